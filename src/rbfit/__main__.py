@@ -1,0 +1,3 @@
+from rbfit.cli import main
+
+main()

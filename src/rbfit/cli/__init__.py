@@ -1,0 +1,41 @@
+"""Flags in, text out."""
+
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+
+from cyclopts import CycloptsError
+
+from rbfit.cli.commands import app
+from rbfit.cli.text import printable
+from rbfit.errors import InputError
+
+MISTAKE = 2
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    with warnings.catch_warnings():
+        warnings.showwarning = _Once()
+        try:
+            app(arguments, exit_on_error=False, print_error=False, result_action="return_none")
+        except BrokenPipeError:  # the reader, such as `head`, has all that it wants
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        except OSError as error:
+            _fail(f"{error.filename}: {error.strerror}." if error.filename else str(error))
+        except (InputError, CycloptsError) as error:
+            _fail(str(error))
+
+
+def _fail(message: str) -> None:
+    print(f"error: {printable(message)}", file=sys.stderr)
+    sys.exit(MISTAKE)
+
+
+class _Once(set[str]):
+    """`fit` fits twice, and need not warn twice."""
+
+    def __call__(self, message: Warning | str, *_: object, **__: object) -> None:
+        if str(message) not in self:
+            self.add(str(message))
+            print(f"warning: {printable(str(message))}", file=sys.stderr)

@@ -1,0 +1,127 @@
+"""A file and the flags about its columns, to what an estimator takes."""
+
+from dataclasses import dataclass, replace
+from difflib import get_close_matches
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from rbfit.arrays import Array
+from rbfit.errors import InputError, warn
+from rbfit.tables import cells, vectors
+from rbfit.tables.encoder import Encoder, Number
+from rbfit.tables.files import read_frame
+from rbfit.tables.frames import as_table
+from rbfit.tables.table import Table
+
+MOST_CLASSES = 1000
+MOST_VALUES_THAT_MAY_BE_CLASSES = 10
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    table: Table
+    y: Array
+    weights: Array
+    task: str
+    target: str
+    weight: str | None
+
+    def take(self, rows: Array) -> "Dataset":
+        return replace(
+            self, table=self.table.take(rows), y=self.y[rows], weights=self.weights[rows]
+        )
+
+
+def training_data(
+    path: Path, target: str, drop: list[str], weight: str | None, task: str | None
+) -> Dataset:
+    frame = read_frame(path)
+    drop = [name for flag in drop for name in ([flag] if flag in frame else flag.split(","))]
+    aside = {column(frame, name).name for name in (target, *drop, weight) if name is not None}
+    inputs = [cells.infer(series) for series in frame if series.name not in aside]
+    if not inputs:
+        raise InputError(f"{path} has no column left to predict {target!r} from.")
+    y = column(frame, target)
+    y = cells.numbers(y) if task == "regression" else cells.infer(y)
+    task = task or _likely_task(y)
+    if task == "classification" and y.n_unique() > MOST_CLASSES:
+        raise InputError(
+            f"The target {y.name!r} has {y.n_unique():,} different values, such as "
+            f"{y.drop_nulls()[0]!r}. A classifier takes at most {MOST_CLASSES:,}."
+        )
+    return labelled(as_table(pl.DataFrame(inputs)), frame, y, weight, task)
+
+
+def _likely_task(y: pl.Series) -> str:
+    values = y.drop_nulls().unique()
+    if not y.dtype.is_numeric() or len(values) == 2:
+        return "classification"
+    if 2 < len(values) <= MOST_VALUES_THAT_MAY_BE_CLASSES and (values % 1 == 0).all():
+        warn(
+            f"The target {y.name!r} has only {len(values)} values, and is fitted as a number. "
+            "If they are classes, add --task classification."
+        )
+    return "regression"
+
+
+def labelled(
+    table: Table, frame: pl.DataFrame, y: pl.Series, weight: str | None, task: str
+) -> Dataset:
+    """The rows that have a target."""
+    weights = np.ones(len(frame))
+    if weight is not None:
+        given = cells.numbers(column(frame, weight)).to_numpy()
+        weights = vectors.row_weights(given, len(frame), f"The weight column {weight!r}")
+    if y.dtype.is_float():
+        y = y.fill_nan(None)
+        if len(infinite := y.is_infinite().arg_true()):
+            raise InputError(
+                f"The target {y.name!r} holds an infinite value in row {infinite[0] + 1}."
+            )
+        if task == "classification" and (y % 1 == 0).all() and (y.abs() < 2**53).all():
+            y = y.cast(pl.Int64)
+    known = y.is_not_null().to_numpy()
+    if not known.any():
+        raise InputError(f"The target {y.name!r} is empty.")
+    if not known.all():
+        warn(
+            f"{np.sum(~known):,} row(s) have no {y.name!r} and are not used. The first is row "
+            f"{np.argmin(known) + 1}."
+        )
+    dataset = Dataset(
+        table.take(known), y.drop_nulls().to_numpy(), weights[known], task, y.name, weight
+    )
+    return dataset.take(dataset.weights > 0)
+
+
+def model_inputs(frame: pl.DataFrame, encoder: Encoder) -> Table:
+    """Each column is read as the model read it, whatever these rows alone would suggest."""
+    if encoder.names is not None:
+        found = [column(frame, encoder.names[j]).alias(encoder.names[j]) for j in encoder.used]
+        codings = [encoder.codings[j] for j in encoder.used]
+    elif frame.width == len(encoder.codings):
+        found, codings = frame.get_columns(), list(encoder.codings)
+    else:
+        raise InputError(
+            f"The model was fitted on {len(encoder.codings)} columns without names, and the file "
+            f"has {frame.width}."
+        )
+    read = [
+        cells.numbers(series) if isinstance(coding, Number) else cells.categories(series)
+        for series, coding in zip(found, codings, strict=True)
+    ]
+    return as_table(pl.DataFrame(read))
+
+
+def column(frame: pl.DataFrame, name: str) -> pl.Series:
+    folded = [known for known in frame.columns if known.casefold() == name.strip().casefold()]
+    if name in frame or len(folded) == 1:
+        return frame.get_column(name if name in frame else folded[0])
+    if close := get_close_matches(name, frame.columns, n=1):
+        hint = f"Did you mean {close[0]!r}?"
+    else:
+        hint = f"The first row names {', '.join(map(repr, frame.columns[:20]))}"
+        hint += " and more." if frame.width > 20 else "."
+    raise InputError(f"There is no column {name!r}. {hint}")

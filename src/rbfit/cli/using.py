@@ -1,0 +1,67 @@
+"""`rbfit predict` and `rbfit evaluate`."""
+
+import json
+import sys
+from dataclasses import asdict
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from rbfit.arrays import Array
+from rbfit.assess import evaluation
+from rbfit.cli.datasets import column, labelled, model_inputs
+from rbfit.cli.text import spreadsheet_cell
+from rbfit.errors import InputError
+from rbfit.estimators.classifier import RBFClassifier
+from rbfit.estimators.loading import load
+from rbfit.tables import cells
+from rbfit.tables.atomic import replacing
+from rbfit.tables.files import read_frame
+
+
+def predict(model_path: Path, data: Path, output: Path | None) -> None:
+    model = load(model_path).set_params(n_jobs=None)
+    table = model_inputs(read_frame(data), model._encoder)
+    text = pl.DataFrame(_columns("prediction", model.predict(table))).write_csv()
+    if output is None:
+        sys.stdout.write(text)
+    else:
+        with replacing(output) as file:
+            file.write(text.encode())
+
+
+def _columns(name: str, values: Array) -> dict[str, Array]:
+    if values.dtype.kind in "OU":
+        labels, codes = np.unique(values, return_inverse=True)
+        values = np.array([spreadsheet_cell(str(label)) for label in labels])[codes]
+    values = values.reshape(len(values), -1)
+    if values.shape[1] == 1:
+        return {name: values[:, 0]}
+    return {f"{name}_{number}": target for number, target in enumerate(values.T, start=1)}
+
+
+def evaluate(model_path: Path, data: Path, target: str | None, as_json: bool) -> None:
+    model = load(model_path).set_params(n_jobs=None)
+    target = target or model._notes.get("target")
+    if target is None:
+        raise InputError("This model does not know its target's name. Give it with --target.")
+    frame = read_frame(data)
+    y, weight = column(frame, target), model._notes.get("weight")
+    inputs = frame if model._encoder.names else frame.drop(y.name)
+    classifies = isinstance(model, RBFClassifier)
+    if not classifies or model.classes_.dtype.kind in "iuf":
+        y = cells.numbers(y)
+    elif model.classes_.dtype.kind == "b" and y.dtype == pl.String:
+        y = y.str.to_lowercase().replace_strict({"true": True, "false": False}, default=None)
+    else:
+        y = cells.categories(y)
+    test = labelled(
+        model_inputs(inputs, model._encoder),
+        frame,
+        y,
+        weight if weight in frame.columns else None,
+        "classification" if classifies else "regression",
+    )
+    result = evaluation.evaluate(model, test.table, test.y, sample_weight=test.weights)
+    print(json.dumps(asdict(result)) if as_json else result)

@@ -1,0 +1,1 @@
+"""The only code that evaluates kernels in bulk."""

@@ -1,0 +1,23 @@
+"""How far rounding can move a weighted sum of kernel values."""
+
+import numpy as np
+
+from rbfit.arrays import Array
+from rbfit.compute import loops
+from rbfit.compute.cpu import DTYPES, distance_method
+from rbfit.kernels import Decaying
+from rbfit.kernels.basis import Basis
+
+
+def rounding_bound(basis: Basis, weights: Array, precision: str) -> Array:
+    """A probabilistic bound on the error of Σⱼ wⱼ·k(x, cⱼ), one for each output.
+
+    A kernel value is at most 1. It is off by a few roundings, and by those of cⱼ's coordinates,
+    or of ‖cⱼ‖² where the square is expanded. The errors are independent, so they add in squares.
+    """
+    centres = basis.project(basis.prototypes - basis.prototypes.mean(axis=0))
+    reach = np.linalg.norm(centres, axis=1)
+    kernel = basis.kernel
+    if isinstance(kernel, Decaying) and distance_method(kernel, centres.shape[1]) == loops.EXPANDED:
+        reach = np.square(reach)
+    return np.finfo(DTYPES[precision]).eps * np.linalg.norm((3 + reach[:, None]) * weights, axis=0)

@@ -1,0 +1,90 @@
+"""Threads and memory.
+
+BLAS is held at one thread while rbfit works, and our own threads share out the tiles. Only large
+factorizations get BLAS's threads back, and they all go through SciPy: NumPy bundles a second
+OpenBLAS, whose waiting threads would spin against the first's.
+"""
+
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, TypeVar
+
+import scipy.linalg  # noqa: F401  (loads SciPy's BLAS, so that the controller finds it)
+from threadpoolctl import ThreadpoolController
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+SMALLEST_THREADED_FACTOR = 700
+
+
+@dataclass(frozen=True)
+class Resources:
+    threads: int = 1
+    memory: float = float("inf")  # bytes of working arrays
+
+    def map(self, work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
+        """Results in order. The threads last for one call, so a fork inherits none."""
+        with serial_blas:
+            if self.threads == 1 or len(items) == 1:
+                yield from map(work, items)
+            else:
+                with ThreadPoolExecutor(self.threads) as pool:
+                    yield from pool.map(work, items)
+
+    def run(self, work: Callable[[Item], object], items: Sequence[Item]) -> None:
+        for _ in self.map(work, items):
+            pass
+
+    def rows_that_fit(self, bytes_per_row: float, most: int) -> int:
+        """How many rows each thread may hold, leaving half the budget to the caller."""
+        return int(max(1, min(most, self.memory / (2 * self.threads * bytes_per_row))))
+
+    @contextmanager
+    def threaded_blas(self, size: int) -> Iterator[None]:
+        """For SciPy's LAPACK on a matrix with `size` columns."""
+        threads = self.threads if size >= SMALLEST_THREADED_FACTOR else 1
+        with serial_blas, _blas().limit(limits=threads):
+            yield
+
+
+def row_slices(n_rows: int, step: int) -> list[slice]:
+    return [slice(start, min(start + step, n_rows)) for start in range(0, n_rows, step)]
+
+
+@cache
+def _blas() -> Any:
+    return ThreadpoolController().select(user_api="blas")
+
+
+class _SerialBlas:
+    """The limit is process-wide, so the last of several concurrent callers restores it."""
+
+    def __init__(self) -> None:
+        self.reset()
+
+    def reset(self) -> None:
+        self.lock = threading.Lock()
+        self.callers = 0
+
+    def __enter__(self) -> None:
+        with self.lock:
+            if self.callers == 0:
+                self.limit = _blas().limit(limits=1)
+            self.callers += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self.lock:
+            self.callers -= 1
+            if self.callers == 0:
+                self.limit.restore_original_limits()
+
+
+serial_blas = _SerialBlas()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=serial_blas.reset)

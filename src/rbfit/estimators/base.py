@@ -1,0 +1,100 @@
+"""What the estimators share."""
+
+from os import PathLike
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import NotFittedError
+
+from rbfit.arrays import Array
+from rbfit.errors import InputError
+from rbfit.model import file
+from rbfit.model.fitted import Model
+from rbfit.tables import vectors
+from rbfit.tables.encoder import Encoder
+from rbfit.tables.frames import as_table
+from rbfit.tables.table import Table
+from rbfit.tuning.fit import fit_model
+from rbfit.tuning.options import is_count, is_rows, is_word
+from rbfit.tuning.planner import plan_resources
+
+
+class TableEstimator(BaseEstimator):
+    """Takes arrays and frames, with text and gaps."""
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        tags.input_tags.string = True
+        return tags
+
+    def _remember_columns(self, encoder: Encoder) -> None:
+        self._encoder = encoder
+        self.n_features_in_ = len(encoder.codings)
+        self.__dict__.pop("feature_names_in_", None)
+        if encoder.names is not None:
+            self.feature_names_in_ = np.array(encoder.names, dtype=object)
+
+    def _require_fit(self) -> None:
+        if not hasattr(self, "n_features_in_"):
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+
+    def _table(self, X: Any) -> Table:
+        self._require_fit()
+        table = as_table(X, self._encoder.used_names)
+        if not self._encoder.matches(table):
+            raise InputError(
+                f"X has {table.n_columns} features, but {type(self).__name__} is expecting "
+                f"{self.n_features_in_} features as input."
+            )
+        return table
+
+
+class RBFEstimator(TableEstimator):
+    """The regressor and the classifier."""
+
+    def _fit(
+        self, table: Table, y: Array, weights: Array, groups: Any, labels: Array | None = None
+    ) -> None:
+        if groups is not None:
+            groups = vectors.labels(groups, len(table), "groups")
+        self._adopt(*fit_model(self.get_params(deep=False), table, y, weights, groups, labels))
+
+    def _adopt(self, model: Model, cv_results: dict[str, Any]) -> None:
+        self._model = model
+        self._notes: dict[str, Any] = {}  # what the command line keeps with a model
+        self._remember_columns(model.encoder)
+        self.sigma_ = np.array([term.sigma for term in model.terms])
+        self.alpha_ = np.array([term.alpha for term in model.terms])
+        self.n_prototypes_ = model.n_prototypes
+        self.cv_results_ = cv_results
+
+    def _scores(self, X: Any) -> Array:
+        table = self._table(X)
+        return self._model.scores(table, plan_resources(vars(self)))
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the fitted model to a file that holds no code. `rbfit.load` reads it."""
+        self._require_fit()
+        about = {
+            "parameters": _storable(self.get_params(deep=False)),
+            "cv_results": self.cv_results_,
+            "notes": self._notes,
+        }
+        file.write(path, self._model, about)
+
+
+def _storable(parameters: dict[str, Any]) -> dict[str, Any]:
+    """Splitters and random generators are objects that only a fit needs, and are left out."""
+    stored = dict(parameters)
+    if not (is_count(stored["cv"]) or is_word(stored["cv"], "loo")):
+        del stored["cv"]
+    if not (is_count(stored["random_state"]) or stored["random_state"] is None):
+        del stored["random_state"]
+    if is_rows(stored["prototypes"]):
+        stored["prototypes"] = as_table(stored["prototypes"])
+    for name in ("sigma", "alpha"):
+        if np.ndim(stored[name]) > 0:
+            stored[name] = list(stored[name])
+    return stored

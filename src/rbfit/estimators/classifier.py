@@ -1,0 +1,142 @@
+"""The classifier."""
+
+from collections.abc import Mapping
+from numbers import Real
+from typing import Any, Self, cast
+
+import numpy as np
+from sklearn.base import ClassifierMixin
+from sklearn.utils import column_or_1d
+
+from rbfit.arrays import Array
+from rbfit.errors import InputError
+from rbfit.estimators.base import RBFEstimator
+from rbfit.kernels import Radial
+from rbfit.model.classes import Classes
+from rbfit.tables import vectors
+from rbfit.tables.frames import as_table
+from rbfit.tuning.options import is_word
+
+
+class RBFClassifier(ClassifierMixin, RBFEstimator):
+    """Fits each class as +1 against −1, then calibrates the scores on validation predictions.
+
+    The label is always the most probable class. Parameters and attributes are those of
+    `RBFRegressor`, without `target_transform`, and with these:
+
+    Parameters
+    ----------
+    loss : "auto" or "squared"
+        With "squared" the label is the sign of the fitted score. "auto" also calibrates an offset.
+    class_weight : None, "balanced", or a mapping from labels to weights
+
+    Attributes
+    ----------
+    classes_ : the sorted labels
+    """
+
+    def __init__(
+        self,
+        *,
+        kernel: str | Radial = "auto",
+        sigma: Any = "auto",
+        alpha: Any = "auto",
+        widths: str = "auto",
+        penalty: str = "auto",
+        prototypes: Any = "auto",
+        trend: str = "auto",
+        scale: str = "auto",
+        loss: str = "auto",
+        class_weight: Mapping[Any, float] | str | None = None,
+        search: str = "auto",
+        cv: Any = "auto",
+        memory_budget: float | str | None = None,
+        precision: str = "auto",
+        n_jobs: int | None = None,
+        random_state: Any = 0,
+        verbose: bool = False,
+    ) -> None:
+        self.kernel = kernel
+        self.sigma = sigma
+        self.alpha = alpha
+        self.widths = widths
+        self.penalty = penalty
+        self.prototypes = prototypes
+        self.trend = trend
+        self.scale = scale
+        self.loss = loss
+        self.class_weight = class_weight
+        self.search = search
+        self.cv = cv
+        self.memory_budget = memory_budget
+        self.precision = precision
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Rows of one group are never validated on each other."""
+        table = as_table(X)
+        labels, codes = _classes(y, len(table))
+        weights = vectors.row_weights(sample_weight, len(table))
+        weights = weights * _class_weights(self.class_weight, labels, codes, weights)[codes]
+        if not weights.any():
+            raise InputError("class_weight makes all the weights zero.")
+        self._fit(table, codes[:, None], weights, groups, labels)
+        return self
+
+    @property
+    def _classes(self) -> Classes:
+        self._require_fit()
+        return cast(Classes, self._model.link)
+
+    @property
+    def classes_(self) -> Array:
+        return self._classes.labels
+
+    def predict(self, X: Any) -> Array:
+        return self._classes.values(self._scores(X))
+
+    def predict_proba(self, X: Any) -> Array:
+        """(n, classes), in the order of `classes_`."""
+        return self._classes.probabilities(self._scores(X))
+
+    def decision_function(self, X: Any) -> Array:
+        """Calibrated logits: (n,) for the second of two classes, else (n, classes)."""
+        logits = self._classes.logits(self._scores(X))
+        return logits[:, 0] if logits.shape[1] == 1 else logits
+
+
+def _classes(y: Any, n_rows: int) -> tuple[Array, Array]:
+    if np.shape(np.asarray(y))[1:] == (1,):
+        y = column_or_1d(y, warn=True)
+    labels, codes = np.unique(vectors.labels(y, n_rows, "y"), return_inverse=True)
+    if labels.dtype == object and not isinstance(labels[0], str):
+        labels = np.array(labels.tolist())
+    if labels.dtype.kind == "f" and len(labels) > 2 and (labels % 1).any():
+        raise InputError("Unknown label type: y is continuous. Use a regressor for it.")
+    if len(labels) < 2:
+        raise InputError(f"A classifier needs two classes, and y has one class: {labels[0]}.")
+    return labels, codes
+
+
+def _class_weights(class_weight: Any, labels: Array, codes: Array, weights: Array) -> Array:
+    if class_weight is None:
+        return np.ones(len(labels))
+    if is_word(class_weight, "balanced"):
+        totals = np.bincount(codes, weights)
+        even = totals.sum() / np.count_nonzero(totals)
+        return np.divide(even, totals, out=np.ones(len(labels)), where=totals > 0)
+    if not isinstance(class_weight, Mapping) or not all(
+        isinstance(weight, Real) and 0 <= float(weight) < np.inf for weight in class_weight.values()
+    ):
+        raise InputError(
+            "class_weight must be None, 'balanced' or a mapping from labels to weights from 0, "
+            f"not {class_weight!r}."
+        )
+    known = labels.tolist()
+    unknown = [label for label in class_weight if label not in known]
+    # A fold may lack a class. A spare name beside a class with no weight is a misspelling.
+    if unknown and any(label not in class_weight for label in known):
+        raise InputError(f"class_weight names {unknown}, but the classes are {known}.")
+    return np.array([class_weight.get(label, 1.0) for label in known], dtype=float)

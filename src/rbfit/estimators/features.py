@@ -1,0 +1,93 @@
+"""The transformer."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+
+from rbfit.arrays import Array
+from rbfit.compute.cpu import kernel_matrix
+from rbfit.compute.resources import Resources
+from rbfit.errors import InputError
+from rbfit.estimators.base import TableEstimator
+from rbfit.kernels import Radial
+from rbfit.kernels.basis import Basis
+from rbfit.model.trend import TRENDS
+from rbfit.prototypes import random_rows
+from rbfit.tables.encoder import Encoder, leave_out_columns
+from rbfit.tables.frames import as_table
+from rbfit.tables.scaling import SCALINGS
+from rbfit.tuning import options
+from rbfit.tuning.problem import encode_prototypes
+
+
+class RBFFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstimator):
+    """Z[i, j] = k(xᵢ, cⱼ), followed by the trend's columns.
+
+    Parameters
+    ----------
+    kernel : "gaussian", "laplace", "exponential", "matern32", "matern52" or Radial
+    sigma : the kernel's width in scaled columns
+    prototypes : "all" (the rows of `fit` as given), a count of distinct rows, or your own rows
+    trend : "none", "constant" (a column of ones) or "linear" (that, and the scaled inputs)
+    scale : "none" or "standard"
+    random_state : seeds the choice of a count of prototypes
+
+    Attributes
+    ----------
+    n_prototypes_ : int
+    """
+
+    def __init__(
+        self,
+        *,
+        kernel: str | Radial = "gaussian",
+        sigma: float = 1.0,
+        prototypes: Any = "all",
+        trend: str = "none",
+        scale: str = "none",
+        random_state: Any = 0,
+    ) -> None:
+        self.kernel = kernel
+        self.sigma = sigma
+        self.prototypes = prototypes
+        self.trend = trend
+        self.scale = scale
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        kernel = options.kernel(self.kernel)
+        trend = options.choice("trend", self.trend, TRENDS)
+        scaling = SCALINGS[options.choice("scale", self.scale, SCALINGS)]
+        seed = options.seed(self.random_state)
+        if not options.is_positive(self.sigma):
+            raise InputError(f"sigma must be a positive number, not {self.sigma!r}.")
+
+        table = as_table(X)
+        distinct, owner = table.distinct()
+        counts = np.bincount(owner).astype(float)
+        encoder = Encoder.learn(distinct, counts, leave_out_columns(distinct))
+        encoded = encoder.encode(distinct)
+        if options.is_word(self.prototypes, "all"):
+            prototypes = encoded[owner]
+        elif options.is_rows(self.prototypes):
+            prototypes = encode_prototypes(encoder, as_table(self.prototypes))
+        else:
+            prototypes = random_rows(encoded, options.prototype_count(self.prototypes), seed)
+
+        n_inputs = encoded.shape[1]
+        self._scaler = scaling(encoded, counts, encoder.is_number)
+        self._basis = Basis(kernel, self._scaler(prototypes), np.full(n_inputs, 1 / self.sigma))
+        self.n_prototypes_ = len(prototypes)
+        self._n_trend_columns = {"none": 0, "constant": 1, "linear": 1 + n_inputs}[trend]
+        self._n_features_out = self.n_prototypes_ + self._n_trend_columns
+        self._remember_columns(encoder)
+        return self
+
+    def transform(self, X: Any) -> Array:
+        table = self._table(X)
+        inputs = self._scaler(self._encoder.encode(table))
+        Z = kernel_matrix(self._basis, Resources(options.threads(None))).block(inputs)
+        if not self._n_trend_columns:
+            return Z
+        return np.c_[Z, np.ones(len(Z)), inputs[:, : self._n_trend_columns - 1]]

@@ -1,0 +1,98 @@
+"""The regressor."""
+
+from typing import Any, Self
+
+from sklearn.base import RegressorMixin
+
+from rbfit.arrays import Array
+from rbfit.estimators.base import RBFEstimator
+from rbfit.kernels import Radial
+from rbfit.tables import vectors
+from rbfit.tables.frames import as_table
+
+
+class RBFRegressor(RegressorMixin, RBFEstimator):
+    """f(x) = Σⱼ wⱼ·k(x, cⱼ) + trend(x), minimizing Σᵢ sᵢ·(f(xᵢ) − yᵢ)² + alpha·penalty(w).
+
+    Parameters
+    ----------
+    kernel : "auto", "gaussian", "laplace", "exponential", "matern32", "matern52" or Radial
+    sigma, alpha : "auto", a number, or a list of candidates
+        The kernel's width in scaled columns, and the strength of the penalty.
+    widths : "auto" or "shared"
+    penalty : "auto", "kernel" (wᵀKw) or "l2" (‖w‖²)
+    prototypes : "auto", "all", a count of random rows, or rows like those of X
+    trend : "auto", "none", "constant" or "linear"
+    scale : "auto", "standard" or "none"
+    target_transform : "auto", "standard" or "none"
+    search : "auto" or "grid"
+    cv : "auto", "loo", a count of folds, a scikit-learn splitter or a list of splits
+    memory_budget : None, bytes, or a size such as "2GB"
+    precision : "auto", "single" or "double"
+    n_jobs : threads; None for all cores
+    random_state : seeds the samples and the folds
+    verbose : print progress to standard error
+
+    Attributes
+    ----------
+    sigma_, alpha_ : arrays of shape (n_terms,)
+    n_prototypes_ : int
+    cv_results_ : dict
+        Every point that the search tried. Its best score is optimistic: use `rbfit.evaluate`.
+    """
+
+    def __init__(
+        self,
+        *,
+        kernel: str | Radial = "auto",
+        sigma: Any = "auto",
+        alpha: Any = "auto",
+        widths: str = "auto",
+        penalty: str = "auto",
+        prototypes: Any = "auto",
+        trend: str = "auto",
+        scale: str = "auto",
+        target_transform: str = "auto",
+        search: str = "auto",
+        cv: Any = "auto",
+        memory_budget: float | str | None = None,
+        precision: str = "auto",
+        n_jobs: int | None = None,
+        random_state: Any = 0,
+        verbose: bool = False,
+    ) -> None:
+        self.kernel = kernel
+        self.sigma = sigma
+        self.alpha = alpha
+        self.widths = widths
+        self.penalty = penalty
+        self.prototypes = prototypes
+        self.trend = trend
+        self.scale = scale
+        self.target_transform = target_transform
+        self.search = search
+        self.cv = cv
+        self.memory_budget = memory_budget
+        self.precision = precision
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """y is (n,) or (n, targets). Rows of one group are never validated on each other."""
+        table = as_table(X)
+        targets = vectors.numeric_targets(y, len(table))
+        weights = vectors.row_weights(sample_weight, len(table))
+        self._fit(table, targets.reshape(len(table), -1), weights, groups)
+        self._notes["target_shape"] = targets.shape[1:]
+        return self
+
+    def predict(self, X: Any) -> Array:
+        """Shaped as y was in `fit`."""
+        scores = self._scores(X)
+        return self._model.link.values(scores).reshape(-1, *self._notes["target_shape"])

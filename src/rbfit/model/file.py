@@ -1,0 +1,85 @@
+"""The model file: a zip of JSON and .npy members. See docs/model-file.md."""
+
+import json
+import zipfile
+import zlib
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rbfit.arrays import Array
+from rbfit.compute.resources import Resources
+from rbfit.errors import InputError
+from rbfit.model.fitted import Model
+from rbfit.model.records import from_json, to_json
+from rbfit.tables.atomic import replacing
+from rbfit.tables.table import Table
+
+FORMAT_VERSION = 1
+MANIFEST = "model.json"
+# A larger model is stored uncompressed, so no honest file unpacks to more than this and itself.
+MOST_COMPRESSED_BYTES = 2**29
+
+DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, MemoryError, RuntimeError)
+MALFORMATION = (AttributeError, LookupError, TypeError, ValueError)
+
+
+def write(path: str | PathLike[str], model: Model, about: dict[str, Any]) -> None:
+    arrays: list[Array] = []
+    content = {"model": to_json(model, arrays), "about": to_json(about, arrays)}
+    manifest = {"format": "rbfit", "version": FORMAT_VERSION, "arrays": len(arrays), **content}
+    text = json.dumps(manifest)
+    small = len(text) + sum(array.nbytes for array in arrays) < MOST_COMPRESSED_BYTES
+    compression = zipfile.ZIP_DEFLATED if small else zipfile.ZIP_STORED
+    with (
+        replacing(path) as file,
+        zipfile.ZipFile(file, "w", compression, compresslevel=1) as archive,
+    ):
+        with archive.open(MANIFEST, "w") as member:
+            member.write(text.encode())
+        for number, array in enumerate(arrays):
+            with archive.open(f"{number}.npy", "w", force_zip64=not small) as member:
+                np.lib.format.write_array(member, array, allow_pickle=False)
+
+
+def read(path: str | PathLike[str]) -> tuple[Model, dict[str, Any]]:
+    with open(path, "rb") as file:
+        try:
+            with zipfile.ZipFile(file) as archive:
+                return _read_archive(archive, Path(path))
+        except InputError:
+            raise
+        except (*DAMAGE, *MALFORMATION, OSError) as error:
+            raise InputError(
+                f"{path} is not an rbfit model file, or it is damaged ({error})."
+            ) from error
+
+
+def _read_archive(archive: zipfile.ZipFile, path: Path) -> tuple[Model, dict[str, Any]]:
+    unpacked = sum(member.file_size for member in archive.infolist())
+    if unpacked > MOST_COMPRESSED_BYTES + path.stat().st_size:
+        raise InputError(
+            f"{path} would unpack to {unpacked:,} bytes. A model file unpacks to at most "
+            f"{MOST_COMPRESSED_BYTES:,} bytes more than its own size."
+        )
+    manifest = json.loads(archive.read(MANIFEST))
+    if manifest["format"] != "rbfit":
+        raise ValueError("another format")
+    if manifest["version"] > FORMAT_VERSION:
+        raise InputError(
+            f"{path} has format version {manifest['version']}, and this rbfit reads up to "
+            f"version {FORMAT_VERSION}. Upgrade rbfit."
+        )
+    arrays = []
+    for number in range(manifest["arrays"]):
+        with archive.open(f"{number}.npy") as member:
+            arrays.append(np.lib.format.read_array(member, allow_pickle=False))
+            if member.read(1):  # reaching the end is also what checks the CRC
+                raise ValueError("an array is longer than its header says")
+    model: Model = from_json(manifest["model"], arrays)
+    # Parts that do not fit together should fail here, not at the first prediction.
+    gaps = Table(np.full((1, len(model.encoder.codings)), np.nan))
+    model.link.values(model.scores(gaps, Resources()))
+    return model, from_json(manifest["about"], arrays)

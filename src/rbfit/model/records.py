@@ -1,0 +1,90 @@
+"""A model's dataclasses to JSON values and a list of arrays, and back."""
+
+from dataclasses import fields
+from math import isfinite
+from typing import Any
+
+import numpy as np
+
+from rbfit.arrays import Array
+from rbfit.errors import InputError
+from rbfit.kernels import Decaying, Radial
+from rbfit.kernels.basis import Basis
+from rbfit.model.classes import Classes
+from rbfit.model.fitted import Model, Term
+from rbfit.model.targets import Target
+from rbfit.model.trend import Trend
+from rbfit.tables.encoder import Category, Encoder, Number, Unused
+from rbfit.tables.scaling import Affine
+from rbfit.tables.table import Table
+
+# These tags and their classes' field names are the file format: see docs/model-file.md.
+RECORDS: dict[str, type] = {
+    "model": Model,
+    "encoder": Encoder,
+    "number": Number,
+    "category": Category,
+    "unused": Unused,
+    "term": Term,
+    "affine": Affine,
+    "basis": Basis,
+    "decaying": Decaying,
+    "trend": Trend,
+    "target": Target,
+    "classes": Classes,
+    "table": Table,
+}
+TAGS = {kind: tag for tag, kind in RECORDS.items()}
+
+
+def to_json(value: Any, arrays: list[Array]) -> Any:
+    """Arrays are appended to `arrays`, and stand in the result as their number."""
+    if type(value) in TAGS:
+        named = {field.name: to_json(getattr(value, field.name), arrays) for field in fields(value)}
+        return {"type": TAGS[type(value)], **named}
+    match value:
+        case np.ndarray() if value.dtype == object:
+            return {"type": "objects", "items": to_json(value.tolist(), arrays)}
+        case np.ndarray():
+            known = [number for number, array in enumerate(arrays) if array is value]
+            if not known:
+                arrays.append(value)
+            return {"type": "array", "number": known[0] if known else len(arrays) - 1}
+        case np.generic():
+            return to_json(value.item(), arrays)
+        case tuple():
+            return [to_json(item, arrays) for item in value]
+        case list():
+            return {"type": "list", "items": to_json(tuple(value), arrays)}
+        case dict():
+            return {"type": "mapping", "items": to_json(tuple(value.items()), arrays)}
+        case float() if not isfinite(value):
+            return {"type": "float", "text": str(value)}
+        case None | bool() | int() | float() | str():
+            return value
+        case Radial():
+            raise InputError(
+                "A model file holds no code, so it cannot hold your own Radial kernel. Use pickle."
+            )
+    raise InputError(f"A model file cannot hold {value!r}. Use pickle.")
+
+
+def from_json(value: Any, arrays: list[Array]) -> Any:
+    if isinstance(value, list):
+        return tuple(from_json(item, arrays) for item in value)
+    if not isinstance(value, dict):
+        return value
+    named = {name: from_json(item, arrays) for name, item in value.items()}
+    match named.pop("type"):
+        case "array":
+            return arrays[named["number"]]
+        case "objects":
+            return np.array(named["items"], dtype=object)
+        case "list":
+            return list(named["items"])
+        case "mapping":
+            return dict(named["items"])
+        case "float":
+            return float(named["text"])
+        case tag:
+            return RECORDS[tag](**named)

@@ -1,0 +1,1 @@
+"""Weights for fixed hyper-parameters, one method a file."""

@@ -1,0 +1,104 @@
+"""Any prototypes, either penalty: a QR factorization, so the condition number is not squared."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy.linalg import blas, cho_solve, lapack, solve_triangular
+
+from rbfit.arrays import Array
+from rbfit.compute.cpu import KernelMatrix
+from rbfit.compute.resources import row_slices
+from rbfit.errors import InputError
+from rbfit.solvers.system import Solution, System, ill_conditioned, left_out_predictions
+
+REFLECTORS_PER_BLOCK = 64
+
+
+class LeastSquares:
+    """‖√S·(Z·w + T·β − y)‖² + λ‖U·w‖², where UᵀU is K for the kernel penalty and I for l2.
+
+    The rows of √S·[Z T y] are folded into a triangle, some at a time, so memory does not grow with
+    their number. Each λ then folds √λ·U into a copy of that triangle.
+    """
+
+    def __init__(self, system: System, matrix: KernelMatrix, penalty: str) -> None:
+        self.system = system
+        self.matrix = matrix
+        self.n_unknowns = matrix.size + system.trend.shape[1]
+        self.penalty_root = _kernel_root(matrix) if penalty == "kernel" else np.eye(matrix.size)
+        self.triangle = np.zeros((self.n_unknowns + system.y.shape[1],) * 2, order="F")
+        for _, rows in self._weighted_rows():
+            self.triangle = self._fold(self.triangle, rows, triangular_rows=0)
+
+    @staticmethod
+    def bytes_needed(n_prototypes: int) -> int:
+        return 48 * n_prototypes**2
+
+    def _weighted_rows(self) -> Iterator[tuple[slice, Array]]:
+        size = self.matrix.size
+        for rows in row_slices(len(self.system), max(size, 256)):
+            part = self.system.take(rows)
+            stacked = np.empty((len(part), len(self.triangle)), order="F")
+            stacked[:, :size] = self.matrix.block(part.X)
+            stacked[:, size:] = np.c_[part.trend, part.y]
+            stacked *= np.sqrt(part.weights)[:, None]
+            yield rows, stacked
+
+    def _fold(self, triangle: Array, rows: Array, triangular_rows: int) -> Array:
+        block = min(REFLECTORS_PER_BLOCK, len(triangle))
+        with self.matrix.resources.threaded_blas(len(triangle)):
+            return lapack.dtpqrt(
+                triangular_rows, block, triangle, rows, overwrite_a=True, overwrite_b=True
+            )[0]
+
+    def factor(self, alpha: float) -> "Factor":
+        penalty = np.zeros_like(self.triangle)
+        np.multiply(
+            self.penalty_root, np.sqrt(alpha), out=penalty[: self.matrix.size, : self.matrix.size]
+        )
+        triangle = self._fold(self.triangle.copy(order="F"), penalty, len(penalty))
+        del penalty
+        unknowns = self.n_unknowns
+        if not np.diag(triangle)[:unknowns].all():
+            raise ill_conditioned(alpha)
+        return Factor(triangle[:unknowns, :unknowns], triangle[:unknowns, unknowns:])
+
+    def solve(self, alpha: float, leave_one_out: bool = False) -> Solution:
+        factor = self.factor(alpha)
+        unknowns = solve_triangular(factor.R, factor.rotated_y, check_finite=False)
+        weights, trend = np.vsplit(unknowns, [self.matrix.size])
+        if not leave_one_out:
+            return Solution(weights, trend)
+
+        residuals, freedom = np.empty_like(self.system.y), np.empty(len(self.system))
+        for rows, stacked in self._weighted_rows():
+            features, y = np.hsplit(stacked, [self.n_unknowns])
+            residuals[rows] = (y - features @ unknowns) / np.sqrt(self.system.weights[rows, None])
+            with self.matrix.resources.threaded_blas(self.n_unknowns):
+                whitened = blas.dtrsm(1.0, factor.R, features, side=1, overwrite_b=True)
+            freedom[rows] = 1 - np.einsum("ij,ij->i", whitened, whitened)
+        return Solution(weights, trend, left_out_predictions(self.system.y, residuals, freedom))
+
+
+class Factor:
+    """RᵀR is the matrix of the normal equations."""
+
+    def __init__(self, R: Array, rotated_y: Array) -> None:
+        self.R = np.asfortranarray(R)
+        self.rotated_y = rotated_y.copy()
+
+    def solve_normal(self, right: Array) -> Array:
+        return cho_solve((self.R, False), right, check_finite=False)
+
+
+def _kernel_root(matrix: KernelMatrix) -> Array:
+    gram = matrix.block(matrix.basis.prototypes).T
+    # Close prototypes make K singular to rounding. This lifts it by no more than that rounding.
+    np.einsum("ii->i", gram)[:] *= 1 + 8 * matrix.size * np.finfo(float).eps
+    with matrix.resources.threaded_blas(matrix.size):
+        root, failed = lapack.dpotrf(gram, overwrite_a=True)
+    if failed:
+        raise InputError(
+            "The kernel is not positive definite on these prototypes. Use penalty='l2'."
+        )
+    return root

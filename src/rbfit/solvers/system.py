@@ -1,0 +1,56 @@
+"""What every solver takes and gives."""
+
+from dataclasses import dataclass, replace
+from typing import Protocol
+
+import numpy as np
+
+from rbfit.arrays import Array
+from rbfit.errors import IllConditioned
+
+# A row with less freedom than this is fitted exactly, whatever its target.
+LEAST_FREEDOM = 1e-11
+
+
+@dataclass(frozen=True, eq=False)
+class System:
+    """Minimize Σ sᵢ·‖f(xᵢ) + Tᵢ·β − yᵢ‖² + λ·penalty(f)."""
+
+    X: Array  # (n, d) scaled inputs
+    y: Array  # (n, t)
+    weights: Array  # (n,) the sᵢ, all positive
+    trend: Array  # (n, q) the independent columns of T; q may be 0
+
+    def __len__(self) -> int:
+        return len(self.X)
+
+    def take(self, rows: Array | slice) -> "System":
+        return replace(
+            self, X=self.X[rows], y=self.y[rows], weights=self.weights[rows], trend=self.trend[rows]
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    weights: Array  # (m, t)
+    trend: Array  # (q, t)
+    left_out: Array | None = None  # (n, t) each row's prediction by a fit without it
+
+
+class Solver(Protocol):
+    """Holds what does not depend on λ."""
+
+    def solve(self, alpha: float, leave_one_out: bool = False) -> Solution: ...
+
+
+def left_out_predictions(y: Array, residuals: Array, freedom: Array) -> Array:
+    """y − residual/freedom. A row that alone decides a coefficient is predicted as 0."""
+    free = freedom[:, None] > LEAST_FREEDOM
+    return y - np.divide(residuals, freedom[:, None], out=y.copy(), where=free)
+
+
+def ill_conditioned(alpha: float) -> IllConditioned:
+    return IllConditioned(
+        f"alpha={alpha:g} is too small for this sigma: the features are so alike that rounding "
+        "would decide the fit. Raise alpha, or lower sigma."
+    )

@@ -1,0 +1,59 @@
+"""Training rows, with the repeats merged."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from rbfit.arrays import Array
+from rbfit.tables.table import Table
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """n distinct inputs in a canonical order, and the N observations made at them.
+
+    Whatever is learned from these depends neither on the order of the user's rows, nor on whether
+    a row came twice or with twice the weight.
+    """
+
+    table: Table  # n rows
+    owner: Array  # (N,) each observation's row of `table`
+    y: Array  # (N, t)
+    weight: Array  # (N,) positive
+    position: Array  # (N,) each observation's row in the user's data
+
+    @classmethod
+    def merge(cls, table: Table, y: Array, weight: Array) -> "Rows":
+        position = np.flatnonzero(weight > 0)
+        distinct, owner = table.take(position).distinct()
+        return cls(distinct, owner, y[position], weight[position], position)
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    @cached_property
+    def total_weight(self) -> Array:
+        """(n,)"""
+        return np.bincount(self.owner, self.weight)
+
+    def mean(self, values: Array) -> Array:
+        """(N, t) values to their (n, t) weighted means."""
+        share = self.weight / self.total_weight[self.owner]
+        return csr_array((share, (self.owner, np.arange(len(share))))) @ values
+
+    def observations(self, chosen: Array) -> "Rows":
+        kept, owner = np.unique(self.owner[chosen], return_inverse=True)
+        return Rows(
+            self.table.take(kept), owner, self.y[chosen], self.weight[chosen], self.position[chosen]
+        )
+
+    def take(self, distinct_rows: Array) -> "Rows":
+        return self.observations(np.isin(self.owner, distinct_rows))
+
+    def sample(self, size: int, seed: int) -> "Rows":
+        """A smaller sample lies within a larger one of the same seed."""
+        if len(self) <= size:
+            return self
+        return self.take(np.random.default_rng(seed).permutation(len(self))[:size])

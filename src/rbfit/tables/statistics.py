@@ -1,0 +1,23 @@
+"""Weighted summaries in which a weight of 2 is the same as a row given twice."""
+
+import numpy as np
+
+from rbfit.arrays import Array
+
+
+def mean_and_deviation(values: Array, weights: Array) -> tuple[Array, Array]:
+    """Of each column of (n, d) values. A constant column's deviation is exactly 0."""
+    share = weights / weights.sum()
+    mean = values[0] + share @ (values - values[0])
+    centred = values - mean
+    size = np.maximum(np.abs(centred).max(axis=0), np.finfo(float).tiny)  # squares stay in range
+    return mean, size * np.sqrt(share @ np.square(centred / size))
+
+
+def quantiles(values: Array, weights: Array, levels: float | Array) -> Array:
+    """The smallest values that have at least these shares of the weight at or below them."""
+    order = np.argsort(values)
+    shares = np.cumsum(weights[order]) / weights.sum()
+    # The slack keeps rounding in the sums from deciding an exact tie.
+    found = np.searchsorted(shares, np.asarray(levels) - 1e-10)
+    return values[order[np.minimum(found, len(values) - 1)]]

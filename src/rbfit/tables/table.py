@@ -1,0 +1,52 @@
+"""A table of numbers and text, held as one matrix."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from rbfit.arrays import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """A gap is NaN. A cell of text is its position among its column's sorted `levels`."""
+
+    values: Array  # (n, d) float64
+    names: tuple[str, ...] | None = None
+    levels: Mapping[int, tuple[str, ...]] = field(default_factory=dict)  # by column
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    @property
+    def n_columns(self) -> int:
+        return self.values.shape[1]
+
+    def name(self, column: int) -> str:
+        return f"x{column}" if self.names is None else self.names[column]
+
+    def take(self, rows: Array | slice) -> "Table":
+        return replace(self, values=self.values[rows])
+
+    def select(self, columns: Sequence[int]) -> "Table":
+        names = None if self.names is None else tuple(self.names[j] for j in columns)
+        levels = {new: self.levels[old] for new, old in enumerate(columns) if old in self.levels}
+        return Table(self.values[:, columns], names, levels)
+
+    def distinct(self) -> tuple["Table", Array]:
+        """The distinct rows in lexicographic order, and which of them each row is."""
+        # Bytes that sort as the numbers do need one sort, where lexsort needs one a column.
+        bits = np.where(np.isnan(self.values), np.inf, self.values + 0.0).view(np.int64)
+        keys = (bits ^ ((bits >> 63) | np.iinfo(np.int64).min)).astype(">i8", order="C")
+        _, first, owner = np.unique(
+            keys.view(f"V{8 * self.n_columns}").ravel(), return_index=True, return_inverse=True
+        )
+        return self.take(first), owner
+
+
+def level_text(cell: object) -> str:
+    """The category that a cell names: 3, 3.0 and " 3" are one level."""
+    if isinstance(cell, float | np.floating) and float(cell).is_integer():
+        return str(int(cell))
+    return str(cell).strip()

@@ -1,0 +1,108 @@
+"""Checks of single parameters. Each returns the value in the form that the planner uses."""
+
+import os
+import re
+from collections.abc import Iterable
+from functools import cache
+from numbers import Integral, Real
+from typing import Any
+
+import joblib
+import numpy as np
+
+from rbfit.errors import InputError
+from rbfit.kernels import KERNELS, Kernel, Radial
+
+BYTE_UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12}
+BYTE_UNITS |= {"ki": 2**10, "mi": 2**20, "gi": 2**30, "ti": 2**40}
+
+
+def is_word(value: Any, word: str) -> bool:
+    """Safe for arrays and frames, whose == is not a bool."""
+    return isinstance(value, str) and value == word
+
+
+def is_count(value: Any) -> bool:
+    return isinstance(value, Integral) and not isinstance(value, bool)
+
+
+def is_positive(value: Any) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool) and 0 < float(value) < np.inf
+
+
+def is_rows(value: Any) -> bool:
+    return hasattr(value, "__len__") and not isinstance(value, str)
+
+
+def choice(name: str, value: Any, choices: Iterable[str]) -> str:
+    choices = list(choices)
+    if not isinstance(value, str) or value not in choices:
+        raise InputError(f"{name} must be one of {choices}, not {value!r}.")
+    return value
+
+
+def kernel(value: Any) -> Kernel:
+    return value if isinstance(value, Radial) else KERNELS[choice("kernel", value, KERNELS)]
+
+
+def candidates(name: str, value: Any) -> tuple[float, ...] | None:
+    """Sorted values to try, or None for "auto"."""
+    if is_word(value, "auto"):
+        return None
+    values = list(value) if np.iterable(value) and not isinstance(value, str) else [value]
+    if not values or not all(map(is_positive, values)):
+        raise InputError(
+            f"{name} must be 'auto', a positive number or a list of them, not {value!r}."
+        )
+    return tuple(sorted(set(map(float, values))))
+
+
+def prototype_count(value: Any) -> int:
+    if not is_count(value) or value < 1:
+        raise InputError(f"prototypes must be 'all', a positive count or rows, not {value!r}.")
+    return int(value)
+
+
+def level(value: Any) -> float:
+    if not is_positive(value) or value >= 1:
+        raise InputError(f"level must lie between 0 and 1, such as 0.9, not {value!r}.")
+    return float(value)
+
+
+def memory(value: Any) -> float:
+    if value is None:
+        return np.inf
+    size = value
+    if isinstance(value, str):
+        match = re.fullmatch(r"(\d+\.?\d*)\s*([kmgt]i?)?b?", value.strip().lower())
+        size = match and float(match[1]) * BYTE_UNITS[match[2] or ""]
+    if not is_positive(size):
+        raise InputError(f"memory_budget must be bytes or a size such as '2GB', not {value!r}.")
+    return float(size)
+
+
+def threads(n_jobs: Any) -> int:
+    if n_jobs is None:
+        # joblib sets this in its workers, so that nested fits do not fight for the cores.
+        limit = os.environ.get("OMP_NUM_THREADS", "")
+        return max(1, min(_cores(), int(limit))) if limit.isdecimal() else _cores()
+    if not is_count(n_jobs) or n_jobs == 0:
+        raise InputError(f"n_jobs must be None or a whole number other than 0, not {n_jobs!r}.")
+    return int(n_jobs) if n_jobs > 0 else max(1, _cores() + 1 + int(n_jobs))
+
+
+def seed(random_state: Any) -> int:
+    if is_count(random_state) and random_state >= 0:
+        return int(random_state)
+    if random_state is None or isinstance(
+        random_state, np.random.RandomState | np.random.Generator
+    ):
+        return int(np.random.default_rng(random_state).integers(2**31))
+    raise InputError(
+        f"random_state must be a whole number from 0, None or a generator, not {random_state!r}."
+    )
+
+
+@cache
+def _cores() -> int:
+    return joblib.cpu_count()

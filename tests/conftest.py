@@ -1,0 +1,28 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+@pytest.fixture
+def houses(rng):
+    """Numbers, text and gaps, with a price that depends on all of them."""
+    n = 160
+    frame = pd.DataFrame(
+        {
+            "area": rng.uniform(30, 200, n).round(1),
+            "age": rng.integers(0, 80, n).astype(float),
+            "town": rng.choice(["Åby", "Bree", "Cork"], n),
+        }
+    )
+    premium = frame["town"].map({"Åby": 0, "Bree": 80, "Cork": -40})
+    frame["price"] = (200 + 2 * frame["area"] - frame["age"] + premium + rng.normal(0, 5, n)).round(
+        2
+    )
+    frame.loc[::17, "age"] = np.nan
+    frame.loc[::41, "town"] = None
+    return frame

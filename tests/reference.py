@@ -1,0 +1,49 @@
+"""The formulas, written the slow and plain way."""
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+PROFILES = {
+    "gaussian": ("euclidean", lambda r: np.exp(-(r**2) / 2)),
+    "laplace": ("cityblock", lambda r: np.exp(-r)),
+    "exponential": ("euclidean", lambda r: np.exp(-r)),
+    "matern32": ("euclidean", lambda r: (1 + 3**0.5 * r) * np.exp(-(3**0.5) * r)),
+    "matern52": ("euclidean", lambda r: (1 + 5**0.5 * r + 5 * r**2 / 3) * np.exp(-(5**0.5) * r)),
+}
+
+UNPROCESSED = {"scale": "none", "target_transform": "none", "trend": "none"}
+
+
+def kernel(name, X, C, sigma):
+    distance, profile = PROFILES[name]
+    return profile(cdist(X, C, distance) / sigma)
+
+
+def trend_columns(kind, X):
+    return np.c_[np.ones(len(X)), X][:, : {"none": 0, "constant": 1, "linear": None}[kind]]
+
+
+def fit_and_predict(name, sigma, alpha, penalty, trend, C, X, y, weights, X_new):
+    """Minimize Σ s·(Zw + Tβ − y)² + λ·penalty as one stacked least-squares problem."""
+    root = np.eye(len(C))
+    if penalty == "kernel":
+        values, vectors = np.linalg.eigh(kernel(name, C, C, sigma))
+        root = (vectors * np.sqrt(values.clip(0))).T
+
+    def features(rows):
+        return np.c_[kernel(name, rows, C, sigma), trend_columns(trend, rows)]
+
+    A = np.sqrt(weights)[:, None] * features(X)
+    below = np.c_[np.sqrt(alpha) * root, np.zeros((len(C), A.shape[1] - len(C)))]
+    right = np.r_[np.sqrt(weights) * y, np.zeros(len(C))]
+    return features(X_new) @ np.linalg.lstsq(np.r_[A, below], right)[0]
+
+
+def wave(n, d=3, noise=0.1, seed=0):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(n, d))
+    return X, np.sin(2 * X[:, 0]) + 0.5 * X[:, -1] + noise * rng.normal(size=n)
+
+
+def rmse(a, b):
+    return np.sqrt(np.mean(np.square(a - b)))

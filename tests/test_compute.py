@@ -1,0 +1,86 @@
+import tracemalloc
+
+import numpy as np
+import pytest
+import reference
+from numpy.testing import assert_allclose
+from threadpoolctl import threadpool_info
+
+from rbfit import Radial
+from rbfit.compute.cpu import kernel_matrix
+from rbfit.compute.precision import rounding_bound
+from rbfit.compute.resources import Resources
+from rbfit.kernels import KERNELS
+from rbfit.kernels.basis import Basis
+
+
+def basis(kernel, C, sigma):
+    return Basis(KERNELS.get(kernel, kernel), C, np.full(C.shape[1], 1 / sigma))
+
+
+@pytest.mark.parametrize("name", KERNELS)
+@pytest.mark.parametrize("d", [1, 7, 40])
+@pytest.mark.parametrize(
+    "resources", [Resources(1), Resources(3, memory=2000)], ids=["roomy", "tiny"]
+)
+@pytest.mark.parametrize(("precision", "tolerance"), [("double", 1e-12), ("single", 1e-5)])
+def test_tiles_equal_the_naive_kernel(rng, name, d, resources, precision, tolerance):
+    C = 1e4 + rng.normal(size=(601, d))
+    X = np.r_[1e4 + rng.normal(size=(30, d)), C[:7]]
+    K = reference.kernel(name, X, C, d**0.5)
+    matrix = kernel_matrix(basis(name, C, d**0.5), resources, precision)
+    assert_allclose(matrix.block(X), K, atol=tolerance, rtol=0)
+    for n_outputs in (1, 9):
+        V = rng.normal(size=(len(C), n_outputs)) / 25
+        assert_allclose(matrix.apply(X, V), K @ V, atol=tolerance, rtol=0)
+    weights, offset = rng.random(len(X)), rng.normal(size=(len(X), 9))
+    outer, inner = matrix.apply_normal(X, V, weights, offset)
+    assert_allclose(inner, weights[:, None] * (K @ V + offset), atol=tolerance, rtol=0)
+    assert_allclose(outer, K.T @ inner, atol=10 * tolerance, rtol=0)
+
+
+@pytest.mark.parametrize(("distance", "order"), [("l1", 1), ("l2", 2), ("linf", np.inf)])
+def test_radial_takes_the_scaled_distance(rng, distance, order):
+    X, C, V = rng.normal(size=(20, 3)), rng.normal(size=(9, 3)), rng.normal(size=(9, 2))
+    K = 1 / (1 + np.linalg.norm(X[:, None] - C, order, axis=2) / 2)
+    kernel = Radial(lambda r: 1 / (1 + r), distance)
+    matrix = kernel_matrix(basis(kernel, C, 2), Resources(2, memory=500))
+    assert_allclose(matrix.block(X), K)
+    assert_allclose(matrix.apply(X, V), K @ V)
+
+
+@pytest.mark.parametrize("precision", ["single", "double"])
+@pytest.mark.parametrize("d", [2, 40])
+def test_a_narrow_kernel_is_one_on_its_prototype_and_zero_far_away(rng, precision, d):
+    C = rng.normal(size=(20, d))
+    matrix = kernel_matrix(basis("exponential", C, 1e-6), Resources(), precision)
+    assert_allclose(matrix.block(C), np.eye(20), atol=1e-12)
+    assert not matrix.block(np.full((1, d), 1e200)).any()
+
+
+@pytest.mark.parametrize("name", KERNELS)
+@pytest.mark.parametrize(("d", "sigma"), [(2, 0.05), (8, 2), (8, 100), (60, 3), (60, 30)])
+def test_the_rounding_bound_holds(rng, name, d, sigma):
+    C, V = rng.normal(size=(1500, d)), rng.normal(size=(1500, 1))
+    X = C[:200] + 0.1 * rng.normal(size=(200, d))
+    single = kernel_matrix(basis(name, C, sigma), Resources(), "single").apply(X, V)
+    error = np.abs(single - reference.kernel(name, X, C, sigma) @ V).max()
+    assert 0 < error < rounding_bound(basis(name, C, sigma), V, "single")
+
+
+def test_a_product_never_holds_the_matrix(rng):
+    X, C = rng.normal(size=(20_000, 4)), rng.normal(size=(2000, 4))
+    matrix = kernel_matrix(basis("gaussian", C, 1), Resources(2, memory=1e6))
+    matrix.apply(X[:1], C[:, :1])
+    tracemalloc.start()
+    matrix.apply(X, C[:, :1])
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 1e6
+
+
+def test_blas_gets_its_threads_back(rng):
+    before = threadpool_info()
+    C = rng.normal(size=(2000, 3))
+    kernel_matrix(basis("gaussian", C, 1), Resources(2)).block(C)
+    assert threadpool_info() == before
