@@ -1,15 +1,13 @@
 """Threads and memory.
 
-BLAS is held at one thread while rbfit works, and our own threads share out the tiles. Only large
-factorizations get BLAS's threads back, and they all go through SciPy: NumPy bundles a second
-OpenBLAS, whose waiting threads would spin against the first's.
+BLAS is held at one thread while rbfit works, and our own threads share out the tiles. NumPy and
+SciPy each bundle an OpenBLAS, whose waiting threads would spin against each other and against ours.
 """
 
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, TypeVar
@@ -20,8 +18,6 @@ from threadpoolctl import ThreadpoolController
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-SMALLEST_THREADED_FACTOR = 700
-
 
 @dataclass(frozen=True)
 class Resources:
@@ -31,7 +27,7 @@ class Resources:
     def map(self, work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
         """Results in order. The threads last for one call, so a fork inherits none."""
         with serial_blas:
-            if self.threads == 1 or len(items) == 1:
+            if self.threads == 1 or len(items) <= 1:
                 yield from map(work, items)
             else:
                 with ThreadPoolExecutor(self.threads) as pool:
@@ -45,16 +41,9 @@ class Resources:
         """How many rows each thread may hold, leaving half the budget to the caller."""
         return int(max(1, min(most, self.memory / (2 * self.threads * bytes_per_row))))
 
-    @contextmanager
-    def threaded_blas(self, size: int) -> Iterator[None]:
-        """For SciPy's LAPACK on a matrix with `size` columns."""
-        threads = self.threads if size >= SMALLEST_THREADED_FACTOR else 1
-        with serial_blas, _blas().limit(limits=threads):
-            yield
 
-
-def row_slices(n_rows: int, step: int) -> list[slice]:
-    return [slice(start, min(start + step, n_rows)) for start in range(0, n_rows, step)]
+def row_slices(stop: int, step: int, start: int = 0) -> list[slice]:
+    return [slice(first, min(first + step, stop)) for first in range(start, stop, step)]
 
 
 @cache

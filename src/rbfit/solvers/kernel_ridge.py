@@ -1,8 +1,9 @@
 """Every row a prototype, with the kernel penalty: one Cholesky factorization."""
 
 import numpy as np
-from scipy.linalg import blas, lapack
+from scipy.linalg import blas
 
+from rbfit.compute import dense
 from rbfit.compute.cpu import KernelMatrix
 from rbfit.solvers.system import Solution, System, ill_conditioned, left_out_predictions
 
@@ -30,9 +31,7 @@ class KernelRidge:
         # K is symmetric, so this is K in LAPACK's order. Making it costs less than keeping a copy.
         factor = self.matrix.block(system.X).T
         np.einsum("ii->i", factor)[:] += noise
-        with self.resources.threaded_blas(len(system)):
-            factor, failed = lapack.dpotrf(factor, lower=True, overwrite_a=True)
-        if failed:
+        if not dense.cholesky(factor, self.resources):
             raise ill_conditioned(alpha)
 
         whitened = blas.dtrsm(1.0, factor, np.c_[system.y, system.trend], lower=True)
@@ -45,9 +44,7 @@ class KernelRidge:
         if not leave_one_out:
             return Solution(weights, coefficients)
 
-        with self.resources.threaded_blas(len(system)):
-            inverse, _ = lapack.dtrtri(factor, lower=True, overwrite_c=True)
-        diagonal = np.einsum("ij,ij->j", inverse, inverse)
+        diagonal = dense.inverse_diagonal(factor, self.resources)
         freedom = 1 - np.square(directions).sum(axis=1) / diagonal
         left_out = left_out_predictions(system.y, weights / diagonal[:, None], freedom)
         return Solution(weights, coefficients, left_out)

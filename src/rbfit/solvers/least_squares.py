@@ -3,15 +3,14 @@
 from collections.abc import Iterator
 
 import numpy as np
-from scipy.linalg import blas, cho_solve, lapack, solve_triangular
+from scipy.linalg import cho_solve, solve_triangular
 
 from rbfit.arrays import Array
+from rbfit.compute import dense
 from rbfit.compute.cpu import KernelMatrix
 from rbfit.compute.resources import row_slices
 from rbfit.errors import InputError
 from rbfit.solvers.system import Solution, System, ill_conditioned, left_out_predictions
-
-REFLECTORS_PER_BLOCK = 64
 
 
 class LeastSquares:
@@ -28,7 +27,7 @@ class LeastSquares:
         self.penalty_root = _kernel_root(matrix) if penalty == "kernel" else np.eye(matrix.size)
         self.triangle = np.zeros((self.n_unknowns + system.y.shape[1],) * 2, order="F")
         for _, rows in self._weighted_rows():
-            self.triangle = self._fold(self.triangle, rows, triangular_rows=0)
+            dense.fold_rows(self.triangle, rows, matrix.resources)
 
     @staticmethod
     def bytes_needed(n_prototypes: int) -> int:
@@ -44,19 +43,13 @@ class LeastSquares:
             stacked *= np.sqrt(part.weights)[:, None]
             yield rows, stacked
 
-    def _fold(self, triangle: Array, rows: Array, triangular_rows: int) -> Array:
-        block = min(REFLECTORS_PER_BLOCK, len(triangle))
-        with self.matrix.resources.threaded_blas(len(triangle)):
-            return lapack.dtpqrt(
-                triangular_rows, block, triangle, rows, overwrite_a=True, overwrite_b=True
-            )[0]
-
     def factor(self, alpha: float) -> "Factor":
         penalty = np.zeros_like(self.triangle)
         np.multiply(
             self.penalty_root, np.sqrt(alpha), out=penalty[: self.matrix.size, : self.matrix.size]
         )
-        triangle = self._fold(self.triangle.copy(order="F"), penalty, len(penalty))
+        triangle = self.triangle.copy(order="F")
+        dense.fold_rows(triangle, penalty, self.matrix.resources, triangular=True)
         del penalty
         unknowns = self.n_unknowns
         if not np.diag(triangle)[:unknowns].all():
@@ -65,7 +58,7 @@ class LeastSquares:
 
     def solve(self, alpha: float, leave_one_out: bool = False) -> Solution:
         factor = self.factor(alpha)
-        unknowns = solve_triangular(factor.R, factor.rotated_y, check_finite=False)
+        unknowns = solve_triangular(factor.L.T, factor.rotated_y, check_finite=False)
         weights, trend = np.vsplit(unknowns, [self.matrix.size])
         if not leave_one_out:
             return Solution(weights, trend)
@@ -74,31 +67,33 @@ class LeastSquares:
         for rows, stacked in self._weighted_rows():
             features, y = np.hsplit(stacked, [self.n_unknowns])
             residuals[rows] = (y - features @ unknowns) / np.sqrt(self.system.weights[rows, None])
-            with self.matrix.resources.threaded_blas(self.n_unknowns):
-                whitened = blas.dtrsm(1.0, factor.R, features, side=1, overwrite_b=True)
-            freedom[rows] = 1 - np.einsum("ij,ij->i", whitened, whitened)
+            freedom[rows] = 1 - self._leverages(factor, features)
         return Solution(weights, trend, left_out_predictions(self.system.y, residuals, freedom))
+
+    def _leverages(self, factor: "Factor", features: Array) -> Array:
+        resources = self.matrix.resources
+        parts = row_slices(len(features), max(256, 1 + len(features) // resources.threads))
+        resources.run(lambda rows: dense.divide_right(features[rows], factor.L), parts)
+        return np.einsum("ij,ij->i", features, features)
 
 
 class Factor:
-    """RᵀR is the matrix of the normal equations."""
+    """LLᵀ is the matrix of the normal equations."""
 
     def __init__(self, R: Array, rotated_y: Array) -> None:
-        self.R = np.asfortranarray(R)
+        self.L = np.asfortranarray(R.T)
         self.rotated_y = rotated_y.copy()
 
     def solve_normal(self, right: Array) -> Array:
-        return cho_solve((self.R, False), right, check_finite=False)
+        return cho_solve((self.L, True), right, check_finite=False)
 
 
 def _kernel_root(matrix: KernelMatrix) -> Array:
     gram = matrix.block(matrix.basis.prototypes).T
     # Close prototypes make K singular to rounding. This lifts it by no more than that rounding.
     np.einsum("ii->i", gram)[:] *= 1 + 8 * matrix.size * np.finfo(float).eps
-    with matrix.resources.threaded_blas(matrix.size):
-        root, failed = lapack.dpotrf(gram, overwrite_a=True)
-    if failed:
+    if not dense.cholesky(gram, matrix.resources):
         raise InputError(
             "The kernel is not positive definite on these prototypes. Use penalty='l2'."
         )
-    return root
+    return np.triu(gram.T)

@@ -7,6 +7,7 @@ from rbfit.errors import InputError, warn
 GAP_WORDS = ["", "?", "na", "n/a", "nan", "null", "#n/a", "#div/0!"]
 DECIMAL_COMMA = r"^[+-]?\d+(,\d+)?([eE][+-]?\d+)?$"
 THOUSANDS_COMMA = r"^[+-]?([1-9]\d{0,2}(,\d{3})+|\d{1,3})(\.\d+)?$"
+NUMBER_WITH_MARKS = r"^[^\w\s]{0,2}\s?\d[\d\s.,']*\D{0,8}$"  # as in $5, 3 750 or 12 kg
 MOST_STRAY_WORDS = 0.05  # of the cells in a column of numbers
 FEWEST_DISTINCT_MEASUREMENTS = 10
 
@@ -41,6 +42,12 @@ def infer(column: pl.Series) -> pl.Series:
     measured = parsed.n_unique() >= FEWEST_DISTINCT_MEASUREMENTS
     if n_words == 0 or (measured and n_words <= max(1, MOST_STRAY_WORDS * cells.count())):
         return numbers(column)
+    figures = cells.filter(cells.str.contains(NUMBER_WITH_MARKS))
+    if len(figures) > cells.count() / 2 and figures.n_unique() >= FEWEST_DISTINCT_MEASUREMENTS:
+        warn(
+            f"Column {column.name!r} is read as categories, because of cells such as "
+            f"{cells.filter(parsed.is_null()).drop_nulls()[0]!r}. Numbers need to be plain."
+        )
     return cells.cast(pl.Categorical)
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import charset_normalizer
 import polars as pl
 
-from rbfit.errors import InputError
+from rbfit.errors import InputError, warn
 
 SEPARATORS = ",;\t|"
 
@@ -47,4 +47,6 @@ def _read_csv(data: bytes, path: Path) -> pl.DataFrame:
     names = [name or f"Unnamed: {j}" for j, name in enumerate(cells.row(0))]
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise InputError(f"The first row of {path} must name each column once: {repeated[0]!r}.")
+    if re.fullmatch(r"(grand )?(totals?|sum):?", cells[-1, 0] or "", re.IGNORECASE):
+        warn(f"The last row of {path} starts with {cells[-1, 0]!r}, and is read as data.")
     return cells.slice(1).rename(dict(zip(cells.columns, names, strict=True)))

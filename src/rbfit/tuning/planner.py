@@ -21,7 +21,6 @@ from rbfit.tuning import options
 from rbfit.tuning.searches import SEARCHES, Search, local
 from rbfit.tuning.tasks import Classification, Regression, Task
 
-# OpenBLAS is reported to crash in factorizations from about 22,000 rows.
 LARGEST_FACTORIZATION = 16_000
 FACTORIZATION_SHARE = 0.8  # of the memory budget
 # By penalty. For l2, a solve of the same size costs about ten times as much.

@@ -1,0 +1,137 @@
+"""Dense factorizations, in place and on our own threads.
+
+SciPy's Python wrappers of LAPACK hold the GIL, and OpenBLAS's threads wait by spinning, which made
+a factorization ten times slower beside one other busy process. So we call SciPy's LAPACK directly,
+one thread a block. Matrices are float64 in Fortran order. Of a symmetric one, only the lower
+triangle is read or written.
+"""
+
+import ctypes
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+from numba.extending import get_cython_function_address
+
+from rbfit.arrays import Array
+from rbfit.compute.resources import Resources, row_slices
+
+PANEL = 192
+REFLECTORS = 48
+MOST_ROWS_PER_TASK = 1024
+SMALLEST_THREADED = 700
+
+
+@cache
+def _routine(name: str, n_arguments: int) -> Any:
+    library = "blas" if name in ("dgemm", "dsyrk", "dtrsm") else "lapack"
+    address = get_cython_function_address(f"scipy.linalg.cython_{library}", name)
+    return ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * n_arguments)(address)
+
+
+def _call(name: str, *arguments: Any) -> None:
+    """A matrix stands for its address and its leading dimension."""
+    pointers: list[Any] = []
+    for argument in arguments:
+        match argument:
+            case np.ndarray(ndim=1):
+                pointers.append(argument.ctypes.data)
+            case np.ndarray():
+                height, width = argument.shape
+                assert argument.dtype == np.float64
+                assert height <= 1 or width == 0 or argument.strides[0] == 8
+                leading = max(1, height, argument.strides[1] // 8)
+                pointers += [argument.ctypes.data, ctypes.byref(ctypes.c_int(leading))]
+            case str():
+                pointers.append(argument.encode())
+            case int():
+                pointers.append(ctypes.byref(ctypes.c_int(argument)))
+            case float():
+                pointers.append(ctypes.byref(ctypes.c_double(argument)))
+            case _:
+                pointers.append(ctypes.byref(argument))
+    _routine(name, len(pointers))(*pointers)
+
+
+def subtract_square(A: Array, B: Array) -> None:
+    """A −= B·Bᵀ"""
+    _call("dsyrk", "L", "N", *B.shape, -1.0, B, 1.0, A)
+
+
+def divide_left(L: Array, B: Array, transposed: bool = False) -> None:
+    """B ← L⁻¹B, or L⁻ᵀB"""
+    _call("dtrsm", "L", "L", "T" if transposed else "N", "N", *B.shape, 1.0, L, B)
+
+
+def divide_right(B: Array, L: Array) -> None:
+    """B ← B·L⁻ᵀ"""
+    _call("dtrsm", "R", "L", "T", "N", *B.shape, 1.0, L, B)
+
+
+def cholesky(A: Array, resources: Resources) -> bool:
+    """A ← L, with A = LLᵀ. False if A is not positive definite."""
+    size = len(A)
+    step = PANEL if size >= SMALLEST_THREADED else size
+    status = ctypes.c_int()
+
+    def update(panel: slice, rows: slice) -> None:
+        done = slice(panel.start)
+        if rows == panel:
+            subtract_square(A[panel, panel], A[panel, done])
+            _call("dpotrf", "L", panel.stop - panel.start, A[panel, panel], status)
+        else:
+            block = A[rows, panel]
+            shape = (*block.shape, panel.start)
+            _call("dgemm", "N", "T", *shape, -1.0, A[rows, done], A[panel, done], 1.0, block)
+
+    def divide(panel: slice, rows: slice) -> None:
+        divide_right(A[rows, panel], A[panel, panel])
+
+    for panel in row_slices(size, step):
+        height = min(MOST_ROWS_PER_TASK, 1 + (size - panel.stop) // (2 * resources.threads))
+        below = row_slices(size, height, start=panel.stop)
+        resources.run(partial(update, panel), [panel, *below])
+        if status.value:
+            return False
+        resources.run(partial(divide, panel), below)
+    return True
+
+
+def inverse_diagonal(L: Array, resources: Resources) -> Array:
+    """The diagonal of (LLᵀ)⁻¹: the squared norms of L⁻¹'s columns."""
+
+    def norms(panel: slice) -> Array:
+        columns = np.eye(len(L) - panel.start, panel.stop - panel.start, order="F")
+        divide_left(L[panel.start :, panel.start :], columns)
+        return np.einsum("ij,ij->j", columns, columns)
+
+    if len(L) < SMALLEST_THREADED:
+        resources = Resources()
+    return np.concatenate(list(resources.map(norms, row_slices(len(L), PANEL // 2))))
+
+
+def invert(L: Array) -> None:
+    """L ← the lower triangle of (LLᵀ)⁻¹"""
+    _call("dpotri", "L", len(L), L, ctypes.c_int())
+
+
+def fold_rows(R: Array, rows: Array, resources: Resources, triangular: bool = False) -> None:
+    """R ← the upper triangle of the QR factorization of R stacked on `rows`, which is spent."""
+    size = len(R)
+    if size < SMALLEST_THREADED:
+        resources = Resources()
+
+    def reflect(reflectors: Array, T: Array, panel: slice, columns: slice) -> None:
+        below, width = rows[: len(reflectors), columns], len(T)
+        work = np.empty(width * below.shape[1])
+        shape = (*below.shape, width, 0, width)
+        arrays = (reflectors, T, R[panel, columns], below, work)
+        _call("dtpmqrt", "L", "T", *shape, *arrays, ctypes.c_int())
+
+    for panel in row_slices(size, REFLECTORS):
+        reflectors = rows[: panel.stop if triangular else None, panel]
+        width = reflectors.shape[1]
+        T = np.zeros((width, width), order="F")
+        _call("dtpqrt2", *reflectors.shape, 0, R[panel, panel], reflectors, T, ctypes.c_int())
+        step = 1 + (size - panel.stop) // resources.threads
+        resources.run(partial(reflect, reflectors, T, panel), row_slices(size, step, panel.stop))
