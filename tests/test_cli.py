@@ -49,6 +49,8 @@ def test_fit_predict_evaluate_inspect(run, houses):
 
     library = rbfit.RBFRegressor().fit(houses.drop(columns="price"), houses["price"])
     assert_allclose(table(run("predict m houses.csv"))["prediction"], library.predict(houses))
+    ends = table(run("predict m houses.csv --interval 0.8"))[["low", "high"]]
+    assert_allclose(ends, library.predict_interval(houses, 0.8))
     measured = json.loads(run("evaluate m houses.csv --json").out)
     assert_allclose(measured["error"], rbfit.evaluate(library, houses, houses["price"]).error)
     assert "town: category with 4 levels" in run("inspect m").out
@@ -91,6 +93,8 @@ def test_number_coded_classes(run, houses):
     assert "zero_one" in run("fit c.csv --target price --task classification -o m").out
     run("predict m c.csv -o out.csv")
     assert set(pd.read_csv("out.csv", dtype=str)["prediction"]) == {"0", "1", "2"}
+    sets = table(run("predict m c.csv --interval 0.99"))
+    assert all(str(label) in str(found).split("|") for label, found in sets.to_numpy())
     assert json.loads(run("evaluate m c.csv --json").out)["error"] < 0.1
 
 

@@ -15,7 +15,7 @@ from rbfit.kernels.basis import Basis
 
 
 def basis(kernel, C, sigma):
-    return Basis(KERNELS.get(kernel, kernel), C, np.full(C.shape[1], 1 / sigma))
+    return Basis(KERNELS.get(kernel, kernel), C, np.asarray, np.full(C.shape[1], 1 / sigma))
 
 
 @pytest.mark.parametrize("name", KERNELS)
@@ -33,6 +33,8 @@ def test_tiles_equal_the_naive_kernel(rng, name, d, resources, precision, tolera
     for n_outputs in (1, 9):
         V = rng.normal(size=(len(C), n_outputs)) / 25
         assert_allclose(matrix.apply(X, V), K @ V, atol=tolerance, rtol=0)
+        among = reference.kernel(name, C, C, d**0.5) @ V
+        assert_allclose(matrix.apply_among_prototypes(V), among, atol=tolerance, rtol=0)
     weights, offset = rng.random(len(X)), rng.normal(size=(len(X), 9))
     outer, inner = matrix.apply_normal(X, V, weights, offset)
     assert_allclose(inner, weights[:, None] * (K @ V + offset), atol=tolerance, rtol=0)

@@ -39,7 +39,16 @@ def test_a_regressor_comes_back_whole(houses, tmp_path):
     loaded = rbfit.load(tmp_path / "m")
     assert_array_equal(loaded.predict(X), model.predict(X))
     assert_array_equal(clone(loaded).fit(X, Y).predict(X), model.predict(X))
-    for name in ("sigma_", "alpha_", "n_prototypes_", "cv_results_", "feature_names_in_"):
+    for method in ("predict_interval", "novelty"):
+        assert_array_equal(getattr(loaded, method)(X), getattr(model, method)(X))
+    for name in (
+        "feature_importances_",
+        "sigma_",
+        "alpha_",
+        "n_prototypes_",
+        "cv_results_",
+        "feature_names_in_",
+    ):
         assert_equal(getattr(loaded, name), getattr(model, name))
 
 
@@ -52,6 +61,17 @@ def test_a_classifier_keeps_its_labels(tmp_path, labels):
     assert_array_equal(loaded.predict(X), model.predict(X), strict=True)
     assert_array_equal(loaded.predict_proba(X), model.predict_proba(X))
     assert loaded.class_weight == model.class_weight
+
+
+@pytest.mark.parametrize("transform", ["log", rbfit.ExpTarget(-0.01)])
+def test_a_blend_with_a_transformed_target_comes_back_whole(houses, tmp_path, transform):
+    X = houses.drop(columns="price")
+    model = RBFRegressor(target_transform=transform).fit(X, houses["price"])
+    model.save(tmp_path / "m")
+    loaded = rbfit.load(tmp_path / "m")
+    assert_array_equal(loaded.predict(X), model.predict(X))
+    assert_array_equal(loaded.predict_interval(X), model.predict_interval(X))
+    assert loaded.get_params() == model.get_params()
 
 
 def test_the_users_code_is_refused_before_writing_but_pickles(tmp_path):

@@ -9,8 +9,8 @@ from sklearn.linear_model import Ridge
 from sklearn.metrics.pairwise import laplacian_kernel, rbf_kernel
 
 from rbfit import Radial, RBFFeatures, RBFitWarning, RBFRegressor
-from rbfit.compute.cpu import kernel_matrix
 from rbfit.compute.resources import Resources
+from rbfit.compute.sums import SumMatrix
 from rbfit.kernels import KERNELS
 from rbfit.kernels.basis import Basis
 from rbfit.model.trend import TRENDS
@@ -34,7 +34,8 @@ def assert_equal_to_1e7(actual, expected):
 
 
 def matrix_on(C, name="matern32"):
-    return kernel_matrix(Basis(KERNELS[name], C, np.full(C.shape[1], 1 / SIGMA)), Resources(2))
+    basis = Basis(KERNELS[name], C, np.asarray, np.full(C.shape[1], 1 / SIGMA))
+    return SumMatrix([(1.0, basis)], Resources(2))
 
 
 @pytest.mark.parametrize("name", KERNELS)
@@ -125,9 +126,9 @@ def test_the_sketched_solve_agrees_with_the_direct_one(rng, penalty, name):
 def test_a_solver_that_stops_early_says_so(monkeypatch):
     monkeypatch.setattr(sketched, "MOST_STEPS", 2)
     X, y = wave(2000)
-    system = System(X, y[:, None], np.ones(2000), np.ones((2000, 1)))
+    monkeypatch.setattr(sketched.Sketched, "pays", lambda *_: True)
     with pytest.warns(RBFitWarning, match="residual"):
-        sketched.Sketched(system, matrix_on(X[:100]), "kernel", seed=0).solve(1e-3)
+        RBFRegressor(kernel="gaussian", sigma=1, alpha=1e-3, prototypes=100).fit(X, y)
 
 
 def test_far_from_the_data_a_model_is_its_trend():

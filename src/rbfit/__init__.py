@@ -11,10 +11,12 @@ if TYPE_CHECKING:
     from rbfit.estimators.loading import load
     from rbfit.estimators.regressor import RBFRegressor
     from rbfit.kernels.radial import Radial
+    from rbfit.model.targets import ExpTarget
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "ExpTarget",
     "InputError",
     "RBFClassifier",
     "RBFFeatures",
@@ -27,6 +29,7 @@ __all__ = [
 
 # Imported on first use, so that `rbfit --help` does not wait for scikit-learn.
 _HOMES = {
+    "ExpTarget": "model.targets",
     "InputError": "errors",
     "RBFClassifier": "estimators.classifier",
     "RBFFeatures": "estimators.features",

@@ -35,7 +35,7 @@ class ModelFlags:
     alpha
         The penalty's strength: auto, a number or several candidates.
     widths
-        auto or shared.
+        auto, shared, per_column or full.
     penalty
         auto, kernel or l2.
     prototypes
@@ -43,9 +43,9 @@ class ModelFlags:
     trend
         auto, none, constant or linear.
     scale
-        auto, standard or none.
+        auto, standard, rank or none.
     target_transform
-        For regression: auto, standard or none.
+        For regression: auto, standard, log, none, or exp:TAU.
     loss
         For classification: auto or squared.
     class_weight
@@ -54,6 +54,8 @@ class ModelFlags:
         auto or grid.
     cv
         auto, loo or a count of folds.
+    time_budget
+        Seconds for each fit. With --output there are two.
     memory_budget
         Bytes, or a size such as 2GB.
     precision
@@ -77,6 +79,7 @@ class ModelFlags:
     class_weight: str | None = None
     search: str | None = None
     cv: int | str | None = None
+    time_budget: float | None = None
     memory_budget: str | None = None
     precision: str | None = None
     n_jobs: int | None = None
@@ -90,6 +93,13 @@ class ModelFlags:
                 flags[name] = words if words == "auto" else [float(w) for w in words.split(",")]
             except ValueError:
                 raise InputError(f"--{name} takes auto or numbers, not {words!r}.") from None
+        if (transform := flags.get("target_transform", "")).startswith("exp:"):
+            from rbfit.model.targets import ExpTarget
+
+            try:
+                flags["target_transform"] = ExpTarget(float(transform.removeprefix("exp:")))
+            except ValueError:
+                raise InputError(f"{transform!r} needs a number other than 0 after exp:") from None
         return flags
 
 
@@ -145,7 +155,9 @@ def fit(
 
 
 @app.command(sort_key=2)
-def predict(model: Path, data: Path, /, *, output: Output = None) -> None:
+def predict(
+    model: Path, data: Path, /, *, output: Output = None, interval: float | None = None
+) -> None:
     """Write one prediction for each row, as CSV.
 
     Parameters
@@ -156,10 +168,12 @@ def predict(model: Path, data: Path, /, *, output: Output = None) -> None:
         A table with the model's columns, in any order.
     output
         A file to write, in place of standard output.
+    interval
+        A level such as 0.9. Adds the columns low and high, or for classes the column set.
     """
     from rbfit.cli import using
 
-    using.predict(model, data, output)
+    using.predict(model, data, output, interval)
 
 
 @app.command(sort_key=3)

@@ -10,7 +10,8 @@ import polars as pl
 from rbfit.arrays import Array
 from rbfit.errors import InputError, warn
 from rbfit.tables import cells, vectors
-from rbfit.tables.encoder import Encoder, Number
+from rbfit.tables.codings import Number
+from rbfit.tables.encoder import Encoder
 from rbfit.tables.files import read_frame
 from rbfit.tables.frames import as_table
 from rbfit.tables.table import Table

@@ -7,8 +7,9 @@ from rbfit.assess.evaluation import Evaluation
 from rbfit.cli.text import printable
 from rbfit.estimators.loading import load
 from rbfit.model.classes import Classes
-from rbfit.model.fitted import Term
-from rbfit.tables.encoder import Category, Coding, Number
+from rbfit.model.targets import Identity
+from rbfit.model.terms import Term
+from rbfit.tables.codings import Category, Coding, Effects, Number
 
 TERM = "{kernel}: sigma {sigma:.4g}, alpha {alpha:.4g}, {prototypes:,} prototypes in {precision}"
 
@@ -23,10 +24,13 @@ def inspect(path: Path) -> None:
     if "test" in notes:
         lines.append(f"held-out error, before the refit on all rows: {Evaluation(**notes['test'])}")
     lines += ["terms:", *(f"  {TERM.format(**term_summary(term))}" for term in model.terms)]
-    lines.append("columns:")
+    if not isinstance(model.link, Classes) and type(model.link.transform) is not Identity:
+        lines.append(f"fitted to the target's {type(model.link.transform).__name__.lower()}")
+    lines.append("columns, by their share of importance:")
+    importances = estimator.feature_importances_
     for column, coding in enumerate(model.encoder.codings):
         name = model.encoder.names[column] if model.encoder.names else column + 1
-        lines.append(f"  {name}: {_coding_summary(coding)}")
+        lines.append(f"  {importances[column]:4.0%}  {name}: {_coding_summary(coding)}")
     print("\n".join(map(printable, lines)))
 
 
@@ -47,6 +51,6 @@ def _coding_summary(coding: Coding) -> str:
             if coding.marks_gaps
             else "number"
         )
-    if isinstance(coding, Category):
+    if isinstance(coding, Category | Effects):
         return f"category with {len(coding.levels)} levels"
     return f"left out, since {coding.reason}"

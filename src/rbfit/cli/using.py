@@ -20,10 +20,17 @@ from rbfit.tables.atomic import replacing
 from rbfit.tables.files import read_frame
 
 
-def predict(model_path: Path, data: Path, output: Path | None) -> None:
+def predict(model_path: Path, data: Path, output: Path | None, level: float | None) -> None:
     model = load(model_path).set_params(n_jobs=None)
     table = model_inputs(read_frame(data), model._encoder)
-    text = pl.DataFrame(_columns("prediction", model.predict(table))).write_csv()
+    columns = _columns("prediction", model.predict(table))
+    if level is not None and isinstance(model, RBFClassifier):
+        sets = ["|".join(map(str, model.classes_[row])) for row in model.predict_set(table, level)]
+        columns |= _columns("set", np.array(sets))
+    elif level is not None:
+        ends = model.predict_interval(table, level)
+        columns |= _columns("low", ends[..., 0]) | _columns("high", ends[..., 1])
+    text = pl.DataFrame(columns).write_csv()
     if output is None:
         sys.stdout.write(text)
     else:

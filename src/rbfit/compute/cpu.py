@@ -1,6 +1,7 @@
 """Kernel matrices on the CPU, evaluated in tiles."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from math import ceil
 
 import numpy as np
@@ -25,41 +26,49 @@ FARTHEST = 1e15  # squares stay finite in single precision
 
 
 class KernelMatrix(ABC):
-    """K[i, j] = k(xᵢ, cⱼ) for a basis's m prototypes and any rows X."""
+    """K[i, j] = k(xᵢ, cⱼ) for m prototypes and any encoded rows X."""
 
-    def __init__(self, basis: Basis, resources: Resources) -> None:
-        self.basis = basis
+    def __init__(self, prototypes: Array, resources: Resources) -> None:
+        self.prototypes = prototypes
         self.resources = resources
-        self.size = len(basis.prototypes)
-        self.origin = basis.prototypes.mean(axis=0)
-        self.centres = self.project(basis.prototypes)
-
-    def project(self, X: Array) -> Array:
-        """Centred in double precision, before any cast."""
-        return np.clip(self.basis.project(X - self.origin), -FARTHEST, FARTHEST)
+        self.size = len(prototypes)
 
     @abstractmethod
-    def _fill(self, X: Array, out: Array) -> None: ...
+    def project(self, X: Array) -> Array:
+        """Rows in the space where the kernel's σ is 1."""
 
-    def _block(self, X: Array) -> Array:
-        out = np.empty((len(X), self.size))
-        self._fill(X, out)
+    @abstractmethod
+    def fill(self, projected: Array, out: Array) -> None: ...
+
+    def new_block(self, projected: Array) -> Array:
+        out = np.empty((len(projected), self.size))
+        self.fill(projected, out)
         return out
 
     def _blocks_of(self, X: Array) -> list[slice]:
         most = max(16, ENTRIES_PER_BLOCK // self.size)
-        return row_slices(len(X), self.resources.rows_that_fit(8 * self.size, most))
+        return row_slices(len(X), self.resources.rows_that_fit(16 * self.size, most))
 
     def block(self, X: Array) -> Array:
         """K itself, (n, m), in double-precision storage."""
-        out = np.empty((len(X), self.size))
-        self.resources.run(lambda rows: self._fill(X[rows], out[rows]), self._blocks_of(X))
+        U, out = self.project(X), np.empty((len(X), self.size))
+        self.resources.run(lambda rows: self.fill(U[rows], out[rows]), self._blocks_of(X))
         return out
+
+    def reduce(self, X: Array, summary: Callable[[Array], Array]) -> Array:
+        """The summary of each block of K's rows, joined."""
+        U = self.project(X)
+        parts = self.resources.map(
+            lambda rows: summary(self.new_block(U[rows])), self._blocks_of(X)
+        )
+        return np.concatenate(list(parts))
 
     def apply(self, X: Array, V: Array) -> Array:
         """K·V, (n, t), for V of (m, t)."""
-        products = self.resources.map(lambda rows: self._block(X[rows]) @ V, self._blocks_of(X))
-        return np.concatenate(list(products))
+        return self.reduce(X, lambda block: block @ V)
+
+    def apply_among_prototypes(self, V: Array) -> Array:
+        return self.apply(self.prototypes, V)
 
     def apply_normal(
         self, X: Array, V: Array, weights: Array, offset: Array
@@ -68,26 +77,37 @@ class KernelMatrix(ABC):
         inner = np.empty_like(offset)
 
         def both_ways(rows: slice) -> Array:
-            block = self._block(X[rows])
+            block = self.new_block(self.project(X[rows]))
             inner[rows] = weights[rows, None] * (block @ V + offset[rows])
             return block.T @ inner[rows]
 
         return sum(self.resources.map(both_ways, self._blocks_of(X)), np.zeros_like(V)), inner
 
 
-class RadialMatrix(KernelMatrix):
+class BasisMatrix(KernelMatrix):
+    def __init__(self, basis: Basis, resources: Resources) -> None:
+        super().__init__(basis.prototypes, resources)
+        self.basis = basis
+        centres, self.origin = basis.centres()
+        self.centres = np.clip(centres, -FARTHEST, FARTHEST)
+
+    def project(self, X: Array) -> Array:
+        """Centred in double precision, before any cast."""
+        return np.clip(self.basis.stretch(self.basis.scaler(X) - self.origin), -FARTHEST, FARTHEST)
+
+
+class RadialMatrix(BasisMatrix):
     """The user's profile, in NumPy and double precision."""
 
     def __init__(self, kernel: Radial, basis: Basis, resources: Resources) -> None:
         super().__init__(basis, resources)
         self.kernel = kernel
 
-    def _fill(self, X: Array, out: Array) -> None:
-        distance = SCIPY_DISTANCES[self.kernel.distance]
-        out[:] = self.kernel(cdist(self.project(X), self.centres, distance))
+    def fill(self, projected: Array, out: Array) -> None:
+        out[:] = self.kernel(cdist(projected, self.centres, SCIPY_DISTANCES[self.kernel.distance]))
 
 
-class FusedMatrix(KernelMatrix):
+class FusedMatrix(BasisMatrix):
     """A built-in kernel, whose distance, profile and sum are taken while a tile is in cache."""
 
     def __init__(
@@ -98,16 +118,13 @@ class FusedMatrix(KernelMatrix):
         self.method = distance_method(kernel, self.centres.shape[1])
         expanded = self.method == loops.EXPANDED
         self.width = VECTOR_LENGTH * ceil(self.size / ceil(self.size / PANEL_WIDTH) / VECTOR_LENGTH)
-        # BLAS wants tall tiles. The loops want theirs to stay in the first-level cache.
-        self.height = resources.rows_that_fit(8 * self.width, most=256 if expanded else 8)
         centres = self.centres
         if expanded:
             centres = np.c_[-2 * centres, np.ones(self.size), np.square(centres).sum(axis=1)]
-        shape = np.array([kernel.rate, kernel.linear, kernel.quadratic], self.dtype)
-        panels = self._panels(self._padded(centres))
+        self.panels = self._panels(self._padded(centres))
         if expanded:  # at a distance of 0, the filling would be computed again as cancelled
-            panels[-1, -1, (self.size - 1) % self.width + 1 :] = FARTHEST
-        self.arguments = (panels, self.method, kernel.distance == "l2", shape)
+            self.panels[-1, -1, (self.size - 1) % self.width + 1 :] = FARTHEST
+        self.profile = (self.method, kernel.distance == "l2", profile_shape(kernel, self.dtype))
 
     def _padded(self, points: Array) -> Array:
         n_columns = points.shape[1]
@@ -117,8 +134,7 @@ class FusedMatrix(KernelMatrix):
         padded[:, : points.shape[1]] = points
         return padded
 
-    def _rows(self, X: Array) -> Array:
-        rows = self.project(X)
+    def _rows(self, rows: Array) -> Array:
         if self.method == loops.EXPANDED:
             rows = np.c_[rows, np.square(rows).sum(axis=1), np.ones(len(rows))]
         return self._padded(rows)
@@ -138,24 +154,54 @@ class FusedMatrix(KernelMatrix):
         start = -raw.ctypes.data % CACHE_LINE
         return raw[start : start + size].view(self.dtype).reshape(shape)
 
-    def _fill(self, X: Array, out: Array) -> None:
-        workspace = self._aligned(self.height, self.width)
-        loops.fill_block(self._rows(X), *self.arguments, workspace, out)
+    def _workspace(self, n_outputs: int = 1) -> Array:
+        """BLAS wants tall tiles. The loops want theirs to stay in the first-level cache."""
+        uses_blas = self.method == loops.EXPANDED or n_outputs > loops.MOST_OUTPUTS_WITHOUT_BLAS
+        height = self.resources.rows_that_fit(8 * self.width, most=128 if uses_blas else 8)
+        return self._aligned(height, self.width)
+
+    def fill(self, projected: Array, out: Array) -> None:
+        loops.fill_block(self._rows(projected), self.panels, *self.profile, self._workspace(), out)
 
     def apply(self, X: Array, V: Array) -> Array:
         vectors = self._panels(V)
         out = np.zeros((len(X), V.shape[1]))
 
-        def accumulate(rows: slice) -> None:
-            workspace = self._aligned(self.height, self.width)
-            loops.add_weighted_sum(
-                self._rows(X[rows]), *self.arguments, workspace, vectors, out[rows]
-            )
+        def accumulate(part: slice) -> None:
+            rows, workspace = self._rows(self.project(X[part])), self._workspace(V.shape[1])
+            loops.add_weighted_sum(rows, self.panels, *self.profile, workspace, vectors, out[part])
 
-        most = min(4096, max(self.height, ENTRIES_PER_TASK // self.size))
+        most = min(4096, max(512, ENTRIES_PER_TASK // self.size))
         step = self.resources.rows_that_fit(32 * (X.shape[1] + 2), most)
         self.resources.run(accumulate, row_slices(len(X), step))
         return out
+
+    def apply_among_prototypes(self, V: Array) -> Array:
+        """K is symmetric here, so each tile above the diagonal also serves for its mirror image."""
+        vectors, out = self._panels(V), np.zeros(V.shape)
+
+        def strip(part: slice) -> tuple[Array, Array]:
+            rows, workspace = self._rows(self.centres[part]), self._workspace(V.shape[1])
+            after = part.start // self.width + 1
+            own, later = slice(after - 1, after), slice(after, None)
+            sums, mirrored = np.zeros((len(rows), V.shape[1])), np.zeros_like(vectors[later])
+            shared = (*self.profile, workspace)
+            loops.add_weighted_sum(rows, self.panels[own], *shared, vectors[own], sums)
+            own_vectors = np.ascontiguousarray(V[part], self.dtype)
+            loops.add_both_sums(
+                rows, self.panels[later], *shared, vectors[later], sums, own_vectors, mirrored
+            )
+            return sums, mirrored.transpose(0, 2, 1).reshape(-1, V.shape[1])
+
+        parts = row_slices(self.size, self.width)
+        for part, (sums, mirrored) in zip(parts, self.resources.map(strip, parts), strict=True):
+            out[part] += sums
+            out[part.stop :] += mirrored[: self.size - part.stop]
+        return out
+
+
+def profile_shape(kernel: Decaying, dtype: type[np.floating]) -> Array:
+    return np.array([kernel.rate, kernel.linear, kernel.quadratic], dtype)
 
 
 def distance_method(kernel: Decaying, n_columns: int) -> int:

@@ -24,7 +24,7 @@ SMALLEST_THREADED = 700
 
 @cache
 def _routine(name: str, n_arguments: int) -> Any:
-    library = "blas" if name in ("dgemm", "dsyrk", "dtrsm") else "lapack"
+    library = "blas" if name in ("dgemm", "dger", "dsyrk", "dtrsm") else "lapack"
     address = get_cython_function_address(f"scipy.linalg.cython_{library}", name)
     return ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * n_arguments)(address)
 
@@ -111,8 +111,16 @@ def inverse_diagonal(L: Array, resources: Resources) -> Array:
 
 
 def invert(L: Array) -> None:
-    """L ← the lower triangle of (LLᵀ)⁻¹"""
+    """L ← (LLᵀ)⁻¹, both triangles"""
     _call("dpotri", "L", len(L), L, ctypes.c_int())
+    for panel in row_slices(len(L), 64):
+        L[panel, panel] = np.tril(L[panel, panel]) + np.tril(L[panel, panel], -1).T
+        L[panel, panel.stop :] = L[panel.stop :, panel].T
+
+
+def subtract_outer(A: Array, left: Array, right: Array) -> None:
+    """A −= left·rightᵀ, both triangles"""
+    _call("dger", *A.shape, -1.0, np.ascontiguousarray(left), 1, np.ascontiguousarray(right), 1, A)
 
 
 def fold_rows(R: Array, rows: Array, resources: Resources, triangular: bool = False) -> None:

@@ -182,3 +182,80 @@ def add_weighted_sum(
             tile = workspace[: len(batch)]
             _fill_tile(batch, panels[panel], method, root, shape, tile)
             _add_product(tile, vectors[panel], out[start : start + height])
+
+
+@compiled
+def _add_transposed_product(tile: Array, vectors: Array, out: Array) -> None:
+    """out (t, width) += vectors (n, t)ᵀ · tile (n, width)."""
+    if len(out) > MOST_OUTPUTS_WITHOUT_BLAS:
+        product = np.dot(vectors.T, tile)
+        for t in range(len(out)):
+            for j in range(tile.shape[1]):
+                out[t, j] += product[t, j]
+        return
+    for t in range(len(out)):
+        for i in range(len(tile)):
+            line, factor = out[t], vectors[i, t]
+            for j in range(len(line)):
+                line[j] += factor * tile[i, j]
+
+
+@compiled
+def add_both_sums(
+    rows: Array,
+    panels: Array,
+    method: int,
+    root: bool,
+    shape: Array,
+    workspace: Array,
+    vectors: Array,
+    out: Array,
+    row_vectors: Array,
+    mirrored: Array,
+) -> None:
+    """As `add_weighted_sum`, and from the same tiles mirrored (p, t, width) += Kᵀ·row_vectors."""
+    height = len(workspace)
+    for panel in range(len(panels)):
+        for start in range(0, len(rows), height):
+            batch = rows[start : start + height]
+            tile = workspace[: len(batch)]
+            _fill_tile(batch, panels[panel], method, root, shape, tile)
+            _add_product(tile, vectors[panel], out[start : start + height])
+            _add_transposed_product(tile, row_vectors[start : start + height], mirrored[panel])
+
+
+@compiled
+def pull_back(
+    rows: Array, columns: Array, method: int, root: bool, shape: Array, G: Array, out: Array
+) -> float:
+    """Returns Σ G·K for the K of `rows` with themselves, and puts its gradient by them in `out`.
+
+    `columns` is `rows` transposed, and G is symmetric.
+    """
+    real = rows.dtype.type
+    rate, linear, quadratic = shape[0], shape[1], shape[2]
+    tile = np.empty((1, len(rows)), rows.dtype)
+    line = tile[0]
+    total = 0.0
+    for i in range(len(rows)):
+        _distances_by_column(rows[i : i + 1], columns, method == ABSOLUTE, tile)
+        for j in range(len(line)):
+            distance = np.sqrt(line[j]) if root else line[j]
+            r = min(rate * distance, real(CUTOFF))
+            decay = real(G[i, j]) * exp(-r)
+            polynomial = real(1) + r * (linear + r * quadratic)
+            total += polynomial * decay
+            slope = rate * (linear + real(2) * quadratic * r - polynomial) * decay
+            # By the sum over columns, which is the distance or its square.
+            line[j] = slope / (real(2) * max(distance, real(1e-6))) if root else slope
+        for k in range(out.shape[1]):
+            x, column, pull = rows[i, k], columns[k], real(0)
+            if method == ABSOLUTE:
+                for j in range(len(line)):
+                    above = line[j] if x > column[j] else real(0)
+                    pull += above - (line[j] if x < column[j] else real(0))
+            else:
+                for j in range(len(line)):
+                    pull += real(2) * line[j] * (x - column[j])
+            out[i, k] = 2 * pull  # the row stands on both sides of K
+    return total

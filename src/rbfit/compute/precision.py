@@ -15,7 +15,7 @@ def rounding_bound(basis: Basis, weights: Array, precision: str) -> Array:
     A kernel value is at most 1. It is off by a few roundings, and by those of cⱼ's coordinates,
     or of ‖cⱼ‖² where the square is expanded. The errors are independent, so they add in squares.
     """
-    centres = basis.project(basis.prototypes - basis.prototypes.mean(axis=0))
+    centres = basis.centres()[0]
     reach = np.linalg.norm(centres, axis=1)
     kernel = basis.kernel
     if isinstance(kernel, Decaying) and distance_method(kernel, centres.shape[1]) == loops.EXPANDED:

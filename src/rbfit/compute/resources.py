@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache
+from time import monotonic
 from typing import Any, TypeVar
 
 import scipy.linalg  # noqa: F401  (loads SciPy's BLAS, so that the controller finds it)
@@ -19,19 +20,30 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
+class OutOfTime(Exception):
+    """The deadline has passed. All long work goes through `Resources.map`, which raises this."""
+
+
 @dataclass(frozen=True)
 class Resources:
     threads: int = 1
     memory: float = float("inf")  # bytes of working arrays
+    deadline: float = float("inf")  # on the monotonic clock
 
     def map(self, work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
         """Results in order. The threads last for one call, so a fork inherits none."""
+
+        def in_time(item: Item) -> Result:
+            if monotonic() > self.deadline:
+                raise OutOfTime
+            return work(item)
+
         with serial_blas:
             if self.threads == 1 or len(items) <= 1:
-                yield from map(work, items)
+                yield from map(in_time, items)
             else:
                 with ThreadPoolExecutor(self.threads) as pool:
-                    yield from pool.map(work, items)
+                    yield from pool.map(in_time, items)
 
     def run(self, work: Callable[[Item], object], items: Sequence[Item]) -> None:
         for _ in self.map(work, items):

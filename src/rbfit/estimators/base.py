@@ -8,6 +8,7 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
 from rbfit.arrays import Array
+from rbfit.compute.resources import Resources
 from rbfit.errors import InputError
 from rbfit.model import file
 from rbfit.model.fitted import Model
@@ -72,7 +73,21 @@ class RBFEstimator(TableEstimator):
 
     def _scores(self, X: Any) -> Array:
         table = self._table(X)
-        return self._model.scores(table, plan_resources(vars(self)))
+        return self._model.scores(table, self._resources())
+
+    def _resources(self) -> Resources:
+        return plan_resources(vars(self))
+
+    def novelty(self, X: Any) -> Array:
+        """From 0 to 1. Near 1, a row is farther from the prototypes than training rows are."""
+        table = self._table(X)
+        return self._model.novelties(table, self._resources())
+
+    @property
+    def feature_importances_(self) -> Array:
+        """How much the scores depend on each column of X, as shares. Computed when asked for."""
+        self._require_fit()
+        return self._model.importances(self._resources())
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the fitted model to a file that holds no code. `rbfit.load` reads it."""

@@ -15,7 +15,7 @@ from rbfit.kernels import Radial
 from rbfit.model.classes import Classes
 from rbfit.tables import vectors
 from rbfit.tables.frames import as_table
-from rbfit.tuning.options import is_word
+from rbfit.tuning import options
 
 
 class RBFClassifier(ClassifierMixin, RBFEstimator):
@@ -50,6 +50,7 @@ class RBFClassifier(ClassifierMixin, RBFEstimator):
         class_weight: Mapping[Any, float] | str | None = None,
         search: str = "auto",
         cv: Any = "auto",
+        time_budget: float | None = None,
         memory_budget: float | str | None = None,
         precision: str = "auto",
         n_jobs: int | None = None,
@@ -68,6 +69,7 @@ class RBFClassifier(ClassifierMixin, RBFEstimator):
         self.class_weight = class_weight
         self.search = search
         self.cv = cv
+        self.time_budget = time_budget
         self.memory_budget = memory_budget
         self.precision = precision
         self.n_jobs = n_jobs
@@ -106,6 +108,11 @@ class RBFClassifier(ClassifierMixin, RBFEstimator):
         logits = self._classes.logits(self._scores(X))
         return logits[:, 0] if logits.shape[1] == 1 else logits
 
+    def predict_set(self, X: Any, level: float = 0.9) -> Array:
+        """(n, classes) booleans: conformal sets that hold at least about `level` of new labels."""
+        table = self._table(X)
+        return self._model.sets(table, options.level(level), self._resources())
+
 
 def _classes(y: Any, n_rows: int) -> tuple[Array, Array]:
     if np.shape(np.asarray(y))[1:] == (1,):
@@ -123,7 +130,7 @@ def _classes(y: Any, n_rows: int) -> tuple[Array, Array]:
 def _class_weights(class_weight: Any, labels: Array, codes: Array, weights: Array) -> Array:
     if class_weight is None:
         return np.ones(len(labels))
-    if is_word(class_weight, "balanced"):
+    if options.is_word(class_weight, "balanced"):
         totals = np.bincount(codes, weights)
         even = totals.sum() / np.count_nonzero(totals)
         return np.divide(even, totals, out=np.ones(len(labels)), where=totals > 0)

@@ -30,7 +30,7 @@ class RBFFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstima
     sigma : the kernel's width in scaled columns
     prototypes : "all" (the rows of `fit` as given), a count of distinct rows, or your own rows
     trend : "none", "constant" (a column of ones) or "linear" (that, and the scaled inputs)
-    scale : "none" or "standard"
+    scale : "none", "standard" or "rank"
     random_state : seeds the choice of a count of prototypes
 
     Attributes
@@ -76,8 +76,8 @@ class RBFFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstima
             prototypes = random_rows(encoded, options.prototype_count(self.prototypes), seed)
 
         n_inputs = encoded.shape[1]
-        self._scaler = scaling(encoded, counts, encoder.is_number)
-        self._basis = Basis(kernel, self._scaler(prototypes), np.full(n_inputs, 1 / self.sigma))
+        scaler = scaling(encoded, counts, encoder.is_number)
+        self._basis = Basis(kernel, prototypes, scaler, np.full(n_inputs, 1 / self.sigma))
         self.n_prototypes_ = len(prototypes)
         self._n_trend_columns = {"none": 0, "constant": 1, "linear": 1 + n_inputs}[trend]
         self._n_features_out = self.n_prototypes_ + self._n_trend_columns
@@ -86,8 +86,8 @@ class RBFFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstima
 
     def transform(self, X: Any) -> Array:
         table = self._table(X)
-        inputs = self._scaler(self._encoder.encode(table))
+        inputs = self._encoder.encode(table)
         Z = kernel_matrix(self._basis, Resources(options.threads(None))).block(inputs)
         if not self._n_trend_columns:
             return Z
-        return np.c_[Z, np.ones(len(Z)), inputs[:, : self._n_trend_columns - 1]]
+        return np.c_[Z, np.ones(len(Z)), self._basis.scaler(inputs)[:, : self._n_trend_columns - 1]]

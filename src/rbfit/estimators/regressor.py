@@ -7,8 +7,10 @@ from sklearn.base import RegressorMixin
 from rbfit.arrays import Array
 from rbfit.estimators.base import RBFEstimator
 from rbfit.kernels import Radial
+from rbfit.model.targets import ExpTarget
 from rbfit.tables import vectors
 from rbfit.tables.frames import as_table
+from rbfit.tuning import options
 
 
 class RBFRegressor(RegressorMixin, RBFEstimator):
@@ -17,16 +19,18 @@ class RBFRegressor(RegressorMixin, RBFEstimator):
     Parameters
     ----------
     kernel : "auto", "gaussian", "laplace", "exponential", "matern32", "matern52" or Radial
+        "auto" is a blend of a smooth kernel and a rough one.
     sigma, alpha : "auto", a number, or a list of candidates
         The kernel's width in scaled columns, and the strength of the penalty.
-    widths : "auto" or "shared"
+    widths : "auto", "shared", "per_column" or "full" (a learned metric)
     penalty : "auto", "kernel" (wᵀKw) or "l2" (‖w‖²)
     prototypes : "auto", "all", a count of random rows, or rows like those of X
     trend : "auto", "none", "constant" or "linear"
-    scale : "auto", "standard" or "none"
-    target_transform : "auto", "standard" or "none"
+    scale : "auto", "standard", "rank" or "none"
+    target_transform : "auto", "standard", "log", "none" or ExpTarget
     search : "auto" or "grid"
     cv : "auto", "loo", a count of folds, a scikit-learn splitter or a list of splits
+    time_budget : None, or seconds
     memory_budget : None, bytes, or a size such as "2GB"
     precision : "auto", "single" or "double"
     n_jobs : threads; None for all cores
@@ -37,6 +41,7 @@ class RBFRegressor(RegressorMixin, RBFEstimator):
     ----------
     sigma_, alpha_ : arrays of shape (n_terms,)
     n_prototypes_ : int
+    feature_importances_ : array with one share for each column of X
     cv_results_ : dict
         Every point that the search tried. Its best score is optimistic: use `rbfit.evaluate`.
     """
@@ -52,9 +57,10 @@ class RBFRegressor(RegressorMixin, RBFEstimator):
         prototypes: Any = "auto",
         trend: str = "auto",
         scale: str = "auto",
-        target_transform: str = "auto",
+        target_transform: str | ExpTarget = "auto",
         search: str = "auto",
         cv: Any = "auto",
+        time_budget: float | None = None,
         memory_budget: float | str | None = None,
         precision: str = "auto",
         n_jobs: int | None = None,
@@ -72,6 +78,7 @@ class RBFRegressor(RegressorMixin, RBFEstimator):
         self.target_transform = target_transform
         self.search = search
         self.cv = cv
+        self.time_budget = time_budget
         self.memory_budget = memory_budget
         self.precision = precision
         self.n_jobs = n_jobs
@@ -96,3 +103,9 @@ class RBFRegressor(RegressorMixin, RBFEstimator):
         """Shaped as y was in `fit`."""
         scores = self._scores(X)
         return self._model.link.values(scores).reshape(-1, *self._notes["target_shape"])
+
+    def predict_interval(self, X: Any, level: float = 0.9) -> Array:
+        """Conformal intervals that hold about `level` of new targets: (n, 2) or (n, targets, 2)."""
+        table = self._table(X)
+        ends = self._model.intervals(table, options.level(level), self._resources())
+        return ends.reshape(-1, *self._notes["target_shape"], 2)

@@ -1,5 +1,6 @@
 """A kernel placed on prototypes."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from rbfit.arrays import Array
@@ -8,12 +9,19 @@ from rbfit.kernels import Kernel
 
 @dataclass(frozen=True, eq=False)
 class Basis:
-    """The functions x ↦ k(x·metric, cⱼ·metric), one for each prototype cⱼ."""
+    """The functions x ↦ k(scaler(x)·metric, scaler(cⱼ)·metric), one for each prototype cⱼ."""
 
     kernel: Kernel
-    prototypes: Array  # (m, d)
-    metric: Array  # (d,): one over each column's width
+    prototypes: Array  # (m, D) encoded rows
+    scaler: Callable[[Array], Array]
+    metric: Array  # (D,) one over each column's width, or a (D, D) matrix
 
-    def project(self, X: Array) -> Array:
-        """(n, d) rows in the space where the kernel's σ is 1."""
-        return X * self.metric
+    def stretch(self, scaled: Array) -> Array:
+        """Scaled rows in the space where the kernel's σ is 1."""
+        return scaled * self.metric if self.metric.ndim == 1 else scaled @ self.metric
+
+    def centres(self) -> tuple[Array, Array]:
+        """The prototypes in that space about their mean, and that mean before stretching."""
+        scaled = self.scaler(self.prototypes)
+        origin = scaled.mean(axis=0)
+        return self.stretch(scaled - origin), origin

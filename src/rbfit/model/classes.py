@@ -22,10 +22,10 @@ class Classes:
         return self.temperature * scores + self.offset
 
     def probabilities(self, scores: Array) -> Array:
-        return softmax(_by_class(self.logits(scores)), axis=1)
+        return softmax(by_class(self.logits(scores)), axis=1)
 
     def values(self, scores: Array) -> Array:
-        return self.labels[_by_class(self.logits(scores)).argmax(axis=1)]
+        return self.labels[by_class(self.logits(scores)).argmax(axis=1)]
 
 
 def signs(codes: Array, n_classes: int) -> Array:
@@ -43,11 +43,11 @@ def calibrate(
     share = weights / weights.sum()
     # One row's worth of doubt keeps the temperature finite where validation made no mistake.
     doubt = 1 / (n_distinct + 1)
-    truth = (1 - doubt) * np.eye(len(labels))[_by_class(y).argmax(axis=1)] + doubt / len(labels)
+    truth = (1 - doubt) * np.eye(len(labels))[by_class(y).argmax(axis=1)] + doubt / len(labels)
     with_offset = with_offset and len(labels) == 2
 
     def loss_and_gradient(point: Array) -> tuple[float, Array]:
-        log_p = log_softmax(_by_class(point[0] * scores + point[1]), axis=1)
+        log_p = log_softmax(by_class(point[0] * scores + point[1]), axis=1)
         slope = (share[:, None] * (np.exp(log_p) - truth))[:, -scores.shape[1] :]
         return -share @ (truth * log_p).sum(axis=1), np.array([np.vdot(slope, scores), slope.sum()])
 
@@ -62,5 +62,6 @@ def calibrate(
     return Classes(labels, float(temperature), float(offset))
 
 
-def _by_class(logits: Array) -> Array:
+def by_class(logits: Array) -> Array:
+    """(n, c), giving the first of two classes the logit 0."""
     return np.c_[np.zeros(len(logits)), logits] if logits.shape[1] == 1 else logits

@@ -1,37 +1,22 @@
 """What every way of fitting ends in: an encoder, terms, a trend and a link."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from rbfit.arrays import Array
-from rbfit.compute.cpu import kernel_matrix
 from rbfit.compute.resources import Resources, row_slices, serial_blas
-from rbfit.kernels.basis import Basis
 from rbfit.model.classes import Classes
 from rbfit.model.targets import Target
+from rbfit.model.terms import Term
 from rbfit.model.trend import Trend
+from rbfit.model.uncertainty import Conformal, Novelty, Spread
 from rbfit.tables.encoder import Encoder
-from rbfit.tables.scaling import Scaler
 from rbfit.tables.table import Table
 
 CELLS_PER_BATCH = 2**22
-
-
-@dataclass(frozen=True, eq=False)
-class Term:
-    """Σⱼ wⱼ·k(scaler(x), cⱼ), on encoded rows."""
-
-    scaler: Scaler
-    basis: Basis
-    weights: Array  # (m, t)
-    precision: str
-    sigma: float
-    alpha: float
-
-    def __post_init__(self) -> None:
-        if self.weights.ndim != 2 or len(self.weights) != len(self.basis.prototypes):
-            raise ValueError("a term needs one row of weights for each prototype")
+SHUFFLED_ROWS = 256
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,21 +25,67 @@ class Model:
     terms: tuple[Term, ...]
     trend: Trend
     link: Target | Classes
+    conformal: Conformal
+    spread: Spread | None  # for regression
+    novelty: Novelty
 
     @property
     def n_prototypes(self) -> int:
         return sum(len(term.weights) for term in self.terms)
 
+    def _in_batches(
+        self, work: Callable[[Array, Resources], Array], table: Table, resources: Resources
+    ) -> Array:
+        width = len(self.encoder.sources) + len(self.trend.intercept)
+        step = resources.rows_that_fit(32 * width, most=CELLS_PER_BATCH // width)
+        with serial_blas:
+            batches = (
+                self.encoder.encode(table.take(part)) for part in row_slices(len(table), step)
+            )
+            return np.concatenate([work(X, resources) for X in batches])
+
+    def _scores(self, X: Array, resources: Resources) -> Array:
+        return sum((term(X, resources) for term in self.terms), self.trend(X))
+
     def scores(self, table: Table, resources: Resources) -> Array:
         """(n, t) before the link."""
-        out = np.empty((len(table), len(self.trend.intercept)))
-        matrices = [kernel_matrix(term.basis, resources, term.precision) for term in self.terms]
-        width = len(self.encoder.sources) + out.shape[1]
-        step = resources.rows_that_fit(16 * width, most=CELLS_PER_BATCH // width)
-        with serial_blas:
-            for rows in row_slices(len(table), step):
-                X = self.encoder.encode(table.take(rows))
-                out[rows] = self.trend(X)
-                for term, matrix in zip(self.terms, matrices, strict=True):
-                    out[rows] += matrix.apply(term.scaler(X), term.weights)
-        return out
+        return self._in_batches(self._scores, table, resources)
+
+    def intervals(self, table: Table, level: float, resources: Resources) -> Array:
+        """(n, t, 2) in the user's units."""
+        link, spread = self.link, self.spread
+        assert isinstance(link, Target)
+        assert spread is not None
+        threshold = self.conformal.threshold(level)
+
+        def ends(X: Array, resources: Resources) -> Array:
+            scores = self._scores(X, resources)
+            radius = threshold * spread(X, scores, resources)
+            both = link.transform.inverse(
+                link.transformed(np.array([scores - radius, scores + radius]))
+            )
+            return np.sort(np.moveaxis(both, 0, -1))
+
+        return self._in_batches(ends, table, resources)
+
+    def sets(self, table: Table, level: float, resources: Resources) -> Array:
+        """(n, classes): True for the labels that cannot be ruled out, the likeliest among them."""
+        assert isinstance(self.link, Classes)
+        probabilities = self.link.probabilities(self.scores(table, resources))
+        likeliest = probabilities == probabilities.max(axis=1, keepdims=True)
+        return likeliest | (1 - probabilities <= self.conformal.threshold(level))
+
+    def novelties(self, table: Table, resources: Resources) -> Array:
+        return self._in_batches(self.novelty, table, resources)
+
+    def importances(self, resources: Resources) -> Array:
+        """For each of the user's columns, its share of the squared change in the scores when one
+        column at a time is shuffled among prototypes."""
+        prototypes = self.novelty.basis.prototypes
+        rows = np.random.default_rng(0).permutation(len(prototypes))[:SHUFFLED_ROWS]
+        X, changes = prototypes[rows], np.zeros(len(self.encoder.codings))
+        scores = self._scores(X, resources)
+        for column in self.encoder.used:
+            shuffled = np.where(self.encoder.sources == column, np.roll(X, 1, axis=0), X)
+            changes[column] = np.square(self._scores(shuffled, resources) - scores).sum()
+        return changes / (changes.sum() or 1)

@@ -11,11 +11,14 @@ from rbfit.errors import InputError
 from rbfit.kernels import Decaying, Radial
 from rbfit.kernels.basis import Basis
 from rbfit.model.classes import Classes
-from rbfit.model.fitted import Model, Term
-from rbfit.model.targets import Target
+from rbfit.model.fitted import Model
+from rbfit.model.targets import Exponential, ExpTarget, Identity, Logarithm, Target
+from rbfit.model.terms import Term
 from rbfit.model.trend import Trend
-from rbfit.tables.encoder import Category, Encoder, Number, Unused
-from rbfit.tables.scaling import Affine
+from rbfit.model.uncertainty import Conformal, Novelty, Spread
+from rbfit.tables.codings import Category, Effects, Number, Unused
+from rbfit.tables.encoder import Encoder
+from rbfit.tables.scaling import Affine, Warp
 from rbfit.tables.table import Table
 
 # These tags and their classes' field names are the file format: see docs/model-file.md.
@@ -24,6 +27,7 @@ RECORDS: dict[str, type] = {
     "encoder": Encoder,
     "number": Number,
     "category": Category,
+    "effects": Effects,
     "unused": Unused,
     "term": Term,
     "affine": Affine,
@@ -32,7 +36,15 @@ RECORDS: dict[str, type] = {
     "trend": Trend,
     "target": Target,
     "classes": Classes,
+    "warp": Warp,
+    "identity": Identity,
+    "logarithm": Logarithm,
+    "exponential": Exponential,
+    "conformal": Conformal,
+    "spread": Spread,
+    "novelty": Novelty,
     "table": Table,
+    "exp_target": ExpTarget,
 }
 TAGS = {kind: tag for tag, kind in RECORDS.items()}
 

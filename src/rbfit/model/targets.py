@@ -1,38 +1,110 @@
 """Between a regression target in the user's units and the scores that are fitted."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from numbers import Real
+from typing import Self
 
 import numpy as np
 
 from rbfit.arrays import Array
-from rbfit.tables.statistics import mean_and_deviation
+from rbfit.errors import InputError
+
+# How far beyond the training targets a log score may go, as a share of their range.
+LOG_OVERSHOOT = 0.25
+
+
+@dataclass(frozen=True)
+class ExpTarget:
+    """Fit exp(tau·y). With a positive tau, errors at large y count the most."""
+
+    tau: float = 1.0
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.tau, Real) or not 0 < abs(self.tau) < np.inf:
+            raise InputError(f"ExpTarget's tau must be a number other than 0, not {self.tau!r}.")
+
+
+@dataclass(frozen=True)
+class Identity:
+    def forward(self, y: Array) -> Array:
+        return y
+
+    def inverse(self, z: Array) -> Array:
+        return z
+
+    def mean(self, z: Array) -> Array:
+        """The prediction of y, where z predicts the transformed target."""
+        return self.inverse(z)
+
+    def corrected(self, y: Array, z: Array, weights: Array) -> Self:
+        """With `mean` unbiased on validation predictions z."""
+        return self
+
+
+@dataclass(frozen=True, eq=False)
+class Logarithm(Identity):
+    ceiling: Array  # (t,) of z: a modest error in it would be a huge one in y
+    smearing: Array  # (t,) the mean over the median
+
+    @classmethod
+    def learn(cls, y: Array) -> "Logarithm":
+        if y.min() <= 0:
+            raise InputError(
+                f"target_transform='log' needs a positive y, and it holds {y.min():g}."
+            )
+        logs = np.log(y)
+        return cls(logs.max(axis=0) + LOG_OVERSHOOT * np.ptp(logs, axis=0), np.ones(y.shape[1]))
+
+    def forward(self, y: Array) -> Array:
+        return np.log(y)
+
+    def inverse(self, z: Array) -> Array:
+        return np.exp(np.minimum(z, 700))
+
+    def mean(self, z: Array) -> Array:
+        return self.smearing * self.inverse(np.minimum(z, self.ceiling))
+
+    def corrected(self, y: Array, z: Array, weights: Array) -> Self:
+        """Duan's smearing, with each residual weighted by its prediction, as squared error asks."""
+        medians = self.inverse(np.minimum(z, self.ceiling))
+        return replace(self, smearing=(weights @ y) / (weights @ medians))
+
+
+@dataclass(frozen=True, eq=False)
+class Exponential(Identity):
+    """z = exp(tau·y − shift). The shift only scales z, and keeps it from overflowing."""
+
+    tau: float
+    shift: Array  # (t,)
+    floor: Array  # (t,) the least training z, since a fitted z may be negative
+
+    @classmethod
+    def learn(cls, y: Array, tau: float) -> "Exponential":
+        spread = np.ptp(tau * y, axis=0)
+        if spread.max() > 600:
+            raise InputError(
+                f"ExpTarget(tau={tau:g}) is too steep for a y that spans {np.ptp(y):g}."
+            )
+        shift = np.max(tau * y, axis=0)
+        return cls(tau, shift, np.exp(np.min(tau * y, axis=0) - shift))
+
+    def forward(self, y: Array) -> Array:
+        return np.exp(self.tau * y - self.shift)
+
+    def inverse(self, z: Array) -> Array:
+        return (np.log(np.maximum(z, self.floor)) + self.shift) / self.tau
 
 
 @dataclass(frozen=True, eq=False)
 class Target:
-    """score = (y − centre)/unit"""
+    """score = (transform(y) − centre)/unit"""
 
     centre: Array  # (t,)
     unit: Array  # (t,)
+    transform: Identity = Identity()
 
-    def scores(self, y: Array) -> Array:
-        return (y - self.centre) / self.unit
-
-    def values(self, scores: Array) -> Array:
+    def transformed(self, scores: Array) -> Array:
         return self.centre + self.unit * scores
 
-
-def standardized(y: Array, weights: Array) -> Target:
-    mean, deviation = mean_and_deviation(y, weights)
-    return Target(mean, np.where(deviation > 0, deviation, 1.0))
-
-
-def untransformed(y: Array, weights: Array) -> Target:
-    return Target(np.zeros(y.shape[1]), np.ones(y.shape[1]))
-
-
-TARGET_TRANSFORMS: dict[str, Callable[[Array, Array], Target]] = {
-    "standard": standardized,
-    "none": untransformed,
-}
+    def values(self, scores: Array) -> Array:
+        return self.transform.mean(self.transformed(scores))

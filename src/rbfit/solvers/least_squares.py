@@ -89,7 +89,7 @@ class Factor:
 
 
 def _kernel_root(matrix: KernelMatrix) -> Array:
-    gram = matrix.block(matrix.basis.prototypes).T
+    gram = matrix.block(matrix.prototypes).T
     # Close prototypes make K singular to rounding. This lifts it by no more than that rounding.
     np.einsum("ii->i", gram)[:] *= 1 + 8 * matrix.size * np.finfo(float).eps
     if not dense.cholesky(gram, matrix.resources):

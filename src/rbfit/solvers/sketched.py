@@ -7,7 +7,6 @@ import numpy as np
 
 from rbfit.arrays import Array
 from rbfit.compute.cpu import KernelMatrix
-from rbfit.errors import warn
 from rbfit.solvers.conjugate_gradients import iterates
 from rbfit.solvers.least_squares import LeastSquares
 from rbfit.solvers.system import Solution, System
@@ -37,7 +36,8 @@ class Sketched:
         )
         return np.r_[outer + alpha * (root.T @ (root @ weights)), system.trend.T @ inner]
 
-    def solve(self, alpha: float) -> Solution:
+    def solve(self, alpha: float, leave_one_out: bool = False) -> Solution:
+        assert not leave_one_out
         y, zero = self.system.y, np.zeros_like(self.system.y)
         right = -self._gradient(np.zeros((self.sketch.n_unknowns, y.shape[1])), y, alpha)
         steps = iterates(
@@ -53,10 +53,8 @@ class Sketched:
                 best, least = unknowns, error
             if least <= TOLERANCE:
                 break
-        else:
-            warn(f"The solver stopped at a relative residual of {least:.1e}. Raise alpha.")
         weights, trend = np.vsplit(best, [self.matrix.size])
-        return Solution(weights, trend)
+        return Solution(weights, trend, unconverged=least if least > TOLERANCE else None)
 
 
 def _sketch(system: System, matrix: KernelMatrix, seed: int) -> System:

@@ -16,7 +16,7 @@ LEAST_FREEDOM = 1e-11
 class System:
     """Minimize Σ sᵢ·‖f(xᵢ) + Tᵢ·β − yᵢ‖² + λ·penalty(f)."""
 
-    X: Array  # (n, d) scaled inputs
+    X: Array  # (n, D) encoded rows
     y: Array  # (n, t)
     weights: Array  # (n,) the sᵢ, all positive
     trend: Array  # (n, q) the independent columns of T; q may be 0
@@ -35,6 +35,7 @@ class Solution:
     weights: Array  # (m, t)
     trend: Array  # (q, t)
     left_out: Array | None = None  # (n, t) each row's prediction by a fit without it
+    unconverged: float | None = None  # the relative residual, if an iteration stopped short
 
 
 class Solver(Protocol):

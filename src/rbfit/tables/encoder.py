@@ -8,69 +8,12 @@ import numpy as np
 
 from rbfit.arrays import Array
 from rbfit.errors import InputError, warn
-from rbfit.tables.statistics import quantiles
-from rbfit.tables.table import Table, level_text
+from rbfit.tables.codings import Coding, Effects, Number, Unused, learn_coding
+from rbfit.tables.table import Table
 
-MOST_LEVELS = 64
+EFFECT_FOLDS = 5
 FEWEST_LEVELS_OF_AN_ID = 20
 ID_NAME = re.compile(r"(?i:(.*[\W_])?(id|uuid)|index|unnamed: 0|)|.*[a-z](Id|ID)")
-
-
-@dataclass(frozen=True)
-class Number:
-    """The number, then a 0/1 mark of gaps if the training rows had any."""
-
-    fill: float
-    marks_gaps: bool
-
-    @property
-    def width(self) -> int:
-        return 1 + self.marks_gaps
-
-    def write(self, table: Table, column: int, out: Array) -> None:
-        values = table.values[:, column]
-        if column in table.levels:
-            values = _look_up(values, _parse(table, column), gap=np.nan)
-        out[:, 0] = np.where(np.isnan(values), self.fill, values)
-        out[:, 1:] = np.isnan(values)[:, None]
-
-
-@dataclass(frozen=True)
-class Category:
-    """One 0/1 column a level; the level "" is a gap. Any other level is all zeros."""
-
-    levels: tuple[str, ...]
-
-    @property
-    def width(self) -> int:
-        return len(self.levels)
-
-    def write(self, table: Table, column: int, out: Array) -> None:
-        slots = {level: slot for slot, level in enumerate(self.levels)}
-        codes = table.values[:, column]
-        if column in table.levels:
-            known = [slots.get(level, -1) for level in table.levels[column]]
-        else:  # these rows happen to hold only levels that read as numbers
-            numbers, inverse = np.unique(codes, return_inverse=True)
-            codes = np.where(np.isnan(codes), np.nan, inverse)
-            slots |= {_as_number_text(level): slot for level, slot in slots.items()} | slots
-            known = [slots.get(level_text(number), -1) for number in numbers]
-        out[:] = _look_up(codes, known, gap=slots.get("", -1))[:, None] == np.arange(self.width)
-
-
-@dataclass(frozen=True)
-class Unused:
-    reason: str
-
-    @property
-    def width(self) -> int:
-        return 0
-
-    def write(self, table: Table, column: int, out: Array) -> None:
-        pass
-
-
-Coding = Number | Category | Unused
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,9 +22,11 @@ class Encoder:
     codings: tuple[Coding, ...]  # one for each of the user's columns
 
     @classmethod
-    def learn(cls, table: Table, weights: Array, unused: dict[int, Unused]) -> "Encoder":
+    def learn(
+        cls, table: Table, weights: Array, unused: dict[int, Unused], y: Array | None = None
+    ) -> "Encoder":
         codings = (
-            unused.get(column) or _learn_coding(table, column, weights)
+            unused.get(column) or learn_coding(table, column, weights, y)
             for column in range(table.n_columns)
         )
         return cls(table.names, tuple(codings))
@@ -95,7 +40,15 @@ class Encoder:
     def is_number(self) -> Array:
         """(D,) False for the 0/1 columns of levels and gaps."""
         first = np.diff(self.sources, prepend=-1) > 0
-        return first & np.array([isinstance(self.codings[j], Number) for j in self.sources], bool)
+        codings = [self.codings[j] for j in self.sources]
+        numbers = np.array([isinstance(coding, Number) for coding in codings], bool)
+        return first & numbers | [isinstance(coding, Effects) for coding in codings]
+
+    @cached_property
+    def _is_plain(self) -> bool:
+        return all(
+            self.codings[j].width == 1 and isinstance(self.codings[j], Number) for j in self.used
+        )
 
     @property
     def used(self) -> list[int]:
@@ -120,7 +73,7 @@ class Encoder:
         else:
             columns = self.used
         out = np.empty((len(table), len(self.sources)))
-        if not table.levels and self.is_number.all():
+        if not table.levels and self._is_plain:
             np.take(table.values, columns, axis=1, out=out)
             if not np.isnan(out).any():
                 return out
@@ -130,6 +83,20 @@ class Encoder:
             coding.write(table, column, out[:, start : start + coding.width])
             start += coding.width
         return out
+
+    def encode_training(self, table: Table, weights: Array, y: Array, seed: int) -> Array:
+        """A row's effects come from other rows, or its own target would show through them."""
+        X = self.encode(table)
+        fold = np.random.default_rng(seed).permutation(len(table)) % EFFECT_FOLDS
+        for column, coding in enumerate(self.codings):
+            if isinstance(coding, Effects):
+                cells, out = table.select([column]), np.flatnonzero(self.sources == column)
+                for own in (fold == k for k in range(EFFECT_FOLDS)):
+                    part = np.empty((own.sum(), len(out)))
+                    others = Effects.learn(cells.take(~own), 0, weights[~own], y[~own])
+                    others.write(cells.take(own), 0, part)
+                    X[np.ix_(own, out)] = part
+        return X
 
 
 def leave_out_columns(table: Table) -> dict[int, Unused]:
@@ -153,42 +120,3 @@ def leave_out_columns(table: Table) -> dict[int, Unused]:
     for reason in reasons:
         warn(reason)
     return found
-
-
-def _learn_coding(table: Table, column: int, weights: Array) -> Coding:
-    values = table.values[:, column]
-    gaps = np.isnan(values)
-    if gaps.all():
-        return Unused("it is empty")
-    if column not in table.levels:
-        return Number(float(quantiles(values[~gaps], weights[~gaps], 0.5)), bool(gaps.any()))
-    levels = (*table.levels[column], "")
-    totals = np.bincount(np.where(gaps, len(levels) - 1, values).astype(np.intp), weights)
-    heaviest = np.argsort(-np.round(totals / totals.sum(), 12), kind="stable")[:MOST_LEVELS]
-    return Category(tuple(levels[code] for code in sorted(heaviest) if totals[code] > 0))
-
-
-def _look_up(codes: Array, entries: list[int] | list[float], gap: float) -> Array:
-    return np.array([*entries, gap])[np.where(np.isnan(codes), -1, codes).astype(np.intp)]
-
-
-def _as_number_text(level: str) -> str:
-    try:
-        return level_text(float(level))
-    except ValueError:
-        return level
-
-
-def _parse(table: Table, column: int) -> list[float]:
-    numbers = []
-    for level in table.levels[column]:
-        try:
-            numbers.append(float(level))
-        except ValueError:
-            numbers.append(np.inf)
-        if np.isinf(numbers[-1]):
-            raise InputError(
-                f"Column {table.name(column)!r} held numbers in training, but here it holds "
-                f"{level!r}."
-            )
-    return numbers

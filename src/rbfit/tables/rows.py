@@ -1,6 +1,7 @@
 """Training rows, with the repeats merged."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -30,6 +31,20 @@ class Rows:
         distinct, owner = table.take(position).distinct()
         return cls(distinct, owner, y[position], weight[position], position)
 
+    @classmethod
+    def join(cls, parts: "Sequence[Rows]") -> "Rows":
+        """End to end. An input that is in several parts stays several rows."""
+        firsts = np.cumsum([0, *map(len, parts)])
+        return cls(
+            replace(parts[0].table, values=np.concatenate([part.table.values for part in parts])),
+            np.concatenate(
+                [part.owner + first for part, first in zip(parts, firsts, strict=False)]
+            ),
+            np.concatenate([part.y for part in parts]),
+            np.concatenate([part.weight for part in parts]),
+            np.concatenate([part.position for part in parts]),
+        )
+
     def __len__(self) -> int:
         return len(self.table)
 
@@ -42,6 +57,12 @@ class Rows:
         """(N, t) values to their (n, t) weighted means."""
         share = self.weight / self.total_weight[self.owner]
         return csr_array((share, (self.owner, np.arange(len(share))))) @ values
+
+    def rows_of(self, part: "Rows") -> Array:
+        """Where each distinct row of a part of these observations stands here."""
+        found = np.empty(len(part), np.intp)
+        found[part.owner] = self.owner[np.searchsorted(self.position, part.position)]
+        return found
 
     def observations(self, chosen: Array) -> "Rows":
         kept, owner = np.unique(self.owner[chosen], return_inverse=True)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -20,7 +21,26 @@ class Affine:
         return (X - self.centre) * self.factor
 
 
-Scaler = Affine
+@dataclass(frozen=True, eq=False)
+class Warp:
+    """For each column, a rising line through its knots that is level beyond them."""
+
+    knots: Array  # all the columns', end to end
+    values: Array  # at the knots
+    starts: Array  # (D + 1,) where each column's begin
+
+    def columns(self) -> list[slice]:
+        return list(map(slice, self.starts[:-1], self.starts[1:]))
+
+    def __call__(self, X: Array) -> Array:
+        out = np.empty(X.shape, order="F")
+        for j, part in enumerate(self.columns()):
+            out[:, j] = np.interp(X[:, j], self.knots[part], self.values[part])
+        return out
+
+
+Scaler = Affine | Warp
+Scaling = Callable[[Array, Array, Array], Scaler]  # of X, its weights, and Encoder.is_number
 
 
 def standard(X: Array, weights: Array, is_number: Array) -> Affine:
@@ -34,7 +54,44 @@ def unscaled(X: Array, weights: Array, is_number: Array) -> Affine:
     return Affine(np.zeros(X.shape[1]), np.ones(X.shape[1]))
 
 
-SCALINGS: dict[str, Callable[[Array, Array, Array], Scaler]] = {
-    "standard": standard,
-    "none": unscaled,
-}
+def ranked(
+    X: Array, weights: Array, is_number: Array, rank_share: float = 1.0, segments: int = 64
+) -> Warp:
+    """A number becomes rank_share of its standardized rank, and the rest asinh of its z-score."""
+    lines = [
+        _line(column, weights, rank_share, segments) if number else (np.arange(2.0),) * 2
+        for column, number in zip(X.T, is_number, strict=True)
+    ]
+    knots, values = zip(*lines, strict=True)
+    return Warp(np.concatenate(knots), np.concatenate(values), np.cumsum([0, *map(len, knots)]))
+
+
+def _line(column: Array, weights: Array, rank_share: float, segments: int) -> tuple[Array, Array]:
+    levels, inverse = np.unique(column, return_inverse=True)
+    if len(levels) == 1:
+        return levels, np.zeros(1)
+    share = np.bincount(inverse, weights) / weights.sum()
+    both = np.c_[np.cumsum(share) - share / 2, levels]
+    mean, deviation = mean_and_deviation(both, share)
+    rank, z = ((both - mean) / deviation).T
+    values = rank_share * rank + (1 - rank_share) * np.arcsinh(z)
+    if len(levels) > segments + 1:
+        # Spaced by rows and by distinct values alike, so that one common value cannot take them
+        # all. The second from each end keeps a sentinel such as −999 from flattening its segment.
+        spacing = np.cumsum(share + 1 / len(levels)) / 2
+        inner = np.searchsorted(spacing, np.arange(1, segments) / segments - 1e-10)
+        kept = np.unique(np.r_[0, 1, inner, len(levels) - 2, len(levels) - 1])
+        levels, values = levels[kept], values[kept]
+    return _extended(levels), _extended(values)
+
+
+def _extended(line: Array) -> Array:
+    """Half a segment more at each end, for new rows just outside the training range."""
+    return np.r_[line[0] - (line[1] - line[0]) / 2, line, line[-1] + (line[-1] - line[-2]) / 2]
+
+
+def softened(rank_share: float) -> Scaling:
+    return partial(ranked, rank_share=rank_share, segments=16)
+
+
+SCALINGS: dict[str, Scaling] = {"standard": standard, "rank": ranked, "none": unscaled}

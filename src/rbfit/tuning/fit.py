@@ -1,36 +1,34 @@
-"""The whole way from a table to a model: plan, tune, solve."""
+"""The whole way from a table to a model: plan, tune, blend, solve, calibrate."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy.stats import rankdata
 
 from rbfit.arrays import Array
-from rbfit.compute.cpu import kernel_matrix
-from rbfit.compute.precision import rounding_bound
 from rbfit.compute.resources import serial_blas
-from rbfit.errors import warn
-from rbfit.kernels.basis import Basis
-from rbfit.model.fitted import Model, Term
-from rbfit.solvers.sketched import Sketched
-from rbfit.solvers.system import Solution, ill_conditioned
-from rbfit.tables.encoder import Unused, leave_out_columns
+from rbfit.model.classes import Classes
+from rbfit.model.fitted import Model
+from rbfit.tables.codings import Unused
+from rbfit.tables.encoder import leave_out_columns
 from rbfit.tables.rows import Rows
-from rbfit.tables.statistics import mean_and_deviation
 from rbfit.tables.table import Table
-from rbfit.tuning.planner import make_plan
-from rbfit.tuning.problem import Problem
+from rbfit.tuning import blending, budget, calibration, options
+from rbfit.tuning.members import develop
+from rbfit.tuning.plan import Plan
+from rbfit.tuning.planner import cheapest, make_plan, trial
 from rbfit.tuning.progress import Progress
-from rbfit.tuning.splits import make_splits
-from rbfit.tuning.tuner import Tuned, Tuner
-from rbfit.tuning.validation import Validation
+from rbfit.tuning.solving import solve
+from rbfit.tuning.splits import Splitter
+from rbfit.tuning.tuner import Member
 
-FEWEST_PROTOTYPES_IN_SINGLE = 2001
-# Bounds on a prediction's rounding error, as shares of the target's deviation.
-SINGLE_TOLERANCE = 5e-4
-NOISE_TOLERANCE = 1e-2
+Fitted = tuple[Model, dict[str, Any]]  # with its cv_results_
+
+TRIAL_ROWS = 1000
+RIVAL_MARGIN = 0.9  # of the squared error
 
 
 def fit_model(
@@ -40,40 +38,29 @@ def fit_model(
     weights: Array,
     groups: Array | None,
     labels: Array | None = None,
-) -> tuple[Model, dict[str, Any]]:
-    """The model and its `cv_results_`. With `labels`, y is (n, 1) positions among them."""
+) -> Fitted:
+    """With `labels`, y is (n, 1) positions among them."""
     progress = Progress(bool(settings["verbose"]))
+    deadline = progress.start + options.seconds(settings["time_budget"])
+    if isinstance(settings["cv"], Iterator):  # a time budget goes through the splits many times
+        settings = {**settings, "cv": list(settings["cv"])}
     rows, unused = _usable_rows(table, y, weights)
-    plan = make_plan(settings, len(rows), labels, grouped=groups is not None)
-    splits = make_splits(plan.cv, rows, table.values, y, groups, plan.task.strata(rows), plan.seed)
+    plan_for = partial(
+        make_plan, settings, unused=unused, labels=labels, grouped=groups is not None
+    )
+    plan = plan_for(rows)
+    splitter = Splitter(table.values, y, groups)
+
+    def fit_sample(size: int, first: bool) -> Fitted:
+        sample = rows.sample(size, plan.seed)
+        smaller = plan_for(sample)
+        timed = replace(smaller, resources=replace(smaller.resources, deadline=deadline))
+        return _fit(sample, splitter, cheapest(smaller) if first else timed, progress)
 
     with serial_blas:
-        tuner = Tuner(
-            lambda size: Validation(rows, splits, size, plan, unused),
-            plan.tuning_rows,
-            plan.task.units(rows),
-            progress,
-        )
-        method = "leave-one-out" if splits is None else f"{len(splits)} split(s)"
-        progress(f"Tuning {plan.kernel.name} on {tuner.validation.size:,} rows by {method}")
-        tuned = tuner.tune(plan)
-
-        problem = Problem(rows, plan, unused)
-        alpha = tuned.alpha
-        if plan.alphas is None and plan.penalty == "l2":
-            # More prototypes share the same function among smaller weights.
-            alpha *= len(problem.prototypes) / len(tuner.validation.folds[0].problem.prototypes)
-        progress(f"Fitting {len(rows):,} distinct rows with {len(problem.prototypes):,} prototypes")
-        basis = problem.basis(tuned.sigma)
-        solution = _solve(problem, basis, alpha)
-        precision = _precision(problem, basis, solution, alpha)
-        model = Model(
-            problem.encoder,
-            (Term(problem.scaler, basis, solution.weights, precision, tuned.sigma, alpha),),
-            problem.trend_columns.trend(solution.trend),
-            plan.task.link(problem.target, tuned.validated),
-        )
-    return model, _cv_results(tuned)
+        if np.isfinite(deadline):
+            return budget.within(deadline, len(rows), fit_sample, progress)
+        return _fit(rows, splitter, plan, progress)
 
 
 def _usable_rows(table: Table, y: Array, weights: Array) -> tuple[Rows, dict[int, Unused]]:
@@ -86,40 +73,58 @@ def _usable_rows(table: Table, y: Array, weights: Array) -> tuple[Rows, dict[int
     return rows, unused
 
 
-def _solve(problem: Problem, basis: Basis, alpha: float) -> Solution:
-    plan = problem.plan
-    if Sketched.pays(len(problem.system), len(basis.prototypes)):
-        matrix = kernel_matrix(basis, plan.resources)
-        return Sketched(problem.system, matrix, plan.penalty, plan.seed).solve(alpha)
-    return problem.solver(basis).solve(alpha)
+def _fit(rows: Rows, splitter: Splitter, plan: Plan, progress: Progress) -> Fitted:
+    if plan.rival_task is not None:
+        progress("Trying the target's logarithm on a sample")
+        rival = replace(plan, task=plan.rival_task)
+        if _trial_error(rows, splitter, rival) < RIVAL_MARGIN * _trial_error(rows, splitter, plan):
+            progress("  The logarithm predicts better")
+            plan = rival
+    problem, members = develop(rows, splitter(rows, plan.cv, plan.task, plan.seed), plan, progress)
+    shares = blending.shares(plan.task, [member.validated for member in members])
+    validated = blending.blended([member.validated for member in members], shares)
 
-
-def _precision(problem: Problem, basis: Basis, solution: Solution, alpha: float) -> str:
-    mean, deviation = mean_and_deviation(problem.system.y, problem.system.weights)
-    size = np.where(deviation > 1e-9 * np.abs(mean), deviation, np.maximum(np.abs(mean), 1e-300))
-
-    def bound(precision: str) -> float:
-        return float(np.max(rounding_bound(basis, solution.weights, precision) / size))
-
-    if not bound("double") <= NOISE_TOLERANCE:
-        raise ill_conditioned(alpha)
-    asked = problem.plan.precision
-    if asked == "single" and bound("single") > NOISE_TOLERANCE:
-        warn(
-            f"In single precision, rounding may move a prediction by {bound('single'):.0e} of the "
-            "target's deviation. Use precision='auto', or raise alpha."
+    terms, coefficients = [], []
+    kept = [number for number in np.argsort(shares, kind="stable") if shares[number]]
+    for step, number in enumerate(kept, start=1):
+        progress(
+            f"Fitting {step} of {len(kept)} on {len(rows):,} distinct rows: "
+            f"{members[number].recipe}, {shares[number]:.0%} of the model"
         )
-    large = len(basis.prototypes) >= FEWEST_PROTOTYPES_IN_SINGLE
-    return asked or ("single" if large and bound("single") <= SINGLE_TOLERANCE else "double")
+        new_terms, trend = solve(problem, members[number], shares[number])
+        terms += new_terms
+        coefficients.append(trend)
+
+    link = plan.task.link(problem.target, validated)
+    if isinstance(link, Classes):
+        conformal, spread = calibration.calibrate_sets(link, validated), None
+    else:
+        conformal, spread = calibration.calibrate_intervals(problem, terms[-1].basis, validated)
+    trend_line = problem.trend_columns.trend(np.sum(coefficients, axis=0))
+    novelty = calibration.calibrate_novelty(problem)
+    model = Model(problem.encoder, tuple(terms), trend_line, link, conformal, spread, novelty)
+    return model, _cv_results(members)
 
 
-def _cv_results(tuned: Tuned) -> dict[str, Any]:
-    sigmas, alphas = np.array(list(tuned.trials)).T
-    errors = np.array(list(tuned.trials.values()))
+def _trial_error(rows: Rows, splitter: Splitter, plan: Plan) -> float:
+    sample = rows.sample(TRIAL_ROWS, plan.seed)
+    plan = trial(plan, splitter.groups is not None)
+    _, (member,) = develop(
+        sample, splitter(sample, plan.cv, plan.task, plan.seed), plan, Progress(verbose=False)
+    )
+    return plan.task.error(member.validated)
+
+
+def _cv_results(members: Sequence[Member]) -> dict[str, Any]:
+    params = [
+        {"kernel": member.recipe.kernel.name, "sigma": sigma, "alpha": alpha}
+        for member in members
+        for sigma, alpha in member.trials
+    ]
+    errors = np.array([error for member in members for error in member.trials.values()])
     return {
-        "params": [{"sigma": sigma, "alpha": alpha} for sigma, alpha in tuned.trials],
-        "param_sigma": sigmas,
-        "param_alpha": alphas,
+        "params": params,
+        **{f"param_{name}": np.array([point[name] for point in params]) for name in params[0]},
         "mean_test_score": -errors,
         "rank_test_score": rankdata(errors, "min").astype(np.int32),
     }

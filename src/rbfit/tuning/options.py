@@ -69,6 +69,12 @@ def level(value: Any) -> float:
     return float(value)
 
 
+def seconds(value: Any) -> float:
+    if value is not None and not is_positive(value):
+        raise InputError(f"time_budget must be a positive number of seconds, not {value!r}.")
+    return np.inf if value is None else float(value)
+
+
 def memory(value: Any) -> float:
     if value is None:
         return np.inf

@@ -1,5 +1,6 @@
 """Dividing observations into parts to train on and parts to validate on."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from scipy.sparse.csgraph import connected_components
 from rbfit.arrays import Array
 from rbfit.errors import InputError
 from rbfit.tables.rows import Rows
-from rbfit.tuning.options import is_count
+from rbfit.tuning.tasks import Task
 
 Split = tuple[Array, Array]  # observations to train on, and to validate on
 
@@ -57,12 +58,25 @@ def user_splits(cv: Any, X: Array, y: Array, groups: Array | None, rows: Rows) -
     raise InputError("cv gave no split with rows both to train and to validate on.")
 
 
-def make_splits(
-    cv: Any, rows: Rows, X: Array, y: Array, groups: Array | None, strata: Array | None, seed: int
-) -> list[Split] | None:
-    """None stands for closed-form leave-one-out."""
-    if isinstance(cv, str):
-        return None
-    if is_count(cv):
-        return own_folds(rows, cv, groups, strata, seed)
-    return user_splits(cv, X, y[:, 0] if y.shape[1] == 1 else y, groups, rows)
+@dataclass(frozen=True)
+class Folds:
+    count: int
+    used: int
+
+
+@dataclass(frozen=True, eq=False)
+class Splitter:
+    """The user's data as given, which is what their own splitter must see."""
+
+    X: Array
+    y: Array
+    groups: Array | None
+
+    def __call__(self, rows: Rows, cv: Any, task: Task, seed: int) -> list[Split] | None:
+        """None stands for closed-form leave-one-out."""
+        if isinstance(cv, str):
+            return None
+        if isinstance(cv, Folds):
+            return own_folds(rows, cv.count, self.groups, task.strata(rows), seed)[: cv.used]
+        y = self.y[:, 0] if self.y.shape[1] == 1 else self.y
+        return user_splits(cv, self.X, y, self.groups, rows)

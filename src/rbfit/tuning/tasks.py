@@ -1,50 +1,67 @@
 """What differs between regression and classification."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from rbfit.arrays import Array
-from rbfit.model.classes import Classes, calibrate, signs
-from rbfit.model.targets import TARGET_TRANSFORMS, Target, untransformed
+from rbfit.model.classes import Classes, by_class, calibrate, signs
+from rbfit.model.targets import Identity, Target
 from rbfit.tables.rows import Rows
 from rbfit.tables.statistics import mean_and_deviation
 
 
 @dataclass(frozen=True, eq=False)
 class Validated:
-    """N observations, with predictions by fits that did not see them."""
+    """Rows with predictions of `Task.truth` by fits that did not see them."""
 
-    y: Array  # (N, t), as `Task.truth` gives it
-    predicted: Array  # (N, t)
-    weight: Array  # (N,)
-    n_distinct: int
+    rows: Rows
+    predicted: Array  # one row for each distinct row
 
-    def error(self, units: Array) -> float:
-        squares = np.square((self.predicted - self.y) / units)
-        return float(np.average(squares.mean(axis=1), weights=self.weight))
+    @property
+    def by_observation(self) -> Array:
+        return self.predicted[self.rows.owner]
+
+    def mean_square(self, errors: Array) -> float:
+        return float(np.average(np.square(errors).mean(axis=1), weights=self.rows.weight))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Regression:
-    transform: str
+    transform: Identity
+    standardizes: bool
 
     def truth(self, rows: Rows) -> Array:
-        return rows.y
+        return self.transform.forward(rows.y)
 
     def strata(self, rows: Rows) -> Array | None:
         return None
 
     def target(self, rows: Rows) -> Target:
-        return TARGET_TRANSFORMS[self.transform](rows.y, rows.weight)
+        mean, deviation = mean_and_deviation(self.truth(rows), rows.weight)
+        if self.standardizes:
+            return Target(mean, np.where(deviation > 0, deviation, 1.0))
+        return Target(np.zeros_like(mean), np.ones_like(mean))
 
-    def units(self, rows: Rows) -> Array:
-        """What each target's errors are divided by, so that several count alike."""
-        deviation = mean_and_deviation(rows.y, rows.weight)[1]
-        return np.where(deviation > 0, deviation, 1.0) if len(deviation) > 1 else np.ones(1)
+    def _corrected(self, validated: Validated) -> Identity:
+        rows = validated.rows
+        return self.transform.corrected(rows.y, validated.by_observation, rows.weight)
+
+    def error(self, validated: Validated) -> float:
+        """Mean squared, in the user's units. Of several targets, each over its deviation."""
+        rows = validated.rows
+        errors = self._corrected(validated).mean(validated.by_observation) - rows.y
+        if errors.shape[1] > 1:
+            deviation = mean_and_deviation(rows.y, rows.weight)[1]
+            errors /= np.where(deviation > 0, deviation, 1.0)
+        return validated.mean_square(errors)
+
+    def surprise(self, validated: Validated) -> float:
+        """Minus the log likelihood of a row, up to a constant."""
+        return float(np.log(self.error(validated) + 1e-300)) / 2
 
     def link(self, target: Target, validated: Validated) -> Target:
-        return target
+        return replace(target, transform=self._corrected(validated))
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,20 +76,29 @@ class Classification:
         return rows.y[:, 0]
 
     def target(self, rows: Rows) -> Target:
-        return untransformed(self.truth(rows), rows.weight)
+        n_scores = 1 if len(self.labels) == 2 else len(self.labels)
+        return Target(np.zeros(n_scores), np.ones(n_scores))
 
-    def units(self, rows: Rows) -> Array:
-        return np.ones(1)
+    def error(self, validated: Validated) -> float:
+        """Mean squared, of the ±1 scores."""
+        return validated.mean_square(validated.by_observation - self.truth(validated.rows))
 
-    def link(self, target: Target, validated: Validated) -> Classes:
+    def surprise(self, validated: Validated) -> float:
+        rows = validated.rows
+        logits = by_class(self.link(None, validated).logits(validated.by_observation))
+        own = np.take_along_axis(logits, rows.y, axis=1)[:, 0]
+        return float(np.average(np.logaddexp.reduce(logits, axis=1) - own, weights=rows.weight))
+
+    def link(self, target: Target | None, validated: Validated) -> Classes:
+        rows, scores = validated.rows, validated.by_observation
         return calibrate(
-            self.labels,
-            validated.predicted,
-            validated.y,
-            validated.weight,
-            validated.n_distinct,
-            self.with_offset,
+            self.labels, scores, self.truth(rows), rows.weight, len(rows), self.with_offset
         )
 
 
 Task = Regression | Classification
+
+
+def constant_error(task: Task, rows: Rows) -> float:
+    mean = np.average(task.truth(rows), axis=0, weights=rows.weight)
+    return task.error(Validated(rows, np.tile(mean, (len(rows), 1)))) or 1.0

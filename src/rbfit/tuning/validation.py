@@ -1,85 +1,89 @@
 """Predictions for rows by fits that did not see them."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from rbfit.arrays import Array
-from rbfit.compute.cpu import kernel_matrix
 from rbfit.errors import IllConditioned
-from rbfit.kernels.basis import Basis
-from rbfit.solvers.system import Solution
-from rbfit.tables.encoder import Unused
 from rbfit.tables.rows import Rows
-from rbfit.tuning.planner import MOST_TUNING_ROWS, Plan
 from rbfit.tuning.problem import Problem
-from rbfit.tuning.splits import Split
+from rbfit.tuning.recipes import Shape
 from rbfit.tuning.tasks import Validated
 
 
+@dataclass(frozen=True, eq=False)
 class Fold:
     """A problem and the rows that judge it. With none held out, leave-one-out judges it."""
 
-    def __init__(self, problem: Problem, held_out: Rows | None = None) -> None:
-        self.problem = problem
-        self.judged = problem.rows if held_out is None else held_out
-        self.X = None if held_out is None else problem.encoder.encode(held_out.table)
+    problem: Problem
+    held_out: Rows | None = None
 
-    def predict(self, sigma: float, alphas: Sequence[float]) -> list[Array]:
-        """For each λ, the judged observations' predictions: NaN where the solve fails."""
-        basis = self.problem.basis(sigma)
-        solver = self.problem.solver(basis)
-        predictions = []
-        for alpha in alphas:
-            try:
-                scores = self._scores(basis, solver.solve(alpha, leave_one_out=self.X is None))
-            except IllConditioned:
-                scores = np.full((len(self.judged), self.problem.system.y.shape[1]), np.nan)
-            predictions.append(self.problem.target.values(scores)[self.judged.owner])
-        return predictions
+    @property
+    def judged(self) -> Rows:
+        return self.problem.rows if self.held_out is None else self.held_out
 
-    def _scores(self, basis: Basis, solution: Solution) -> Array:
-        if self.X is None:
-            assert solution.left_out is not None
-            return solution.left_out
+    def thinned(self, size: int) -> "Fold":
         problem = self.problem
-        matrix = kernel_matrix(basis, problem.plan.resources)
-        local = matrix.apply(problem.scaler(self.X), solution.weights)
-        return local + problem.trend_columns(self.X) @ solution.trend
+        if len(problem.rows) <= size:
+            return self
+        sample = problem.rows.sample(size, problem.plan.seed)
+        return Fold(Problem(sample, problem.plan, problem.encoder), self.held_out)
+
+    def predict(self, shape: Shape, sigma: float, alphas: Sequence[float]) -> list[Array]:
+        """For each λ, predictions for the judged rows: NaN where the solve fails."""
+        problem = self.problem
+        matrix = problem.matrix(shape, sigma)
+        X = None if self.held_out is None else problem.encoder.encode(self.held_out.table)
+        solver = problem.solver(matrix, shape.error, leave_one_out=X is None)
+
+        def scores(alpha: float) -> Array:
+            try:
+                solution = solver.solve(alpha, leave_one_out=X is None)
+            except IllConditioned:
+                return np.full((len(self.judged), problem.system.y.shape[1]), np.nan)
+            if X is None:
+                assert solution.left_out is not None
+                return solution.left_out
+            return matrix.apply(X, solution.weights) + problem.trend_columns(X) @ solution.trend
+
+        return [problem.target.transformed(scores(alpha)) for alpha in alphas]
 
 
+@dataclass(frozen=True, eq=False)
 class Validation:
-    """Each fold trains on at most `size` distinct rows, and learns its own preprocessing."""
+    """One recipe on some folds, each with the shape that its own training rows gave."""
 
-    def __init__(
-        self,
-        rows: Rows,
-        splits: list[Split] | None,
-        size: int,
-        plan: Plan,
-        unused: dict[int, Unused],
-    ) -> None:
-        def problem(part: Rows) -> Problem:
-            return Problem(part.sample(size, plan.seed), plan, unused)
+    folds: Sequence[Fold]
+    shapes: Sequence[Shape]
+    final_shape: Shape
 
-        if splits is None:
-            self.folds = [Fold(problem(rows))]
-        else:
-            self.folds = [
-                Fold(
-                    problem(rows.observations(train)),
-                    rows.observations(test).sample(MOST_TUNING_ROWS, plan.seed),
-                )
-                for train, test in splits
-            ]
-        self.size = max(len(fold.problem.rows) for fold in self.folds)
-        self.y = np.concatenate([plan.task.truth(fold.judged) for fold in self.folds])
-        self.weight = np.concatenate([fold.judged.weight for fold in self.folds])
+    @property
+    def size(self) -> int:
+        return max(len(fold.problem.rows) for fold in self.folds)
+
+    @cached_property
+    def judged(self) -> Rows:
+        return Rows.join([fold.judged for fold in self.folds])
+
+    def thinned(self, size: int) -> "Validation":
+        return Validation(
+            [fold.thinned(size) for fold in self.folds], self.shapes, self.final_shape
+        )
 
     def validate(self, sigma: float, alphas: Sequence[float]) -> list[Validated]:
-        by_fold = [fold.predict(sigma, alphas) for fold in self.folds]
-        n_distinct = sum(len(fold.judged) for fold in self.folds)
+        """An automatic σ or λ is the same multiple of each fold's own. The user's is as given."""
+        plan, final = self.folds[0].problem.plan, self.final_shape
+        by_fold = [
+            fold.predict(
+                shape,
+                sigma if plan.sigmas else sigma / final.sigma * shape.sigma,
+                alphas if plan.alphas else [a / final.alpha * shape.alpha for a in alphas],
+            )
+            for fold, shape in zip(self.folds, self.shapes, strict=True)
+        ]
         return [
-            Validated(self.y, np.concatenate(parts), self.weight, n_distinct)
-            for parts in zip(*by_fold, strict=True)
+            Validated(self.judged, np.concatenate(parts)) for parts in zip(*by_fold, strict=True)
         ]

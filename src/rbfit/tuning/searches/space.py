@@ -1,10 +1,8 @@
 """What a search is given."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
-
-import numpy as np
 
 Point = tuple[float, ...]  # σ, λ
 
@@ -14,18 +12,15 @@ class Axis:
     """A positive hyper-parameter: one of the user's `candidates`, or any `unit·step^z`."""
 
     name: str
-    candidates: tuple[float, ...] | None
-    unit: float
     step: float  # a factor that changes the error noticeably
     bounds: tuple[float, float]  # of z
     probes: tuple[float, ...]  # a few z that span the likely values
-    ticks: tuple[float, ...]  # the z of a default grid
+    ticks: Iterable[float]  # the z of a default grid
+    unit: float = 1.0
+    candidates: tuple[float, ...] | None = None
 
     def value(self, z: float) -> float:
         return float(self.unit * self.step**z)
-
-    def position(self, value: float) -> float:
-        return round(float(np.log(value / self.unit) / np.log(self.step)), 9)
 
 
 class Objective(Protocol):

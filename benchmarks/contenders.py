@@ -1,0 +1,130 @@
+"""The models of the accuracy benchmark. Each takes a split and returns its test predictions."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+from catboost import CatBoostClassifier, CatBoostRegressor
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.compose import TransformedTargetRegressor, make_column_transformer
+from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+from sklearn.impute import SimpleImputer
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.svm import SVC, SVR
+
+import rbfit
+from rbfit.tuning import planner
+
+LEVEL = 0.9
+
+
+def text_columns(X):
+    return list(X.select_dtypes(exclude=["number", "bool"]).columns)
+
+
+def predictions(model, split, X):
+    method = model.predict if split.task == "regression" else model.predict_proba
+    return {"prediction": method(X)}
+
+
+def fit_catboost(task, X, y):
+    kind = CatBoostRegressor if task == "regression" else CatBoostClassifier
+    model = kind(verbose=False, allow_writing_files=False, cat_features=text_columns(X))
+    return model.fit(without_text_gaps(X), y)
+
+
+def without_text_gaps(X):
+    return X.fillna(dict.fromkeys(text_columns(X), "missing"))
+
+
+def catboost(split):
+    model = fit_catboost(split.task, split.X_train, split.y_train)
+    return predictions(model, split, without_text_gaps(split.X_test))
+
+
+def conformal_catboost(split):
+    """Split-conformal intervals: four fifths of the training rows fit, one fifth calibrates."""
+    cut = 4 * len(split.y_train) // 5
+    model = fit_catboost(split.task, split.X_train[:cut], split.y_train[:cut])
+    misses = np.abs(model.predict(without_text_gaps(split.X_train[cut:])) - split.y_train[cut:])
+    radius = np.sort(misses)[int(np.ceil(LEVEL * (len(misses) + 1))) - 1]
+    centre = model.predict(without_text_gaps(split.X_test))
+    return {"prediction": centre, "interval": np.c_[centre - radius, centre + radius]}
+
+
+def hist_boosting(split):
+    regression = split.task == "regression"
+    kind = HistGradientBoostingRegressor if regression else HistGradientBoostingClassifier
+    categories = dict.fromkeys(text_columns(split.X_train), "category")
+    model = kind(random_state=0).fit(split.X_train.astype(categories), split.y_train)
+    return predictions(model, split, split.X_test.astype(categories))
+
+
+def sklearn_rbf(split):
+    """SVR or SVC on standardized columns, tuned over 3 C by 4 gamma with 3 folds."""
+    encoder = make_column_transformer(
+        (OneHotEncoder(handle_unknown="ignore", sparse_output=False), text_columns(split.X_train)),
+        remainder=make_pipeline(
+            SimpleImputer(strategy="median", add_indicator=True), StandardScaler()
+        ),
+    )
+    X, X_test = encoder.fit_transform(split.X_train), encoder.transform(split.X_test)
+    grid = {"C": [1, 10, 100], "gamma": np.array([0.1, 0.5, 2.5, 12.5]) / split.X_train.shape[1]}
+    if split.task == "regression":
+        search = GridSearchCV(SVR(cache_size=2000), grid, cv=3, n_jobs=-1)
+        model = TransformedTargetRegressor(search, transformer=StandardScaler())
+    else:
+        search = GridSearchCV(SVC(cache_size=2000), grid, cv=3, n_jobs=-1, refit=False)
+        best = SVC(cache_size=2000, **search.fit(X, split.y_train).best_params_)
+        model = CalibratedClassifierCV(best, ensemble=False, n_jobs=-1)
+    return predictions(model.fit(X, split.y_train), split, X_test)
+
+
+def default(split, **parameters):
+    kind = rbfit.RBFRegressor if split.task == "regression" else rbfit.RBFClassifier
+    if split.task != "regression":
+        parameters.pop("target_transform", None)
+    model = kind(**parameters).fit(split.X_train, split.y_train)
+    result = predictions(model, split, split.X_test)
+    if split.task == "regression":
+        result["interval"] = model.predict_interval(split.X_test, LEVEL)
+    return result
+
+
+def with_recipes(change):
+    """The default with a part that has no parameter changed. Each fit has its own process."""
+
+    def contender(split):
+        original = planner._recipes
+        planner._recipes = lambda *arguments: change(original(*arguments))
+        return default(split)
+
+    return contender
+
+
+def with_each_recipe(**changes):
+    return with_recipes(lambda recipes: tuple(replace(recipe, **changes) for recipe in recipes))
+
+
+CONTENDERS = {
+    "catboost": catboost,
+    "rbfit": default,
+    "hist_boosting": hist_boosting,
+    "sklearn_rbf": sklearn_rbf,
+    "conformal_catboost": conformal_catboost,
+}
+
+# The default, less one part.
+VARIANTS = {
+    "no_widths": partial(default, widths="shared"),
+    "no_metric": partial(default, widths="per_column"),
+    "no_warp": partial(default, scale="standard"),
+    "no_log": partial(default, target_transform="standard"),
+    "no_rough": with_recipes(lambda recipes: recipes[:1]),
+    "no_smooth": with_recipes(lambda recipes: recipes[1:]),
+    "no_broad": with_each_recipe(two_scales=False),
+    "no_bends": with_each_recipe(bend_freedom=0.0),
+    "no_loo": with_each_recipe(criteria=("likelihood", "likelihood")),
+}

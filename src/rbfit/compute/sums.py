@@ -1,0 +1,50 @@
+"""A kernel that is a sum of others, on the same prototypes."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from rbfit.arrays import Array
+from rbfit.compute.cpu import KernelMatrix, kernel_matrix
+from rbfit.compute.precision import rounding_bound
+from rbfit.compute.resources import Resources
+from rbfit.kernels.basis import Basis
+
+Parts = Sequence[tuple[float, Basis]]  # amplitudes and bases
+
+
+class SumMatrix(KernelMatrix):
+    """K = Σ amplitude·Kₚ"""
+
+    def __init__(self, parts: Parts, resources: Resources, precision: str = "double") -> None:
+        super().__init__(parts[0][1].prototypes, resources)
+        self.parts = parts
+        self.matrices = [(a, kernel_matrix(basis, resources, precision)) for a, basis in parts]
+
+    def on(self, prototypes: Array, resources: Resources) -> "SumMatrix":
+        return SumMatrix([(a, replace(b, prototypes=prototypes)) for a, b in self.parts], resources)
+
+    def project(self, X: Array) -> Array:
+        """Each part's projection, side by side."""
+        return np.hstack([matrix.project(X) for _, matrix in self.matrices])
+
+    def fill(self, projected: Array, out: Array) -> None:
+        (amplitude, first), *others = self.matrices
+        pieces = np.hsplit(projected, len(self.matrices))
+        first.fill(pieces[0], out)
+        if amplitude != 1:
+            out *= amplitude
+        for (amplitude, matrix), piece in zip(others, pieces[1:], strict=True):
+            block = matrix.new_block(piece)
+            block *= amplitude
+            out += block
+
+    def apply(self, X: Array, V: Array) -> Array:
+        return np.sum([matrix.apply(X, a * V) for a, matrix in self.matrices], axis=0)
+
+    def apply_among_prototypes(self, V: Array) -> Array:
+        return np.sum([matrix.apply_among_prototypes(a * V) for a, matrix in self.matrices], axis=0)
+
+    def rounding_bound(self, V: Array, precision: str) -> Array:
+        return np.sum([rounding_bound(b, a * V, precision) for a, b in self.parts], axis=0)

@@ -1,0 +1,55 @@
+"""How far a prediction may be off, and how unusual a row is."""
+
+from dataclasses import dataclass
+from math import ceil
+
+import numpy as np
+
+from rbfit.arrays import Array
+from rbfit.compute.resources import Resources
+from rbfit.errors import warn
+from rbfit.kernels.basis import Basis
+from rbfit.model.terms import Term, prepared
+
+
+@dataclass(frozen=True, eq=False)
+class Conformal:
+    """How badly n validation rows were missed: the weighted quantiles at 1/n, 2/n, … 1."""
+
+    misses: Array  # (n, t)
+
+    def threshold(self, level: float) -> Array:
+        """What a new row's miss stays within, with probability `level`."""
+        n = len(self.misses)
+        rank = ceil(level * (n + 1) - 1e-9)
+        if rank <= n:
+            return self.misses[max(rank, 1) - 1]
+        warn(f"{n} validation rows are too few to rule anything out at the level {level:g}.")
+        return np.full(self.misses.shape[1], np.inf)
+
+
+@dataclass(frozen=True, eq=False)
+class Spread:
+    """The typical size of a score's error, as the square of a model of its root."""
+
+    term: Term  # on the encoded row followed by its scores
+    intercept: Array  # (t,)
+    floor: Array  # (t,) of the root
+
+    def __call__(self, X: Array, scores: Array, resources: Resources) -> Array:
+        return self.from_roots(self.intercept + self.term(np.c_[X, scores], resources))
+
+    def from_roots(self, roots: Array) -> Array:
+        return np.square(np.maximum(roots, self.floor))
+
+
+@dataclass(frozen=True, eq=False)
+class Novelty:
+    """The share of training rows that lie nearer to another prototype than a row does to any."""
+
+    basis: Basis  # a broad kernel, whose largest value tells the nearest prototype
+    similarities: Array  # of training rows, sorted
+
+    def __call__(self, X: Array, resources: Resources) -> Array:
+        nearest = prepared(self.basis, resources, "double").reduce(X, lambda K: K.max(axis=1))
+        return 1 - np.searchsorted(self.similarities, nearest + 1e-12) / len(self.similarities)

@@ -1,0 +1,97 @@
+"""Every row a prototype, where K is too large to hold: preconditioned conjugate gradients."""
+
+from dataclasses import dataclass
+from itertools import islice
+
+import numpy as np
+
+from rbfit.arrays import Array
+from rbfit.compute.sums import SumMatrix
+from rbfit.errors import IllConditioned
+from rbfit.solvers.conjugate_gradients import iterates
+from rbfit.solvers.preconditioner import Preconditioner
+from rbfit.solvers.system import Solution, System
+
+MOST_STEPS = 150
+PATIENCE = 25  # steps without a better residual
+USABLE_RESIDUAL = 0.05
+
+
+@dataclass(frozen=True, eq=False)
+class MatrixFree:
+    """Solves what KernelRidge does, to a residual of `tolerance` times the target's size."""
+
+    system: System
+    matrix: SumMatrix
+    size: int  # of the preconditioner
+    tolerance: float
+    precision: str | None  # None: single where its rounding allows, then double if it did not
+    seed: int
+
+    def solve(self, alpha: float, leave_one_out: bool = False) -> Solution:
+        assert not leave_one_out
+        iteration = _Iteration(self.system, self.matrix, alpha, self.size, self.seed)
+        return iteration.solve(self.tolerance, self.precision)
+
+
+class _Iteration:
+    """The preconditioner is projected so that every step keeps Tᵀw = 0. What it removes from the
+    residual is the trend."""
+
+    def __init__(
+        self, system: System, matrix: SumMatrix, alpha: float, size: int, seed: int
+    ) -> None:
+        self.system = system
+        self.matrix = matrix
+        self.alpha = alpha
+        self.inverse = Preconditioner(matrix, alpha, system.weights, size, seed)
+        directions = self.inverse(system.trend)
+        self.to_trend = np.linalg.solve(system.trend.T @ directions, directions.T)
+        self.target_size = self._size(system.y) or 1.0
+
+    def _without_trend(self, residual: Array) -> Array:
+        return residual - self.system.trend @ (self.to_trend @ residual)
+
+    def _precondition(self, residual: Array) -> Array:
+        return self.inverse(self._without_trend(residual))
+
+    def _size(self, residual: Array) -> float:
+        squares = np.square(self._without_trend(residual)).mean(axis=1)
+        return float(np.sqrt(np.average(squares, weights=self.system.weights)))
+
+    def solve(self, tolerance: float, precision: str | None) -> Solution:
+        weights = np.zeros_like(self.system.y)
+        precisions = [precision or "double"]
+        if precision is None:
+            noise = self.matrix.rounding_bound(self._precondition(self.system.y), "single")
+            if noise.max() < 10 * tolerance * self.target_size:  # the bound is about that cautious
+                precisions = ["single", "double"]
+        for attempt in precisions:
+            weights, residual = self._iterate(attempt, weights, tolerance)
+            relative = self._size(residual) / self.target_size
+            if relative <= 2 * tolerance:
+                return Solution(weights, self.to_trend @ residual)
+        if not relative < USABLE_RESIDUAL:
+            raise IllConditioned(
+                f"The iterative solver did not converge at alpha={self.alpha:g}: its relative "
+                f"residual is {relative:.1e}. Raise alpha, or lower sigma."
+            )
+        return Solution(weights, self.to_trend @ residual, unconverged=relative)
+
+    def _iterate(self, precision: str, start: Array, tolerance: float) -> tuple[Array, Array]:
+        """The best weights, and their residual computed afresh: the running one hides rounding."""
+        matrix = SumMatrix(self.matrix.parts, self.matrix.resources, precision)
+        noise = self.alpha / self.system.weights[:, None]
+
+        def apply(V: Array) -> Array:
+            return matrix.apply_among_prototypes(V) + noise * V
+
+        residual = self.system.y - apply(start) if start.any() else self.system.y
+        best, least, found_at = start, np.inf, 0
+        steps = iterates(apply, self._precondition, self._without_trend(residual))
+        for step, (change, residual, _) in enumerate(islice(steps, MOST_STEPS)):
+            if (size := self._size(residual)) < least:
+                best, least, found_at = start + change, size, step
+            if least <= tolerance * self.target_size or step > found_at + PATIENCE:
+                break
+        return best, self.system.y - apply(best)

@@ -1,0 +1,145 @@
+"""How one of the user's columns becomes numbers."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from rbfit.arrays import Array
+from rbfit.errors import InputError
+from rbfit.tables.statistics import quantiles
+from rbfit.tables.table import Table, level_text
+
+MOST_LEVELS = 64
+PRIOR_ROWS = 3  # of average weight, that pull each level's effect toward 0
+
+
+@dataclass(frozen=True)
+class Number:
+    """The number, then a 0/1 mark of gaps if the training rows had any."""
+
+    fill: float
+    marks_gaps: bool
+
+    @property
+    def width(self) -> int:
+        return 1 + self.marks_gaps
+
+    def write(self, table: Table, column: int, out: Array) -> None:
+        values = table.values[:, column]
+        if column in table.levels:
+            values = _look_up(values, _parse(table, column), gap=np.nan)
+        out[:, 0] = np.where(np.isnan(values), self.fill, values)
+        out[:, 1:] = np.isnan(values)[:, None]
+
+
+@dataclass(frozen=True)
+class Category:
+    """One 0/1 column a level; the level "" is a gap. Any other level is all zeros."""
+
+    levels: tuple[str, ...]
+
+    @property
+    def width(self) -> int:
+        return len(self.levels)
+
+    def write(self, table: Table, column: int, out: Array) -> None:
+        out[:] = _slots(self.levels, table, column)[:, None] == np.arange(self.width)
+
+
+@dataclass(frozen=True, eq=False)
+class Effects:
+    """Too many levels for a column each: a level stands for its effect on each target."""
+
+    levels: tuple[str, ...]
+    effects: Array  # (levels + 1, t); the last row, of zeros, is for any other level
+
+    @classmethod
+    def learn(cls, table: Table, column: int, weights: Array, y: Array) -> "Effects":
+        levels, codes = _levels_and_codes(table, column)
+        present, codes = np.unique(codes, return_inverse=True)
+        sums = np.zeros((len(present) + 1, y.shape[1]))
+        np.add.at(sums, codes, weights[:, None] * (y - np.average(y, axis=0, weights=weights)))
+        totals = np.bincount(codes, weights, len(sums)) + PRIOR_ROWS * weights.mean()
+        return cls(tuple(levels[code] for code in present), sums / totals[:, None])
+
+    @property
+    def width(self) -> int:
+        return self.effects.shape[1]
+
+    def write(self, table: Table, column: int, out: Array) -> None:
+        out[:] = self.effects[_slots(self.levels, table, column)]
+
+
+@dataclass(frozen=True)
+class Unused:
+    reason: str
+
+    @property
+    def width(self) -> int:
+        return 0
+
+    def write(self, table: Table, column: int, out: Array) -> None:
+        pass
+
+
+Coding = Number | Category | Effects | Unused
+
+
+def learn_coding(table: Table, column: int, weights: Array, y: Array | None) -> Coding:
+    values = table.values[:, column]
+    gaps = np.isnan(values)
+    if column not in table.levels:
+        fill = 0.0 if gaps.all() else float(quantiles(values[~gaps], weights[~gaps], 0.5))
+        return Number(fill, bool(gaps.any()))
+    levels, codes = _levels_and_codes(table, column)
+    totals = np.bincount(codes, weights)
+    if np.count_nonzero(totals) > MOST_LEVELS and y is not None and y.shape[1] <= MOST_LEVELS:
+        return Effects.learn(table, column, weights, y)
+    heaviest = np.argsort(-np.round(totals / totals.sum(), 12), kind="stable")[:MOST_LEVELS]
+    return Category(tuple(levels[code] for code in sorted(heaviest) if totals[code] > 0))
+
+
+def _levels_and_codes(table: Table, column: int) -> tuple[tuple[str, ...], Array]:
+    """With a gap as the last level."""
+    levels = (*table.levels[column], "")
+    return levels, np.nan_to_num(table.values[:, column], nan=len(levels) - 1).astype(np.intp)
+
+
+def _slots(levels: tuple[str, ...], table: Table, column: int) -> Array:
+    """Each cell's position among `levels`, or −1."""
+    slots = {level: slot for slot, level in enumerate(levels)}
+    codes = table.values[:, column]
+    if column in table.levels:
+        known = [slots.get(level, -1) for level in table.levels[column]]
+    else:  # these rows happen to hold only levels that read as numbers
+        numbers, inverse = np.unique(codes, return_inverse=True)
+        codes = np.where(np.isnan(codes), np.nan, inverse)
+        slots = {_as_number_text(level): slot for level, slot in slots.items()} | slots
+        known = [slots.get(level_text(number), -1) for number in numbers]
+    return _look_up(codes, known, gap=slots.get("", -1))
+
+
+def _look_up(codes: Array, entries: list[int] | list[float], gap: float) -> Array:
+    return np.array([*entries, gap])[np.where(np.isnan(codes), -1, codes).astype(np.intp)]
+
+
+def _as_number_text(level: str) -> str:
+    try:
+        return level_text(float(level))
+    except ValueError:
+        return level
+
+
+def _parse(table: Table, column: int) -> list[float]:
+    numbers = []
+    for level in table.levels[column]:
+        try:
+            numbers.append(float(level))
+        except ValueError:
+            numbers.append(np.inf)
+        if np.isinf(numbers[-1]):
+            raise InputError(
+                f"Column {table.name(column)!r} held numbers in training, but here it holds "
+                f"{level!r}."
+            )
+    return numbers

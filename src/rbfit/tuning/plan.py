@@ -1,0 +1,33 @@
+"""Everything about a fit that is decided before it starts."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from rbfit.compute.resources import Resources
+from rbfit.tables.codings import Unused
+from rbfit.tables.table import Table
+from rbfit.tuning.recipes import Recipe
+from rbfit.tuning.searches import Search
+from rbfit.tuning.tasks import Task
+
+
+@dataclass(frozen=True)
+class Plan:
+    task: Task
+    rival_task: Task | None  # another transform of the target, taken if a trial favours it
+    unused: dict[int, Unused]
+    recipes: tuple[Recipe, ...]
+    trend: str
+    penalty: str
+    n_prototypes: int  # of each term
+    own_prototypes: Table | None
+    sigmas: tuple[float, ...] | None  # None: any value
+    alphas: tuple[float, ...] | None
+    search: Search
+    cv: Any  # "loo", a Folds, or the user's splitter or splits
+    tuning_rows: int  # the most that a search's solves take
+    dense_rows: int  # the most for a dense solve on every row
+    cell_rows: int  # the size of the preconditioner beyond that
+    precision: str | None  # None: the fastest that the fitted weights allow
+    resources: Resources
+    seed: int

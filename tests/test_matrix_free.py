@@ -1,0 +1,118 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from reference import kernel, rmse, trend_columns, wave
+
+from rbfit import InputError, RBFitWarning, RBFRegressor
+from rbfit.compute.resources import Resources
+from rbfit.compute.sums import SumMatrix
+from rbfit.errors import IllConditioned
+from rbfit.kernels import KERNELS
+from rbfit.kernels.basis import Basis
+from rbfit.model.trend import TRENDS
+from rbfit.solvers import matrix_free
+from rbfit.solvers.cells import cells
+from rbfit.solvers.kernel_ridge import KernelRidge
+from rbfit.solvers.matrix_free import MatrixFree
+from rbfit.solvers.system import System
+from rbfit.tuning import sizing
+
+
+def summed(name, X, *parts):
+    bases = [(a, Basis(KERNELS[name], X, np.asarray, np.full(X.shape[1], 1 / s))) for a, s in parts]
+    return SumMatrix(bases, Resources(2))
+
+
+def fitted(system, matrix, solution):
+    return matrix.apply(system.X, solution.weights) + system.trend @ solution.trend
+
+
+@pytest.fixture
+def iterative(monkeypatch):
+    monkeypatch.setattr(sizing, "MOST_DENSE_ROWS", 300)
+
+
+def test_a_sum_of_kernels_equals_its_formula(rng):
+    X, V = wave(600)[0], rng.normal(size=(600, 2))
+    K = 7 * kernel("laplace", X, X, 5) + kernel("laplace", X, X, 0.5)
+    matrix = summed("laplace", X, (7, 5), (1, 0.5))
+    assert_allclose(matrix.block(X), K)
+    assert_allclose(matrix.apply(X, V), K @ V)
+    assert_allclose(matrix.apply_among_prototypes(V), K @ V)
+
+
+@pytest.mark.parametrize("name", KERNELS)
+@pytest.mark.parametrize("trend", TRENDS)
+def test_it_agrees_with_the_dense_solve(rng, name, trend):
+    X, y = wave(900)
+    system = System(X, np.c_[y, y**2, 0 * y], rng.uniform(0.2, 5, 900), trend_columns(trend, X))
+    matrix = summed(name, X, (3, 4), (1, 1))
+    dense = KernelRidge(system, matrix).solve(0.01)
+    found = MatrixFree(system, matrix, 150, 1e-9, "double", seed=0).solve(0.01)
+    assert_allclose(fitted(system, matrix, found), fitted(system, matrix, dense), atol=1e-7)
+    assert_allclose(found.trend, dense.trend, atol=1e-6)
+
+
+@pytest.mark.parametrize("jitter", [0, 1e-9], ids=["copies", "near copies"])
+def test_repeated_rows_and_a_tiny_alpha(rng, monkeypatch, jitter):
+    X, y = wave(700, noise=0)
+    rows = rng.integers(700, size=1500)
+    X, y = X[rows] + jitter * rng.normal(size=(1500, 3)), y[rows]
+    model = RBFRegressor(kernel="laplace", sigma=3, alpha=1e-7)
+    dense = model.fit(X, y).predict(X + 0.05)
+    monkeypatch.setattr(sizing, "MOST_DENSE_ROWS", 300)
+    assert_allclose(model.fit(X, y).predict(X + 0.05), dense, atol=5e-4)
+
+
+def test_single_precision_that_falls_short_is_finished_in_double(monkeypatch):
+    X, y = wave(900)
+    system, matrix = (
+        System(X, y[:, None], np.ones(900), np.ones((900, 1))),
+        summed("gaussian", X, (1, 2)),
+    )
+    assert MatrixFree(system, matrix, 200, 1e-5, "single", seed=0).solve(1e-3).unconverged > 1e-5
+    monkeypatch.setattr(SumMatrix, "rounding_bound", lambda *_: np.zeros(1))
+    found = MatrixFree(system, matrix, 200, 1e-5, None, seed=0).solve(1e-3)
+    dense = KernelRidge(system, matrix).solve(1e-3)
+    assert found.unconverged is None
+    assert rmse(fitted(system, matrix, found), fitted(system, matrix, dense)) < 1e-4
+
+
+@pytest.mark.usefixtures("iterative")
+def test_a_diverged_result_is_never_returned():
+    model = RBFRegressor(kernel="gaussian", sigma=3, alpha=1e-8, precision="single")
+    with pytest.raises(InputError, match=r"did not converge.*residual"):
+        model.fit(*wave(900, noise=0.5))
+
+
+@pytest.mark.usefixtures("iterative")
+def test_stopping_short_of_the_users_alpha_warns(monkeypatch):
+    monkeypatch.setattr(matrix_free, "MOST_STEPS", 6)
+    with pytest.warns(RBFitWarning, match="residual"):
+        model = RBFRegressor(kernel="laplace", sigma=3, alpha=0.1).fit(*wave(900))
+    assert model.alpha_ == [0.1]
+
+
+@pytest.mark.usefixtures("iterative")
+def test_an_automatic_alpha_is_raised_until_the_solve_succeeds(monkeypatch):
+    solve = MatrixFree.solve
+
+    def fragile(self, alpha, leave_one_out=False):
+        if alpha < 0.5:
+            raise IllConditioned("diverged")
+        return solve(self, alpha)
+
+    monkeypatch.setattr(MatrixFree, "solve", fragile)
+    X, y = wave(600)
+    for widths in ("shared", "per_column"):
+        model = RBFRegressor(kernel="laplace", widths=widths).fit(X, y)
+        assert 0.5 <= model.alpha_[0] < 50
+        assert rmse(model.predict(X), y) < 0.9 * y.std()
+
+
+def test_cells_are_even_and_compact(rng):
+    points = rng.random((1000, 2))
+    found = cells(points, 90)
+    assert sorted(np.concatenate(found)) == list(range(1000))
+    assert {len(cell) for cell in found} <= {83, 84}
+    assert np.mean([points[cell].var(axis=0).sum() for cell in found]) < points.var() / 4

@@ -1,0 +1,150 @@
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from reference import rmse, wave
+from scipy.stats import multivariate_normal
+
+from rbfit import InputError, Radial, RBFClassifier, RBFRegressor
+from rbfit.compute.resources import Resources
+from rbfit.compute.sums import SumMatrix
+from rbfit.kernels import KERNELS
+from rbfit.model.classes import signs
+from rbfit.solvers.kernel_ridge import KernelRidge
+from rbfit.solvers.system import System
+from rbfit.tables.scaling import softened
+from rbfit.tuning.recipes import Recipe, Shape
+from rbfit.tuning.widths.geometry import Geometry
+from rbfit.tuning.widths.objective import LOG_ALPHA, Objective
+
+N = 40
+
+
+def problem(rng, name, criterion, n_outputs, two_scales=True):
+    """Every kind of parameter, on three numbers and two levels that share a width."""
+    X, y = wave(N)
+    X = np.c_[X, X[:, 1] > 0, X[:, 1] <= 0]
+    Y = np.c_[y, X[:, 0] ** 2, y**2][:, :n_outputs]
+    if criterion == "log_loss":
+        Y = signs(np.argsort(y) % max(2, n_outputs), max(2, n_outputs))
+    weights, is_number = rng.uniform(0.5, 1.5, N), np.arange(5) < 3
+    recipe = Recipe(KERNELS[name], softened(0.5), 0.5, 0.4, 0.3, two_scales=two_scales)
+    scaler = recipe.scaling(X, weights, is_number)
+    geometry = Geometry(recipe, scaler, X, np.array([0, 1, 2, 3, 3]), is_number)
+    objective = Objective(geometry, Y, weights, Resources(2))
+    vector = objective.start + 0.3 * rng.normal(size=len(objective.start))
+    return objective, vector, System(X, Y, weights, np.ones((N, 1)))
+
+
+@pytest.mark.parametrize("name", KERNELS)
+@pytest.mark.parametrize("criterion", ["likelihood", "squared_error", "log_loss"])
+@pytest.mark.parametrize("n_outputs", [1, 3])
+def test_gradients_agree_with_finite_differences(rng, name, criterion, n_outputs):
+    objective, vector, _ = problem(rng, name, criterion, n_outputs, two_scales=n_outputs == 1)
+    blocks = [np.arange(25), np.arange(25, N)]
+    gradient = objective(vector, blocks, criterion)[1]
+    chosen = np.r_[:8, 8 : len(vector) : 7]
+    differences = [
+        (
+            objective(vector + step, blocks, criterion)[0]
+            - objective(vector - step, blocks, criterion)[0]
+        )
+        / 2e-7
+        for step in 1e-7 * np.eye(len(vector))[chosen]
+    ]
+    assert_allclose(gradient[chosen], differences, atol=1e-4 * np.abs(gradient).max())
+
+
+def learned_matrix(objective, vector, X):
+    components = [objective.geometry.component(at, a) for a, at in objective.components(vector)]
+    shape = Shape(objective.recipe.kernel, components, sigma=components[-1].sigma, alpha=1.0)
+    return SumMatrix(shape.parts(X, shape.sigma), Resources())
+
+
+def test_the_criterion_is_the_leave_one_out_error_of_the_model_that_is_kept(rng):
+    objective, vector, system = problem(rng, "laplace", "squared_error", 1)
+    objective.precision[:] = 0
+    solver = KernelRidge(system, learned_matrix(objective, vector, system.X))
+    residuals = solver.solve(np.exp(vector[LOG_ALPHA]), leave_one_out=True).left_out - system.y
+    expected = N / 2 * np.log(system.weights @ residuals[:, 0] ** 2)
+    assert_allclose(objective(vector, [np.arange(N)], "squared_error")[0], expected, rtol=1e-6)
+
+
+def test_the_likelihood_is_a_gaussian_density(rng):
+    objective, vector, system = problem(rng, "matern32", "likelihood", 1)
+    objective.precision[:] = 0
+    contrasts = np.linalg.qr(np.ones((N, 1)), mode="complete")[0][:, 1:]
+    y, gaps = contrasts.T @ system.y[:, 0], []
+    for at in (vector, objective.start):
+        A = learned_matrix(objective, at, system.X).block(system.X)
+        A = contrasts.T @ (A + np.diag(np.exp(at[LOG_ALPHA]) / system.weights)) @ contrasts
+        density = multivariate_normal(cov=A * (y @ np.linalg.solve(A, y)) / (N - 1)).logpdf(y)
+        gaps.append(objective(at, [np.arange(N)], "likelihood")[0] + density)
+    assert_allclose(*gaps, atol=1e-4)  # equal up to a constant
+
+
+def held_out_error(model, X, y, n_train):
+    return rmse(model.fit(X[:n_train], y[:n_train]).predict(X[n_train:]), y[n_train:])
+
+
+def test_three_real_columns_are_found_among_a_hundred_of_noise(rng):
+    X = rng.normal(size=(2500, 103))
+    y = np.sin(2 * X[:, 7]) + X[:, 40] ** 2 / 2 + 0.8 * X[:, 90] + 0.2 * rng.normal(size=2500)
+    model = RBFRegressor()
+    assert held_out_error(model, X, y, 500) < 0.3 * y.std()
+    assert set(np.argsort(model.feature_importances_)[-3:]) == {7, 40, 90}
+    assert model.feature_importances_[[7, 40, 90]].sum() > 0.95
+
+
+def test_a_random_target_earns_no_skill(rng):
+    coverages = []
+    for _ in range(4):
+        X, y = rng.normal(size=(2200, 30)), rng.normal(size=2200)
+        model = RBFRegressor()
+        assert held_out_error(model, X, y, 200) < 1.06 * y.std()
+        assert -model.cv_results_["mean_test_score"].max() > 0.95 * y[:200].var()
+        low, high = model.predict_interval(X[200:]).T
+        coverages.append(np.mean((low <= y[200:]) & (y[200:] <= high)))
+    assert_allclose(np.mean(coverages), 0.9, atol=0.03)
+    probabilities = RBFClassifier().fit(X[:200], y[:200] > 0).predict_proba(X[200:])
+    assert np.abs(probabilities - 0.5).mean() < 0.07
+
+
+def test_a_full_metric_finds_an_oblique_direction(rng):
+    X = rng.normal(size=(900, 6))
+    y = np.sin(X.sum(axis=1)) + 0.05 * rng.normal(size=900)
+    full, per_column = (
+        held_out_error(RBFRegressor(kernel="gaussian", widths=widths), X, y, 300)
+        for widths in ("full", "per_column")
+    )
+    assert full < per_column / 2
+
+
+def test_widths_do_no_harm_where_all_columns_are_alike(rng):
+    X = rng.normal(size=(2200, 20))
+    y = np.tanh(X).sum(axis=1) + rng.normal(size=2200)
+    learned, shared = (
+        held_out_error(RBFRegressor(kernel="matern32", widths=widths), X, y, 200)
+        for widths in ("per_column", "shared")
+    )
+    assert learned < 1.07 * shared
+
+
+def test_a_given_sigma_is_the_geometric_mean_of_learned_widths():
+    model = RBFRegressor(kernel="gaussian", widths="per_column", sigma=2.5).fit(*wave(100))
+    widths = 1 / model._model.terms[0].basis.metric
+    assert_allclose([model.sigma_[0], np.exp(np.log(widths).mean())], 2.5)
+    assert widths.argmax() == 1
+
+
+def test_importances_are_by_the_users_columns(houses, rng):
+    X = houses.drop(columns="price").assign(noise=rng.choice(list("abcdef"), 160))
+    importances = pd.Series(RBFRegressor().fit(X, houses["price"]).feature_importances_, X.columns)
+    assert list(importances.sort_values().index) == ["noise", "age", "town", "area"]
+    assert_allclose(importances.sum(), 1)
+
+
+@pytest.mark.parametrize("parameters", [{"kernel": Radial(np.cos)}, {"cv": "loo"}])
+def test_widths_that_cannot_be_learned_are_refused(parameters):
+    with pytest.raises(InputError, match="widths='full'"):
+        RBFRegressor(widths="full", **parameters).fit(*wave(30))
