@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 from threadpoolctl import threadpool_info
 
 from rbfit import Radial
+from rbfit.compute import loops
 from rbfit.compute.cpu import kernel_matrix
 from rbfit.compute.precision import rounding_bound
 from rbfit.compute.resources import Resources
@@ -39,6 +40,28 @@ def test_tiles_equal_the_naive_kernel(rng, name, d, resources, precision, tolera
     outer, inner = matrix.apply_normal(X, V, weights, offset)
     assert_allclose(inner, weights[:, None] * (K @ V + offset), atol=tolerance, rtol=0)
     assert_allclose(outer, K.T @ inner, atol=10 * tolerance, rtol=0)
+
+
+@pytest.mark.parametrize(
+    ("name", "d", "method"),
+    [
+        ("laplace", 6, loops.ABSOLUTE),
+        ("laplace", 40, loops.SPARSE),
+        ("gaussian", 6, loops.SQUARED),
+        ("matern32", 40, loops.EXPANDED),
+    ],
+)
+def test_each_way_to_a_distance_has_the_right_values_and_gradient(rng, name, d, method):
+    C, X = (rng.normal(size=(n, d)) * (rng.random((n, d)) < 5 / d) for n in (600, 30))
+    C[:50], X[0] = 3 + 1e-3 * C[:50], 3.001  # so near each other that their squares cancel
+    matrix = kernel_matrix(basis(name, C, 1), Resources())
+    assert matrix.method == method
+    K, G = reference.kernel(name, X, C, 1), rng.normal(size=(30, 600))
+    assert_allclose(matrix.block(X), K, atol=1e-12)
+    total, gradient = matrix.pull_back(matrix.project(X), G)
+    step = 1e-7 * rng.normal(size=X.shape) * (X != 0)
+    change = reference.kernel(name, X + step, C, 1) - reference.kernel(name, X - step, C, 1)
+    assert_allclose([total, np.vdot(gradient, step)], [np.vdot(G, K), np.vdot(G, change) / 2], 1e-5)
 
 
 @pytest.mark.parametrize(("distance", "order"), [("l1", 1), ("l2", 2), ("linf", np.inf)])

@@ -71,7 +71,7 @@ def test_single_precision_that_falls_short_is_finished_in_double(monkeypatch):
         summed("gaussian", X, (1, 2)),
     )
     assert MatrixFree(system, matrix, 200, 1e-5, "single", seed=0).solve(1e-3).unconverged > 1e-5
-    monkeypatch.setattr(SumMatrix, "rounding_bound", lambda *_: np.zeros(1))
+    monkeypatch.setattr("rbfit.solvers.matrix_free.ROUNDING_GROWTH", 0)
     found = MatrixFree(system, matrix, 200, 1e-5, None, seed=0).solve(1e-3)
     dense = KernelRidge(system, matrix).solve(1e-3)
     assert found.unconverged is None

@@ -21,7 +21,9 @@ ENTRIES_PER_TASK = 2**23  # long enough to hide Python, short enough for Ctrl-C
 PANEL_WIDTH = 512
 VECTOR_LENGTH = 64  # what LLVM takes in one turn of a loop
 CACHE_LINE = 64
-MOST_COLUMNS_WITHOUT_BLAS = 24
+MOST_COLUMNS_WITHOUT_BLAS = 32
+MOST_SPARSE_SHARE = 0.4  # of cells that are not 0
+MOST_SPARSE_REACH = 300  # ‖c‖₁, since a sparse distance is off by its rounding
 FARTHEST = 1e15  # squares stay finite in single precision
 
 
@@ -111,26 +113,37 @@ class FusedMatrix(BasisMatrix):
     """A built-in kernel, whose distance, profile and sum are taken while a tile is in cache."""
 
     def __init__(
-        self, kernel: Decaying, basis: Basis, resources: Resources, precision: str
+        self,
+        kernel: Decaying,
+        basis: Basis,
+        resources: Resources,
+        precision: str,
+        sparse: bool = True,
     ) -> None:
         super().__init__(basis, resources)
         self.dtype = DTYPES[precision]
-        self.method = distance_method(kernel, self.centres.shape[1])
-        expanded = self.method == loops.EXPANDED
+        self.method = distance_method(kernel, self.centres)
+        if self.method == loops.SPARSE and not sparse:
+            self.method = loops.ABSOLUTE
         self.width = VECTOR_LENGTH * ceil(self.size / ceil(self.size / PANEL_WIDTH) / VECTOR_LENGTH)
         centres = self.centres
-        if expanded:
+        if self.method == loops.EXPANDED:
             centres = np.c_[-2 * centres, np.ones(self.size), np.square(centres).sum(axis=1)]
+        elif self.method == loops.SPARSE:
+            centres = np.c_[centres, np.abs(centres).sum(axis=1)]
         self.panels = self._panels(self._padded(centres))
-        if expanded:  # at a distance of 0, the filling would be computed again as cancelled
+        # At a distance of 0, the filling would be computed again as cancelled.
+        if self.method == loops.EXPANDED:
             self.panels[-1, -1, (self.size - 1) % self.width + 1 :] = FARTHEST
-        self.profile = (self.method, kernel.distance == "l2", profile_shape(kernel, self.dtype))
+        shape = np.array([kernel.rate, kernel.linear, kernel.quadratic], self.dtype)
+        self.profile = (self.method, kernel.distance == "l2", shape)
 
     def _padded(self, points: Array) -> Array:
-        n_columns = points.shape[1]
-        if self.method != loops.EXPANDED:
-            n_columns += -n_columns % loops.COLUMN_STEP
-        padded = np.zeros((len(points), n_columns), self.dtype)
+        n_columns = self.centres.shape[1]
+        extra = {loops.EXPANDED: 2, loops.SPARSE: 1}.get(
+            self.method, -n_columns % loops.COLUMN_STEP
+        )
+        padded = np.zeros((len(points), n_columns + extra), self.dtype)
         padded[:, : points.shape[1]] = points
         return padded
 
@@ -184,7 +197,7 @@ class FusedMatrix(BasisMatrix):
             rows, workspace = self._rows(self.centres[part]), self._workspace(V.shape[1])
             after = part.start // self.width + 1
             own, later = slice(after - 1, after), slice(after, None)
-            sums, mirrored = np.zeros((len(rows), V.shape[1])), np.zeros_like(vectors[later])
+            sums, mirrored = np.zeros((len(rows), V.shape[1])), np.zeros(vectors[later].shape)
             shared = (*self.profile, workspace)
             loops.add_weighted_sum(rows, self.panels[own], *shared, vectors[own], sums)
             own_vectors = np.ascontiguousarray(V[part], self.dtype)
@@ -199,15 +212,20 @@ class FusedMatrix(BasisMatrix):
             out[part.stop :] += mirrored[: self.size - part.stop]
         return out
 
+    def pull_back(self, projected: Array, G: Array) -> tuple[float, Array]:
+        """Σᵢⱼ Gᵢⱼ·k(uᵢ, cⱼ) for projected rows u, and its gradient by them."""
+        assert G.shape == (len(projected), self.size)
+        gradient, G = np.zeros(projected.shape), np.ascontiguousarray(G, self.dtype)
+        rows, workspace = self._rows(projected), self._workspace()
+        return loops.pull_back(rows, self.panels, *self.profile, workspace, G, gradient), gradient
 
-def profile_shape(kernel: Decaying, dtype: type[np.floating]) -> Array:
-    return np.array([kernel.rate, kernel.linear, kernel.quadratic], dtype)
 
-
-def distance_method(kernel: Decaying, n_columns: int) -> int:
-    if kernel.distance == "l1":
-        return loops.ABSOLUTE
-    return loops.SQUARED if n_columns <= MOST_COLUMNS_WITHOUT_BLAS else loops.EXPANDED
+def distance_method(kernel: Decaying, centres: Array) -> int:
+    if kernel.distance != "l1":
+        return loops.SQUARED if centres.shape[1] <= MOST_COLUMNS_WITHOUT_BLAS else loops.EXPANDED
+    sparse = np.count_nonzero(centres) < MOST_SPARSE_SHARE * centres.size
+    near = sparse and np.abs(centres).sum(axis=1).max() < MOST_SPARSE_REACH
+    return loops.SPARSE if near else loops.ABSOLUTE
 
 
 def kernel_matrix(basis: Basis, resources: Resources, precision: str = "double") -> KernelMatrix:

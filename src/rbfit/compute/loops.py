@@ -11,20 +11,22 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 from llvmlite import ir
-from numba import njit
+from numba import njit, types
 from numba.extending import intrinsic
 
 from rbfit.arrays import Array
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-# How a tile's distances are found: column by column, or as ‖x‖² − 2⟨x, c⟩ + ‖c‖² by BLAS.
-ABSOLUTE, SQUARED, EXPANDED = range(3)
+# How a tile's distances are found: column by column; as ‖x‖² − 2⟨x, c⟩ + ‖c‖² by BLAS; or as ‖c‖₁
+# corrected in the columns where x is not 0.
+ABSOLUTE, SQUARED, EXPANDED, SPARSE = range(4)
 COLUMN_STEP = 4
 # exp(−50) is 2e-22. Beyond it the kernel is exactly 0, which keeps slow subnormals away.
 CUTOFF = 50.0
 # Below this share of ‖x‖², the expanded square has lost three digits and is computed again.
 CANCELLATION = 1e-3
+MOST_SINGLE_REPAIRS = 16  # beyond it, a whole line in vectors is quicker
 MOST_OUTPUTS_WITHOUT_BLAS = 4
 
 
@@ -61,11 +63,24 @@ def _vectorizable_exp(_context: Any, x: Any) -> Any:
     return x(x), generate
 
 
+def _widest_vectors(_context: Any) -> Any:
+    """Lets the calling loop use 512-bit vectors, which LLVM avoids on Intel unless it is asked."""
+
+    def generate(context: Any, builder: Any, _signature: Any, _arguments: Any) -> Any:
+        # llvmlite's own `add` takes no attribute with a value.
+        set.add(builder.function.attributes, '"prefer-vector-width"="512"')
+        return context.get_dummy_value()
+
+    return types.none(), generate
+
+
 exp = intrinsic(_vectorizable_exp)
+widest_vectors = intrinsic(_widest_vectors)
 
 
 @compiled
 def _distances_by_column(rows: Array, centres: Array, absolute: bool, tile: Array) -> None:
+    widest_vectors()
     for i in range(tile.shape[0]):
         for j in range(tile.shape[1]):
             tile[i, j] = 0
@@ -87,25 +102,64 @@ def _distances_by_column(rows: Array, centres: Array, absolute: bool, tile: Arra
 @compiled
 def _distances_by_product(rows: Array, centres: Array, tile: Array) -> None:
     """A row is (x, ‖x‖², 1) and a centre (−2c, 1, ‖c‖²)."""
+    widest_vectors()
     np.dot(rows, centres, tile)
-    n_columns = rows.shape[1] - 2
+    n_columns, half = rows.shape[1] - 2, tile.dtype.type(0.5)
     for i in range(len(rows)):
         line = tile[i]
         floor = tile.dtype.type(CANCELLATION) * rows[i, n_columns]
-        cancelled = False
+        cancelled = 0
         for j in range(len(line)):
-            cancelled |= line[j] < floor
-        if cancelled:
+            cancelled += line[j] < floor
+        if cancelled > MOST_SINGLE_REPAIRS:
+            line[:] = 0
+            for k in range(n_columns):
+                x, column = rows[i, k], centres[k]
+                for j in range(len(line)):
+                    line[j] += (x + half * column[j]) ** 2
+        elif cancelled:
             for j in range(len(line)):
                 if line[j] < floor:
                     line[j] = 0
                     for k in range(n_columns):
-                        line[j] += (rows[i, k] + 0.5 * centres[k, j]) ** 2
+                        line[j] += (rows[i, k] + half * centres[k, j]) ** 2
+
+
+@compiled
+def _distances_of_sparse_rows(rows: Array, centres: Array, tile: Array) -> None:
+    """A row is (x, 0) and a centre (c, ‖c‖₁)."""
+    widest_vectors()
+    last = len(centres) - 1
+    found = np.empty(last + 2, np.intp)
+    for i in range(len(rows)):
+        row, line, count = rows[i], tile[i], 0
+        for k in range(last):
+            found[count] = k
+            count += row[k] != 0
+        found[count] = last  # fills up a pair, and changes nothing
+        for j in range(len(line)):
+            line[j] = centres[last, j]
+        for step in range(0, count, 2):
+            x0, x1 = row[found[step]], row[found[step + 1]]
+            c0, c1 = centres[found[step]], centres[found[step + 1]]
+            for j in range(len(line)):
+                line[j] += abs(x0 - c0[j]) - abs(c0[j]) + abs(x1 - c1[j]) - abs(c1[j])
+
+
+@compiled
+def _distances(rows: Array, centres: Array, method: int, tile: Array) -> None:
+    if method == EXPANDED:
+        _distances_by_product(rows, centres, tile)
+    elif method == SPARSE:
+        _distances_of_sparse_rows(rows, centres, tile)
+    else:
+        _distances_by_column(rows, centres, method == ABSOLUTE, tile)
 
 
 @compiled
 def _profile(values: Array, root: bool, shape: Array) -> None:
     """Distances to kernel values, in place. `shape` is a Decaying's rate, linear and quadratic."""
+    widest_vectors()
     real = values.dtype.type
     rate, linear, quadratic = shape[0], shape[1], shape[2]
     if root:
@@ -121,10 +175,7 @@ def _profile(values: Array, root: bool, shape: Array) -> None:
 def _fill_tile(
     rows: Array, centres: Array, method: int, root: bool, shape: Array, tile: Array
 ) -> None:
-    if method == EXPANDED:
-        _distances_by_product(rows, centres, tile)
-    else:
-        _distances_by_column(rows, centres, method == ABSOLUTE, tile)
+    _distances(rows, centres, method, tile)
     _profile(tile.reshape(-1), root, shape)
 
 
@@ -133,6 +184,7 @@ def fill_block(
     rows: Array, panels: Array, method: int, root: bool, shape: Array, workspace: Array, out: Array
 ) -> None:
     """out (n, m) = K. `panels` (p, d, width) holds the centres, transposed and padded."""
+    widest_vectors()
     height, width = workspace.shape
     for panel in range(len(panels)):
         first = panel * width
@@ -149,6 +201,7 @@ def fill_block(
 @compiled
 def _add_product(tile: Array, vectors: Array, out: Array) -> None:
     """out (n, t) += tile (n, width) · vectors (t, width)ᵀ."""
+    widest_vectors()
     if len(vectors) > MOST_OUTPUTS_WITHOUT_BLAS:
         product = np.dot(tile, vectors.T)
         for i in range(len(tile)):
@@ -175,6 +228,7 @@ def add_weighted_sum(
     out: Array,
 ) -> None:
     """out (n, t) += K·V, with V in panels (p, t, width). Panels are summed in double."""
+    widest_vectors()
     height = len(workspace)
     for panel in range(len(panels)):
         for start in range(0, len(rows), height):
@@ -187,6 +241,7 @@ def add_weighted_sum(
 @compiled
 def _add_transposed_product(tile: Array, vectors: Array, out: Array) -> None:
     """out (t, width) += vectors (n, t)ᵀ · tile (n, width)."""
+    widest_vectors()
     if len(out) > MOST_OUTPUTS_WITHOUT_BLAS:
         product = np.dot(vectors.T, tile)
         for t in range(len(out)):
@@ -214,6 +269,7 @@ def add_both_sums(
     mirrored: Array,
 ) -> None:
     """As `add_weighted_sum`, and from the same tiles mirrored (p, t, width) += Kᵀ·row_vectors."""
+    widest_vectors()
     height = len(workspace)
     for panel in range(len(panels)):
         for start in range(0, len(rows), height):
@@ -225,37 +281,69 @@ def add_both_sums(
 
 
 @compiled
-def pull_back(
-    rows: Array, columns: Array, method: int, root: bool, shape: Array, G: Array, out: Array
-) -> float:
-    """Returns Σ G·K for the K of `rows` with themselves, and puts its gradient by them in `out`.
-
-    `columns` is `rows` transposed, and G is symmetric.
-    """
-    real = rows.dtype.type
+def _slopes(line: Array, G: Array, root: bool, shape: Array) -> float:
+    """Sums over columns to the slope of G·k by them, in place. Returns Σ G·k."""
+    widest_vectors()
+    real = line.dtype.type
     rate, linear, quadratic = shape[0], shape[1], shape[2]
-    tile = np.empty((1, len(rows)), rows.dtype)
-    line = tile[0]
     total = 0.0
-    for i in range(len(rows)):
-        _distances_by_column(rows[i : i + 1], columns, method == ABSOLUTE, tile)
-        for j in range(len(line)):
-            distance = np.sqrt(line[j]) if root else line[j]
-            r = min(rate * distance, real(CUTOFF))
-            decay = real(G[i, j]) * exp(-r)
-            polynomial = real(1) + r * (linear + r * quadratic)
-            total += polynomial * decay
-            slope = rate * (linear + real(2) * quadratic * r - polynomial) * decay
-            # By the sum over columns, which is the distance or its square.
-            line[j] = slope / (real(2) * max(distance, real(1e-6))) if root else slope
-        for k in range(out.shape[1]):
-            x, column, pull = rows[i, k], columns[k], real(0)
-            if method == ABSOLUTE:
-                for j in range(len(line)):
-                    above = line[j] if x > column[j] else real(0)
-                    pull += above - (line[j] if x < column[j] else real(0))
-            else:
-                for j in range(len(line)):
-                    pull += real(2) * line[j] * (x - column[j])
-            out[i, k] = 2 * pull  # the row stands on both sides of K
+    for j in range(len(G)):
+        distance = np.sqrt(line[j]) if root else line[j]
+        r = min(rate * distance, real(CUTOFF))
+        decay = G[j] * exp(-r)
+        polynomial = real(1) + r * (linear + r * quadratic)
+        total += polynomial * decay
+        slope = rate * (linear + real(2) * quadratic * r - polynomial) * decay
+        slope = slope / (real(2) * max(distance, real(1e-6))) if root else slope
+        line[j] = slope if distance > 0 else real(0)
+    for j in range(len(G), len(line)):
+        line[j] = 0
+    return total
+
+
+@compiled
+def _add_pulls(row: Array, centres: Array, method: int, slopes: Array, out: Array) -> None:
+    widest_vectors()
+    real = row.dtype.type
+    for k in range(len(out)):
+        x, column, pull = row[k], centres[k], real(0)
+        if method == SQUARED:
+            for j in range(len(slopes)):
+                pull += real(2) * slopes[j] * (x - column[j])
+        elif method == ABSOLUTE or x != 0:
+            for j in range(len(slopes)):
+                above = slopes[j] if x > column[j] else real(0)
+                pull += above - (slopes[j] if x < column[j] else real(0))
+        out[k] += pull
+
+
+@compiled
+def pull_back(
+    rows: Array,
+    panels: Array,
+    method: int,
+    root: bool,
+    shape: Array,
+    workspace: Array,
+    G: Array,
+    out: Array,
+) -> float:
+    """Returns Σ G·K, and adds its gradient by the rows to `out`. SPARSE skips their zeros."""
+    height, width = workspace.shape
+    n_columns, total = out.shape[1], 0.0
+    for panel in range(len(panels)):
+        centres, first = panels[panel], panel * width
+        for start in range(0, len(rows), height):
+            batch = rows[start : start + height]
+            tile = workspace[: len(batch)]
+            _distances(batch, centres, method, tile)
+            for i in range(len(batch)):
+                total += _slopes(tile[i], G[start + i][first : first + width], root, shape)
+                if method != EXPANDED:
+                    _add_pulls(batch[i], centres, method, tile[i], out[start + i])
+            if method == EXPANDED:
+                sums = np.dot(tile, centres.T)
+                for i in range(len(batch)):
+                    for k in range(n_columns):
+                        out[start + i, k] += 2 * batch[i, k] * sums[i, n_columns] + sums[i, k]
     return total

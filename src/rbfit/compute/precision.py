@@ -13,11 +13,12 @@ def rounding_bound(basis: Basis, weights: Array, precision: str) -> Array:
     """A probabilistic bound on the error of Σⱼ wⱼ·k(x, cⱼ), one for each output.
 
     A kernel value is at most 1. It is off by a few roundings, and by those of cⱼ's coordinates,
-    or of ‖cⱼ‖² where the square is expanded. The errors are independent, so they add in squares.
+    or of the norm of cⱼ where a distance starts from it. The errors add in squares.
     """
     centres = basis.centres()[0]
-    reach = np.linalg.norm(centres, axis=1)
     kernel = basis.kernel
-    if isinstance(kernel, Decaying) and distance_method(kernel, centres.shape[1]) == loops.EXPANDED:
+    method = distance_method(kernel, centres) if isinstance(kernel, Decaying) else None
+    reach = np.linalg.norm(centres, 1 if method == loops.SPARSE else 2, axis=1)
+    if method == loops.EXPANDED:
         reach = np.square(reach)
     return np.finfo(DTYPES[precision]).eps * np.linalg.norm((3 + reach[:, None]) * weights, axis=0)

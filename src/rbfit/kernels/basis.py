@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import numpy as np
+
 from rbfit.arrays import Array
 from rbfit.kernels import Kernel
 
@@ -21,7 +23,8 @@ class Basis:
         return scaled * self.metric if self.metric.ndim == 1 else scaled @ self.metric
 
     def centres(self) -> tuple[Array, Array]:
-        """The prototypes in that space about their mean, and that mean before stretching."""
+        """The prototypes in that space about their middle, and that middle before stretching."""
         scaled = self.scaler(self.prototypes)
-        origin = scaled.mean(axis=0)
+        # With most rows near 0, sparse distances have little to correct and squares cancel less.
+        origin = np.median(scaled, axis=0)
         return self.stretch(scaled - origin), origin

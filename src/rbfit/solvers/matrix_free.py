@@ -15,6 +15,8 @@ from rbfit.solvers.system import Solution, System
 MOST_STEPS = 150
 PATIENCE = 25  # steps without a better residual
 USABLE_RESIDUAL = 0.05
+PROBED_ROWS = 256
+ROUNDING_GROWTH = 5  # over the steps of an iteration
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,10 +64,8 @@ class _Iteration:
     def solve(self, tolerance: float, precision: str | None) -> Solution:
         weights = np.zeros_like(self.system.y)
         precisions = [precision or "double"]
-        if precision is None:
-            noise = self.matrix.rounding_bound(self._precondition(self.system.y), "single")
-            if noise.max() < 10 * tolerance * self.target_size:  # the bound is about that cautious
-                precisions = ["single", "double"]
+        if precision is None and ROUNDING_GROWTH * self._single_rounding() < tolerance:
+            precisions = ["single", "double"]
         for attempt in precisions:
             weights, residual = self._iterate(attempt, weights, tolerance)
             relative = self._size(residual) / self.target_size
@@ -77,6 +77,13 @@ class _Iteration:
                 f"residual is {relative:.1e}. Raise alpha, or lower sigma."
             )
         return Solution(weights, self.to_trend @ residual, unconverged=relative)
+
+    def _single_rounding(self) -> float:
+        """The error of one product in single precision, over the target's size, on a few rows."""
+        exact, V = self.matrix, self._precondition(self.system.y)
+        X = exact.prototypes[:: 1 + exact.size // PROBED_ROWS]
+        errors = SumMatrix(exact.parts, exact.resources, "single").apply(X, V) - exact.apply(X, V)
+        return float(np.sqrt(np.square(errors).mean())) / self.target_size
 
     def _iterate(self, precision: str, start: Array, tolerance: float) -> tuple[Array, Array]:
         """The best weights, and their residual computed afresh: the running one hides rounding."""

@@ -21,8 +21,8 @@ from rbfit.tuning.recipes import Recipe, Shape
 from rbfit.tuning.widths.learning import learn_shape
 
 # An iteration may stop at a residual that is small beside the model's own error.
-RESIDUAL_PER_ERROR = 0.03
-TOLERANCES = (1e-5, 1e-2)
+RESIDUAL_PER_ERROR = 0.1  # which adds at most 0.5% to it
+TOLERANCES = (1e-5, 3e-2)
 
 
 class Problem:

@@ -7,11 +7,9 @@ import numpy as np
 
 from rbfit.arrays import Array
 from rbfit.compute import dense
-from rbfit.compute.cpu import kernel_matrix
-from rbfit.compute.gradient import pull_back
+from rbfit.compute.gradient import on_points, pull_back
 from rbfit.compute.resources import Resources
 from rbfit.kernels import Decaying
-from rbfit.kernels.basis import Basis
 from rbfit.tuning.widths.criteria import CRITERIA, TINY, Block
 from rbfit.tuning.widths.geometry import Geometry, Position
 
@@ -86,8 +84,8 @@ class Objective:
         components = [(a, at, *geometry.project(at, rows)) for a, at in self.components(vector)]
         A = None
         for amplitude, _, _, U in reversed(components):
-            basis = Basis(kernel, U, np.asarray, np.ones(U.shape[1]))
-            K = kernel_matrix(basis, Resources()).block(U).T
+            matrix = on_points(kernel, U, "double")
+            K = matrix.new_block(matrix.centres).T
             A = K if A is None else np.add(A, np.multiply(K, amplitude, out=K), out=A)
         assert A is not None
         noise = np.exp(vector[LOG_ALPHA]) / self.weights[rows]
@@ -99,7 +97,7 @@ class Objective:
         loss = CRITERIA[criterion](block, vector[LOG_TEMPERATURE])
         head, tail = np.array([np.diag(loss.by_matrix) @ noise, loss.by_temperature, 0]), []
         for number, (amplitude, at, stretched, U) in enumerate(components, start=1):
-            total, by_rows = pull_back(kernel, U, loss.by_matrix)
+            total, by_rows = pull_back(kernel, U, loss.by_matrix, not geometry.mixing_unit)
             if number < len(components):
                 head[LOG_AMPLITUDE] = amplitude * total
             tail.append(geometry.pull_back(at, rows, stretched, amplitude * by_rows))
