@@ -15,7 +15,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.svm import SVC, SVR
 
 import rbfit
-from rbfit.tuning import planner
+from rbfit.tuning.planner import lineup
 
 LEVEL = 0.9
 
@@ -97,8 +97,8 @@ def with_recipes(change):
     """The default with a part that has no parameter changed. Each fit has its own process."""
 
     def contender(split):
-        original = planner._recipes
-        planner._recipes = lambda *arguments: change(original(*arguments))
+        original = lineup.recipes
+        lineup.recipes = lambda *arguments: change(original(*arguments))
         return default(split)
 
     return contender

@@ -47,3 +47,21 @@ def wave(n, d=3, noise=0.1, seed=0):
 
 def rmse(a, b):
     return np.sqrt(np.mean(np.square(a - b)))
+
+
+def blobs(n, classes=2, d=3, spread=1.0, seed=0):
+    rng = np.random.default_rng(seed)
+    y = np.arange(n) % classes
+    return 1.5 * np.eye(classes, d)[y] + spread * rng.normal(size=(n, d)), y
+
+
+def ring(n, seed=0):
+    """A disc inside a ring."""
+    rng = np.random.default_rng(seed)
+    y = np.arange(n) % 2
+    radius, angle = rng.uniform(0, 1, n) + 2 * y, rng.uniform(0, 2 * np.pi, n)
+    return radius[:, None] * np.c_[np.cos(angle), np.sin(angle)], y
+
+
+def raw_scores(classifier, X):
+    return classifier.decision_function(X) / classifier._model.link.temperature

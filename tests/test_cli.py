@@ -6,6 +6,7 @@ from dataclasses import fields
 from types import SimpleNamespace
 
 import numpy as np
+import onnxruntime
 import pandas as pd
 import polars as pl
 import pytest
@@ -13,7 +14,7 @@ from numpy.testing import assert_allclose
 
 import rbfit
 from rbfit.cli import main
-from rbfit.cli.commands import ModelFlags
+from rbfit.cli.flags import ModelFlags
 
 
 @pytest.fixture
@@ -154,3 +155,26 @@ def test_help_imports_nothing_heavy():
     assert "predict" in result.stdout
     imported = {line.split("|")[-1].strip() for line in result.stderr.splitlines()}
     assert not imported & {"numpy", "sklearn", "numba", "polars"}
+
+
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [
+        ("--kernel polynomial:2 --penalty l0:bic", "polynomial: degree 2"),
+        ("--prototypes 20 --selection kmeans --search bayes --scoring r2", "20 prototypes"),
+    ],
+)
+def test_choices_with_options_of_their_own(run, flags, words):
+    fit = run(f"fit houses.csv --target price -o m --json {flags}")
+    assert "NaN" not in fit.out
+    assert words in run("inspect m").out
+
+
+def test_compress_and_export(run, houses):
+    run("fit houses.csv --target price -o m --kernel gaussian --widths shared")
+    assert "from 160 to 12 prototypes" in run("compress m houses.csv --prototypes 12 -o small").out
+    assert "rehearsal" in run("inspect small").out
+    assert np.std(table(run("predict small houses.csv"))["prediction"] - houses["price"]) < 20
+    run("export small -o small.onnx")
+    inputs = onnxruntime.InferenceSession("small.onnx").get_inputs()
+    assert [cells.name for cells in inputs] == ["area", "age", "town"]

@@ -4,26 +4,34 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from rbfit.assess.compression import compress
     from rbfit.assess.evaluation import evaluate
     from rbfit.errors import InputError, RBFitWarning
     from rbfit.estimators.classifier import RBFClassifier
+    from rbfit.estimators.exporting import export_onnx
     from rbfit.estimators.features import RBFFeatures
     from rbfit.estimators.loading import load
     from rbfit.estimators.regressor import RBFRegressor
+    from rbfit.kernels.polynomial import Polynomial
     from rbfit.kernels.radial import Radial
     from rbfit.model.targets import ExpTarget
+    from rbfit.solvers.criteria import L0
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "L0",
     "ExpTarget",
     "InputError",
+    "Polynomial",
     "RBFClassifier",
     "RBFFeatures",
     "RBFRegressor",
     "RBFitWarning",
     "Radial",
+    "compress",
     "evaluate",
+    "export_onnx",
     "load",
 ]
 
@@ -31,12 +39,16 @@ __all__ = [
 _HOMES = {
     "ExpTarget": "model.targets",
     "InputError": "errors",
+    "L0": "solvers.criteria",
+    "Polynomial": "kernels.polynomial",
     "RBFClassifier": "estimators.classifier",
     "RBFFeatures": "estimators.features",
     "RBFRegressor": "estimators.regressor",
     "RBFitWarning": "errors",
     "Radial": "kernels.radial",
+    "compress": "assess.compression",
     "evaluate": "assess.evaluation",
+    "export_onnx": "estimators.exporting",
     "load": "estimators.loading",
 }
 

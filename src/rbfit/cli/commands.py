@@ -1,13 +1,12 @@
 """The commands and their flags. Each imports its work when it runs, so that help is quick."""
 
-from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from cyclopts import App, Parameter
 
 from rbfit import __version__
-from rbfit.errors import InputError
+from rbfit.cli.flags import ModelFlags
 
 app = App(
     name="rbfit",
@@ -19,88 +18,7 @@ app = App(
 )
 
 Output = Annotated[Path | None, Parameter(name=["--output", "-o"])]
-
-
-@Parameter(name="*", group="Model")
-@dataclass(frozen=True, kw_only=True)
-class ModelFlags:
-    """The estimators' parameters.
-
-    Parameters
-    ----------
-    kernel
-        auto, gaussian, laplace, exponential, matern32 or matern52.
-    sigma
-        The kernel's width: auto, a number or several candidates.
-    alpha
-        The penalty's strength: auto, a number or several candidates.
-    widths
-        auto, shared, per_column or full.
-    penalty
-        auto, kernel or l2.
-    prototypes
-        auto, all or a count.
-    trend
-        auto, none, constant or linear.
-    scale
-        auto, standard, rank or none.
-    target_transform
-        For regression: auto, standard, log, none, or exp:TAU.
-    loss
-        For classification: auto or squared.
-    class_weight
-        For classification: balanced.
-    search
-        auto or grid.
-    cv
-        auto, loo or a count of folds.
-    time_budget
-        Seconds for each fit. With --output there are two.
-    memory_budget
-        Bytes, or a size such as 2GB.
-    precision
-        auto, single or double.
-    n_jobs
-        Threads. All cores if not given.
-    random_state
-        Seeds the samples and splits. 0 if not given.
-    """
-
-    kernel: str | None = None
-    sigma: list[str] | None = None
-    alpha: list[str] | None = None
-    widths: str | None = None
-    penalty: str | None = None
-    prototypes: int | str | None = None
-    trend: str | None = None
-    scale: str | None = None
-    target_transform: str | None = None
-    loss: str | None = None
-    class_weight: str | None = None
-    search: str | None = None
-    cv: int | str | None = None
-    time_budget: float | None = None
-    memory_budget: str | None = None
-    precision: str | None = None
-    n_jobs: int | None = None
-    random_state: int | None = None
-
-    def given(self) -> dict[str, Any]:
-        flags = {name: value for name, value in asdict(self).items() if value is not None}
-        for name in {"sigma", "alpha"} & set(flags):
-            words = ",".join(flags[name])
-            try:
-                flags[name] = words if words == "auto" else [float(w) for w in words.split(",")]
-            except ValueError:
-                raise InputError(f"--{name} takes auto or numbers, not {words!r}.") from None
-        if (transform := flags.get("target_transform", "")).startswith("exp:"):
-            from rbfit.model.targets import ExpTarget
-
-            try:
-                flags["target_transform"] = ExpTarget(float(transform.removeprefix("exp:")))
-            except ValueError:
-                raise InputError(f"{transform!r} needs a number other than 0 after exp:") from None
-        return flags
+NeededOutput = Annotated[Path, Parameter(name=["--output", "-o"])]
 
 
 @app.command(sort_key=0)
@@ -208,3 +126,53 @@ def inspect(model: Path, /) -> None:
     from rbfit.cli import describing
 
     describing.inspect(model)
+
+
+@app.command(sort_key=5)
+def compress(
+    model: Path,
+    data: Path,
+    /,
+    *,
+    output: NeededOutput,
+    prototypes: int = 300,
+    test: Path | None = None,
+    target: str | None = None,
+) -> None:
+    """Make a smaller model that imitates a fitted one, and say what accuracy that cost.
+
+    Parameters
+    ----------
+    model
+        A model file.
+    data
+        The table that it was fitted on.
+    output
+        Where to save the smaller model.
+    prototypes
+        How many it may have in all.
+    test
+        Rows that the model never saw, to measure the cost on.
+    target
+        The target's column, if it is not named as in training.
+    """
+    from rbfit.cli import shrinking
+
+    shrinking.compress(model, data, prototypes, output, test, target)
+
+
+@app.command(sort_key=6)
+def export(model: Path, /, *, output: NeededOutput) -> None:
+    """Write a model as ONNX, preprocessing included.
+
+    Parameters
+    ----------
+    model
+        A model file.
+    output
+        The ONNX file to write.
+    """
+    from rbfit.estimators.exporting import export_onnx
+    from rbfit.estimators.loading import load
+
+    export_onnx(load(model), output)

@@ -9,6 +9,8 @@ import polars as pl
 
 from rbfit.arrays import Array
 from rbfit.errors import InputError, warn
+from rbfit.estimators.base import RBFEstimator
+from rbfit.estimators.classifier import RBFClassifier
 from rbfit.tables import cells, vectors
 from rbfit.tables.codings import Number
 from rbfit.tables.encoder import Encoder
@@ -95,6 +97,35 @@ def labelled(
         table.take(known), y.drop_nulls().to_numpy(), weights[known], task, y.name, weight
     )
     return dataset.take(dataset.weights > 0)
+
+
+def data_for_model(model: RBFEstimator, data: Path, target: str | None) -> Dataset:
+    target = target or model._notes.get("target")
+    if target is None:
+        raise InputError("This model does not know its target's name. Give it with --target.")
+    frame = read_frame(data)
+    y, weight = column(frame, target), model._notes.get("weight")
+    inputs = frame if model._encoder.names else frame.drop(y.name)
+    classifies = isinstance(model, RBFClassifier)
+    if not classifies or model.classes_.dtype.kind in "iuf":
+        y = cells.numbers(y)
+    elif model.classes_.dtype.kind == "b" and y.dtype == pl.String:
+        y = y.str.to_lowercase().replace_strict({"true": True, "false": False}, default=None)
+    else:
+        y = cells.categories(y)
+    return labelled(
+        model_inputs(inputs, model._encoder),
+        frame,
+        y,
+        weight if weight in frame.columns else None,
+        "classification" if classifies else "regression",
+    )
+
+
+def require_writable(output: Path) -> None:
+    """Before the work, not after it."""
+    if output.is_dir() or not output.parent.is_dir():
+        raise InputError(f"Nothing can be saved as {output}: name a file in a folder that exists.")
 
 
 def model_inputs(frame: pl.DataFrame, encoder: Encoder) -> Table:

@@ -1,17 +1,18 @@
 """`rbfit inspect`."""
 
+from math import isnan
 from pathlib import Path
 from typing import Any
 
 from rbfit.assess.evaluation import Evaluation
 from rbfit.cli.text import printable
+from rbfit.estimators.base import RBFEstimator
 from rbfit.estimators.loading import load
+from rbfit.kernels import Monomials, Polynomial
 from rbfit.model.classes import Classes
 from rbfit.model.targets import Identity
 from rbfit.model.terms import Term
 from rbfit.tables.codings import Category, Coding, Effects, Number
-
-TERM = "{kernel}: sigma {sigma:.4g}, alpha {alpha:.4g}, {prototypes:,} prototypes in {precision}"
 
 
 def inspect(path: Path) -> None:
@@ -23,7 +24,9 @@ def inspect(path: Path) -> None:
         lines.append(f"classes: {model.link.labels.tolist()}")
     if "test" in notes:
         lines.append(f"held-out error, before the refit on all rows: {Evaluation(**notes['test'])}")
-    lines += ["terms:", *(f"  {TERM.format(**term_summary(term))}" for term in model.terms)]
+    lines += ["terms:", *(f"  {_term_text(term)}" for term in model.terms)]
+    if "compression" in notes:
+        lines.append(compression_summary(estimator))
     if not isinstance(model.link, Classes) and type(model.link.transform) is not Identity:
         lines.append(f"fitted to the target's {type(model.link.transform).__name__.lower()}")
     lines.append("columns, by their share of importance:")
@@ -37,11 +40,30 @@ def inspect(path: Path) -> None:
 def term_summary(term: Term) -> dict[str, Any]:
     return {
         "kernel": term.basis.kernel.name,
-        "sigma": term.sigma,
-        "alpha": term.alpha,
-        "prototypes": len(term.weights),
+        "sigma": None if isnan(term.sigma) else term.sigma,
+        "alpha": None if isnan(term.alpha) else term.alpha,
+        "prototypes": term.n_prototypes,
         "precision": term.precision,
     }
+
+
+def _term_text(term: Term) -> str:
+    kernel, summary = term.basis.kernel, term_summary(term)
+    facts = [f"{name} {summary[name]:.4g}" for name in ("sigma", "alpha") if summary[name]]
+    if isinstance(kernel, Polynomial):
+        facts.insert(0, f"degree {kernel.degree}")
+    things = "features" if isinstance(kernel, Monomials) else "prototypes"
+    facts.append(f"{len(term.weights):,} {things} in {term.precision}")
+    return f"{kernel.name}: {', '.join(facts)}"
+
+
+def compression_summary(model: RBFEstimator) -> str:
+    cost = model.compression_
+    where = "test rows" if cost["measured_on"] == "test" else "held-out rows of a rehearsal"
+    return (
+        "compressed from {prototypes_before:,} to {now:,} prototypes: {metric} went from "
+        "{error_before:.5g} to {error_after:.5g} on {rows:,} {where}"
+    ).format(**cost, now=model.n_prototypes_, where=where)
 
 
 def _coding_summary(coding: Coding) -> str:

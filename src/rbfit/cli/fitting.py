@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from rbfit.assess.evaluation import Evaluation, evaluate, score
-from rbfit.cli.datasets import Dataset
+from rbfit.cli.datasets import Dataset, require_writable
 from rbfit.cli.describing import term_summary
 from rbfit.cli.text import printable
 from rbfit.errors import InputError
@@ -29,10 +29,8 @@ def fit(data: Dataset, parameters: dict[str, Any], output: Path | None, as_json:
     if foreign := set(parameters) - set(model.get_params()):
         raise InputError(f"--{min(foreign).replace('_', '-')} does not apply to {data.task}.")
     model.set_params(**parameters)
-    if output is not None and (output.is_dir() or not output.parent.is_dir()):
-        raise InputError(
-            f"The model cannot be saved as {output}: name a file in a folder that exists."
-        )
+    if output is not None:
+        require_writable(output)
 
     train, test = _hold_out(data, options.seed(model.random_state))
     model.fit(train.table, train.y, train.weights)

@@ -10,12 +10,10 @@ import polars as pl
 
 from rbfit.arrays import Array
 from rbfit.assess import evaluation
-from rbfit.cli.datasets import column, labelled, model_inputs
+from rbfit.cli.datasets import data_for_model, model_inputs
 from rbfit.cli.text import spreadsheet_cell
-from rbfit.errors import InputError
 from rbfit.estimators.classifier import RBFClassifier
 from rbfit.estimators.loading import load
-from rbfit.tables import cells
 from rbfit.tables.atomic import replacing
 from rbfit.tables.files import read_frame
 
@@ -50,25 +48,6 @@ def _columns(name: str, values: Array) -> dict[str, Array]:
 
 def evaluate(model_path: Path, data: Path, target: str | None, as_json: bool) -> None:
     model = load(model_path).set_params(n_jobs=None)
-    target = target or model._notes.get("target")
-    if target is None:
-        raise InputError("This model does not know its target's name. Give it with --target.")
-    frame = read_frame(data)
-    y, weight = column(frame, target), model._notes.get("weight")
-    inputs = frame if model._encoder.names else frame.drop(y.name)
-    classifies = isinstance(model, RBFClassifier)
-    if not classifies or model.classes_.dtype.kind in "iuf":
-        y = cells.numbers(y)
-    elif model.classes_.dtype.kind == "b" and y.dtype == pl.String:
-        y = y.str.to_lowercase().replace_strict({"true": True, "false": False}, default=None)
-    else:
-        y = cells.categories(y)
-    test = labelled(
-        model_inputs(inputs, model._encoder),
-        frame,
-        y,
-        weight if weight in frame.columns else None,
-        "classification" if classifies else "regression",
-    )
+    test = data_for_model(model, data, target)
     result = evaluation.evaluate(model, test.table, test.y, sample_weight=test.weights)
     print(json.dumps(asdict(result)) if as_json else result)

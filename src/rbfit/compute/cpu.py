@@ -10,8 +10,9 @@ from scipy.spatial.distance import cdist
 from rbfit.arrays import Array
 from rbfit.compute import loops
 from rbfit.compute.resources import Resources, row_slices
-from rbfit.kernels import Decaying, Radial
+from rbfit.kernels import Box, Decaying, Monomials, Radial
 from rbfit.kernels.basis import Basis
+from rbfit.kernels.polynomial import factors_of
 from rbfit.kernels.radial import SCIPY_DISTANCES
 
 DTYPES: dict[str, type[np.floating]] = {"single": np.float32, "double": np.float64}
@@ -86,6 +87,21 @@ class KernelMatrix(ABC):
         return sum(self.resources.map(both_ways, self._blocks_of(X)), np.zeros_like(V)), inner
 
 
+class MonomialMatrix(KernelMatrix):
+    def __init__(self, basis: Basis, resources: Resources) -> None:
+        super().__init__(basis.prototypes, resources)
+        self.scaler = basis.scaler
+        self.factors = factors_of(basis.prototypes).T
+
+    def project(self, X: Array) -> Array:
+        return np.c_[self.scaler(X), np.ones(len(X))]
+
+    def fill(self, projected: Array, out: Array) -> None:
+        out[:] = projected[:, self.factors[0]]
+        for columns in self.factors[1:]:
+            out *= projected[:, columns]
+
+
 class BasisMatrix(KernelMatrix):
     def __init__(self, basis: Basis, resources: Resources) -> None:
         super().__init__(basis.prototypes, resources)
@@ -99,9 +115,9 @@ class BasisMatrix(KernelMatrix):
 
 
 class RadialMatrix(BasisMatrix):
-    """The user's profile, in NumPy and double precision."""
+    """A profile in NumPy and double precision."""
 
-    def __init__(self, kernel: Radial, basis: Basis, resources: Resources) -> None:
+    def __init__(self, kernel: Box | Radial, basis: Basis, resources: Resources) -> None:
         super().__init__(basis, resources)
         self.kernel = kernel
 
@@ -229,6 +245,8 @@ def distance_method(kernel: Decaying, centres: Array) -> int:
 
 
 def kernel_matrix(basis: Basis, resources: Resources, precision: str = "double") -> KernelMatrix:
-    if isinstance(basis.kernel, Radial):
+    if isinstance(basis.kernel, Monomials):
+        return MonomialMatrix(basis, resources)
+    if isinstance(basis.kernel, Box | Radial):
         return RadialMatrix(basis.kernel, basis, resources)
     return FusedMatrix(basis.kernel, basis, resources, precision)

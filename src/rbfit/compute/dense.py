@@ -7,6 +7,7 @@ triangle is read or written.
 """
 
 import ctypes
+from dataclasses import replace
 from functools import cache, partial
 from typing import Any
 
@@ -56,6 +57,24 @@ def _call(name: str, *arguments: Any) -> None:
 def subtract_square(A: Array, B: Array) -> None:
     """A −= B·Bᵀ"""
     _call("dsyrk", "L", "N", *B.shape, -1.0, B, 1.0, A)
+
+
+def gram(A: Array, weights: Array, resources: Resources) -> Array:
+    """Aᵀ·diag(weights)·A, both triangles. Rows of zero weight cost nothing."""
+    size, counted = A.shape[1], np.flatnonzero(weights)
+    out = np.zeros((size, size), order="F")
+    if size < SMALLEST_THREADED // 2:
+        resources = replace(resources, threads=1)
+
+    def add(rows: Array, panel: slice) -> None:
+        right, left, block = rows[panel], rows[panel.start :], out[panel.start :, panel]
+        _call("dgemm", "N", "T", *block.shape, rows.shape[1], 1.0, left, right, 1.0, block)
+
+    for part in row_slices(len(counted), MOST_ROWS_PER_TASK):
+        rows = np.multiply(A[counted[part]], np.sqrt(weights[counted[part], None]), order="C")
+        resources.run(partial(add, rows.T), row_slices(size, PANEL))
+    _mirror(out)
+    return out
 
 
 def divide_left(L: Array, B: Array, transposed: bool = False) -> None:
@@ -113,6 +132,10 @@ def inverse_diagonal(L: Array, resources: Resources) -> Array:
 def invert(L: Array) -> None:
     """L ← (LLᵀ)⁻¹, both triangles"""
     _call("dpotri", "L", len(L), L, ctypes.c_int())
+    _mirror(L)
+
+
+def _mirror(L: Array) -> None:
     for panel in row_slices(len(L), 64):
         L[panel, panel] = np.tril(L[panel, panel]) + np.tril(L[panel, panel], -1).T
         L[panel, panel.stop :] = L[panel.stop :, panel].T

@@ -81,9 +81,7 @@ widest_vectors = intrinsic(_widest_vectors)
 @compiled
 def _distances_by_column(rows: Array, centres: Array, absolute: bool, tile: Array) -> None:
     widest_vectors()
-    for i in range(tile.shape[0]):
-        for j in range(tile.shape[1]):
-            tile[i, j] = 0
+    zero = tile.dtype.type(0)
     for step in range(len(centres) // COLUMN_STEP):
         k = step * COLUMN_STEP
         c0, c1, c2, c3 = centres[k], centres[k + 1], centres[k + 2], centres[k + 3]
@@ -92,11 +90,12 @@ def _distances_by_column(rows: Array, centres: Array, absolute: bool, tile: Arra
             line = tile[i]
             if absolute:
                 for j in range(len(line)):
-                    line[j] += abs(x0 - c0[j]) + abs(x1 - c1[j]) + abs(x2 - c2[j]) + abs(x3 - c3[j])
+                    a, b, c, d = x0 - c0[j], x1 - c1[j], x2 - c2[j], x3 - c3[j]
+                    line[j] = (line[j] if step else zero) + abs(a) + abs(b) + abs(c) + abs(d)
             else:
                 for j in range(len(line)):
                     a, b, c, d = x0 - c0[j], x1 - c1[j], x2 - c2[j], x3 - c3[j]
-                    line[j] += a * a + b * b + c * c + d * d
+                    line[j] = (line[j] if step else zero) + a * a + b * b + c * c + d * d
 
 
 @compiled
@@ -165,6 +164,11 @@ def _profile(values: Array, root: bool, shape: Array) -> None:
     if root:
         for j in range(len(values)):
             values[j] = np.sqrt(values[j])
+    if linear == 0 and quadratic == 0:
+        for j in range(len(values)):
+            r = max(-rate * values[j], real(-CUTOFF))
+            values[j] = exp(r) if r > real(-CUTOFF) else real(0)
+        return
     for j in range(len(values)):
         r = min(rate * values[j], real(CUTOFF))
         value = (real(1) + r * (linear + r * quadratic)) * exp(-r)

@@ -15,10 +15,11 @@ def rounding_bound(basis: Basis, weights: Array, precision: str) -> Array:
     A kernel value is at most 1. It is off by a few roundings, and by those of cⱼ's coordinates,
     or of the norm of cⱼ where a distance starts from it. The errors add in squares.
     """
-    centres = basis.centres()[0]
-    kernel = basis.kernel
-    method = distance_method(kernel, centres) if isinstance(kernel, Decaying) else None
-    reach = np.linalg.norm(centres, 1 if method == loops.SPARSE else 2, axis=1)
-    if method == loops.EXPANDED:
-        reach = np.square(reach)
+    reach = np.zeros(len(weights))
+    if isinstance(basis.kernel, Decaying):
+        centres = basis.centres()[0]
+        method = distance_method(basis.kernel, centres)
+        reach = np.linalg.norm(centres, 1 if method == loops.SPARSE else 2, axis=1)
+        if method == loops.EXPANDED:
+            reach = np.square(reach)
     return np.finfo(DTYPES[precision]).eps * np.linalg.norm((3 + reach[:, None]) * weights, axis=0)

@@ -21,7 +21,7 @@ Result = TypeVar("Result")
 
 
 class OutOfTime(Exception):
-    """The deadline has passed. All long work goes through `Resources.map`, which raises this."""
+    """The deadline has passed. All long work checks the clock, most of it in `Resources.map`."""
 
 
 @dataclass(frozen=True)
@@ -30,12 +30,15 @@ class Resources:
     memory: float = float("inf")  # bytes of working arrays
     deadline: float = float("inf")  # on the monotonic clock
 
+    def check_clock(self) -> None:
+        if monotonic() > self.deadline:
+            raise OutOfTime
+
     def map(self, work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
         """Results in order. The threads last for one call, so a fork inherits none."""
 
         def in_time(item: Item) -> Result:
-            if monotonic() > self.deadline:
-                raise OutOfTime
+            self.check_clock()
             return work(item)
 
         with serial_blas:

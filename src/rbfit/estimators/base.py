@@ -64,12 +64,16 @@ class RBFEstimator(TableEstimator):
 
     def _adopt(self, model: Model, cv_results: dict[str, Any]) -> None:
         self._model = model
-        self._notes: dict[str, Any] = {}  # what the command line keeps with a model
+        self._notes: dict[str, Any] = {}  # plain values that are saved with the model
         self._remember_columns(model.encoder)
         self.sigma_ = np.array([term.sigma for term in model.terms])
         self.alpha_ = np.array([term.alpha for term in model.terms])
         self.n_prototypes_ = model.n_prototypes
         self.cv_results_ = cv_results
+
+    def _observed(self, y: Any, n_rows: int) -> tuple[Array, Array]:
+        """More targets, as the fitted model codes them, and their rows' weights."""
+        raise NotImplementedError
 
     def _scores(self, X: Any) -> Array:
         table = self._table(X)
@@ -89,6 +93,32 @@ class RBFEstimator(TableEstimator):
         self._require_fit()
         return self._model.importances(self._resources())
 
+    def _linear_form(self) -> tuple[Array, Array]:
+        self._require_fit()
+        if (form := self._model.linear_form()) is None:
+            raise AttributeError("coef_ and intercept_ need kernel='linear', and no rank scaling.")
+        return form
+
+    def _by_output(self, values: Array) -> Any:
+        return values
+
+    @property
+    def coef_(self) -> Array:
+        """The slope of each fitted score by each encoded column, in the units of X."""
+        return self._by_output(self._linear_form()[0].T)
+
+    @property
+    def intercept_(self) -> Any:
+        return self._by_output(self._linear_form()[1])
+
+    @property
+    def compression_(self) -> dict[str, Any]:
+        """What `rbfit.compress` cost, if this model came from it."""
+        self._require_fit()
+        if "compression" not in self._notes:
+            raise AttributeError("Only a model from rbfit.compress has compression_.")
+        return dict(self._notes["compression"])
+
     def save(self, path: str | PathLike[str]) -> None:
         """Write the fitted model to a file that holds no code. `rbfit.load` reads it."""
         self._require_fit()
@@ -100,13 +130,23 @@ class RBFEstimator(TableEstimator):
         file.write(path, self._model, about)
 
 
+def require_ours(model: Any, action: str) -> None:
+    if not isinstance(model, RBFEstimator):
+        raise InputError(
+            f"{action} takes an RBFRegressor or an RBFClassifier, not a {type(model).__name__}."
+        )
+    model._require_fit()
+
+
 def _storable(parameters: dict[str, Any]) -> dict[str, Any]:
-    """Splitters and random generators are objects that only a fit needs, and are left out."""
+    """Splitters, scorers and random generators serve only a fit, and are left out."""
     stored = dict(parameters)
     if not (is_count(stored["cv"]) or is_word(stored["cv"], "loo")):
         del stored["cv"]
     if not (is_count(stored["random_state"]) or stored["random_state"] is None):
         del stored["random_state"]
+    if callable(stored["scoring"]):
+        del stored["scoring"]
     if is_rows(stored["prototypes"]):
         stored["prototypes"] = as_table(stored["prototypes"])
     for name in ("sigma", "alpha"):

@@ -11,8 +11,9 @@ from sklearn.utils import column_or_1d
 from rbfit.arrays import Array
 from rbfit.errors import InputError
 from rbfit.estimators.base import RBFEstimator
-from rbfit.kernels import Radial
+from rbfit.kernels import Polynomial, Radial
 from rbfit.model.classes import Classes
+from rbfit.solvers.criteria import L0
 from rbfit.tables import vectors
 from rbfit.tables.frames import as_table
 from rbfit.tuning import options
@@ -26,8 +27,9 @@ class RBFClassifier(ClassifierMixin, RBFEstimator):
 
     Parameters
     ----------
-    loss : "auto" or "squared"
-        With "squared" the label is the sign of the fitted score. "auto" also calibrates an offset.
+    loss : "auto", "squared", "logistic", "hinge" or "perceptron"
+        With a named loss the label is the sign of the fitted score. "auto" is the squared loss,
+        with a calibrated offset.
     class_weight : None, "balanced", or a mapping from labels to weights
 
     Attributes
@@ -38,18 +40,20 @@ class RBFClassifier(ClassifierMixin, RBFEstimator):
     def __init__(
         self,
         *,
-        kernel: str | Radial = "auto",
+        kernel: str | Radial | Polynomial = "auto",
         sigma: Any = "auto",
         alpha: Any = "auto",
         widths: str = "auto",
-        penalty: str = "auto",
+        penalty: str | L0 = "auto",
         prototypes: Any = "auto",
+        selection: str = "auto",
         trend: str = "auto",
         scale: str = "auto",
         loss: str = "auto",
         class_weight: Mapping[Any, float] | str | None = None,
         search: str = "auto",
         cv: Any = "auto",
+        scoring: Any = "auto",
         time_budget: float | None = None,
         memory_budget: float | str | None = None,
         precision: str = "auto",
@@ -63,12 +67,14 @@ class RBFClassifier(ClassifierMixin, RBFEstimator):
         self.widths = widths
         self.penalty = penalty
         self.prototypes = prototypes
+        self.selection = selection
         self.trend = trend
         self.scale = scale
         self.loss = loss
         self.class_weight = class_weight
         self.search = search
         self.cv = cv
+        self.scoring = scoring
         self.time_budget = time_budget
         self.memory_budget = memory_budget
         self.precision = precision
@@ -86,6 +92,15 @@ class RBFClassifier(ClassifierMixin, RBFEstimator):
             raise InputError("class_weight makes all the weights zero.")
         self._fit(table, codes[:, None], weights, groups, labels)
         return self
+
+    def _observed(self, y: Any, n_rows: int) -> tuple[Array, Array]:
+        labels, codes = _classes(y, n_rows)
+        known = {label: code for code, label in enumerate(self.classes_.tolist())}
+        if unknown := [label for label in labels.tolist() if label not in known]:
+            raise InputError(f"y has labels that the model does not know: {unknown[:5]}.")
+        codes = np.array([known[label] for label in labels.tolist()])[codes]
+        weights = _class_weights(self.class_weight, self.classes_, codes, np.ones(n_rows))
+        return codes[:, None], weights[codes]
 
     @property
     def _classes(self) -> Classes:
@@ -131,7 +146,7 @@ def _class_weights(class_weight: Any, labels: Array, codes: Array, weights: Arra
     if class_weight is None:
         return np.ones(len(labels))
     if options.is_word(class_weight, "balanced"):
-        totals = np.bincount(codes, weights)
+        totals = np.bincount(codes, weights, len(labels))
         even = totals.sum() / np.count_nonzero(totals)
         return np.divide(even, totals, out=np.ones(len(labels)), where=totals > 0)
     if not isinstance(class_weight, Mapping) or not all(

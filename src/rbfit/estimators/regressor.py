@@ -2,12 +2,15 @@
 
 from typing import Any, Self
 
+import numpy as np
 from sklearn.base import RegressorMixin
 
 from rbfit.arrays import Array
+from rbfit.errors import InputError
 from rbfit.estimators.base import RBFEstimator
-from rbfit.kernels import Radial
+from rbfit.kernels import Polynomial, Radial
 from rbfit.model.targets import ExpTarget
+from rbfit.solvers.criteria import L0
 from rbfit.tables import vectors
 from rbfit.tables.frames import as_table
 from rbfit.tuning import options
@@ -18,18 +21,21 @@ class RBFRegressor(RegressorMixin, RBFEstimator):
 
     Parameters
     ----------
-    kernel : "auto", "gaussian", "laplace", "exponential", "matern32", "matern52" or Radial
+    kernel : "auto", "gaussian", "laplace", "exponential", "matern32", "matern52", "box",
+        "linear", "polynomial", Polynomial or Radial.
         "auto" is a blend of a smooth kernel and a rough one.
     sigma, alpha : "auto", a number, or a list of candidates
         The kernel's width in scaled columns, and the strength of the penalty.
     widths : "auto", "shared", "per_column" or "full" (a learned metric)
-    penalty : "auto", "kernel" (wᵀKw) or "l2" (‖w‖²)
-    prototypes : "auto", "all", a count of random rows, or rows like those of X
+    penalty : "auto", "kernel" (wᵀKw), "l2" (‖w‖²), "l1" (‖w‖₁), "l0" or L0
+    prototypes : "auto", "all", a count, or rows like those of X
+    selection : "auto", "random", "kmeans", "pivoted" or "greedy": how a count is chosen
     trend : "auto", "none", "constant" or "linear"
     scale : "auto", "standard", "rank" or "none"
     target_transform : "auto", "standard", "log", "none" or ExpTarget
-    search : "auto" or "grid"
+    search : "auto", "grid", "random", "pruned", "coordinate", "anneal", "genetic" or "bayes"
     cv : "auto", "loo", a count of folds, a scikit-learn splitter or a list of splits
+    scoring : "auto", or a scikit-learn scorer or its name
     time_budget : None, or seconds
     memory_budget : None, bytes, or a size such as "2GB"
     precision : "auto", "single" or "double"
@@ -42,6 +48,7 @@ class RBFRegressor(RegressorMixin, RBFEstimator):
     sigma_, alpha_ : arrays of shape (n_terms,)
     n_prototypes_ : int
     feature_importances_ : array with one share for each column of X
+    coef_, intercept_ : for kernel="linear", in the units of X and y
     cv_results_ : dict
         Every point that the search tried. Its best score is optimistic: use `rbfit.evaluate`.
     """
@@ -49,17 +56,19 @@ class RBFRegressor(RegressorMixin, RBFEstimator):
     def __init__(
         self,
         *,
-        kernel: str | Radial = "auto",
+        kernel: str | Radial | Polynomial = "auto",
         sigma: Any = "auto",
         alpha: Any = "auto",
         widths: str = "auto",
-        penalty: str = "auto",
+        penalty: str | L0 = "auto",
         prototypes: Any = "auto",
+        selection: str = "auto",
         trend: str = "auto",
         scale: str = "auto",
         target_transform: str | ExpTarget = "auto",
         search: str = "auto",
         cv: Any = "auto",
+        scoring: Any = "auto",
         time_budget: float | None = None,
         memory_budget: float | str | None = None,
         precision: str = "auto",
@@ -73,11 +82,13 @@ class RBFRegressor(RegressorMixin, RBFEstimator):
         self.widths = widths
         self.penalty = penalty
         self.prototypes = prototypes
+        self.selection = selection
         self.trend = trend
         self.scale = scale
         self.target_transform = target_transform
         self.search = search
         self.cv = cv
+        self.scoring = scoring
         self.time_budget = time_budget
         self.memory_budget = memory_budget
         self.precision = precision
@@ -98,6 +109,15 @@ class RBFRegressor(RegressorMixin, RBFEstimator):
         self._fit(table, targets.reshape(len(table), -1), weights, groups)
         self._notes["target_shape"] = targets.shape[1:]
         return self
+
+    def _observed(self, y: Any, n_rows: int) -> tuple[Array, Array]:
+        targets = vectors.numeric_targets(y, n_rows).reshape(n_rows, -1)
+        if targets.shape[1] != (n_targets := len(self._model.trend.intercept)):
+            raise InputError(f"The model has {n_targets} target(s), and y {targets.shape[1]}.")
+        return targets, np.ones(n_rows)
+
+    def _by_output(self, values: Array) -> Any:
+        return values if self._notes["target_shape"] else values[0]
 
     def predict(self, X: Any) -> Array:
         """Shaped as y was in `fit`."""

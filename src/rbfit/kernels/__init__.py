@@ -2,20 +2,24 @@
 
 from math import sqrt
 
+from rbfit.kernels.box import Box
 from rbfit.kernels.decaying import Decaying
+from rbfit.kernels.polynomial import Linear, Monomials, Polynomial
 from rbfit.kernels.radial import Radial
 
-__all__ = ["KERNELS", "Decaying", "Kernel", "Radial"]
+__all__ = ["KERNELS", "Box", "Decaying", "Kernel", "Linear", "Monomials", "Polynomial", "Radial"]
 
-Kernel = Decaying | Radial
+Kernel = Decaying | Box | Radial | Monomials
 
-KERNELS = {
-    kernel.name: kernel
-    for kernel in (
-        Decaying("gaussian", "squared", rate=0.5),
-        Decaying("laplace", "l1"),
-        Decaying("exponential", "l2"),
-        Decaying("matern32", "l2", rate=sqrt(3), linear=1.0),
-        Decaying("matern52", "l2", rate=sqrt(5), linear=1.0, quadratic=1 / 3),
-    )
-}
+MATERN52 = Decaying("matern52", "l2", rate=sqrt(5), linear=1.0, quadratic=1 / 3)
+_BUILT_IN: tuple[Kernel, ...] = (
+    Decaying("gaussian", "squared", rate=0.5),
+    Decaying("laplace", "l1"),
+    Decaying("exponential", "l2"),
+    Decaying("matern32", "l2", rate=sqrt(3), linear=1.0),
+    MATERN52,
+    Box(),
+    Linear(),
+    Polynomial(),
+)
+KERNELS = {kernel.name: kernel for kernel in _BUILT_IN}

@@ -1,12 +1,12 @@
 """A kernel placed on prototypes."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from rbfit.arrays import Array
 from rbfit.kernels import Kernel
+from rbfit.tables.scaling import Scaler
 
 
 @dataclass(frozen=True, eq=False)
@@ -14,8 +14,8 @@ class Basis:
     """The functions x ↦ k(scaler(x)·metric, scaler(cⱼ)·metric), one for each prototype cⱼ."""
 
     kernel: Kernel
-    prototypes: Array  # (m, D) encoded rows
-    scaler: Callable[[Array], Array]
+    prototypes: Array  # (m, D) encoded rows, or the exponents of monomials
+    scaler: Scaler
     metric: Array  # (D,) one over each column's width, or a (D, D) matrix
 
     def stretch(self, scaled: Array) -> Array:

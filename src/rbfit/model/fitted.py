@@ -7,12 +7,14 @@ import numpy as np
 
 from rbfit.arrays import Array
 from rbfit.compute.resources import Resources, row_slices, serial_blas
+from rbfit.kernels import Linear
 from rbfit.model.classes import Classes
 from rbfit.model.targets import Target
 from rbfit.model.terms import Term
 from rbfit.model.trend import Trend
 from rbfit.model.uncertainty import Conformal, Novelty, Spread
 from rbfit.tables.encoder import Encoder
+from rbfit.tables.scaling import Affine
 from rbfit.tables.table import Table
 
 CELLS_PER_BATCH = 2**22
@@ -31,7 +33,18 @@ class Model:
 
     @property
     def n_prototypes(self) -> int:
-        return sum(len(term.weights) for term in self.terms)
+        return sum(term.n_prototypes for term in self.terms)
+
+    def linear_form(self) -> tuple[Array, Array] | None:
+        """If the scores are linear in the encoded columns, their (D, t) slopes and intercepts."""
+        term, scaler = self.terms[0], self.terms[0].basis.scaler
+        if not (isinstance(term.basis.kernel, Linear) and isinstance(scaler, Affine)):
+            return None
+        slopes = scaler.factor[:, None] * (term.basis.prototypes.T @ term.weights)
+        intercept = self.trend.intercept - scaler.centre @ slopes
+        if isinstance(self.link, Classes):
+            return slopes, intercept
+        return slopes * self.link.unit, self.link.transformed(intercept)
 
     def _in_batches(
         self, work: Callable[[Array, Resources], Array], table: Table, resources: Resources

@@ -8,7 +8,7 @@ import numpy as np
 
 from rbfit.arrays import Array
 from rbfit.errors import InputError
-from rbfit.kernels import Decaying, Radial
+from rbfit.kernels import Box, Decaying, Linear, Polynomial, Radial
 from rbfit.kernels.basis import Basis
 from rbfit.model.classes import Classes
 from rbfit.model.fitted import Model
@@ -16,6 +16,7 @@ from rbfit.model.targets import Exponential, ExpTarget, Identity, Logarithm, Tar
 from rbfit.model.terms import Term
 from rbfit.model.trend import Trend
 from rbfit.model.uncertainty import Conformal, Novelty, Spread
+from rbfit.solvers.criteria import L0
 from rbfit.tables.codings import Category, Effects, Number, Unused
 from rbfit.tables.encoder import Encoder
 from rbfit.tables.scaling import Affine, Warp
@@ -33,6 +34,9 @@ RECORDS: dict[str, type] = {
     "affine": Affine,
     "basis": Basis,
     "decaying": Decaying,
+    "box": Box,
+    "linear": Linear,
+    "polynomial": Polynomial,
     "trend": Trend,
     "target": Target,
     "classes": Classes,
@@ -45,6 +49,7 @@ RECORDS: dict[str, type] = {
     "novelty": Novelty,
     "table": Table,
     "exp_target": ExpTarget,
+    "l0": L0,
 }
 TAGS = {kind: tag for tag, kind in RECORDS.items()}
 

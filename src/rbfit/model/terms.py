@@ -3,9 +3,12 @@
 from dataclasses import dataclass, replace
 from weakref import WeakKeyDictionary
 
+import numpy as np
+
 from rbfit.arrays import Array
 from rbfit.compute.cpu import KernelMatrix, kernel_matrix
 from rbfit.compute.resources import Resources
+from rbfit.kernels import Monomials
 from rbfit.kernels.basis import Basis
 
 # Laying out the prototypes costs more than predicting a row. Kept apart, it stays out of pickles.
@@ -34,5 +37,11 @@ class Term:
         if self.weights.ndim != 2 or len(self.weights) != len(self.basis.prototypes):
             raise ValueError("a term needs one row of weights for each prototype")
 
+    @property
+    def n_prototypes(self) -> int:
+        return 0 if isinstance(self.basis.kernel, Monomials) else len(self.weights)
+
     def __call__(self, X: Array, resources: Resources) -> Array:
+        if not len(self.weights):  # a sparse penalty may keep nothing
+            return np.zeros((len(X), self.weights.shape[1]))
         return prepared(self.basis, resources, self.precision).apply(X, self.weights)

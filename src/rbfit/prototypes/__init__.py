@@ -1,10 +1,21 @@
 """Choosing centres."""
 
-import numpy as np
+from collections.abc import Callable
 
 from rbfit.arrays import Array
+from rbfit.compute.sums import SumMatrix
+from rbfit.prototypes import greedy, kmeans, pivoted
+from rbfit.prototypes.sampling import random_rows
+from rbfit.solvers.system import System
 
+__all__ = ["SELECTIONS", "random_rows"]
 
-def random_rows(X: Array, count: int, seed: int) -> Array:
-    """`count` rows of X in their order there, or all of them if there are no more."""
-    return X[np.sort(np.random.default_rng(seed).permutation(len(X))[:count])]
+# Of the rows, their kernel on any prototypes, a count and a seed. It may find fewer than the count.
+Selection = Callable[[System, SumMatrix, int, int], Array]
+
+SELECTIONS: dict[str, Selection] = {
+    "random": lambda system, _, count, seed: random_rows(system.X, count, seed),
+    "kmeans": kmeans.select,
+    "pivoted": pivoted.select,
+    "greedy": greedy.select,
+}

@@ -1,11 +1,21 @@
 """Every row a prototype, with the kernel penalty: one Cholesky factorization."""
 
-import numpy as np
-from scipy.linalg import blas
+from collections.abc import Callable
+from functools import partial
+from typing import Protocol
 
+import numpy as np
+
+from rbfit.arrays import Array
 from rbfit.compute import dense
-from rbfit.compute.cpu import KernelMatrix
+from rbfit.compute.resources import Resources
 from rbfit.solvers.system import Solution, System, ill_conditioned, left_out_predictions
+
+
+class Blocks(Protocol):
+    resources: Resources
+
+    def block(self, X: Array) -> Array: ...
 
 
 class KernelRidge:
@@ -15,7 +25,7 @@ class KernelRidge:
     leave-one-out residual is wᵢ/Pᵢᵢ.
     """
 
-    def __init__(self, system: System, matrix: KernelMatrix) -> None:
+    def __init__(self, system: System, matrix: Blocks) -> None:
         self.system = system
         self.matrix = matrix
         self.resources = matrix.resources
@@ -24,21 +34,27 @@ class KernelRidge:
     def bytes_needed(n_rows: int) -> int:
         return 8 * n_rows**2
 
-    def solve(self, alpha: float, leave_one_out: bool = False) -> Solution:
+    def inverse(self, alpha: float) -> Callable[..., Solution]:
         system = self.system
-        n_outputs = system.y.shape[1]
-        noise = alpha / system.weights
         # K is symmetric, so this is K in LAPACK's order. Making it costs less than keeping a copy.
         factor = self.matrix.block(system.X).T
-        np.einsum("ii->i", factor)[:] += noise
+        np.einsum("ii->i", factor)[:] += alpha / system.weights
         if not dense.cholesky(factor, self.resources):
             raise ill_conditioned(alpha)
+        return partial(self._fit, factor)
 
-        whitened = blas.dtrsm(1.0, factor, np.c_[system.y, system.trend], lower=True)
+    def solve(self, alpha: float, leave_one_out: bool = False) -> Solution:
+        return self.inverse(alpha)(self.system.y, leave_one_out)
+
+    def _fit(self, factor: Array, targets: Array, leave_one_out: bool = False) -> Solution:
+        n_outputs = targets.shape[1]
+        whitened = np.asfortranarray(np.c_[targets, self.system.trend])
+        dense.divide_left(factor, whitened)
         y, trend = np.hsplit(whitened, [n_outputs])
         Q, R = np.linalg.qr(trend)
         along_trend = Q.T @ y
-        restored = blas.dtrsm(1.0, factor, np.c_[y - Q @ along_trend, Q], lower=True, trans_a=True)
+        restored = np.asfortranarray(np.c_[y - Q @ along_trend, Q])
+        dense.divide_left(factor, restored, transposed=True)
         weights, directions = np.hsplit(restored, [n_outputs])
         coefficients = np.linalg.solve(R, along_trend)
         if not leave_one_out:
@@ -46,5 +62,5 @@ class KernelRidge:
 
         diagonal = dense.inverse_diagonal(factor, self.resources)
         freedom = 1 - np.square(directions).sum(axis=1) / diagonal
-        left_out = left_out_predictions(system.y, weights / diagonal[:, None], freedom)
+        left_out = left_out_predictions(targets, weights / diagonal[:, None], freedom)
         return Solution(weights, coefficients, left_out)

@@ -24,7 +24,7 @@ class LeastSquares:
         self.system = system
         self.matrix = matrix
         self.n_unknowns = matrix.size + system.trend.shape[1]
-        self.penalty_root = _kernel_root(matrix) if penalty == "kernel" else np.eye(matrix.size)
+        self.penalty_root = kernel_root(matrix) if penalty == "kernel" else np.eye(matrix.size)
         self.triangle = np.zeros((self.n_unknowns + system.y.shape[1],) * 2, order="F")
         for _, rows in self._weighted_rows():
             dense.fold_rows(self.triangle, rows, matrix.resources)
@@ -88,7 +88,7 @@ class Factor:
         return cho_solve((self.L, True), right, check_finite=False)
 
 
-def _kernel_root(matrix: KernelMatrix) -> Array:
+def kernel_root(matrix: KernelMatrix) -> Array:
     gram = matrix.block(matrix.prototypes).T
     # Close prototypes make K singular to rounding. This lifts it by no more than that rounding.
     np.einsum("ii->i", gram)[:] *= 1 + 8 * matrix.size * np.finfo(float).eps

@@ -1,6 +1,7 @@
 """Every row a prototype, where K is too large to hold: preconditioned conjugate gradients."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from itertools import islice
 
 import numpy as np
@@ -30,10 +31,15 @@ class MatrixFree:
     precision: str | None  # None: single where its rounding allows, then double if it did not
     seed: int
 
+    def inverse(self, alpha: float) -> Callable[[Array], Solution]:
+        inverse = Preconditioner(self.matrix, alpha, self.system.weights, self.size, self.seed)
+        return lambda y: _Iteration(replace(self.system, y=y), self.matrix, alpha, inverse).solve(
+            self.tolerance, self.precision
+        )
+
     def solve(self, alpha: float, leave_one_out: bool = False) -> Solution:
         assert not leave_one_out
-        iteration = _Iteration(self.system, self.matrix, alpha, self.size, self.seed)
-        return iteration.solve(self.tolerance, self.precision)
+        return self.inverse(alpha)(self.system.y)
 
 
 class _Iteration:
@@ -41,12 +47,12 @@ class _Iteration:
     residual is the trend."""
 
     def __init__(
-        self, system: System, matrix: SumMatrix, alpha: float, size: int, seed: int
+        self, system: System, matrix: SumMatrix, alpha: float, inverse: Preconditioner
     ) -> None:
         self.system = system
         self.matrix = matrix
         self.alpha = alpha
-        self.inverse = Preconditioner(matrix, alpha, system.weights, size, seed)
+        self.inverse = inverse
         directions = self.inverse(system.trend)
         self.to_trend = np.linalg.solve(system.trend.T @ directions, directions.T)
         self.target_size = self._size(system.y) or 1.0

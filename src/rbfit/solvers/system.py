@@ -35,7 +35,7 @@ class Solution:
     weights: Array  # (m, t)
     trend: Array  # (q, t)
     left_out: Array | None = None  # (n, t) each row's prediction by a fit without it
-    unconverged: float | None = None  # the relative residual, if an iteration stopped short
+    unconverged: float | None = None  # the measure of optimality, if an iteration stopped short
 
 
 class Solver(Protocol):

@@ -50,7 +50,7 @@ class Encoder:
             self.codings[j].width == 1 and isinstance(self.codings[j], Number) for j in self.used
         )
 
-    @property
+    @cached_property
     def used(self) -> list[int]:
         return [column for column, coding in enumerate(self.codings) if coding.width]
 
@@ -63,15 +63,27 @@ class Encoder:
         by_name = self.names is not None and table.names is not None
         return by_name or table.n_columns == len(self.codings)
 
+    def _found(self, table: Table) -> list[int]:
+        """Where the used columns stand. They are matched by name where both sides have names."""
+        if self.used_names is None or table.names is None:
+            return self.used
+        found = {name: column for column, name in enumerate(table.names)}
+        if missing := [name for name in self.used_names if name not in found]:
+            raise InputError(f"The model needs columns that the data lacks: {missing}.")
+        return [found[name] for name in self.used_names]
+
+    def aligned(self, table: Table) -> Table:
+        """The table with the columns of training, in their order. The unused ones are gaps."""
+        used, values = (
+            table.select(self._found(table)),
+            np.full((len(table), len(self.codings)), np.nan),
+        )
+        values[:, self.used] = used.values
+        return Table(values, self.names, {self.used[j]: text for j, text in used.levels.items()})
+
     def encode(self, table: Table) -> Array:
-        """(n, D). Columns are matched by name where both sides have names."""
-        if self.used_names is not None and table.names is not None:
-            found = {name: column for column, name in enumerate(table.names)}
-            if missing := [name for name in self.used_names if name not in found]:
-                raise InputError(f"The model needs columns that the data lacks: {missing}.")
-            columns = [found[name] for name in self.used_names]
-        else:
-            columns = self.used
+        """(n, D)"""
+        columns = self._found(table)
         out = np.empty((len(table), len(self.sources)))
         if not table.levels and self._is_plain:
             np.take(table.values, columns, axis=1, out=out)

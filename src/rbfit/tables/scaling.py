@@ -20,6 +20,14 @@ class Affine:
     def __call__(self, X: Array) -> Array:
         return (X - self.centre) * self.factor
 
+    def reach(self) -> tuple[Array, Array]:
+        """The least and the greatest value of each scaled column."""
+        end = np.where(self.factor != 0, np.inf, 0)
+        return -end, end
+
+    def inverse(self, scaled: Array) -> Array:
+        return self.centre + scaled / np.where(self.factor != 0, self.factor, 1)
+
 
 @dataclass(frozen=True, eq=False)
 class Warp:
@@ -37,6 +45,12 @@ class Warp:
         for j, part in enumerate(self.columns()):
             out[:, j] = np.interp(X[:, j], self.knots[part], self.values[part])
         return out
+
+    def reach(self) -> tuple[Array, Array]:
+        return self.values[self.starts[:-1]], self.values[self.starts[1:] - 1]
+
+    def inverse(self, scaled: Array) -> Array:
+        return Warp(self.values, self.knots, self.starts)(scaled)
 
 
 Scaler = Affine | Warp

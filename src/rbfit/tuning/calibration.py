@@ -1,86 +1,112 @@
 """Intervals, sets and novelty, from predictions for rows that nothing was learned on."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
+
 import numpy as np
 
 from rbfit.arrays import Array
 from rbfit.compute.cpu import kernel_matrix
+from rbfit.compute.resources import Resources
 from rbfit.kernels import KERNELS
 from rbfit.kernels.basis import Basis
 from rbfit.model.classes import Classes
+from rbfit.model.fitted import Model
+from rbfit.model.targets import Target
 from rbfit.model.terms import Term
+from rbfit.model.trend import Trend
 from rbfit.model.uncertainty import Conformal, Novelty, Spread
 from rbfit.prototypes import random_rows
 from rbfit.solvers.least_squares import LeastSquares
 from rbfit.solvers.system import System
+from rbfit.tables.encoder import Encoder
 from rbfit.tables.rows import Rows
 from rbfit.tables.scaling import softened, standard
 from rbfit.tables.statistics import quantiles
-from rbfit.tuning.problem import Problem
-from rbfit.tuning.tasks import Validated
+from rbfit.tuning.tasks import Task, Validated
 
 SPREAD_PROTOTYPES = 128
 SPREAD_ALPHAS = (1.0, 10.0, 100.0)
 LEAST_ROOT_SHARE = 0.3  # of the mean root
 NOVELTY_ROWS = 500
+FEWEST_KNOWN_ROWS = 300
 
 
-def conformal(misses: Array, rows: Rows) -> Conformal:
+@dataclass(frozen=True, eq=False)
+class Calibrator:
+    """Completes a model from its terms and its validation predictions."""
+
+    rows: Rows
+    X: Array  # those rows, encoded
+    encoder: Encoder
+    target: Target
+    task: Task
+    resources: Resources
+    seed: int
+
+    def model(self, terms: Sequence[Term], trend: Trend, validated: Validated) -> Model:
+        """The last term is the one that leads."""
+        link, lead = self.task.link(self.target, validated), terms[-1].basis
+        if isinstance(link, Classes):
+            probabilities = link.probabilities(validated.by_observation)
+            misses, spread = 1 - np.take_along_axis(probabilities, validated.rows.y, 1), None
+        else:
+            misses, spread = self._misses_and_spread(lead, validated)
+        conformal, novelty = _conformal(misses, validated.rows), self._novelty(lead)
+        return Model(self.encoder, tuple(terms), trend, link, conformal, spread, novelty)
+
+    def _misses_and_spread(self, lead: Basis, validated: Validated) -> tuple[Array, Spread]:
+        """Errors are measured in units of a small model of their size, which leaves each out."""
+        rows, target = validated.rows, self.target
+        scores = (validated.predicted - target.centre) / target.unit
+        errors = np.abs(self.task.truth(rows) - validated.by_observation) / target.unit
+        weights = rows.total_weight / rows.total_weight.mean()
+        roots = rows.mean(np.sqrt(errors))
+        mean = np.average(roots, axis=0, weights=weights)
+
+        X = np.c_[self.X[self.rows.rows_of(rows)], scores]
+        basis = self._spread_basis(lead, X, weights)
+        system = System(X, roots - mean, weights, np.zeros((len(X), 0)))
+        solver = LeastSquares(system, kernel_matrix(basis, self.resources), "kernel")
+        best, alpha = min(
+            ((solver.solve(alpha, leave_one_out=True), alpha) for alpha in SPREAD_ALPHAS),
+            key=lambda fit: np.sum(weights @ np.square(fit[0].left_out - system.y)),
+        )
+        term = Term(basis, best.weights, "double", 1.0, alpha)
+        spread = Spread(term, mean, np.maximum(LEAST_ROOT_SHARE * mean, 1e-150))
+        return errors / spread.from_roots(mean + best.left_out)[rows.owner], spread
+
+    def _spread_basis(self, lead: Basis, X: Array, weights: Array) -> Basis:
+        """Half of the distance is in the prediction, and half in the columns the model heeds."""
+        n_inputs = len(self.encoder.sources)
+        n_scores = X.shape[1] - n_inputs
+        scaler = softened(0.7)(X, weights, np.r_[self.encoder.is_number, np.ones(n_scores, bool)])
+        lengths = np.linalg.norm(lead.metric.reshape(n_inputs, -1), axis=1)
+        heed = lengths * lead.scaler(X[:, :n_inputs]).std(axis=0)
+        metric = np.r_[heed / (heed.sum() or 1), np.full(n_scores, 1 / n_scores)] / 2
+        prototypes = random_rows(X, SPREAD_PROTOTYPES, self.seed)
+        return Basis(KERNELS["laplace"], prototypes, scaler, metric)
+
+    def _novelty(self, lead: Basis) -> Novelty:
+        """In standardized columns: a learned map is level where a row is most unusual.
+
+        Support vectors and moved centres are not typical rows, so random ones stand in for them."""
+        X = self.X
+        scaler = standard(X, self.rows.total_weight, self.encoder.is_number)
+        metric = np.full(X.shape[1], 0.1 / np.sqrt(X.shape[1]))
+        known = X
+        if lead.prototypes is not X:
+            known = random_rows(X, max(len(lead.prototypes), FEWEST_KNOWN_ROWS), self.seed)
+        basis = Basis(KERNELS["exponential"], known, scaler, metric)
+
+        def nearest_other(K: Array) -> Array:
+            return np.where(K < 1 - 1e-12, K, 0).max(axis=1)
+
+        sample = random_rows(X, NOVELTY_ROWS, self.seed + 1)
+        similarities = kernel_matrix(basis, self.resources).reduce(sample, nearest_other)
+        return Novelty(basis, np.sort(similarities))
+
+
+def _conformal(misses: Array, rows: Rows) -> Conformal:
     levels = np.arange(1, len(rows) + 1) / len(rows)
     return Conformal(np.column_stack([quantiles(miss, rows.weight, levels) for miss in misses.T]))
-
-
-def calibrate_sets(link: Classes, validated: Validated) -> Conformal:
-    probabilities = link.probabilities(validated.by_observation)
-    return conformal(1 - np.take_along_axis(probabilities, validated.rows.y, 1), validated.rows)
-
-
-def calibrate_intervals(
-    problem: Problem, lead: Basis, validated: Validated
-) -> tuple[Conformal, Spread]:
-    """Errors are measured in units of a small model of their size, which leaves each row out."""
-    rows, target, plan = validated.rows, problem.target, problem.plan
-    scores = (validated.predicted - target.centre) / target.unit
-    errors = np.abs(plan.task.truth(rows) - validated.by_observation) / target.unit
-    weights = rows.total_weight / rows.total_weight.mean()
-    roots = rows.mean(np.sqrt(errors))
-    mean = np.average(roots, axis=0, weights=weights)
-
-    encoded = problem.system.X[problem.rows.rows_of(rows)]
-    X = np.c_[encoded, scores]
-    basis = _spread_basis(problem, lead, X, weights)
-    system = System(X, roots - mean, weights, np.zeros((len(X), 0)))
-    solver = LeastSquares(system, kernel_matrix(basis, plan.resources), "kernel")
-    fits = [(solver.solve(alpha, leave_one_out=True), alpha) for alpha in SPREAD_ALPHAS]
-    best, alpha = min(fits, key=lambda fit: np.sum(weights @ np.square(fit[0].left_out - system.y)))
-    term = Term(basis, best.weights, "double", 1.0, alpha)
-    spread = Spread(term, mean, np.maximum(LEAST_ROOT_SHARE * mean, 1e-150))
-    return conformal(errors / spread.from_roots(mean + best.left_out)[rows.owner], rows), spread
-
-
-def _spread_basis(problem: Problem, lead: Basis, X: Array, weights: Array) -> Basis:
-    """Half of the distance is in the prediction, and half in the columns that the model heeds."""
-    n_inputs = len(problem.encoder.sources)
-    n_scores = X.shape[1] - n_inputs
-    scaler = softened(0.7)(X, weights, np.r_[problem.encoder.is_number, np.ones(n_scores, bool)])
-    lengths = np.linalg.norm(lead.metric.reshape(n_inputs, -1), axis=1)
-    heed = lengths * lead.scaler(X[:, :n_inputs]).std(axis=0)
-    metric = np.r_[heed / (heed.sum() or 1), np.full(n_scores, 1 / n_scores)] / 2
-    prototypes = random_rows(X, SPREAD_PROTOTYPES, problem.plan.seed)
-    return Basis(KERNELS["laplace"], prototypes, scaler, metric)
-
-
-def calibrate_novelty(problem: Problem) -> Novelty:
-    """In standardized columns: a learned map is level where a row is most unusual."""
-    system, plan = problem.system, problem.plan
-    scaler = standard(system.X, system.weights, problem.encoder.is_number)
-    n_columns = system.X.shape[1]
-    metric = np.full(n_columns, 0.1 / np.sqrt(n_columns))
-    basis = Basis(KERNELS["exponential"], problem.prototypes, scaler, metric)
-
-    def nearest_other(K: Array) -> Array:
-        return np.where(K < 1 - 1e-12, K, 0).max(axis=1)
-
-    sample = random_rows(system.X, NOVELTY_ROWS, plan.seed + 1)
-    return Novelty(
-        basis, np.sort(kernel_matrix(basis, plan.resources).reduce(sample, nearest_other))
-    )

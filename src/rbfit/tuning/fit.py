@@ -10,13 +10,14 @@ from scipy.stats import rankdata
 
 from rbfit.arrays import Array
 from rbfit.compute.resources import serial_blas
-from rbfit.model.classes import Classes
+from rbfit.kernels import Polynomial
 from rbfit.model.fitted import Model
 from rbfit.tables.codings import Unused
 from rbfit.tables.encoder import leave_out_columns
 from rbfit.tables.rows import Rows
 from rbfit.tables.table import Table
-from rbfit.tuning import blending, budget, calibration, options
+from rbfit.tuning import blending, budget, options
+from rbfit.tuning.calibration import Calibrator
 from rbfit.tuning.members import develop
 from rbfit.tuning.plan import Plan
 from rbfit.tuning.planner import cheapest, make_plan, trial
@@ -81,7 +82,11 @@ def _fit(rows: Rows, splitter: Splitter, plan: Plan, progress: Progress) -> Fitt
             progress("  The logarithm predicts better")
             plan = rival
     problem, members = develop(rows, splitter(rows, plan.cv, plan.task, plan.seed), plan, progress)
-    shares = blending.shares(plan.task, [member.validated for member in members])
+    if plan.has_monomials:  # the degrees compete, and the lowest wins a tie
+        errors = [member.error + 1e-6 * abs(member.error) * k for k, member in enumerate(members)]
+        shares = np.eye(len(members))[np.argmin(errors)]
+    else:
+        shares = blending.shares(plan.task, [member.validated for member in members])
     validated = blending.blended([member.validated for member in members], shares)
 
     terms, coefficients = [], []
@@ -95,15 +100,17 @@ def _fit(rows: Rows, splitter: Splitter, plan: Plan, progress: Progress) -> Fitt
         terms += new_terms
         coefficients.append(trend)
 
-    link = plan.task.link(problem.target, validated)
-    if isinstance(link, Classes):
-        conformal, spread = calibration.calibrate_sets(link, validated), None
-    else:
-        conformal, spread = calibration.calibrate_intervals(problem, terms[-1].basis, validated)
+    calibrator = Calibrator(
+        rows,
+        problem.system.X,
+        problem.encoder,
+        problem.target,
+        plan.task,
+        plan.resources,
+        plan.seed,
+    )
     trend_line = problem.trend_columns.trend(np.sum(coefficients, axis=0))
-    novelty = calibration.calibrate_novelty(problem)
-    model = Model(problem.encoder, tuple(terms), trend_line, link, conformal, spread, novelty)
-    return model, _cv_results(members)
+    return calibrator.model(terms, trend_line, validated), _cv_results(members, plan)
 
 
 def _trial_error(rows: Rows, splitter: Splitter, plan: Plan) -> float:
@@ -115,11 +122,13 @@ def _trial_error(rows: Rows, splitter: Splitter, plan: Plan) -> float:
     return plan.task.error(member.validated)
 
 
-def _cv_results(members: Sequence[Member]) -> dict[str, Any]:
+def _cv_results(members: Sequence[Member], plan: Plan) -> dict[str, Any]:
     params = [
-        {"kernel": member.recipe.kernel.name, "sigma": sigma, "alpha": alpha}
+        {"kernel": kernel.name, **plan.named(point)}
+        | ({"degree": kernel.degree} if isinstance(kernel, Polynomial) else {})
         for member in members
-        for sigma, alpha in member.trials
+        for kernel in [member.recipe.kernel]
+        for point in member.trials
     ]
     errors = np.array([error for member in members for error in member.trials.values()])
     return {

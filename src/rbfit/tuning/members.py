@@ -6,10 +6,10 @@ from dataclasses import replace
 from rbfit.compute.resources import Resources
 from rbfit.tables.rows import Rows
 from rbfit.tuning.plan import Plan
+from rbfit.tuning.planner.sizing import MOST_TUNING_ROWS
 from rbfit.tuning.problem import Problem
 from rbfit.tuning.progress import Progress
 from rbfit.tuning.recipes import Recipe, Shape
-from rbfit.tuning.sizing import MOST_TUNING_ROWS
 from rbfit.tuning.splits import Split
 from rbfit.tuning.tuner import Member, Tuner
 from rbfit.tuning.validation import Fold, Validation

@@ -11,7 +11,7 @@ import joblib
 import numpy as np
 
 from rbfit.errors import InputError
-from rbfit.kernels import KERNELS, Kernel, Radial
+from rbfit.kernels import KERNELS, Kernel, Polynomial, Radial
 
 BYTE_UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12}
 BYTE_UNITS |= {"ki": 2**10, "mi": 2**20, "gi": 2**30, "ti": 2**40}
@@ -41,8 +41,10 @@ def choice(name: str, value: Any, choices: Iterable[str]) -> str:
     return value
 
 
-def kernel(value: Any) -> Kernel:
-    return value if isinstance(value, Radial) else KERNELS[choice("kernel", value, KERNELS)]
+def kernel(value: Any, also: Iterable[str] = ()) -> Kernel:
+    if isinstance(value, Radial | Polynomial):
+        return value
+    return KERNELS[choice("kernel", value, [*also, *KERNELS])]
 
 
 def candidates(name: str, value: Any) -> tuple[float, ...] | None:

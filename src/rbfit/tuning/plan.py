@@ -1,13 +1,17 @@
 """Everything about a fit that is decided before it starts."""
 
 from dataclasses import dataclass
+from math import nan
 from typing import Any
 
 from rbfit.compute.resources import Resources
+from rbfit.kernels import Monomials
 from rbfit.tables.codings import Unused
 from rbfit.tables.table import Table
+from rbfit.tuning.method import Method
 from rbfit.tuning.recipes import Recipe
-from rbfit.tuning.searches import Search
+from rbfit.tuning.scoring import Scorer
+from rbfit.tuning.searches.space import Point, Search
 from rbfit.tuning.tasks import Task
 
 
@@ -15,12 +19,14 @@ from rbfit.tuning.tasks import Task
 class Plan:
     task: Task
     rival_task: Task | None  # another transform of the target, taken if a trial favours it
+    scorer: Scorer | None
     unused: dict[int, Unused]
     recipes: tuple[Recipe, ...]
     trend: str
-    penalty: str
+    method: Method
     n_prototypes: int  # of each term
     own_prototypes: Table | None
+    selection: str
     sigmas: tuple[float, ...] | None  # None: any value
     alphas: tuple[float, ...] | None
     search: Search
@@ -31,3 +37,15 @@ class Plan:
     precision: str | None  # None: the fastest that the fitted weights allow
     resources: Resources
     seed: int
+
+    @property
+    def has_monomials(self) -> bool:
+        return isinstance(self.recipes[0].kernel, Monomials)
+
+    def named(self, point: Point) -> dict[str, float]:
+        """A σ or λ that the model does not have is NaN."""
+        sigma, alpha = point
+        return {
+            "sigma": nan if self.has_monomials else sigma,
+            "alpha": alpha if self.method.has_alpha else nan,
+        }

@@ -1,28 +1,24 @@
 """Training rows with everything that preprocessing learns from them."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from rbfit.arrays import Array
 from rbfit.compute.resources import Resources
 from rbfit.compute.sums import SumMatrix
 from rbfit.errors import InputError
+from rbfit.kernels import Monomials
 from rbfit.model.trend import TrendColumns
-from rbfit.prototypes import random_rows
-from rbfit.solvers.kernel_ridge import KernelRidge
-from rbfit.solvers.least_squares import LeastSquares
-from rbfit.solvers.matrix_free import MatrixFree
-from rbfit.solvers.sketched import Sketched
-from rbfit.solvers.system import Solver, System
+from rbfit.prototypes import SELECTIONS, random_rows
+from rbfit.solvers.system import System
 from rbfit.tables.encoder import Encoder
 from rbfit.tables.rows import Rows
+from rbfit.tables.statistics import mean_and_deviation
 from rbfit.tables.table import Table
 from rbfit.tuning.plan import Plan
 from rbfit.tuning.recipes import Recipe, Shape
 from rbfit.tuning.widths.learning import learn_shape
-
-# An iteration may stop at a residual that is small beside the model's own error.
-RESIDUAL_PER_ERROR = 0.1  # which adds at most 0.5% to it
-TOLERANCES = (1e-5, 3e-2)
 
 
 class Problem:
@@ -31,36 +27,53 @@ class Problem:
         self.plan = plan
         weights = rows.total_weight
         self.target = plan.task.target(rows)
-        y = rows.mean((plan.task.truth(rows) - self.target.centre) / self.target.unit)
+        y = rows.mean(self._observed())
         self.encoder = encoder or Encoder.learn(rows.table, weights, plan.unused, y)
         X = self.encoder.encode_training(rows.table, weights, y, plan.seed)
         self.trend_columns = TrendColumns.learn(plan.trend, X, weights)
         self.system = System(X, y, weights, self.trend_columns(X))
-        self.every_row = plan.own_prototypes is None and plan.n_prototypes >= len(rows)
+        self.prototypes = X
         if plan.own_prototypes is not None:
             self.prototypes = encode_prototypes(self.encoder, plan.own_prototypes)
-        else:
-            self.prototypes = X if self.every_row else random_rows(X, plan.n_prototypes, plan.seed)
+        elif plan.n_prototypes < len(rows):
+            self.prototypes = random_rows(X, plan.n_prototypes, plan.seed)
+        self.every_row = self.prototypes is X and not plan.has_monomials
+        self._selected: dict[tuple[Shape, float | None], Array] = {}
+
+    def _observed(self) -> Array:
+        return (self.plan.task.truth(self.rows) - self.target.centre) / self.target.unit
+
+    def scatter(self) -> float:
+        """The squares that merging copies took out of the squared loss."""
+        deviations = self._observed() - self.system.y[self.rows.owner]
+        return float(self.rows.weight @ np.square(deviations).sum(axis=1))
 
     def shape(self, recipe: Recipe, resources: Resources) -> Shape:
-        sources, is_number = self.encoder.sources, self.encoder.is_number
+        sources, is_number, system = self.encoder.sources, self.encoder.is_number, self.system
         owners = np.unique(2 * sources + is_number, return_inverse=True)[1]
-        return learn_shape(recipe, self.system, owners, is_number, resources, self.plan.seed)
+        shape = learn_shape(recipe, system, owners, is_number, resources, self.plan.seed)
+        if self.plan.method.is_ridge:
+            return shape
+        # The λ that was learned is a ridge's. A sparse penalty's has the units of y, or of y².
+        size = mean_and_deviation(system.y, system.weights)[1].mean() or 1.0
+        power = {"l1": 1, "l0": 2}.get(self.plan.method.penalty, 0)
+        return replace(shape, alpha=float(system.weights.mean() * size**power))
 
     def matrix(self, shape: Shape, sigma: float) -> SumMatrix:
-        return SumMatrix(shape.parts(self.prototypes, sigma), self.plan.resources)
+        plan = self.plan
 
-    def solver(self, matrix: SumMatrix, error: float, leave_one_out: bool = False) -> Solver:
-        """`error` is the model's expected error over a constant's."""
-        plan, system = self.plan, self.system
-        if not self.every_row or plan.penalty != "kernel":
-            if Sketched.pays(len(system), matrix.size) and not leave_one_out:
-                return Sketched(system, matrix, plan.penalty, plan.seed)
-            return LeastSquares(system, matrix, plan.penalty)
-        if len(system) <= plan.dense_rows:
-            return KernelRidge(system, matrix)
-        tolerance = np.clip(0 if plan.alphas else RESIDUAL_PER_ERROR * error, *TOLERANCES)
-        return MatrixFree(system, matrix, plan.cell_rows, tolerance, plan.precision, plan.seed)
+        def on(prototypes: Array) -> SumMatrix:
+            return SumMatrix(shape.parts(prototypes, sigma), plan.resources)
+
+        if isinstance(shape.kernel, Monomials):
+            return on(shape.kernel.exponents(self.system.X.shape[1]))
+        if self.every_row or plan.selection == "random":
+            return on(self.prototypes)
+        key = shape, None if plan.selection == "kmeans" else sigma  # clusters ignore a common width
+        if key not in self._selected:
+            select, start = SELECTIONS[plan.selection], on(self.prototypes)
+            self._selected = {key: select(self.system, start, plan.n_prototypes, plan.seed)}
+        return on(self._selected[key])
 
 
 def encode_prototypes(encoder: Encoder, prototypes: Table) -> Array:

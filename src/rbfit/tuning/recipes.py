@@ -7,7 +7,7 @@ import numpy as np
 
 from rbfit.arrays import Array
 from rbfit.compute.sums import Parts
-from rbfit.kernels import Kernel
+from rbfit.kernels import Kernel, Linear, Monomials, Polynomial
 from rbfit.kernels.basis import Basis
 from rbfit.tables.scaling import Scaler, Scaling
 
@@ -32,6 +32,10 @@ class Recipe:
         return self.width_freedom > 0
 
     def __str__(self) -> str:
+        if isinstance(self.kernel, Polynomial):
+            return f"polynomial of degree {self.kernel.degree}"
+        if isinstance(self.kernel, Linear):
+            return "linear"
         widths = "a full metric" if self.mixing_freedom else "a width a column"
         name = f"broad + narrow {self.kernel.name}" if self.two_scales else self.kernel.name
         return f"{name} with {widths if self.learns else 'one width'}"
@@ -65,4 +69,7 @@ class Shape:
 
 
 def typical_distance(kernel: Kernel, deviations: Array) -> float:
-    return float(np.linalg.norm(deviations, 1 if kernel.distance == "l1" else 2)) or 1.0
+    if isinstance(kernel, Monomials):
+        return 1.0
+    order = {"l1": 1, "linf": np.inf}.get(kernel.distance, 2)
+    return float(np.linalg.norm(deviations, order)) or 1.0

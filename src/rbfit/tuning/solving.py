@@ -1,5 +1,7 @@
 """A member's final weights, on all rows."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from rbfit.arrays import Array
@@ -8,6 +10,8 @@ from rbfit.errors import IllConditioned, warn
 from rbfit.model.terms import Term
 from rbfit.solvers.system import Solution, ill_conditioned
 from rbfit.tables.statistics import mean_and_deviation
+from rbfit.tuning import routes
+from rbfit.tuning.method import Method
 from rbfit.tuning.problem import Problem
 from rbfit.tuning.tuner import Member
 
@@ -22,11 +26,11 @@ def solve(problem: Problem, member: Member, share: float) -> tuple[list[Term], A
     """Its terms and its trend's coefficients, times its share of the blend."""
     plan, shape = problem.plan, member.shape
     alpha = member.alpha
-    if plan.alphas is None and plan.penalty == "l2":
+    if plan.alphas is None and plan.method.penalty == "l2" and not plan.has_monomials:
         # More prototypes share the same function among smaller weights.
         alpha *= len(problem.prototypes) / member.n_prototypes
     matrix = problem.matrix(shape, member.sigma)
-    solver = problem.solver(matrix, member.relative_error)
+    solver = routes.solver(problem, matrix, member.relative_error, final=True)
     for raises_left in reversed(range(1 if plan.alphas else MOST_RAISES)):
         try:
             solution = solver.solve(alpha)
@@ -38,18 +42,32 @@ def solve(problem: Problem, member: Member, share: float) -> tuple[list[Term], A
                 raise
         alpha *= 10
     if solution.unconverged is not None:
-        warn(
-            f"The solver stopped at a relative residual of {solution.unconverged:.1e}. Raise alpha."
-        )
+        warn(_shortfall(plan.method, solution.unconverged))
 
+    weights, prototypes = solution.weights, matrix.prototypes
+    if not plan.method.is_ridge and not (kept := weights.any(axis=1)).all():
+        weights, prototypes = weights[kept], prototypes[kept]
     stretch = member.sigma / shape.components[-1].sigma
     terms = [
         Term(
-            basis, share * amplitude * solution.weights, precision, stretch * component.sigma, alpha
+            replace(basis, prototypes=prototypes),
+            share * amplitude * weights,
+            precision,
+            **plan.named((stretch * component.sigma, alpha)),
         )
         for component, (amplitude, basis) in zip(shape.components, matrix.parts, strict=True)
     ]
     return terms, share * solution.trend
+
+
+def _shortfall(method: Method, measure: float) -> str:
+    if method.loss == "perceptron":
+        return (
+            f"The perceptron stopped without separating the classes, and kept its best weights. "
+            f"They mistake {measure:.1%} of the rows. For classes that overlap, use loss='hinge'."
+        )
+    what = "a relative residual" if method.is_ridge else "an optimality gap"
+    return f"The solver stopped at {what} of {measure:.1e}. Raise alpha."
 
 
 def _precision(problem: Problem, matrix: SumMatrix, solution: Solution, alpha: float) -> str:
@@ -64,5 +82,5 @@ def _precision(problem: Problem, matrix: SumMatrix, solution: Solution, alpha: f
             f"In single precision, rounding may move a prediction by {single:.0e} of the "
             "target's deviation. Use precision='auto', or raise alpha."
         )
-    large = matrix.size >= FEWEST_PROTOTYPES_IN_SINGLE
+    large = np.count_nonzero(solution.weights.any(axis=1)) >= FEWEST_PROTOTYPES_IN_SINGLE
     return asked or ("single" if large and single <= SINGLE_TOLERANCE else "double")

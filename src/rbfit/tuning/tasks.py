@@ -47,10 +47,14 @@ class Regression:
         rows = validated.rows
         return self.transform.corrected(rows.y, validated.by_observation, rows.weight)
 
+    def predictions(self, validated: Validated) -> Array:
+        """For each observation, in the user's units."""
+        return self._corrected(validated).mean(validated.by_observation)
+
     def error(self, validated: Validated) -> float:
         """Mean squared, in the user's units. Of several targets, each over its deviation."""
         rows = validated.rows
-        errors = self._corrected(validated).mean(validated.by_observation) - rows.y
+        errors = self.predictions(validated) - rows.y
         if errors.shape[1] > 1:
             deviation = mean_and_deviation(rows.y, rows.weight)[1]
             errors /= np.where(deviation > 0, deviation, 1.0)
@@ -68,6 +72,7 @@ class Regression:
 class Classification:
     labels: Array  # a row's y is its position here
     with_offset: bool
+    loss: str = "squared"
 
     def truth(self, rows: Rows) -> Array:
         return signs(rows.y[:, 0], len(self.labels))
@@ -79,8 +84,14 @@ class Classification:
         n_scores = 1 if len(self.labels) == 2 else len(self.labels)
         return Target(np.zeros(n_scores), np.ones(n_scores))
 
+    def predictions(self, validated: Validated) -> Array:
+        """For each observation, a position among the labels."""
+        return by_class(self.link(None, validated).logits(validated.by_observation)).argmax(axis=1)
+
     def error(self, validated: Validated) -> float:
-        """Mean squared, of the ±1 scores."""
+        """Mean squared, of the ±1 scores. For any other loss, the calibrated log loss."""
+        if self.loss != "squared":
+            return self.surprise(validated)
         return validated.mean_square(validated.by_observation - self.truth(validated.rows))
 
     def surprise(self, validated: Validated) -> float:
@@ -99,6 +110,6 @@ class Classification:
 Task = Regression | Classification
 
 
-def constant_error(task: Task, rows: Rows) -> float:
+def constant(task: Task, rows: Rows) -> Validated:
     mean = np.average(task.truth(rows), axis=0, weights=rows.weight)
-    return task.error(Validated(rows, np.tile(mean, (len(rows), 1)))) or 1.0
+    return Validated(rows, np.tile(mean, (len(rows), 1)))

@@ -12,13 +12,21 @@ from rbfit.solvers.system import ill_conditioned
 from rbfit.tuning.plan import Plan
 from rbfit.tuning.progress import Progress
 from rbfit.tuning.recipes import Recipe, Shape
-from rbfit.tuning.searches.space import Axis, Point
-from rbfit.tuning.tasks import Validated, constant_error
+from rbfit.tuning.scoring import Judge
+from rbfit.tuning.searches.space import Axis, Point, Space
+from rbfit.tuning.tasks import Validated, constant
 from rbfit.tuning.validation import Validation
 
 REHEARSAL_ROWS = 500
-SIGMA = Axis("sigma", 1.5, bounds=(-20, 14), probes=(-9, -6, -3, 0, 3), ticks=np.linspace(-7, 5, 8))
-ALPHA = Axis("alpha", 10**0.5, bounds=(-20, 10), probes=(-6, -1), ticks=np.linspace(-13, 3.5, 12))
+SIGMA = Axis("sigma", 1.5, bounds=(-20, 14), probes=(-9, -6, -3, 0, 3), span=(-7, 5), n_ticks=8)
+ALPHA = Axis("alpha", 10**0.5, bounds=(-20, 10), probes=(-6, -1), span=(-13, 3.5), n_ticks=12)
+# By penalty, or else by loss. Below these bounds their solvers crawl, and gain nothing.
+OTHER_ALPHAS = {
+    "l1": replace(ALPHA, bounds=(-8, 12), probes=(-2, 1), span=(-5, 6)),
+    "l0": replace(ALPHA, bounds=(-16, 12), probes=(-3, 0), span=(-7, 4)),
+    "hinge": replace(ALPHA, bounds=(-9, 10), probes=(-3, 0), span=(-7, 4)),
+    "logistic": replace(ALPHA, bounds=(-14, 10), probes=(-5, -1), span=(-9, 2)),
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +40,8 @@ class Member:
     n_prototypes: int  # that these were validated with
     validated: Validated
     relative_error: float  # root mean squared, over a constant's
-    trials: dict[Point, float]  # mean squared errors
+    trials: dict[Point, float]  # errors, as the judge gives them
+    error: float  # the least of them
 
 
 class Tuner:
@@ -42,7 +51,10 @@ class Tuner:
         self.validation = validation
         self.plan = plan
         self.progress = progress
-        self.constant_error = constant_error(plan.task, validation.judged)
+        self.judge = Judge(plan.task, plan.scorer)
+        self.constant = constant(plan.task, validation.judged)
+        self.least = self.judge.least(validation.judged)
+        self.range = max(self.judge.error(self.constant) - self.least, 0) or 1.0
         self.trials: dict[Point, float] = {}
         self.best: tuple[Point, Validated] | None = None
 
@@ -52,20 +64,28 @@ class Tuner:
             alphas = [alpha for _, alpha in same_sigma]
             for alpha, result in zip(alphas, self.validation.validate(sigma, alphas), strict=True):
                 self._record((sigma, alpha), result)
-        return [self.trials[point] / self.constant_error for point in points]
+        return [self._relative(self.trials[point]) for point in points]
 
-    def _relative_error(self, point: Point) -> float:
-        return float(np.sqrt(self.trials[point] / self.constant_error))
+    def _relative(self, error: float) -> float:
+        return max(error - self.least, 0) / self.range
 
     def _record(self, point: Point, validated: Validated) -> None:
-        error = self.plan.task.error(validated)
+        error = self.judge.error(validated)
         self.trials[point] = error if np.isfinite(error) else np.inf
+        best = self.trials[self.best[0]] if self.best else np.inf
         # The margin keeps rounding from choosing among equals.
-        if error < (self.trials[self.best[0]] * (1 - 1e-9) if self.best else np.inf):
+        if error + 1e-9 * abs(error) < best:
             self.best = point, validated
+            values = [
+                f"{name} {value:<9.3g} "
+                for name, value in self.plan.named(point).items()
+                if np.isfinite(value)
+            ]
+            share = self._relative(error)
+            squared = self.plan.scorer is None and self.plan.method.loss == "squared"
             self.progress(
-                f"  sigma {point[0]:<9.3g} alpha {point[1]:<9.3g} validation error "
-                f"{self._relative_error(point):.4f} of a constant's"
+                f"  {''.join(values)}validation error {share**0.5 if squared else share:.4f} "
+                "of a constant's"
             )
 
     @cached_property
@@ -76,14 +96,17 @@ class Tuner:
         return self._rehearsal if self.validation.size > 1.5 * REHEARSAL_ROWS else None
 
     def tune(self, recipe: Recipe) -> Member:
-        shape = self.validation.final_shape
-        axes = (
-            replace(SIGMA, candidates=self.plan.sigmas, unit=shape.sigma),
-            replace(ALPHA, candidates=self.plan.alphas, unit=shape.alpha),
-        )
+        plan, shape, method = self.plan, self.validation.final_shape, self.plan.method
+        sigma_axis = replace(SIGMA, candidates=plan.sigmas, unit=shape.sigma)
+        alpha_axis = OTHER_ALPHAS.get(method.penalty) or OTHER_ALPHAS.get(method.loss, ALPHA)
+        alpha_axis = replace(alpha_axis, candidates=plan.alphas, unit=shape.alpha)
         if recipe.learns:  # the gradients have found the neighbourhood
-            axes = replace(axes[0], probes=(0, 3)), replace(axes[1], probes=(0, 3))
-        self.plan.search(self, axes)
+            sigma_axis = replace(sigma_axis, probes=(0, 3) if method.has_dual else (-3, 0))
+            alpha_axis = replace(alpha_axis, probes=(0, 3)) if method.is_ridge else alpha_axis
+        if not method.is_ridge:
+            sigma_axis, alpha_axis = replace(sigma_axis, drift=-3), replace(alpha_axis, drift=1.5)
+        axes = sigma_axis, alpha_axis
+        plan.search(Space(self, axes, np.random.default_rng(plan.seed)))
         if self.best is None:
             raise ill_conditioned(max(alpha for _, alpha in self.trials))
         point, validated = self.best
@@ -91,8 +114,9 @@ class Tuner:
             _warn_at_end_of_list(axis, value)
         n_prototypes = len(self.validation.folds[0].problem.prototypes)
         sigma, alpha = point
-        error = self._relative_error(point)
-        return Member(recipe, shape, sigma, alpha, n_prototypes, validated, error, self.trials)
+        relative = np.sqrt(plan.task.error(validated) / (plan.task.error(self.constant) or 1))
+        errors = self.trials, self.trials[point]
+        return Member(recipe, shape, sigma, alpha, n_prototypes, validated, relative, *errors)
 
 
 def _warn_at_end_of_list(axis: Axis, best: float) -> None:

@@ -1,7 +1,7 @@
 """Predictions for rows by fits that did not see them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from rbfit.arrays import Array
 from rbfit.errors import IllConditioned
 from rbfit.tables.rows import Rows
+from rbfit.tuning import routes
 from rbfit.tuning.problem import Problem
 from rbfit.tuning.recipes import Shape
 from rbfit.tuning.tasks import Validated
@@ -33,11 +34,11 @@ class Fold:
         return Fold(Problem(sample, problem.plan, problem.encoder), self.held_out)
 
     def predict(self, shape: Shape, sigma: float, alphas: Sequence[float]) -> list[Array]:
-        """For each λ, predictions for the judged rows: NaN where the solve fails."""
+        """For each rising λ, predictions for the judged rows: NaN where the solve fails."""
         problem = self.problem
         matrix = problem.matrix(shape, sigma)
         X = None if self.held_out is None else problem.encoder.encode(self.held_out.table)
-        solver = problem.solver(matrix, shape.error, leave_one_out=X is None)
+        solver = routes.solver(problem, matrix, shape.error, final=False, leave_one_out=X is None)
 
         def scores(alpha: float) -> Array:
             try:
@@ -49,7 +50,8 @@ class Fold:
                 return solution.left_out
             return matrix.apply(X, solution.weights) + problem.trend_columns(X) @ solution.trend
 
-        return [problem.target.transformed(scores(alpha)) for alpha in alphas]
+        # Each solution is the start for the next, so the simplest comes first.
+        return [problem.target.transformed(scores(alpha)) for alpha in alphas[::-1]][::-1]
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,14 +78,19 @@ class Validation:
     def validate(self, sigma: float, alphas: Sequence[float]) -> list[Validated]:
         """An automatic σ or λ is the same multiple of each fold's own. The user's is as given."""
         plan, final = self.folds[0].problem.plan, self.final_shape
-        by_fold = [
-            fold.predict(
+
+        def predict(number: int) -> list[Array]:
+            shape = self.shapes[number]
+            return self.folds[number].predict(
                 shape,
                 sigma if plan.sigmas else sigma / final.sigma * shape.sigma,
                 alphas if plan.alphas else [a / final.alpha * shape.alpha for a in alphas],
             )
-            for fold, shape in zip(self.folds, self.shapes, strict=True)
-        ]
+
+        # A factorization takes every thread itself. The other solvers have long serial parts.
+        side_by_side = not plan.method.is_ridge and np.isinf(plan.resources.memory)
+        resources = plan.resources if side_by_side else replace(plan.resources, threads=1)
+        by_fold = list(resources.map(predict, range(len(self.folds))))
         return [
             Validated(self.judged, np.concatenate(parts)) for parts in zip(*by_fold, strict=True)
         ]

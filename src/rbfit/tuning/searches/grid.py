@@ -1,10 +1,9 @@
 """Every combination."""
 
-from collections.abc import Sequence
 from itertools import product
 
-from rbfit.tuning.searches.space import Axis, Objective
+from rbfit.tuning.searches.space import Space
 
 
-def search(objective: Objective, axes: Sequence[Axis]) -> None:
-    objective.errors(list(product(*(a.candidates or map(a.value, a.ticks) for a in axes))))
+def search(space: Space) -> None:
+    space.objective.errors(list(product(*(axis.grid for axis in space.axes))))

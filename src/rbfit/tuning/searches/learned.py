@@ -1,13 +1,12 @@
 """No search: σ and λ as the gradients left them, with λ raised until the solve succeeds."""
 
-from collections.abc import Sequence
 from math import isfinite
 
-from rbfit.tuning.searches.space import Axis, Objective
+from rbfit.tuning.searches.space import Space
 
 
-def search(objective: Objective, axes: Sequence[Axis]) -> None:
-    sigma, alpha = axes
+def search(space: Space) -> None:
+    sigma, alpha = space.axes
     for power in range(12):
-        if isfinite(objective.errors([(sigma.unit, alpha.unit * 10**power)])[0]):
+        if isfinite(space.objective.errors([(sigma.unit, alpha.unit * 10**power)])[0]):
             return

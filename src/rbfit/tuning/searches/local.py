@@ -7,20 +7,20 @@ import numpy as np
 
 from rbfit.arrays import Array
 from rbfit.tuning.searches import grid
-from rbfit.tuning.searches.space import Axis, Objective, Point
+from rbfit.tuning.searches.space import Axis, Objective, Point, Space, logarithms
 
 MOST_STEPS = 15
 LEAST_GAIN = 1e-3  # in the log of the squared error
 LITTLE_SKILL = 0.8  # of a constant's error
 
 
-def search(objective: Objective, axes: Sequence[Axis]) -> None:
+def search(space: Space) -> None:
     """Every combination of the user's candidates, with a descent along the other axes."""
-    if all(axis.candidates for axis in axes):
-        grid.search(objective, axes)
+    if all(axis.candidates for axis in space.axes):
+        grid.search(space)
     else:
-        for given in product(*(axis.candidates or [None] for axis in axes)):
-            _descend_free_axes(objective, axes, given)
+        for given in product(*(axis.candidates or [None] for axis in space.axes)):
+            _descend_free_axes(space.objective, space.axes, given)
 
 
 def _descend_free_axes(
@@ -39,7 +39,8 @@ def _descend_free_axes(
     if rehearsal := objective.rehearsal():
         start, error = _descend_free_axes(rehearsal, axes, given)
         # Fewer rows may have missed a fine structure altogether.
-        starts = np.array([start] if error < LITTLE_SKILL else [start, *starts[::2]])
+        finer = start + np.array([axis.drift for axis in free])
+        starts = np.array([start, finer, *([] if error < LITTLE_SKILL else starts[::2])])
     return descend(errors, starts, np.array([axis.bounds for axis in free]).T)
 
 
@@ -51,9 +52,7 @@ def descend(errors: Callable[[Array], Array], starts: Array, bounds: Array) -> t
         """Returns the best position so far."""
         clipped = dict.fromkeys(map(tuple, np.clip(positions, *bounds)))
         if new := [z for z in clipped if z not in seen]:
-            # Rounded, so that a level error does not send the descent after noise.
-            logs = np.log(np.clip(errors(np.array(new)), 1e-16, 1e6)).round(8)
-            seen.update(zip(new, logs, strict=True))
+            seen.update(zip(new, logarithms(errors(np.array(new))), strict=True))
         return np.array(min(seen, key=seen.__getitem__))
 
     best = visit(starts)

@@ -1,8 +1,12 @@
 """What a search is given."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
+
+import numpy as np
+
+from rbfit.arrays import Array
 
 Point = tuple[float, ...]  # σ, λ
 
@@ -15,12 +19,24 @@ class Axis:
     step: float  # a factor that changes the error noticeably
     bounds: tuple[float, float]  # of z
     probes: tuple[float, ...]  # a few z that span the likely values
-    ticks: Iterable[float]  # the z of a default grid
+    span: tuple[float, float]  # the z that a default grid and the draws cover
+    n_ticks: int
+    drift: float = 0.0  # toward a second valley that more rows than a rehearsal's may open
     unit: float = 1.0
     candidates: tuple[float, ...] | None = None
 
     def value(self, z: float) -> float:
         return float(self.unit * self.step**z)
+
+    @property
+    def grid(self) -> tuple[float, ...]:
+        return self.candidates or tuple(map(self.value, np.linspace(*self.span, self.n_ticks)))
+
+    def along(self, share: float) -> float:
+        """The value this far from 0 to 1 along the span or the candidates."""
+        if self.candidates:
+            return self.candidates[min(int(share * len(self.candidates)), len(self.candidates) - 1)]
+        return self.value(self.span[0] + share * (self.span[1] - self.span[0]))
 
 
 class Objective(Protocol):
@@ -31,4 +47,34 @@ class Objective(Protocol):
         """The same objective on far fewer rows, if there are enough to thin."""
 
 
-Search = Callable[[Objective, Sequence[Axis]], None]
+@dataclass(frozen=True)
+class Space:
+    """A place is a position in the unit cube, with one share for each axis."""
+
+    objective: Objective
+    axes: Sequence[Axis]
+    rng: np.random.Generator
+
+    def point(self, place: Array) -> Point:
+        return tuple(axis.along(share) for axis, share in zip(self.axes, place, strict=True))
+
+    def log_errors(self, places: Array) -> Array:
+        return logarithms(self.objective.errors(list(map(self.point, places))))
+
+    def draw(self, count: int) -> Array:
+        """Uniform places that spread evenly along each axis: a Latin hypercube."""
+        strata = np.column_stack([self.rng.permutation(count) for _ in self.axes])
+        return (strata + self.rng.random(strata.shape)) / count
+
+
+def logarithms(errors: Sequence[float] | Array) -> Array:
+    """Finite, and rounded so that a level error does not send a search after noise."""
+    return np.log(np.clip(errors, 1e-16, 1e6)).round(8)
+
+
+def reflected(places: Array) -> Array:
+    """Back into the cube."""
+    return 1 - np.abs(1 - places % 2)
+
+
+Search = Callable[[Space], None]

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from rbfit.arrays import Array
+from rbfit.kernels import Decaying
 from rbfit.tables.scaling import Scaler, Warp
 from rbfit.tuning.recipes import Component, Recipe, typical_distance
 
@@ -42,7 +43,7 @@ class Geometry:
         self.units = np.where(is_number & self.varies, deviations, 1.0)
         self.Z = snapped((scaled - scaled.mean(axis=0)) / self.units)
         spread = self.Z.std(axis=0)
-        if recipe.kernel.distance == "l1":
+        if isinstance(recipe.kernel, Decaying) and recipe.kernel.distance == "l1":
             spread = np.where(is_number, spread, 2 * spread**2)
         self.typical = 1.5 * typical_distance(recipe.kernel, spread)
         self.mixing_unit = recipe.mixing_freedom / np.sqrt(n_columns)

@@ -1,0 +1,104 @@
+"""The estimators' parameters, as flags."""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from cyclopts import Parameter
+
+import rbfit
+from rbfit.errors import InputError
+
+# A choice with an option of its own is written name:option.
+OBJECTS = {
+    "kernel": ("polynomial", "Polynomial", int),
+    "penalty": ("l0", "L0", str),
+    "target_transform": ("exp", "ExpTarget", float),
+}
+
+
+@Parameter(name="*", group="Model")
+@dataclass(frozen=True, kw_only=True)
+class ModelFlags:
+    """The estimators' parameters.
+
+    Parameters
+    ----------
+    kernel
+        auto, gaussian, laplace, exponential, matern32, matern52, box, linear, polynomial or
+        polynomial:DEGREE.
+    sigma
+        The kernel's width: auto, a number or several candidates.
+    alpha
+        The penalty's strength: auto, a number or several candidates.
+    widths
+        auto, shared, per_column or full.
+    penalty
+        auto, kernel, l2, l1, l0, or l0:CRITERION with aic, bic, cp, adjusted_r2 or f_test.
+    prototypes
+        auto, all or a count.
+    selection
+        How a count is chosen: auto, random, kmeans, pivoted or greedy.
+    trend
+        auto, none, constant or linear.
+    scale
+        auto, standard, rank or none.
+    target_transform
+        For regression: auto, standard, log, none, or exp:TAU.
+    loss
+        For classification: auto, squared, logistic, hinge or perceptron.
+    class_weight
+        For classification: balanced.
+    search
+        auto, grid, random, pruned, coordinate, anneal, genetic or bayes.
+    cv
+        auto, loo or a count of folds.
+    scoring
+        What tuning is judged by: auto, or a scikit-learn scorer's name such as accuracy.
+    time_budget
+        Seconds for each fit. With --output there are two.
+    memory_budget
+        Bytes, or a size such as 2GB.
+    precision
+        auto, single or double.
+    n_jobs
+        Threads. All cores if not given.
+    random_state
+        Seeds the samples and splits. 0 if not given.
+    """
+
+    kernel: str | None = None
+    sigma: list[str] | None = None
+    alpha: list[str] | None = None
+    widths: str | None = None
+    penalty: str | None = None
+    prototypes: int | str | None = None
+    selection: str | None = None
+    trend: str | None = None
+    scale: str | None = None
+    target_transform: str | None = None
+    loss: str | None = None
+    class_weight: str | None = None
+    search: str | None = None
+    cv: int | str | None = None
+    scoring: str | None = None
+    time_budget: float | None = None
+    memory_budget: str | None = None
+    precision: str | None = None
+    n_jobs: int | None = None
+    random_state: int | None = None
+
+    def given(self) -> dict[str, Any]:
+        flags = {name: value for name, value in asdict(self).items() if value is not None}
+        for name in {"sigma", "alpha"} & set(flags):
+            words = ",".join(flags[name])
+            try:
+                flags[name] = words if words == "auto" else [float(w) for w in words.split(",")]
+            except ValueError:
+                raise InputError(f"--{name} takes auto or numbers, not {words!r}.") from None
+        for name, (word, kind, parse) in OBJECTS.items():
+            if (text := flags.get(name, "")).startswith(f"{word}:"):
+                try:
+                    flags[name] = getattr(rbfit, kind)(parse(text.removeprefix(f"{word}:")))
+                except ValueError as error:
+                    raise InputError(f"{text!r} cannot be used: {error}") from None
+        return flags

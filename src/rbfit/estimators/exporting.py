@@ -1,0 +1,25 @@
+"""A fitted estimator to an ONNX file."""
+
+from importlib.util import find_spec
+from os import PathLike
+
+from rbfit.errors import InputError
+from rbfit.estimators.base import RBFEstimator, require_ours
+from rbfit.tables.atomic import replacing
+
+
+def export_onnx(model: RBFEstimator, path: str | PathLike[str]) -> None:
+    """Write the model, preprocessing included, in standard ONNX operators and double precision.
+
+    If every column is a number, the input is `X`, with NaN for a gap. Otherwise each column that
+    the model uses is an (n, 1) input under its own name, with "" for a gap in text. The outputs
+    are `prediction` and, for a classifier, `probabilities`.
+    """
+    require_ours(model, "export_onnx")
+    if find_spec("onnx") is None:
+        raise InputError("Exporting needs the onnx package: pip install 'rbfit[onnx]'.")
+    from rbfit.model.onnx.export import serialized
+
+    content = serialized(model._model)
+    with replacing(path) as file:
+        file.write(content)

@@ -1,0 +1,62 @@
+"""The whole model: encoder, terms, trend and link."""
+
+import numpy as np
+
+from rbfit.arrays import Array
+from rbfit.errors import InputError
+from rbfit.model.classes import Classes
+from rbfit.model.fitted import Model
+from rbfit.model.onnx.bases import features
+from rbfit.model.onnx.graph import Graph, Operand
+from rbfit.model.onnx.inputs import encoded
+from rbfit.model.targets import Exponential, Identity, Logarithm
+
+DOUBLE = np.dtype(np.float64)
+MOST_BYTES = 2**31 - 2**20  # of a protocol buffer
+
+
+def serialized(model: Model) -> bytes:
+    graph, link = Graph(), model.link
+    n_scores = len(model.trend.intercept)
+    if isinstance(link, Classes):
+        # With two classes, the first one's logit is 0.
+        to_classes = np.eye(len(link.labels))[-n_scores:]
+        logits = _scores(graph, model, link.temperature * to_classes, link.offset * to_classes[-1])
+        graph("Softmax", logits, axis=1)
+        graph.output("probabilities", DOUBLE, [len(link.labels)])
+        labels = _labels(link.labels)
+        graph("Gather", labels, graph("ArgMax", logits, axis=1, keepdims=0))
+        graph.output("prediction", labels.dtype, [])
+        graph.outputs.reverse()
+    else:
+        _invert(graph, link.transform, _scores(graph, model, np.diag(link.unit), link.centre))
+        graph.output("prediction", DOUBLE, [n_scores])
+    if (size := sum(constant.ByteSize() for constant in graph.constants)) > MOST_BYTES:
+        raise InputError(f"An ONNX file holds 2 GB, and this needs {size:,} bytes. Compress it.")
+    return graph.model().SerializeToString()
+
+
+def _scores(graph: Graph, model: Model, matrix: Array, offset: Array) -> str:
+    """scores·matrix + offset"""
+    X, trend = encoded(graph, model.encoder), model.trend
+    terms = [term for term in model.terms if len(term.weights)]
+    total: Operand = trend.intercept @ matrix + offset
+    if trend.slopes.any() or not terms:
+        total = graph("Gemm", graph("Sub", X, trend.centre), trend.slopes @ matrix, total)
+    for term in terms:
+        total = graph("Gemm", features(graph, X, term.basis), term.weights @ matrix, total)
+    return str(total)
+
+
+def _invert(graph: Graph, transform: Identity, z: str) -> None:
+    if isinstance(transform, Logarithm):
+        graph("Mul", graph("Exp", graph("Min", z, transform.ceiling)), transform.smearing)
+    elif isinstance(transform, Exponential):
+        logarithm = graph("Log", graph("Max", z, transform.floor))
+        graph("Div", graph("Add", logarithm, transform.shift), transform.tau)
+
+
+def _labels(labels: Array) -> Array:
+    if labels.dtype.kind in "biuf":
+        return labels
+    return np.array([str(label) for label in labels], dtype=object)

@@ -1,0 +1,21 @@
+"""Orthogonal least squares: each next row is the one that lowers the training error most."""
+
+import numpy as np
+
+from rbfit.arrays import Array
+from rbfit.compute.sums import SumMatrix
+from rbfit.prototypes.sampling import random_rows, sample_to_choose_from
+from rbfit.solvers.stepwise import Stepwise
+from rbfit.solvers.system import System
+
+USUAL_CANDIDATES = 2000
+
+
+def select(system: System, matrix: SumMatrix, count: int, seed: int) -> Array:
+    sample = sample_to_choose_from(system, count, seed)
+    candidates = random_rows(sample.X, max(USUAL_CANDIDATES, 3 * count // 2), seed)
+    features = matrix.on(candidates, matrix.resources).block(sample.X)
+    steps = Stepwise(features, sample, matrix.resources)
+    while len(steps.chosen) < count and steps.add_best():
+        pass
+    return candidates[np.sort(steps.chosen or [0])]

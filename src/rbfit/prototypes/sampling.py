@@ -1,0 +1,20 @@
+"""Random rows."""
+
+import numpy as np
+
+from rbfit.arrays import Array
+from rbfit.solvers.system import System
+
+ROWS_PER_PROTOTYPE = 10
+FEWEST_SAMPLED_ROWS = 5000
+MOST_SAMPLED_ENTRIES = 4e7  # rows times prototypes
+
+
+def random_rows(X: Array, count: int, seed: int) -> Array:
+    """`count` rows of X in their order there, or all of them if there are no more."""
+    return X[np.sort(np.random.default_rng(seed).permutation(len(X))[:count])]
+
+
+def sample_to_choose_from(system: System, count: int, seed: int) -> System:
+    size = min(max(FEWEST_SAMPLED_ROWS, ROWS_PER_PROTOTYPE * count), MOST_SAMPLED_ENTRIES / count)
+    return system.take(random_rows(np.arange(len(system)), max(2 * count, int(size)), seed))

@@ -1,0 +1,87 @@
+"""A smooth loss with a quadratic penalty: Newton's method with exact line searches."""
+
+from dataclasses import dataclass
+from itertools import islice
+
+import numpy as np
+from scipy.optimize import brentq
+
+from rbfit.arrays import Array
+from rbfit.solvers.conjugate_gradients import iterates
+from rbfit.solvers.losses import Loss
+from rbfit.solvers.spaces import Space
+
+MOST_STEPS = 100
+MOST_INNER_STEPS = 200
+INNER_TOLERANCE = 1e-3  # of the preconditioned squared residual
+
+
+@dataclass(frozen=True, eq=False)
+class Newton:
+    space: Space
+
+    def penalty(self, point: Array) -> float:
+        no_slopes = np.zeros_like(self.space.scores(point))
+        return float(np.vdot(point, self.space.gradient(no_slopes, point, 0.5)))
+
+    def minimize(
+        self, loss: Loss, point: Array, alpha: float, tolerance: float
+    ) -> tuple[Array, float]:
+        """The point reached, and its Newton decrement as a share of the objective."""
+        space = self.space
+        for _ in range(MOST_STEPS):
+            scores = space.scores(point)
+            slopes = loss.slopes(scores)
+            gradient = space.gradient(slopes, point, alpha)
+            step = self._step(loss, scores, -gradient, alpha)
+            promised = -float(np.vdot(gradient, step))
+            remaining = promised / objective_size(space, loss, point, alpha * self.penalty(point))
+            rise = -promised - np.vdot(slopes, space.scores(step))
+            bend = 2 * alpha * self.penalty(step)
+            point = point + step * line_search(loss, scores, space.scores(step), rise, bend)
+            if remaining <= tolerance:
+                break
+        return point, float(remaining)
+
+    def _step(self, loss: Loss, scores: Array, downhill: Array, alpha: float) -> Array:
+        """Where the classes are coupled, their mean curvature preconditions conjugate gradients."""
+        diagonal, coupling = loss.curvature(scores)
+        if coupling is None:
+            return self.space.inverse(diagonal[:, 0], alpha)(downhill)
+        inverse = self.space.inverse((diagonal - np.square(coupling)).mean(axis=1), alpha)
+
+        def hessian(flat: Array) -> Array:
+            step = flat.reshape(downhill.shape)
+            change = self.space.scores(step)
+            slopes = diagonal * change - coupling * np.sum(coupling * change, axis=1, keepdims=True)
+            return self.space.gradient(slopes, step, alpha).reshape(-1, 1)
+
+        def precondition(flat: Array) -> Array:
+            step = inverse(flat.reshape(downhill.shape))
+            # Adding one function to every class's score changes no probability.
+            return (step - step.mean(axis=1, keepdims=True)).reshape(-1, 1)
+
+        steps = iterates(hessian, precondition, downhill.reshape(-1, 1))
+        step, _, first = next(steps)
+        for step, _, energy in islice(steps, MOST_INNER_STEPS):  # noqa: B007
+            if energy <= INNER_TOLERANCE * first:
+                break
+        return step.reshape(downhill.shape)
+
+
+def objective_size(space: Space, loss: Loss, point: Array, penalty: float) -> float:
+    """With a floor, since one class alone can be fitted with no loss and no penalty."""
+    floor = 1e-6 * abs(loss.value(np.zeros_like(space.scores(point))))
+    return max(abs(loss.value(space.scores(point))) + penalty, floor) or 1.0
+
+
+def line_search(loss: Loss, scores: Array, change: Array, rise: float, bend: float) -> float:
+    """The length in [0, 1] that minimizes loss(scores + length·change) + length·rise +
+    length²·bend/2."""
+
+    def slope(length: float) -> float:
+        return float(np.vdot(loss.slopes(scores + length * change), change) + rise + length * bend)
+
+    if slope(1) <= 0:
+        return 1.0
+    return float(brentq(slope, 0, 1, xtol=1e-15, rtol=1e-6, disp=False)) if slope(0) < 0 else 0.0

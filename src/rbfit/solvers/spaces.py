@@ -1,0 +1,128 @@
+"""The two coordinate systems in which a model is descended.
+
+A point is one (m + q + n, t) array: the weights, the trend's coefficients, and the scores that they
+give. Carrying the scores along makes line searches free of kernel products. A gradient has the same
+shape, and its plain inner product with a step is the change that it predicts.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Protocol
+
+import numpy as np
+from scipy.linalg import cho_solve, solve_triangular
+
+from rbfit.arrays import Array
+from rbfit.compute import dense
+from rbfit.compute.cpu import KernelMatrix
+from rbfit.solvers.conjugate_gradients import Operator
+from rbfit.solvers.least_squares import kernel_root
+from rbfit.solvers.system import Solution, System, ill_conditioned
+
+LEAST_CURVATURE = 1e-9  # of a row's weight
+
+
+class Space(ABC):
+    def __init__(self, system: System, matrix: KernelMatrix) -> None:
+        self.system = system
+        self.matrix = matrix
+        self.n_unknowns = matrix.size + system.trend.shape[1]
+
+    def origin(self, n_outputs: int) -> Array:
+        return np.zeros((self.n_unknowns + len(self.system), n_outputs))
+
+    def weights(self, point: Array) -> Array:
+        return point[: self.matrix.size]
+
+    def scores(self, point: Array) -> Array:
+        return point[self.n_unknowns :]
+
+    def solution(self, point: Array) -> Solution:
+        return Solution(self.weights(point), point[self.matrix.size : self.n_unknowns])
+
+    @abstractmethod
+    def gradient(self, slopes: Array, point: Array, alpha: float) -> Array:
+        """Of ⟨slopes, scores⟩ + λ·penalty, for a quadratic penalty."""
+
+    @abstractmethod
+    def inverse(self, curvature: Array, alpha: float) -> Operator:
+        """From a gradient to the Newton step, if each row's loss has this (n,) curvature."""
+
+
+class Primal(Space):
+    """The features are held in memory. For the kernel penalty they are whitened to Z·U⁻¹, where
+    UᵀU = K, so that either quadratic penalty is a sum of squares."""
+
+    def __init__(self, system: System, matrix: KernelMatrix, penalty: str) -> None:
+        super().__init__(system, matrix)
+        self.root = kernel_root(matrix) if penalty == "kernel" else None
+        self.features = np.empty((len(system), self.n_unknowns), order="F")
+        self.features[:, : matrix.size] = matrix.block(system.X)
+        self.features[:, matrix.size :] = system.trend
+        if self.root is not None:
+            dense.divide_right(self.features[:, : matrix.size], np.asfortranarray(self.root.T))
+
+    @staticmethod
+    def bytes_needed(n_rows: int, n_prototypes: int) -> int:
+        return 16 * n_prototypes * (n_rows + n_prototypes)
+
+    def point(self, unknowns: Array) -> Array:
+        return np.r_[unknowns, self.features @ unknowns]
+
+    def solution(self, point: Array) -> Solution:
+        found = super().solution(point)
+        if self.root is None:
+            return found
+        return replace(found, weights=solve_triangular(self.root, found.weights))
+
+    def gradient(self, slopes: Array, point: Array, alpha: float) -> Array:
+        out = np.r_[self.features.T @ slopes, np.zeros_like(slopes)]
+        self.weights(out)[:] += 2 * alpha * self.weights(point)
+        return out
+
+    def inverse(self, curvature: Array, alpha: float) -> Operator:
+        least = LEAST_CURVATURE * self.system.weights
+        bent = curvature > least
+        hessian = dense.gram(self.features, curvature * bent, self.matrix.resources)
+        diagonal = np.einsum("ii->i", hessian)
+        diagonal *= 1 + 1e-13
+        diagonal[: self.matrix.size] += 2 * alpha
+        diagonal[self.matrix.size :] += least.sum()
+        if not dense.cholesky(hessian, self.matrix.resources):
+            raise ill_conditioned(alpha)
+        return lambda gradient: self.point(
+            cho_solve((hessian, True), gradient[: self.n_unknowns], check_finite=False)
+        )
+
+
+class Ridge(Protocol):
+    def inverse(self, alpha: float) -> Callable[[Array], Solution]:
+        """The fit to any targets, at the cost of one factorization for them all."""
+
+
+class Dual(Space):
+    """Every row a prototype, with the kernel penalty. A gradient is given by the scores, and a
+    Newton step is a weighted kernel ridge fit, so K is neither stored nor inverted."""
+
+    def __init__(
+        self, system: System, matrix: KernelMatrix, ridge: Callable[[System], Ridge]
+    ) -> None:
+        super().__init__(system, matrix)
+        self.ridge = ridge
+
+    def gradient(self, slopes: Array, point: Array, alpha: float) -> Array:
+        return np.r_[
+            np.zeros_like(point[: self.n_unknowns]), slopes + 2 * alpha * self.weights(point)
+        ]
+
+    def inverse(self, curvature: Array, alpha: float) -> Operator:
+        curvature = np.maximum(curvature, LEAST_CURVATURE * self.system.weights)
+        fit = self.ridge(replace(self.system, weights=curvature)).inverse(2 * alpha)
+
+        def step(gradient: Array) -> Array:
+            found = fit(self.scores(gradient) / curvature[:, None])
+            scores = self.matrix.apply_among_prototypes(found.weights)
+            return np.r_[found.weights, found.trend, scores + self.system.trend @ found.trend]
+
+        return step

@@ -1,0 +1,114 @@
+"""Compressing a model, and calibrating it again on rows that its teacher never saw.
+
+The model has seen its training rows, and so has any student of it. So the whole way, from fitting
+to compressing, is rehearsed on folds.
+"""
+
+import warnings
+from dataclasses import dataclass, replace
+from math import ceil
+from typing import Any
+
+import numpy as np
+
+from rbfit.arrays import Array
+from rbfit.compute.resources import serial_blas
+from rbfit.errors import RBFitWarning
+from rbfit.model.classes import Classes
+from rbfit.model.fitted import Model
+from rbfit.model.targets import Exponential, Logarithm, Target
+from rbfit.tables.rows import Rows
+from rbfit.tables.table import Table
+from rbfit.tuning import options
+from rbfit.tuning.calibration import Calibrator
+from rbfit.tuning.distilling.distil import distil
+from rbfit.tuning.fit import fit_model
+from rbfit.tuning.planner import plan_resources
+from rbfit.tuning.planner.choices import Settings, is_auto
+from rbfit.tuning.progress import Progress
+from rbfit.tuning.splits import own_folds
+from rbfit.tuning.tasks import Classification, Regression, Task, Validated
+
+FOLDS = 5
+VALIDATION_ROWS = 500
+MOST_REHEARSED_ROWS = 12_000
+
+
+@dataclass(frozen=True, eq=False)
+class Compressed:
+    model: Model
+    rehearsed: Rows
+    before: Array  # the rehearsal's predictions for their observations
+    after: Array
+
+
+def compressed(
+    teacher: Model, settings: Settings, table: Table, y: Array, weights: Array, count: int
+) -> Compressed:
+    """For classes, y is (n, 1) positions among the teacher's labels."""
+    progress, link = Progress(bool(settings["verbose"])), teacher.link
+    resources, seed = plan_resources(settings), options.seed(settings["random_state"])
+    rows = Rows.merge(teacher.encoder.aligned(table), y, weights)
+    task: Task
+    if isinstance(link, Classes):
+        task = Classification(link.labels, is_auto(settings, "loss"))
+        target, labels = task.target(rows), link.labels
+    else:
+        task, target, labels = Regression(link.transform, standardizes=True), link, None
+
+    def shrunk(model: Model, part: Rows) -> Model:
+        X = model.encoder.encode(part.table)
+        terms, trend = distil(model, X, part.total_weight, count, resources, seed)
+        return replace(model, terms=terms, trend=trend)
+
+    def predicted(model: Model, part: Rows) -> Array:
+        scores = model.scores(part.table, resources)
+        return model.link.transformed(scores) if isinstance(model.link, Target) else scores
+
+    sample = rows.sample(MOST_REHEARSED_ROWS, seed)
+    splits = own_folds(sample, FOLDS, None, task.strata(sample), seed)
+    splits = splits[: ceil(VALIDATION_ROWS * FOLDS / len(sample))]
+    held_out, before, after = [], [], []
+    with serial_blas:
+        for number, (train, test) in enumerate(splits, start=1):
+            progress(f"Rehearsing on fold {number} of {len(splits)}: fitting, then compressing")
+            part, rest = sample.observations(train), sample.observations(test)
+            full = _refit(_for_a_rehearsal(settings, link), part, labels)
+            if isinstance(full.link, Target) and isinstance(link, Target):
+                full = _with_shift_of(link, full)
+            held_out.append(rest)
+            before.append(predicted(full, rest))
+            after.append(predicted(shrunk(full, part), rest))
+        progress(f"Compressing {teacher.n_prototypes:,} prototypes to {count:,}")
+        small, judged = shrunk(teacher, rows), Rows.join(held_out)
+        validated = [Validated(judged, np.concatenate(parts)) for parts in (before, after)]
+        X = teacher.encoder.encode(rows.table)
+        calibrator = Calibrator(rows, X, teacher.encoder, target, task, resources, seed)
+        model = calibrator.model(small.terms, small.trend, validated[1])
+    return Compressed(model, judged, *map(task.predictions, validated))
+
+
+def _for_a_rehearsal(settings: Settings, link: Target | Classes) -> dict[str, Any]:
+    changed = {**settings, "verbose": False}
+    if not (options.is_count(settings["cv"]) or options.is_word(settings["cv"], "loo")):
+        changed["cv"] = "auto"  # the user's splits are of other rows
+    if isinstance(link, Target) and is_auto(settings, "target_transform"):
+        changed["target_transform"] = "log" if isinstance(link.transform, Logarithm) else "standard"
+    return changed
+
+
+def _refit(settings: Settings, rows: Rows, labels: Array | None) -> Model:
+    with warnings.catch_warnings(action="ignore", category=RBFitWarning):  # the first fit gave them
+        return fit_model(settings, rows.table.take(rows.owner), rows.y, rows.weight, None, labels)[
+            0
+        ]
+
+
+def _with_shift_of(link: Target, model: Model) -> Model:
+    """An exponential target is scaled by its largest value, which differs among folds."""
+    own = model.link
+    assert isinstance(own, Target)
+    if not (isinstance(own.transform, Exponential) and isinstance(link.transform, Exponential)):
+        return model
+    factor = np.exp(own.transform.shift - link.transform.shift)
+    return replace(model, link=Target(factor * own.centre, factor * own.unit, link.transform))

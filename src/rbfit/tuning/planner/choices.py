@@ -1,0 +1,85 @@
+"""The kernel and the method that the settings name, and the combinations that cannot work."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from rbfit.errors import InputError
+from rbfit.kernels import Decaying, Kernel, Monomials, Radial
+from rbfit.solvers.criteria import L0
+from rbfit.tuning import options
+from rbfit.tuning.method import Method
+
+Settings = Mapping[str, Any]  # an estimator's parameters
+
+
+def is_auto(settings: Settings, name: str) -> bool:
+    return options.is_word(settings.get(name, "auto"), "auto")
+
+
+def chosen(settings: Settings, name: str, choices: Iterable[str]) -> str | None:
+    """None for "auto"."""
+    value = options.choice(name, settings.get(name, "auto"), ["auto", *choices])
+    return None if value == "auto" else value
+
+
+def kernel(settings: Settings) -> Kernel | None:
+    if is_auto(settings, "kernel"):
+        return None
+    named = options.kernel(settings["kernel"], also=["auto"])
+    if isinstance(named, Monomials):
+        for name in ("sigma", "prototypes", "selection"):
+            if not is_auto(settings, name):
+                raise InputError(
+                    f"kernel={named.name!r} has no widths and no prototypes, so it takes no {name}."
+                )
+        if options.is_word(settings["trend"], "linear"):
+            raise InputError(f"kernel={named.name!r} holds trend='linear' already.")
+    return named
+
+
+def method(settings: Settings, kernel: Kernel | None) -> Method:
+    loss = chosen(settings, "loss", ["squared", "logistic", "hinge", "perceptron"]) or "squared"
+    asked, criterion = settings["penalty"], "validation"
+    if isinstance(asked, L0):
+        criterion, asked = asked.criterion, "l0"
+    penalty = options.choice("penalty", asked, ["auto", "kernel", "l2", "l1", "l0"])
+    if loss == "perceptron" and penalty != "auto":
+        raise InputError("loss='perceptron' is driven by its mistakes, and takes no penalty.")
+    if penalty == "l0" and loss != "squared":
+        raise InputError(f"penalty='l0' needs loss='squared'. With loss={loss!r}, use 'l1'.")
+
+    definite = kernel is None or kernel.positive_definite
+    if penalty == "kernel" and not definite:
+        hint = ", or Radial(..., positive_definite=True) if yours is" * isinstance(kernel, Radial)
+        raise InputError(
+            f"penalty='kernel' needs a positive definite kernel. Use penalty='l2'{hint}."
+        )
+    if penalty in ("auto", "kernel"):  # for the linear kernel, the two are one
+        penalty = "kernel" if definite and not isinstance(kernel, Monomials) else "l2"
+    found = Method(loss, penalty, criterion)
+    if not found.has_alpha and not is_auto(settings, "alpha"):
+        culprit = "loss='perceptron'" if loss == "perceptron" else f"L0(criterion={criterion!r})"
+        raise InputError(f"{culprit} has no use for alpha. Leave it out.")
+    return found
+
+
+def precision(settings: Settings, kernel: Kernel | None) -> str | None:
+    asked = chosen(settings, "precision", ["single", "double"])
+    if kernel is None or isinstance(kernel, Decaying):
+        return asked
+    if asked == "single":
+        raise InputError(f"precision='single' needs a built-in smooth kernel, not {name(kernel)}.")
+    return "double"
+
+
+def selection(settings: Settings, kernel: Kernel | None, choices: Iterable[str]) -> str | None:
+    asked, prototypes = chosen(settings, "selection", choices), settings["prototypes"]
+    if asked and (options.is_word(prototypes, "all") or options.is_rows(prototypes)):
+        raise InputError(f"selection={asked!r} chooses a count of prototypes, and yours are given.")
+    if asked == "pivoted" and kernel is not None and not kernel.positive_definite:
+        raise InputError("selection='pivoted' needs a positive definite kernel.")
+    return asked
+
+
+def name(kernel: Kernel) -> str:
+    return "a Radial" if isinstance(kernel, Radial) else f"kernel={kernel.name!r}"

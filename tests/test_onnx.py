@@ -1,0 +1,83 @@
+import numpy as np
+import onnx
+import onnxruntime
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from reference import blobs, wave
+
+from rbfit import ExpTarget, InputError, Radial, RBFClassifier, RBFRegressor, export_onnx
+from rbfit.kernels import KERNELS
+
+
+@pytest.fixture
+def run(tmp_path):
+    def run(model, X):
+        export_onnx(model, tmp_path / "m.onnx")
+        graph = onnx.load(tmp_path / "m.onnx")
+        onnx.checker.check_model(graph, full_check=True)
+        assert {node.domain for node in graph.graph.node} == {""}
+        session = onnxruntime.InferenceSession(tmp_path / "m.onnx")
+        if not isinstance(X, pd.DataFrame):
+            return session.run(None, {"X": X})
+        feed = {
+            cells.name: X[[cells.name]].to_numpy(float)
+            if cells.type == "tensor(double)"
+            else X[[cells.name]].fillna("").to_numpy(object)
+            for cells in session.get_inputs()
+        }
+        return session.run(None, feed)
+
+    return run
+
+
+@pytest.mark.parametrize("name", [*KERNELS, "auto"])
+def test_every_kernel_agrees_with_python(name, run):
+    X, y = wave(120)
+    X_new = np.r_[X[:20], 3 * wave(50, seed=1)[0]]
+    X_new[::7, 1] = np.nan
+    model = RBFRegressor(kernel=name).fit(X, y)
+    assert_allclose(run(model, X_new)[0][:, 0], model.predict(X_new), atol=1e-6, rtol=1e-9)
+    for classes, labels in [(2, np.array([False, True])), (3, np.array(["a", "ß", "c"]))]:
+        X, codes = blobs(90, classes)
+        model = RBFClassifier(kernel=name).fit(X, labels[codes])
+        predicted, probabilities = run(model, X_new)
+        assert_array_equal(predicted, model.predict(X_new))
+        assert_allclose(probabilities, model.predict_proba(X_new), atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "parameters",
+    [
+        {"target_transform": "log"},
+        {"target_transform": ExpTarget(-0.5), "trend": "linear"},
+        {"widths": "full", "scale": "rank"},
+        {"kernel": "gaussian", "penalty": "l1", "alpha": 1e9},
+        {"kernel": "laplace", "sigma": 40, "alpha": 0.1},
+    ],
+)
+def test_links_trends_gaps_and_several_targets(parameters, run):
+    X, y = wave(150, d=40 if "sigma" in parameters else 3)
+    X[::9, 0], X[:, 1] = np.nan, X[:, 1] + 1e6
+    model = RBFRegressor(**parameters).fit(X, np.c_[np.exp(y), y + 9])
+    assert_allclose(run(model, X + 0.1)[0], model.predict(X + 0.1), atol=1e-6)
+
+
+@pytest.mark.filterwarnings("ignore:Column 'id'")
+def test_text_gaps_and_levels_never_seen(houses, run):
+    y = houses.pop("price")
+    houses["street"], houses["id"] = [f"s{row % 70}" for row in range(160)], range(160)
+    new = houses.assign(
+        town=houses["town"].replace("Cork", "Derry"), street=houses["street"].shift()
+    )
+    model = RBFRegressor().fit(houses, y)
+    assert_allclose(run(model, new)[0][:, 0], model.predict(new), rtol=1e-7)
+    model = RBFClassifier().fit(houses, y > 400)
+    assert_allclose(run(model, new)[1], model.predict_proba(new), atol=1e-6)
+
+
+def test_the_users_own_kernel_is_refused_before_writing(tmp_path):
+    model = RBFRegressor(kernel=Radial(lambda r: 1 / (1 + r))).fit(*wave(30))
+    with pytest.raises(InputError, match="holds no code"):
+        export_onnx(model, tmp_path / "m.onnx")
+    assert not list(tmp_path.iterdir())
