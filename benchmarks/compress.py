@@ -3,8 +3,9 @@
 The full model is compressed to 300 prototypes. Beside it are direct fits with 300 prototypes from
 k-means or at random, and a tuned l1 penalty, which keeps as many as it likes (in brackets).
 
-Then one row is predicted by the compressed model, in Python and in onnxruntime, and by an SVR on the
-same rows, standardized and tuned over 3 C by 3 gamma. Times are the best of 20 means of 200 calls.
+Then one row is predicted by the compressed model, in Python and in onnxruntime, and by an SVR on
+the same rows' numbers, standardized and tuned over 3 C by 3 gamma. The SVR gets an array that is
+already scaled. Times are the best of 20 means of 200 calls.
 """
 
 import tempfile
@@ -51,6 +52,7 @@ def one_row(small, X, y, test_row):
         feed = {"X": test_row}
     else:
         feed = {name: test_row[[name]].to_numpy() for name in X}
+        test_row = test_row.to_numpy()
     svr = microseconds(partial(peer.best_estimator_.predict, Z[:1]))
     ours = [
         microseconds(partial(small.predict, test_row)),

@@ -38,5 +38,6 @@ if __name__ == "__main__":
         ]:
             seconds, _ = best_time(partial(model.fit, X, y), 1)
             peer_time = peer_time or seconds
-            cells = f"{seconds:.1f} | {peer_time / seconds:.1f}× | {model.score(X_test, split.y_test):.2%}"
+            accuracy = model.score(X_test, split.y_test)
+            cells = f"{seconds:.1f} | {peer_time / seconds:.1f}× | {accuracy:.2%}"
             print(f"| {name} | {label} | {cells} |", flush=True)

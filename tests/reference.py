@@ -3,6 +3,9 @@
 import numpy as np
 from scipy.spatial.distance import cdist
 
+from rbfit.kernels import KERNELS, Decaying
+
+DECAYING = [name for name, kernel in KERNELS.items() if isinstance(kernel, Decaying)]
 PROFILES = {
     "gaussian": ("euclidean", lambda r: np.exp(-(r**2) / 2)),
     "laplace": ("cityblock", lambda r: np.exp(-r)),

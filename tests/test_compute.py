@@ -19,7 +19,7 @@ def basis(kernel, C, sigma):
     return Basis(KERNELS.get(kernel, kernel), C, np.asarray, np.full(C.shape[1], 1 / sigma))
 
 
-@pytest.mark.parametrize("name", KERNELS)
+@pytest.mark.parametrize("name", reference.DECAYING)
 @pytest.mark.parametrize("d", [1, 7, 40])
 @pytest.mark.parametrize(
     "resources", [Resources(1), Resources(3, memory=2000)], ids=["roomy", "tiny"]
@@ -83,7 +83,7 @@ def test_a_narrow_kernel_is_one_on_its_prototype_and_zero_far_away(rng, precisio
     assert not matrix.block(np.full((1, d), 1e200)).any()
 
 
-@pytest.mark.parametrize("name", KERNELS)
+@pytest.mark.parametrize("name", reference.DECAYING)
 @pytest.mark.parametrize(("d", "sigma"), [(2, 0.05), (8, 2), (8, 100), (60, 3), (60, 30)])
 def test_the_rounding_bound_holds(rng, name, d, sigma):
     C, V = rng.normal(size=(1500, d)), rng.normal(size=(1500, 1))

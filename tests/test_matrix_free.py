@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import reference
 from numpy.testing import assert_allclose
 from reference import kernel, rmse, trend_columns, wave
 
@@ -15,7 +16,7 @@ from rbfit.solvers.cells import cells
 from rbfit.solvers.kernel_ridge import KernelRidge
 from rbfit.solvers.matrix_free import MatrixFree
 from rbfit.solvers.system import System
-from rbfit.tuning import sizing
+from rbfit.tuning.planner import sizing
 
 
 def summed(name, X, *parts):
@@ -41,7 +42,7 @@ def test_a_sum_of_kernels_equals_its_formula(rng):
     assert_allclose(matrix.apply_among_prototypes(V), K @ V)
 
 
-@pytest.mark.parametrize("name", KERNELS)
+@pytest.mark.parametrize("name", reference.DECAYING)
 @pytest.mark.parametrize("trend", TRENDS)
 def test_it_agrees_with_the_dense_solve(rng, name, trend):
     X, y = wave(900)

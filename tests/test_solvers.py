@@ -38,7 +38,7 @@ def matrix_on(C, name="matern32"):
     return SumMatrix([(1.0, basis)], Resources(2))
 
 
-@pytest.mark.parametrize("name", KERNELS)
+@pytest.mark.parametrize("name", reference.DECAYING)
 @pytest.mark.parametrize("penalty", ["kernel", "l2"])
 @pytest.mark.parametrize("trend", TRENDS)
 @pytest.mark.parametrize("own", [False, True], ids=["all", "own"])

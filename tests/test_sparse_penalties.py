@@ -1,4 +1,4 @@
-from itertools import combinations
+from itertools import combinations, pairwise
 
 import numpy as np
 import pytest
@@ -74,9 +74,7 @@ def test_criteria_rank_subsets_as_statsmodels_does():
         assert_array_equal(np.argsort(ours(fits)), np.argsort(theirs))
     nested = [ols(X, y, range(size)) for size in range(7)]
     fits = criteria.Fits(np.array([peer.ssr for peer in nested]), np.arange(1, 8), 60)
-    expected = [
-        large.compare_f_test(small)[1] for small, large in zip(nested, nested[1:], strict=False)
-    ]
+    expected = [large.compare_f_test(small)[1] for small, large in pairwise(nested)]
     assert_allclose(criteria.partial_f(fits), expected, rtol=1e-8)
 
 

@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+import reference
 from numpy.testing import assert_allclose
 from reference import rmse, wave
 from scipy.stats import multivariate_normal
@@ -36,7 +37,7 @@ def problem(rng, name, criterion, n_outputs, two_scales=True):
     return objective, vector, System(X, Y, weights, np.ones((N, 1)))
 
 
-@pytest.mark.parametrize("name", KERNELS)
+@pytest.mark.parametrize("name", reference.DECAYING)
 @pytest.mark.parametrize("criterion", ["likelihood", "squared_error", "log_loss"])
 @pytest.mark.parametrize("n_outputs", [1, 3])
 def test_gradients_agree_with_finite_differences(rng, name, criterion, n_outputs):

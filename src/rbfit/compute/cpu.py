@@ -2,7 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from math import ceil
+from functools import partial
+from math import ceil, prod
 
 import numpy as np
 from scipy.spatial.distance import cdist
@@ -70,6 +71,10 @@ class KernelMatrix(ABC):
         """K·V, (n, t), for V of (m, t)."""
         return self.reduce(X, lambda block: block @ V)
 
+    def bound_to(self, V: Array) -> Callable[[Array], Array]:
+        """X ↦ K·V, with the work that needs no X done once."""
+        return lambda X: self.apply(X, V)
+
     def apply_among_prototypes(self, V: Array) -> Array:
         return self.apply(self.prototypes, V)
 
@@ -111,7 +116,8 @@ class BasisMatrix(KernelMatrix):
 
     def project(self, X: Array) -> Array:
         """Centred in double precision, before any cast."""
-        return np.clip(self.basis.stretch(self.basis.scaler(X) - self.origin), -FARTHEST, FARTHEST)
+        stretched = self.basis.stretch(self.basis.scaler(X) - self.origin)
+        return np.minimum(np.maximum(stretched, -FARTHEST), FARTHEST)
 
 
 class RadialMatrix(BasisMatrix):
@@ -178,7 +184,7 @@ class FusedMatrix(BasisMatrix):
 
     def _aligned(self, *shape: int) -> Array:
         """An empty array whose vector loads do not straddle cache lines."""
-        size = np.dtype(self.dtype).itemsize * int(np.prod(shape))
+        size = np.dtype(self.dtype).itemsize * prod(shape)
         raw = np.empty(size + CACHE_LINE, np.uint8)
         start = -raw.ctypes.data % CACHE_LINE
         return raw[start : start + size].view(self.dtype).reshape(shape)
@@ -193,13 +199,22 @@ class FusedMatrix(BasisMatrix):
         loops.fill_block(self._rows(projected), self.panels, *self.profile, self._workspace(), out)
 
     def apply(self, X: Array, V: Array) -> Array:
-        vectors = self._panels(V)
-        out = np.zeros((len(X), V.shape[1]))
+        return self.bound_to(V)(X)
 
-        def accumulate(part: slice) -> None:
-            rows, workspace = self._rows(self.project(X[part])), self._workspace(V.shape[1])
-            loops.add_weighted_sum(rows, self.panels, *self.profile, workspace, vectors, out[part])
+    def bound_to(self, V: Array) -> Callable[[Array], Array]:
+        return partial(self._apply_panels, self._panels(V))
 
+    def _apply_panels(self, vectors: Array, X: Array) -> Array:
+        out = np.zeros((len(X), vectors.shape[1]))
+
+        def accumulate(part: slice, workspace: Array | None = None) -> None:
+            rows = self._rows(self.project(X[part]))
+            tile = self._workspace(vectors.shape[1]) if workspace is None else workspace
+            loops.add_weighted_sum(rows, self.panels, *self.profile, tile, vectors, out[part])
+
+        if len(X) == 1:
+            accumulate(slice(1), np.empty((1, self.width), self.dtype))
+            return out
         most = min(4096, max(512, ENTRIES_PER_TASK // self.size))
         step = self.resources.rows_that_fit(32 * (X.shape[1] + 2), most)
         self.resources.run(accumulate, row_slices(len(X), step))

@@ -49,6 +49,8 @@ class Model:
     def _in_batches(
         self, work: Callable[[Array, Resources], Array], table: Table, resources: Resources
     ) -> Array:
+        if len(table) == 1:  # too small for BLAS to use threads
+            return work(self.encoder.encode(table), resources)
         width = len(self.encoder.sources) + len(self.trend.intercept)
         step = resources.rows_that_fit(32 * width, most=CELLS_PER_BATCH // width)
         with serial_blas:

@@ -1,26 +1,29 @@
 """Weighted sums of kernel values."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from rbfit.arrays import Array
-from rbfit.compute.cpu import KernelMatrix, kernel_matrix
+from rbfit.compute.cpu import kernel_matrix
 from rbfit.compute.resources import Resources
 from rbfit.kernels import Monomials
 from rbfit.kernels.basis import Basis
 
 # Laying out the prototypes costs more than predicting a row. Kept apart, it stays out of pickles.
-_MATRICES: WeakKeyDictionary[Basis, KernelMatrix] = WeakKeyDictionary()
+_PREPARED: WeakKeyDictionary[object, tuple[Resources, Any]] = WeakKeyDictionary()
+Prepared = TypeVar("Prepared")
 
 
-def prepared(basis: Basis, resources: Resources, precision: str) -> KernelMatrix:
-    matrix = _MATRICES.get(basis)
-    if matrix is None or matrix.resources != resources:
-        # A copy of the basis, since a value that held its own key would never be freed.
-        matrix = _MATRICES[basis] = kernel_matrix(replace(basis), resources, precision)
-    return matrix
+def prepared(owner: object, resources: Resources, make: Callable[[], Prepared]) -> Prepared:
+    """`make()`, kept while `owner` lives. It must not hold `owner`, or neither is ever freed."""
+    found = _PREPARED.get(owner)
+    if found is None or found[0] != resources:
+        found = _PREPARED[owner] = resources, make()
+    return found[1]
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,4 +47,7 @@ class Term:
     def __call__(self, X: Array, resources: Resources) -> Array:
         if not len(self.weights):  # a sparse penalty may keep nothing
             return np.zeros((len(X), self.weights.shape[1]))
-        return prepared(self.basis, resources, self.precision).apply(X, self.weights)
+        return prepared(self, resources, lambda: self._product(resources))(X)
+
+    def _product(self, resources: Resources) -> Callable[[Array], Array]:
+        return kernel_matrix(self.basis, resources, self.precision).bound_to(self.weights)

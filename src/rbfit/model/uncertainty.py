@@ -6,6 +6,7 @@ from math import ceil
 import numpy as np
 
 from rbfit.arrays import Array
+from rbfit.compute.cpu import kernel_matrix
 from rbfit.compute.resources import Resources
 from rbfit.errors import warn
 from rbfit.kernels.basis import Basis
@@ -51,5 +52,6 @@ class Novelty:
     similarities: Array  # of training rows, sorted
 
     def __call__(self, X: Array, resources: Resources) -> Array:
-        nearest = prepared(self.basis, resources, "double").reduce(X, lambda K: K.max(axis=1))
+        matrix = prepared(self, resources, lambda: kernel_matrix(self.basis, resources))
+        nearest = matrix.reduce(X, lambda K: K.max(axis=1))
         return 1 - np.searchsorted(self.similarities, nearest + 1e-12) / len(self.similarities)

@@ -86,7 +86,7 @@ class Encoder:
         columns = self._found(table)
         out = np.empty((len(table), len(self.sources)))
         if not table.levels and self._is_plain:
-            np.take(table.values, columns, axis=1, out=out)
+            table.values.take(columns, axis=1, out=out)
             if not np.isnan(out).any():
                 return out
         start = 0

@@ -22,7 +22,7 @@ def as_table(X: Any, wanted: Sequence[str] | None = None) -> Table:
     """`wanted` names the columns to read from a frame. The others may hold anything."""
     if isinstance(X, Table):
         table = X
-    elif nw.dependencies.is_into_dataframe(X):
+    elif not isinstance(X, np.ndarray) and nw.dependencies.is_into_dataframe(X):
         table = _from_frame(X, wanted)
     else:
         table = _from_array(X)

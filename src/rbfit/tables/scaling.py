@@ -2,12 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
 from rbfit.arrays import Array
 from rbfit.tables.statistics import mean_and_deviation
+
+FEW_ROWS = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +42,24 @@ class Warp:
     def columns(self) -> list[slice]:
         return list(map(slice, self.starts[:-1], self.starts[1:]))
 
+    @cached_property
+    def _segments(self) -> tuple[Array, Array, Array]:
+        """Each column's ends, and each knot's key and slope. Complex keys sort by column first."""
+        lasts = self.starts[1:] - 1
+        runs = np.diff(self.knots, append=0)
+        runs[lasts] = np.inf
+        keys = np.repeat(np.arange(len(lasts)), np.diff(self.starts)) + 1j * self.knots
+        slopes = np.divide(
+            np.diff(self.values, append=0), runs, np.zeros(len(runs)), where=runs > 0
+        )
+        return np.array([self.knots[self.starts[:-1]], self.knots[lasts]]), keys, slopes
+
     def __call__(self, X: Array) -> Array:
+        if len(X) <= FEW_ROWS:  # one search for all columns, since each call costs more than a row
+            ends, keys, slopes = self._segments
+            X = np.minimum(np.maximum(X, ends[0]), ends[1])
+            at = keys.searchsorted(1j * X + np.arange(X.shape[1]), "right") - 1
+            return slopes[at] * (X - self.knots[at]) + self.values[at]
         out = np.empty(X.shape, order="F")
         for j, part in enumerate(self.columns()):
             out[:, j] = np.interp(X[:, j], self.knots[part], self.values[part])

@@ -1,6 +1,8 @@
 """Fitting against the clock."""
 
+from bisect import bisect_right
 from collections.abc import Callable
+from functools import partial
 from time import monotonic
 from typing import TypeVar
 
@@ -12,11 +14,20 @@ Fitted = TypeVar("Fitted")
 
 FIRST_ROWS = 500
 LEAST_GROWTH = 2
-MOST_GROWTH = 8
+AIM = 0.7  # of the time that is left
+
+
+def _cost(n_rows: int, learns: bool) -> float:
+    """In any unit. Learning widths sees a bounded sample, so it levels off; a solve does not."""
+    return min(n_rows / 500, 6) + (n_rows / 8000) ** 2 if learns else n_rows**2
 
 
 def within(
-    deadline: float, n_rows: int, fit: Callable[[int, bool], Fitted], progress: Progress
+    deadline: float,
+    n_rows: int,
+    learns: bool,
+    fit: Callable[[int, bool], Fitted],
+    progress: Progress,
 ) -> Fitted:
     """The last of ever larger fits to finish. `fit(rows, cheapest)` heeds the deadline, unless it
     is asked for the cheapest valid model."""
@@ -30,10 +41,10 @@ def within(
         except OutOfTime:
             break
         used, complete = size, size == n_rows
-        # Time grows about as the square of the rows at worst. Aim to use half of what is left.
         now = monotonic()
-        growth = (max(0, deadline - now) / (2 * (now - start) + 1e-9)) ** 0.5
-        size = min(n_rows, int(size * min(max(growth, LEAST_GROWTH), MOST_GROWTH)))
+        affordable = _cost(size, learns) * AIM * (deadline - now) / (now - start + 1e-9)
+        most = bisect_right(range(n_rows), affordable, key=partial(_cost, learns=learns))
+        size = min(n_rows, max(LEAST_GROWTH * size, most))
     if not complete:
         warn(
             f"time_budget ended the fit early. The model uses {used:,} of {n_rows:,} distinct rows."

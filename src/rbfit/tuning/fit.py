@@ -60,7 +60,7 @@ def fit_model(
 
     with serial_blas:
         if np.isfinite(deadline):
-            return budget.within(deadline, len(rows), fit_sample, progress)
+            return budget.within(deadline, len(rows), plan.recipes[0].learns, fit_sample, progress)
         return _fit(rows, splitter, plan, progress)
 
 
