@@ -1,4 +1,4 @@
-"""The one family that holds every built-in kernel, so that one compiled loop serves them all."""
+"""The one family that holds every smooth built-in kernel, so that one loop serves them all."""
 
 from dataclasses import dataclass
 from typing import ClassVar, Literal
