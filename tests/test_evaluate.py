@@ -1,10 +1,13 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from reference import wave
 from scipy import stats
 from sklearn.dummy import DummyClassifier, DummyRegressor
 
-from rbfit import InputError, evaluate
+import rbfit
+from rbfit import InputError, RBFitWarning, RBFRegressor, compare, evaluate
+from rbfit.assess.evaluation import score
 
 ZERO = DummyRegressor(strategy="constant", constant=0).fit([[0]], [0])
 ALWAYS_A = DummyClassifier(strategy="constant", constant="a").fit([[0], [0]], ["a", "b"])
@@ -47,10 +50,66 @@ def test_groups_weights_and_own_costs(rng):
     [
         (ZERO, [1, 2], {"level": 90}, "level"),
         (ZERO, [1, 2], {"metric": "r2"}, "metric"),
-        (ZERO, [1], {}, "two test rows"),
         (ALWAYS_A, [0, 1], {}, "labels"),
     ],
 )
 def test_mistakes_are_named(model, y, options, named):
     with pytest.raises(InputError, match=named):
         evaluate(model, np.zeros(len(y)), y, **options)
+
+
+def test_few_mistakes_get_the_exact_interval_and_one_row_none():
+    result = evaluate(ALWAYS_A, np.zeros(50), ["a"] * 48 + ["b"] * 2)
+    assert_allclose([result.low, result.high], stats.binomtest(2, 50).proportion_ci(0.9))
+    alone = evaluate(ZERO, [0], [3.0])
+    assert (alone.error, alone.low, alone.high) == (3, 0, np.inf)
+
+
+def test_the_factor_for_a_thousand_rows(rng):
+    y = rng.normal(size=1000)
+    result = evaluate(ZERO, y, y, "mse")
+    assert round((result.high - result.error) / stats.sem(y**2), 3) == 1.646
+
+
+@pytest.mark.parametrize("groups", [None, np.arange(1000) // 20], ids=["rows", "groups"])
+def test_intervals_hold_the_true_error(rng, groups):
+    def holds():
+        y = rng.normal(size=1000)
+        if groups is not None:
+            y = 0.8 * y + 0.6 * rng.normal(size=50)[groups]
+        result = score(y, np.zeros(1000), "rmse", 0.9, groups)
+        return result.low <= 1 <= result.high
+
+    assert 0.87 <= np.mean([holds() for _ in range(2000)]) <= 0.93
+
+
+def test_compare_is_the_paired_t_interval(rng):
+    y = rng.normal(0.5, 1, size=200)
+    half = DummyRegressor(strategy="constant", constant=0.5).fit([[0]], [0])
+    result = compare(half, ZERO, y, y)
+    paired = stats.ttest_rel((y - 0.5) ** 2, y**2).confidence_interval(0.9)
+    assert_allclose([result.low, result.high], paired)
+    assert (result.metric, result.significant) == ("mse", True)
+    assert "first is better" in str(result)
+    same = compare(ALWAYS_A, ALWAYS_A, y, ["a"] * 200)
+    assert same.low < 0 < same.high
+    assert not same.significant
+
+
+@pytest.mark.parametrize("n", [200, 20_000])
+def test_training_rows_are_recognized_after_saving(n, tmp_path):
+    X, y = wave(2 * n)
+    RBFRegressor(kernel="linear").fit(X[:n], y[:n]).save(tmp_path / "m")
+    model = rbfit.load(tmp_path / "m")
+    evaluate(model, X[n:], y[n:])
+    with pytest.warns(RBFitWarning, match=r"About (4[7-9]|5[0-3])% .* seen in training"):
+        evaluate(model, X, y)
+
+
+def test_rows_that_repeat_by_nature_are_no_alarm(rng):
+    X = rng.integers(0, 12, size=(1200, 3))
+    y = X.sum(axis=1)
+    model = RBFRegressor(kernel="linear").fit(X[:600], y[:600])
+    evaluate(model, X[600:], y[600:])
+    with pytest.warns(RBFitWarning, match="seen in training"):
+        evaluate(model, X[:600], y[:600])

@@ -4,8 +4,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from rbfit.assess.bias import bias_variance
     from rbfit.assess.compression import compress
-    from rbfit.assess.evaluation import evaluate
+    from rbfit.assess.diagnosis import diagnose
+    from rbfit.assess.evaluation import compare, evaluate
     from rbfit.errors import InputError, RBFitWarning
     from rbfit.estimators.classifier import RBFClassifier
     from rbfit.estimators.exporting import export_onnx
@@ -15,6 +17,7 @@ if TYPE_CHECKING:
     from rbfit.kernels.polynomial import Polynomial
     from rbfit.kernels.radial import Radial
     from rbfit.model.targets import ExpTarget
+    from rbfit.report import write_report
     from rbfit.solvers.criteria import L0
 
 __version__ = "0.1.0"
@@ -29,10 +32,14 @@ __all__ = [
     "RBFRegressor",
     "RBFitWarning",
     "Radial",
+    "bias_variance",
+    "compare",
     "compress",
+    "diagnose",
     "evaluate",
     "export_onnx",
     "load",
+    "write_report",
 ]
 
 # Imported on first use, so that `rbfit --help` does not wait for scikit-learn.
@@ -46,10 +53,14 @@ _HOMES = {
     "RBFRegressor": "estimators.regressor",
     "RBFitWarning": "errors",
     "Radial": "kernels.radial",
+    "bias_variance": "assess.bias",
+    "compare": "assess.evaluation",
     "compress": "assess.compression",
+    "diagnose": "assess.diagnosis",
     "evaluate": "assess.evaluation",
     "export_onnx": "estimators.exporting",
     "load": "estimators.loading",
+    "write_report": "report",
 }
 
 

@@ -51,12 +51,13 @@ def compress(
 
     small: Estimator = clone(model)
     small._adopt(found.model, model.cv_results_)
+    small._training = model._training
     small._notes = {name: note for name, note in model._notes.items() if name != "test"}
     if before is None:
         truth, metric = found.rehearsed.y, "zero_one" if is_classifier(model) else "rmse"
         before, after = (score(truth, p, metric, 0.9) for p in (found.before, found.after))
     else:
-        after = evaluate(small, X_test, y_test)
+        after = score(y_test, small.predict(X_test), before.metric, before.level)
     small._notes["compression"] = {
         "prototypes_before": model.n_prototypes_,
         "error_before": before.error,

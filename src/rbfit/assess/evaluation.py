@@ -5,15 +5,17 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.special import stdtrit
-from sklearn.base import is_classifier
+from scipy.special import betaincinv, stdtrit
 
 from rbfit.arrays import Array
-from rbfit.errors import InputError
+from rbfit.errors import InputError, warn
+from rbfit.estimators.base import RBFEstimator
 from rbfit.tables import vectors
 from rbfit.tuning import options
 
 Cost = Callable[[Array, Array], Array]
+
+FEWEST_MISTAKES_FOR_STUDENT = 5
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,19 @@ class Evaluation:
             f"{self.metric} {self.error:.5g} ({100 * self.level:g}% interval {self.low:.5g} to "
             f"{self.high:.5g}, {self.rows:,} rows)"
         )
+
+
+class Comparison(Evaluation):
+    """The first model's error less the second's."""
+
+    @property
+    def significant(self) -> bool:
+        return self.low > 0 or self.high < 0
+
+    def __str__(self) -> str:
+        better = f"the {'first' if self.error < 0 else 'second'} is better"
+        verdict = better if self.significant else "this may be noise"
+        return f"difference in {super().__str__()}: {verdict}"
 
 
 def evaluate(
@@ -56,11 +71,48 @@ def evaluate(
     -------
     An object with `error`, `low`, `high`, `metric`, `level` and `rows`.
     """
-    if not callable(metric):
-        options.choice("metric", metric, ["auto", "rmse", "mse", "zero_one"])
-    if metric == "auto":
-        metric = "zero_one" if is_classifier(model) else "rmse"
-    return score(y, model.predict(X), metric, level, groups, sample_weight)
+    metric = _resolved(metric, model)
+    result = score(y, model.predict(X), metric, level, groups, sample_weight)
+    warn_if_seen(model, X, y)
+    return result
+
+
+def compare(
+    a: Any,
+    b: Any,
+    X: Any,
+    y: Any,
+    metric: str | Cost = "auto",
+    level: float = 0.9,
+    groups: Any = None,
+    sample_weight: Any = None,
+) -> Comparison:
+    """As `evaluate`, for a's cost less b's on each row. "rmse" is compared as "mse".
+
+    The result's `significant` says whether its interval leaves out 0.
+    """
+    if hasattr(a, "classes_") != hasattr(b, "classes_") and options.is_word(metric, "auto"):
+        raise InputError("Only one of these models is a classifier. Name a metric.")
+    metric = _resolved(metric, a)
+    first, second = (_costs(y, np.asarray(model.predict(X)), metric) for model in (a, b))
+    mean = Mean.of(first - second, groups, sample_weight)
+    margin = mean.margin(options.level(level))
+    if metric == "zero_one" and np.ptp(first - second) == 0:  # the next row may still differ
+        margin = _exact_binomial(0.0, mean.units, level)[1]
+    for model in (a, b):
+        warn_if_seen(model, X, y)
+    name = "mse" if metric == "rmse" else _name(metric)
+    return Comparison(name, mean.value, mean.value - margin, mean.value + margin, level, mean.rows)
+
+
+def warn_if_seen(model: Any, X: Any, y: Any) -> None:
+    if isinstance(model, RBFEstimator) and (share := model._seen_share(X, y)):
+        warn(seen_warning(share))
+
+
+def seen_warning(share: float) -> str:
+    amount = f"About {share:.0%}" if share >= 0.01 else "Some"
+    return f"{amount} of these test rows were seen in training, so their error is too low."
 
 
 def score(
@@ -71,30 +123,62 @@ def score(
     groups: Any = None,
     sample_weight: Any = None,
 ) -> Evaluation:
-    options.level(level)
-    costs = _costs(y, np.asarray(predicted), metric)
-    weights = vectors.row_weights(sample_weight, len(costs))
-    groups = (
-        np.arange(len(costs)) if groups is None else vectors.labels(groups, len(costs), "groups")
-    )
-    counted = weights > 0
-    costs, share = costs[counted], weights[counted] / weights.sum()
-    mean = share @ costs
-    deviations = np.bincount(
-        np.unique(groups[counted], return_inverse=True)[1], share * (costs - mean)
-    )
-    k = len(deviations)
-    if k < 2:
-        raise InputError("An interval needs at least two test rows, or two groups of them.")
-    margin = stdtrit(k - 1, (1 + level) / 2) * np.sqrt(k / (k - 1) * np.square(deviations).sum())
-    if metric == "zero_one" and costs.min() == costs.max():
-        margin = 1 - ((1 - level) / 2) ** (1 / k)  # no spread to go by: the exact binomial bound
-    ends = np.array([mean, mean - margin, mean + margin])
+    mean = Mean.of(_costs(y, np.asarray(predicted), metric), groups, sample_weight)
+    ends = mean.value + mean.margin(options.level(level)) * np.array([-1, 1])
+    if metric == "zero_one":
+        rate = min(mean.value, 1.0)
+        if min(rate, 1 - rate) * mean.units < FEWEST_MISTAKES_FOR_STUDENT - 1e-9:
+            ends = _exact_binomial(rate, mean.units, level)
+    ends = np.r_[mean.value, ends]
     if not callable(metric):
         ends = np.clip(ends, 0, 1 if metric == "zero_one" else None)
     error, low, high = map(float, np.sqrt(ends) if metric == "rmse" else ends)
-    name = getattr(metric, "__name__", "cost") if callable(metric) else metric
-    return Evaluation(name, error, low, high, level, len(costs))
+    return Evaluation(_name(metric), error, low, high, level, mean.rows)
+
+
+@dataclass(frozen=True)
+class Mean:
+    value: float
+    standard_error: float
+    units: int  # independent rows, or groups
+    rows: int
+
+    @classmethod
+    def of(cls, costs: Array, groups: Any = None, sample_weight: Any = None) -> "Mean":
+        weights = vectors.row_weights(sample_weight, len(costs))
+        counted = weights > 0
+        share = weights[counted] / weights.sum()
+        value = float(share @ costs[counted])
+        deviations = share * (costs[counted] - value)
+        if groups is not None:
+            labels = vectors.labels(groups, len(costs), "groups")[counted]
+            deviations = np.bincount(np.unique(labels, return_inverse=True)[1], deviations)
+        k = len(deviations)
+        error = np.sqrt(k / (k - 1) * np.square(deviations).sum()) if k > 1 else np.inf
+        return cls(value, float(error), k, len(share))
+
+    def margin(self, level: float) -> float:
+        return float(stdtrit(max(self.units - 1, 1), (1 + level) / 2) * self.standard_error)
+
+
+def _exact_binomial(rate: float, k: int, level: float) -> Array:
+    """Clopper and Pearson's interval."""
+    wrong, right, tail = rate * k, (1 - rate) * k, (1 - level) / 2
+    low = betaincinv(wrong, right + 1, tail) if wrong > 1e-9 else 0.0
+    high = betaincinv(wrong + 1, right, 1 - tail) if right > 1e-9 else 1.0
+    return np.array([low, high])
+
+
+def _resolved(metric: str | Cost, model: Any) -> str | Cost:
+    if callable(metric):
+        return metric
+    if options.choice("metric", metric, ["auto", "rmse", "mse", "zero_one"]) != "auto":
+        return metric
+    return "zero_one" if hasattr(model, "classes_") else "rmse"
+
+
+def _name(metric: str | Cost) -> str:
+    return getattr(metric, "__name__", "cost") if callable(metric) else metric
 
 
 def _costs(y: Any, predicted: Array, metric: str | Cost) -> Array:

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from cyclopts import CycloptsError
 
 from rbfit.cli.commands import app
-from rbfit.cli.text import printable
 from rbfit.errors import InputError
+from rbfit.tables.text import printable
 
 MISTAKE = 2
 

@@ -36,7 +36,11 @@ def fit(
     *,
     target: str,
     output: Output = None,
+    report: Path | None = None,
+    test: Path | None = None,
     drop: list[str] | None = None,
+    group: str | None = None,
+    order_by: str | None = None,
     weight: str | None = None,
     task: Literal["regression", "classification"] | None = None,
     json: bool = False,
@@ -53,8 +57,16 @@ def fit(
         The column to predict.
     output
         Where to save the model. Without it, the model is only measured.
+    report
+        An HTML file to write, on how good the model is and why.
+    test
+        A file of rows to measure on, in place of a held-out fifth. They never train.
     drop
         Columns to leave out.
+    group
+        A column that marks rows which belong together, such as one patient's.
+    order_by
+        A column of times. The latest rows are held out, and tuning looks only forward.
     weight
         A column of row weights.
     task
@@ -65,11 +77,11 @@ def fit(
         Show progress.
     """
     from rbfit.cli import fitting
-    from rbfit.cli.datasets import training_data
+    from rbfit.cli.datasets import Roles, training_data
 
     parameters = {"verbose": verbose, **(flags or ModelFlags()).given()}
-    dataset = training_data(data, target, drop or [], weight, task)
-    fitting.fit(dataset, parameters, output, json)
+    dataset = training_data(data, Roles(target, weight, group, order_by), drop or [], task)
+    fitting.fit(dataset, parameters, fitting.Files(output, report, test), json)
 
 
 @app.command(sort_key=2)

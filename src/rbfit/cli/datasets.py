@@ -1,6 +1,6 @@
 """A file and the flags about its columns, to what an estimator takes."""
 
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 from difflib import get_close_matches
 from pathlib import Path
 
@@ -22,31 +22,41 @@ MOST_CLASSES = 1000
 MOST_VALUES_THAT_MAY_BE_CLASSES = 10
 
 
+@dataclass(frozen=True)
+class Roles:
+    """The names of the columns that are more than inputs."""
+
+    target: str
+    weight: str | None = None
+    group: str | None = None
+    order_by: str | None = None
+
+
 @dataclass(frozen=True, eq=False)
 class Dataset:
     table: Table
     y: Array
-    weights: Array
     task: str
-    target: str
-    weight: str | None
+    roles: Roles
+    weights: Array
+    row_numbers: Array  # in the file, from 1
+    groups: Array | None = None
+    times: Array | None = None
 
     def take(self, rows: Array) -> "Dataset":
-        return replace(
-            self, table=self.table.take(rows), y=self.y[rows], weights=self.weights[rows]
-        )
+        arrays = {name: v[rows] for name, v in vars(self).items() if isinstance(v, np.ndarray)}
+        return replace(self, table=self.table.take(rows), **arrays)  # type: ignore[arg-type]
 
 
-def training_data(
-    path: Path, target: str, drop: list[str], weight: str | None, task: str | None
-) -> Dataset:
+def training_data(path: Path, roles: Roles, drop: list[str], task: str | None) -> Dataset:
     frame = read_frame(path)
+    roles = Roles(*(name and column(frame, name).name for name in astuple(roles)))
     drop = [name for flag in drop for name in ([flag] if flag in frame else flag.split(","))]
-    aside = {column(frame, name).name for name in (target, *drop, weight) if name is not None}
+    aside = {roles.target, roles.weight, roles.group, *(column(frame, name).name for name in drop)}
     inputs = [cells.infer(series) for series in frame if series.name not in aside]
     if not inputs:
-        raise InputError(f"{path} has no column left to predict {target!r} from.")
-    y = column(frame, target)
+        raise InputError(f"{path} has no column left to predict {roles.target!r} from.")
+    y = frame[roles.target]
     y = cells.numbers(y) if task == "regression" else cells.infer(y)
     task = task or _likely_task(y)
     if task == "classification" and y.n_unique() > MOST_CLASSES:
@@ -54,7 +64,7 @@ def training_data(
             f"The target {y.name!r} has {y.n_unique():,} different values, such as "
             f"{y.drop_nulls()[0]!r}. A classifier takes at most {MOST_CLASSES:,}."
         )
-    return labelled(as_table(pl.DataFrame(inputs)), frame, y, weight, task)
+    return labelled(as_table(pl.DataFrame(inputs)), frame, y, roles, task)
 
 
 def _likely_task(y: pl.Series) -> str:
@@ -69,12 +79,10 @@ def _likely_task(y: pl.Series) -> str:
     return "regression"
 
 
-def labelled(
-    table: Table, frame: pl.DataFrame, y: pl.Series, weight: str | None, task: str
-) -> Dataset:
+def labelled(table: Table, frame: pl.DataFrame, y: pl.Series, roles: Roles, task: str) -> Dataset:
     """The rows that have a target."""
     weights = np.ones(len(frame))
-    if weight is not None:
+    if (weight := roles.weight) is not None:
         given = cells.numbers(column(frame, weight)).to_numpy()
         weights = vectors.row_weights(given, len(frame), f"The weight column {weight!r}")
     if y.dtype.is_float():
@@ -93,8 +101,21 @@ def labelled(
             f"{np.sum(~known):,} row(s) have no {y.name!r} and are not used. The first is row "
             f"{np.argmin(known) + 1}."
         )
+    groups = times = None
+    if roles.group is not None:
+        groups = cells.categories(frame[roles.group]).rank("dense").fill_null(0).to_numpy()[known]
+    if roles.order_by is not None:
+        times = cells.numbers(frame[roles.order_by]).to_physical().to_numpy()[known]
+    rows = np.flatnonzero(known)
     dataset = Dataset(
-        table.take(known), y.drop_nulls().to_numpy(), weights[known], task, y.name, weight
+        table.take(rows),
+        y.drop_nulls().to_numpy(),
+        task,
+        roles,
+        weights[rows],
+        rows + 1,
+        groups,
+        times,
     )
     return dataset.take(dataset.weights > 0)
 
@@ -104,7 +125,8 @@ def data_for_model(model: RBFEstimator, data: Path, target: str | None) -> Datas
     if target is None:
         raise InputError("This model does not know its target's name. Give it with --target.")
     frame = read_frame(data)
-    y, weight = column(frame, target), model._notes.get("weight")
+    y, named = column(frame, target), map(model._notes.get, ["weight", "group"])
+    roles = Roles(y.name, *(name if name in frame.columns else None for name in named))
     inputs = frame if model._encoder.names else frame.drop(y.name)
     classifies = isinstance(model, RBFClassifier)
     if not classifies or model.classes_.dtype.kind in "iuf":
@@ -117,7 +139,7 @@ def data_for_model(model: RBFEstimator, data: Path, target: str | None) -> Datas
         model_inputs(inputs, model._encoder),
         frame,
         y,
-        weight if weight in frame.columns else None,
+        roles,
         "classification" if classifies else "regression",
     )
 

@@ -5,8 +5,8 @@ from pathlib import Path
 from rbfit.assess.compression import compress as compressed
 from rbfit.cli.datasets import data_for_model, require_writable
 from rbfit.cli.describing import compression_summary
-from rbfit.cli.text import printable
 from rbfit.estimators.loading import load
+from rbfit.tables.text import printable
 
 
 def compress(

@@ -11,11 +11,11 @@ import polars as pl
 from rbfit.arrays import Array
 from rbfit.assess import evaluation
 from rbfit.cli.datasets import data_for_model, model_inputs
-from rbfit.cli.text import spreadsheet_cell
 from rbfit.estimators.classifier import RBFClassifier
 from rbfit.estimators.loading import load
 from rbfit.tables.atomic import replacing
 from rbfit.tables.files import read_frame
+from rbfit.tables.text import spreadsheet_cell
 
 
 def predict(model_path: Path, data: Path, output: Path | None, level: float | None) -> None:
@@ -49,5 +49,7 @@ def _columns(name: str, values: Array) -> dict[str, Array]:
 def evaluate(model_path: Path, data: Path, target: str | None, as_json: bool) -> None:
     model = load(model_path).set_params(n_jobs=None)
     test = data_for_model(model, data, target)
-    result = evaluation.evaluate(model, test.table, test.y, sample_weight=test.weights)
+    result = evaluation.evaluate(
+        model, test.table, test.y, groups=test.groups, sample_weight=test.weights
+    )
     print(json.dumps(asdict(result)) if as_json else result)

@@ -1,5 +1,6 @@
 """What the estimators share."""
 
+from dataclasses import dataclass
 from os import PathLike
 from typing import Any
 
@@ -12,13 +13,28 @@ from rbfit.compute.resources import Resources
 from rbfit.errors import InputError
 from rbfit.model import file
 from rbfit.model.fitted import Model
+from rbfit.model.seen import Seen
+from rbfit.prototypes import random_rows
 from rbfit.tables import vectors
 from rbfit.tables.encoder import Encoder
 from rbfit.tables.frames import as_table
+from rbfit.tables.hashing import row_hashes
 from rbfit.tables.table import Table
 from rbfit.tuning.fit import fit_model
 from rbfit.tuning.options import is_count, is_rows, is_word
 from rbfit.tuning.planner import plan_resources
+
+MOST_KEPT_CELLS = 2_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Training:
+    """Training rows for the report. They are neither saved nor pickled."""
+
+    table: Table
+    y: Array  # as `_coded` gives it
+    weights: Array
+    groups: Array | None
 
 
 class TableEstimator(BaseEstimator):
@@ -55,12 +71,36 @@ class TableEstimator(BaseEstimator):
 class RBFEstimator(TableEstimator):
     """The regressor and the classifier."""
 
+    _training: Training | None = None
+
     def _fit(
         self, table: Table, y: Array, weights: Array, groups: Any, labels: Array | None = None
     ) -> None:
         if groups is not None:
             groups = vectors.labels(groups, len(table), "groups")
         self._adopt(*fit_model(self.get_params(deep=False), table, y, weights, groups, labels))
+        used = np.flatnonzero(weights)
+        self._notes["seen"] = Seen.learn(self._hashes(table, y)[used])
+        kept = random_rows(used, max(1000, MOST_KEPT_CELLS // table.n_columns), seed=0)
+        self._training = Training(
+            table.take(kept), y[kept], weights[kept], None if groups is None else groups[kept]
+        )
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = dict(super().__getstate__())
+        state.pop("_training", None)
+        return state
+
+    def _hashes(self, table: Table, y: Array) -> Array:
+        return row_hashes(self._encoder.select(table), Table(y.astype(float)))
+
+    def _seen_share(self, X: Any, y: Any) -> float:
+        table = self._table(X)
+        try:
+            targets = self._coded(y, len(table))
+        except InputError:  # labels that training did not have
+            return 0.0
+        return self._notes["seen"].share(self._hashes(table, targets))
 
     def _adopt(self, model: Model, cv_results: dict[str, Any]) -> None:
         self._model = model
@@ -71,8 +111,15 @@ class RBFEstimator(TableEstimator):
         self.n_prototypes_ = model.n_prototypes
         self.cv_results_ = cv_results
 
+    def _coded(self, y: Any, n_rows: int) -> Array:
+        """More targets, as the fitted model codes them."""
+        raise NotImplementedError
+
     def _observed(self, y: Any, n_rows: int) -> tuple[Array, Array]:
-        """More targets, as the fitted model codes them, and their rows' weights."""
+        """Those, and the weights that the parameters give their rows."""
+        return self._coded(y, n_rows), np.ones(n_rows)
+
+    def predict(self, X: Any) -> Array:
         raise NotImplementedError
 
     def _scores(self, X: Any) -> Array:

@@ -93,14 +93,17 @@ class RBFClassifier(ClassifierMixin, RBFEstimator):
         self._fit(table, codes[:, None], weights, groups, labels)
         return self
 
-    def _observed(self, y: Any, n_rows: int) -> tuple[Array, Array]:
-        labels, codes = _classes(y, n_rows)
+    def _coded(self, y: Any, n_rows: int) -> Array:
+        labels, codes = np.unique(vectors.labels(np.ravel(y), n_rows, "y"), return_inverse=True)
         known = {label: code for code, label in enumerate(self.classes_.tolist())}
         if unknown := [label for label in labels.tolist() if label not in known]:
             raise InputError(f"y has labels that the model does not know: {unknown[:5]}.")
-        codes = np.array([known[label] for label in labels.tolist()])[codes]
-        weights = _class_weights(self.class_weight, self.classes_, codes, np.ones(n_rows))
-        return codes[:, None], weights[codes]
+        return np.array([known[label] for label in labels.tolist()])[codes, None]
+
+    def _observed(self, y: Any, n_rows: int) -> tuple[Array, Array]:
+        codes = self._coded(y, n_rows)
+        weights = _class_weights(self.class_weight, self.classes_, codes[:, 0], np.ones(n_rows))
+        return codes, weights[codes[:, 0]]
 
     @property
     def _classes(self) -> Classes:

@@ -2,7 +2,6 @@
 
 from typing import Any, Self
 
-import numpy as np
 from sklearn.base import RegressorMixin
 
 from rbfit.arrays import Array
@@ -110,11 +109,11 @@ class RBFRegressor(RegressorMixin, RBFEstimator):
         self._notes["target_shape"] = targets.shape[1:]
         return self
 
-    def _observed(self, y: Any, n_rows: int) -> tuple[Array, Array]:
+    def _coded(self, y: Any, n_rows: int) -> Array:
         targets = vectors.numeric_targets(y, n_rows).reshape(n_rows, -1)
         if targets.shape[1] != (n_targets := len(self._model.trend.intercept)):
             raise InputError(f"The model has {n_targets} target(s), and y {targets.shape[1]}.")
-        return targets, np.ones(n_rows)
+        return targets
 
     def _by_output(self, values: Array) -> Any:
         return values if self._notes["target_shape"] else values[0]

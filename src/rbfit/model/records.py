@@ -12,8 +12,9 @@ from rbfit.kernels import Box, Decaying, Linear, Polynomial, Radial
 from rbfit.kernels.basis import Basis
 from rbfit.model.classes import Classes
 from rbfit.model.fitted import Model
+from rbfit.model.seen import Seen
 from rbfit.model.targets import Exponential, ExpTarget, Identity, Logarithm, Target
-from rbfit.model.terms import Term
+from rbfit.model.terms import Origin, Term
 from rbfit.model.trend import Trend
 from rbfit.model.uncertainty import Conformal, Novelty, Spread
 from rbfit.solvers.criteria import L0
@@ -31,6 +32,8 @@ RECORDS: dict[str, type] = {
     "effects": Effects,
     "unused": Unused,
     "term": Term,
+    "origin": Origin,
+    "seen": Seen,
     "affine": Affine,
     "basis": Basis,
     "decaying": Decaying,

@@ -26,6 +26,15 @@ def prepared(owner: object, resources: Resources, make: Callable[[], Prepared]) 
     return found[1]
 
 
+@dataclass(frozen=True)
+class Origin:
+    """Terms of one member were solved together. Their weights hold both factors already."""
+
+    member: int = 0
+    share: float = 1.0  # of the blend
+    amplitude: float = 1.0  # within the member's kernel
+
+
 @dataclass(frozen=True, eq=False)
 class Term:
     """Σⱼ wⱼ·k(x, cⱼ), on encoded rows."""
@@ -35,6 +44,7 @@ class Term:
     precision: str
     sigma: float
     alpha: float
+    origin: Origin = Origin()
 
     def __post_init__(self) -> None:
         if self.weights.ndim != 2 or len(self.weights) != len(self.basis.prototypes):
@@ -43,6 +53,10 @@ class Term:
     @property
     def n_prototypes(self) -> int:
         return 0 if isinstance(self.basis.kernel, Monomials) else len(self.weights)
+
+    def prototypes_of(self, weights: Array) -> Array:
+        """Those behind these rows of the weights."""
+        return self.basis.prototypes[weights]
 
     def __call__(self, X: Array, resources: Resources) -> Array:
         if not len(self.weights):  # a sparse penalty may keep nothing

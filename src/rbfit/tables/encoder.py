@@ -72,12 +72,13 @@ class Encoder:
             raise InputError(f"The model needs columns that the data lacks: {missing}.")
         return [found[name] for name in self.used_names]
 
+    def select(self, table: Table) -> Table:
+        """The used columns, in the order of training."""
+        return table.select(self._found(table))
+
     def aligned(self, table: Table) -> Table:
         """The table with the columns of training, in their order. The unused ones are gaps."""
-        used, values = (
-            table.select(self._found(table)),
-            np.full((len(table), len(self.codings)), np.nan),
-        )
+        used, values = self.select(table), np.full((len(table), len(self.codings)), np.nan)
         values[:, self.used] = used.values
         return Table(values, self.names, {self.used[j]: text for j, text in used.levels.items()})
 

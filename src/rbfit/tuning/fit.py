@@ -96,7 +96,7 @@ def _fit(rows: Rows, splitter: Splitter, plan: Plan, progress: Progress) -> Fitt
             f"Fitting {step} of {len(kept)} on {len(rows):,} distinct rows: "
             f"{members[number].recipe}, {shares[number]:.0%} of the model"
         )
-        new_terms, trend = solve(problem, members[number], shares[number])
+        new_terms, trend = solve(problem, members[number], int(number), float(shares[number]))
         terms += new_terms
         coefficients.append(trend)
 

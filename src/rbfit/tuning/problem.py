@@ -11,7 +11,7 @@ from rbfit.errors import InputError
 from rbfit.kernels import Monomials
 from rbfit.model.trend import TrendColumns
 from rbfit.prototypes import SELECTIONS, random_rows
-from rbfit.solvers.system import System
+from rbfit.solvers.system import Solution, System
 from rbfit.tables.encoder import Encoder
 from rbfit.tables.rows import Rows
 from rbfit.tables.statistics import mean_and_deviation
@@ -74,6 +74,9 @@ class Problem:
             select, start = SELECTIONS[plan.selection], on(self.prototypes)
             self._selected = {key: select(self.system, start, plan.n_prototypes, plan.seed)}
         return on(self._selected[key])
+
+    def scores(self, matrix: SumMatrix, solution: Solution, X: Array) -> Array:
+        return matrix.apply(X, solution.weights) + self.trend_columns(X) @ solution.trend
 
 
 def encode_prototypes(encoder: Encoder, prototypes: Table) -> Array:

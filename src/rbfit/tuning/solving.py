@@ -7,7 +7,7 @@ import numpy as np
 from rbfit.arrays import Array
 from rbfit.compute.sums import SumMatrix
 from rbfit.errors import IllConditioned, warn
-from rbfit.model.terms import Term
+from rbfit.model.terms import Origin, Term
 from rbfit.solvers.system import Solution, ill_conditioned
 from rbfit.tables.statistics import mean_and_deviation
 from rbfit.tuning import routes
@@ -22,7 +22,7 @@ NOISE_TOLERANCE = 1e-2
 MOST_RAISES = 8
 
 
-def solve(problem: Problem, member: Member, share: float) -> tuple[list[Term], Array]:
+def solve(problem: Problem, member: Member, number: int, share: float) -> tuple[list[Term], Array]:
     """Its terms and its trend's coefficients, times its share of the blend."""
     plan, shape = problem.plan, member.shape
     alpha = member.alpha
@@ -54,6 +54,7 @@ def solve(problem: Problem, member: Member, share: float) -> tuple[list[Term], A
             share * amplitude * weights,
             precision,
             **plan.named((stretch * component.sigma, alpha)),
+            origin=Origin(number, share, amplitude),
         )
         for component, (amplitude, basis) in zip(shape.components, matrix.parts, strict=True)
     ]

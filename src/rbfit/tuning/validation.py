@@ -48,7 +48,7 @@ class Fold:
             if X is None:
                 assert solution.left_out is not None
                 return solution.left_out
-            return matrix.apply(X, solution.weights) + problem.trend_columns(X) @ solution.trend
+            return problem.scores(matrix, solution, X)
 
         # Each solution is the start for the next, so the simplest comes first.
         return [problem.target.transformed(scores(alpha)) for alpha in alphas[::-1]][::-1]

@@ -23,11 +23,12 @@ from rbfit.tuning import options
 from rbfit.tuning.calibration import Calibrator
 from rbfit.tuning.distilling.distil import distil
 from rbfit.tuning.fit import fit_model
+from rbfit.tuning.held import task_of
 from rbfit.tuning.planner import plan_resources
 from rbfit.tuning.planner.choices import Settings, is_auto
 from rbfit.tuning.progress import Progress
 from rbfit.tuning.splits import own_folds
-from rbfit.tuning.tasks import Classification, Regression, Task, Validated
+from rbfit.tuning.tasks import Validated
 
 FOLDS = 5
 VALIDATION_ROWS = 500
@@ -49,12 +50,8 @@ def compressed(
     progress, link = Progress(bool(settings["verbose"])), teacher.link
     resources, seed = plan_resources(settings), options.seed(settings["random_state"])
     rows = Rows.merge(teacher.encoder.aligned(table), y, weights)
-    task: Task
-    if isinstance(link, Classes):
-        task = Classification(link.labels, is_auto(settings, "loss"))
-        target, labels = task.target(rows), link.labels
-    else:
-        task, target, labels = Regression(link.transform, standardizes=True), link, None
+    task = task_of(teacher, settings)
+    target, labels = (task.target(rows), link.labels) if isinstance(link, Classes) else (link, None)
 
     def shrunk(model: Model, part: Rows) -> Model:
         X = model.encoder.encode(part.table)
@@ -99,9 +96,8 @@ def _for_a_rehearsal(settings: Settings, link: Target | Classes) -> dict[str, An
 
 def _refit(settings: Settings, rows: Rows, labels: Array | None) -> Model:
     with warnings.catch_warnings(action="ignore", category=RBFitWarning):  # the first fit gave them
-        return fit_model(settings, rows.table.take(rows.owner), rows.y, rows.weight, None, labels)[
-            0
-        ]
+        table = rows.table.take(rows.owner)
+        return fit_model(settings, table, rows.y, rows.weight, None, labels)[0]
 
 
 def _with_shift_of(link: Target, model: Model) -> Model:

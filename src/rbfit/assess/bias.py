@@ -1,0 +1,127 @@
+"""Bias and variance in closed form, for fits ŷ = S·y."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy.linalg import solve_triangular
+
+from rbfit.arrays import Array
+from rbfit.compute.resources import serial_blas
+from rbfit.compute.sums import SumMatrix
+from rbfit.errors import InputError
+from rbfit.estimators.base import RBFEstimator, require_ours
+from rbfit.model.targets import Identity, Target
+from rbfit.model.trend import TrendColumns
+from rbfit.solvers.kernel_ridge import KernelRidge
+from rbfit.solvers.least_squares import LeastSquares
+from rbfit.solvers.system import System
+from rbfit.tables import vectors
+from rbfit.tables.codings import Effects
+from rbfit.tables.rows import Rows
+from rbfit.tuning.held import members_of
+from rbfit.tuning.planner import choices
+
+MOST_ENTRIES = 36_000_000  # distinct rows times prototypes
+
+
+@dataclass(frozen=True, eq=False)
+class BiasVariance:
+    """For each row, shaped as the truth."""
+
+    bias: Array
+    variance: Array
+    expected_error: Array  # bias² + variance + the noise of a new observation
+
+    def __str__(self) -> str:
+        return (
+            f"mean squared bias {np.square(self.bias).mean():.4g}, variance "
+            f"{self.variance.mean():.4g}, expected squared error {self.expected_error.mean():.4g}"
+        )
+
+
+def bias_variance(
+    model: RBFEstimator, X: Any, truth: Any, noise_variance: Any, sample_weight: Any = None
+) -> BiasVariance:
+    """What refitting on y = truth + noise would give at X, with all tuned values held fixed.
+
+    Parameters
+    ----------
+    X, sample_weight : as in `fit`
+    truth : the noiseless target of each row, or a function of X that gives it
+    noise_variance : one number, or one for each row
+    """
+    require_ours(model, "bias_variance")
+    penalty = _penalty_if_linear(model)
+    table = model._encoder.aligned(model._table(X))
+    given = vectors.numeric_targets(truth(X) if callable(truth) else truth, len(table))
+    f = model._observed(given, len(table))[0]
+    noise = np.full(len(f), noise_variance) if np.ndim(noise_variance) == 0 else noise_variance
+    noise = vectors.numeric_targets(noise, len(f))
+    if noise.ndim != 1 or noise.min() < 0:
+        raise InputError("noise_variance must be a number from 0, or one for each row.")
+    weights = vectors.row_weights(sample_weight, len(f))
+    if not weights.all():
+        raise InputError("Rows of zero weight are not fitted. Leave them out of X.")
+
+    rows = Rows.merge(table, f, weights)
+    with serial_blas:
+        left, right = _smoother(model, rows, penalty)
+    noise_of_means = np.bincount(rows.owner, weights**2 * noise) / rows.total_weight**2
+    variance = np.sum(left @ ((right * noise_of_means) @ right.T) * left, axis=1)[rows.owner, None]
+    bias = (left @ (right @ rows.mean(f)))[rows.owner] - f
+    parts = bias, variance + 0 * bias, bias**2 + variance + noise[:, None]
+    return BiasVariance(*(part.reshape(given.shape) for part in parts))
+
+
+def _penalty_if_linear(model: RBFEstimator) -> str:
+    settings, link = model.get_params(deep=False), model._model.link
+    method = choices.method(settings, choices.kernel(settings))
+    obstacles = {
+        "a classifier's labels are": not isinstance(link, Target),
+        f"penalty={method.penalty!r} is": method.is_sparse,
+        "a log or exp target is": isinstance(link, Target) and type(link.transform) is not Identity,
+        "a compressed model is": "compression" in model._notes,
+        "text coded by its mean target is": any(
+            isinstance(coding, Effects) for coding in model._encoder.codings
+        ),
+    }
+    for name, present in obstacles.items():
+        if present:
+            raise InputError(f"bias_variance needs a fit that is linear in y, and {name} not.")
+    return method.penalty
+
+
+def _smoother(model: RBFEstimator, rows: Rows, penalty: str) -> tuple[Array, Array]:
+    """Two factors of S, among the distinct rows."""
+    settings, prototypes = model.get_params(deep=False), model._model.terms[0].basis.prototypes
+    if len(rows) * len(prototypes) > MOST_ENTRIES:
+        raise InputError(
+            f"bias_variance takes up to {MOST_ENTRIES:,} distinct rows times prototypes, and this "
+            f"is {len(rows):,} times {len(prototypes):,}."
+        )
+    X, weights = model._encoder.encode(rows.table), rows.total_weight
+    kind = "constant" if choices.is_auto(settings, "trend") else settings["trend"]
+    system = System(X, np.zeros((len(X), 1)), weights, TrendColumns.learn(kind, X, weights)(X))
+    fits = [
+        (m.share, m.shape.alpha, SumMatrix(m.shape.parts(prototypes, 1.0), model._resources()))
+        for m in members_of(model._model)
+    ]
+    if penalty == "kernel" and np.array_equal(prototypes, X):
+        right = np.eye(len(X))
+        left = right.copy()
+        for share, alpha, matrix in fits:  # a row's residual is λ·w/s
+            solution = KernelRidge(replace(system, y=right), matrix).solve(alpha)
+            left -= share * alpha * solution.weights / weights[:, None]
+    else:
+        whitened = []
+        for share, alpha, matrix in fits:
+            factor = LeastSquares(system, matrix, penalty).factor(alpha).L
+            features = np.c_[matrix.block(X), system.trend]
+            whitened.append(share**0.5 * solve_triangular(factor, features.T, lower=True))
+        left = np.vstack(whitened).T
+        right = left.T * weights
+    if settings["target_transform"] == "none":
+        return left, right
+    # The mean is taken out first, which matters where no trend would absorb it.
+    return np.c_[left, 1 - left @ right.sum(axis=1)], np.r_[right, [weights / weights.sum()]]

@@ -1,0 +1,87 @@
+"""A model's errors along each of its hyper-parameters."""
+
+from dataclasses import dataclass
+from math import ceil, floor, log
+
+import numpy as np
+
+from rbfit.arrays import Array
+from rbfit.kernels import Monomials, Polynomial
+from rbfit.tuning.refits import Change, Refits
+
+MOST_STEPS = 12
+MOST_MONOMIALS = 500
+MOST_PROTOTYPES = 1000
+ROW_SHARES = (0.125, 0.25, 0.5, 1.0)
+
+
+@dataclass(frozen=True, eq=False)
+class Curve:
+    """By rising `values`. The model itself is at the position `own`."""
+
+    values: Array
+    training: Array
+    held_out: Array
+    weight_size: Array
+    own: int
+
+
+@dataclass(frozen=True, eq=False)
+class Path:
+    values: Array
+    changes: list[Change]
+
+    def curve(self, refits: Refits) -> Curve:
+        outcomes = list(map(refits, self.changes))
+        columns = np.array([(o.training, o.held_out, o.weight_size) for o in outcomes])
+        training, held_out, weight_size = columns.T
+        return Curve(self.values, training, held_out, weight_size, self.changes.index(Change()))
+
+    def thinned(self, count: int) -> "Path":
+        kept = np.unique(np.linspace(0, len(self.changes) - 1, count + 2)[1:-1].round().astype(int))
+        return Path(self.values[kept], [self.changes[k] for k in kept])
+
+
+def paths(refits: Refits) -> dict[str, Path]:
+    """Each spans the model's own value and the usual ones, however far apart they are."""
+    plan, lead = refits.plan, refits.model.terms[-1]
+    kernel, found = lead.basis.kernel, {}
+    if isinstance(kernel, Monomials):
+        own = (kernel.degree or 1) if isinstance(kernel, Polynomial) else 1
+        n_columns = len(refits.model.encoder.sources)
+        degrees = [
+            degree
+            for degree in range(1, min(30, max(own + 2, 10)) + 1)
+            if degree <= own or Polynomial(degree).size(n_columns) <= MOST_MONOMIALS
+        ]
+        changes = [Change(degree=None if degree == own else degree) for degree in degrees]
+        found["degree"] = Path(np.array(degrees), changes)
+    else:
+        factors = _factors(min(1, refits.spread / 2) / 8, max(4, refits.spread * 4), step=2)
+        found["sigma"] = Path(lead.sigma * factors, [Change(sigma=f) for f in factors])
+        if plan.own_prototypes is None and plan.n_prototypes < refits.n_rows:
+            solved = plan.n_prototypes * (refits.part_share if refits.in_cells else 1)
+            most = min(refits.n_rows / plan.n_prototypes, max(MOST_PROTOTYPES / solved, 1))
+            factors = _factors(1 / 8, 32, step=2)
+            factors = factors[(factors <= most) & (factors * plan.n_prototypes >= 1)]
+            counts = np.round(plan.n_prototypes * factors)
+            found["prototypes"] = Path(counts, [Change(prototypes=f) for f in factors])
+    if plan.method.has_alpha:
+        unit = float(refits.judged.total_weight.mean()) / lead.alpha
+        least = 1e-4 if plan.method.is_ridge else 1e-2
+        factors = _factors(min(1 / 16, least * unit), max(16, 30 * unit), step=4)
+        found["alpha"] = Path(lead.alpha * factors, [Change(alpha=f) for f in factors])
+    return {name: path for name, path in found.items() if len(path.changes) > 1}
+
+
+def learning_path(refits: Refits) -> Path:
+    shares = np.array(ROW_SHARES)
+    rows = refits.n_rows * (1 if refits.in_cells else refits.part_share)
+    return Path(np.round(rows * shares), [Change(rows=share) for share in shares])
+
+
+def _factors(low: float, high: float, step: float) -> Array:
+    """Powers of one step, with 1 among them."""
+    stride = max(log(step), log(high / low) / MOST_STEPS)
+    first, last = floor(log(low) / stride + 1e-9), ceil(log(high) / stride - 1e-9)
+    return np.exp(stride * np.arange(first, last + 1))

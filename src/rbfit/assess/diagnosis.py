@@ -1,0 +1,208 @@
+"""Whether a model is too simple, too complex or about right, and what to do next."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from rbfit.arrays import Array
+from rbfit.assess.curves import Curve, Path, learning_path, paths
+from rbfit.assess.evaluation import Mean
+from rbfit.errors import InputError
+from rbfit.estimators.base import RBFEstimator, require_ours
+from rbfit.model.classes import Classes
+from rbfit.tables import vectors
+from rbfit.tables.rows import Rows
+from rbfit.tuning.refits import Change, Outcome, Refits
+
+TOLERANCE = 1.1  # of the best error
+PLAIN_RATIO = 1.5  # a few huge errors can hide even this from a paired test
+NOISE_LEVEL = 0.9
+LITTLE_SKILL = 0.97
+WORTHWHILE_GAIN = 0.03
+FEWEST_ROWS = 10
+SIMPLER_WHEN_LARGER = ("sigma", "alpha")
+
+
+@dataclass(frozen=True, eq=False)
+class Surface:
+    sigmas: Array
+    alphas: Array
+    held_out: Array  # (sigmas, alphas)
+
+
+@dataclass(frozen=True, eq=False)
+class Diagnosis:
+    verdict: str  # "underfit", "good" or "overfit"
+    evidence: str
+    next_step: str
+    method: str
+    metric: str
+    training_error: float
+    held_out_error: float
+    constant_error: float
+    weight_size: float
+    curves: dict[str, Curve] = field(repr=False)
+    learning_curve: Curve = field(repr=False)
+    surface: Surface | None = field(repr=False)
+
+    def __str__(self) -> str:
+        return f"{self.verdict}: {self.evidence} {self.next_step}"
+
+
+@dataclass(frozen=True, eq=False)
+class _Rival:
+    outcome: Outcome
+    values: dict[str, float]
+    simpler: bool
+
+
+def diagnose(
+    model: RBFEstimator, X: Any, y: Any, groups: Any = None, sample_weight: Any = None
+) -> Diagnosis:
+    """Refit a model on its training rows along each hyper-parameter, and judge where it stands.
+
+    It is "good" unless another value lowers the held-out error by over a tenth, and by more than
+    noise. It is then "overfit" if that value is the simpler one, and otherwise "underfit".
+
+    Returns
+    -------
+    An object with `verdict`, `evidence`, `next_step`, `training_error`, `held_out_error`,
+    `constant_error`, `weight_size`, `learning_curve`, and `curves` by hyper-parameter.
+    """
+    require_ours(model, "diagnose")
+    table = model._table(X)
+    targets, weights = model._observed(y, len(table))
+    weights = weights * vectors.row_weights(sample_weight, len(table))
+    if groups is not None:
+        groups = vectors.labels(groups, len(table), "groups")
+    return diagnose_rows(model, Rows.merge(model._encoder.aligned(table), targets, weights), groups)
+
+
+def diagnose_rows(model: RBFEstimator, rows: Rows, groups: Array | None) -> Diagnosis:
+    if "compression" in model._notes:
+        raise InputError("A compressed model has no σ or λ to tune. Diagnose the full one.")
+    if len(rows) < FEWEST_ROWS:
+        raise InputError(f"A diagnosis takes {FEWEST_ROWS} distinct rows, not {len(rows)}.")
+    refits = Refits(model._model, model.get_params(deep=False), rows, groups)
+    own, found = refits(Change()), paths(refits)
+    learning = learning_path(refits).curve(refits)
+    surface, corners = _surface(refits, found, own)
+    along = [rival for name, path in found.items() for rival in _rivals(refits, name, path)]
+    # Two wrong values can each hide what changing the other would gain.
+    best = _clearly_better(refits, own, along) or _clearly_better(refits, own, corners)
+    classifies = isinstance(model._model.link, Classes)
+    if best is None:
+        verdict = "good"
+        evidence, step = _when_good(own, along, refits.constant_error, learning, classifies)
+    else:
+        verdict = "overfit" if best.simpler else "underfit"
+        evidence, step = _when_beaten(own, best, len(refits.members) > 1, classifies)
+    return Diagnosis(
+        verdict,
+        evidence,
+        step,
+        _method(refits),
+        "zero_one" if classifies else "rmse",
+        own.training,
+        own.held_out,
+        refits.constant_error,
+        own.weight_size,
+        {name: path.curve(refits) for name, path in found.items()},
+        learning,
+        surface,
+    )
+
+
+def _rivals(refits: Refits, name: str, path: Path) -> list[_Rival]:
+    own = path.changes.index(Change())
+    return [
+        _Rival(refits(change), {name: value}, (k > own) == (name in SIMPLER_WHEN_LARGER))
+        for k, (value, change) in enumerate(zip(path.values, path.changes, strict=True))
+    ]
+
+
+def _surface(
+    refits: Refits, found: dict[str, Path], own: Outcome
+) -> tuple[Surface | None, list[_Rival]]:
+    if not {"sigma", "alpha"} <= set(found):
+        return None, []
+    count = 5 if refits.leaves_one_out else 3
+    sigmas, alphas = found["sigma"].thinned(count), found["alpha"].thinned(count)
+    rivals = [
+        _Rival(outcome, {"sigma": sigma, "alpha": alpha}, outcome.training > own.training)
+        for sigma, across in zip(sigmas.values, sigmas.changes, strict=True)
+        for alpha, down in zip(alphas.values, alphas.changes, strict=True)
+        for outcome in [refits(Change(across.sigma, down.alpha))]
+    ]
+    errors = np.reshape([rival.outcome.held_out for rival in rivals], (len(sigmas.values), -1))
+    return Surface(sigmas.values, alphas.values, errors), rivals
+
+
+def _clearly_better(refits: Refits, own: Outcome, rivals: list[_Rival]) -> _Rival | None:
+    best = min(rivals, key=lambda rival: rival.outcome.held_out, default=None)
+    if best is None or not own.held_out > TOLERANCE * best.outcome.held_out:
+        return None
+    if own.held_out < 1e-3 * refits.constant_error:  # all but exact: the rest is rounding
+        return None
+    regresses = not isinstance(refits.model.link, Classes)
+    if np.isinf(own.held_out) or (regresses and own.held_out > PLAIN_RATIO * best.outcome.held_out):
+        return best
+    gain = Mean.of(own.costs - best.outcome.costs, refits.judged.owner, refits.judged.weight)
+    return best if gain.value > gain.margin(NOISE_LEVEL) else None
+
+
+def figure(value: float, is_share: bool = False) -> str:
+    """Three digits, with no exponent at everyday sizes."""
+    if is_share:
+        return f"{value:.1%}"
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e9 else f"{value:.3g}"
+
+
+def _when_beaten(own: Outcome, best: _Rival, blends: bool, share: bool) -> tuple[str, str]:
+    values = ", ".join(f"{name}={value:.3g}" for name, value in best.values.items())
+    kind = "A simpler" if best.simpler else "A more flexible"
+    evidence = (
+        f"{kind} model, with {values}, lowers the held-out error from "
+        f"{figure(own.held_out, share)} to {figure(best.outcome.held_out, share)}. Its training "
+        f"error goes from {figure(own.training, share)} to {figure(best.outcome.training, share)}."
+    )
+    if "degree" in best.values:
+        return evidence, f"Try kernel=Polynomial(degree={best.values['degree']:.0f})."
+    if "prototypes" in best.values:
+        return evidence, f"Try prototypes={best.values['prototypes']:.0f}."
+    if blends:
+        return evidence, "Try search='bayes', which tunes each kernel of the blend by validation."
+    return evidence, f"Try {values}."
+
+
+def _when_good(
+    own: Outcome, rivals: list[_Rival], constant: float, learning: Curve, share: bool
+) -> tuple[str, str]:
+    least = min([own.held_out, *(rival.outcome.held_out for rival in rivals)])
+    evidence = (
+        "No simpler or more flexible setting does clearly better: the held-out error is "
+        f"{figure(own.held_out, share)}, and the best of those tried gives {figure(least, share)}."
+    )
+    if own.held_out > LITTLE_SKILL * constant:
+        return (
+            f"{evidence} But a constant gives {figure(constant, share)}, so it has little skill.",
+            "Look for columns that say more about the target.",
+        )
+    half, whole = learning.held_out[-2:]
+    if whole < (1 - WORTHWHILE_GAIN) * half:
+        return (
+            evidence,
+            f"Get more rows: the last doubling cut the error by {1 - whole / half:.0%}.",
+        )
+    return evidence, "Look for new columns: the last doubling of the rows gained little."
+
+
+def _method(refits: Refits) -> str:
+    how = "leaving one row out" if refits.leaves_one_out else "five folds"
+    where = " in cells of neighbours" if refits.in_cells else ""
+    return (
+        f"Held-out errors come from {how}, on {len(refits.judged):,} of {refits.n_rows:,} distinct "
+        f"training rows{where}, with scaling and learned widths held fixed. They compare settings, "
+        "and are no test error."
+    )

@@ -1,0 +1,54 @@
+"""A model's parts in words."""
+
+from math import isnan
+from typing import Any
+
+from rbfit.kernels import Monomials, Polynomial
+from rbfit.model.fitted import Model
+from rbfit.model.targets import Identity, Target
+from rbfit.model.terms import Term
+from rbfit.tables.codings import Category, Coding, Effects, Number
+from rbfit.tables.scaling import Warp
+
+
+def term_summary(term: Term) -> dict[str, Any]:
+    return {
+        "kernel": term.basis.kernel.name,
+        "sigma": None if isnan(term.sigma) else term.sigma,
+        "alpha": None if isnan(term.alpha) else term.alpha,
+        "prototypes": term.n_prototypes,
+        "precision": term.precision,
+    }
+
+
+def term_text(term: Term) -> str:
+    kernel, summary = term.basis.kernel, term_summary(term)
+    facts = [f"{name} {summary[name]:.4g}" for name in ("sigma", "alpha") if summary[name]]
+    if isinstance(kernel, Polynomial):
+        facts.insert(0, f"degree {kernel.degree}")
+    things = "features" if isinstance(kernel, Monomials) else "prototypes"
+    facts.append(f"{len(term.weights):,} {things} in {term.precision} precision")
+    return f"{kernel.name}: {', '.join(facts)}"
+
+
+def coding_summary(coding: Coding) -> str:
+    if isinstance(coding, Number):
+        gaps = f", with gaps marked and filled with {coding.fill:g}"
+        return "number" + gaps * coding.marks_gaps
+    if isinstance(coding, Category | Effects):
+        means = ", each coded by its mean target" * isinstance(coding, Effects)
+        return f"category with {len(coding.levels):,} levels{means}"
+    return f"left out, since {coding.reason}"
+
+
+def preprocessing(model: Model) -> str:
+    scaler, link = model.terms[-1].basis.scaler, model.link
+    if isinstance(scaler, Warp):
+        text = "Numbers are rescaled by their ranks, which tames skew and outliers."
+    elif scaler.centre.any() or (scaler.factor != 1).any():
+        text = "Numbers are standardized."
+    else:
+        text = "Numbers are used as they are."
+    if isinstance(link, Target) and type(link.transform) is not Identity:
+        text += f" The model is fitted to the target's {type(link.transform).__name__.lower()}."
+    return text

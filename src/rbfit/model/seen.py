@@ -1,0 +1,35 @@
+"""Recognizing training rows, so that they are not taken for a test."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import bdtrc
+
+from rbfit.arrays import Array
+
+MOST_HASHES = 4096
+SURPRISE = 1e-4
+
+
+@dataclass(frozen=True, eq=False)
+class Seen:
+    """The smallest hashes of the training rows, which makes them a fair sample."""
+
+    hashes: Array  # sorted
+    repeats: float  # the share of training rows that have a copy: fresh rows match that often too
+
+    @classmethod
+    def learn(cls, hashes: Array) -> "Seen":
+        distinct, counts = np.unique(hashes, return_counts=True)
+        return cls(distinct[:MOST_HASHES].copy(), float(counts[counts > 1].sum() / len(hashes)))
+
+    def share(self, hashes: Array) -> float:
+        """How many of these rows were in training, or 0 if chance explains them."""
+        if len(self.hashes) == MOST_HASHES:
+            hashes = hashes[hashes <= self.hashes[-1]]
+        matches = int(np.isin(hashes, self.hashes).sum())
+        if not matches or (
+            self.repeats and bdtrc(matches - 1, len(hashes), self.repeats) > SURPRISE
+        ):
+            return 0.0
+        return matches / len(hashes)

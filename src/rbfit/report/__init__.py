@@ -1,0 +1,78 @@
+"""The HTML page and its plots."""
+
+from os import PathLike
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from rbfit.assess.diagnosis import figure
+from rbfit.estimators.base import RBFEstimator, require_ours
+from rbfit.model.description import coding_summary, preprocessing, term_text
+from rbfit.report import columns, complexity, pictures, predictions, rows
+from rbfit.report.drawing import style
+from rbfit.report.findings import Findings
+from rbfit.tables.atomic import replacing
+from rbfit.tables.text import printable
+
+SECTIONS = {
+    "How the predictions compare with the truth": (predictions.agreement, predictions.coverage),
+    "What the model looks like": (pictures.bumps, pictures.plane),
+    "Would a simpler or a more flexible model do better?": (complexity.curves, complexity.search),
+    "Which columns matter, and how": (columns.importance, columns.effects),
+}
+
+
+def write_report(
+    model: RBFEstimator,
+    X_test: Any,
+    y_test: Any,
+    path: str | PathLike[str],
+    *,
+    groups: Any = None,
+    sample_weight: Any = None,
+    X_train: Any = None,
+    y_train: Any = None,
+) -> None:
+    """Write one HTML file, which needs no network, on how good the model is and why.
+
+    Parameters
+    ----------
+    X_test, y_test, groups, sample_weight : as for `evaluate`
+    X_train, y_train : for the verdict and the baselines of a model that was loaded or unpickled.
+        One that was just fitted remembers its rows.
+    """
+    require_ours(model, "write_report")
+    write(Findings.gather(model, X_test, y_test, groups, sample_weight, X_train, y_train), path)
+
+
+def write(found: Findings, path: str | PathLike[str]) -> None:
+    with style():
+        sections = {
+            title: [plot for draw in drawers for plot in draw(found)]
+            for title, drawers in SECTIONS.items()
+        }
+    environment = Environment(
+        loader=PackageLoader("rbfit.report", "."),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {
+        "shown": printable,
+        "error": lambda value: figure(value, found.classifies),
+    }
+    model = found.model
+    page = environment.get_template("page.html.jinja").render(
+        found=found,
+        sections=sections,
+        tables=[rows.worst(found), rows.most_novel(found)],
+        preprocessing=preprocessing(model),
+        terms=map(term_text, model.terms),
+        columns=[
+            (found.name(j), found.importances[j], coding_summary(coding))
+            for j, coding in enumerate(model.encoder.codings)
+        ],
+    )
+    with replacing(path) as file:
+        file.write(page.encode(errors="replace"))

@@ -1,0 +1,114 @@
+"""Plots of the diagnosis and of the search."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+
+from rbfit.assess.curves import Curve
+from rbfit.assess.diagnosis import Diagnosis, Surface, figure
+from rbfit.report.drawing import BLUE, GREY, ORANGE, Plot, axes, finished, legend, short
+from rbfit.report.findings import Findings
+
+SIGMA, ALPHA = "σ, the width in scaled columns", "λ (alpha), the strength of the penalty"
+# Each path's title, its axis, and the side on which models are more flexible.
+PATHS = {
+    "sigma": ("Error along the width", SIGMA, "left"),
+    "alpha": ("Error along the penalty", ALPHA, "left"),
+    "degree": ("Error along the degree", "degree of the polynomial", "right"),
+    "prototypes": ("Error along the prototypes", "number of prototypes", "right"),
+}
+FEWEST_POINTS_OF_A_SEARCH = 5
+
+
+def curves(found: Findings) -> Iterator[Plot]:
+    if not isinstance(diagnosis := found.diagnosis, Diagnosis):
+        return
+    for name, curve in diagnosis.curves.items():
+        title, label, side = PATHS[name]
+        ax = _errors(found, diagnosis, curve, label, log_x=name != "degree")
+        if name == "degree":
+            ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+        yield finished(
+            ax,
+            title,
+            f"Models to the {side} are more flexible. The ring should lie near the bottom of the "
+            "held-out line. A gap between the lines is no fault in itself.",
+        )
+    curve = diagnosis.learning_curve
+    ax = _errors(found, diagnosis, curve, "distinct training rows", log_x=True)
+    ax.set_xticks(curve.values)
+    yield finished(
+        ax,
+        "Learning curve",
+        "If the held-out line still falls at the right, more rows would help.",
+    )
+
+
+def _errors(found: Findings, diagnosis: Diagnosis, curve: Curve, label: str, log_x: bool) -> Axes:
+    ax = axes(label, _metric(found), log_x)
+    held_out, training = (
+        np.where(np.isinf(e), np.nan, e) for e in (curve.held_out, curve.training)
+    )
+    own = curve.values[curve.own], held_out[curve.own]
+    ring = {"markersize": 11, "markerfacecolor": "none", "color": "black"}
+    legend(
+        ax,
+        [
+            (ax.plot(curve.values, held_out, ".-", color=BLUE)[0], "held-out rows"),
+            (ax.plot(curve.values, training, ".--", color=ORANGE)[0], "training rows"),
+            (ax.plot(*own, "o", **ring)[0], "this model"),  # type: ignore[arg-type]
+        ],
+    )
+    # A wild overfit at one end would flatten everything else.
+    top = 1.5 * np.nanmax([diagnosis.constant_error, own[1], 1e-300])
+    ax.set_ylim(0, min(top, ax.get_ylim()[1]))
+    if found.classifies:
+        ax.yaxis.set_major_formatter(PercentFormatter(1))
+    return ax
+
+
+def _metric(found: Findings) -> str:
+    return "wrong labels" if found.classifies else f"RMSE of {short(found.target)}"
+
+
+def search(found: Findings) -> Iterator[Plot]:
+    if isinstance(found.diagnosis, Diagnosis) and found.diagnosis.surface is not None:
+        yield _surface(found, found.diagnosis.surface)
+    scores = np.asarray(found.estimator.cv_results_["mean_test_score"])
+    if np.isfinite(scores).sum() >= FEWEST_POINTS_OF_A_SEARCH:
+        ax = axes("settings tried, in order", "validation score (higher is better)")
+        order, scores = np.flatnonzero(np.isfinite(scores)) + 1, scores[np.isfinite(scores)]
+        dots = ax.plot(order, scores, ".", color=GREY)[0]
+        best = ax.step(order, np.maximum.accumulate(scores), where="post", color=BLUE)[0]
+        legend(ax, [(dots, "a setting"), (best, "the best so far")])
+        if gap := scores.max() - np.quantile(scores, 0.25):
+            ax.set_ylim(max(ax.get_ylim()[0], scores.max() - 1.5 * gap), scores.max() + 0.1 * gap)
+        yield finished(
+            ax,
+            "The search",
+            "A line that has levelled off means that the search had little left to find. The "
+            "poorest settings may lie below the plot.",
+        )
+
+
+def _surface(found: Findings, surface: Surface) -> Plot:
+    ax = axes(SIGMA, ALPHA)
+    errors = surface.held_out.T
+    ranks = np.argsort(np.argsort(errors, axis=None)).reshape(errors.shape) / errors.size
+    columns, rows = np.arange(errors.shape[1]), np.arange(len(errors))
+    ax.pcolormesh(columns, rows, 1 - ranks, cmap="Blues", vmin=0, vmax=1.2)
+    for (i, j), error in np.ndenumerate(errors):
+        text = figure(error, found.classifies) if np.isfinite(error) else "no fit"
+        colour = "white" if ranks[i, j] < 0.3 else "black"
+        ax.text(j, i, text, ha="center", va="center", color=colour, size=8.5)
+    ax.set_xticks(columns, [f"{value:.3g}" for value in surface.sigmas])
+    ax.set_yticks(rows, [f"{value:.2g}" for value in surface.alphas])
+    lead = found.model.terms[-1]
+    return finished(
+        ax,
+        "Width and penalty together",
+        f"Each cell is a held-out error ({_metric(found)}), and darker is better. This model has "
+        f"σ = {lead.sigma:.3g} and λ = {lead.alpha:.2g}.",
+    )

@@ -1,0 +1,81 @@
+"""Plots as inline SVG, in which the user's text stays text."""
+
+import io
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from markupsafe import Markup
+from matplotlib import style as styles
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
+
+from rbfit.tables.text import printable
+
+BLUE, ORANGE, GREY = "#1f66b0", "#d9661f", "#70757c"
+MOST_CHARACTERS = 40
+MOST_POINTS = 1200
+STYLE: dict[str, Any] = {
+    "svg.fonttype": "none",
+    "svg.hashsalt": "rbfit",
+    "text.parse_math": False,
+    "font.size": 9.5,
+    "legend.fontsize": 8.5,
+    "legend.framealpha": 0.85,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+}
+
+
+@dataclass(frozen=True)
+class Plot:
+    title: str
+    svg: Markup
+    reading: str
+
+
+@contextmanager
+def style() -> Iterator[None]:
+    with styles.context(["default", STYLE]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser draws the text
+        yield
+
+
+def short(text: str) -> str:
+    text = printable(text)
+    return text if len(text) <= MOST_CHARACTERS else text[: MOST_CHARACTERS - 1] + "…"
+
+
+def _tick(value: float, _position: int) -> str:
+    return f"{value:,.10g}" if 1e4 <= abs(value) < 1e10 else f"{value:.10g}"
+
+
+def axes(x_label: str, y_label: str, log_x: bool = False, height: float = 3.3) -> Axes:
+    ax = Figure(figsize=(4.7, height), layout="constrained").add_subplot()
+    ax.set(xlabel=printable(x_label), ylabel=printable(y_label))
+    if log_x:
+        ax.set_xscale("log")
+        ax.xaxis.set_minor_formatter(NullFormatter())
+    else:
+        ax.xaxis.set_major_locator(MaxNLocator(5))
+    for axis in (ax.xaxis, ax.yaxis):
+        axis.set_major_formatter(FuncFormatter(_tick))
+    return ax
+
+
+def legend(ax: Axes, entries: Sequence[tuple[Any, str]]) -> None:
+    """Given outright, since matplotlib would skip a label that starts with an underscore."""
+    ax.legend([handle for handle, _ in entries], [short(label) for _, label in entries])
+
+
+def finished(ax: Axes, title: str, reading: str) -> Plot:
+    assert isinstance(ax.figure, Figure)
+    out = io.StringIO()
+    ax.figure.savefig(
+        out, format="svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"])
+    )
+    svg = out.getvalue()
+    return Plot(title, Markup(svg[svg.index("<svg") :]), reading)

@@ -1,0 +1,138 @@
+"""The numbers behind a report."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from rbfit.arrays import Array
+from rbfit.assess import baselines
+from rbfit.assess.diagnosis import Diagnosis, diagnose_rows
+from rbfit.assess.evaluation import Evaluation, score, seen_warning
+from rbfit.assess.leaks import leak_warnings
+from rbfit.errors import InputError, warn
+from rbfit.estimators.base import RBFEstimator, Training
+from rbfit.model.classes import Classes
+from rbfit.model.fitted import Model
+from rbfit.prototypes import random_rows
+from rbfit.tables import vectors
+from rbfit.tables.rows import Rows
+from rbfit.tables.table import Table
+
+LEVEL = 0.9
+MOST_SHOWN_ROWS = 5000
+NO_TRAINING_ROWS = (
+    "A saved model keeps no targets of its training rows. For a verdict and baselines, give "
+    "write_report X_train and y_train."
+)
+
+
+@dataclass(eq=False)
+class Findings:
+    estimator: RBFEstimator
+    target: str
+    errors: dict[str, Evaluation]  # the model's, then the baselines'
+    diagnosis: Diagnosis | str  # or why there is none
+    warnings: list[str]
+    training: Training | None
+    # The test rows that the plots show.
+    table: Table
+    y: Array  # (n, t) targets, or (n, 1) positions among the labels: −1 for an unknown one
+    truth: Array  # as given
+    predicted: Array  # shaped as `truth`
+    row_numbers: Array
+    remarks: list[str] = field(default_factory=list)
+
+    @classmethod
+    def gather(
+        cls,
+        model: RBFEstimator,
+        X: Any,
+        y: Any,
+        groups: Any,
+        weights: Any,
+        X_train: Any = None,
+        y_train: Any = None,
+    ) -> "Findings":
+        table, link = model._encoder.aligned(model._table(X)), model._model.link
+        training = _training(model, X_train, y_train)
+        predicted, classifies = model.predict(table), isinstance(link, Classes)
+        guesses = {"This model": predicted}
+        warnings = []
+        if share := model._seen_share(table, y):
+            warnings.append(seen_warning(share))
+            warn(warnings[0])
+        diagnosis: Diagnosis | str = NO_TRAINING_ROWS
+        if training is not None:
+            own = link.labels[training.y[:, 0]] if isinstance(link, Classes) else training.y
+            task = "classification" if classifies else "regression"
+            guesses |= baselines.guesses(training.table, own, training.weights, task, table)
+            warnings += leak_warnings(training.table, training.y[:, 0], model._encoder.used, task)
+            try:
+                merged = Rows.merge(training.table, training.y, training.weights)
+                diagnosis = diagnose_rows(model, merged, training.groups)
+            except InputError as reason:
+                diagnosis = str(reason)
+        metric = "zero_one" if classifies else "rmse"
+        errors = {name: score(y, p, metric, LEVEL, groups, weights) for name, p in guesses.items()}
+
+        counted = np.flatnonzero(vectors.row_weights(weights, len(table)))
+        shown = random_rows(counted, MOST_SHOWN_ROWS, seed=0)
+        truth = np.asarray(y).reshape(predicted.shape)[shown]
+        if isinstance(link, Classes):
+            places = {label: place for place, label in enumerate(link.labels.tolist())}
+            coded = np.array([[places.get(label, -1)] for label in truth.tolist()])
+        else:
+            coded = model._coded(truth, len(shown))
+        name = model._notes.get("target") or getattr(y, "name", None) or "target"
+        test = table.take(shown), coded, truth, predicted[shown], shown + 1
+        return cls(model, str(name), errors, diagnosis, warnings, training, *test)
+
+    @property
+    def model(self) -> Model:
+        return self.estimator._model
+
+    @property
+    def classifies(self) -> bool:
+        return isinstance(self.model.link, Classes)
+
+    @property
+    def labels(self) -> list[str]:
+        assert isinstance(self.model.link, Classes)
+        return list(map(str, self.model.link.labels))
+
+    @property
+    def first_target(self) -> str:
+        """Of several targets, the plots show the first."""
+        return self.target if self.y.shape[1] == 1 else f"{self.target} 1 of {self.y.shape[1]}"
+
+    def name(self, column: int) -> str:
+        return self.table.name(column)
+
+    def outputs(self, table: Table) -> Array:
+        """(n, classes) probabilities, or (n, 1) predictions of the first target."""
+        scores, link = self.estimator._scores(table), self.model.link
+        if isinstance(link, Classes):
+            return link.probabilities(scores)
+        return link.values(scores)[:, :1]
+
+    @cached_property
+    def test_outputs(self) -> Array:
+        return self.outputs(self.table)
+
+    @cached_property
+    def importances(self) -> Array:
+        return self.estimator.feature_importances_
+
+
+def _training(model: RBFEstimator, X: Any, y: Any) -> Training | None:
+    if (X is None) != (y is None):
+        raise InputError("X_train and y_train go together.")
+    if X is None:
+        kept = model._training
+        return kept and Training(
+            model._encoder.aligned(kept.table), kept.y, kept.weights, kept.groups
+        )
+    table = model._encoder.aligned(model._table(X))
+    return Training(table, *model._observed(y, len(table)), groups=None)

@@ -1,0 +1,121 @@
+"""The model itself, where it has only one or two inputs."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+from matplotlib import colormaps
+
+from rbfit.arrays import Array
+from rbfit.compute.cpu import kernel_matrix
+from rbfit.model.classes import Classes
+from rbfit.model.targets import Identity
+from rbfit.prototypes import random_rows
+from rbfit.report.drawing import BLUE, GREY, ORANGE, Plot, axes, finished, legend, short
+from rbfit.report.findings import Findings
+from rbfit.tables.codings import Number
+from rbfit.tables.table import Table
+
+MOST_BUMPS = 30
+MOST_DOTS = 400
+MOST_LABELS = 10
+
+
+def _inputs(found: Findings, count: int) -> list[int]:
+    """The used columns, if there are `count` of them and each is a number that varies."""
+    encoder = found.model.encoder
+    plain = (
+        isinstance(encoder.codings[j], Number)
+        and j not in found.table.levels
+        and len(np.unique(found.table.values[~np.isnan(found.table.values[:, j]), j])) > 1
+        for j in encoder.used
+    )
+    return encoder.used if len(encoder.used) == count and all(plain) else []
+
+
+def _span(found: Findings, column: int, count: int) -> Array:
+    values = found.table.values[:, column]
+    low, high = np.nanmin(values), np.nanmax(values)
+    return np.linspace(low - (high - low) / 20, high + (high - low) / 20, count)
+
+
+def _table(found: Findings, points: Array) -> Table:
+    values = np.full((len(points), found.table.n_columns), np.nan)
+    values[:, found.model.encoder.used] = points
+    return replace(found.table, values=values)
+
+
+def bumps(found: Findings) -> Iterator[Plot]:
+    if not (columns := _inputs(found, 1)):
+        return
+    model, grid = found.model, _span(found, columns[0], 200)
+    table, link = _table(found, grid[:, None]), model.link
+    X, resources = model.encoder.encode(table), found.estimator._resources()
+    parts = [np.zeros((len(X), 0))]
+    for term in model.terms:
+        if len(term.weights):
+            some = random_rows(np.arange(len(term.weights)), MOST_BUMPS // len(model.terms), seed=0)
+            basis = replace(term.basis, prototypes=term.prototypes_of(some))
+            parts.append(kernel_matrix(basis, resources).block(X) * term.weights[some, 0])
+    trend, total = model.trend(X)[:, :1], model.scores(table, resources)[:, :1]
+    curves, name = np.hstack([total, trend, *(trend + part for part in parts)]), found.first_target
+    if isinstance(link, Classes):
+        shown = 1 if len(found.labels) == 2 else 0
+        truth, name = np.where(found.y[:, 0] == shown, 1, -1), f"score for {found.labels[shown]}"
+    else:
+        curves, truth = (
+            link.centre[0] + link.unit[0] * curves,
+            link.transform.forward(found.y)[:, 0],
+        )
+        name = name if type(link.transform) is Identity else f"transformed {name}"
+
+    ax = axes(short(found.name(columns[0])), short(name))
+    dots = random_rows(np.c_[found.table.values[:, columns[0]], truth], MOST_DOTS, seed=0)
+    entries = [
+        (ax.plot(*dots.T, ".", color=GREY, alpha=0.6, markeredgewidth=0)[0], "test rows"),
+        (ax.plot(grid, curves[:, 0], color=BLUE, linewidth=2, zorder=3)[0], "the fit"),
+        (ax.plot(grid, curves[:, 1], "--", color="black", linewidth=1)[0], "the trend"),
+    ]
+    low, high = ax.get_ylim()
+    thin = ax.plot(grid, curves[:, 2:], color=ORANGE, linewidth=0.7, alpha=0.6)
+    ax.set_ylim(low - (high - low) / 4, high + (high - low) / 4)
+    legend(ax, entries + [(line, "single bumps") for line in thin[:1]])
+    n_bumps = sum(len(term.weights) for term in model.terms)
+    yield finished(
+        ax,
+        "The fit as a sum of bumps",
+        f"Each thin line is one weighted feature, drawn from the trend. The fit is the trend plus "
+        f"all {n_bumps:,} of them, of which {len(thin)} are shown. Tall ones cancel each other.",
+    )
+
+
+def plane(found: Findings) -> Iterator[Plot]:
+    if not (columns := _inputs(found, 2)):
+        return
+    across, up = np.meshgrid(*(_span(found, column, 80) for column in columns))
+    outputs = found.outputs(_table(found, np.c_[across.ravel(), up.ravel()]))
+    outputs = outputs.reshape(*across.shape, -1)
+    ax = axes(*(short(found.name(column)) for column in columns), height=4)
+    dots = random_rows(np.c_[found.table.values[:, columns], found.y[:, 0]], MOST_DOTS, seed=0)
+    entries, what = [], f"Lines join equal predictions of {short(found.first_target)}."
+    if found.classifies:
+        what = "The model predicts a class inside its coloured region. Dots are test rows."
+        ranked = np.sort(outputs, axis=2)
+        for k, label in enumerate(found.labels[:MOST_LABELS]):
+            colour, own = colormaps["tab10"](k), outputs[..., k]
+            lead = own - np.where(own == ranked[..., -1], ranked[..., -2], ranked[..., -1])
+            ax.contourf(across, up, lead, [0, 2], colors=[colour], alpha=0.2)
+            entries.append((ax.plot(*dots[dots[:, 2] == k, :2].T, ".", color=colour)[0], label))
+    elif np.ptp(outputs):
+        ax.contourf(across, up, outputs[..., 0], 8, cmap="Blues", alpha=0.5)
+        ax.clabel(ax.contour(across, up, outputs[..., 0], 8, colors=BLUE, linewidths=0.7), fmt="%g")
+    if (lead_term := found.model.terms[-1]).n_prototypes:
+        places = np.searchsorted(found.model.encoder.sources, columns)
+        centres = random_rows(lead_term.basis.prototypes, MOST_DOTS, seed=0)[:, places]
+        marks = ax.plot(*centres.T, "+", color="black", alpha=0.4, markersize=4, zorder=1.5)
+        entries.append((marks[0], "prototypes"))
+    if entries:
+        legend(ax, entries)
+    ax.set(xlim=(across.min(), across.max()), ylim=(up.min(), up.max()))
+    title = "The decision boundary" if found.classifies else "The fitted surface"
+    yield finished(ax, title, f"{what} Far from the prototypes, the model knows little.")

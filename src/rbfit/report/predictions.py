@@ -1,0 +1,124 @@
+"""Plots of the test rows' predictions."""
+
+import warnings
+from collections.abc import Iterator
+
+import numpy as np
+from matplotlib.ticker import PercentFormatter
+
+from rbfit.arrays import Array
+from rbfit.errors import RBFitWarning
+from rbfit.prototypes import random_rows
+from rbfit.report.drawing import BLUE, GREY, MOST_POINTS, Plot, axes, finished, short
+from rbfit.report.findings import Findings
+
+MOST_CLASSES = 12
+LEVELS = np.array([0.5, 0.7, 0.8, 0.9, 0.95])
+MOST_COVERED_ROWS = 2000
+
+
+def agreement(found: Findings) -> Iterator[Plot]:
+    if found.classifies:
+        yield _confusion(found)
+        yield _calibration(found)
+        return
+    pairs = random_rows(np.c_[found.test_outputs, found.y[:, 0]], MOST_POINTS, seed=0)
+    name = short(found.first_target)
+    ax = axes(f"predicted {name}", f"true {name}")
+    ax.plot(*pairs.T, ".", color=BLUE, alpha=0.5, markeredgewidth=0)
+    ax.plot(*[[pairs.min(), pairs.max()]] * 2, color=GREY, linewidth=1)
+    yield finished(
+        ax,
+        "Predicted against true",
+        "Each dot is a test row. A perfect model would put them all on the line. A bend away from "
+        "it shows where the model is too high or too low.",
+    )
+
+
+def _confusion(found: Findings) -> Plot:
+    size, known = len(found.labels), found.y[:, 0] >= 0
+    counts = np.zeros((size, size), int)
+    np.add.at(counts, (found.y[known, 0], found.test_outputs[known].argmax(axis=1)), 1)
+    mistakes = counts.sum(axis=0) + counts.sum(axis=1) - 2 * np.diag(counts)
+    shown = np.sort(np.argsort(-mistakes, kind="stable")[:MOST_CLASSES])
+    counts, labels = counts[np.ix_(shown, shown)], [short(found.labels[k]) for k in shown]
+    name, places = short(found.target), np.arange(len(shown))
+    ax = axes(f"predicted {name}", f"true {name}", height=3.9)
+    shades = np.sqrt(counts / np.maximum(counts.sum(axis=1, keepdims=True), 1))
+    ax.pcolormesh(places, places, shades, cmap="Blues", vmin=0, vmax=1.15)
+    for (i, j), count in np.ndenumerate(counts):
+        if count or len(shown) <= 4:
+            colour = "white" if shades[i, j] > 0.7 else "black"
+            ax.text(j, i, f"{count:,}", ha="center", va="center", color=colour, size=8)
+    slanted = sum(map(len, labels)) > 36
+    ax.set_xticks(places, labels, rotation=30 * slanted, ha="right" if slanted else "center")
+    ax.set_yticks(places, labels)
+    ax.invert_yaxis()
+    some = f" These are the {len(shown)} most confused of {size} classes." * (size > len(shown))
+    return finished(
+        ax,
+        "Confusion",
+        f"Each cell counts test rows. Those on the diagonal are right, and the rest wrong.{some}",
+    )
+
+
+def _calibration(found: Findings) -> Plot:
+    probabilities = found.test_outputs
+    if len(found.labels) == 2:
+        stated, came_true = probabilities[:, 1], found.y[:, 0] == 1
+        what = f"probability of {short(found.labels[1])}"
+    else:
+        stated, came_true = probabilities.max(axis=1), found.y[:, 0] == probabilities.argmax(axis=1)
+        what = "probability of the predicted class"
+    n_bins = int(np.clip(np.sqrt(len(stated)) // 3, 2, 10))
+    bins = np.minimum(stated * n_bins, n_bins - 1).astype(int)
+    groups = [bins == number for number in np.unique(bins)]
+    said, happened = (np.array([v[rows].mean() for rows in groups]) for v in (stated, came_true))
+    return _against_promise(
+        (said, happened, np.sum(groups, axis=1)),
+        (f"stated {what}", "how often it came true"),
+        "Calibration",
+        "Test rows are grouped by the probability that the model stated. Dots near the line mean "
+        "that it can be taken at its word.",
+    )
+
+
+def coverage(found: Findings) -> Iterator[Plot]:
+    rows = random_rows(np.arange(len(found.y)), MOST_COVERED_ROWS, seed=0)
+    table, y, resources = found.table.take(rows), found.y[rows], found.estimator._resources()
+
+    def covered(level: float) -> float:
+        if found.classifies:
+            sets = np.take_along_axis(found.model.sets(table, level, resources), y, axis=1)
+            return float(np.mean(sets & (y >= 0)))
+        ends = found.model.intervals(table, level, resources)
+        return float(np.mean((ends[..., 0] <= y) & (y <= ends[..., 1])))
+
+    with warnings.catch_warnings(action="ignore", category=RBFitWarning):  # of too few rows
+        shares = np.array(list(map(covered, LEVELS)))
+    things = "sets of labels" if found.classifies else "intervals"
+    extra = (
+        " A set always holds the likeliest label, so low levels are exceeded." * found.classifies
+    )
+    yield _against_promise(
+        (LEVELS, shares, np.full(len(LEVELS), len(rows))),
+        (f"level asked of the {things}", "share that held the truth"),
+        f"Coverage of the {things}",
+        f"The 90% {things} held the truth for {shares[3]:.0%} of test rows. Below the line they "
+        f"promise too much, and above it they are cautious.{extra}",
+    )
+
+
+def _against_promise(
+    points: tuple[Array, Array, Array], labels: tuple[str, str], title: str, reading: str
+) -> Plot:
+    promised, kept, counts = points
+    ax = axes(*labels)
+    ax.plot(*[[min(promised.min(), kept.min()), 1]] * 2, color=GREY, linewidth=1)
+    eased = (kept * counts + 1) / (counts + 2)
+    margin = 1.645 * np.sqrt(eased * (1 - eased) / counts)
+    bars = [np.minimum(margin, kept), np.minimum(margin, 1 - kept)]
+    ax.errorbar(promised, kept, bars, fmt="o", color=BLUE, linewidth=1)
+    for axis in (ax.xaxis, ax.yaxis):
+        axis.set_major_formatter(PercentFormatter(1, decimals=0))
+    return finished(ax, title, f"{reading} Bars show what chance alone could do.")

@@ -1,0 +1,67 @@
+"""Tables of the test rows that deserve a look."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from rbfit.arrays import Array
+from rbfit.report.drawing import short
+from rbfit.report.findings import Findings
+
+N_ROWS = 8
+N_COLUMNS = 5
+
+
+@dataclass(frozen=True)
+class Listing:
+    title: str
+    reading: str
+    header: list[str]
+    rows: list[list[str]]
+
+
+def worst(found: Findings) -> Listing:
+    reading = "Check these for mistakes in the data, or for a cause that no column holds."
+    if not found.classifies:
+        errors = found.test_outputs[:, 0] - found.y[:, 0]
+        return _listing(found, "The worst rows", reading, np.abs(errors), "error", errors)
+    own = np.take_along_axis(found.test_outputs, found.y, axis=1)[:, 0] * (found.y[:, 0] >= 0)
+    return _listing(
+        found, "The worst rows", reading, -own, "probability of the truth", own.round(3)
+    )
+
+
+def most_novel(found: Findings) -> Listing:
+    novelty = found.estimator.novelty(found.table)
+    reading = (
+        "Novelty is the share of training rows that lie nearer to a prototype than this row does. "
+        "Near 1, trust neither a prediction nor its interval."
+    )
+    return _listing(found, "The most novel rows", reading, novelty, "novelty", novelty.round(3))
+
+
+def _listing(
+    found: Findings, title: str, reading: str, badness: Array, name: str, values: Array
+) -> Listing:
+    columns = sorted(found.model.encoder.used, key=lambda j: -found.importances[j])[:N_COLUMNS]
+
+    def cell(row: int, column: int) -> str:
+        value, levels = found.table.values[row, column], found.table.levels.get(column)
+        return "" if np.isnan(value) else _text(levels[int(value)] if levels else value)
+
+    rows = [
+        [
+            str(found.row_numbers[row]),
+            *(_text(np.ravel(v[row])[0]) for v in (found.truth, found.predicted, values)),
+            *(cell(row, column) for column in columns),
+        ]
+        for row in np.argsort(-badness, kind="stable")[:N_ROWS]
+    ]
+    header = ["row", "true", "predicted", name, *(short(found.name(j)) for j in columns)]
+    return Listing(title, reading, header, rows)
+
+
+def _text(value: object) -> str:
+    if isinstance(value, float | np.floating):
+        return f"{value:,.0f}" if 1e4 <= abs(value) < 1e12 else f"{value:.5g}"
+    return short(str(value))

@@ -1,0 +1,36 @@
+"""A 64-bit hash of each row that depends on its cells alone. Model files hold such hashes."""
+
+from hashlib import blake2b
+
+import numpy as np
+
+from rbfit.arrays import Array
+from rbfit.tables.table import Table
+
+
+def _mixed(bits: Array) -> Array:
+    """The finalizer of SplitMix64."""
+    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return bits ^ (bits >> np.uint64(31))
+
+
+def _column_bits(table: Table, column: int) -> Array:
+    values = table.values[:, column]
+    if column not in table.levels:
+        return np.where(np.isnan(values), np.inf, values + 0.0).view(np.uint64)
+    digests = b"".join(
+        blake2b(level.encode(errors="replace"), digest_size=8).digest()
+        for level in table.levels[column]
+    )
+    bits = np.r_[np.frombuffer(digests, "<u8"), np.array([np.inf]).view(np.uint64)]
+    return bits[np.nan_to_num(values, nan=-1).astype(np.intp)]
+
+
+def row_hashes(*tables: Table, seed: int = 0) -> Array:
+    """Of the tables side by side."""
+    hashes = np.full(len(tables[0]), seed % 2**64, np.uint64)
+    for table in tables:
+        for column in range(table.n_columns):
+            hashes = _mixed((hashes + np.uint64(0x9E3779B97F4A7C15)) ^ _column_bits(table, column))
+    return hashes
