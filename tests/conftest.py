@@ -1,6 +1,10 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import pytest
+
+from rbfit.cli import main
 
 
 @pytest.fixture
@@ -26,3 +30,21 @@ def houses(rng):
     frame.loc[::17, "age"] = np.nan
     frame.loc[::41, "town"] = None
     return frame
+
+
+@pytest.fixture
+def run(capsys, houses, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    houses.to_csv("houses.csv", index=False)
+
+    def run(command, code=0):
+        try:
+            main(command.split())
+            actual = 0
+        except SystemExit as stop:
+            actual = stop.code
+        out, err = capsys.readouterr()
+        assert actual == code, err
+        return SimpleNamespace(out=out, err=err)
+
+    return run

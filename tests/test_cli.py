@@ -3,7 +3,6 @@ import json
 import subprocess
 import sys
 from dataclasses import fields
-from types import SimpleNamespace
 
 import numpy as np
 import onnxruntime
@@ -11,28 +10,10 @@ import pandas as pd
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose
+from reference import rmse
 
 import rbfit
-from rbfit.cli import main
 from rbfit.cli.flags import ModelFlags
-
-
-@pytest.fixture
-def run(capsys, houses, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    houses.to_csv("houses.csv", index=False)
-
-    def run(command, code=0):
-        try:
-            main(command.split())
-            actual = 0
-        except SystemExit as stop:
-            actual = stop.code
-        out, err = capsys.readouterr()
-        assert actual == code, err
-        return SimpleNamespace(out=out, err=err)
-
-    return run
 
 
 def table(result):
@@ -53,7 +34,7 @@ def test_fit_predict_evaluate_inspect(run, houses):
     ends = table(run("predict m houses.csv --interval 0.8"))[["low", "high"]]
     assert_allclose(ends, library.predict_interval(houses, 0.8))
     measured = json.loads(run("evaluate m houses.csv --json").out)
-    assert_allclose(measured["error"], rbfit.evaluate(library, houses, houses["price"]).error)
+    assert_allclose(measured["error"], rmse(library.predict(houses), houses["price"]))
     assert "town: category with 4 levels" in run("inspect m").out
 
 
@@ -66,7 +47,6 @@ FORMS = {
 }
 
 
-@pytest.mark.filterwarnings("default::rbfit.RBFitWarning")
 @pytest.mark.parametrize("form", FORMS)
 def test_other_forms_of_a_file_give_the_same_model(run, houses, form):
     FORMS[form](houses)
@@ -107,7 +87,6 @@ def test_labels_stay_text(run, houses):
     assert "\x1b" not in run("inspect m").out
 
 
-@pytest.mark.filterwarnings("default::rbfit.RBFitWarning")
 def test_a_stray_word_and_a_missing_target_are_named(run, houses):
     houses = houses.astype(object)
     houses.loc[6, "area"], houses.loc[9, "price"] = "unknown", None

@@ -94,7 +94,7 @@ def diagnose_rows(model: RBFEstimator, rows: Rows, groups: Array | None) -> Diag
     classifies = isinstance(model._model.link, Classes)
     if best is None:
         verdict = "good"
-        evidence, step = _when_good(own, along, refits.constant_error, learning, classifies)
+        evidence, step = _when_good(own, along, refits.constant_error, learning)
     else:
         verdict = "overfit" if best.simpler else "underfit"
         evidence, step = _when_beaten(own, best, len(refits.members) > 1, classifies)
@@ -177,16 +177,18 @@ def _when_beaten(own: Outcome, best: _Rival, blends: bool, share: bool) -> tuple
 
 
 def _when_good(
-    own: Outcome, rivals: list[_Rival], constant: float, learning: Curve, share: bool
+    own: Outcome, rivals: list[_Rival], constant: float, learning: Curve
 ) -> tuple[str, str]:
     least = min([own.held_out, *(rival.outcome.held_out for rival in rivals)])
-    evidence = (
-        "No simpler or more flexible setting does clearly better: the held-out error is "
-        f"{figure(own.held_out, share)}, and the best of those tried gives {figure(least, share)}."
+    gain = 1 - least / own.held_out if own.held_out else 0
+    evidence = "No simpler or more flexible setting does clearly better. " + (
+        f"The best of those tried lowers the held-out error by {gain:.0%}."
+        if gain >= 0.005
+        else "This one is as good as the best of those tried."
     )
     if own.held_out > LITTLE_SKILL * constant:
         return (
-            f"{evidence} But a constant gives {figure(constant, share)}, so it has little skill.",
+            f"{evidence} But it has little skill: a constant does about as well.",
             "Look for columns that say more about the target.",
         )
     half, whole = learning.held_out[-2:]

@@ -27,8 +27,8 @@ def leak_warnings(table: Table, y: Array, columns: list[int], task: str) -> list
         order = np.argsort(table.values[rows, column], kind="stable")
         if task == "regression":
             return float(np.square(np.diff(ranks[order])).mean() / (2 * ranks.var()))
-        changes = np.count_nonzero(np.diff(codes[order])) - (len(shares) - 1)
-        by_chance = len(rows) * (1 - shares @ shares)
+        changes = int(np.count_nonzero(np.diff(codes[order]))) - (len(shares) - 1)
+        by_chance = len(rows) * float(1 - shares @ shares)
         return changes / by_chance if by_chance > 3 * len(shares) else 1.0
 
     return [

@@ -8,14 +8,14 @@ from collections.abc import Sequence
 from cyclopts import CycloptsError
 
 from rbfit.cli.commands import app
-from rbfit.errors import InputError
+from rbfit.errors import InputError, RBFitWarning
 from rbfit.tables.text import printable
 
 MISTAKE = 2
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(action="always", category=RBFitWarning):
         warnings.showwarning = _Once()
         try:
             app(arguments, exit_on_error=False, print_error=False, result_action="return_none")

@@ -61,7 +61,7 @@ def _effect(found: Findings, column: int, values: Array) -> Plot:
     averages, lines = _averages(found, column, grid), [0]
     output = f"predicted {short(found.first_target)}"
     if found.classifies and len(found.labels) == 2:
-        lines, output = [1], f"probability of {short(found.labels[1])}"
+        lines, output = [1], f"probability of “{short(found.labels[1])}”"
     elif found.classifies:
         lines, output = np.argsort(-np.ptp(averages, axis=0))[:MOST_LINES].tolist(), "probability"
 

@@ -95,7 +95,7 @@ def plane(found: Findings) -> Iterator[Plot]:
     across, up = np.meshgrid(*(_span(found, column, 80) for column in columns))
     outputs = found.outputs(_table(found, np.c_[across.ravel(), up.ravel()]))
     outputs = outputs.reshape(*across.shape, -1)
-    ax = axes(*(short(found.name(column)) for column in columns), height=4)
+    ax = axes(short(found.name(columns[0])), short(found.name(columns[1])), height=4)
     dots = random_rows(np.c_[found.table.values[:, columns], found.y[:, 0]], MOST_DOTS, seed=0)
     entries, what = [], f"Lines join equal predictions of {short(found.first_target)}."
     if found.classifies:

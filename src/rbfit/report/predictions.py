@@ -66,7 +66,7 @@ def _calibration(found: Findings) -> Plot:
     probabilities = found.test_outputs
     if len(found.labels) == 2:
         stated, came_true = probabilities[:, 1], found.y[:, 0] == 1
-        what = f"probability of {short(found.labels[1])}"
+        what = f"probability of “{short(found.labels[1])}”"
     else:
         stated, came_true = probabilities.max(axis=1), found.y[:, 0] == probabilities.argmax(axis=1)
         what = "probability of the predicted class"

@@ -63,5 +63,5 @@ def _listing(
 
 def _text(value: object) -> str:
     if isinstance(value, float | np.floating):
-        return f"{value:,.0f}" if 1e4 <= abs(value) < 1e12 else f"{value:.5g}"
+        return f"{value:,.0f}" if 1e4 <= abs(float(value)) < 1e12 else f"{value:.5g}"
     return short(str(value))
