@@ -130,6 +130,6 @@ class TestTimeBudget:
         X, y = wave(9000)
         with pytest.warns(RBFitWarning, match="time_budget"):
             model = RBFRegressor(time_budget=ticks, n_jobs=1).fit(X[:8000], y[:8000])
-        assert ticks == 1 or ticks <= next(clock) < ticks + 5
+        assert ticks == 1 or ticks <= next(clock) < 1.02 * ticks
         assert rmse(model.predict(X[8000:]), y[8000:]) < 0.3 * y.std()
         assert np.isfinite(model.predict_interval(X[8000:])).all()
