@@ -37,5 +37,9 @@ def split(name, seed=0):
     y = X.pop(entry["target"]).to_numpy()
     if entry["task"] == "classification":
         y = np.unique(y, return_inverse=True)[1]
+    return shuffled_split(entry["task"], X, y, seed)
+
+
+def shuffled_split(task, X, y, seed):
     train, test = np.split(np.random.default_rng(seed).permutation(len(y)), [3 * len(y) // 4])
-    return Split(entry["task"], X.iloc[train], y[train], X.iloc[test], y[test])
+    return Split(task, X.iloc[train], y[train], X.iloc[test], y[test])

@@ -1,6 +1,7 @@
 """The formulas, written the slow and plain way."""
 
 import numpy as np
+import torch
 from scipy.spatial.distance import cdist
 
 from rbfit.kernels import KERNELS, Decaying
@@ -14,6 +15,7 @@ PROFILES = {
     "matern52": ("euclidean", lambda r: (1 + 5**0.5 * r + 5 * r**2 / 3) * np.exp(-(5**0.5) * r)),
 }
 
+DEVICES = ["cpu", *["cuda"] * torch.cuda.is_available()]
 UNPROCESSED = {"scale": "none", "target_transform": "none", "trend": "none"}
 
 

@@ -14,6 +14,8 @@ from rbfit.compute.resources import Resources
 from rbfit.kernels import KERNELS
 from rbfit.kernels.basis import Basis
 
+ON_DEVICES = [Resources(memory=m, device=d) for d in reference.DEVICES for m in (1e9, 1e6)]
+
 
 def basis(kernel, C, sigma):
     return Basis(KERNELS.get(kernel, kernel), C, np.asarray, np.full(C.shape[1], 1 / sigma))
@@ -22,7 +24,7 @@ def basis(kernel, C, sigma):
 @pytest.mark.parametrize("name", reference.DECAYING)
 @pytest.mark.parametrize("d", [1, 7, 40])
 @pytest.mark.parametrize(
-    "resources", [Resources(1), Resources(3, memory=2000)], ids=["roomy", "tiny"]
+    "resources", [Resources(1), Resources(3, memory=2000), *ON_DEVICES], ids=repr
 )
 @pytest.mark.parametrize(("precision", "tolerance"), [("double", 1e-12), ("single", 1e-5)])
 def test_tiles_equal_the_naive_kernel(rng, name, d, resources, precision, tolerance):
@@ -36,10 +38,8 @@ def test_tiles_equal_the_naive_kernel(rng, name, d, resources, precision, tolera
         assert_allclose(matrix.apply(X, V), K @ V, atol=tolerance, rtol=0)
         among = reference.kernel(name, C, C, d**0.5) @ V
         assert_allclose(matrix.apply_among_prototypes(V), among, atol=tolerance, rtol=0)
-    weights, offset = rng.random(len(X)), rng.normal(size=(len(X), 9))
-    outer, inner = matrix.apply_normal(X, V, weights, offset)
-    assert_allclose(inner, weights[:, None] * (K @ V + offset), atol=tolerance, rtol=0)
-    assert_allclose(outer, K.T @ inner, atol=10 * tolerance, rtol=0)
+    R = rng.normal(size=(len(X), 9)) / 5
+    assert_allclose(matrix.apply_transposed(X, R), K.T @ R, atol=tolerance, rtol=0)
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ from sklearn.linear_model import Ridge
 from sklearn.metrics.pairwise import laplacian_kernel, rbf_kernel
 
 from rbfit import Radial, RBFFeatures, RBFitWarning, RBFRegressor
+from rbfit.compute.pieces import LocalPieces
 from rbfit.compute.resources import Resources
 from rbfit.compute.sums import SumMatrix
 from rbfit.kernels import KERNELS
@@ -18,6 +19,7 @@ from rbfit.solvers import sketched
 from rbfit.solvers.kernel_ridge import KernelRidge
 from rbfit.solvers.least_squares import LeastSquares
 from rbfit.solvers.system import System
+from rbfit.tuning.planner import sizing
 
 SIGMA, ALPHA = 1.3, 0.01
 PEERS = {
@@ -111,14 +113,16 @@ def test_leave_one_out_equals_real_refits(rng, trend, alpha, route):
 
 @pytest.mark.parametrize("penalty", ["kernel", "l2"])
 @pytest.mark.parametrize("name", ["gaussian", "laplace"])
-def test_the_sketched_solve_agrees_with_the_direct_one(rng, penalty, name):
+def test_the_sketched_solve_agrees_with_the_direct_one(rng, penalty, name, monkeypatch):
     X, y = wave(3000)
     rare = np.arange(3000) == 5
     trend = np.c_[reference.trend_columns("linear", X), rare]
     system = System(X, np.c_[y, y**2, 0 * y], rng.uniform(0.1, 5, 3000), trend)
     matrix = matrix_on(X[:150], name)
     direct = LeastSquares(system, matrix, penalty).solve(1e-3)
-    iterative = sketched.Sketched(system, matrix, penalty, seed=0).solve(1e-3)
+    monkeypatch.setattr(sketched, "FEWEST_SKETCH_ROWS", 0)
+    rows = sketched.AllRows(LocalPieces(lambda: [system]), len(system), system)
+    iterative = sketched.Sketched(rows, matrix, penalty, tolerance=1e-5, seed=0).solve(1e-3)
     fitted = [matrix.apply(X, s.weights) + trend @ s.trend for s in (direct, iterative)]
     assert reference.rmse(*fitted) < 1e-4
 
@@ -126,7 +130,8 @@ def test_the_sketched_solve_agrees_with_the_direct_one(rng, penalty, name):
 def test_a_solver_that_stops_early_says_so(monkeypatch):
     monkeypatch.setattr(sketched, "MOST_STEPS", 2)
     X, y = wave(2000)
-    monkeypatch.setattr(sketched.Sketched, "pays", lambda *_: True)
+    monkeypatch.setattr(sketched, "FEWEST_SKETCH_ROWS", 0)
+    monkeypatch.setattr(sizing, "passes_pay", lambda *_: True)
     with pytest.warns(RBFitWarning, match="residual"):
         RBFRegressor(kernel="gaussian", sigma=1, alpha=1e-3, prototypes=100).fit(X, y)
 

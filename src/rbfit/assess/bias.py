@@ -95,6 +95,8 @@ def _penalty_if_linear(model: RBFEstimator) -> str:
 def _smoother(model: RBFEstimator, rows: Rows, penalty: str) -> tuple[Array, Array]:
     """Two factors of S, among the distinct rows."""
     settings, prototypes = model.get_params(deep=False), model._model.terms[0].basis.prototypes
+    if model._model.is_local:
+        raise InputError("bias_variance takes one global model, not local ones on cells.")
     if len(rows) * len(prototypes) > MOST_ENTRIES:
         raise InputError(
             f"bias_variance takes up to {MOST_ENTRIES:,} distinct rows times prototypes, and this "

@@ -17,8 +17,8 @@ from rbfit.tables.encoder import Encoder
 from rbfit.tables.files import read_frame
 from rbfit.tables.frames import as_table
 from rbfit.tables.table import Table
+from rbfit.tables.vectors import MOST_CLASSES
 
-MOST_CLASSES = 1000
 MOST_VALUES_THAT_MAY_BE_CLASSES = 10
 
 

@@ -60,6 +60,8 @@ class ModelFlags:
         Bytes, or a size such as 2GB.
     precision
         auto, single or double.
+    backend
+        cpu, cuda, torch:DEVICE or dask:ADDRESS.
     n_jobs
         Threads. All cores if not given.
     random_state
@@ -84,6 +86,7 @@ class ModelFlags:
     time_budget: float | None = None
     memory_budget: str | None = None
     precision: str | None = None
+    backend: str | None = None
     n_jobs: int | None = None
     random_state: int | None = None
 

@@ -78,18 +78,12 @@ class KernelMatrix(ABC):
     def apply_among_prototypes(self, V: Array) -> Array:
         return self.apply(self.prototypes, V)
 
-    def apply_normal(
-        self, X: Array, V: Array, weights: Array, offset: Array
-    ) -> tuple[Array, Array]:
-        """Kᵀ·R and R, for R = weights·(K·V + offset). Each entry of K is evaluated once."""
-        inner = np.empty_like(offset)
-
-        def both_ways(rows: slice) -> Array:
-            block = self.new_block(self.project(X[rows]))
-            inner[rows] = weights[rows, None] * (block @ V + offset[rows])
-            return block.T @ inner[rows]
-
-        return sum(self.resources.map(both_ways, self._blocks_of(X)), np.zeros_like(V)), inner
+    def apply_transposed(self, X: Array, R: Array) -> Array:
+        """Kᵀ·R, (m, t), for R of (n, t)."""
+        parts = self.resources.map(
+            lambda rows: self.new_block(self.project(X[rows])).T @ R[rows], self._blocks_of(X)
+        )
+        return sum(parts, np.zeros((self.size, R.shape[1])))
 
 
 class MonomialMatrix(KernelMatrix):
@@ -215,10 +209,29 @@ class FusedMatrix(BasisMatrix):
         if len(X) == 1:
             accumulate(slice(1), np.empty((1, self.width), self.dtype))
             return out
-        most = min(4096, max(512, ENTRIES_PER_TASK // self.size))
-        step = self.resources.rows_that_fit(32 * (X.shape[1] + 2), most)
-        self.resources.run(accumulate, row_slices(len(X), step))
+        self.resources.run(accumulate, self._tasks(X))
         return out
+
+    def _tasks(self, X: Array) -> list[slice]:
+        most = min(4096, max(512, ENTRIES_PER_TASK // self.size))
+        return row_slices(len(X), self.resources.rows_that_fit(32 * (X.shape[1] + 2), most))
+
+    def apply_transposed(self, X: Array, R: Array) -> Array:
+        n_outputs, none = R.shape[1], np.empty((len(self.panels), 0, self.width), self.dtype)
+
+        def sums(part: slice) -> Array:
+            rows, vectors = (
+                self._rows(self.project(X[part])),
+                np.ascontiguousarray(R[part], self.dtype),
+            )
+            mirrored = np.zeros((len(self.panels), n_outputs, self.width))
+            shared = (*self.profile, self._workspace(n_outputs))
+            loops.add_both_sums(
+                rows, self.panels, *shared, none, np.empty((len(rows), 0)), vectors, mirrored
+            )
+            return mirrored.transpose(0, 2, 1).reshape(-1, n_outputs)[: self.size]
+
+        return sum(self.resources.map(sums, self._tasks(X)), np.zeros((self.size, n_outputs)))
 
     def apply_among_prototypes(self, V: Array) -> Array:
         """K is symmetric here, so each tile above the diagonal also serves for its mirror image."""
@@ -264,4 +277,8 @@ def kernel_matrix(basis: Basis, resources: Resources, precision: str = "double")
         return MonomialMatrix(basis, resources)
     if isinstance(basis.kernel, Box | Radial):
         return RadialMatrix(basis.kernel, basis, resources)
+    if resources.device is not None:
+        from rbfit.compute.device import DeviceMatrix  # PyTorch is optional
+
+        return DeviceMatrix(basis.kernel, basis, resources, precision)
     return FusedMatrix(basis.kernel, basis, resources, precision)

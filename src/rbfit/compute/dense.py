@@ -89,6 +89,10 @@ def divide_right(B: Array, L: Array) -> None:
 
 def cholesky(A: Array, resources: Resources) -> bool:
     """A ← L, with A = LLᵀ. False if A is not positive definite."""
+    if resources.device is not None:
+        from rbfit.compute import device
+
+        return device.cholesky(A, resources.device)
     size = len(A)
     step = PANEL if size >= SMALLEST_THREADED else size
     status = ctypes.c_int()
@@ -148,6 +152,11 @@ def subtract_outer(A: Array, left: Array, right: Array) -> None:
 
 def fold_rows(R: Array, rows: Array, resources: Resources, triangular: bool = False) -> None:
     """R ← the upper triangle of the QR factorization of R stacked on `rows`, which is spent."""
+    if resources.device is not None:
+        from rbfit.compute import device
+
+        device.fold_rows(R, rows, resources.device)
+        return
     size = len(R)
     if size < SMALLEST_THREADED:
         resources = Resources()
@@ -166,3 +175,20 @@ def fold_rows(R: Array, rows: Array, resources: Resources, triangular: bool = Fa
         _call("dtpqrt2", *reflectors.shape, 0, R[panel, panel], reflectors, T, ctypes.c_int())
         step = 1 + (size - panel.stop) // resources.threads
         resources.run(partial(reflect, reflectors, T, panel), row_slices(size, step, panel.stop))
+
+
+class Factor:
+    """L with LLᵀ = K + diag(noise), in the place of K."""
+
+    def __init__(self, K: Array, noise: Array, resources: Resources) -> None:
+        self.L, self.resources = K.T, resources  # K is symmetric, so this is K in LAPACK's order
+        np.einsum("ii->i", self.L)[:] += noise
+        self.exists = cholesky(self.L, resources)
+
+    def divided(self, B: Array, transposed: bool = False) -> Array:
+        out = np.array(B, order="F")
+        divide_left(self.L, out, transposed)
+        return out
+
+    def inverse_diagonal(self) -> Array:
+        return inverse_diagonal(self.L, self.resources)

@@ -8,7 +8,7 @@ import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from time import monotonic
 from typing import Any, TypeVar
@@ -29,6 +29,12 @@ class Resources:
     threads: int = 1
     memory: float = float("inf")  # bytes of working arrays
     deadline: float = float("inf")  # on the monotonic clock
+    device: str | None = None  # PyTorch's name for it
+
+    @property
+    def serial(self) -> "Resources":
+        """What one of the threads may use."""
+        return replace(self, threads=1, memory=self.memory / self.threads)
 
     def check_clock(self) -> None:
         if monotonic() > self.deadline:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
@@ -20,7 +21,13 @@ class SumMatrix(KernelMatrix):
     def __init__(self, parts: Parts, resources: Resources, precision: str = "double") -> None:
         super().__init__(parts[0][1].prototypes, resources)
         self.parts = parts
-        self.matrices = [(a, kernel_matrix(basis, resources, precision)) for a, basis in parts]
+        self.precision = precision
+
+    @cached_property
+    def matrices(self) -> list[tuple[float, KernelMatrix]]:
+        return [
+            (a, kernel_matrix(basis, self.resources, self.precision)) for a, basis in self.parts
+        ]
 
     def on(self, prototypes: Array, resources: Resources) -> "SumMatrix":
         return SumMatrix([(a, replace(b, prototypes=prototypes)) for a, b in self.parts], resources)
@@ -42,6 +49,9 @@ class SumMatrix(KernelMatrix):
 
     def apply(self, X: Array, V: Array) -> Array:
         return np.sum([matrix.apply(X, a * V) for a, matrix in self.matrices], axis=0)
+
+    def apply_transposed(self, X: Array, R: Array) -> Array:
+        return np.sum([matrix.apply_transposed(X, a * R) for a, matrix in self.matrices], axis=0)
 
     def apply_among_prototypes(self, V: Array) -> Array:
         return np.sum([matrix.apply_among_prototypes(a * V) for a, matrix in self.matrices], axis=0)

@@ -1,5 +1,6 @@
 """What the estimators share."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from os import PathLike
 from typing import Any
@@ -15,7 +16,7 @@ from rbfit.model import file
 from rbfit.model.fitted import Model
 from rbfit.model.seen import Seen
 from rbfit.prototypes import random_rows
-from rbfit.tables import vectors
+from rbfit.tables import lazy, vectors
 from rbfit.tables.encoder import Encoder
 from rbfit.tables.frames import as_table
 from rbfit.tables.hashing import row_hashes
@@ -23,6 +24,7 @@ from rbfit.tables.table import Table
 from rbfit.tuning.fit import fit_model
 from rbfit.tuning.options import is_count, is_rows, is_word
 from rbfit.tuning.planner import plan_resources
+from rbfit.tuning.stream import Stream
 
 MOST_KEPT_CELLS = 2_000_000
 
@@ -74,13 +76,23 @@ class RBFEstimator(TableEstimator):
     _training: Training | None = None
 
     def _fit(
-        self, table: Table, y: Array, weights: Array, groups: Any, labels: Array | None = None
+        self,
+        table: Table,
+        y: Array,
+        weights: Array,
+        groups: Any,
+        labels: Array | None,
+        stream: Stream,
     ) -> None:
         if groups is not None:
             groups = vectors.labels(groups, len(table), "groups")
-        self._adopt(*fit_model(self.get_params(deep=False), table, y, weights, groups, labels))
+        self._adopt(
+            *fit_model(self.get_params(deep=False), table, y, weights, groups, labels, stream)
+        )
         used = np.flatnonzero(weights)
-        self._notes["seen"] = Seen.learn(self._hashes(table, y)[used])
+        self._notes["seen"] = Seen.learn(
+            self._hashes(table, y)[used], stream.survey.copies[used] if stream.survey else None
+        )
         kept = random_rows(used, max(1000, MOST_KEPT_CELLS // table.n_columns), seed=0)
         self._training = Training(
             table.take(kept), y[kept], weights[kept], None if groups is None else groups[kept]
@@ -95,9 +107,9 @@ class RBFEstimator(TableEstimator):
         return row_hashes(self._encoder.select(table), Table(y.astype(float)))
 
     def _seen_share(self, X: Any, y: Any) -> float:
-        table = self._table(X)
+        table = self._table(next(lazy.pieces(X)) if lazy.is_lazy(X) else X)
         try:
-            targets = self._coded(y, len(table))
+            targets = self._coded(np.asarray(y)[: len(table)], len(table))
         except InputError:  # labels that training did not have
             return 0.0
         return self._notes["seen"].share(self._hashes(table, targets))
@@ -122,17 +134,23 @@ class RBFEstimator(TableEstimator):
     def predict(self, X: Any) -> Array:
         raise NotImplementedError
 
+    def _by_pieces(self, X: Any, work: Callable[[Table, Resources], Array]) -> Array:
+        if not lazy.is_lazy(X):
+            return work(self._table(X), self._resources())
+        tables = (self._table(piece) for piece in lazy.pieces(X) if len(piece))
+        return np.concatenate([work(table, self._resources()) for table in tables])
+
     def _scores(self, X: Any) -> Array:
-        table = self._table(X)
-        return self._model.scores(table, self._resources())
+        self._require_fit()
+        return self._by_pieces(X, self._model.scores)
 
     def _resources(self) -> Resources:
         return plan_resources(vars(self))
 
     def novelty(self, X: Any) -> Array:
         """From 0 to 1. Near 1, a row is farther from the prototypes than training rows are."""
-        table = self._table(X)
-        return self._model.novelties(table, self._resources())
+        self._require_fit()
+        return self._by_pieces(X, self._model.novelties)
 
     @property
     def feature_importances_(self) -> Array:
@@ -186,8 +204,9 @@ def require_ours(model: Any, action: str) -> None:
 
 
 def _storable(parameters: dict[str, Any]) -> dict[str, Any]:
-    """Splitters, scorers and random generators serve only a fit, and are left out."""
+    """The backend, splitters, scorers and random generators serve only a fit, and are left out."""
     stored = dict(parameters)
+    del stored["backend"]
     if not (is_count(stored["cv"]) or is_word(stored["cv"], "loo")):
         del stored["cv"]
     if not (is_count(stored["random_state"]) or stored["random_state"] is None):

@@ -1,6 +1,7 @@
 """The classifier."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from numbers import Real
 from typing import Any, Self, cast
 
@@ -17,6 +18,8 @@ from rbfit.solvers.criteria import L0
 from rbfit.tables import vectors
 from rbfit.tables.frames import as_table
 from rbfit.tuning import options
+from rbfit.tuning.stream import Coder
+from rbfit.tuning.streaming import arrived
 
 
 class RBFClassifier(ClassifierMixin, RBFEstimator):
@@ -57,6 +60,7 @@ class RBFClassifier(ClassifierMixin, RBFEstimator):
         time_budget: float | None = None,
         memory_budget: float | str | None = None,
         precision: str = "auto",
+        backend: str = "cpu",
         n_jobs: int | None = None,
         random_state: Any = 0,
         verbose: bool = False,
@@ -78,19 +82,27 @@ class RBFClassifier(ClassifierMixin, RBFEstimator):
         self.time_budget = time_budget
         self.memory_budget = memory_budget
         self.precision = precision
+        self.backend = backend
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.verbose = verbose
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Rows of one group are never validated on each other."""
-        table = as_table(X)
-        labels, codes = _classes(y, len(table))
-        weights = vectors.row_weights(sample_weight, len(table))
-        weights = weights * _class_weights(self.class_weight, labels, codes, weights)[codes]
-        if not weights.any():
-            raise InputError("class_weight makes all the weights zero.")
-        self._fit(table, codes[:, None], weights, groups, labels)
+        with arrived(vars(self), X, (y, sample_weight, groups), classifies=True) as given:
+            X, y, sample_weight, groups, stream = given
+            table = as_table(X)
+            known = stream.survey.class_weights if stream.survey else None
+            labels, codes = _classes(y, len(table), known)
+            weights = vectors.row_weights(sample_weight, len(table))
+            totals = np.bincount(codes, weights, len(labels))
+            if known:
+                totals = np.array([known[label] for label in labels.tolist()])
+            factors = _class_weights(self.class_weight, labels, totals)
+            if not (weights := weights * factors[codes]).any():
+                raise InputError("class_weight makes all the weights zero.")
+            stream = replace(stream, coder=Coder(labels, factors))
+            self._fit(table, codes[:, None], weights, groups, labels, stream)
         return self
 
     def _coded(self, y: Any, n_rows: int) -> Array:
@@ -102,8 +114,8 @@ class RBFClassifier(ClassifierMixin, RBFEstimator):
 
     def _observed(self, y: Any, n_rows: int) -> tuple[Array, Array]:
         codes = self._coded(y, n_rows)
-        weights = _class_weights(self.class_weight, self.classes_, codes[:, 0], np.ones(n_rows))
-        return codes, weights[codes[:, 0]]
+        totals = np.bincount(codes[:, 0], minlength=len(self.classes_))
+        return codes, _class_weights(self.class_weight, self.classes_, totals)[codes[:, 0]]
 
     @property
     def _classes(self) -> Classes:
@@ -128,28 +140,32 @@ class RBFClassifier(ClassifierMixin, RBFEstimator):
 
     def predict_set(self, X: Any, level: float = 0.9) -> Array:
         """(n, classes) booleans: conformal sets that hold at least about `level` of new labels."""
-        table = self._table(X)
-        return self._model.sets(table, options.level(level), self._resources())
+        level = options.level(level)
+        return self._by_pieces(X, lambda table, r: self._model.sets(table, level, r))
 
 
-def _classes(y: Any, n_rows: int) -> tuple[Array, Array]:
+def _classes(y: Any, n_rows: int, known: Iterable[Any] | None) -> tuple[Array, Array]:
+    """`known` are the labels of all rows, where these are a sample."""
     if np.shape(np.asarray(y))[1:] == (1,):
         y = column_or_1d(y, warn=True)
     labels, codes = np.unique(vectors.labels(y, n_rows, "y"), return_inverse=True)
+    if known:
+        everyone = np.array(sorted(known))
+        labels, codes = everyone, np.searchsorted(everyone, labels)[codes]
     if labels.dtype == object and not isinstance(labels[0], str):
         labels = np.array(labels.tolist())
     if labels.dtype.kind == "f" and len(labels) > 2 and (labels % 1).any():
         raise InputError("Unknown label type: y is continuous. Use a regressor for it.")
+    vectors.require_few_classes(len(labels))
     if len(labels) < 2:
         raise InputError(f"A classifier needs two classes, and y has one class: {labels[0]}.")
     return labels, codes
 
 
-def _class_weights(class_weight: Any, labels: Array, codes: Array, weights: Array) -> Array:
+def _class_weights(class_weight: Any, labels: Array, totals: Array) -> Array:
     if class_weight is None:
         return np.ones(len(labels))
     if options.is_word(class_weight, "balanced"):
-        totals = np.bincount(codes, weights, len(labels))
         even = totals.sum() / np.count_nonzero(totals)
         return np.divide(even, totals, out=np.ones(len(labels)), where=totals > 0)
     if not isinstance(class_weight, Mapping) or not all(

@@ -13,6 +13,7 @@ from rbfit.solvers.criteria import L0
 from rbfit.tables import vectors
 from rbfit.tables.frames import as_table
 from rbfit.tuning import options
+from rbfit.tuning.streaming import arrived
 
 
 class RBFRegressor(RegressorMixin, RBFEstimator):
@@ -38,6 +39,7 @@ class RBFRegressor(RegressorMixin, RBFEstimator):
     time_budget : None, or seconds
     memory_budget : None, bytes, or a size such as "2GB"
     precision : "auto", "single" or "double"
+    backend : "cpu", "cuda", "torch:DEVICE", "dask" or "dask:ADDRESS"
     n_jobs : threads; None for all cores
     random_state : seeds the samples and the folds
     verbose : print progress to standard error
@@ -71,6 +73,7 @@ class RBFRegressor(RegressorMixin, RBFEstimator):
         time_budget: float | None = None,
         memory_budget: float | str | None = None,
         precision: str = "auto",
+        backend: str = "cpu",
         n_jobs: int | None = None,
         random_state: Any = 0,
         verbose: bool = False,
@@ -91,6 +94,7 @@ class RBFRegressor(RegressorMixin, RBFEstimator):
         self.time_budget = time_budget
         self.memory_budget = memory_budget
         self.precision = precision
+        self.backend = backend
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.verbose = verbose
@@ -102,10 +106,12 @@ class RBFRegressor(RegressorMixin, RBFEstimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """y is (n,) or (n, targets). Rows of one group are never validated on each other."""
-        table = as_table(X)
-        targets = vectors.numeric_targets(y, len(table))
-        weights = vectors.row_weights(sample_weight, len(table))
-        self._fit(table, targets.reshape(len(table), -1), weights, groups)
+        with arrived(vars(self), X, (y, sample_weight, groups), classifies=False) as given:
+            X, y, sample_weight, groups, stream = given
+            table = as_table(X)
+            targets = vectors.numeric_targets(y, len(table))
+            weights = vectors.row_weights(sample_weight, len(table))
+            self._fit(table, targets.reshape(len(table), -1), weights, groups, None, stream)
         self._notes["target_shape"] = targets.shape[1:]
         return self
 
@@ -125,6 +131,6 @@ class RBFRegressor(RegressorMixin, RBFEstimator):
 
     def predict_interval(self, X: Any, level: float = 0.9) -> Array:
         """Conformal intervals that hold about `level` of new targets: (n, 2) or (n, targets, 2)."""
-        table = self._table(X)
-        ends = self._model.intervals(table, options.level(level), self._resources())
+        level = options.level(level)
+        ends = self._by_pieces(X, lambda table, r: self._model.intervals(table, level, r))
         return ends.reshape(-1, *self._notes["target_shape"], 2)

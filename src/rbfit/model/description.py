@@ -28,6 +28,8 @@ def term_text(term: Term) -> str:
         facts.insert(0, f"degree {kernel.degree}")
     things = "features" if isinstance(kernel, Monomials) else "prototypes"
     facts.append(f"{len(term.weights):,} {things} in {term.precision} precision")
+    if term.gate is not None:
+        facts.append(f"in {len(term.gate.levels):,} cells")
     return f"{kernel.name}: {', '.join(facts)}"
 
 

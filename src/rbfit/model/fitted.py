@@ -35,6 +35,10 @@ class Model:
     def n_prototypes(self) -> int:
         return sum(term.n_prototypes for term in self.terms)
 
+    @property
+    def is_local(self) -> bool:
+        return any(term.gate is not None for term in self.terms)
+
     def linear_form(self) -> tuple[Array, Array] | None:
         """If the scores are linear in the encoded columns, their (D, t) slopes and intercepts."""
         term, scaler = self.terms[0], self.terms[0].basis.scaler

@@ -10,6 +10,7 @@ from rbfit.arrays import Array
 from rbfit.errors import InputError
 from rbfit.kernels import Box, Decaying, Linear, Polynomial, Radial
 from rbfit.kernels.basis import Basis
+from rbfit.kernels.gate import Gate
 from rbfit.model.classes import Classes
 from rbfit.model.fitted import Model
 from rbfit.model.seen import Seen
@@ -33,6 +34,7 @@ RECORDS: dict[str, type] = {
     "unused": Unused,
     "term": Term,
     "origin": Origin,
+    "gate": Gate,
     "seen": Seen,
     "affine": Affine,
     "basis": Basis,

@@ -19,9 +19,10 @@ class Seen:
     repeats: float  # the share of training rows that have a copy: fresh rows match that often too
 
     @classmethod
-    def learn(cls, hashes: Array) -> "Seen":
-        distinct, counts = np.unique(hashes, return_counts=True)
-        return cls(distinct[:MOST_HASHES].copy(), float(counts[counts > 1].sum() / len(hashes)))
+    def learn(cls, hashes: Array, copies: Array | None = None) -> "Seen":
+        distinct, owner = np.unique(hashes, return_inverse=True)
+        counts = np.bincount(owner, copies)
+        return cls(distinct[:MOST_HASHES].copy(), float(counts[counts > 1].sum() / counts.sum()))
 
     def share(self, hashes: Array) -> float:
         """How many of these rows were in training, or 0 if chance explains them."""

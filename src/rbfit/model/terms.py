@@ -9,9 +9,11 @@ import numpy as np
 
 from rbfit.arrays import Array
 from rbfit.compute.cpu import kernel_matrix
+from rbfit.compute.gated import gated_product
 from rbfit.compute.resources import Resources
 from rbfit.kernels import Monomials
 from rbfit.kernels.basis import Basis
+from rbfit.kernels.gate import Gate
 
 # Laying out the prototypes costs more than predicting a row. Kept apart, it stays out of pickles.
 _PREPARED: WeakKeyDictionary[object, tuple[Resources, Any]] = WeakKeyDictionary()
@@ -45,6 +47,7 @@ class Term:
     sigma: float
     alpha: float
     origin: Origin = Origin()
+    gate: Gate | None = None  # of local models
 
     def __post_init__(self) -> None:
         if self.weights.ndim != 2 or len(self.weights) != len(self.basis.prototypes):
@@ -54,13 +57,11 @@ class Term:
     def n_prototypes(self) -> int:
         return 0 if isinstance(self.basis.kernel, Monomials) else len(self.weights)
 
-    def prototypes_of(self, weights: Array) -> Array:
-        """Those behind these rows of the weights."""
-        return self.basis.prototypes[weights]
-
     def __call__(self, X: Array, resources: Resources) -> Array:
         if not len(self.weights):  # a sparse penalty may keep nothing
             return np.zeros((len(X), self.weights.shape[1]))
+        if self.gate is not None:
+            return gated_product(self.basis, self.gate, self.weights, X, resources, self.precision)
         return prepared(self, resources, lambda: self._product(resources))(X)
 
     def _product(self, resources: Resources) -> Callable[[Array], Array]:

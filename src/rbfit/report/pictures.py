@@ -55,7 +55,7 @@ def bumps(found: Findings) -> Iterator[Plot]:
     for term in model.terms:
         if len(term.weights):
             some = random_rows(np.arange(len(term.weights)), MOST_BUMPS // len(model.terms), seed=0)
-            basis = replace(term.basis, prototypes=term.prototypes_of(some))
+            basis = replace(term.basis, prototypes=term.basis.prototypes[some])
             parts.append(kernel_matrix(basis, resources).block(X) * term.weights[some, 0])
     trend, total = model.trend(X)[:, :1], model.scores(table, resources)[:, :1]
     curves, name = np.hstack([total, trend, *(trend + part for part in parts)]), found.first_target

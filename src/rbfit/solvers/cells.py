@@ -1,12 +1,17 @@
 """Dividing rows into compact cells."""
 
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from math import ceil
+from typing import Any
 
 import numpy as np
 
 from rbfit.arrays import Array
 
 POWER_STEPS = 8
+OVERLAP = 0.025  # the share of a cut's rows that each side takes beyond its own
+MOST_ROWS_FOR_A_DIRECTION = 4000
 
 
 def cells(points: Array, size: int) -> list[Array]:
@@ -19,10 +24,77 @@ def cells(points: Array, size: int) -> list[Array]:
             found.append(rows)
             continue
         centred = points[rows] - points[rows].mean(axis=0)
-        along = centred[:, centred.var(axis=0).argmax()]
-        for _ in range(POWER_STEPS):
-            along = centred @ (along @ centred)
-            along /= np.abs(along).max() or 1
-        order = rows[np.argsort(along, kind="stable")]
+        order = rows[np.argsort(centred @ _longest_direction(centred), kind="stable")]
         pending += np.split(order, [len(rows) * (n_cells // 2) // n_cells])
     return found
+
+
+def _longest_direction(centred: Array) -> Array:
+    direction = np.eye(1, centred.shape[1], int(centred.var(axis=0).argmax()))[0]
+    for _ in range(POWER_STEPS):
+        direction = (centred @ direction) @ centred
+        direction /= np.abs(direction).max() or 1
+    return direction
+
+
+@dataclass(frozen=True, eq=False)
+class Cut:
+    """A child is another cut, or a leaf of any kind."""
+
+    direction: Array
+    band: Array
+    children: tuple[Any, Any]
+
+
+def overlapping_cells(scaled: Array, metric: Array, size: int, rows: Array) -> Any:
+    """A tree whose leaves are row numbers. Both sides of a cut keep the rows within its band."""
+    if len(rows) <= size:
+        return rows
+    sample = scaled[rows[:: 1 + len(rows) // MOST_ROWS_FOR_A_DIRECTION]]
+    sample -= sample.mean(axis=0)
+    if metric.ndim == 1:
+        direction = metric * _longest_direction(sample * metric)
+    else:
+        direction = metric @ _longest_direction(sample @ metric)
+    along = scaled[rows] @ direction
+    n_cells = ceil(len(rows) / (size * (1 - 2 * OVERLAP)))
+    band = _band(np.sort(along), (n_cells // 2) / n_cells)
+    if band is None:
+        return rows
+    sides = rows[along < band[1]], rows[along > band[0]]
+    first, second = (overlapping_cells(scaled, metric, size, side) for side in sides)
+    return Cut(direction, band, (first, second))
+
+
+def overlap(n_rows: float, size: int) -> float:
+    """About how many cells hold each row."""
+    return float((1 + 2 * OVERLAP) ** np.log2(max(1, n_rows / size)))
+
+
+def _band(ordered: Array, share: float) -> Array | None:
+    places = np.array([share - OVERLAP, share + OVERLAP]) * (len(ordered) - 1)
+    band = ordered[places.round().astype(int)]
+    rounding = 1e-9 * max(-ordered[0], ordered[-1])
+    if band[1] - band[0] > rounding:
+        return band
+    gaps = np.flatnonzero(np.diff(ordered) > rounding)  # many rows tie here, so cut beside them
+    if not len(gaps):
+        return None
+    nearest = gaps[np.abs(gaps - places[0]).argmin()]
+    return ordered[nearest : nearest + 2].copy()
+
+
+def leaves(tree: Any, way: tuple[tuple[Cut, int], ...] = ()) -> Iterator[tuple[Any, Any]]:
+    """Each leaf, with the cuts and the sides that lead to it."""
+    if not isinstance(tree, Cut):
+        yield tree, way
+        return
+    for side, child in enumerate(tree.children):
+        yield from leaves(child, (*way, (tree, side)))
+
+
+def with_leaves(tree: Any, next_leaf: Callable[[], Any]) -> Any:
+    if not isinstance(tree, Cut):
+        return next_leaf()
+    first, second = (with_leaves(child, next_leaf) for child in tree.children)
+    return Cut(tree.direction, tree.band, (first, second))

@@ -9,6 +9,7 @@ import numpy as np
 from rbfit.arrays import Array
 from rbfit.compute import dense
 from rbfit.compute.resources import Resources
+from rbfit.compute.sums import SumMatrix
 from rbfit.solvers.system import Solution, System, ill_conditioned, left_out_predictions
 
 
@@ -16,6 +17,14 @@ class Blocks(Protocol):
     resources: Resources
 
     def block(self, X: Array) -> Array: ...
+
+
+class Factor(Protocol):
+    exists: bool
+
+    def divided(self, B: Array, transposed: bool = False) -> Array: ...
+
+    def inverse_diagonal(self) -> Array: ...
 
 
 class KernelRidge:
@@ -35,32 +44,33 @@ class KernelRidge:
         return 8 * n_rows**2
 
     def inverse(self, alpha: float) -> Callable[..., Solution]:
-        system = self.system
-        # K is symmetric, so this is K in LAPACK's order. Making it costs less than keeping a copy.
-        factor = self.matrix.block(system.X).T
-        np.einsum("ii->i", factor)[:] += alpha / system.weights
-        if not dense.cholesky(factor, self.resources):
+        noise = alpha / self.system.weights
+        factor: Factor
+        if self.resources.device is not None and isinstance(self.matrix, SumMatrix):
+            from rbfit.compute.device import DeviceFactor
+
+            factor = DeviceFactor(self.matrix.parts, noise, self.resources)
+        else:  # making K costs less than keeping a copy
+            factor = dense.Factor(self.matrix.block(self.system.X), noise, self.resources)
+        if not factor.exists:
             raise ill_conditioned(alpha)
         return partial(self._fit, factor)
 
     def solve(self, alpha: float, leave_one_out: bool = False) -> Solution:
         return self.inverse(alpha)(self.system.y, leave_one_out)
 
-    def _fit(self, factor: Array, targets: Array, leave_one_out: bool = False) -> Solution:
+    def _fit(self, factor: Factor, targets: Array, leave_one_out: bool = False) -> Solution:
         n_outputs = targets.shape[1]
-        whitened = np.asfortranarray(np.c_[targets, self.system.trend])
-        dense.divide_left(factor, whitened)
-        y, trend = np.hsplit(whitened, [n_outputs])
+        y, trend = np.hsplit(factor.divided(np.c_[targets, self.system.trend]), [n_outputs])
         Q, R = np.linalg.qr(trend)
         along_trend = Q.T @ y
-        restored = np.asfortranarray(np.c_[y - Q @ along_trend, Q])
-        dense.divide_left(factor, restored, transposed=True)
+        restored = factor.divided(np.c_[y - Q @ along_trend, Q], transposed=True)
         weights, directions = np.hsplit(restored, [n_outputs])
         coefficients = np.linalg.solve(R, along_trend)
         if not leave_one_out:
             return Solution(weights, coefficients)
 
-        diagonal = dense.inverse_diagonal(factor, self.resources)
+        diagonal = factor.inverse_diagonal()
         freedom = 1 - np.square(directions).sum(axis=1) / diagonal
         left_out = left_out_predictions(targets, weights / diagonal[:, None], freedom)
         return Solution(weights, coefficients, left_out)

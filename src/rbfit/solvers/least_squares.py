@@ -58,7 +58,7 @@ class LeastSquares:
 
     def solve(self, alpha: float, leave_one_out: bool = False) -> Solution:
         factor = self.factor(alpha)
-        unknowns = solve_triangular(factor.L.T, factor.rotated_y, check_finite=False)
+        unknowns = factor.solution()
         weights, trend = np.vsplit(unknowns, [self.matrix.size])
         if not leave_one_out:
             return Solution(weights, trend)
@@ -83,6 +83,9 @@ class Factor:
     def __init__(self, R: Array, rotated_y: Array) -> None:
         self.L = np.asfortranarray(R.T)
         self.rotated_y = rotated_y.copy()
+
+    def solution(self) -> Array:
+        return solve_triangular(self.L.T, self.rotated_y, check_finite=False)
 
     def solve_normal(self, right: Array) -> Array:
         return cho_solve((self.L, True), right, check_finite=False)

@@ -5,7 +5,6 @@ from scipy.linalg import cho_solve
 
 from rbfit.arrays import Array
 from rbfit.compute import dense
-from rbfit.compute.resources import Resources
 from rbfit.compute.sums import SumMatrix
 from rbfit.solvers.cells import cells
 from rbfit.solvers.system import ill_conditioned
@@ -25,7 +24,7 @@ class Preconditioner:
     ) -> None:
         """`size` is both the count of landmarks and the most rows in a cell."""
         self.resources = matrix.resources
-        X, serial = matrix.prototypes, Resources()
+        X, serial = matrix.prototypes, self.resources.serial
         nystrom = matrix.on(X[np.random.default_rng(seed).permutation(len(X))[:size]], serial)
         root = nystrom.block(nystrom.prototypes).T
         np.einsum("ii->i", root)[:] *= 1 + JITTER
@@ -53,9 +52,8 @@ class Preconditioner:
     def bytes_needed(n_rows: int, size: int) -> int:
         return 16 * size * (n_rows + 4 * size)
 
-    @staticmethod
-    def _factorize(A: Array, alpha: float) -> None:
-        if not dense.cholesky(A, Resources()):
+    def _factorize(self, A: Array, alpha: float) -> None:
+        if not dense.cholesky(A, self.resources.serial):
             raise ill_conditioned(alpha)
 
     def __call__(self, R: Array) -> Array:

@@ -7,6 +7,9 @@ import numpy as np
 
 from rbfit.arrays import Array
 from rbfit.errors import IllConditioned
+from rbfit.kernels.gate import Gate
+from rbfit.tables.hashing import row_hashes
+from rbfit.tables.table import Table
 
 # A row with less freedom than this is fitted exactly, whatever its target.
 LEAST_FREEDOM = 1e-11
@@ -29,6 +32,18 @@ class System:
             self, X=self.X[rows], y=self.y[rows], weights=self.weights[rows], trend=self.trend[rows]
         )
 
+    @classmethod
+    def join(cls, parts: "list[System]") -> "System":
+        return cls(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
+
+    def merged(self) -> "System":
+        """Equal rows as one, in an order that does not depend on theirs."""
+        hashes = row_hashes(Table(self.X))
+        _, first, owner = np.unique(hashes, return_index=True, return_inverse=True)
+        totals = np.bincount(owner, self.weights)
+        y = np.column_stack([np.bincount(owner, self.weights * y) / totals for y in self.y.T])
+        return replace(self.take(first), y=y, weights=totals)
+
 
 @dataclass(frozen=True, eq=False)
 class Solution:
@@ -36,6 +51,10 @@ class Solution:
     trend: Array  # (q, t)
     left_out: Array | None = None  # (n, t) each row's prediction by a fit without it
     unconverged: float | None = None  # the measure of optimality, if an iteration stopped short
+    # Local models choose their own prototypes, and may change an automatic λ.
+    prototypes: Array | None = None
+    gate: Gate | None = None
+    alpha: float | None = None
 
 
 class Solver(Protocol):

@@ -11,6 +11,7 @@ from scipy.sparse import issparse
 
 from rbfit.arrays import Array
 from rbfit.errors import InputError
+from rbfit.tables.lazy import collected
 from rbfit.tables.table import Table, level_text
 
 Column = tuple[Array, tuple[str, ...] | None]  # its values, and its levels if it is text
@@ -22,7 +23,9 @@ def as_table(X: Any, wanted: Sequence[str] | None = None) -> Table:
     """`wanted` names the columns to read from a frame. The others may hold anything."""
     if isinstance(X, Table):
         table = X
-    elif not isinstance(X, np.ndarray) and nw.dependencies.is_into_dataframe(X):
+    elif isinstance(X, np.ndarray):
+        table = _from_array(X)
+    elif nw.dependencies.is_into_dataframe(X := collected(X)):
         table = _from_frame(X, wanted)
     else:
         table = _from_array(X)
@@ -44,6 +47,29 @@ def from_columns(columns: Sequence[Column], names: Sequence[str] | None) -> Tabl
     values = np.column_stack([values for values, _ in columns]) if columns else np.empty((1, 0))
     levels = {j: levels for j, (_, levels) in enumerate(columns) if levels is not None}
     return Table(values, None if names is None else tuple(names), levels)
+
+
+def joined(tables: Sequence[Table]) -> Table:
+    """End to end, with the levels that occur in any of them."""
+    values, levels = np.concatenate([table.values for table in tables]), {}
+    for column in sorted({column for table in tables for column in table.levels}):
+        parts = [_texts(table, column) for table in tables]
+        levels[column] = tuple(sorted({text for texts, _ in parts for text in texts if text}))
+        places = {level: place for place, level in enumerate(levels[column])}
+        values[:, column] = np.concatenate(
+            [np.array([places.get(text, np.nan) for text in texts])[at] for texts, at in parts]
+        )
+    return Table(values, tables[0].names, levels)
+
+
+def _texts(table: Table, column: int) -> tuple[list[str], Array]:
+    """A column's distinct cells as text, and which of them each row holds."""
+    distinct, at = np.unique(table.values[:, column], return_inverse=True)
+    known = table.levels.get(column)
+    return [
+        "" if np.isnan(value) else level_text(value) if known is None else known[int(value)]
+        for value in distinct
+    ], at
 
 
 def _from_frame(X: Any, wanted: Sequence[str] | None) -> Table:

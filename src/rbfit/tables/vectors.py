@@ -8,6 +8,8 @@ from rbfit.arrays import Array
 from rbfit.errors import InputError
 from rbfit.tables.frames import is_gap
 
+MOST_CLASSES = 1000
+
 
 def numeric_targets(y: Any, n_rows: int) -> Array:
     """(n,) or (n, t)"""
@@ -30,6 +32,11 @@ def labels(values: Any, n_rows: int, name: str) -> Array:
         if len({isinstance(label, str) for label in array}) > 1:
             raise InputError(f"{name} mixes text and numbers.")
     return array
+
+
+def require_few_classes(count: int) -> None:
+    if count > MOST_CLASSES:
+        raise InputError(f"y has {count:,} classes or more. The limit is {MOST_CLASSES:,}.")
 
 
 def row_weights(sample_weight: Any, n_rows: int, name: str = "sample_weight") -> Array:

@@ -29,7 +29,7 @@ SPREAD_PROTOTYPES = 128
 SPREAD_ALPHAS = (1.0, 10.0, 100.0)
 LEAST_ROOT_SHARE = 0.3  # of the mean root
 NOVELTY_ROWS = 500
-FEWEST_KNOWN_ROWS = 300
+KNOWN_ROWS = (300, 20_000)
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,7 +96,7 @@ class Calibrator:
         metric = np.full(X.shape[1], 0.1 / np.sqrt(X.shape[1]))
         known = X
         if lead.prototypes is not X:
-            known = random_rows(X, max(len(lead.prototypes), FEWEST_KNOWN_ROWS), self.seed)
+            known = random_rows(X, int(np.clip(len(lead.prototypes), *KNOWN_ROWS)), self.seed)
         basis = Basis(KERNELS["exponential"], known, scaler, metric)
 
         def nearest_other(K: Array) -> Array:

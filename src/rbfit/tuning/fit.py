@@ -20,10 +20,11 @@ from rbfit.tuning import blending, budget, options
 from rbfit.tuning.calibration import Calibrator
 from rbfit.tuning.members import develop
 from rbfit.tuning.plan import Plan
-from rbfit.tuning.planner import cheapest, make_plan, trial
+from rbfit.tuning.planner import cheapest, estimate, make_plan, trial
 from rbfit.tuning.progress import Progress
 from rbfit.tuning.solving import solve
 from rbfit.tuning.splits import Splitter
+from rbfit.tuning.stream import IN_MEMORY, Stream
 from rbfit.tuning.tuner import Member
 
 Fitted = tuple[Model, dict[str, Any]]  # with its cv_results_
@@ -39,6 +40,7 @@ def fit_model(
     weights: Array,
     groups: Array | None,
     labels: Array | None = None,
+    stream: Stream = IN_MEMORY,
 ) -> Fitted:
     """With `labels`, y is (n, 1) positions among them."""
     progress = Progress(bool(settings["verbose"]))
@@ -49,16 +51,18 @@ def fit_model(
     plan_for = partial(
         make_plan, settings, unused=unused, labels=labels, grouped=groups is not None
     )
-    plan = plan_for(rows)
+    plan = plan_for(rows, stream=stream)
     splitter = Splitter(table.values, y, groups)
 
     def fit_sample(size: int, first: bool) -> Fitted:
         sample = rows.sample(size, plan.seed)
-        smaller = plan_for(sample)
+        smaller = plan if size == len(rows) and not first else plan_for(sample)
         timed = replace(smaller, resources=replace(smaller.resources, deadline=deadline))
         return _fit(sample, splitter, cheapest(smaller) if first else timed, progress)
 
     with serial_blas:
+        if progress.verbose:
+            progress(estimate.statement(plan, rows, plan.task.truth(rows).shape[1]))
         if np.isfinite(deadline):
             return budget.within(deadline, len(rows), plan.recipes[0].learns, fit_sample, progress)
         return _fit(rows, splitter, plan, progress)
@@ -93,12 +97,13 @@ def _fit(rows: Rows, splitter: Splitter, plan: Plan, progress: Progress) -> Fitt
     kept = [number for number in np.argsort(shares, kind="stable") if shares[number]]
     for step, number in enumerate(kept, start=1):
         progress(
-            f"Fitting {step} of {len(kept)} on {len(rows):,} distinct rows: "
+            f"Fitting {step} of {len(kept)} on all rows: "
             f"{members[number].recipe}, {shares[number]:.0%} of the model"
         )
-        new_terms, trend = solve(problem, members[number], int(number), float(shares[number]))
-        terms += new_terms
-        coefficients.append(trend)
+        solved = solve(problem, members[number], int(number), float(shares[number]))
+        terms += solved.terms
+        coefficients.append(solved.trend)
+        validated = solved.validated or validated
 
     calibrator = Calibrator(
         rows,

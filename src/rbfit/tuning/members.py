@@ -1,7 +1,6 @@
 """Each recipe of a plan, with its widths learned and its σ and λ validated."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from rbfit.compute.resources import Resources
 from rbfit.tables.rows import Rows
@@ -58,6 +57,6 @@ def _shapes(problems: Sequence[Problem], recipe: Recipe, resources: Resources) -
     """Small problems take a thread each. A large one shares its blocks among them."""
     if len(problems[0].rows) > 2 * BLOCK_ROWS:
         return [problem.shape(recipe, resources) for problem in problems]
-    alone = replace(resources, threads=1, memory=resources.memory / resources.threads)
+    alone = resources.serial
     # The last, on all rows, takes the longest, so it starts first.
     return list(resources.map(lambda problem: problem.shape(recipe, alone), problems[::-1]))[::-1]

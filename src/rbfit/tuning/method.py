@@ -24,5 +24,10 @@ class Method:
         return self.penalty == "kernel" and self.loss != "perceptron"
 
     @property
+    def takes_passes(self) -> bool:
+        """With few prototypes, it needs only sums over the rows."""
+        return self.loss in ("squared", "logistic") and not self.is_sparse
+
+    @property
     def has_alpha(self) -> bool:
         return self.loss != "perceptron" and self.criterion == "validation"

@@ -3,7 +3,9 @@
 import os
 import re
 from collections.abc import Iterable
+from dataclasses import dataclass
 from functools import cache
+from importlib.util import find_spec
 from numbers import Integral, Real
 from typing import Any
 
@@ -87,6 +89,34 @@ def memory(value: Any) -> float:
     if not is_positive(size):
         raise InputError(f"memory_budget must be bytes or a size such as '2GB', not {value!r}.")
     return float(size)
+
+
+@dataclass(frozen=True)
+class Backend:
+    device: str | None = None  # PyTorch's
+    address: str | None = None  # Dask's; "" for the current client
+
+
+CPU = Backend()
+
+
+def backend(value: Any) -> Backend:
+    if is_word(value, "cpu"):
+        return CPU
+    kind, _, name = value.partition(":") if isinstance(value, str) else ("", "", "")
+    if kind == "dask":
+        return Backend(address=name)
+    if kind != "cuda" and not (kind == "torch" and name):
+        raise InputError(
+            "backend must be 'cpu', 'cuda', 'torch:DEVICE', 'dask' or 'dask:ADDRESS', "
+            f"not {value!r}."
+        )
+    if find_spec("torch") is None:
+        raise InputError(f"backend={value!r} needs PyTorch: pip install 'rbfit[torch]'.")
+    from rbfit.compute import device
+
+    device.require(name := name if kind == "torch" else value)
+    return Backend(device=name)
 
 
 def threads(n_jobs: Any) -> int:

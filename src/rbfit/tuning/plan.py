@@ -12,6 +12,7 @@ from rbfit.tuning.method import Method
 from rbfit.tuning.recipes import Recipe
 from rbfit.tuning.scoring import Scorer
 from rbfit.tuning.searches.space import Point, Search
+from rbfit.tuning.stream import Stream
 from rbfit.tuning.tasks import Task
 
 
@@ -24,6 +25,9 @@ class Plan:
     recipes: tuple[Recipe, ...]
     trend: str
     method: Method
+    route: str
+    stream: Stream
+    every_row: bool  # is a prototype
     n_prototypes: int  # of each term
     own_prototypes: Table | None
     selection: str
@@ -34,6 +38,9 @@ class Plan:
     tuning_rows: int  # the most that a search's solves take
     dense_rows: int  # the most for a dense solve on every row
     cell_rows: int  # the size of the preconditioner beyond that
+    local_rows: int  # the most in a local model's cell
+    kept_share: float  # of those, as prototypes
+    rechecks: bool  # whether λ is checked again on all rows
     precision: str | None  # None: the fastest that the fitted weights allow
     resources: Resources
     seed: int

@@ -5,6 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from rbfit.arrays import Array
+from rbfit.compute.gated import gated_product
+from rbfit.compute.pieces import Pieces
 from rbfit.compute.resources import Resources
 from rbfit.compute.sums import SumMatrix
 from rbfit.errors import InputError
@@ -39,6 +41,7 @@ class Problem:
             self.prototypes = random_rows(X, plan.n_prototypes, plan.seed)
         self.every_row = self.prototypes is X and not plan.has_monomials
         self._selected: dict[tuple[Shape, float | None], Array] = {}
+        self.pieces: Pieces | None = None  # of all the rows, once a final solve has needed them
 
     def _observed(self) -> Array:
         return (self.plan.task.truth(self.rows) - self.target.centre) / self.target.unit
@@ -76,6 +79,13 @@ class Problem:
         return on(self._selected[key])
 
     def scores(self, matrix: SumMatrix, solution: Solution, X: Array) -> Array:
+        if (gate := solution.gate) is not None and solution.prototypes is not None:
+            parts = matrix.on(solution.prototypes, matrix.resources).parts
+            gate = replace(gate, levels=gate.levels / len(parts))
+            products = [
+                gated_product(b, gate, a * solution.weights, X, matrix.resources) for a, b in parts
+            ]
+            return np.sum(products, axis=0)
         return matrix.apply(X, solution.weights) + self.trend_columns(X) @ solution.trend
 
 

@@ -24,7 +24,7 @@ class Recipe:
     width_freedom: float = 0.0  # of a column's log width
     bend_freedom: float = 0.0  # of the log slope of a segment of a column's Warp
     mixing_freedom: float = 0.0  # of the share of the other columns in a direction
-    criteria: tuple[str, str] = ("likelihood", "likelihood")  # on random blocks, then on cells
+    criteria: tuple[str, ...] = ("likelihood", "likelihood")  # on random blocks, then on cells
     two_scales: bool = False
 
     @property

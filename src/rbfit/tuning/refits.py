@@ -61,8 +61,10 @@ class Refits:
         self.model, self.members, self.n_rows = model, members_of(model), len(rows)
         unused = {j: c for j, c in enumerate(model.encoder.codings) if isinstance(c, Unused)}
         labels = model.link.labels if isinstance(model.link, Classes) else None
-        plan = make_plan({**settings, "cv": "auto"}, rows, unused, labels, grouped=False)
-        self.plan = replace(plan, task=task_of(model, settings))
+        plan = make_plan(
+            {**settings, "cv": "auto", "backend": "cpu"}, rows, unused, labels, grouped=False
+        )
+        self.plan = replace(plan, task=task_of(model, settings), route="dense")
         self.leaves_one_out = plan.method.is_ridge and plan.selection != "greedy" and groups is None
         self.spread, self.in_cells = 1.0, False
         parts = self._parts(rows)

@@ -1,5 +1,6 @@
 """Which solver a problem goes to."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -9,22 +10,30 @@ from rbfit.solvers.descents import Descents
 from rbfit.solvers.kernel_ridge import KernelRidge
 from rbfit.solvers.lasso import Lasso
 from rbfit.solvers.least_squares import LeastSquares
+from rbfit.solvers.local import Local, Regions
 from rbfit.solvers.matrix_free import MatrixFree
 from rbfit.solvers.newton import Newton
 from rbfit.solvers.perceptron import Perceptron
-from rbfit.solvers.sketched import Sketched
+from rbfit.solvers.sketched import Sketched, SketchedLogistic
 from rbfit.solvers.spaces import Dual, Primal
 from rbfit.solvers.subsets import Subsets
 from rbfit.solvers.support_vectors import SupportVectors
 from rbfit.solvers.system import Solver, System
 from rbfit.solvers.wide import Wide
+from rbfit.tuning import passes
 from rbfit.tuning.plan import Plan
+from rbfit.tuning.planner import sizing
 from rbfit.tuning.problem import Problem
 
 # An iteration may stop at a residual that is small beside the model's own error.
 RESIDUAL_PER_ERROR = 0.1  # which adds at most 0.5% to it
 RESIDUALS = (1e-5, 3e-2)
 NEWTON_STEP_RESIDUAL = 1e-3
+PASS_ERROR_PER_ERROR = 0.02  # which adds 0.02% to it
+MOST_ROWS_SOLVED_EXACTLY = 100_000
+EXACT_PASSES = 1e-7
+REGION_PER_SAMPLE = 1.5  # in rows: a region needs fewer copies than the sample did
+FEWEST_SAMPLED = 50
 
 # Each for a trial, then for a final solve.
 OBJECTIVE_TOLERANCES = (1e-5, 1e-10)
@@ -39,6 +48,19 @@ def solver(
 ) -> Solver:
     """`error` is the model's expected error over a constant's."""
     plan, system, method = problem.plan, problem.system, problem.plan.method
+    elsewhere = final and plan.stream.is_elsewhere
+    if plan.route == "cells" and (final or len(system) > plan.dense_rows):
+        return _local(problem, matrix, final)
+    pays = not (leave_one_out or plan.has_monomials) and sizing.passes_pay(
+        method, len(system), matrix.size
+    )
+    if elsewhere or (pays and plan.route == "nystrom"):
+        rows = passes.all_rows(problem, final)
+        tolerance = float(np.clip(PASS_ERROR_PER_ERROR * error, *RESIDUALS))
+        if rows.count <= MOST_ROWS_SOLVED_EXACTLY:
+            tolerance = EXACT_PASSES if elsewhere else RESIDUALS[0]
+        kind = Sketched if method.is_ridge else SketchedLogistic
+        return kind(rows, matrix, method.penalty, tolerance, plan.seed)
     if problem.every_row and method.has_dual:
         if method.is_ridge:
             tolerance = np.clip(0 if plan.alphas else RESIDUAL_PER_ERROR * error, *RESIDUALS)
@@ -47,8 +69,6 @@ def solver(
     if method.is_ridge:
         if plan.has_monomials and matrix.size > 2 * len(system):
             return Wide(system, matrix)
-        if Sketched.pays(len(system), matrix.size) and not (leave_one_out or plan.has_monomials):
-            return Sketched(system, matrix, method.penalty, plan.seed)
         return LeastSquares(system, matrix, method.penalty)
     if method.penalty == "l0":
         return Subsets(system, matrix, method.criterion, len(problem.rows.owner), problem.scatter())
@@ -56,6 +76,27 @@ def solver(
     if method.loss == "perceptron":
         return Perceptron(space, PERCEPTRON_PRODUCTS[final], plan.seed)
     return _descents(Lasso(space) if method.penalty == "l1" else Newton(space), plan, final)
+
+
+def _local(problem: Problem, matrix: SumMatrix, final: bool) -> Local:
+    plan, regions = problem.plan, None
+    if final and plan.stream.is_elsewhere:
+        sampled = REGION_PER_SAMPLE * len(problem.system) / plan.stream.growth
+        regions = Regions(passes.all_rows(problem, final).pieces, max(FEWEST_SAMPLED, int(sampled)))
+    rechecks = final and plan.rechecks and plan.method.is_ridge
+    sizes = plan.local_rows, plan.kept_share
+    return Local(
+        problem.system, matrix, partial(_in_cell, plan), *sizes, rechecks, plan.seed, regions
+    )
+
+
+def _in_cell(plan: Plan, system: System, matrix: SumMatrix) -> Solver:
+    every_row = matrix.prototypes is system.X
+    if plan.method.is_ridge:
+        return KernelRidge(system, matrix) if every_row else LeastSquares(system, matrix, "kernel")
+    if every_row:
+        return _dual_solver(replace(plan, dense_rows=len(system)), system, matrix, final=False)
+    return _descents(Newton(Primal(system, matrix, "kernel")), plan, exact=False)
 
 
 def _kernel_ridge(

@@ -1,6 +1,6 @@
 """A member's final weights, on all rows."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -8,11 +8,15 @@ from rbfit.arrays import Array
 from rbfit.compute.sums import SumMatrix
 from rbfit.errors import IllConditioned, warn
 from rbfit.model.terms import Origin, Term
+from rbfit.solvers import recheck
+from rbfit.solvers.sketched import Sketched
 from rbfit.solvers.system import Solution, ill_conditioned
 from rbfit.tables.statistics import mean_and_deviation
-from rbfit.tuning import routes
+from rbfit.tuning import passes, routes
 from rbfit.tuning.method import Method
 from rbfit.tuning.problem import Problem
+from rbfit.tuning.scoring import Judge
+from rbfit.tuning.tasks import Validated
 from rbfit.tuning.tuner import Member
 
 FEWEST_PROTOTYPES_IN_SINGLE = 2001
@@ -20,17 +24,29 @@ FEWEST_PROTOTYPES_IN_SINGLE = 2001
 SINGLE_TOLERANCE = 5e-4
 NOISE_TOLERANCE = 1e-2
 MOST_RAISES = 8
+MOST_HELD_OUT_SHARE = 0.1
+RECHECK_STEP = 10.0
 
 
-def solve(problem: Problem, member: Member, number: int, share: float) -> tuple[list[Term], Array]:
-    """Its terms and its trend's coefficients, times its share of the blend."""
+@dataclass(frozen=True, eq=False)
+class Solved:
+    """Both are times the member's share of the blend."""
+
+    terms: list[Term]
+    trend: Array
+    validated: Validated | None  # at full size, if λ was checked there
+
+
+def solve(problem: Problem, member: Member, number: int, share: float) -> Solved:
     plan, shape = problem.plan, member.shape
-    alpha = member.alpha
+    alpha, validated = member.alpha, None
     if plan.alphas is None and plan.method.penalty == "l2" and not plan.has_monomials:
         # More prototypes share the same function among smaller weights.
         alpha *= len(problem.prototypes) / member.n_prototypes
     matrix = problem.matrix(shape, member.sigma)
     solver = routes.solver(problem, matrix, member.relative_error, final=True)
+    if isinstance(solver, Sketched) and plan.rechecks:
+        alpha, validated = _rechecked(problem, solver, member.validated, alpha)
     for raises_left in reversed(range(1 if plan.alphas else MOST_RAISES)):
         try:
             solution = solver.solve(alpha)
@@ -44,8 +60,9 @@ def solve(problem: Problem, member: Member, number: int, share: float) -> tuple[
     if solution.unconverged is not None:
         warn(_shortfall(plan.method, solution.unconverged))
 
-    weights, prototypes = solution.weights, matrix.prototypes
-    if not plan.method.is_ridge and not (kept := weights.any(axis=1)).all():
+    weights, gate = solution.weights, solution.gate
+    prototypes = matrix.prototypes if solution.prototypes is None else solution.prototypes
+    if gate is None and not plan.method.is_ridge and not (kept := weights.any(axis=1)).all():
         weights, prototypes = weights[kept], prototypes[kept]
     stretch = member.sigma / shape.components[-1].sigma
     terms = [
@@ -53,12 +70,37 @@ def solve(problem: Problem, member: Member, number: int, share: float) -> tuple[
             replace(basis, prototypes=prototypes),
             share * amplitude * weights,
             precision,
-            **plan.named((stretch * component.sigma, alpha)),
+            **plan.named((stretch * component.sigma, solution.alpha or alpha)),
             origin=Origin(number, share, amplitude),
+            gate=gate and replace(gate, levels=gate.levels * share / len(matrix.parts)),
         )
         for component, (amplitude, basis) in zip(shape.components, matrix.parts, strict=True)
     ]
-    return terms, share * solution.trend
+    return Solved(terms, share * solution.trend, validated)
+
+
+def _rechecked(
+    problem: Problem, solver: Sketched, tuned: Validated, alpha: float
+) -> tuple[float, Validated | None]:
+    """The validation rows are subtracted from each pass, so they judge a fit to all the others."""
+    everything, plan = solver.rows, problem.plan
+    rows = tuned.rows.sample(int(MOST_HELD_OUT_SHARE * everything.count), plan.seed)
+    if len(rows) < len(tuned.rows) / 2:
+        return alpha, None
+    held, judge = passes.held_out(problem, rows), Judge(plan.task, plan.scorer)
+    least, tried = judge.least(rows), dict[float, Validated]()
+
+    def error_at(value: float) -> float:
+        solution = solver.solve(value)
+        _precision(problem, solver.matrix, solution, value)
+        scores = problem.scores(solver.matrix, solution, held.X)
+        tried[value] = Validated(rows, problem.target.transformed(scores))
+        return np.inf if solution.unconverged else judge.error(tried[value]) - least
+
+    solver.rows = replace(everything, excluded=held)
+    alpha = recheck.walk(error_at, alpha, RECHECK_STEP)
+    solver.rows = everything
+    return alpha, tried.get(alpha)
 
 
 def _shortfall(method: Method, measure: float) -> str:
@@ -74,7 +116,12 @@ def _shortfall(method: Method, measure: float) -> str:
 def _precision(problem: Problem, matrix: SumMatrix, solution: Solution, alpha: float) -> str:
     mean, deviation = mean_and_deviation(problem.system.y, problem.system.weights)
     size = np.where(deviation > 1e-9 * np.abs(mean), deviation, np.maximum(np.abs(mean), 1e-300))
-    single = float(np.max(matrix.rounding_bound(solution.weights, "single") / size))
+    weights = solution.weights
+    if solution.gate is not None and solution.prototypes is not None:  # the cell that is worst off
+        cell = np.searchsorted(solution.gate.starts, np.abs(weights).max(axis=1).argmax(), "right")
+        own = solution.gate.prototypes(int(cell) - 1)
+        matrix, weights = matrix.on(solution.prototypes[own], matrix.resources), weights[own]
+    single = float(np.max(matrix.rounding_bound(weights, "single") / size))
     if not single * np.finfo(np.float64).eps / np.finfo(np.float32).eps <= NOISE_TOLERANCE:
         raise ill_conditioned(alpha)
     asked = problem.plan.precision
@@ -83,5 +130,5 @@ def _precision(problem: Problem, matrix: SumMatrix, solution: Solution, alpha: f
             f"In single precision, rounding may move a prediction by {single:.0e} of the "
             "target's deviation. Use precision='auto', or raise alpha."
         )
-    large = np.count_nonzero(solution.weights.any(axis=1)) >= FEWEST_PROTOTYPES_IN_SINGLE
+    large = np.count_nonzero(weights.any(axis=1)) >= FEWEST_PROTOTYPES_IN_SINGLE
     return asked or ("single" if large and single <= SINGLE_TOLERANCE else "double")

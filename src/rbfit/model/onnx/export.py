@@ -16,6 +16,8 @@ MOST_BYTES = 2**31 - 2**20  # of a protocol buffer
 
 
 def serialized(model: Model) -> bytes:
+    if model.is_local:
+        raise InputError("Local models on cells cannot be exported. Compress the model first.")
     graph, link = Graph(), model.link
     n_scores = len(model.trend.intercept)
     if isinstance(link, Classes):

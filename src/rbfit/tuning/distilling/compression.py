@@ -86,7 +86,7 @@ def compressed(
 
 
 def _for_a_rehearsal(settings: Settings, link: Target | Classes) -> dict[str, Any]:
-    changed = {**settings, "verbose": False}
+    changed = {**settings, "verbose": False, "backend": "cpu"}
     if not (options.is_count(settings["cv"]) or options.is_word(settings["cv"], "loo")):
         changed["cv"] = "auto"  # the user's splits are of other rows
     if isinstance(link, Target) and is_auto(settings, "target_transform"):

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from math import ceil
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,7 @@ from rbfit.tuning.planner.choices import Settings, chosen, is_auto
 from rbfit.tuning.recipes import Recipe
 from rbfit.tuning.searches import SEARCHES, learned, local
 from rbfit.tuning.splits import Folds
+from rbfit.tuning.stream import IN_MEMORY, Stream
 from rbfit.tuning.tasks import Classification, Regression, Task
 
 VALIDATION_ROWS = {"learned": 1000, "searched": 2000}  # by how σ and λ are found
@@ -35,7 +37,12 @@ PLACEHOLDER = (1.0,)  # the candidates for a σ or λ that the model does not ha
 
 
 def make_plan(
-    settings: Settings, rows: Rows, unused: dict[int, Unused], labels: Array | None, grouped: bool
+    settings: Settings,
+    rows: Rows,
+    unused: dict[int, Unused],
+    labels: Array | None,
+    grouped: bool,
+    stream: Stream = IN_MEMORY,
 ) -> Plan:
     sigmas = options.candidates("sigma", settings["sigma"])
     alphas = options.candidates("alpha", settings["alpha"])
@@ -49,29 +56,38 @@ def make_plan(
         sigmas = PLACEHOLDER
     task: Task
     if labels is None:
-        task, rival_task = _regression(settings["target_transform"], rows, may_vary=not sigmas)
+        least = stream.survey.least_target if stream.survey else rows.y.min()
+        if options.is_word(settings["target_transform"], "log"):
+            Logarithm.learn(np.array([[least]]))  # the sample may have missed it
+        task, rival_task = _regression(settings["target_transform"], rows, not sigmas and least > 0)
     else:
         task, rival_task = Classification(labels, is_auto(settings, "loss"), method.loss), None
 
+    room = sizing.Room(len(rows), method, resources.memory, stream)
     if isinstance(kernel, Monomials):
         encoder = Encoder.learn(rows.table, rows.total_weight, unused, rows.mean(task.truth(rows)))
         n_columns = len(encoder.sources)
         degrees = lineup.degrees(kernel, n_columns)
-        size = sizing.of_monomials(degrees[-1].size(n_columns), len(rows), method, resources.memory)
+        size = sizing.of_monomials(degrees[-1].size(n_columns), room)
         recipes = tuple(Recipe(degree, SCALINGS[scale or "standard"]) for degree in degrees)
     else:
         asked = settings["prototypes"]
-        size = sizing.of_prototypes(asked, bool(selection), len(rows), method, resources.memory)
+        size = sizing.of_prototypes(
+            asked, bool(selection), choices.wants_every_row(settings), rows.table, room
+        )
         # A count of prototypes is a total, and one σ cannot suit kernels with different distances.
         blends = kernel is None and size.every_row and not (sigmas or method.is_sparse)
-        blends &= isinstance(asked, str)
-        recipes = lineup.recipes(kernel, blends, widths, scale, rows, labels is not None)
+        blends &= isinstance(asked, str) and size.route != "nystrom"
+        recipes = lineup.recipes(
+            kernel, blends, widths, scale, rows, labels is not None, size.route == "cells"
+        )
 
     learns, name = widths != "shared", chosen(settings, "search", SEARCHES)
     left_to_us = not (name or sigmas or alphas or grouped or scorer) and is_auto(settings, "cv")
     is_kernel_ridge = size.every_row and method.is_ridge and method.has_dual
     trusts_learning = learns and left_to_us and is_kernel_ridge
     closed_form = method.is_ridge and selection != "greedy"
+    n_rows, width = len(rows) * stream.growth, sizing.encoded_width(rows.table)
     return Plan(
         task=task,
         rival_task=rival_task,
@@ -80,6 +96,9 @@ def make_plan(
         recipes=recipes,
         trend=chosen(settings, "trend", TRENDS) or "constant",
         method=method,
+        route=size.route,
+        stream=stream,
+        every_row=size.every_row,
         n_prototypes=size.n_prototypes,
         own_prototypes=size.own_prototypes,
         selection=selection or "random",
@@ -90,6 +109,9 @@ def make_plan(
         tuning_rows=len(rows) if trusts_learning else size.tuning_rows,
         dense_rows=size.dense_rows,
         cell_rows=size.cell_rows,
+        local_rows=size.local_rows,
+        kept_share=sizing.kept_share(size, n_rows, width, len(recipes), resources.memory),
+        rechecks=not (alphas or grouped) and isinstance(settings["cv"], str | Integral),
         precision=choices.precision(settings, kernel),
         resources=resources,
         seed=options.seed(settings["random_state"]),
@@ -116,26 +138,30 @@ def trial(plan: Plan, grouped: bool) -> Plan:
     method = plan.method if plan.method.is_ridge else Method("squared", "l2")
     cv = _cv("auto", grouped, learns=False, closed_form=True, n_rows=0)
     alphas = plan.alphas if plan.method.is_ridge else None
-    return replace(plan, recipes=(recipe,), method=method, alphas=alphas, selection="random", cv=cv)
+    return replace(
+        plan,
+        recipes=(recipe,),
+        method=method,
+        alphas=alphas,
+        selection="random",
+        cv=cv,
+        stream=IN_MEMORY,
+    )
 
 
 def plan_resources(settings: Settings) -> Resources:
-    return Resources(options.threads(settings["n_jobs"]), options.memory(settings["memory_budget"]))
+    threads, memory = options.threads(settings["n_jobs"]), options.memory(settings["memory_budget"])
+    return Resources(threads, memory, device=options.backend(settings["backend"]).device)
 
 
-def _regression(transform: Any, rows: Rows, may_vary: bool) -> tuple[Task, Task | None]:
+def _regression(transform: Any, rows: Rows, may_try_log: bool) -> tuple[Task, Task | None]:
     if isinstance(transform, ExpTarget):
         return Regression(Exponential.learn(rows.y, float(transform.tau)), standardizes=True), None
     options.choice("target_transform", transform, ["auto", "standard", "log", "none"])
     if transform == "log":
         return Regression(Logarithm.learn(rows.y), standardizes=True), None
     rival = None
-    if (
-        transform == "auto"
-        and may_vary
-        and rows.y.min() > 0
-        and len(rows) >= FEWEST_ROWS_TO_TRY_LOG
-    ):
+    if transform == "auto" and may_try_log and len(rows) >= FEWEST_ROWS_TO_TRY_LOG:
         mean, deviation = mean_and_deviation(rows.y, rows.weight)
         cubes = ((rows.y - mean) / np.where(deviation > 0, deviation, 1)) ** 3
         if np.average(cubes, axis=0, weights=rows.weight).min() > SKEW_THAT_SUGGESTS_LOG:

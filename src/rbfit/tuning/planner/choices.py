@@ -26,6 +26,8 @@ def kernel(settings: Settings) -> Kernel | None:
     if is_auto(settings, "kernel"):
         return None
     named = options.kernel(settings["kernel"], also=["auto"])
+    if options.backend(settings["backend"]).device and not isinstance(named, Decaying):
+        raise InputError(f"kernel={named.name!r} does not run on PyTorch. Use backend='cpu'.")
     if isinstance(named, Monomials):
         for name in ("sigma", "prototypes", "selection"):
             if not is_auto(settings, name):
@@ -79,6 +81,17 @@ def selection(settings: Settings, kernel: Kernel | None, choices: Iterable[str])
     if asked == "pivoted" and kernel is not None and not kernel.positive_definite:
         raise InputError("selection='pivoted' needs a positive definite kernel.")
     return asked
+
+
+def wants_every_row(settings: Settings) -> bool:
+    """Whether a table of any size keeps its rows as prototypes, if need be in cells."""
+    return (
+        is_auto(settings, "prototypes")
+        and is_auto(settings, "selection")
+        and method(settings, kernel(settings)).has_dual
+        and not options.is_word(settings["trend"], "linear")
+        and options.backend(settings["backend"]).address is None
+    )
 
 
 def name(kernel: Kernel) -> str:

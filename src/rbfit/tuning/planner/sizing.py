@@ -1,19 +1,23 @@
 """How many prototypes and rows each kind of solve takes, within a memory budget."""
 
 from bisect import bisect_right
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import isfinite, isqrt
 from typing import Any
 
 from rbfit.errors import InputError
+from rbfit.solvers.cells import overlap
 from rbfit.solvers.kernel_ridge import KernelRidge
 from rbfit.solvers.least_squares import LeastSquares
 from rbfit.solvers.preconditioner import Preconditioner
+from rbfit.solvers.sketched import sketch_size
 from rbfit.solvers.spaces import Primal
+from rbfit.tables.codings import MOST_LEVELS
 from rbfit.tables.frames import as_table
 from rbfit.tables.table import Table
 from rbfit.tuning import options
 from rbfit.tuning.method import Method
+from rbfit.tuning.stream import Stream
 
 SOLVER_SHARE = 0.8  # of the memory budget
 MOST_DENSE_ROWS = 6000
@@ -31,53 +35,152 @@ USUAL_FEATURE_BYTES = 2e9
 MOST_FEATURE_BYTES = 8e9
 MOST_TUNING_ROWS = 20_000
 FEWEST_PROTOTYPES = 10
+FEWEST_LOCAL_ROWS = 200
+MOST_ITERATED_WORK = 5e11  # rows squared, times columns
+LOCAL_ROWS = (1200, 6000)
+LOCAL_ROWS_PER_COLUMN = 8  # wide tables need more neighbours
+MOST_ROWS_WITHOUT_PASSES = 20_000
+# When rows are streamed, these parts of the budget leave a fifth to Python and its libraries.
+SAMPLE_SHARE = 0.25
+STREAMED_SOLVER_SHARE = 0.35
+MODEL_SHARE = 0.15
+USUAL_BUDGET = 16e9
+COPIES_OF_A_SAMPLE = 12
+MOST_SAMPLED_FOR_PASSES = 100_000
 
 
 @dataclass(frozen=True)
 class Size:
+    route: str  # "dense", "iterative", "nystrom" or "cells"
     n_prototypes: int
     own_prototypes: Table | None
     every_row: bool
     tuning_rows: int
     dense_rows: int
     cell_rows: int
+    local_rows: int = 0
 
 
-def of_prototypes(asked: Any, selects: bool, n_rows: int, method: Method, memory: float) -> Size:
-    room, own = _Room(n_rows, method, memory), None
+def encoded_width(table: Table) -> int:
+    """About how many columns the encoder makes."""
+    counts = (len(levels) for levels in table.levels.values())
+    return table.n_columns + sum(count for count in counts if count <= MOST_LEVELS)
+
+
+def sampled_rows(wants_every_row: bool, memory: float, table: Table) -> int:
+    """How many rows of a stream are held in memory."""
+    room = SAMPLE_SHARE * (memory if isfinite(memory) else USUAL_BUDGET)
+    rows = max(1000, int(room / (200 + 8 * COPIES_OF_A_SAMPLE * encoded_width(table))))
+    return rows if wants_every_row else min(rows, MOST_SAMPLED_FOR_PASSES)
+
+
+def kept_share(size: Size, n_rows: float, width: int, n_members: int, memory: float) -> float:
+    """The share of a cell's rows that may stay in the model as its prototypes."""
+    room = MODEL_SHARE * (memory if isfinite(memory) else USUAL_BUDGET)
+    needed = 8 * (width + 3) * n_members * n_rows * overlap(n_rows, size.local_rows or 1)
+    return min(1.0, max(FEWEST_PROTOTYPES / LOCAL_ROWS[0], room / needed))
+
+
+def passes_pay(method: Method, n_rows: int, count: int) -> bool:
+    if method.is_ridge:
+        return count >= 1000 and n_rows > 6 * count
+    return method.takes_passes and n_rows > max(MOST_ROWS_WITHOUT_PASSES, 4 * count)
+
+
+def of_prototypes(asked: Any, selects: bool, may_cut: bool, table: Table, room: "Room") -> Size:
+    """`may_cut` allows local models on cells."""
+    n_rows, own = room.n_rows, None
+    if may_cut and room.needs_cells(width := encoded_width(table)):
+        return room.size("cells", n_rows, local_rows=room.local_rows(width))
     if options.is_word(asked, "auto"):
         count = room.usual_count(selects)
     elif options.is_word(asked, "all"):
-        count = n_rows
+        count = round(n_rows * room.stream.growth)
     elif options.is_rows(asked):
         own = as_table(asked)
         count = len(own)
     else:
-        count = min(n_rows, options.prototype_count(asked))
-    every_row = own is None and count == n_rows
-    dual = every_row and method.has_dual
-    room.require(count, dual, "prototypes", ", or for 'all' with penalty='kernel'")
-    tuning_rows = room.tuning_rows(count, dual)
-    return Size(count, own, every_row, tuning_rows, room.dense_rows, room.cell_rows)
-
-
-def of_monomials(count: int, n_rows: int, method: Method, memory: float) -> Size:
-    room = _Room(n_rows, method, memory)
-    room.require(count, False, "monomials", ": lower the degree, or use kernel='gaussian'")
-    return Size(
-        n_rows, None, False, room.tuning_rows(count, False), room.dense_rows, room.cell_rows
+        count = options.prototype_count(asked)
+        count = count if room.stream.growth > 1 else min(n_rows, count)
+    dual = own is None and count == n_rows and room.method.has_dual and not room.stream.is_elsewhere
+    way_out = (
+        ", or leave prototypes at 'auto'"
+        if room.stream.is_elsewhere
+        else ", or for 'all' with penalty='kernel'"
     )
+    room.require(count, dual, "prototypes", way_out)
+    if dual:
+        return room.size("dense" if n_rows <= room.dense_rows else "iterative", count)
+    return room.size(room.primal_route(count), count if own else min(count, n_rows), own)
+
+
+def of_monomials(count: int, room: "Room") -> Size:
+    room.require(count, False, "monomials", ": lower the degree, or use kernel='gaussian'")
+    route = room.primal_route(count) if room.stream.is_elsewhere else "dense"
+    return replace(room.size(route, count, dual=False), n_prototypes=room.n_rows, every_row=False)
 
 
 @dataclass(frozen=True)
-class _Room:
-    n_rows: int
+class Room:
+    n_rows: int  # in memory
     method: Method
     memory: float
+    stream: Stream
+
+    def size(
+        self,
+        route: str,
+        count: int,
+        own: Table | None = None,
+        local_rows: int = 0,
+        dual: bool = True,
+    ) -> Size:
+        every_row = own is None and count == self.n_rows
+        tuning_rows = self.tuning_rows(count, dual and every_row and self.method.has_dual)
+        dense_rows = min(self.dense_rows, 2 * local_rows + 1000) if local_rows else self.dense_rows
+        return Size(
+            route,
+            count,
+            own,
+            every_row,
+            min(tuning_rows, dense_rows) if local_rows else tuning_rows,
+            dense_rows,
+            self.cell_rows,
+            local_rows,
+        )
+
+    def needs_cells(self, width: int) -> bool:
+        n = self.n_rows
+        too_long = n > MOST_ROWS_AS_PROTOTYPES[True] or n * n * width > MOST_ITERATED_WORK
+        too_large = self.bytes_needed(n, dual=True) > self.allowed
+        affordable = self.local_rows(width) >= FEWEST_LOCAL_ROWS
+        return affordable and (
+            self.stream.growth > 1 or (n > self.dense_rows and too_long) or too_large
+        )
+
+    def local_rows(self, width: int) -> int:
+        wanted = min(max(LOCAL_ROWS[0], LOCAL_ROWS_PER_COLUMN * width), LOCAL_ROWS[1])
+        return min(wanted, isqrt(int(self.allowed / LeastSquares.bytes_needed(1) / 2)))
+
+    def primal_route(self, count: int) -> str:
+        method = self.method
+        if self.stream.is_elsewhere and not method.takes_passes:
+            name = f"penalty={method.penalty!r}" if method.is_sparse else f"loss={method.loss!r}"
+            raise InputError(
+                f"{name} with these prototypes needs every row in one process's memory. For "
+                "streamed or distributed rows, use the squared or logistic loss with a quadratic "
+                "penalty."
+            )
+        passes = self.stream.is_elsewhere or passes_pay(method, self.n_rows, count)
+        return "nystrom" if passes else "dense"
+
+    @property
+    def share(self) -> float:
+        return STREAMED_SOLVER_SHARE if self.stream.growth > 1 else SOLVER_SHARE
 
     @property
     def allowed(self) -> float:
-        return min(SOLVER_SHARE * self.memory, 1e18)
+        return min(self.share * self.memory, 1e18)
 
     @property
     def dense_rows(self) -> int:
@@ -101,7 +204,10 @@ class _Room:
             return Preconditioner.bytes_needed(count, CELL_ROWS[-1])
         if self.method.is_ridge:
             return LeastSquares.bytes_needed(count)
-        return Primal.bytes_needed(self.n_rows, count)
+        held = self.n_rows
+        if self.stream.is_elsewhere or passes_pay(self.method, held, count):
+            held = min(held, sketch_size(0, count))
+        return Primal.bytes_needed(held, count)
 
     def affordable(self, allowed: float) -> int:
         counts = range(1, MOST_LEAST_SQUARES_PROTOTYPES + 1)
@@ -109,9 +215,13 @@ class _Room:
 
     def usual_count(self, selects: bool) -> int:
         count, dual = self.n_rows, self.method.has_dual
+        if self.stream.is_elsewhere:
+            count, dual = min(count, PROTOTYPES_OF_A_LARGE_TABLE[dual]), False
         if selects or self.method.criterion != "validation":  # which needs rows to spare
             count, dual = min(MOST_SELECTED, max(1, count // 2)), False
-        if count > MOST_ROWS_AS_PROTOTYPES[dual] or self.bytes_needed(count, dual) > self.allowed:
+        if count > MOST_ROWS_AS_PROTOTYPES[dual] and not self.stream.is_elsewhere:
+            count, dual = min(count, PROTOTYPES_OF_A_LARGE_TABLE[dual]), False
+        if dual and self.bytes_needed(count, dual) > self.allowed:
             count, dual = min(count, PROTOTYPES_OF_A_LARGE_TABLE[dual]), False
         if dual:
             return count
@@ -123,7 +233,7 @@ class _Room:
         if isfinite(self.memory) and needed > self.allowed:
             raise InputError(
                 f"{count:,} {things} need a memory_budget of "
-                f"{needed / SOLVER_SHARE / 1e6:,.3f} MB, not {self.memory / 1e6:,.3f} MB. Raise "
+                f"{needed / self.share / 1e6:,.3f} MB, not {self.memory / 1e6:,.3f} MB. Raise "
                 f"it, or use at most {self.affordable(self.allowed):,} {things}."
             )
         unbounded = self.method.is_ridge or isfinite(self.memory)

@@ -12,6 +12,7 @@ from rbfit.arrays import Array
 from rbfit.model.classes import by_class
 
 TINY = 1e-30
+FIRST_TEMPERATURE = 3.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +55,7 @@ def squared_error(block: Block, _log_temperature: float) -> Loss:
 def log_loss(block: Block, log_temperature: float) -> Loss:
     """Of leave-one-out scores for classes coded ±1."""
     residuals = block.residuals()
-    temperature = 3 * np.exp(log_temperature)
+    temperature = FIRST_TEMPERATURE * np.exp(log_temperature)
     logits = temperature * (block.y - residuals)
     truth = (block.y + 1) / 2
     if truth.shape[1] == 1:

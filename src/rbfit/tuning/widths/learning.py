@@ -16,10 +16,19 @@ from rbfit.tuning.widths.objective import LOG_ALPHA, Objective
 
 BLOCK_ROWS = 800
 MATRICES_PER_BLOCK = 6
-# Rows and steps. A thin sample shows which columns matter; only neighbours show fine structure.
-ROUNDS = ((1600, 15), (4800, 15))
-MOST_ROWS = 200_000  # that cells are cut from
+# In rows. A thin sample shows which columns matter; only neighbours show fine structure.
+FIRST_ROUND, LATER_ROUNDS = 1600, 4800
+STEPS = 30
+FEWEST_STEPS = 10
+MOST_ENTRIES = 2e7  # of the rows that cells are cut from
 FEWEST_ROWS = 5
+
+
+def rounds(recipe: Recipe, one_block: bool) -> list[tuple[int, int]]:
+    """The most rows and the steps of each."""
+    count = 1 if one_block else len(recipe.criteria)
+    steps = max(FEWEST_STEPS, STEPS // count)
+    return [(FIRST_ROUND, steps), *[(LATER_ROUNDS, steps)] * (count - 1)]
 
 
 def learn_shape(
@@ -34,7 +43,9 @@ def learn_shape(
         return Shape(recipe.kernel, [component], sigma, alpha=float(system.weights.mean()))
 
     rng = np.random.default_rng(seed)
-    system = system.take(rng.permutation(len(system))[:MOST_ROWS])
+    system = system.take(
+        rng.permutation(len(system))[: max(10_000, int(MOST_ENTRIES / len(owners)))]
+    )
     # Classes keep their ±1. Each of several targets counts alike.
     classifies = "log_loss" in recipe.criteria
     unit = 1 if classifies else np.where(deviation > 0, deviation, 1)
@@ -47,8 +58,7 @@ def learn_shape(
     affordable = np.sqrt(resources.memory / (8 * MATRICES_PER_BLOCK * resources.threads))
     block_rows = int(np.clip(affordable, 50, BLOCK_ROWS))
     vector, everyone = objective.start, np.arange(len(system))
-    rounds = ROUNDS if len(system) > block_rows else [(block_rows, sum(s for _, s in ROUNDS))]
-    for number, (n_rows, steps) in enumerate(rounds):
+    for number, (n_rows, steps) in enumerate(rounds(recipe, len(system) <= block_rows)):
         if number == 0:
             blocks = np.array_split(everyone[:n_rows], ceil(min(n_rows, len(system)) / block_rows))
         else:

@@ -6,11 +6,10 @@ from functools import partial
 import numpy as np
 
 from rbfit.arrays import Array
-from rbfit.compute import dense
-from rbfit.compute.gradient import on_points, pull_back
 from rbfit.compute.resources import Resources
 from rbfit.kernels import Decaying
-from rbfit.tuning.widths.criteria import CRITERIA, TINY, Block
+from rbfit.tuning.widths import blocks
+from rbfit.tuning.widths.criteria import TINY
 from rbfit.tuning.widths.geometry import Geometry, Position
 
 # The vector starts with these three. The components' parameters follow, from broad to narrow.
@@ -47,7 +46,9 @@ class Objective:
                 part.log_width[:] = np.log(width)
         self.bounds = np.full((len(self.start), 2), LARGEST_PARAMETER) * [-1, 1]
         self.bounds[LOG_ALPHA, 0] = np.log(LEAST_ALPHA)
-        self.bounds[LOG_TEMPERATURE] = -4, 3
+        # One open end makes L-BFGS-B's first step of unit length. In a closed box it is the whole
+        # gradient, which on a noisy table lands on the plateau where everything is noise.
+        self.bounds[LOG_TEMPERATURE] = -np.inf, 3
         self.bounds[LOG_AMPLITUDE] = -7, 7
         self.error = 1.0  # of the last evaluation's leave-one-out predictions
 
@@ -58,11 +59,11 @@ class Objective:
         return list(zip(amplitudes, parts, strict=True))
 
     def __call__(
-        self, vector: Array, blocks: Sequence[Array], criterion: str
+        self, vector: Array, parts: Sequence[Array], criterion: str
     ) -> tuple[float, Array]:
-        results = list(self.resources.map(partial(self._on_block, vector, criterion), blocks))
+        results = list(self.resources.map(partial(self._on_block, vector, criterion), parts))
         value, gradient, squares = (sum(column) for column in zip(*results, strict=True))
-        n_rows = sum(map(len, blocks))
+        n_rows = sum(map(len, parts))
         self.error = np.sqrt(squares / n_rows)
         if criterion == "squared_error":  # as a likelihood, to weigh against the prior
             value, gradient = (
@@ -82,32 +83,27 @@ class Objective:
         kernel, geometry = self.recipe.kernel, self.geometry
         assert isinstance(kernel, Decaying)
         components = [(a, at, *geometry.project(at, rows)) for a, at in self.components(vector)]
-        A = None
-        for amplitude, _, _, U in reversed(components):
-            matrix = on_points(kernel, U, "double")
-            K = matrix.new_block(matrix.centres).T
-            A = K if A is None else np.add(A, np.multiply(K, amplitude, out=K), out=A)
-        assert A is not None
-        noise = np.exp(vector[LOG_ALPHA]) / self.weights[rows]
-        np.einsum("ii->i", A)[:] += noise
-        if not dense.cholesky(A, Resources()):
+        question = blocks.Question(
+            kernel,
+            [(amplitude, U) for amplitude, _, _, U in components],
+            np.exp(vector[LOG_ALPHA]) / self.weights[rows],
+            self.y[rows],
+            self.weights[rows],
+            criterion,
+            vector[LOG_TEMPERATURE],
+            tied=not geometry.mixing_unit,
+        )
+        if self.resources.device is None:
+            found = blocks.answer(question)
+        else:
+            from rbfit.tuning.widths import on_device  # PyTorch is optional
+
+            found = on_device.answer(question, self.resources.device)
+        if found is None:
             return 1e10, np.zeros_like(vector), len(rows)
-
-        block = _inverted(A, self.y[rows], self.weights[rows])
-        loss = CRITERIA[criterion](block, vector[LOG_TEMPERATURE])
-        head, tail = np.array([np.diag(loss.by_matrix) @ noise, loss.by_temperature, 0]), []
-        for number, (amplitude, at, stretched, U) in enumerate(components, start=1):
-            total, by_rows = pull_back(kernel, U, loss.by_matrix, not geometry.mixing_unit)
-            if number < len(components):
-                head[LOG_AMPLITUDE] = amplitude * total
-            tail.append(geometry.pull_back(at, rows, stretched, amplitude * by_rows))
-        squares = block.weights @ np.square(block.residuals()).mean(axis=1)
-        return loss.value, np.concatenate([head, *tail]), squares
-
-
-def _inverted(L: Array, y: Array, weights: Array) -> Block:
-    log_determinant = 2 * np.log(np.diag(L)).sum()
-    dense.invert(L)
-    sums = L.sum(axis=0)
-    dense.subtract_outer(L, sums / sums.sum(), sums)
-    return Block(L, log_determinant + np.log(sums.sum()), y, weights)
+        head = found.by_logs * [1, 1, self.recipe.two_scales]
+        tail = [
+            geometry.pull_back(at, rows, stretched, by_rows)
+            for (_, at, stretched, _), by_rows in zip(components, found.by_rows, strict=True)
+        ]
+        return found.value, np.concatenate([head, *tail]), found.squares

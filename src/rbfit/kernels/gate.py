@@ -1,0 +1,50 @@
+"""Sharing a row among overlapping cells."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from rbfit.arrays import Array
+from rbfit.tables.scaling import Scaler
+
+
+@dataclass(frozen=True, eq=False)
+class Gate:
+    """A tree of soft cuts. Across a cut's band, a row passes smoothly from its first child to its
+    second, so a row's shares sum to 1 and few of them are not 0."""
+
+    scaler: Scaler
+    directions: Array  # (cuts, D) in scaled columns
+    bands: Array  # (cuts, 2)
+    children: Array  # (cuts, 2): a later cut, or ~cell
+    starts: Array  # (cells + 1,) where each cell's prototypes begin
+    levels: Array  # (cells, t) each cell's own constant
+
+    def __post_init__(self) -> None:
+        later = self.children > np.arange(len(self.children))[:, None]
+        if not (later | (self.children < 0)).all() or len(np.unique(self.children)) < later.size:
+            raise ValueError("a gate must be a tree")
+
+    def prototypes(self, cell: int) -> slice:
+        return slice(self.starts[cell], self.starts[cell + 1])
+
+    def route(self, X: Array) -> Iterator[tuple[int, Array, Array]]:
+        """Each cell that some encoded rows reach, with those rows and their shares."""
+        scaled = np.ascontiguousarray(self.scaler(X))
+        pending = [(0 if len(self.children) else ~0, np.arange(len(X)), np.ones(len(X)))]
+        while pending:
+            node, rows, shares = pending.pop()
+            if node < 0:
+                yield ~node, rows, shares
+                continue
+            second = crossed(scaled[rows] @ self.directions[node], self.bands[node])
+            for child, part in zip(self.children[node], (1 - second, second), strict=True):
+                if (reached := part > 0).any():
+                    pending.append((int(child), rows[reached], (shares * part)[reached]))
+
+
+def crossed(along: Array, band: Array) -> Array:
+    """From 0 to 1, with no kink at either end."""
+    way = np.clip((along - band[0]) / (band[1] - band[0]), 0, 1)
+    return way * way * (3 - 2 * way)

@@ -1,0 +1,29 @@
+"""Checking, on all rows, a λ that was tuned on a sample."""
+
+from collections.abc import Callable
+from math import inf
+
+from rbfit.errors import IllConditioned
+
+MOST_STEPS = 4
+LEAST_GAIN = 0.002
+
+
+def walk(error_at: Callable[[float], float], alpha: float, step: float) -> float:
+    """Down from `alpha` while that lowers the error, or else up."""
+
+    def error(value: float) -> float:
+        try:
+            return error_at(value)
+        except IllConditioned:
+            return inf
+
+    best, least = alpha, error(alpha)
+    for factor in (1 / step, step):
+        for _ in range(MOST_STEPS):
+            if not (found := error(best * factor)) < (1 - LEAST_GAIN) * least:
+                break
+            best, least = best * factor, found
+        if best != alpha:
+            break
+    return best

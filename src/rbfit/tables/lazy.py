@@ -1,0 +1,138 @@
+"""Memory-mapped arrays, polars lazy frames and Dask collections, a piece at a time."""
+
+import mmap
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from rbfit.errors import InputError
+
+CELLS_PER_PIECE = 2**21
+
+
+@dataclass(frozen=True)
+class Loaders:
+    """Pieces that bring their own targets and weights: each loader gives a Batch, or None."""
+
+    each: Callable[[], Iterator[Callable[[], Any]]]
+
+
+def _library(X: Any) -> str:
+    return type(X).__module__.partition(".")[0]
+
+
+def is_dask(X: Any) -> bool:
+    return _library(X) in ("dask", "dask_expr")
+
+
+def _is_lazy_frame(X: Any) -> bool:
+    return type(X).__name__ == "LazyFrame" and _library(X) == "polars"
+
+
+def is_lazy(X: Any) -> bool:
+    if isinstance(X, np.ndarray):
+        return isinstance(X, np.memmap) and X.ndim == 2 and X.size > CELLS_PER_PIECE
+    return _is_lazy_frame(X) or is_dask(X)
+
+
+def collected(X: Any) -> Any:
+    return X.collect() if _is_lazy_frame(X) else X.compute() if is_dask(X) else X
+
+
+def rows_per_piece(n_columns: int) -> int:
+    return max(1, CELLS_PER_PIECE // max(n_columns, 8))
+
+
+def pieces(X: Any) -> Iterator[Any]:
+    if is_dask(X):
+        yield from (part.compute() for part in _partitions(X)[0])
+    elif _is_lazy_frame(X):
+        yield from X.collect_batches(chunk_size=rows_per_piece(len(X.collect_schema())))
+    else:
+        step = rows_per_piece(X.shape[1])
+        for start in range(0, len(X), step):
+            yield np.array(X[start : start + step])
+            if X.mode == "r" and hasattr(mmap, "MADV_DONTNEED"):  # or its pages count as ours
+                X._mmap.madvise(mmap.MADV_DONTNEED)
+
+
+def loaders(
+    X: Any, vectors: Sequence[Any], make: Callable[..., Any]
+) -> Iterator[Callable[[], Any]]:
+    """Each gives make(first row, a piece of X, the same rows of each vector).
+
+    A vector may be None, or the name of a column of X, which is then no input.
+    """
+    names = [vector if isinstance(vector, str) else None for vector in vectors]
+    vectors = [None if name else vector for name, vector in zip(names, vectors, strict=True)]
+    make = partial(_with_columns, make, names)
+    if is_dask(X):
+        yield from _dask_loaders(X, vectors, make)
+        return
+    vectors = [None if vector is None else _as_array(vector) for vector in vectors]
+    start = 0
+    for piece in pieces(X):
+        rows = slice(start, start := start + len(piece))
+        parts = [None if vector is None else np.array(vector[rows]) for vector in vectors]
+        yield partial(make, rows.start, piece, *parts)
+    for vector in vectors:
+        if vector is not None and len(vector) != start:
+            raise InputError(f"X has {start:,} rows, but what comes with it has {len(vector):,}.")
+
+
+def _as_array(vector: Any) -> Any:
+    array = np.asarray(collected(vector))
+    return array[:, 0] if _is_lazy_frame(vector) and array.shape[1] == 1 else array
+
+
+def _with_columns(
+    make: Callable[..., Any], names: list[str | None], first_row: int, X: Any, *vectors: Any
+) -> Any:
+    if not any(names):
+        return make(first_row, X, *vectors)
+    columns = list(getattr(X, "columns", []))
+    if missing := [name for name in names if name and name not in columns]:
+        raise InputError(f"X has no column {missing[0]!r}.")
+    found = [X[name].to_numpy() if name else v for name, v in zip(names, vectors, strict=True)]
+    return make(first_row, X[[name for name in columns if name not in names]], *found)
+
+
+def _partitions(X: Any) -> tuple[list[Any], tuple[int, ...]]:
+    if hasattr(X, "map_partitions"):
+        return X.to_delayed(), tuple(map(int, X.map_partitions(len).compute()))
+    if np.isnan(X.shape[0]):
+        X = X.copy().compute_chunk_sizes()
+    X = X.rechunk(dict.fromkeys(range(1, X.ndim), -1))
+    return list(X.to_delayed().ravel()), X.chunks[0]
+
+
+@dataclass(frozen=True)
+class _Partition:
+    graph: Any
+
+    def __call__(self) -> Any:
+        return self.graph.compute()
+
+
+def _dask_loaders(X: Any, vectors: list[Any], make: Callable[..., Any]) -> Iterator[_Partition]:
+    import dask.array
+
+    parts, sizes = _partitions(X)
+
+    def aligned(vector: Any) -> list[Any]:
+        if vector is None:
+            return [None] * len(parts)
+        if hasattr(vector, "to_dask_array"):
+            vector = vector.to_dask_array(lengths=True)
+        array = vector if is_dask(vector) else dask.array.from_array(np.asarray(vector), chunks=-1)
+        if (size := sum(_partitions(array)[1])) != sum(sizes):
+            raise InputError(f"X has {sum(sizes):,} rows, but what comes with it has {size:,}.")
+        array = array.copy().compute_chunk_sizes() if np.isnan(array.shape[0]) else array
+        return _partitions(array.rechunk({0: sizes}))[0]
+
+    firsts = np.cumsum([0, *sizes[:-1]]).tolist()
+    for arguments in zip(firsts, parts, *map(aligned, vectors), strict=True):
+        yield _Partition(dask.delayed(make)(*arguments))

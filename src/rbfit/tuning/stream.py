@@ -1,0 +1,44 @@
+"""What a fit knows of rows beyond those in memory, and of where its passes run."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from rbfit.arrays import Array
+from rbfit.compute.pieces import Pieces
+from rbfit.tables.batches import Batch, Survey
+
+
+@dataclass(frozen=True, eq=False)
+class Coder:
+    """From a batch's own targets and weights to those that are fitted."""
+
+    labels: Array | None = None
+    class_weights: Array | None = None
+
+    def __call__(self, batch: Batch) -> tuple[Array, Array]:
+        if self.labels is None or self.class_weights is None:
+            return batch.y.reshape(len(batch.y), -1), batch.weights
+        codes = np.searchsorted(self.labels, batch.y)
+        return codes[:, None], batch.weights * self.class_weights[codes]
+
+
+@dataclass(frozen=True, eq=False)
+class Stream:
+    client: Any = None  # Dask's
+    pieces: Pieces | None = None  # of Batches. Without them, every row is in memory.
+    survey: Survey | None = None
+    coder: Coder = Coder()
+
+    @property
+    def growth(self) -> float:
+        """How many rows there are for each one in memory."""
+        return self.survey.n_rows / float(self.survey.copies.sum()) if self.survey else 1.0
+
+    @property
+    def is_elsewhere(self) -> bool:
+        return self.client is not None or self.growth > 1
+
+
+IN_MEMORY = Stream()

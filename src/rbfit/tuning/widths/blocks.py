@@ -1,0 +1,67 @@
+"""A criterion on one block of projected rows, with its derivatives."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from rbfit.arrays import Array
+from rbfit.compute import dense
+from rbfit.compute.gradient import on_points, pull_back
+from rbfit.compute.resources import Resources
+from rbfit.kernels import Decaying
+from rbfit.tuning.widths.criteria import CRITERIA, Block
+
+
+@dataclass(frozen=True, eq=False)
+class Question:
+    kernel: Decaying
+    components: Sequence[tuple[float, Array]]  # amplitudes, and the rows in each one's space
+    noise: Array
+    y: Array
+    weights: Array
+    criterion: str
+    log_temperature: float
+    tied: bool  # whether equal cells of a column move together
+
+
+@dataclass(frozen=True, eq=False)
+class Answer:
+    value: float
+    by_logs: Array  # of λ, of the temperature, and of the first amplitude
+    by_rows: list[Array]  # for each component
+    squares: float  # of the leave-one-out residuals
+
+
+def answer(question: Question) -> Answer | None:
+    """None where the kernel matrix is not positive definite."""
+    kernel, A = question.kernel, None
+    for amplitude, U in reversed(question.components):
+        matrix = on_points(kernel, U, "double")
+        K = matrix.new_block(matrix.centres).T
+        A = K if A is None else np.add(A, np.multiply(K, amplitude, out=K), out=A)
+    assert A is not None
+    np.einsum("ii->i", A)[:] += question.noise
+    if not dense.cholesky(A, Resources()):
+        return None
+
+    block = _inverted(A, question.y, question.weights)
+    loss = CRITERIA[question.criterion](block, question.log_temperature)
+    pulls = [
+        (a, *pull_back(kernel, U, loss.by_matrix, question.tied)) for a, U in question.components
+    ]
+    by_noise, by_amplitude = np.diag(loss.by_matrix) @ question.noise, pulls[0][0] * pulls[0][1]
+    return Answer(
+        loss.value,
+        np.array([by_noise, loss.by_temperature, by_amplitude]),
+        [amplitude * by_rows for amplitude, _, by_rows in pulls],
+        block.weights @ np.square(block.residuals()).mean(axis=1),
+    )
+
+
+def _inverted(L: Array, y: Array, weights: Array) -> Block:
+    log_determinant = 2 * np.log(np.diag(L)).sum()
+    dense.invert(L)
+    sums = L.sum(axis=0)
+    dense.subtract_outer(L, sums / sums.sum(), sums)
+    return Block(L, log_determinant + np.log(sums.sum()), y, weights)
