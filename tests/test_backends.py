@@ -54,7 +54,9 @@ class TestTorch:
     def test_the_gradients_of_the_widths_equal_the_cpus(self, device, name, criterion, rng):
         U, y = rng.normal(size=(40, 3)), np.sign(rng.normal(size=(40, 1)))
         parts, weights = [(3.0, U / 4), (1.0, U)], rng.uniform(0.5, 2, 40)
-        asked = blocks.Question(KERNELS[name], parts, 0.2 / weights, y, weights, criterion, 0.1, False)
+        asked = blocks.Question(
+            KERNELS[name], parts, 0.2 / weights, y, weights, criterion, 0.1, False
+        )
         ours, theirs = blocks.answer(asked), on_device.answer(asked, device)
         for field in ("value", "by_logs", "by_rows", "squares"):
             assert_allclose(getattr(theirs, field), getattr(ours, field), rtol=1e-3, atol=1e-3)
@@ -65,9 +67,12 @@ class TestTorch:
         model.save(tmp_path / "m")
         code = (
             "import sys, rbfit\n"
-            "print(rbfit.load(sys.argv[1]).predict_proba([[0, 1, 0]])[0, 1], 'torch' in sys.modules)"
+            "model = rbfit.load(sys.argv[1])\n"
+            "print(model.predict_proba([[0, 1, 0]])[0, 1], 'torch' in sys.modules)"
         )
-        out = subprocess.check_output([sys.executable, "-c", code, tmp_path / "m"], text=True).split()
+        out = subprocess.check_output(
+            [sys.executable, "-c", code, tmp_path / "m"], text=True
+        ).split()
         assert_allclose(float(out[0]), model.predict_proba([[0, 1, 0]])[0, 1])
         assert out[1] == "False"
 
@@ -105,7 +110,10 @@ class TestDask:
         given = {
             "arrays": (X, y),
             "dask arrays": (da.from_array(X, chunks=(400, 2)), da.from_array(y, chunks=1000)),
-            "dask frame": (dd.from_pandas(pd.DataFrame(X, columns=list("abc")).assign(y=y), 6), "y"),
+            "dask frame": (
+                dd.from_pandas(pd.DataFrame(X, columns=list("abc")).assign(y=y), 6),
+                "y",
+            ),
         }[kind]
         expected = RBFRegressor(**GIVEN, prototypes=50).fit(X, y).predict(X)
         with get_task_stream(client) as tasks:

@@ -92,8 +92,8 @@ def test_a_stray_word_and_a_missing_target_are_named(run, houses):
     houses.loc[6, "area"], houses.loc[9, "price"] = "unknown", None
     houses.to_csv("c.csv", index=False)
     result = run("fit c.csv --target price -o m --json")
-    assert "'unknown' in row 7" in result.err
-    assert "row 10" in result.err
+    assert "'unknown' in line 8" in result.err
+    assert "line 11" in result.err
     assert json.loads(result.out)["rows"] == 159
     assert "area: number" in run("inspect m").out
 
@@ -104,8 +104,8 @@ def test_a_stray_word_and_a_missing_target_are_named(run, houses):
         ("", "fit houses.csv --target prise", "Did you mean 'price'"),
         ("", "fit bad.csv --target y", "bad.csv is empty"),
         ("x,y\n", "fit bad.csv --target y", "no rows"),
-        ("x,y\n1,2\ninf,3\n", "fit bad.csv --target y", "'x' holds an infinite value in row 2"),
-        ("x,y\n1,2\n2,-inf\n", "fit bad.csv --target y", "'y' holds an infinite value in row 2"),
+        ("x,y\n1,2\ninf,3\n", "fit bad.csv --target y", "'x' holds an infinite value in line 3"),
+        ("x,y\n1,2\n2,-inf\n", "fit bad.csv --target y", "'y' holds an infinite value in line 3"),
         ("x,x,y\n1,2,3\n", "fit bad.csv --target y", "each column once"),
         ("", "fit absent.csv --target y", "absent.csv: No such file"),
         ("", "fit houses.csv", "--target"),

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from math import inf
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,10 @@ class Evaluation:
     high: float
     level: float
     rows: int
+
+    def as_json(self) -> dict[str, Any]:
+        """JSON has no infinity, so an open end is null."""
+        return {name: None if value in (-inf, inf) else value for name, value in vars(self).items()}
 
     def __str__(self) -> str:
         return (

@@ -1,5 +1,6 @@
 """Flags in, text out."""
 
+import io
 import os
 import sys
 import warnings
@@ -15,6 +16,8 @@ MISTAKE = 2
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a name that the terminal cannot show is no error
+        sys.stdout.reconfigure(errors="backslashreplace")
     with warnings.catch_warnings(action="always", category=RBFitWarning):
         warnings.showwarning = _Once()
         try:

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from cyclopts import App, Parameter
 
 from rbfit import __version__
-from rbfit.cli.flags import ModelFlags
+from rbfit.cli.flags import ColumnFlags, FileFlags, ModelFlags
 
 app = App(
     name="rbfit",
@@ -17,6 +17,7 @@ app = App(
     default_parameter=Parameter(negative=(), consume_multiple=True),
 )
 
+Data = Annotated[Path, Parameter(allow_leading_hyphen=True)]  # - is standard input
 Output = Annotated[Path | None, Parameter(name=["--output", "-o"])]
 NeededOutput = Annotated[Path, Parameter(name=["--output", "-o"])]
 
@@ -31,20 +32,20 @@ def demo() -> None:
 
 @app.command(sort_key=1)
 def fit(
-    data: Path,
+    data: Data,
     /,
     *,
     target: str,
     output: Output = None,
     report: Path | None = None,
     test: Path | None = None,
-    drop: list[str] | None = None,
     group: str | None = None,
     order_by: str | None = None,
     weight: str | None = None,
     task: Literal["regression", "classification"] | None = None,
     json: bool = False,
     verbose: Annotated[bool, Parameter(negative="--no-verbose")] = True,
+    file: ColumnFlags | None = None,
     flags: ModelFlags | None = None,
 ) -> None:
     """Tune a model, measure it on held-out rows, and save a refit on all rows.
@@ -52,17 +53,15 @@ def fit(
     Parameters
     ----------
     data
-        A CSV file, plain or gzipped, or a Parquet file.
+        Delimited text, Excel, LIBSVM, Parquet or a folder of it; - for standard input.
     target
-        The column to predict.
+        The column to predict. Without a header, its position from 1.
     output
         Where to save the model. Without it, the model is only measured.
     report
         An HTML file to write, on how good the model is and why.
     test
         A file of rows to measure on, in place of a held-out fifth. They never train.
-    drop
-        Columns to leave out.
     group
         A column that marks rows which belong together, such as one patient's.
     order_by
@@ -77,16 +76,23 @@ def fit(
         Show progress.
     """
     from rbfit.cli import fitting
-    from rbfit.cli.datasets import Roles, training_data
+    from rbfit.cli.datasets import Roles
 
     parameters = {"verbose": verbose, **(flags or ModelFlags()).given()}
-    dataset = training_data(data, Roles(target, weight, group, order_by), drop or [], task)
-    fitting.fit(dataset, parameters, fitting.Files(output, report, test), json)
+    files = fitting.Files(data, file or ColumnFlags(), output, report, test)
+    fitting.fit_file(files, Roles(target, weight, group, order_by), task, parameters, json)
 
 
 @app.command(sort_key=2)
 def predict(
-    model: Path, data: Path, /, *, output: Output = None, interval: float | None = None
+    model: Path,
+    data: Data,
+    /,
+    *,
+    output: Output = None,
+    interval: float | None = None,
+    keep: list[str] | None = None,
+    file: FileFlags | None = None,
 ) -> None:
     """Write one prediction for each row, as CSV.
 
@@ -97,17 +103,27 @@ def predict(
     data
         A table with the model's columns, in any order.
     output
-        A file to write, in place of standard output.
+        A file to write, in place of standard output. One named .parquet is Parquet.
     interval
         A level such as 0.9. Adds the columns low and high, or for classes the column set.
+    keep
+        Columns of the data to write beside the predictions.
     """
     from rbfit.cli import using
 
-    using.predict(model, data, output, interval)
+    using.predict(model, data, file or FileFlags(), output, interval, keep)
 
 
 @app.command(sort_key=3)
-def evaluate(model: Path, data: Path, /, *, target: str | None = None, json: bool = False) -> None:
+def evaluate(
+    model: Path,
+    data: Data,
+    /,
+    *,
+    target: str | None = None,
+    json: bool = False,
+    file: FileFlags | None = None,
+) -> None:
     """Measure a model's error on rows that it has not seen.
 
     Parameters
@@ -123,7 +139,7 @@ def evaluate(model: Path, data: Path, /, *, target: str | None = None, json: boo
     """
     from rbfit.cli import using
 
-    using.evaluate(model, data, target, json)
+    using.evaluate(model, data, file or FileFlags(), target, json)
 
 
 @app.command(sort_key=4)
@@ -143,13 +159,14 @@ def inspect(model: Path, /) -> None:
 @app.command(sort_key=5)
 def compress(
     model: Path,
-    data: Path,
+    data: Data,
     /,
     *,
     output: NeededOutput,
     prototypes: int = 300,
     test: Path | None = None,
     target: str | None = None,
+    file: FileFlags | None = None,
 ) -> None:
     """Make a smaller model that imitates a fitted one, and say what accuracy that cost.
 
@@ -170,7 +187,7 @@ def compress(
     """
     from rbfit.cli import shrinking
 
-    shrinking.compress(model, data, prototypes, output, test, target)
+    shrinking.compress(model, data, file or FileFlags(), prototypes, output, test, target)
 
 
 @app.command(sort_key=6)
@@ -184,7 +201,9 @@ def export(model: Path, /, *, output: NeededOutput) -> None:
     output
         The ONNX file to write.
     """
+    from rbfit.cli.output import require_writable
     from rbfit.estimators.exporting import export_onnx
     from rbfit.estimators.loading import load
 
+    require_writable(output, model)
     export_onnx(load(model), output)

@@ -2,8 +2,9 @@
 
 import json
 import sys
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from textwrap import wrap
 from typing import Any
 
 import numpy as np
@@ -12,12 +13,16 @@ from rbfit.arrays import Array
 from rbfit.assess import baselines
 from rbfit.assess.evaluation import Evaluation, evaluate, score
 from rbfit.assess.leaks import leak_warnings
-from rbfit.cli.datasets import Dataset, Roles, data_for_model, require_writable
-from rbfit.cli.holding_out import forward_splits, hold_out
+from rbfit.cli import columns
+from rbfit.cli.datasets import Dataset, Roles
+from rbfit.cli.flags import ColumnFlags
+from rbfit.cli.output import require_writable
+from rbfit.cli.training import InMemory, Streamed, training_rows
 from rbfit.errors import InputError, warn
 from rbfit.estimators.classifier import RBFClassifier
 from rbfit.estimators.regressor import RBFRegressor
 from rbfit.model.description import term_summary
+from rbfit.tables.files.readings import Reading
 from rbfit.tables.table import Table
 from rbfit.tables.text import printable
 from rbfit.tuning import options
@@ -27,53 +32,74 @@ Estimator = RBFRegressor | RBFClassifier
 
 @dataclass(frozen=True)
 class Files:
+    data: Path | None = None
+    flags: ColumnFlags = field(default_factory=ColumnFlags)
     model: Path | None = None
     report: Path | None = None
     test: Path | None = None
 
 
-def fit(data: Dataset, parameters: dict[str, Any], files: Files, as_json: bool) -> None:
-    model = RBFRegressor() if data.task == "regression" else RBFClassifier()
+def fit_file(
+    files: Files, roles: Roles, task: str | None, parameters: dict[str, Any], as_json: bool
+) -> None:
+    assert files.data is not None
+    require_writable(files.model, files.data, files.test, files.report)
+    require_writable(files.report, files.data, files.test)
+    source, reader, sample = columns.for_training(files.data, roles, task, files.flags)
+    rows = training_rows(source, reader, sample, parameters.get("memory_budget"))
+    summary = _fit(
+        rows, asdict(reader.roles) | columns.remembered(source, reader), parameters, files
+    )
+    _print(summary, files, as_json)
+
+
+def _fit(
+    rows: InMemory | Streamed, notes: dict[str, Any], parameters: dict[str, Any], files: Files
+) -> dict[str, Any]:
+    model = RBFRegressor() if rows.task == "regression" else RBFClassifier()
     if foreign := set(parameters) - set(model.get_params()):
-        raise InputError(f"--{min(foreign).replace('_', '-')} does not apply to {data.task}.")
+        raise InputError(f"--{min(foreign).replace('_', '-')} does not apply to {rows.task}.")
     model.set_params(**parameters)
-    for output in filter(None, (files.model, files.report)):
-        require_writable(output)
+
+    def train_on(part: InMemory | Streamed) -> None:
+        model.__dict__.pop("_model", None)  # the last one's memory is needed
+        part.train(model, has_own_cv="cv" in parameters)
+        model._notes |= notes
 
     if files.test is None:
-        train, test = hold_out(data, options.seed(model.random_state))
-        _train(model, train, "cv" in parameters)
+        train, test = rows.split(options.seed(model.random_state))
+        train_on(train)
     else:
-        train = data
-        _train(model, train, "cv" in parameters)
-        test = data_for_model(model, files.test, None)
-    for leak in leak_warnings(train.table, train.y, model._encoder.used, data.task):
+        files.test.stat()  # a wrong name should fail before the work
+        train_on(train := rows)
+        test = columns.labelled_rows(model, files.test, files.flags, None)
+    known = train.sample
+    for leak in leak_warnings(known.table, known.y, model._encoder.used, rows.task):
         warn(leak)
     units = test.table.distinct()[1] if test.groups is None else test.groups
     result = evaluate(model, test.table, test.y, groups=units, sample_weight=test.weights)
-    constant = baselines.constant(train.y, train.weights, data.task, len(test.y))
+    constant = baselines.constant(known.y, known.weights, rows.task, len(test.y))
     baseline = score(test.y, constant, result.metric, result.level, units, test.weights)
     refits = files.model is not None and files.test is None
     if files.report is not None:
         _report(model, test, units, refits, files.report)
     if refits:
         _say(model, "Fitting again, with the held-out rows too")
-        _train(model, data, "cv" in parameters)
+        train_on(rows)
     if files.model is not None:
         model._notes |= {"test": asdict(result), "refitted": refits}
         model.save(files.model)
-
-    summary = {
-        "task": data.task,
-        "target": data.roles.target,
-        "rows": len(data.y),
+    return {
+        "task": rows.task,
+        "target": notes["target"],
+        "rows": rows.count(),
         "columns": len(model._encoder.used),
-        "test": asdict(result),
-        "baseline": asdict(baseline),
+        "read_as": _read_as(model),
+        "test": result,
+        "baseline": baseline,
         "terms": [term_summary(term) for term in model._model.terms],
         "model": files.model and str(files.model),
     }
-    print(json.dumps(summary) if as_json else _as_text(summary, result, baseline, files))
 
 
 def _say(model: Estimator, message: str) -> None:
@@ -81,11 +107,12 @@ def _say(model: Estimator, message: str) -> None:
         print(message, file=sys.stderr)
 
 
-def _train(model: Estimator, data: Dataset, has_own_cv: bool) -> None:
-    if data.times is not None and not has_own_cv:
-        model.set_params(cv=forward_splits(data.times))
-    model.fit(data.table, data.y, data.weights, data.groups)
-    model._notes |= asdict(data.roles)
+def _read_as(model: Estimator) -> dict[str, str]:
+    readings, encoder = model._notes.get("readings", {}), model._encoder
+    return {
+        name: str(Reading(*readings.get(name, ["number"]))) if coding.width else "left out"
+        for name, coding in zip(encoder.names or (), encoder.codings, strict=True)
+    }
 
 
 def _report(model: Estimator, test: Dataset, units: Array, refits: bool, path: Path) -> None:
@@ -94,7 +121,7 @@ def _report(model: Estimator, test: Dataset, units: Array, refits: bool, path: P
 
     _say(model, "Writing the report")
     found = Findings.gather(model, test.table, test.y, units, test.weights)
-    found.row_numbers = test.row_numbers[found.row_numbers - 1]
+    found.row_numbers, found.row_unit = test.places[found.row_numbers - 1], "row in the file"
     if refits:
         found.remarks.append(
             "This page describes the model from before the refit on all rows, which was saved."
@@ -102,12 +129,15 @@ def _report(model: Estimator, test: Dataset, units: Array, refits: bool, path: P
     report.write(found, path)
 
 
-def _as_text(summary: dict[str, Any], own: Evaluation, baseline: Evaluation, files: Files) -> str:
-    lines = [
-        "{task} of {target!r} from {columns} columns and {rows:,} rows".format(**summary),
-        f"held-out error     {own}",
-        f"constant baseline  {baseline}",
-    ]
+def _print(summary: dict[str, Any], files: Files, as_json: bool) -> None:
+    if as_json:
+        print(json.dumps(summary, default=Evaluation.as_json))
+        return
+    lines = ["{task} of {target!r} from {columns} columns and {rows:,} rows".format(**summary)]
+    for kind in dict.fromkeys(summary["read_as"].values()):
+        names = ", ".join(name for name, read in summary["read_as"].items() if read == kind)
+        lines += wrap(f"{kind}: {names}", 100, initial_indent="  ", subsequent_indent="    ")
+    lines += [f"held-out error     {summary['test']}", f"constant baseline  {summary['baseline']}"]
     if files.report:
         lines.append(f"Wrote {files.report}.")
     if files.model:
@@ -115,7 +145,7 @@ def _as_text(summary: dict[str, Any], own: Evaluation, baseline: Evaluation, fil
         lines.append(f"Saved {files.model}{refitted}.")
     else:
         lines.append("No model was saved. To keep one, fit with -o MODEL.")
-    return "\n".join(map(printable, lines))
+    print("\n".join(map(printable, lines)))
 
 
 def demo() -> None:
@@ -125,7 +155,6 @@ def demo() -> None:
     print("Wisconsin breast cancer biopsies (Wolberg, Street and Mangasarian), from scikit-learn")
     table = Table(source.data, tuple(map(str, source.feature_names)))
     y = source.target_names[source.target]
-    numbers = 1 + np.arange(len(y))
-    data = Dataset(table, y, "classification", Roles("diagnosis"), np.ones(len(y)), numbers)
-    fit(data, {"verbose": True}, Files(), as_json=False)
+    rows = InMemory(Dataset(table, y, np.ones(len(y)), np.arange(len(y))), "classification")
+    _print(_fit(rows, {"target": "diagnosis"}, {"verbose": True}, Files()), Files(), as_json=False)
     print("Try your own table: rbfit fit data.csv --target COLUMN -o model.rbfit")

@@ -1,7 +1,7 @@
-"""The estimators' parameters, as flags."""
+"""The flags that several commands share, and the estimators' parameters as flags."""
 
 from dataclasses import asdict, dataclass
-from typing import Any
+from typing import Any, Literal
 
 from cyclopts import Parameter
 
@@ -14,6 +14,46 @@ OBJECTS = {
     "penalty": ("l0", "L0", str),
     "target_transform": ("exp", "ExpTarget", float),
 }
+
+
+@Parameter(name="*", group="File")
+@dataclass(frozen=True, kw_only=True)
+class FileFlags:
+    """What a file may leave open.
+
+    Parameters
+    ----------
+    sheet
+        The sheet of a workbook.
+    decimal
+        The decimal mark.
+    date
+        Columns of dates. COLUMN:dmy, COLUMN:mdy or COLUMN:ymd gives their order.
+    """
+
+    sheet: str | None = None
+    decimal: Literal["point", "comma"] | None = None
+    date: list[str] | None = None
+
+
+@Parameter(name="*", group="File")
+@dataclass(frozen=True, kw_only=True)
+class ColumnFlags(FileFlags):
+    """The same, for a file to train on.
+
+    Parameters
+    ----------
+    drop
+        Columns to leave out.
+    numeric
+        Columns to read as numbers.
+    categorical
+        Columns to read as categories, each spelling its own.
+    """
+
+    drop: list[str] | None = None
+    numeric: list[str] | None = None
+    categorical: list[str] | None = None
 
 
 @Parameter(name="*", group="Model")

@@ -1,8 +1,6 @@
 """`rbfit predict` and `rbfit evaluate`."""
 
 import json
-import sys
-from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
@@ -10,46 +8,82 @@ import polars as pl
 
 from rbfit.arrays import Array
 from rbfit.assess import evaluation
-from rbfit.cli.datasets import data_for_model, model_inputs
+from rbfit.cli import columns, output
+from rbfit.cli.flags import FileFlags
+from rbfit.errors import InputError, warn
 from rbfit.estimators.classifier import RBFClassifier
 from rbfit.estimators.loading import load
-from rbfit.tables.atomic import replacing
-from rbfit.tables.files import read_frame
-from rbfit.tables.text import spreadsheet_cell
+from rbfit.estimators.regressor import RBFRegressor
+from rbfit.tables.files.source import Piece
+from rbfit.tables.table import Table
 
 
-def predict(model_path: Path, data: Path, output: Path | None, level: float | None) -> None:
+def predict(
+    model_path: Path,
+    data: Path,
+    flags: FileFlags,
+    path: Path | None,
+    level: float | None,
+    keep: list[str] | None,
+) -> None:
+    output.require_writable(path, model_path, data)
     model = load(model_path).set_params(n_jobs=None)
-    table = model_inputs(read_frame(data), model._encoder)
-    columns = _columns("prediction", model.predict(table))
+    source, reader = columns.for_model(model, data, flags, labelled=False)
+    kept = columns.named(source, keep)
+
+    def predicted(piece: Piece) -> pl.DataFrame:
+        """A broken row keeps its place, with no prediction."""
+        usable = piece.usable()
+        if not len(usable.cells):
+            usable = Piece.of_rows(piece.cells.clear(1))
+        results = _results(model, reader.table(usable), level)
+        if clashing := set(kept) & set(results.columns):
+            raise InputError(f"--keep cannot keep {min(clashing)!r}: the output has that column.")
+        rows = pl.Series(np.cumsum(piece.whole) - 1).set(pl.Series(~piece.whole), None)
+        return pl.DataFrame(
+            [*(piece.cells[name] for name in kept), *(c.gather(rows) for c in results)]
+        )
+
+    output.write(map(predicted, source.pieces()), path)
+
+
+def _results(
+    model: RBFRegressor | RBFClassifier, table: Table, level: float | None
+) -> pl.DataFrame:
+    found = _columns("prediction", model.predict(table))
     if level is not None and isinstance(model, RBFClassifier):
         sets = ["|".join(map(str, model.classes_[row])) for row in model.predict_set(table, level)]
-        columns |= _columns("set", np.array(sets))
+        found |= _columns("set", np.array(sets))
     elif level is not None:
         ends = model.predict_interval(table, level)
-        columns |= _columns("low", ends[..., 0]) | _columns("high", ends[..., 1])
-    text = pl.DataFrame(columns).write_csv()
-    if output is None:
-        sys.stdout.write(text)
-    else:
-        with replacing(output) as file:
-            file.write(text.encode())
+        found |= _columns("low", ends[..., 0]) | _columns("high", ends[..., 1])
+    return pl.DataFrame(found)
 
 
 def _columns(name: str, values: Array) -> dict[str, Array]:
-    if values.dtype.kind in "OU":
-        labels, codes = np.unique(values, return_inverse=True)
-        values = np.array([spreadsheet_cell(str(label)) for label in labels])[codes]
-    values = values.reshape(len(values), -1)
+    values = (values.astype(str) if values.dtype == object else values).reshape(len(values), -1)
     if values.shape[1] == 1:
         return {name: values[:, 0]}
     return {f"{name}_{number}": target for number, target in enumerate(values.T, start=1)}
 
 
-def evaluate(model_path: Path, data: Path, target: str | None, as_json: bool) -> None:
+def evaluate(
+    model_path: Path, data: Path, flags: FileFlags, target: str | None, as_json: bool
+) -> None:
     model = load(model_path).set_params(n_jobs=None)
-    test = data_for_model(model, data, target)
-    result = evaluation.evaluate(
-        model, test.table, test.y, groups=test.groups, sample_weight=test.weights
+    source, reader = columns.for_model(model, data, flags, labelled=True, target=target)
+    parts, seen = [], 0.0
+    for rows in map(reader, source.pieces()):
+        if len(rows.y):
+            parts.append((rows.y, model.predict(rows.table), rows.weights, rows.groups))
+            seen += len(rows.y) * model._seen_share(rows.table, rows.y)
+    if not parts:
+        raise InputError(f"No row of {data} has a target.")
+    y, predicted, weights, groups = (
+        None if arrays[0] is None else np.concatenate(arrays) for arrays in zip(*parts, strict=True)
     )
-    print(json.dumps(asdict(result)) if as_json else result)
+    metric = "zero_one" if reader.task == "classification" else "rmse"
+    result = evaluation.score(y, predicted, metric, 0.9, groups, weights)
+    if seen:
+        warn(evaluation.seen_warning(seen / result.rows))
+    print(json.dumps(result.as_json()) if as_json else result)

@@ -10,6 +10,8 @@ from rbfit.model.terms import Term
 from rbfit.tables.codings import Category, Coding, Effects, Number
 from rbfit.tables.scaling import Warp
 
+SEASONS = {365: "year", 7: "week", 1: "day"}
+
 
 def term_summary(term: Term) -> dict[str, Any]:
     return {
@@ -36,6 +38,9 @@ def term_text(term: Term) -> str:
 def coding_summary(coding: Coding) -> str:
     if isinstance(coding, Number):
         gaps = f", with gaps marked and filled with {coding.fill:g}"
+        if coding.is_date:
+            seasons = "".join(f" and time of {SEASONS[round(days)]}" for days in coding.periods)
+            return f"date, as time{seasons}" + ", with gaps marked" * coding.marks_gaps
         return "number" + gaps * coding.marks_gaps
     if isinstance(coding, Category | Effects):
         means = ", each coded by its mean target" * isinstance(coding, Effects)

@@ -13,7 +13,7 @@ from rbfit.arrays import Array
 from rbfit.compute.resources import Resources
 from rbfit.errors import InputError
 from rbfit.model.fitted import Model
-from rbfit.model.records import from_json, to_json
+from rbfit.model.records import from_json, to_json, too_deep
 from rbfit.tables.atomic import replacing
 from rbfit.tables.table import Table
 
@@ -21,6 +21,7 @@ FORMAT_VERSION = 1
 MANIFEST = "model.json"
 # A larger model is stored uncompressed, so no honest file unpacks to more than this and itself.
 MOST_COMPRESSED_BYTES = 2**29
+MOST_MANIFEST_BYTES = 2**26
 
 DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, MemoryError, RuntimeError)
 MALFORMATION = (AttributeError, LookupError, TypeError, ValueError)
@@ -31,6 +32,10 @@ def write(path: str | PathLike[str], model: Model, about: dict[str, Any]) -> Non
     content = {"model": to_json(model, arrays), "about": to_json(about, arrays)}
     manifest = {"format": "rbfit", "version": FORMAT_VERSION, "arrays": len(arrays), **content}
     text = json.dumps(manifest)
+    if len(text) > MOST_MANIFEST_BYTES:
+        raise InputError(
+            f"The model's text passes the limit of {MOST_MANIFEST_BYTES:,} bytes. Use pickle."
+        )
     small = len(text) + sum(array.nbytes for array in arrays) < MOST_COMPRESSED_BYTES
     compression = zipfile.ZIP_DEFLATED if small else zipfile.ZIP_STORED
     with (
@@ -64,7 +69,14 @@ def _read_archive(archive: zipfile.ZipFile, path: Path) -> tuple[Model, dict[str
             f"{path} would unpack to {unpacked:,} bytes. A model file unpacks to at most "
             f"{MOST_COMPRESSED_BYTES:,} bytes more than its own size."
         )
-    manifest = json.loads(archive.read(MANIFEST))
+    if archive.getinfo(MANIFEST).file_size > MOST_MANIFEST_BYTES:
+        raise InputError(
+            f"The {MANIFEST} of {path} passes the limit of {MOST_MANIFEST_BYTES:,} bytes."
+        )
+    try:
+        manifest = json.loads(archive.read(MANIFEST))
+    except RecursionError:
+        raise too_deep() from None
     if manifest["format"] != "rbfit":
         raise ValueError("another format")
     if manifest["version"] > FORMAT_VERSION:

@@ -56,6 +56,7 @@ RECORDS: dict[str, type] = {
     "exp_target": ExpTarget,
     "l0": L0,
 }
+MOST_DEPTH = 32
 TAGS = {kind: tag for tag, kind in RECORDS.items()}
 
 
@@ -80,6 +81,8 @@ def to_json(value: Any, arrays: list[Array]) -> Any:
             return {"type": "list", "items": to_json(tuple(value), arrays)}
         case dict():
             return {"type": "mapping", "items": to_json(tuple(value.items()), arrays)}
+        case frozenset():
+            return {"type": "set", "items": to_json(tuple(sorted(value)), arrays)}
         case float() if not isfinite(value):
             return {"type": "float", "text": str(value)}
         case None | bool() | int() | float() | str():
@@ -91,12 +94,18 @@ def to_json(value: Any, arrays: list[Array]) -> Any:
     raise InputError(f"A model file cannot hold {value!r}. Use pickle.")
 
 
-def from_json(value: Any, arrays: list[Array]) -> Any:
+def too_deep() -> InputError:
+    return InputError(f"The model file nests its values beyond the limit of {MOST_DEPTH} levels.")
+
+
+def from_json(value: Any, arrays: list[Array], depth: int = 0) -> Any:
+    if depth > MOST_DEPTH:
+        raise too_deep()
     if isinstance(value, list):
-        return tuple(from_json(item, arrays) for item in value)
+        return tuple(from_json(item, arrays, depth + 1) for item in value)
     if not isinstance(value, dict):
         return value
-    named = {name: from_json(item, arrays) for name, item in value.items()}
+    named = {name: from_json(item, arrays, depth + 1) for name, item in value.items()}
     match named.pop("type"):
         case "array":
             return arrays[named["number"]]
@@ -106,6 +115,8 @@ def from_json(value: Any, arrays: list[Array]) -> Any:
             return list(named["items"])
         case "mapping":
             return dict(named["items"])
+        case "set":
+            return frozenset(named["items"])
         case "float":
             return float(named["text"])
         case tag:

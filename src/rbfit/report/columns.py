@@ -8,7 +8,7 @@ from matplotlib.ticker import PercentFormatter
 
 from rbfit.arrays import Array
 from rbfit.prototypes import random_rows
-from rbfit.report.drawing import BLUE, Plot, axes, finished, legend, short
+from rbfit.report.drawing import BLUE, Plot, axes, date_text, finished, legend, short
 from rbfit.report.findings import Findings
 
 MOST_BARS = 12
@@ -77,6 +77,8 @@ def _effect(found: Findings, column: int, values: Array) -> Plot:
         ax.set_yticks(places, [short(levels[int(code)]) for code in grid])
         ax.set_ylim(len(grid) - 0.5, -0.5)
         ax.grid(axis="y", color="#e3e5e8")
+    elif column in found.table.dates:
+        ax.set_xticks(ticks := np.linspace(grid[0], grid[-1], 4), list(map(date_text, ticks)))
     if len(lines) > 1:
         legend(ax, [(line, found.labels[k]) for line, k in zip(drawn, lines, strict=True)])
     else:

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 from markupsafe import Markup
 from matplotlib import style as styles
 from matplotlib.axes import Axes
@@ -47,6 +48,10 @@ def style() -> Iterator[None]:
 def short(text: str) -> str:
     text = printable(text)
     return text if len(text) <= MOST_CHARACTERS else text[: MOST_CHARACTERS - 1] + "…"
+
+
+def date_text(days: float) -> str:
+    return str(np.datetime64(int(days // 1), "D"))
 
 
 def _tick(value: float, _position: int) -> str:

@@ -42,6 +42,7 @@ class Findings:
     truth: Array  # as given
     predicted: Array  # shaped as `truth`
     row_numbers: Array
+    row_unit: str = "row"
     remarks: list[str] = field(default_factory=list)
 
     @classmethod

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rbfit.arrays import Array
-from rbfit.report.drawing import short
+from rbfit.report.drawing import date_text, short
 from rbfit.report.findings import Findings
 
 N_ROWS = 8
@@ -47,6 +47,8 @@ def _listing(
 
     def cell(row: int, column: int) -> str:
         value, levels = found.table.values[row, column], found.table.levels.get(column)
+        if column in found.table.dates and not np.isnan(value):
+            return date_text(value)
         return "" if np.isnan(value) else _text(levels[int(value)] if levels else value)
 
     rows = [
@@ -57,7 +59,7 @@ def _listing(
         ]
         for row in np.argsort(-badness, kind="stable")[:N_ROWS]
     ]
-    header = ["row", "true", "predicted", name, *(short(found.name(j)) for j in columns)]
+    header = [found.row_unit, "true", "predicted", name, *(short(found.name(j)) for j in columns)]
     return Listing(title, reading, header, rows)
 
 

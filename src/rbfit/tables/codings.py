@@ -8,28 +8,45 @@ from rbfit.arrays import Array
 from rbfit.errors import InputError
 from rbfit.tables.statistics import quantiles
 from rbfit.tables.table import Table, level_text
+from rbfit.tables.text import folded
 
 MOST_LEVELS = 64
+MOST_CATEGORIES = 1_000_000
+PERIODS = (365.2425, 7.0, 1.0)
 PRIOR_ROWS = 3  # of average weight, that pull each level's effect toward 0
 
 
 @dataclass(frozen=True)
 class Number:
-    """The number, then a 0/1 mark of gaps if the training rows had any."""
+    """The number, a 0/1 mark of gaps if the training rows had any, and for a date its seasons:
+    (1 + sin)/2 and (1 + cos)/2 of its phase in each period."""
 
     fill: float
     marks_gaps: bool
+    is_date: bool = False
+    periods: tuple[float, ...] = ()  # in days
 
     @property
     def width(self) -> int:
-        return 1 + self.marks_gaps
+        return 1 + self.marks_gaps + 2 * len(self.periods)
+
+    @property
+    def waves(self) -> tuple[Array, Array]:
+        """The frequency and the phase of the sine behind each seasonal column."""
+        return np.repeat(2 * np.pi / np.array(self.periods), 2), np.tile(
+            [0, np.pi / 2], len(self.periods)
+        )
 
     def write(self, table: Table, column: int, out: Array) -> None:
         values = table.values[:, column]
         if column in table.levels:
             values = _look_up(values, _parse(table, column), gap=np.nan)
         out[:, 0] = np.where(np.isnan(values), self.fill, values)
-        out[:, 1:] = np.isnan(values)[:, None]
+        if self.marks_gaps:
+            out[:, 1] = np.isnan(values)
+        if self.periods:
+            frequencies, phases = self.waves
+            out[:, 1 + self.marks_gaps :] = (1 + np.sin(out[:, :1] * frequencies + phases)) / 2
 
 
 @dataclass(frozen=True)
@@ -90,13 +107,28 @@ def learn_coding(table: Table, column: int, weights: Array, y: Array | None) -> 
     gaps = np.isnan(values)
     if column not in table.levels:
         fill = 0.0 if gaps.all() else float(quantiles(values[~gaps], weights[~gaps], 0.5))
-        return Number(fill, bool(gaps.any()))
+        is_date = column in table.dates
+        return Number(fill, bool(gaps.any()), is_date, _periods(values[~gaps]) if is_date else ())
     levels, codes = _levels_and_codes(table, column)
     totals = np.bincount(codes, weights)
+    if np.count_nonzero(totals) > MOST_CATEGORIES:
+        raise InputError(
+            f"Column {table.name(column)!r} has {np.count_nonzero(totals):,} categories. The limit "
+            f"is {MOST_CATEGORIES:,}."
+        )
     if np.count_nonzero(totals) > MOST_LEVELS and y is not None and y.shape[1] <= MOST_LEVELS:
         return Effects.learn(table, column, weights, y)
     heaviest = np.argsort(-np.round(totals / totals.sum(), 12), kind="stable")[:MOST_LEVELS]
     return Category(tuple(levels[code] for code in sorted(heaviest) if totals[code] > 0))
+
+
+def _periods(days: Array) -> tuple[float, ...]:
+    """Those that the dates span, and in which they do not all have one phase."""
+    return tuple(
+        period
+        for period in PERIODS
+        if len(days) and np.ptp(days) > period and np.ptp(np.round(days / period, 6) % 1) > 1e-5
+    )
 
 
 def _levels_and_codes(table: Table, column: int) -> tuple[tuple[str, ...], Array]:
@@ -111,6 +143,9 @@ def _slots(levels: tuple[str, ...], table: Table, column: int) -> Array:
     codes = table.values[:, column]
     if column in table.levels:
         known = [slots.get(level, -1) for level in table.levels[column]]
+        if -1 in known:
+            alike = {folded(level): slot for level, slot in slots.items()}
+            known = [slots.get(t, alike.get(folded(t), -1)) for t in table.levels[column]]
     else:  # these rows happen to hold only levels that read as numbers
         numbers, inverse = np.unique(codes, return_inverse=True)
         codes = np.where(np.isnan(codes), np.nan, inverse)

@@ -10,8 +10,10 @@ from rbfit.arrays import Array
 from rbfit.errors import InputError, warn
 from rbfit.tables.codings import Coding, Effects, Number, Unused, learn_coding
 from rbfit.tables.table import Table
+from rbfit.tables.text import folded
 
 EFFECT_FOLDS = 5
+MOST_ENCODED_COLUMNS = 50_000
 FEWEST_LEVELS_OF_AN_ID = 20
 ID_NAME = re.compile(r"(?i:(.*[\W_])?(id|uuid)|index|unnamed: 0|)|.*[a-z](Id|ID)")
 
@@ -29,7 +31,13 @@ class Encoder:
             unused.get(column) or learn_coding(table, column, weights, y)
             for column in range(table.n_columns)
         )
-        return cls(table.names, tuple(codings))
+        encoder = cls(table.names, tuple(codings))
+        if (width := len(encoder.sources)) > MOST_ENCODED_COLUMNS:
+            raise InputError(
+                f"With one for each category, there are {width:,} columns. The limit is "
+                f"{MOST_ENCODED_COLUMNS:,}."
+            )
+        return encoder
 
     @cached_property
     def sources(self) -> Array:
@@ -38,11 +46,22 @@ class Encoder:
 
     @cached_property
     def is_number(self) -> Array:
-        """(D,) False for the 0/1 columns of levels and gaps."""
+        """(D,) False for the 0/1 columns of levels, gaps and seasons."""
         first = np.diff(self.sources, prepend=-1) > 0
         codings = [self.codings[j] for j in self.sources]
         numbers = np.array([isinstance(coding, Number) for coding in codings], bool)
         return first & numbers | [isinstance(coding, Effects) for coding in codings]
+
+    @cached_property
+    def owners(self) -> Array:
+        """(D,) equal for the columns that share a width: a text's levels, or one season's pair."""
+        parts = [np.zeros(0, int)]
+        for column, coding in enumerate(self.codings):
+            own = np.zeros(coding.width, int)
+            if isinstance(coding, Number):
+                own = np.r_[1, [0] * coding.marks_gaps, 2 + np.arange(2 * len(coding.periods)) // 2]
+            parts.append(8 * column + own)
+        return np.unique(np.concatenate(parts), return_inverse=True)[1]
 
     @cached_property
     def _is_plain(self) -> bool:
@@ -68,6 +87,9 @@ class Encoder:
         if self.used_names is None or table.names is None:
             return self.used
         found = {name: column for column, name in enumerate(table.names)}
+        if not all(name in found for name in self.used_names):
+            alike = {folded(name): column for name, column in found.items()}
+            found = {n: alike[folded(n)] for n in self.used_names if folded(n) in alike} | found
         if missing := [name for name in self.used_names if name not in found]:
             raise InputError(f"The model needs columns that the data lacks: {missing}.")
         return [found[name] for name in self.used_names]
@@ -80,7 +102,8 @@ class Encoder:
         """The table with the columns of training, in their order. The unused ones are gaps."""
         used, values = self.select(table), np.full((len(table), len(self.codings)), np.nan)
         values[:, self.used] = used.values
-        return Table(values, self.names, {self.used[j]: text for j, text in used.levels.items()})
+        levels = {self.used[j]: text for j, text in used.levels.items()}
+        return Table(values, self.names, levels, frozenset(self.used[j] for j in used.dates))
 
     def encode(self, table: Table) -> Array:
         """(n, D)"""

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from numbers import Real
 from typing import Any
 
@@ -12,7 +13,7 @@ from scipy.sparse import issparse
 from rbfit.arrays import Array
 from rbfit.errors import InputError
 from rbfit.tables.lazy import collected
-from rbfit.tables.table import Table, level_text
+from rbfit.tables.table import Table, level_text, require_few_columns
 
 Column = tuple[Array, tuple[str, ...] | None]  # its values, and its levels if it is text
 
@@ -44,7 +45,7 @@ def as_table(X: Any, wanted: Sequence[str] | None = None) -> Table:
 
 
 def from_columns(columns: Sequence[Column], names: Sequence[str] | None) -> Table:
-    values = np.column_stack([values for values, _ in columns]) if columns else np.empty((1, 0))
+    values = np.array([values for values, _ in columns]).T.copy() if columns else np.empty((1, 0))
     levels = {j: levels for j, (_, levels) in enumerate(columns) if levels is not None}
     return Table(values, None if names is None else tuple(names), levels)
 
@@ -59,7 +60,7 @@ def joined(tables: Sequence[Table]) -> Table:
         values[:, column] = np.concatenate(
             [np.array([places.get(text, np.nan) for text in texts])[at] for texts, at in parts]
         )
-    return Table(values, tables[0].names, levels)
+    return replace(tables[0], values=values, levels=levels)
 
 
 def _texts(table: Table, column: int) -> tuple[list[str], Array]:
@@ -82,12 +83,18 @@ def _from_frame(X: Any, wanted: Sequence[str] | None) -> Table:
     named = all(isinstance(name, str) for name in names)
     if named and wanted is not None and set(wanted) <= set(names):
         names = list(wanted)
-    return from_columns(
-        [_from_series(frame.get_column(n)) for n in names], names if named else None
+    require_few_columns(len(names))
+    columns = [frame.get_column(name) for name in names]
+    dates = frozenset(
+        j for j, series in enumerate(columns) if series.dtype in (nw.Date, nw.Datetime)
+    )
+    return replace(
+        from_columns(list(map(series_column, columns)), names if named else None), dates=dates
     )
 
 
-def _from_series(series: nw.Series[Any]) -> Column:
+def series_column(native: Any) -> Column:
+    series = nw.from_native(native, series_only=True)
     dtype = series.dtype
     if dtype.is_numeric() or dtype == nw.Boolean:
         return series.cast(nw.Float64).to_numpy().astype(np.float64), None
@@ -121,6 +128,7 @@ def _from_array(X: Any) -> Table:
             f"Expected a 2D table, got a {array.ndim}D array instead. Reshape your data with "
             "X.reshape(-1, 1) if it is one column, or X.reshape(1, -1) if it is one row."
         )
+    require_few_columns(array.shape[1])
     if array.dtype.kind in "biuf":
         return Table(np.asarray(array, dtype=np.float64))
     return from_columns([_from_cells(column.tolist()) for column in array.T], None)

@@ -1,11 +1,15 @@
 """A table of numbers and text, held as one matrix."""
 
+import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from rbfit.arrays import Array
+from rbfit.errors import InputError
+
+MOST_COLUMNS = 20_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -15,6 +19,7 @@ class Table:
     values: Array  # (n, d) float64
     names: tuple[str, ...] | None = None
     levels: Mapping[int, tuple[str, ...]] = field(default_factory=dict)  # by column
+    dates: frozenset[int] = frozenset()  # the columns that hold days since 1970
 
     def __len__(self) -> int:
         return len(self.values)
@@ -32,7 +37,8 @@ class Table:
     def select(self, columns: Sequence[int]) -> "Table":
         names = None if self.names is None else tuple(self.names[j] for j in columns)
         levels = {new: self.levels[old] for new, old in enumerate(columns) if old in self.levels}
-        return Table(self.values[:, columns], names, levels)
+        dates = frozenset(new for new, old in enumerate(columns) if old in self.dates)
+        return Table(self.values[:, columns], names, levels, dates)
 
     def distinct(self) -> tuple["Table", Array]:
         """The distinct rows in lexicographic order, and which of them each row is."""
@@ -45,8 +51,13 @@ class Table:
         return self.take(first), owner
 
 
+def require_few_columns(count: int) -> None:
+    if count > MOST_COLUMNS:
+        raise InputError(f"The table has {count:,} columns. The limit is {MOST_COLUMNS:,}.")
+
+
 def level_text(cell: object) -> str:
     """The category that a cell names: 3, 3.0 and " 3" are one level."""
     if isinstance(cell, float | np.floating) and float(cell).is_integer():
         return str(int(cell))
-    return str(cell).strip()
+    return unicodedata.normalize("NFC", str(cell).strip())

@@ -52,8 +52,7 @@ class Problem:
         return float(self.rows.weight @ np.square(deviations).sum(axis=1))
 
     def shape(self, recipe: Recipe, resources: Resources) -> Shape:
-        sources, is_number, system = self.encoder.sources, self.encoder.is_number, self.system
-        owners = np.unique(2 * sources + is_number, return_inverse=True)[1]
+        owners, is_number, system = self.encoder.owners, self.encoder.is_number, self.system
         shape = learn_shape(recipe, system, owners, is_number, resources, self.plan.seed)
         if self.plan.method.is_ridge:
             return shape

@@ -37,11 +37,19 @@ def _column(graph: Graph, cells: str, coding: Coding) -> str:
 def _numbers(graph: Graph, cells: str, codings: list[Number]) -> str:
     gaps = graph("IsNaN", cells)
     filled = graph("Where", gaps, np.array([coding.fill for coding in codings]), cells)
-    if not any(coding.marks_gaps for coding in codings):
+    if all(coding.width == 1 for coding in codings):
         return filled
-    both = graph("Concat", filled, graph("Cast", gaps, to=TensorProto.DOUBLE), axis=1)
-    order = [j + k * len(codings) for j, coding in enumerate(codings) for k in range(coding.width)]
-    return graph("Gather", both, np.array(order), axis=1)
+    parts, order = [filled, graph("Cast", gaps, to=TensorProto.DOUBLE)], []
+    width = 2 * len(codings)
+    for j, coding in enumerate(codings):
+        order += [j, *[j + len(codings)] * coding.marks_gaps]
+        if coding.periods:
+            frequencies, phases = coding.waves
+            days = graph("Gather", filled, np.array([j]), axis=1)
+            sines = graph("Sin", graph("Add", graph("Mul", days, frequencies), phases))
+            parts.append(graph("Mul", graph("Add", sines, 1.0), 0.5))
+            order += range(width, width := width + len(phases))
+    return graph("Gather", graph("Concat", *parts, axis=1), np.array(order), axis=1)
 
 
 def mapped(graph: Graph, X: str, scaler: Scaler, matrix: Array, offset: Array) -> str:

@@ -15,7 +15,7 @@ FEWEST_ROWS_TO_LEARN_WIDTHS = 20
 # With fewer rows, bends, a full metric and a leave-one-out criterion all fit the noise.
 MANY_ROWS = 1500
 MOST_COLUMNS_TO_MIX = 200
-ROUNDS_FOR_LOCAL_MODELS = 4
+ROUNDS_ON_CELLS = 3  # for local models
 # The most monomials that each degree from 2 may have, to be tried unasked.
 MOST_TRIED_MONOMIALS = (3000, *[1000] * 8)
 
@@ -84,7 +84,11 @@ def recipes(
         )
         found = [smooth, rough] if blends else [smooth]
     if local:  # each round's metric cuts cells that show a finer structure to the next
-        found = [replace(r, criteria=r.criteria[:1] * ROUNDS_FOR_LOCAL_MODELS) for r in found]
+        later = [criterion if classifies else r.criteria[0] for r in found]
+        found = [
+            replace(r, criteria=(r.criteria[0], *[then] * ROUNDS_ON_CELLS))
+            for r, then in zip(found, later, strict=True)
+        ]
     if scale is not None:
         found = [replace(r, scaling=SCALINGS[scale], bend_freedom=0.0) for r in found]
     if widths == "shared":

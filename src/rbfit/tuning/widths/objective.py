@@ -82,6 +82,8 @@ class Objective:
     def _on_block(self, vector: Array, criterion: str, rows: Array) -> tuple[float, Array, float]:
         kernel, geometry = self.recipe.kernel, self.geometry
         assert isinstance(kernel, Decaying)
+        if criterion == "likelihood" and not np.ptp(self.y[rows], axis=0).any():
+            return 0.0, np.zeros_like(vector), 0.0  # it would be infinitely likely
         components = [(a, at, *geometry.project(at, rows)) for a, at in self.components(vector)]
         question = blocks.Question(
             kernel,

@@ -1,0 +1,51 @@
+"""Predictions to CSV or Parquet."""
+
+import sys
+import tempfile
+from collections.abc import Iterable
+from contextlib import nullcontext
+from pathlib import Path
+
+import polars as pl
+
+from rbfit.errors import InputError
+from rbfit.tables.atomic import replacing
+from rbfit.tables.text import spreadsheet_cell
+
+
+def require_writable(output: Path | None, *others: Path | None) -> None:
+    """Before the work, not after it."""
+    if output is None:
+        return
+    if output.is_dir() or not output.parent.is_dir():
+        raise InputError(f"Nothing can be saved as {output}: name a file in a folder that exists.")
+    if any(other and other.resolve() == output.resolve() for other in others):
+        raise InputError(f"Writing {output} would replace another file of this command.")
+
+
+def write(frames: Iterable[pl.DataFrame], output: Path | None) -> None:
+    if output is not None and output.suffix.lower() in (".parquet", ".pq"):
+        with tempfile.TemporaryDirectory() as folder, replacing(output) as file:
+            parts: list[Path] = []
+            for frame in frames:
+                parts.append(Path(folder, f"{len(parts)}.parquet"))
+                frame.write_parquet(parts[-1], compression="uncompressed")
+            pl.scan_parquet(parts, glob=False).sink_parquet(file)
+        return
+    with nullcontext(sys.stdout.buffer) if output is None else replacing(output) as file:
+        for number, frame in enumerate(frames):
+            file.write(_as_text(frame).write_csv(include_header=not number).encode())
+        file.flush()
+
+
+def _as_text(frame: pl.DataFrame) -> pl.DataFrame:
+    def harmless(column: pl.Series) -> pl.Series:
+        if column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Duration):
+            raise InputError(f"CSV cannot hold the column {column.name!r}. Write a .parquet file.")
+        if column.dtype in (pl.String, pl.Categorical, pl.Enum):
+            column = column.cast(pl.String)
+            safe = {text: spreadsheet_cell(text) or None for text in column.drop_nulls().unique()}
+            column = column.replace_strict(safe, default=None, return_dtype=pl.String)
+        return column.alias(spreadsheet_cell(column.name))
+
+    return pl.DataFrame(list(map(harmless, frame)))

@@ -1,0 +1,95 @@
+"""A file's rows as they train a model: in memory, or streamed."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+from rbfit.arrays import Array
+from rbfit.cli import holding_out
+from rbfit.cli.datasets import Dataset, Reader
+from rbfit.errors import InputError, warn
+from rbfit.tables import lazy
+from rbfit.tables.batches import Batch
+from rbfit.tables.files.source import Piece, Source
+from rbfit.tuning import options
+from rbfit.tuning.planner import sizing
+
+MOST_TEST_ROWS = 100_000
+
+
+@dataclass(frozen=True, eq=False)
+class InMemory:
+    sample: Dataset
+    task: str
+
+    def count(self) -> int:
+        return len(self.sample.y)
+
+    def split(self, seed: int) -> tuple["InMemory", Dataset]:
+        train, test = holding_out.hold_out(self.sample, self.task == "regression", seed)
+        return replace(self, sample=train), test
+
+    def train(self, model: Any, has_own_cv: bool) -> None:
+        data = self.sample
+        if data.times is not None and not has_own_cv:
+            model.set_params(cv=holding_out.forward_splits(data.times))
+        model.fit(data.table, data.y, data.weights, data.groups)
+
+
+@dataclass(frozen=True, eq=False)
+class Streamed:
+    source: Source
+    reader: Reader
+    sample: Dataset
+    is_held_out: Callable[[Dataset], Array] | None = None
+
+    @property
+    def task(self) -> str:
+        return self.reader.task
+
+    def count(self) -> int:
+        return sum(len(self.reader(piece).y) for piece in self.source.pieces())
+
+    def split(self, seed: int) -> tuple["Streamed", Dataset]:
+        most = min(MOST_TEST_ROWS, 2 * lazy.rows_per_piece(len(self.source.names)))
+        share = min(1 / holding_out.PARTS, most / self.source.n_rows)
+        rule = holding_out.streamed_rule(self.sample, share, seed)
+        parts = [data.take(rule(data)) for data in map(self.reader, self.source.pieces())]
+        if not any(len(part.y) for part in parts):
+            raise InputError(
+                "There are too few different rows or groups to hold any out. Use --test."
+            )
+        return replace(
+            self, sample=self.sample.take(~rule(self.sample)), is_held_out=rule
+        ), Dataset.join(parts)
+
+    def train(self, model: Any, has_own_cv: bool) -> None:
+        def loaders() -> Iterator[Callable[[], Batch | None]]:
+            return (
+                partial(_batch, load, self.reader, self.is_held_out)
+                for load in self.source.loaders()
+            )
+
+        if self.sample.times is not None:
+            warn("On a streamed file, --order-by decides the held-out rows, but tuning ignores it.")
+        model.fit(lazy.Loaders(loaders), None)
+
+
+def _batch(
+    load: Callable[[], Piece], reader: Reader, is_held_out: Callable[[Dataset], Array] | None
+) -> Batch | None:
+    data = reader(load())
+    if is_held_out is not None:
+        data = data.take(~is_held_out(data))
+    return Batch(data.table, data.y, data.weights, data.groups) if len(data.y) else None
+
+
+def training_rows(
+    source: Source, reader: Reader, sample: Dataset, memory_budget: Any
+) -> InMemory | Streamed:
+    if source.n_rows > sizing.sampled_rows(True, options.memory(memory_budget), sample.table):
+        return Streamed(source, reader, sample)
+    if source.is_small and len(sample.y):
+        return InMemory(sample, reader.task)
+    return InMemory(Dataset.join(list(map(reader, source.pieces()))), reader.task)

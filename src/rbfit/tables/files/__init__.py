@@ -1,0 +1,1 @@
+"""Files to pieces of cells, and what those cells mean."""

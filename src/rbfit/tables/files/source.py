@@ -1,0 +1,116 @@
+"""An opened file: its columns' names, and its rows in pieces."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from difflib import get_close_matches
+from functools import cached_property
+from math import ceil
+
+import numpy as np
+import polars as pl
+
+from rbfit.arrays import Array
+from rbfit.errors import InputError
+from rbfit.tables.table import require_few_columns
+from rbfit.tables.text import folded
+
+SAMPLED_CELLS = 2**21
+
+
+@dataclass(frozen=True, eq=False)
+class Piece:
+    """Cells are text, unless the format has types."""
+
+    cells: pl.DataFrame
+    places: Array  # each row's number in the file
+    unit: str  # what those count: "line" or "row"
+    whole: Array  # False for a row with too few or too many cells
+
+    @classmethod
+    def of_rows(cls, cells: pl.DataFrame, first: int = 0) -> "Piece":
+        return cls(cells, first + 1 + np.arange(len(cells)), "row", np.ones(len(cells), bool))
+
+    def place(self, row: int) -> str:
+        return f"{self.unit} {self.places[row]}"
+
+    def take(self, rows: Array) -> "Piece":
+        return Piece(self.cells[rows], self.places[rows], self.unit, self.whole[rows])
+
+    def usable(self) -> "Piece":
+        return self if self.whole.all() else self.take(np.flatnonzero(self.whole))
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    names: Sequence[str]  # positions from 1, if the file has none
+    named: bool
+    n_rows: int
+    loaders: Callable[[], Iterator[Callable[[], Piece]]]  # each may be sent to another process
+    separator: str = ""
+    is_sparse: bool = False  # if a column that it lacks is 0
+
+    @classmethod
+    def of(cls, piece: Piece, named: bool) -> "Source":
+        require_few_columns(piece.cells.width)
+        return cls(piece.cells.columns, named, len(piece.cells), lambda: iter([Held(piece)]))
+
+    def pieces(self) -> Iterator[Piece]:
+        return (load() for load in self.loaders())
+
+    @property
+    def _sampled_rows(self) -> int:
+        return max(2000, SAMPLED_CELLS // len(self.names))
+
+    @property
+    def is_small(self) -> bool:
+        return self.n_rows <= self._sampled_rows
+
+    def sample(self) -> Piece:
+        """Usable rows from all over the file: every one, if it is small."""
+        share = self._sampled_rows / self.n_rows
+        rng, parts = np.random.default_rng(0), []
+        for piece in map(Piece.usable, self.pieces()):
+            n = len(piece.cells)
+            parts.append(
+                piece if share >= 1 else piece.take(np.sort(rng.permutation(n)[: ceil(share * n)]))
+            )
+        places = np.concatenate([part.places for part in parts])
+        cells = pl.concat([part.cells for part in parts], how="vertical_relaxed")
+        return Piece(cells, places, parts[0].unit, np.ones(len(places), bool))
+
+    def find(self, name: str) -> str | None:
+        alike = self._by_folded_name.get(folded(name), [])
+        return name if name in alike else alike[0] if len(alike) == 1 else None
+
+    @cached_property
+    def _by_folded_name(self) -> dict[str, list[str]]:
+        found: dict[str, list[str]] = {}
+        for name in self.names:
+            found.setdefault(folded(name), []).append(name)
+        return found
+
+    def column(self, name: str) -> str:
+        """By its name, however that is spelled, or by its position from 1."""
+        if (found := self.find(name)) is not None:
+            return found
+        if name.isdecimal() and 1 <= int(name) <= len(self.names):
+            return self.names[int(name) - 1]
+        if not self.named:
+            hint = f"The file has no header, so its columns are 1 to {len(self.names)}."
+        elif close := get_close_matches(name, self.names, n=1):
+            hint = f"Did you mean {close[0]!r}?"
+        else:
+            more = " and more" * (len(self.names) > 20)
+            hint = (
+                f"The header names {', '.join(map(repr, self.names[:20]))}{more}. If the file has "
+                "no header, columns are positions from 1."
+            )
+        raise InputError(f"There is no column {name!r}. {hint}")
+
+
+@dataclass(frozen=True, eq=False)
+class Held:
+    piece: Piece
+
+    def __call__(self) -> Piece:
+        return self.piece
