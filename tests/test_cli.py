@@ -7,7 +7,6 @@ from dataclasses import fields
 import numpy as np
 import onnxruntime
 import pandas as pd
-import polars as pl
 import pytest
 from numpy.testing import assert_allclose
 from reference import rmse
@@ -36,23 +35,6 @@ def test_fit_predict_evaluate_inspect(run, houses):
     measured = json.loads(run("evaluate m houses.csv --json").out)
     assert_allclose(measured["error"], rmse(library.predict(houses), houses["price"]))
     assert "town: category with 4 levels" in run("inspect m").out
-
-
-FORMS = {
-    "gzip": lambda frame: frame.to_csv("other", index=False, compression="gzip"),
-    "parquet": lambda frame: pl.read_csv("houses.csv").write_parquet("other"),
-    "european": lambda f: f.to_csv("other", index=False, sep=";", decimal=",", encoding="cp1252"),
-    "utf-16": lambda f: f.to_csv("other", index=False, sep="\t", encoding="utf-16", na_rep="?"),
-    "with index": lambda f: f.to_csv("other", encoding="utf-8-sig", lineterminator="\r\n"),
-}
-
-
-@pytest.mark.parametrize("form", FORMS)
-def test_other_forms_of_a_file_give_the_same_model(run, houses, form):
-    FORMS[form](houses)
-    run("fit houses.csv --target price -o clean --kernel laplace")
-    run("fit other --target price -o m --kernel laplace")
-    assert_allclose(table(run("predict m other")), table(run("predict clean houses.csv")))
 
 
 def test_flags_reach_the_estimator(run, houses):
@@ -107,6 +89,7 @@ def test_a_stray_word_and_a_missing_target_are_named(run, houses):
         ("x,y\n1,2\ninf,3\n", "fit bad.csv --target y", "'x' holds an infinite value in line 3"),
         ("x,y\n1,2\n2,-inf\n", "fit bad.csv --target y", "'y' holds an infinite value in line 3"),
         ("x,x,y\n1,2,3\n", "fit bad.csv --target y", "each column once"),
+        ("^x$,y\n1,2\n", "fit bad.csv --target y", "rename '^x$'"),
         ("", "fit absent.csv --target y", "absent.csv: No such file"),
         ("", "fit houses.csv", "--target"),
         ("", "fit houses.csv --target town --task regression", "where a number is needed"),

@@ -135,6 +135,14 @@ class TestNumbers:
         assert_allclose(self.predictions(X=self.X * [1e-14, 1e200, 1]), expected, atol=1e-5)
         assert_allclose(self.predictions(X=self.X + np.array([1e12, 0, 0])), expected, atol=5e-3)
 
+    def test_the_automatic_target_is_about_as_accurate_in_other_units(self):
+        X_new, truth = wave(500, noise=0, seed=1)
+        errors = [
+            rmse((RBFRegressor().fit(self.X, a * self.y + b).predict(X_new) - b) / a, truth)
+            for a, b in [(1, 0), (1, 1e6), (1e-6, 0)]
+        ]
+        assert_allclose(errors, errors[0], rtol=0.02)
+
     def test_a_constant_column_is_ignored(self, rng):
         weights = rng.uniform(0.1, 3, 80)
         padded, moved = (np.c_[self.X, np.full(80, value)] for value in (0.1, 7))

@@ -10,8 +10,7 @@ from sklearn.model_selection import KFold
 
 import rbfit
 from rbfit import InputError, RBFClassifier, RBFRegressor
-from rbfit.solvers import recheck, sketched
-from rbfit.tables import lazy
+from rbfit.solvers import recheck
 from rbfit.tuning.planner import sizing
 
 GIVEN = {"kernel": "matern32", "sigma": 1.5, "alpha": 0.05}
@@ -22,13 +21,6 @@ def small_cells(monkeypatch):
     monkeypatch.setattr(sizing, "LOCAL_ROWS", (250, 250))
     monkeypatch.setattr(sizing, "MOST_DENSE_ROWS", 600)
     monkeypatch.setattr(sizing, "MOST_ITERATED_WORK", 0)
-
-
-@pytest.fixture
-def small_memory(monkeypatch):
-    monkeypatch.setattr(sizing, "sampled_rows", lambda *_: 1000)
-    monkeypatch.setattr(sketched, "FEWEST_SKETCH_ROWS", 0)
-    monkeypatch.setattr(lazy, "CELLS_PER_PIECE", 8 * 700)
 
 
 def lazily(X, y):

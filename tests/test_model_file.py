@@ -3,6 +3,7 @@ import io
 import json
 import pickle
 import zipfile
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -14,6 +15,7 @@ from sklearn.model_selection import KFold
 import rbfit
 from rbfit import InputError, Radial, RBFClassifier, RBFRegressor
 from rbfit.model import file
+from rbfit.model.uncertainty import Conformal
 
 
 @pytest.fixture
@@ -110,6 +112,22 @@ def test_a_cut_or_altered_file_is_refused_or_unchanged_in_effect(saved, rng):
             assert_array_equal(rbfit.load(saved).predict(X), expected)
         except InputError:
             continue
+
+
+def test_an_edit_with_a_zip_tool_is_refused(saved):
+    rewrite(saved, "model.json", lambda text: text.replace(b'"rate": 0.5', b'"rate": 0.6'))
+    with pytest.raises(InputError, match="changed after it was saved"):
+        rbfit.load(saved)
+
+
+@pytest.mark.parametrize(
+    "part", [{"spread": 3}, {"novelty": None}, {"conformal": Conformal(np.ones((50, 4)))}]
+)
+def test_parts_that_do_not_fit_together_are_refused(saved, part):
+    model, about = file.read(saved)
+    file.write(saved, replace(model, **part), about)
+    with pytest.raises(InputError, match="damaged"):
+        rbfit.load(saved)
 
 
 def test_a_newer_format_asks_for_an_upgrade(saved):

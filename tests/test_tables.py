@@ -96,3 +96,10 @@ def test_distinct_rows_are_sorted_and_gaps_and_zeros_are_equal():
     distinct, owner = Table(values).distinct()
     assert_array_equal(distinct.values, [[-3, -5], [-3, 5], [0, 1], [2, np.nan]])
     assert_array_equal(owner, [3, 2, 1, 2, 3, 0])
+
+
+def test_a_lone_category_with_many_levels_is_no_id(rng):
+    levels, effects = np.arange(400) % 40, rng.normal(size=40)
+    X = pd.DataFrame({"shop": [f"s{level}" for level in levels]})
+    model = RBFRegressor().fit(X, effects[levels] + 0.1 * rng.normal(size=400))
+    assert np.corrcoef(model.predict(X[:40]), effects)[0, 1] > 0.99

@@ -1,5 +1,6 @@
 """A model file to a fitted estimator."""
 
+from math import prod
 from os import PathLike
 
 from rbfit.errors import InputError
@@ -7,6 +8,29 @@ from rbfit.estimators.classifier import RBFClassifier
 from rbfit.estimators.regressor import RBFRegressor
 from rbfit.model import file
 from rbfit.model.classes import Classes
+from rbfit.model.seen import Seen
+from rbfit.model.soundness import fits
+
+NOTES = {
+    "seen": Seen,
+    "target_shape": tuple[int, ...],
+    "target": str,
+    **dict.fromkeys(["weight", "group", "order_by"], str | None),
+    "header": list[str],
+    "readings": dict[str, tuple[str, ...]],
+    **dict.fromkeys(["test", "compression"], dict[str, str | float]),
+}
+PARTS_OF_NOTES = {
+    "test": {"metric", "error", "low", "high", "level", "rows"},
+    "compression": {
+        "metric",
+        "error_before",
+        "error_after",
+        "prototypes_before",
+        "rows",
+        "measured_on",
+    },
+}
 
 
 def load(path: str | PathLike[str]) -> RBFRegressor | RBFClassifier:
@@ -16,7 +40,13 @@ def load(path: str | PathLike[str]) -> RBFRegressor | RBFClassifier:
     try:
         estimator = kind(**about["parameters"])
         estimator._adopt(model, about["cv_results"])
-        estimator._notes = about["notes"]
-    except (KeyError, TypeError) as error:
+        estimator._notes = notes = about["notes"]
+        if wrong := [name for name in notes.keys() & NOTES if not fits(notes[name], NOTES[name])]:
+            raise TypeError(f"its note {wrong[0]!r} has the wrong type")
+        if any(set(notes.get(name, parts)) != parts for name, parts in PARTS_OF_NOTES.items()):
+            raise ValueError("a note lacks a part")
+        if kind is RBFRegressor and prod(notes["target_shape"]) != len(model.trend.intercept):
+            raise ValueError("its target has another shape")
+    except file.MALFORMATION as error:
         raise InputError(f"{path} is damaged, or needs a newer rbfit ({error}).") from error
     return estimator

@@ -5,26 +5,35 @@ import zipfile
 import zlib
 from os import PathLike
 from pathlib import Path
+from tokenize import TokenError
 from typing import Any
 
 import numpy as np
 
 from rbfit.arrays import Array
-from rbfit.compute.resources import Resources
 from rbfit.errors import InputError
 from rbfit.model.fitted import Model
 from rbfit.model.records import from_json, to_json, too_deep
+from rbfit.model.soundness import rehearse
 from rbfit.tables.atomic import replacing
-from rbfit.tables.table import Table
 
 FORMAT_VERSION = 1
 MANIFEST = "model.json"
+SEAL = "checksums"
 # A larger model is stored uncompressed, so no honest file unpacks to more than this and itself.
 MOST_COMPRESSED_BYTES = 2**29
 MOST_MANIFEST_BYTES = 2**26
 
-DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, MemoryError, RuntimeError)
-MALFORMATION = (AttributeError, LookupError, TypeError, ValueError)
+DAMAGE = (
+    zipfile.BadZipFile,
+    zlib.error,
+    EOFError,
+    MemoryError,
+    RuntimeError,
+    SyntaxError,
+    TokenError,
+)
+MALFORMATION = (ArithmeticError, AssertionError, AttributeError, LookupError, TypeError, ValueError)
 
 
 def write(path: str | PathLike[str], model: Model, about: dict[str, Any]) -> None:
@@ -47,6 +56,13 @@ def write(path: str | PathLike[str], model: Model, about: dict[str, Any]) -> Non
         for number, array in enumerate(arrays):
             with archive.open(f"{number}.npy", "w", force_zip64=not small) as member:
                 np.lib.format.write_array(member, array, allow_pickle=False)
+        archive.writestr(SEAL, _seal(archive))
+
+
+def _seal(archive: zipfile.ZipFile) -> bytes:
+    """A zip tool renews the checksum of a member that it changes, but not this list of them."""
+    members = (member for member in archive.infolist() if member.filename != SEAL)
+    return "".join(sorted(f"{m.filename} {m.CRC:08x}\n" for m in members)).encode()
 
 
 def read(path: str | PathLike[str]) -> tuple[Model, dict[str, Any]]:
@@ -91,7 +107,7 @@ def _read_archive(archive: zipfile.ZipFile, path: Path) -> tuple[Model, dict[str
             if member.read(1):  # reaching the end is also what checks the CRC
                 raise ValueError("an array is longer than its header says")
     model: Model = from_json(manifest["model"], arrays)
-    # Parts that do not fit together should fail here, not at the first prediction.
-    gaps = Table(np.full((1, len(model.encoder.codings)), np.nan))
-    model.link.values(model.scores(gaps, Resources()))
+    if archive.read(SEAL) != _seal(archive):
+        raise ValueError("it was changed after it was saved")
+    rehearse(model)
     return model, from_json(manifest["about"], arrays)

@@ -14,6 +14,7 @@ from rbfit.kernels.gate import Gate
 from rbfit.model.classes import Classes
 from rbfit.model.fitted import Model
 from rbfit.model.seen import Seen
+from rbfit.model.soundness import require_types
 from rbfit.model.targets import Exponential, ExpTarget, Identity, Logarithm, Target
 from rbfit.model.terms import Origin, Term
 from rbfit.model.trend import Trend
@@ -120,4 +121,5 @@ def from_json(value: Any, arrays: list[Array], depth: int = 0) -> Any:
         case "float":
             return float(named["text"])
         case tag:
-            return RECORDS[tag](**named)
+            require_types(record := RECORDS[tag](**named))
+            return record

@@ -52,6 +52,8 @@ class Term:
     def __post_init__(self) -> None:
         if self.weights.ndim != 2 or len(self.weights) != len(self.basis.prototypes):
             raise ValueError("a term needs one row of weights for each prototype")
+        if self.precision not in ("single", "double"):
+            raise ValueError("a term's precision is single or double")
 
     @property
     def n_prototypes(self) -> int:

@@ -26,7 +26,7 @@ class Conformal:
         if rank <= n:
             return self.misses[max(rank, 1) - 1]
         warn(f"{n} validation rows are too few to rule anything out at the level {level:g}.")
-        return np.full(self.misses.shape[1], np.inf)
+        return np.full(self.misses.shape[1:], np.inf)
 
 
 @dataclass(frozen=True, eq=False)

@@ -136,7 +136,7 @@ class Encoder:
 
 
 def leave_out_columns(table: Table) -> dict[int, Unused]:
-    """The columns that are empty, or name rows without describing them. No row may repeat."""
+    """The columns that are empty, or name rows without describing them. Give no copies."""
     empty = np.flatnonzero(np.isnan(table.values).all(axis=0))
     found = dict.fromkeys(empty.tolist(), Unused("it is empty"))
     for column in range(table.n_columns):

@@ -15,8 +15,8 @@ from rbfit.tables.table import Table
 class Rows:
     """n distinct inputs in a canonical order, and the N observations made at them.
 
-    Whatever is learned from these depends neither on the order of the user's rows, nor on whether
-    a row came twice or with twice the weight.
+    Whatever is learned from these depends neither on the order of the user's rows and columns, nor
+    on whether a row came twice or with twice the weight.
     """
 
     table: Table  # n rows
@@ -29,6 +29,10 @@ class Rows:
     def merge(cls, table: Table, y: Array, weight: Array) -> "Rows":
         position = np.flatnonzero(weight > 0)
         distinct, owner = table.take(position).distinct()
+        columns = _order_by_shape(distinct.values)
+        if (np.diff(columns) < 0).any():
+            places = distinct.select(columns.tolist()).distinct()[1]
+            distinct, owner = distinct.take(np.argsort(places)), places[owner]
         return cls(distinct, owner, y[position], weight[position], position)
 
     @classmethod
@@ -58,6 +62,13 @@ class Rows:
         share = self.weight / self.total_weight[self.owner]
         return csr_array((share, (self.owner, np.arange(len(share))))) @ values
 
+    def without_copies(self) -> Table:
+        """Each input once for every different target that it had."""
+        if len(self.y) == len(self):
+            return self.table
+        owners = Table(np.c_[self.owner, self.y].astype(float)).distinct()[0].values[:, 0]
+        return self.table.take(owners.astype(np.intp))
+
     def rows_of(self, part: "Rows") -> Array:
         """Where each distinct row of a part of these observations stands here."""
         found = np.empty(len(part), np.intp)
@@ -78,3 +89,15 @@ class Rows:
         if len(self) <= size:
             return self
         return self.take(np.random.default_rng(seed).permutation(len(self))[:size])
+
+
+def _order_by_shape(values: Array) -> Array:
+    """Columns by where their mean lies in their range, which neither place nor unit changes."""
+
+    def shape(column: Array) -> float:
+        known = column[~np.isnan(column)] / 2  # so that no range overflows
+        if not len(known) or not np.ptp(known):
+            return 0.0
+        return round(float(np.mean((known - known.min()) / np.ptp(known))), 9)
+
+    return np.argsort([shape(column) for column in values.T], kind="stable")

@@ -70,7 +70,7 @@ def fit_model(
 
 def _usable_rows(table: Table, y: Array, weights: Array) -> tuple[Rows, dict[int, Unused]]:
     rows = Rows.merge(table, y, weights)
-    unused = leave_out_columns(rows.table)
+    unused = leave_out_columns(rows.without_copies())
     if unused:  # rows that differed only in an ID are copies
         blanked = table.values.copy()
         blanked[:, list(unused)] = np.nan

@@ -14,7 +14,7 @@ import polars as pl
 
 from rbfit.errors import InputError, warn
 from rbfit.tables.files.numbers import GAP_WORDS
-from rbfit.tables.files.source import Held, Piece, Source
+from rbfit.tables.files.source import Held, Piece, Source, require_usable_names
 from rbfit.tables.lazy import rows_per_piece
 from rbfit.tables.table import require_few_columns
 from rbfit.tables.text import folded
@@ -80,6 +80,7 @@ def _names(header: list[str], below: list[list[str]], name: str) -> list[str]:
     ]
     if repeated := [cell for cell, count in Counter(names).items() if count > 1]:
         raise InputError(f"The header of {name} must name each column once: {repeated[0]!r}.")
+    require_usable_names(names)
     return names
 
 

@@ -18,7 +18,7 @@ import polars as pl
 
 from rbfit.errors import InputError
 from rbfit.tables.files import delimited, excel
-from rbfit.tables.files.source import Piece, Source
+from rbfit.tables.files.source import Piece, Source, require_usable_names
 from rbfit.tables.lazy import rows_per_piece
 from rbfit.tables.table import require_few_columns
 
@@ -85,7 +85,7 @@ def _scan(path: Path) -> pl.LazyFrame:
 def _parquet(paths: list[Path]) -> Source:
     """Folders named as `year=2024` give columns too."""
     names = _scan(paths[0]).collect_schema().names()
-    require_few_columns(len(names))
+    require_usable_names(names)
     sizes = [int(_scan(path).select(pl.len()).collect().item()) for path in paths]
     step = rows_per_piece(len(names))
 

@@ -17,6 +17,13 @@ from rbfit.tables.text import folded
 SAMPLED_CELLS = 2**21
 
 
+def require_usable_names(names: Sequence[str]) -> None:
+    require_few_columns(len(names))
+    for name in names:
+        if name.startswith("^") and name.endswith("$"):  # polars takes it for a pattern
+            raise InputError(f"No column's name may start with ^ and end with $: rename {name!r}.")
+
+
 @dataclass(frozen=True, eq=False)
 class Piece:
     """Cells are text, unless the format has types."""
@@ -51,7 +58,7 @@ class Source:
 
     @classmethod
     def of(cls, piece: Piece, named: bool) -> "Source":
-        require_few_columns(piece.cells.width)
+        require_usable_names(piece.cells.columns)
         return cls(piece.cells.columns, named, len(piece.cells), lambda: iter([Held(piece)]))
 
     def pieces(self) -> Iterator[Piece]:

@@ -1,0 +1,63 @@
+"""Parts of a loaded model that do not fit together should fail at once, not at some later use."""
+
+from dataclasses import fields
+from functools import cache
+from types import UnionType
+from typing import Any, Literal, get_args, get_origin, get_type_hints
+
+import numpy as np
+
+from rbfit.arrays import Array
+from rbfit.compute.resources import Resources
+from rbfit.model import description
+from rbfit.model.classes import Classes
+from rbfit.model.fitted import Model
+from rbfit.tables.scaling import FEW_ROWS
+from rbfit.tables.table import Table
+
+_hints = cache(get_type_hints)
+
+
+def fits(value: Any, hint: Any) -> bool:
+    kind, parts = get_origin(hint) or hint, get_args(hint)
+    if hint == Array:
+        return isinstance(value, np.ndarray)
+    if kind is UnionType:
+        return any(fits(value, part) for part in parts)
+    if kind is Literal:
+        return isinstance(value, str) and value in parts
+    if not isinstance(value, int | float if kind is float else kind):
+        return False
+    if kind is dict:
+        return all(fits(key, parts[0]) and fits(item, parts[1]) for key, item in value.items())
+    return kind not in (tuple, list) or all(fits(item, parts[0]) for item in value)
+
+
+def require_types(record: Any) -> None:
+    for field in fields(record):
+        value = getattr(record, field.name)
+        is_text = isinstance(value, np.ndarray) and value.dtype.kind not in "biuf"
+        if not fits(value, _hints(type(record))[field.name]) or (
+            is_text and field.name != "labels"
+        ):
+            raise TypeError(f"the {field.name} of a {type(record).__name__} has the wrong type")
+
+
+def rehearse(model: Model) -> None:
+    """Use every part, on one row and on several, which take different paths."""
+    resources, outputs = Resources(), len(model.trend.intercept)
+    for n in (1, FEW_ROWS + 1):
+        gaps = Table(np.full((n, len(model.encoder.codings)), np.nan))
+        scores = model.scores(gaps, resources)
+        link, found = model.link, model.link.values(scores)
+        if isinstance(link, Classes):
+            agree = model.sets(gaps, 0.01, resources).shape == (*found.shape, len(link.labels))
+        else:
+            agree = model.intervals(gaps, 0.01, resources).shape == (*found.shape, 2)
+        if not (agree and scores.shape == (n, outputs) and len(found) == n and found.size):
+            raise ValueError("its parts have different shapes")
+        model.novelties(gaps, resources)
+    if model.encoder.names is not None and len(model.encoder.names) != len(model.encoder.codings):
+        raise ValueError("its columns and their names differ in number")
+    description.preprocessing(model)
+    list(map(description.coding_summary, model.encoder.codings))

@@ -1,0 +1,125 @@
+"""Adds what this version promises: saved models with their predictions, and the public interface.
+
+Run it before a release. It never replaces a model, and never removes a line of the interface.
+"""
+
+import dataclasses
+import inspect
+import json
+import tempfile
+from pathlib import Path
+from unittest.mock import patch
+
+import numpy as np
+import pandas as pd
+
+import rbfit
+from rbfit.cli import main
+from rbfit.cli.commands import app
+from rbfit.model.file import FORMAT_VERSION
+from rbfit.tuning.planner import sizing
+
+HERE = Path(__file__).parent
+SHARED = {"sigma": 3, "alpha": 0.1}
+REGRESSORS = {
+    "blend": {"target_transform": "log"},
+    "full_metric": {"kernel": "matern52", "widths": "full", "trend": "linear"},
+    "gaussian": {"kernel": "gaussian", "target_transform": rbfit.ExpTarget(0.1), **SHARED},
+    "exponential": {"kernel": "exponential", "scale": "rank", "precision": "single", **SHARED},
+    "box": {"kernel": "box", "sigma": 1.5, "alpha": 0.1},
+    "linear": {"kernel": "linear", "penalty": rbfit.L0("bic")},
+    "polynomial": {"kernel": rbfit.Polynomial(2)},
+}
+
+
+def rows(n, seed):
+    """Every kind of column: a number with gaps, few levels, many levels, a date, an empty one."""
+    rng = np.random.default_rng(seed)
+    X = pd.DataFrame(
+        {
+            "size": rng.uniform(0, 3, n).round(2),
+            "kind": rng.choice(list("abc"), n),
+            "shop": [f"s{k % 70}" for k in range(n)],
+            "day": pd.Timestamp("2020") + pd.to_timedelta(rng.integers(0, 800, n), "D"),
+            "empty": np.nan,
+        }
+    )
+    y = 3 + np.sin(2 * X["size"]) + X["kind"].eq("a") + 0.1 * rng.normal(size=n)
+    X.loc[::9, "size"] = np.nan
+    return X, y.round(3)
+
+
+def models():
+    X, y = rows(220, seed=0)
+    for name, parameters in REGRESSORS.items():
+        yield name, rbfit.RBFRegressor(**parameters).fit(X, y)
+    yield "own_prototypes", rbfit.RBFRegressor(prototypes=X[:20], **SHARED).fit(X, np.c_[y, -y])
+    labels = np.array(["low", "middle", "high"], object)[np.digitize(y, [3, 4])]
+    yield "three_classes", rbfit.RBFClassifier(loss="logistic", **SHARED).fit(X, labels)
+    yield "two_classes", rbfit.RBFClassifier(loss="hinge", **SHARED).fit(X, y > 3.5)
+    yield "compressed", rbfit.compress(rbfit.RBFRegressor().fit(X, y), X, y, n_prototypes=10)
+    small = {"LOCAL_ROWS": (200, 200), "MOST_DENSE_ROWS": 200, "MOST_ITERATED_WORK": 0}
+    with patch.multiple(sizing, **small):
+        yield "cells", rbfit.RBFRegressor(kernel="laplace", **SHARED).fit(X, y)
+    with tempfile.TemporaryDirectory() as folder:
+        X.assign(y=y).to_csv(f"{folder}/rows", index=False, sep=";", decimal=",")
+        main(["fit", f"{folder}/rows", "--target", "y", "--kernel", "laplace", "-o", f"{folder}/m"])
+        yield "command_line", rbfit.load(f"{folder}/m")
+
+
+def outputs(model):
+    X = pd.read_csv(HERE / "rows.csv", parse_dates=["day"])
+    is_classifier = isinstance(model, rbfit.RBFClassifier)
+    own = ["predict_proba", "predict_set"] if is_classifier else ["predict_interval"]
+    return {name: getattr(model, name)(X).tolist() for name in ["predict", "novelty", *own]}
+
+
+def _parameters(name, function):
+    yield name
+    for place, parameter in enumerate(inspect.signature(function).parameters.values()):
+        if parameter.name != "self":
+            position = "" if parameter.kind is parameter.KEYWORD_ONLY else f"{place}: "
+            default = "" if parameter.default is parameter.empty else f"={parameter.default!r}"
+            yield f"{name}({position}{parameter.name}{default})"
+
+
+def interface():
+    """One line for each name, parameter, result field and flag."""
+    from rbfit.assess import bias, diagnosis, evaluation
+
+    for name in rbfit.__all__:
+        found = getattr(rbfit, name)
+        if isinstance(found, type) and issubclass(found, Exception):
+            yield name
+            continue
+        yield from _parameters(name, found)
+        for member, value in inspect.getmembers(found) if isinstance(found, type) else []:
+            own = str(getattr(getattr(value, "fget", value), "__module__", "")).startswith("rbfit")
+            if own and name.startswith("RBF") and member[0] != "_":
+                full = f"{name}.{member}"
+                yield from _parameters(full, value) if callable(value) else [full]
+    for kind in (
+        evaluation.Evaluation,
+        evaluation.Comparison,
+        diagnosis.Diagnosis,
+        bias.BiasVariance,
+    ):
+        yield from (f"{kind.__name__}.{field.name}" for field in dataclasses.fields(kind))
+    for command in (name for name in app if name[0] != "-"):
+        yield f"rbfit {command}"
+        for argument in app[command].assemble_argument_collection(
+            default_parameter=app.default_parameter
+        ):
+            yield from (f"rbfit {command} {flag}" for flag in argument.names if flag[0] == "-")
+
+
+if __name__ == "__main__":
+    if not (HERE / "rows.csv").exists():
+        rows(10, seed=1)[0].to_csv(HERE / "rows.csv", index=False)
+    (folder := HERE / f"format{FORMAT_VERSION}").mkdir(exist_ok=True)
+    for name, model in models():
+        if not (path := folder / f"{name}.rbfit").exists():
+            model.save(path)
+            path.with_suffix(".json").write_text(json.dumps(outputs(model)) + "\n")
+    (path := HERE / "interface.txt").touch()
+    path.write_text("\n".join(sorted({*path.read_text().splitlines(), *interface()})) + "\n")

@@ -1,0 +1,36 @@
+"""What releases offered keeps working. `released/record.py` adds to it."""
+
+import json
+import re
+import zipfile
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from released.record import HERE, interface, outputs
+
+import rbfit
+from rbfit.model.records import RECORDS
+
+MODELS = sorted(HERE.glob("format*/*.rbfit"))
+
+
+@pytest.mark.parametrize("path", MODELS, ids=lambda path: f"{path.parent.name}-{path.stem}")
+def test_a_released_model_predicts_as_it_did(path, run):
+    found = outputs(rbfit.load(path))
+    for method, expected in json.loads(path.with_suffix(".json").read_text()).items():
+        if np.array(expected).dtype.kind == "f":
+            tolerance = 1e-4 if path.stem == "exponential" else 1e-7  # that one is in single
+            assert_allclose(found[method], expected, atol=tolerance)
+        else:
+            assert found[method] == expected
+    assert run(f"predict {path} {HERE / 'rows.csv'}").out.count("\n") == 11
+
+
+def test_the_released_models_hold_every_kind_of_record():
+    texts = (zipfile.Path(path, "model.json").read_text() for path in MODELS)
+    assert set(RECORDS) <= set(re.findall(r'"type": "(\w+)"', "".join(texts)))
+
+
+def test_the_public_interface_is_the_recorded_one():
+    assert sorted(set(interface())) == (HERE / "interface.txt").read_text().splitlines()
