@@ -63,6 +63,7 @@ def main():
         default=Path(__file__).parent / "results",
         help="a run resumes from what is here",
     )
+    parser.add_argument("--picture", type=Path, help="an image file to draw the ratios in")
     flags = parser.parse_args()
     names = flags.tables or (QUICK if flags.quick else list(tables.index().index))
     models = flags.models or [m for m in CONTENDERS if not (flags.quick and m == "sklearn_rbf")]
@@ -75,6 +76,8 @@ def main():
     }
     print(__doc__)
     accuracy_report.show(results)
+    if flags.picture:
+        accuracy_report.draw(results, flags.picture)
 
 
 if __name__ == "__main__":

@@ -83,6 +83,21 @@ def print_table(title, frame):
         print(f"| {name} | {' | '.join(map(cell, row))} |")
 
 
+def draw(results, path):
+    import matplotlib.pyplot as plt
+
+    ratios = over_catboost(measured(results, error))["rbfit"].sort_values(ascending=False)
+    figure, axes = plt.subplots(figsize=(7, 5), layout="constrained")
+    colours = np.where(ratios < 1, "#1f6fb2", "#c8553d")
+    bars = axes.barh(ratios.index, ratios - 1, left=1, color=colours)
+    axes.bar_label(bars, [f"{ratio:.3f}" for ratio in ratios], padding=3, fontsize=8)
+    axes.axvline(1, color="black", linewidth=1)
+    axes.set(xlabel="rbfit's test error over default CatBoost's (lower is better)")
+    axes.margins(x=0.1, y=0.01)
+    axes.spines[["top", "right"]].set_visible(False)
+    figure.savefig(path, dpi=100)
+
+
 def show(results):
     ratios = over_catboost(measured(results, error))
     seconds = pd.Series({key: sum(run["seconds"] for run in runs) for key, runs in results.items()})

@@ -1,5 +1,6 @@
 """Parts of a loaded model that do not fit together should fail at once, not at some later use."""
 
+from collections.abc import Callable
 from dataclasses import fields
 from functools import cache
 from types import UnionType
@@ -15,7 +16,7 @@ from rbfit.model.fitted import Model
 from rbfit.tables.scaling import FEW_ROWS
 from rbfit.tables.table import Table
 
-_hints = cache(get_type_hints)
+_hints: Callable[[type], dict[str, Any]] = cache(get_type_hints)
 
 
 def fits(value: Any, hint: Any) -> bool:
@@ -26,7 +27,8 @@ def fits(value: Any, hint: Any) -> bool:
         return any(fits(value, part) for part in parts)
     if kind is Literal:
         return isinstance(value, str) and value in parts
-    if not isinstance(value, int | float if kind is float else kind):
+    accepted: Any = int | float if kind is float else kind
+    if not isinstance(value, accepted):
         return False
     if kind is dict:
         return all(fits(key, parts[0]) and fits(item, parts[1]) for key, item in value.items())
