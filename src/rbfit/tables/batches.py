@@ -115,7 +115,3 @@ class Survey:
             min(self.least_target, other.least_target),
             self.class_weights + other.class_weights,
         )._thinned()
-
-    @property
-    def is_complete(self) -> bool:
-        return bool(self.copies.sum() == self.n_rows)
