@@ -32,11 +32,7 @@ def guesses(table: Table, y: Array, weights: Array, task: str, test: Table) -> d
         else RBFClassifier(kernel="linear", loss="logistic", alpha=0.5 * weights.mean())
     )
     found = {}
-    with (
-        warnings.catch_warnings(
-            action="ignore", category=RBFitWarning
-        ),  # the model's fit gave them
-        suppress(InputError),
-    ):
+    # The model's own fit gave the warnings.
+    with warnings.catch_warnings(action="ignore", category=RBFitWarning), suppress(InputError):
         found["A linear model"] = linear.fit(table.take(rows), y[rows], weights[rows]).predict(test)
     return found | {"A constant": constant(y, weights, task, len(test))}

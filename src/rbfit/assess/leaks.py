@@ -15,9 +15,8 @@ LEAK = {"regression": 0.002, "classification": 0.01}
 
 def leak_warnings(table: Table, y: Array, columns: list[int], task: str) -> list[str]:
     """With the rows sorted by a leaking column, neighbours have all but the same target."""
-    rows = np.random.default_rng(0).permutation(np.unique(row_hashes(table), return_index=True)[1])[
-        :MOST_ROWS
-    ]
+    distinct = np.unique(row_hashes(table), return_index=True)[1]
+    rows = np.random.default_rng(0).permutation(distinct)[:MOST_ROWS]
     if len(rows) < FEWEST_ROWS or len(columns) < 2 or len(np.unique(y[rows])) < 2:
         return []
     codes = np.unique(y[rows], return_inverse=True)[1]

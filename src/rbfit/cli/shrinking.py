@@ -20,7 +20,7 @@ def compress(
     test: Path | None,
     target: str | None,
 ) -> None:
-    require_writable(output, data, test)
+    require_writable(output, model_path, data, test)
     model = load(model_path).set_params(n_jobs=None, verbose=True)
     train = labelled_rows(model, data, flags, target)
     held_out = test and labelled_rows(model, test, flags, target)

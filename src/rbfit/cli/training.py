@@ -60,9 +60,8 @@ class Streamed:
             raise InputError(
                 "There are too few different rows or groups to hold any out. Use --test."
             )
-        return replace(
-            self, sample=self.sample.take(~rule(self.sample)), is_held_out=rule
-        ), Dataset.join(parts)
+        rest = replace(self, sample=self.sample.take(~rule(self.sample)), is_held_out=rule)
+        return rest, Dataset.join(parts)
 
     def train(self, model: Any, has_own_cv: bool) -> None:
         def loaders() -> Iterator[Callable[[], Batch | None]]:

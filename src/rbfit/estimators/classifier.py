@@ -18,8 +18,8 @@ from rbfit.solvers.criteria import L0
 from rbfit.tables import vectors
 from rbfit.tables.frames import as_table
 from rbfit.tuning import options
+from rbfit.tuning.arrival import arrived
 from rbfit.tuning.stream import Coder
-from rbfit.tuning.streaming import arrived
 
 
 class RBFClassifier(ClassifierMixin, RBFEstimator):

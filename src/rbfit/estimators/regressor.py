@@ -13,7 +13,7 @@ from rbfit.solvers.criteria import L0
 from rbfit.tables import vectors
 from rbfit.tables.frames import as_table
 from rbfit.tuning import options
-from rbfit.tuning.streaming import arrived
+from rbfit.tuning.arrival import arrived
 
 
 class RBFRegressor(RegressorMixin, RBFEstimator):

@@ -33,9 +33,8 @@ class Number:
     @property
     def waves(self) -> tuple[Array, Array]:
         """The frequency and the phase of the sine behind each seasonal column."""
-        return np.repeat(2 * np.pi / np.array(self.periods), 2), np.tile(
-            [0, np.pi / 2], len(self.periods)
-        )
+        frequencies = 2 * np.pi / np.array(self.periods)
+        return np.repeat(frequencies, 2), np.tile([0, np.pi / 2], len(frequencies))
 
     def write(self, table: Table, column: int, out: Array) -> None:
         values = table.values[:, column]

@@ -70,9 +70,8 @@ class Reading:
         levels = tuple(sorted(set(spelled.values())))
         places = {level: float(place) for place, level in enumerate(levels)}
         codes = {text: places[level] for text, level in spelled.items()}
-        return cells.replace_strict(codes, default=None, return_dtype=pl.Float64).cast(
-            pl.Float64
-        ).to_numpy(), levels
+        coded = cells.replace_strict(codes, default=None, return_dtype=pl.Float64)
+        return coded.cast(pl.Float64).to_numpy(), levels
 
 
 def is_text(cells: pl.Series) -> bool:

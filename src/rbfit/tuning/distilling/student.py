@@ -45,12 +45,8 @@ class Student:
 
     def __init__(self, basis: Basis, lesson: System, resources: Resources) -> None:
         assert isinstance(basis.kernel, Decaying)
-        self.kernel, self.start, self.lesson, self.resources = (
-            basis.kernel,
-            basis,
-            lesson,
-            resources,
-        )
+        self.kernel, self.start = basis.kernel, basis
+        self.lesson, self.resources = lesson, resources
         self.centres = basis.scaler(basis.prototypes)
         self.origin = self.centres.mean(axis=0)
         self.rows = basis.stretch(basis.scaler(lesson.X) - self.origin)
@@ -90,9 +86,8 @@ class Student:
         shifts, rest = np.split(vector, [self.centres.size])
         centres = self.centres + self.widths * shifts.reshape(self.centres.shape)
         if self.mixes:
-            return centres, np.eye(len(self.origin)) + self.pace * rest.reshape(
-                len(self.origin), -1
-            )
+            mixing = rest.reshape(len(self.origin), -1)
+            return centres, np.eye(len(mixing)) + self.pace * mixing
         return centres, np.diag(np.exp(self.pace * rest))
 
     def __call__(self, vector: Array) -> tuple[float, Array]:
@@ -108,9 +103,8 @@ class Student:
         slopes *= 2 / error
 
         def pulls(rows: slice) -> tuple[Array, Array]:
-            return self._pull(U[rows], C, slopes[rows], weights), self._pull(
-                C, U[rows], weights, slopes[rows]
-            )
+            on_rows = self._pull(U[rows], C, slopes[rows], weights)
+            return on_rows, self._pull(C, U[rows], weights, slopes[rows])
 
         by_rows, by_centres = zip(*self.resources.map(pulls, row_slices(len(U), 2048)), strict=True)
         by_C = np.sum(by_centres, axis=0)

@@ -75,9 +75,8 @@ class Objective:
         offset = vector - self.start
         softness = np.where(self.heavy_tailed, np.sqrt(1 + offset**2), 1)
         penalty = np.where(self.heavy_tailed, softness - 1, offset**2 / 2)
-        return float(
-            value + self.precision @ penalty
-        ), gradient + self.precision * offset / softness
+        value += self.precision @ penalty
+        return float(value), gradient + self.precision * offset / softness
 
     def _on_block(self, vector: Array, criterion: str, rows: Array) -> tuple[float, Array, float]:
         kernel, geometry = self.recipe.kernel, self.geometry
