@@ -54,6 +54,16 @@ def test_it_agrees_with_the_dense_solve(rng, name, trend):
     assert_allclose(found.trend, dense.trend, atol=1e-6)
 
 
+@pytest.mark.parametrize("trend", ["constant", "linear"])
+def test_an_early_stop_leaves_no_bias(rng, trend):
+    X, y = wave(900)
+    system = System(X, y[:, None], rng.uniform(0.2, 5, 900), trend_columns(trend, X))
+    matrix = summed("matern32", X, (1, 4))
+    found = MatrixFree(system, matrix, 30, 0.03, "double", seed=0).solve(1e-3)
+    errors = system.y - fitted(system, matrix, found)
+    assert_allclose(system.weights * system.trend.T @ errors / 900, 0, atol=1e-8)
+
+
 @pytest.mark.parametrize("jitter", [0, 1e-9], ids=["copies", "near copies"])
 def test_repeated_rows_and_a_tiny_alpha(rng, monkeypatch, jitter):
     X, y = wave(700, noise=0)

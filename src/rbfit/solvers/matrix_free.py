@@ -76,13 +76,19 @@ class _Iteration:
             weights, residual = self._iterate(attempt, weights, tolerance)
             relative = self._size(residual) / self.target_size
             if relative <= 2 * tolerance:
-                return Solution(weights, self.to_trend @ residual)
+                return Solution(weights, self._trend(residual))
         if not relative < USABLE_RESIDUAL:
             raise IllConditioned(
                 f"The iterative solver did not converge at alpha={self.alpha:g}: its relative "
                 f"residual is {relative:.1e}. Raise alpha, or lower sigma."
             )
-        return Solution(weights, self.to_trend @ residual, unconverged=relative)
+        return Solution(weights, self._trend(residual), unconverged=relative)
+
+    def _trend(self, residual: Array) -> Array:
+        """By least squares. The preconditioner's own trend agrees only at convergence, and before
+        that it shifts every prediction."""
+        weighted = self.system.weights[:, None] * self.system.trend
+        return np.linalg.solve(weighted.T @ self.system.trend, weighted.T @ residual)
 
     def _single_rounding(self) -> float:
         """The error of one product in single precision, over the target's size, on a few rows."""
