@@ -1,3 +1,4 @@
+import threading
 import tracemalloc
 
 import numpy as np
@@ -109,3 +110,12 @@ def test_blas_gets_its_threads_back(rng):
     C = rng.normal(size=(2000, 3))
     kernel_matrix(basis("gaussian", C, 1), Resources(2)).block(C)
     assert threadpool_info() == before
+
+
+def test_nested_work_ends_and_leaves_no_thread_even_after_an_error():
+    before, resources = set(threading.enumerate()), Resources(2)
+    sums = resources.map(lambda n: sum(resources.map(abs, range(n))), [3, 4, 5])
+    assert list(sums) == [3, 6, 10]
+    with pytest.raises(ZeroDivisionError):
+        resources.run(lambda n: resources.run(lambda k: n / k, [1, 0]), [1, 2, 3])
+    assert set(threading.enumerate()) <= before

@@ -9,6 +9,7 @@ triangle is read or written.
 import ctypes
 from dataclasses import replace
 from functools import cache, partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -97,26 +98,25 @@ def cholesky(A: Array, resources: Resources) -> bool:
     step = PANEL if size >= SMALLEST_THREADED else size
     status = ctypes.c_int()
 
-    def update(panel: slice, rows: slice) -> None:
+    def update(previous: slice, panel: slice, rows: slice) -> None:
         done = slice(panel.start)
         if rows == panel:
             subtract_square(A[panel, panel], A[panel, done])
             _call("dpotrf", "L", panel.stop - panel.start, A[panel, panel], status)
-        else:
+        elif panel.start:
+            divide_right(A[rows, previous], A[previous, previous])
             block = A[rows, panel]
             shape = (*block.shape, panel.start)
             _call("dgemm", "N", "T", *shape, -1.0, A[rows, done], A[panel, done], 1.0, block)
 
-    def divide(panel: slice, rows: slice) -> None:
-        divide_right(A[rows, panel], A[panel, panel])
-
-    for panel in row_slices(size, step):
+    # A panel's division waits for the next one's update, so the threads meet once a panel.
+    for previous, panel in pairwise([slice(0), *row_slices(size, step)]):
         height = min(MOST_ROWS_PER_TASK, 1 + (size - panel.stop) // (2 * resources.threads))
+        divide_right(A[panel, previous], A[previous, previous])
         below = row_slices(size, height, start=panel.stop)
-        resources.run(partial(update, panel), [panel, *below])
+        resources.run(partial(update, previous, panel), [*below, panel])
         if status.value:
             return False
-        resources.run(partial(divide, panel), below)
     return True
 
 

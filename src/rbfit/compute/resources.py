@@ -6,10 +6,13 @@ SciPy each bundle an OpenBLAS, whose waiting threads would spin against each oth
 
 import os
 import threading
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cache
+from itertools import chain
 from time import monotonic
 from typing import Any, TypeVar
 
@@ -41,7 +44,7 @@ class Resources:
             raise OutOfTime
 
     def map(self, work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
-        """Results in order. The threads last for one call, so a fork inherits none."""
+        """Results in order."""
 
         def in_time(item: Item) -> Result:
             self.check_clock()
@@ -51,7 +54,7 @@ class Resources:
             if self.threads == 1 or len(items) <= 1:
                 yield from map(in_time, items)
             else:
-                with ThreadPoolExecutor(self.threads) as pool:
+                with serial_blas.pool(self.threads) as pool:
                     yield from pool.map(in_time, items)
 
     def run(self, work: Callable[[Item], object], items: Sequence[Item]) -> None:
@@ -73,7 +76,8 @@ def _blas() -> Any:
 
 
 class _SerialBlas:
-    """The limit is process-wide, so the last of several concurrent callers restores it."""
+    """The limit is process-wide, so the last of several concurrent callers restores it. It also
+    ends our own threads, so that a later fork inherits none."""
 
     def __init__(self) -> None:
         self.reset()
@@ -81,6 +85,21 @@ class _SerialBlas:
     def reset(self) -> None:
         self.lock = threading.Lock()
         self.callers = 0
+        self.idle: defaultdict[int, list[ThreadPoolExecutor]] = defaultdict(list)
+
+    @contextmanager
+    def pool(self, threads: int) -> Iterator[ThreadPoolExecutor]:
+        """Lent to one caller at a time, so nested work cannot deadlock. Starting threads for each
+        step of a factorization would cost what they gain."""
+        with self.lock:
+            pool = self.idle[threads].pop() if self.idle[threads] else ThreadPoolExecutor(threads)
+        try:
+            yield pool
+        except BaseException:
+            pool.shutdown()
+            raise
+        with self.lock:
+            self.idle[threads].append(pool)
 
     def __enter__(self) -> None:
         with self.lock:
@@ -93,6 +112,9 @@ class _SerialBlas:
             self.callers -= 1
             if self.callers == 0:
                 self.limit.restore_original_limits()
+                for pool in chain.from_iterable(self.idle.values()):
+                    pool.shutdown()
+                self.idle.clear()
 
 
 serial_blas = _SerialBlas()
