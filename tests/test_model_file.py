@@ -130,6 +130,14 @@ def test_parts_that_do_not_fit_together_are_refused(saved, part):
         rbfit.load(saved)
 
 
+def test_so_is_a_note_with_a_word_for_a_figure(saved):
+    model, about = file.read(saved)
+    test = {"metric": "rmse", "error": "x", "low": 0.1, "high": 0.2, "level": 0.9, "rows": 9}
+    file.write(saved, model, {**about, "notes": {**about["notes"], "test": test}})
+    with pytest.raises(InputError, match="'test' has the wrong parts"):
+        rbfit.load(saved)
+
+
 def test_a_newer_format_asks_for_an_upgrade(saved):
     rewrite(saved, "model.json", lambda text: json.dumps({**json.loads(text), "version": 999}))
     with pytest.raises(InputError, match="Upgrade"):

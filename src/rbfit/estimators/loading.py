@@ -2,6 +2,7 @@
 
 from math import prod
 from os import PathLike
+from typing import Any
 
 from rbfit.errors import InputError
 from rbfit.estimators.classifier import RBFClassifier
@@ -18,19 +19,24 @@ NOTES = {
     **dict.fromkeys(["weight", "group", "order_by"], str | None),
     "header": list[str],
     "readings": dict[str, tuple[str, ...]],
-    **dict.fromkeys(["test", "compression"], dict[str, str | float]),
+    **dict.fromkeys(["test", "compression"], dict[str, object]),
 }
-PARTS_OF_NOTES = {
-    "test": {"metric", "error", "low", "high", "level", "rows"},
+PARTS_OF_NOTES: dict[str, dict[str, type]] = {
+    "test": {"metric": str, **dict.fromkeys(["error", "low", "high", "level", "rows"], float)},
     "compression": {
-        "metric",
-        "error_before",
-        "error_after",
-        "prototypes_before",
-        "rows",
-        "measured_on",
+        **dict.fromkeys(["metric", "measured_on"], str),
+        **dict.fromkeys(["error_before", "error_after", "prototypes_before", "rows"], float),
     },
 }
+
+
+def _require_sound(notes: dict[str, Any]) -> None:
+    if wrong := [name for name in notes.keys() & NOTES if not fits(notes[name], NOTES[name])]:
+        raise TypeError(f"its note {wrong[0]!r} has the wrong type")
+    for name in notes.keys() & PARTS_OF_NOTES:
+        note, parts = notes[name], PARTS_OF_NOTES[name]
+        if note.keys() != parts.keys() or not all(fits(note[part], parts[part]) for part in parts):
+            raise ValueError(f"its note {name!r} has the wrong parts")
 
 
 def load(path: str | PathLike[str]) -> RBFRegressor | RBFClassifier:
@@ -41,10 +47,7 @@ def load(path: str | PathLike[str]) -> RBFRegressor | RBFClassifier:
         estimator = kind(**about["parameters"])
         estimator._adopt(model, about["cv_results"])
         estimator._notes = notes = about["notes"]
-        if wrong := [name for name in notes.keys() & NOTES if not fits(notes[name], NOTES[name])]:
-            raise TypeError(f"its note {wrong[0]!r} has the wrong type")
-        if any(set(notes.get(name, parts)) != parts for name, parts in PARTS_OF_NOTES.items()):
-            raise ValueError("a note lacks a part")
+        _require_sound(notes)
         if kind is RBFRegressor and prod(notes["target_shape"]) != len(model.trend.intercept):
             raise ValueError("its target has another shape")
     except file.MALFORMATION as error:

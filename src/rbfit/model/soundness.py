@@ -13,6 +13,7 @@ from rbfit.compute.resources import Resources
 from rbfit.model import description
 from rbfit.model.classes import Classes
 from rbfit.model.fitted import Model
+from rbfit.tables.codings import Effects
 from rbfit.tables.scaling import FEW_ROWS
 from rbfit.tables.table import Table
 
@@ -59,7 +60,21 @@ def rehearse(model: Model) -> None:
         if not (agree and scores.shape == (n, outputs) and len(found) == n and found.size):
             raise ValueError("its parts have different shapes")
         model.novelties(gaps, resources)
-    if model.encoder.names is not None and len(model.encoder.names) != len(model.encoder.codings):
-        raise ValueError("its columns and their names differ in number")
+    _require_agreement(model)
     description.preprocessing(model)
     list(map(description.coding_summary, model.encoder.codings))
+
+
+def _require_agreement(model: Model) -> None:
+    """What rows of gaps do not reach."""
+    if model.encoder.names is not None and len(model.encoder.names) != len(model.encoder.codings):
+        raise ValueError("its columns and their names differ in number")
+    if model.novelty.basis.prototypes.shape[1:] != model.encoder.sources.shape:
+        raise ValueError("its prototypes and its columns differ in width")
+    if isinstance(model.link, Classes) and not all(map(np.isscalar, model.link.labels)):
+        raise ValueError("a class's label is not one value")
+    if any(
+        isinstance(coding, Effects) and len(coding.effects) != len(coding.levels) + 1
+        for coding in model.encoder.codings
+    ):
+        raise ValueError("a column's levels and their effects differ in number")

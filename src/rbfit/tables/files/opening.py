@@ -27,6 +27,8 @@ LIBSVM = re.compile(
     rb"(\s*(#.*|[-+.\deE]+)\r?\n)*[-+.\deE]+([ \t]+\d+:[-+.\deE]+)+[ \t]*(#.*)?(\r?\n|$)"
 )
 MOST_LIBSVM_CELLS = 500_000_000
+# Some damage to a Parquet file makes polars panic.
+POLARS_FAILURES = (pl.exceptions.PolarsError, pl.exceptions.PanicException)
 
 
 def open_table(path: Path, wanted: Sequence[str], sheet: str | None = None) -> Source:
@@ -35,7 +37,7 @@ def open_table(path: Path, wanted: Sequence[str], sheet: str | None = None) -> S
     try:
         with ExitStack() as stack:
             source = _open(path, name, wanted, sheet, stack)
-    except (pl.exceptions.PolarsError, gzip.BadGzipFile, zlib.error, EOFError) as error:
+    except (*POLARS_FAILURES, gzip.BadGzipFile, zlib.error, EOFError) as error:
         raise InputError(f"{name} cannot be read: {str(error).splitlines()[0]}") from error
     if not source.n_rows:
         raise InputError(f"{name} has a header but no rows.")
@@ -100,7 +102,7 @@ def _parquet(paths: list[Path]) -> Source:
 def _parquet_piece(path: Path, names: list[str], start: int, step: int, first: int) -> Piece:
     try:
         return Piece.of_rows(_scan(path).slice(start, step).collect()[names], first + start)
-    except pl.exceptions.PolarsError as error:
+    except POLARS_FAILURES as error:
         raise InputError(f"{path} cannot be read: {str(error).splitlines()[0]}") from error
 
 
