@@ -86,6 +86,7 @@ FORMS = {
         for form in ("%d/%m/%Y", "%m/%d/%y", "%d.%m.%Y", "%d %b %Y", "%B %d, %Y", "%Y-%m-%dT00:00Z")
     },
     "names in capitals, with spaces": lambda f: csv(f.rename(columns=lambda n: f" {n.upper()} ")),
+    "labels with a full stop": lambda f: spelled(f, "town", "{}.".format),
     "labels in capitals, with spaces": lambda f: spelled(f, "town", lambda t: f" {t.upper()} "),
     "decomposed Unicode": lambda f: unicodedata.normalize("NFD", csv(f)),
     "reordered columns": lambda f: csv(f.iloc[:, ::-1]),

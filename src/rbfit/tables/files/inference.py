@@ -8,9 +8,8 @@ import polars as pl
 
 from rbfit.errors import InputError, warn
 from rbfit.tables.files import dates, numbers
-from rbfit.tables.files.readings import MOST_STRAY_WORDS, Reading, is_text, level_of, text_of
+from rbfit.tables.files.readings import MOST_STRAY_WORDS, Reading, gist, is_text, level_of, text_of
 from rbfit.tables.files.source import Piece
-from rbfit.tables.text import folded
 
 NUMBER_WITH_MARKS = r"^[^\w\s]{0,2}\s?\d[\d\s.,']*\D{0,8}$"  # as in <5 or 12 kg
 PEEKED_CELLS = 100
@@ -118,7 +117,7 @@ class Inference:
         return Reading("date", orders[0])
 
     def category(self, name: str) -> Reading:
-        """Spellings that differ only in case become the commonest. Single letters stay apart."""
+        """Spellings of one gist become the commonest."""
         counts = Counter[str]()
         for text, count in (
             text_of(self.sample.cells[name]).drop_nulls().alias("").value_counts().rows()
@@ -126,7 +125,7 @@ class Inference:
             counts[level_of(text)] += count
         spellings = defaultdict(list)
         for level in sorted(counts, key=lambda level: (-counts[level], level)):
-            spellings[folded(level) if len(level) > 1 else level].append(level)
+            spellings[gist(level)].append(level)
         if merged := [alike for alike in spellings.values() if len(alike) > 1]:
             warn(
                 f"In column {name!r}, {merged[0][1][:60]!r} is read as {merged[0][0][:60]!r}, "

@@ -64,9 +64,9 @@ class Reading:
 
     def _categories(self, cells: pl.Series) -> Column:
         cells, exact = text_of(cells), set(self.levels)
-        alike = {folded(level): level for level in self.levels if len(level) > 1}
+        alike = {gist(level): level for level in self.levels}
         spelled = {text: level_of(text) for text in cells.drop_nulls().unique()}
-        spelled = {t: s if s in exact else alike.get(folded(s), s) for t, s in spelled.items()}
+        spelled = {t: s if s in exact else alike.get(gist(s), s) for t, s in spelled.items()}
         levels = tuple(sorted(set(spelled.values())))
         places = {level: float(place) for place, level in enumerate(levels)}
         codes = {text: places[level] for text, level in spelled.items()}
@@ -84,6 +84,12 @@ def text_of(cells: pl.Series) -> pl.Series:
             f"Column {cells.name!r} holds {cells.dtype}, not one value a row. Drop it."
         )
     return numbers.without_gaps(cells.cast(pl.String))
+
+
+def gist(level: str) -> str:
+    """The same whatever the case or a closing full stop. Single letters keep their case."""
+    stem = level.removesuffix(".")
+    return folded(stem) if len(stem) > 1 else stem
 
 
 def level_of(text: str) -> str:
