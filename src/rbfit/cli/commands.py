@@ -79,8 +79,8 @@ def fit(
     from rbfit.cli.datasets import Roles
 
     parameters = {"verbose": verbose, **(flags or ModelFlags()).given()}
-    files = fitting.Files(data, file or ColumnFlags(), output, report, test)
-    fitting.fit_file(files, Roles(target, weight, group, order_by), task, parameters, json)
+    files = fitting.Files(file or ColumnFlags(), output, report, test)
+    fitting.fit_file(data, files, Roles(target, weight, group, order_by), task, parameters, json)
 
 
 @app.command(sort_key=2)

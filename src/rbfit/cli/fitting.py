@@ -32,7 +32,6 @@ Estimator = RBFRegressor | RBFClassifier
 
 @dataclass(frozen=True)
 class Files:
-    data: Path | None = None
     flags: ColumnFlags = field(default_factory=ColumnFlags)
     model: Path | None = None
     report: Path | None = None
@@ -40,12 +39,16 @@ class Files:
 
 
 def fit_file(
-    files: Files, roles: Roles, task: str | None, parameters: dict[str, Any], as_json: bool
+    data: Path,
+    files: Files,
+    roles: Roles,
+    task: str | None,
+    parameters: dict[str, Any],
+    as_json: bool,
 ) -> None:
-    assert files.data is not None
-    require_writable(files.model, files.data, files.test, files.report)
-    require_writable(files.report, files.data, files.test)
-    source, reader, sample = columns.for_training(files.data, roles, task, files.flags)
+    require_writable(files.model, data, files.test, files.report)
+    require_writable(files.report, data, files.test)
+    source, reader, sample = columns.for_training(data, roles, task, files.flags)
     rows = training_rows(source, reader, sample, parameters.get("memory_budget"))
     summary = _fit(
         rows, asdict(reader.roles) | columns.remembered(source, reader), parameters, files

@@ -10,6 +10,7 @@ import polars as pl
 
 from rbfit.errors import InputError
 from rbfit.tables.atomic import replacing
+from rbfit.tables.files.readings import is_text
 from rbfit.tables.text import spreadsheet_cell
 
 
@@ -42,7 +43,7 @@ def _as_text(frame: pl.DataFrame) -> pl.DataFrame:
     def harmless(column: pl.Series) -> pl.Series:
         if column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Duration):
             raise InputError(f"CSV cannot hold the column {column.name!r}. Write a .parquet file.")
-        if column.dtype in (pl.String, pl.Categorical, pl.Enum):
+        if is_text(column):
             column = column.cast(pl.String)
             safe = {text: spreadsheet_cell(text) or None for text in column.drop_nulls().unique()}
             column = column.replace_strict(safe, default=None, return_dtype=pl.String)

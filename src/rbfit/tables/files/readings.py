@@ -33,12 +33,9 @@ class Reading:
         cells = piece.cells[name]
         if self.kind == "category":
             return self._categories(cells)
-        if not is_text(cells):
-            values = series_column(cells)[0]
-            if self.kind == "date" and cells.dtype.is_numeric():
-                values = self._values(piece, cells.cast(pl.String).str.strip_suffix(".0"))
-        else:
-            values = self._values(piece, cells)
+        if self.kind == "date" and cells.dtype.is_numeric():
+            cells = cells.cast(pl.String).str.strip_suffix(".0")
+        values = self._values(piece, cells) if is_text(cells) else series_column(cells)[0]
         if np.isinf(values).any():
             place = piece.place(int(np.isinf(values).argmax()))
             raise InputError(

@@ -219,9 +219,8 @@ class Room:
             count, dual = min(count, PROTOTYPES_OF_A_LARGE_TABLE[dual]), False
         if selects or self.method.criterion != "validation":  # which needs rows to spare
             count, dual = min(MOST_SELECTED, max(1, count // 2)), False
-        if count > MOST_ROWS_AS_PROTOTYPES[dual] and not self.stream.is_elsewhere:
-            count, dual = min(count, PROTOTYPES_OF_A_LARGE_TABLE[dual]), False
-        if dual and self.bytes_needed(count, dual) > self.allowed:
+        too_many = count > MOST_ROWS_AS_PROTOTYPES[dual] and not self.stream.is_elsewhere
+        if too_many or (dual and self.bytes_needed(count, dual) > self.allowed):
             count, dual = min(count, PROTOTYPES_OF_A_LARGE_TABLE[dual]), False
         if dual:
             return count
