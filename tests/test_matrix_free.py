@@ -52,6 +52,7 @@ def test_it_agrees_with_the_dense_solve(rng, name, trend):
     found = MatrixFree(system, matrix, 150, 1e-9, "double", seed=0).solve(0.01)
     assert_allclose(fitted(system, matrix, found), fitted(system, matrix, dense), atol=1e-7)
     assert_allclose(found.trend, dense.trend, atol=1e-6)
+    assert_allclose(system.trend.T @ found.weights, 0, atol=1e-8)
 
 
 @pytest.mark.parametrize("trend", ["constant", "linear"])

@@ -107,7 +107,13 @@ class _Iteration:
 
         residual = self.system.y - apply(start) if start.any() else self.system.y
         best, least, found_at = start, np.inf, 0
-        steps = iterates(apply, self._precondition, self._without_trend(residual))
+        # A trend left in the running residual outgrows the rest of it, and its rounding then leads
+        # the steps away from Tᵀw = 0, which no residual shows.
+        steps = iterates(
+            lambda V: self._without_trend(apply(V)),
+            self._precondition,
+            self._without_trend(residual),
+        )
         for step, (change, residual, _) in enumerate(islice(steps, MOST_STEPS)):
             if (size := self._size(residual)) < least:
                 best, least, found_at = start + change, size, step
