@@ -16,6 +16,7 @@ from rbfit import InputError, RBFClassifier, RBFRegressor
 from rbfit.compute.cluster import ClusterPieces
 from rbfit.kernels import KERNELS
 from rbfit.solvers import sketched
+from rbfit.solvers.replicates import Replicates
 from rbfit.tuning.planner import sizing
 from rbfit.tuning.widths import blocks, on_device
 
@@ -54,8 +55,11 @@ class TestTorch:
     def test_the_gradients_of_the_widths_equal_the_cpus(self, device, name, criterion, rng):
         U, y = rng.normal(size=(40, 3)), np.sign(rng.normal(size=(40, 1)))
         parts, weights = [(3.0, U / 4), (1.0, U)], rng.uniform(0.5, 2, 40)
+        row, y[:10] = np.r_[:40, :10], 0  # ten rows are one observation of each class
+        deviation = np.r_[np.ones(10), np.zeros(30), -np.ones(10)][:, None]
+        units = Replicates(row, 1 / np.bincount(row)[row], deviation)
         asked = blocks.Question(
-            KERNELS[name], parts, 0.2 / weights, y, weights, criterion, 0.1, False
+            KERNELS[name], parts, 0.2 / weights, y, weights, criterion, 0.1, False, units
         )
         ours, theirs = blocks.answer(asked), on_device.answer(asked, device)
         for field in ("value", "by_logs", "by_rows", "squares"):

@@ -10,10 +10,12 @@ from scipy.stats import rankdata, zscore
 from rbfit import ExpTarget, InputError, RBFitWarning, RBFRegressor
 from rbfit.compute import resources
 from rbfit.model.targets import Identity, Logarithm
+from rbfit.tables.frames import as_table
 from rbfit.tables.rows import Rows
 from rbfit.tables.scaling import SCALINGS
 from rbfit.tables.table import Table
 from rbfit.tuning import blending, budget, progress
+from rbfit.tuning.planner import make_plan
 from rbfit.tuning.tasks import Regression, Validated
 
 FIXED = {"kernel": "gaussian", "sigma": 1.5, "alpha": 0.1}
@@ -41,6 +43,11 @@ class TestInputs:
         y = rng.normal(size=150)[level] + x + 0.2 * rng.normal(size=2000)
         model = RBFRegressor(kernel="matern32").fit(X[:1200], y[:1200])
         assert rmse(model.predict(X[1200:]), y[1200:]) < 0.5
+
+    def test_a_target_coded_column_counts_as_one_for_the_full_metric(self, rng):
+        X = pd.DataFrame(rng.integers(90, size=(2000, 4))).map("level {}".format)
+        rows = Rows.merge(as_table(X), rng.normal(size=(2000, 1)), np.ones(2000))
+        assert make_plan(RBFRegressor().get_params(), rows, {}, None, 64).recipes[0].mixing_freedom
 
     def test_a_meaningless_category_does_not_leak_the_target(self, rng):
         X, y = wave(1500, noise=0.5)

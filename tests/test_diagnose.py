@@ -144,7 +144,7 @@ def test_no_skill_is_said_and_groups_are_heeded(rng):
     X = rng.normal(size=(30, 4))[groups] + 0.01 * rng.normal(size=(150, 4))
     y = rng.normal(size=30)[groups]
     model = gaussian().fit(X, y, groups=groups)
-    assert "little skill" in diagnose(model, X, y, groups=groups).evidence
+    assert "no validated skill" in diagnose(model, X, y, groups=groups).evidence
 
 
 @pytest.mark.parametrize(

@@ -111,6 +111,14 @@ class TestClassifier:
         assert logits[0] / raw[0] > 0
         assert_allclose(logits, raw * logits[0] / raw[0])
 
+    @pytest.mark.parametrize("cuts", [[1.0], [-0.5, 1.0]])
+    def test_linear_coefficients_give_the_labels(self, cuts):
+        X, y = wave(400, noise=0.3)
+        model = RBFClassifier(kernel="linear").fit(X, np.digitize(y + X[:, 1], cuts))
+        scores = X @ model.coef_.T + model.intercept_
+        labels = scores[:, 0] > 0 if len(cuts) == 1 else scores.argmax(axis=1)
+        assert_array_equal(labels, model.predict(X))
+
     def test_class_weights_are_row_weights(self):
         X, y = wave(100, noise=1)
         y = y > 1

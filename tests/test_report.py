@@ -53,7 +53,7 @@ def test_it_leads_with_the_verdict_and_the_three_errors(report, houses):
     order = [
         "Next step",
         f"<td>{error:.3g}</td>",
-        "A linear model",
+        "A linear model</td>",
         "A constant",
         "predicted price",
     ]

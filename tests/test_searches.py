@@ -6,6 +6,8 @@ from sklearn.metrics import get_scorer, make_scorer, max_error
 from sklearn.model_selection import KFold, cross_val_predict
 
 from rbfit import InputError, RBFClassifier, RBFitWarning, RBFRegressor
+from rbfit.compute import resources
+from rbfit.tuning import budget, progress
 from rbfit.tuning.searches import SEARCHES
 from rbfit.tuning.searches.space import Axis, Space
 
@@ -31,9 +33,21 @@ def test_each_search_keeps_to_the_users_candidates(name):
 
 
 @pytest.mark.parametrize("name", SEARCHES)
-def test_each_search_stops_when_time_is_up(name):
+def test_each_search_stops_when_time_is_up(name, monkeypatch):
+    """The clock stands still until the named search has tried three points."""
+    search, tuners = SEARCHES[name], []
+
+    def watched(space):
+        tuners.append(space.objective)
+        search(space)
+
+    monkeypatch.setitem(SEARCHES, name, watched)
+    for module in (resources, budget, progress):
+        monkeypatch.setattr(module, "monotonic", lambda: 9 * any(len(t.trials) > 2 for t in tuners))
     with pytest.warns(RBFitWarning, match="time_budget"):
-        assert tuned(search=name, time_budget=1e-6).cv_results_["params"]
+        assert tuned(search=name, time_budget=1).score(*wave(100, seed=1)) > 0.5
+    (tuner,) = tuners
+    assert 3 <= len(tuner.trials) <= 12  # one σ's row of the grid
 
 
 class Bowl:

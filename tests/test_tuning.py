@@ -127,8 +127,8 @@ def test_near_copies_within_groups_earn_no_skill(rng):
 def test_own_folds_keep_copies_and_groups_together(rng):
     X, groups = np.arange(100.0)[:, None], np.arange(100) // 4
     X[50] = X[3]
-    rows = Rows.merge(Table(X), X, np.ones(100))
-    folds = own_folds(rows, 5, groups, None, seed=0)
+    rows = Rows.merge(Table(X), X, np.ones(100), groups)
+    folds = own_folds(rows, 5, None, seed=0)
     assert sorted(np.concatenate([test for _, test in folds])) == list(range(100))
     for train, test in folds:
         assert not set(groups[train]) & set(groups[test])

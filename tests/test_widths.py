@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -12,6 +14,7 @@ from rbfit.compute.sums import SumMatrix
 from rbfit.kernels import KERNELS
 from rbfit.model.classes import signs
 from rbfit.solvers.kernel_ridge import KernelRidge
+from rbfit.solvers.replicates import Replicates
 from rbfit.solvers.system import System
 from rbfit.tables.scaling import softened
 from rbfit.tuning.recipes import Recipe, Shape
@@ -21,7 +24,7 @@ from rbfit.tuning.widths.objective import LOG_ALPHA, Objective
 N = 40
 
 
-def problem(rng, name, criterion, n_outputs, two_scales=True):
+def problem(rng, name, criterion, n_outputs, two_scales=True, replicated=False):
     """Every kind of parameter, on three numbers and two levels that share a width."""
     X, y = wave(N)
     X = np.c_[X, X[:, 1] > 0, X[:, 1] <= 0]
@@ -32,7 +35,14 @@ def problem(rng, name, criterion, n_outputs, two_scales=True):
     recipe = Recipe(KERNELS[name], softened(0.5), 0.5, 0.4, 0.3, two_scales=two_scales)
     scaler = recipe.scaling(X, weights, is_number)
     geometry = Geometry(recipe, scaler, X, np.array([0, 1, 2, 3, 3]), is_number)
-    objective = Objective(geometry, Y, weights, Resources(2))
+    units = Replicates.single(Y)
+    if replicated:  # half of the rows are three observations each
+        row = np.r_[np.arange(N), np.arange(N) // 2]
+        observed, share = Y[np.r_[np.arange(N), rng.permutation(N)]], rng.uniform(1, 2, 2 * N)
+        share /= np.bincount(row, share)[row]
+        Y = np.column_stack([np.bincount(row, share * column) for column in observed.T])
+        units = Replicates(row, share, observed - Y[row])
+    objective = Objective(geometry, Y, weights, units, Resources(2))
     vector = objective.start + 0.3 * rng.normal(size=len(objective.start))
     return objective, vector, System(X, Y, weights, np.ones((N, 1)))
 
@@ -40,8 +50,9 @@ def problem(rng, name, criterion, n_outputs, two_scales=True):
 @pytest.mark.parametrize("name", reference.DECAYING)
 @pytest.mark.parametrize("criterion", ["likelihood", "squared_error", "log_loss"])
 @pytest.mark.parametrize("n_outputs", [1, 3])
-def test_gradients_agree_with_finite_differences(rng, name, criterion, n_outputs):
-    objective, vector, _ = problem(rng, name, criterion, n_outputs, two_scales=n_outputs == 1)
+@pytest.mark.parametrize("replicated", [False, True])
+def test_gradients_agree_with_finite_differences(rng, name, criterion, n_outputs, replicated):
+    objective, vector, _ = problem(rng, name, criterion, n_outputs, n_outputs == 1, replicated)
     blocks = [np.arange(25), np.arange(25, N)]
     gradient = objective(vector, blocks, criterion)[1]
     chosen = np.r_[:8, 8 : len(vector) : 7]
@@ -62,19 +73,27 @@ def learned_matrix(objective, vector, X):
     return SumMatrix(shape.parts(X, shape.sigma), Resources())
 
 
-def test_the_criterion_is_the_leave_one_out_error_of_the_model_that_is_kept(rng):
-    objective, vector, system = problem(rng, "laplace", "squared_error", 1)
-    objective.precision[:] = 0
+def unmerged(system, units):
+    """Each observation as a row of its own."""
+    part = system.take(units.row)
+    return replace(part, y=part.y + units.deviation, weights=part.weights * units.share)
+
+
+@pytest.mark.parametrize("replicated", [False, True])
+def test_the_criterion_is_the_leave_one_out_error_of_the_model_that_is_kept(rng, replicated):
+    objective, vector, system = problem(rng, "laplace", "squared_error", 1, True, replicated)
+    objective.precision[:], system = 0, unmerged(system, objective.units)
     solver = KernelRidge(system, learned_matrix(objective, vector, system.X))
     residuals = solver.solve(np.exp(vector[LOG_ALPHA]), leave_one_out=True).left_out - system.y
     expected = N / 2 * np.log(system.weights @ residuals[:, 0] ** 2)
     assert_allclose(objective(vector, [np.arange(N)], "squared_error")[0], expected, rtol=1e-6)
 
 
-def test_the_likelihood_is_a_gaussian_density(rng):
-    objective, vector, system = problem(rng, "matern32", "likelihood", 1)
-    objective.precision[:] = 0
-    contrasts = np.linalg.qr(np.ones((N, 1)), mode="complete")[0][:, 1:]
+@pytest.mark.parametrize("replicated", [False, True])
+def test_the_likelihood_is_a_gaussian_density(rng, replicated):
+    objective, vector, system = problem(rng, "matern32", "likelihood", 1, True, replicated)
+    objective.precision[:], system = 0, unmerged(system, objective.units)
+    contrasts = np.linalg.qr(np.ones((len(system), 1)), mode="complete")[0][:, 1:]
     y, gaps = contrasts.T @ system.y[:, 0], []
     for at in (vector, objective.start):
         A = learned_matrix(objective, at, system.X).block(system.X)

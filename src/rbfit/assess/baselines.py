@@ -12,6 +12,7 @@ from rbfit.estimators.regressor import RBFRegressor
 from rbfit.prototypes import random_rows
 from rbfit.tables.table import Table
 
+LINEAR, CONSTANT = "A linear model", "A constant"
 MOST_ROWS = {"regression": 20_000, "classification": 5000}
 
 
@@ -34,5 +35,5 @@ def guesses(table: Table, y: Array, weights: Array, task: str, test: Table) -> d
     found = {}
     # The model's own fit gave the warnings.
     with warnings.catch_warnings(action="ignore", category=RBFitWarning), suppress(InputError):
-        found["A linear model"] = linear.fit(table.take(rows), y[rows], weights[rows]).predict(test)
-    return found | {"A constant": constant(y, weights, task, len(test))}
+        found[LINEAR] = linear.fit(table.take(rows), y[rows], weights[rows]).predict(test)
+    return found | {CONSTANT: constant(y, weights, task, len(test))}

@@ -109,9 +109,10 @@ def _smoother(model: RBFEstimator, rows: Rows, penalty: str) -> tuple[Array, Arr
         (m.share, m.shape.alpha, SumMatrix(m.shape.parts(prototypes, 1.0), model._resources()))
         for m in members_of(model._model)
     ]
+    trust = sum(share for share, _, _ in fits)  # the rest of the model is the mean
     if penalty == "kernel" and np.array_equal(prototypes, X):
         right = np.eye(len(X))
-        left = right.copy()
+        left = trust * right
         for share, alpha, matrix in fits:  # a row's residual is λ·w/s
             solution = KernelRidge(replace(system, y=right), matrix).solve(alpha)
             left -= share * alpha * solution.weights / weights[:, None]
@@ -123,7 +124,7 @@ def _smoother(model: RBFEstimator, rows: Rows, penalty: str) -> tuple[Array, Arr
             whitened.append(share**0.5 * solve_triangular(factor, features.T, lower=True))
         left = np.vstack(whitened).T
         right = left.T * weights
-    if settings["target_transform"] == "none":
+    if settings["target_transform"] == "none" and np.isclose(trust, 1):
         return left, right
     # The mean is taken out first, which matters where no trend would absorb it.
     return np.c_[left, 1 - left @ right.sum(axis=1)], np.r_[right, [weights / weights.sum()]]

@@ -76,7 +76,7 @@ def paths(refits: Refits) -> dict[str, Path]:
 
 def learning_path(refits: Refits) -> Path:
     shares = np.array(ROW_SHARES)
-    rows = refits.n_rows * (1 if refits.in_cells else refits.part_share)
+    rows = refits.n_units * (1 if refits.in_cells else refits.part_share)
     return Path(np.round(rows * shares), [Change(rows=share) for share in shares])
 
 

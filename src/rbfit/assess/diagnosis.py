@@ -14,6 +14,7 @@ from rbfit.model.classes import Classes
 from rbfit.tables import vectors
 from rbfit.tables.rows import Rows
 from rbfit.tuning.refits import Change, Outcome, Refits
+from rbfit.tuning.skill import no_skill
 
 TOLERANCE = 1.1  # of the best error
 PLAIN_RATIO = 1.5  # a few huge errors can hide even this from a paired test
@@ -33,7 +34,7 @@ class Surface:
 
 @dataclass(frozen=True, eq=False)
 class Diagnosis:
-    verdict: str  # "underfit", "good" or "overfit"
+    verdict: str  # "no skill", "underfit", "good" or "overfit"
     evidence: str
     next_step: str
     method: str
@@ -64,6 +65,7 @@ def diagnose(
 
     It is "good" unless another value lowers the held-out error by over a tenth, and by more than
     noise. It is then "overfit" if that value is the simpler one, and otherwise "underfit".
+    A model that is not clearly better than a constant is never "good", but has "no skill".
 
     Returns
     -------
@@ -76,15 +78,15 @@ def diagnose(
     weights = weights * vectors.row_weights(sample_weight, len(table))
     if groups is not None:
         groups = vectors.labels(groups, len(table), "groups")
-    return diagnose_rows(model, Rows.merge(model._encoder.aligned(table), targets, weights), groups)
+    return diagnose_rows(model, Rows.merge(model._encoder.aligned(table), targets, weights, groups))
 
 
-def diagnose_rows(model: RBFEstimator, rows: Rows, groups: Array | None) -> Diagnosis:
+def diagnose_rows(model: RBFEstimator, rows: Rows) -> Diagnosis:
     if "compression" in model._notes:
         raise InputError("A compressed model has no σ or λ to tune. Diagnose the full one.")
-    if len(rows) < FEWEST_ROWS:
-        raise InputError(f"A diagnosis takes {FEWEST_ROWS} distinct rows, not {len(rows)}.")
-    refits = Refits(model._model, model.get_params(deep=False), rows, groups)
+    if rows.n_units < FEWEST_ROWS:
+        raise InputError(f"A diagnosis takes {FEWEST_ROWS} rows, copies aside, not {rows.n_units}.")
+    refits = Refits(model._model, model.get_params(deep=False), rows)
     own, found = refits(Change()), paths(refits)
     learning = learning_path(refits).curve(refits)
     surface, corners = _surface(refits, found, own)
@@ -92,12 +94,18 @@ def diagnose_rows(model: RBFEstimator, rows: Rows, groups: Array | None) -> Diag
     # Two wrong values can each hide what changing the other would gain.
     best = _clearly_better(refits, own, along) or _clearly_better(refits, own, corners)
     classifies = isinstance(model._model.link, Classes)
-    if best is None:
+    has_skill = _has_skill(model, own)
+    if best is not None:
+        verdict = "overfit" if best.simpler else "underfit"
+        evidence, step = _when_beaten(own, best, len(refits.members) > 1, classifies)
+    elif has_skill:
         verdict = "good"
         evidence, step = _when_good(own, along, refits.constant_error, learning)
     else:
-        verdict = "overfit" if best.simpler else "underfit"
-        evidence, step = _when_beaten(own, best, len(refits.members) > 1, classifies)
+        verdict, evidence = "no skill", "No simpler or more flexible setting does clearly better."
+        step = "Look for columns that say more about the target, or get more rows."
+    if not has_skill:
+        evidence = f"{no_skill(classifies)} {evidence}"
     return Diagnosis(
         verdict,
         evidence,
@@ -112,6 +120,16 @@ def diagnose_rows(model: RBFEstimator, rows: Rows, groups: Array | None) -> Diag
         learning,
         surface,
     )
+
+
+def _has_skill(model: RBFEstimator, own: Outcome) -> bool:
+    """The fit's own validation knows best, since refits hold its learned widths fixed. They
+    overrule it only by finding no gain at all, as they may with groups that it lacked."""
+    if own.skill is None:
+        return bool(model._notes.get("has_skill", False))
+    if "has_skill" in model._notes:
+        return model._notes["has_skill"] and own.skill.ratio < 1
+    return own.skill.is_shown
 
 
 def _rivals(refits: Refits, name: str, path: Path) -> list[_Rival]:
@@ -204,7 +222,7 @@ def _method(refits: Refits) -> str:
     how = "leaving one row out" if refits.leaves_one_out else "five folds"
     where = " in cells of neighbours" if refits.in_cells else ""
     return (
-        f"Held-out errors come from {how}, on {len(refits.judged):,} of {refits.n_rows:,} distinct "
-        f"training rows{where}, with scaling and learned widths held fixed. They compare settings, "
-        "and are no test error."
+        f"Held-out errors come from {how}, on {len(refits.judged):,} of {refits.n_units:,} "
+        f"training rows{where}, with copies counted once, and scaling and learned widths held "
+        "fixed. They compare settings, and are no test error."
     )

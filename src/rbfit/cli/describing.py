@@ -8,6 +8,7 @@ from rbfit.estimators.loading import load
 from rbfit.model.classes import Classes
 from rbfit.model.description import coding_summary, preprocessing, term_text
 from rbfit.tables.text import printable
+from rbfit.tuning.skill import no_skill
 
 
 def inspect(path: Path) -> None:
@@ -15,6 +16,8 @@ def inspect(path: Path) -> None:
     model, notes = estimator._model, estimator._notes
     task = "classification" if isinstance(model.link, Classes) else "regression"
     lines = [f"{task} of {notes['target']!r}" if "target" in notes else task]
+    if notes.get("has_skill") is False:
+        lines.insert(0, no_skill(isinstance(model.link, Classes)))
     if isinstance(model.link, Classes):
         lines.append(f"classes: {model.link.labels.tolist()}")
     if "test" in notes:

@@ -16,6 +16,7 @@ from rbfit.assess.leaks import leak_warnings
 from rbfit.cli import columns
 from rbfit.cli.datasets import Dataset, Roles
 from rbfit.cli.flags import ColumnFlags
+from rbfit.cli.holding_out import independent_parts
 from rbfit.cli.output import require_writable
 from rbfit.cli.training import InMemory, Streamed, training_rows
 from rbfit.errors import InputError, warn
@@ -26,6 +27,7 @@ from rbfit.tables.files.readings import Reading
 from rbfit.tables.table import Table
 from rbfit.tables.text import printable
 from rbfit.tuning import options
+from rbfit.tuning.skill import no_skill
 
 Estimator = RBFRegressor | RBFClassifier
 
@@ -79,7 +81,7 @@ def _fit(
     known = train.sample
     for leak in leak_warnings(known.table, known.y, model._encoder.used, rows.task):
         warn(leak)
-    units = test.table.distinct()[1] if test.groups is None else test.groups
+    units = independent_parts(test, model._encoder.select(test.table))
     result = evaluate(model, test.table, test.y, groups=units, sample_weight=test.weights)
     constant = baselines.constant(known.y, known.weights, rows.task, len(test.y))
     baseline = score(test.y, constant, result.metric, result.level, units, test.weights)
@@ -98,6 +100,7 @@ def _fit(
         "rows": rows.count(),
         "columns": len(model._encoder.used),
         "read_as": _read_as(model),
+        "has_skill": model._notes["has_skill"],
         "test": result,
         "baseline": baseline,
         "terms": [term_summary(term) for term in model._model.terms],
@@ -137,6 +140,8 @@ def _print(summary: dict[str, Any], files: Files, as_json: bool) -> None:
         print(json.dumps(summary, default=Evaluation.as_json))
         return
     lines = ["{task} of {target!r} from {columns} columns and {rows:,} rows".format(**summary)]
+    if not summary["has_skill"]:
+        lines = [*wrap(no_skill(summary["task"] == "classification"), 100), *lines]
     for kind in dict.fromkeys(summary["read_as"].values()):
         names = ", ".join(name for name, read in summary["read_as"].items() if read == kind)
         lines += wrap(f"{kind}: {names}", 100, initial_indent="  ", subsequent_indent="    ")

@@ -1,6 +1,8 @@
 """Which rows of a file measure the model."""
 
+import warnings
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from itertools import pairwise
 from typing import Any
@@ -10,10 +12,13 @@ from scipy.stats import rankdata
 
 from rbfit.arrays import Array
 from rbfit.cli.datasets import Dataset
-from rbfit.errors import InputError
+from rbfit.errors import InputError, RBFitWarning
 from rbfit.tables.frames import from_columns, text_column
 from rbfit.tables.hashing import row_hashes
+from rbfit.tables.repeats import is_continuous, would_recur
 from rbfit.tables.rows import Rows
+from rbfit.tables.table import Table
+from rbfit.tuning.intake import usable_rows
 from rbfit.tuning.splits import own_folds
 
 PARTS = 5  # one row in five is held out
@@ -25,26 +30,55 @@ MANY_ROWS = 5000
 def hold_out(data: Dataset, regresses: bool, seed: int) -> tuple[Dataset, Dataset]:
     """The latest rows if they have an order. Otherwise an even share of each class or range of
     the target, with copies and groups kept whole."""
-    rows = Rows.merge(data.table, data.y, data.weights)
-    if len(rows) < FEWEST_ROWS:
+    rows = _merged(data)
+    if rows.n_units < FEWEST_ROWS:
         raise InputError(
-            f"Measuring a model takes at least {FEWEST_ROWS} distinct rows, not {len(rows)}."
+            f"Measuring a model takes at least {FEWEST_ROWS} rows, copies aside, not "
+            f"{rows.n_units}."
         )
     if data.times is not None:
         late = later_than(data.times, 1 - 1 / PARTS)
         return data.take(~late), data.take(late)
-    strata = np.unique(rows.y, return_inverse=True)[1]
+    strata = np.unique(rows.y[:, 0], return_inverse=True)[1]
     if regresses:
         strata = TARGET_BINS * rankdata(strata, "min") // (len(strata) + 1)
-    train, test = own_folds(rows, PARTS, data.groups, strata, seed)[0]
+    train, test = own_folds(rows, PARTS, strata, seed)[0]
     return data.take(rows.position[train]), data.take(rows.position[test])
 
 
-def streamed_rule(sample: Dataset, share: float, seed: int) -> Callable[[Dataset], Array]:
-    """Which rows of any piece are held out: the latest, or by a hash of the group or the inputs."""
+def _merged(data: Dataset) -> Rows:
+    with warnings.catch_warnings(action="ignore", category=RBFitWarning):  # the fit gives them
+        return usable_rows(data.table, _numbered(data.y), data.weights, data.groups)[0]
+
+
+def independent_parts(test: Dataset, table: Table) -> Array:
+    """The labels by which a test error's interval counts: groups, or else units. `table` holds
+    the columns that the model uses."""
+    if test.groups is not None:
+        return test.groups
+    return Rows.merge(table, _numbered(test.y), np.ones(len(table))).unit
+
+
+def _numbered(y: Array) -> Array:
+    return (y if y.dtype.kind == "f" else np.unique(y, return_inverse=True)[1])[:, None]
+
+
+def streamed_rule(
+    sample: Dataset, n_rows: int, share: float, seed: int
+) -> Callable[[Dataset], Array]:
+    """Which rows of any piece of a file of `n_rows` are held out.
+
+    Those are the latest, or are chosen by a hash of what belongs together: the group, or else the
+    inputs. Where inputs recur, it is the record if the target is continuous, and else the one row.
+    """
     if sample.times is not None:
         return partial(_is_after, sample.times[~later_than(sample.times, 1 - share)].max())
-    return partial(_hashes_low, share, seed)
+    together = _inputs
+    if sample.groups is not None:
+        together = _group
+    elif (rows := _merged(sample)).is_replicated or would_recur(rows.table, rows.owner, n_rows):
+        together = _record if is_continuous(rows.y[:, 0]) else _row
+    return partial(_hashes_low, together, share, seed)
 
 
 def _is_after(time: float, data: Dataset) -> Array:
@@ -52,11 +86,28 @@ def _is_after(time: float, data: Dataset) -> Array:
     return data.times > time
 
 
-def _hashes_low(share: float, seed: int, data: Dataset) -> Array:
-    table = (
-        data.table if data.groups is None else from_columns([text_column(list(data.groups))], None)
-    )
-    return row_hashes(table, seed=seed + 1) < share * 2**64
+def _group(data: Dataset) -> Table:
+    assert data.groups is not None
+    return from_columns([text_column(list(data.groups))], None)
+
+
+def _inputs(data: Dataset) -> Table:
+    return data.table
+
+
+def _record(data: Dataset) -> Table:
+    values = np.c_[data.table.values, data.y]
+    return replace(data.table, values=values, names=None)
+
+
+def _row(data: Dataset) -> Table:
+    return Table(data.places[:, None].astype(float))
+
+
+def _hashes_low(
+    together: Callable[[Dataset], Table], share: float, seed: int, data: Dataset
+) -> Array:
+    return row_hashes(together(data), seed=seed + 1) < share * 2**64
 
 
 def later_than(times: Array, share: float) -> Array:

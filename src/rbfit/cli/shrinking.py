@@ -2,11 +2,12 @@
 
 from pathlib import Path
 
-from rbfit.assess.compression import compress as compressed
+from rbfit.assess.compression import Labelled, compress_rows
 from rbfit.cli.columns import labelled_rows
 from rbfit.cli.describing import compression_summary
 from rbfit.cli.flags import FileFlags
 from rbfit.cli.output import require_writable
+from rbfit.errors import warn
 from rbfit.estimators.loading import load
 from rbfit.tables.text import printable
 
@@ -22,10 +23,19 @@ def compress(
 ) -> None:
     require_writable(output, model_path, data, test)
     model = load(model_path).set_params(n_jobs=None, verbose=True)
-    train = labelled_rows(model, data, flags, target)
-    held_out = test and labelled_rows(model, test, flags, target)
-    measured = (held_out.table, held_out.y) if held_out else (None, None)
-    small = compressed(model, train.table, train.y, count, *measured)
+
+    def labelled(path: Path) -> Labelled:
+        """With the columns of weights and groups that the model was fitted with."""
+        rows = labelled_rows(model, path, flags, target)
+        return Labelled(rows.table, rows.y, rows.groups, rows.weights)
+
+    train = labelled(data)
+    if model._notes.get("group") and train.groups is None:
+        warn(
+            f"{data} lacks the groups' column {model._notes['group']!r}, so the smaller model's "
+            "error and intervals may not hold for new groups."
+        )
+    small = compress_rows(model, train, count, labelled(test) if test else None)
     small.save(output)
     print(compression_summary(small))
     print(printable(f"Saved {output}."))

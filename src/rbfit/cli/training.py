@@ -54,7 +54,7 @@ class Streamed:
     def split(self, seed: int) -> tuple["Streamed", Dataset]:
         most = min(MOST_TEST_ROWS, 2 * lazy.rows_per_piece(len(self.source.names)))
         share = min(1 / holding_out.PARTS, most / self.source.n_rows)
-        rule = holding_out.streamed_rule(self.sample, share, seed)
+        rule = holding_out.streamed_rule(self.sample, self.source.n_rows, share, seed)
         parts = [data.take(rule(data)) for data in map(self.reader, self.source.pieces())]
         if not any(len(part.y) for part in parts):
             raise InputError(

@@ -11,7 +11,7 @@ from sklearn.exceptions import NotFittedError
 
 from rbfit.arrays import Array
 from rbfit.compute.resources import Resources
-from rbfit.errors import InputError
+from rbfit.errors import InputError, warn
 from rbfit.model import file
 from rbfit.model.fitted import Model
 from rbfit.model.seen import Seen
@@ -24,6 +24,7 @@ from rbfit.tables.table import Table
 from rbfit.tuning.fit import fit_model
 from rbfit.tuning.options import is_count, is_rows, is_word
 from rbfit.tuning.planner import plan_resources
+from rbfit.tuning.skill import no_skill
 from rbfit.tuning.stream import Stream
 
 MOST_KEPT_CELLS = 2_000_000
@@ -86,9 +87,9 @@ class RBFEstimator(TableEstimator):
     ) -> None:
         if groups is not None:
             groups = vectors.labels(groups, len(table), "groups")
-        self._adopt(
-            *fit_model(self.get_params(deep=False), table, y, weights, groups, labels, stream)
-        )
+        fitted = fit_model(self.get_params(deep=False), table, y, weights, groups, labels, stream)
+        self._adopt(fitted.model, fitted.cv_results)
+        self._notes["has_skill"] = fitted.has_skill
         used = np.flatnonzero(weights)
         self._notes["seen"] = Seen.learn(
             self._hashes(table, y)[used], stream.survey.copies[used] if stream.survey else None
@@ -97,6 +98,8 @@ class RBFEstimator(TableEstimator):
         self._training = Training(
             table.take(kept), y[kept], weights[kept], None if groups is None else groups[kept]
         )
+        if not fitted.has_skill:
+            warn(no_skill(labels is not None))
 
     def __getstate__(self) -> dict[str, Any]:
         state = dict(super().__getstate__())

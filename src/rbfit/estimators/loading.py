@@ -16,6 +16,7 @@ NOTES = {
     "seen": Seen,
     "target_shape": tuple[int, ...],
     "target": str,
+    "has_skill": bool,
     **dict.fromkeys(["weight", "group", "order_by"], str | None),
     "header": list[str],
     "readings": dict[str, tuple[str, ...]],

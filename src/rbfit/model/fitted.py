@@ -30,6 +30,7 @@ class Model:
     conformal: Conformal
     spread: Spread | None  # for regression
     novelty: Novelty
+    bounds: Array | None = None  # (2, t) the least and the greatest score
 
     @property
     def n_prototypes(self) -> int:
@@ -40,14 +41,16 @@ class Model:
         return any(term.gate is not None for term in self.terms)
 
     def linear_form(self) -> tuple[Array, Array] | None:
-        """If the scores are linear in the encoded columns, their (D, t) slopes and intercepts."""
+        """If the scores are linear in the encoded columns, their (D, t) slopes and intercepts.
+
+        For classes they give the logits over the temperature, so their sign is the label."""
         term, scaler = self.terms[0], self.terms[0].basis.scaler
         if not (isinstance(term.basis.kernel, Linear) and isinstance(scaler, Affine)):
             return None
         slopes = scaler.factor[:, None] * (term.basis.prototypes.T @ term.weights)
         intercept = self.trend.intercept - scaler.centre @ slopes
         if isinstance(self.link, Classes):
-            return slopes, intercept
+            return slopes, intercept + self.link.offset / self.link.temperature
         return slopes * self.link.unit, self.link.transformed(intercept)
 
     def _in_batches(
@@ -64,14 +67,17 @@ class Model:
             return np.concatenate([work(X, resources) for X in batches])
 
     def _scores(self, X: Array, resources: Resources) -> Array:
-        return sum((term(X, resources) for term in self.terms), self.trend(X))
+        scores = sum((term(X, resources) for term in self.terms), self.trend(X))
+        if self.bounds is None:
+            return scores
+        return np.minimum(np.maximum(scores, self.bounds[0]), self.bounds[1])
 
     def scores(self, table: Table, resources: Resources) -> Array:
         """(n, t) before the link."""
         return self._in_batches(self._scores, table, resources)
 
     def intervals(self, table: Table, level: float, resources: Resources) -> Array:
-        """(n, t, 2) in the user's units."""
+        """(n, t, 2) in the user's units. Each holds its prediction."""
         link, spread = self.link, self.spread
         assert isinstance(link, Target)
         assert spread is not None
@@ -83,7 +89,9 @@ class Model:
             both = link.transform.inverse(
                 link.transformed(np.array([scores - radius, scores + radius]))
             )
-            return np.sort(np.moveaxis(both, 0, -1))
+            # A log target's prediction is a capped mean, and the ends lie around its median.
+            three = np.r_[both, [link.values(scores)]]
+            return np.stack([three.min(axis=0), three.max(axis=0)], axis=-1)
 
         return self._in_batches(ends, table, resources)
 

@@ -11,6 +11,8 @@ from rbfit.errors import InputError
 
 # How far beyond the training targets a log score may go, as a share of their range.
 LOG_OVERSHOOT = 0.25
+OVERSHOOT = 0.1  # the same for a bounded model, in the user's units
+LARGEST_LOG = 700
 
 
 @dataclass(frozen=True)
@@ -47,19 +49,20 @@ class Logarithm(Identity):
     smearing: Array  # (t,) the mean over the median
 
     @classmethod
-    def learn(cls, y: Array) -> "Logarithm":
+    def learn(cls, y: Array, capped: bool = True) -> "Logarithm":
         if y.min() <= 0:
             raise InputError(
                 f"target_transform='log' needs a positive y, and it holds {y.min():g}."
             )
         logs = np.log(y)
-        return cls(logs.max(axis=0) + LOG_OVERSHOOT * np.ptp(logs, axis=0), np.ones(y.shape[1]))
+        ceiling = logs.max(axis=0) + LOG_OVERSHOOT * np.ptp(logs, axis=0)
+        return cls(ceiling if capped else np.full_like(ceiling, LARGEST_LOG), np.ones(y.shape[1]))
 
     def forward(self, y: Array) -> Array:
         return np.log(y)
 
     def inverse(self, z: Array) -> Array:
-        return np.exp(np.minimum(z, 700))
+        return np.exp(np.minimum(z, LARGEST_LOG))
 
     def mean(self, z: Array) -> Array:
         return self.smearing * self.inverse(np.minimum(z, self.ceiling))
@@ -108,3 +111,11 @@ class Target:
 
     def values(self, scores: Array) -> Array:
         return self.transform.mean(self.transformed(scores))
+
+    def bounds(self, least: Array, greatest: Array) -> Array:
+        """(2, t) scores a little beyond these targets."""
+        margin = OVERSHOOT * (greatest - least)
+        ends = np.array([least - margin, greatest + margin])
+        if isinstance(self.transform, Logarithm):
+            ends = np.maximum(ends, least / 2) / self.transform.smearing
+        return np.sort((self.transform.forward(ends) - self.centre) / self.unit, axis=0)

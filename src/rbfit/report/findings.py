@@ -13,14 +13,17 @@ from rbfit.assess.evaluation import Evaluation, score, seen_warning
 from rbfit.assess.leaks import leak_warnings
 from rbfit.errors import InputError, warn
 from rbfit.estimators.base import RBFEstimator, Training
+from rbfit.kernels import Linear
 from rbfit.model.classes import Classes
 from rbfit.model.fitted import Model
 from rbfit.prototypes import random_rows
 from rbfit.tables import vectors
 from rbfit.tables.rows import Rows
 from rbfit.tables.table import Table
+from rbfit.tuning.skill import no_skill
 
 LEVEL = 0.9
+AS_WELL = 1.02  # of the model's test error
 MOST_SHOWN_ROWS = 5000
 NO_TRAINING_ROWS = (
     "A saved model keeps no targets of its training rows. For a verdict and baselines, give "
@@ -35,6 +38,7 @@ class Findings:
     errors: dict[str, Evaluation]  # the model's, then the baselines'
     diagnosis: Diagnosis | str  # or why there is none
     warnings: list[str]
+    linear_suffices: bool
     training: Training | None
     # The test rows that the plots show.
     table: Table
@@ -71,12 +75,18 @@ class Findings:
             guesses |= baselines.guesses(training.table, own, training.weights, task, table)
             warnings += leak_warnings(training.table, training.y[:, 0], model._encoder.used, task)
             try:
-                merged = Rows.merge(training.table, training.y, training.weights)
-                diagnosis = diagnose_rows(model, merged, training.groups)
+                merged = Rows.merge(training.table, training.y, training.weights, training.groups)
+                diagnosis = diagnose_rows(model, merged)
             except InputError as reason:
                 diagnosis = str(reason)
         metric = "zero_one" if classifies else "rmse"
         errors = {name: score(y, p, metric, LEVEL, groups, weights) for name, p in guesses.items()}
+        suffices = (
+            baselines.LINEAR in guesses
+            and not isinstance(model._model.terms[0].basis.kernel, Linear)
+            and errors[baselines.LINEAR].error <= AS_WELL * errors["This model"].error
+            and errors[baselines.LINEAR].error < errors[baselines.CONSTANT].error
+        )
 
         counted = np.flatnonzero(vectors.row_weights(weights, len(table)))
         shown = random_rows(counted, MOST_SHOWN_ROWS, seed=0)
@@ -88,7 +98,7 @@ class Findings:
             coded = model._coded(truth, len(shown))
         name = model._notes.get("target") or getattr(y, "name", None) or "target"
         test = table.take(shown), coded, truth, predicted[shown], shown + 1
-        return cls(model, str(name), errors, diagnosis, warnings, training, *test)
+        return cls(model, str(name), errors, diagnosis, warnings, suffices, training, *test)
 
     @property
     def model(self) -> Model:
@@ -97,6 +107,14 @@ class Findings:
     @property
     def classifies(self) -> bool:
         return isinstance(self.model.link, Classes)
+
+    @property
+    def no_skill(self) -> str | None:
+        """The sentence that opens the page of a model with no validated skill."""
+        sentence, lacks = no_skill(self.classifies), self.estimator._notes.get("has_skill") is False
+        if isinstance(self.diagnosis, Diagnosis):
+            lacks = self.diagnosis.evidence.startswith(sentence)
+        return sentence if lacks else None
 
     @property
     def labels(self) -> list[str]:

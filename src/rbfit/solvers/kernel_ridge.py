@@ -54,12 +54,14 @@ class KernelRidge:
             factor = dense.Factor(self.matrix.block(self.system.X), noise, self.resources)
         if not factor.exists:
             raise ill_conditioned(alpha)
-        return partial(self._fit, factor)
+        return partial(self._fit, factor, noise)
 
     def solve(self, alpha: float, leave_one_out: bool = False) -> Solution:
         return self.inverse(alpha)(self.system.y, leave_one_out)
 
-    def _fit(self, factor: Factor, targets: Array, leave_one_out: bool = False) -> Solution:
+    def _fit(
+        self, factor: Factor, noise: Array, targets: Array, leave_one_out: bool = False
+    ) -> Solution:
         n_outputs = targets.shape[1]
         y, trend = np.hsplit(factor.divided(np.c_[targets, self.system.trend]), [n_outputs])
         Q, R = np.linalg.qr(trend)
@@ -73,4 +75,4 @@ class KernelRidge:
         diagonal = factor.inverse_diagonal()
         freedom = 1 - np.square(directions).sum(axis=1) / diagonal
         left_out = left_out_predictions(targets, weights / diagonal[:, None], freedom)
-        return Solution(weights, coefficients, left_out)
+        return Solution(weights, coefficients, left_out, noise * diagonal * freedom)

@@ -68,7 +68,8 @@ class LeastSquares:
             features, y = np.hsplit(stacked, [self.n_unknowns])
             residuals[rows] = (y - features @ unknowns) / np.sqrt(self.system.weights[rows, None])
             freedom[rows] = 1 - self._leverages(factor, features)
-        return Solution(weights, trend, left_out_predictions(self.system.y, residuals, freedom))
+        left_out = left_out_predictions(self.system.y, residuals, freedom)
+        return Solution(weights, trend, left_out, freedom)
 
     def _leverages(self, factor: "Factor", features: Array) -> Array:
         resources = self.matrix.resources

@@ -74,16 +74,27 @@ class Local:
         matrix = self.matrix.on(prototypes, self.matrix.resources.serial)
         return replace(self.solver(cell, matrix).solve(alpha, leave_one_out), prototypes=prototypes)
 
+    def _held_out_squares(self, system: System, alpha: float, rows: Array) -> float:
+        """Of a cell's rows, left out one at a time; with groups, of a fifth of its groups."""
+        if system.groups is None:
+            predicted = self._cell(system, rows, alpha, True).left_out
+        else:
+            held = np.unique(system.groups[rows], return_inverse=True)[1] % 5 == 1
+            if not held.any():
+                return 0.0
+            fit, rows = self._cell(system, rows[~held], alpha, False), rows[held]
+            assert fit.prototypes is not None
+            matrix = self.matrix.on(fit.prototypes, self.matrix.resources.serial)
+            predicted = matrix.apply(system.X[rows], fit.weights) + system.trend[rows] @ fit.trend
+        return float(np.sum(system.weights[rows] @ np.square(system.y[rows] - predicted)))
+
     def _fitted(self, system: System) -> Any:
         """A tree whose leaves are solutions."""
         tree, resources = self._tree(system, self.size), self.matrix.resources
         cells = [rows for rows, _ in leaves(tree)]
 
         def left_out_error(alpha: float) -> float:
-            def squares(rows: Array) -> float:
-                errors = system.y[rows] - self._cell(system, rows, alpha, True).left_out
-                return float(np.sum(system.weights[rows] @ np.square(errors)))
-
+            squares = partial(self._held_out_squares, system, alpha)
             return sum(resources.map(squares, cells[:: ceil(len(cells) / n_rechecked)]))
 
         if not self.checked:

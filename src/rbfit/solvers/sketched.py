@@ -40,15 +40,25 @@ class AllRows:
     count: int
     sample: System  # weighted to stand for them all
     excluded: System | None = None
+    excluded_groups: Array | None = None
 
     def total(self, kind: str, matrix: SumMatrix, unknowns: Array) -> Array:
         """The loss's gradient, with one more row that holds its value."""
-        work = partial(_sums, kind, matrix.parts, unknowns)
+        work = partial(_sums, kind, matrix.parts, unknowns, self.excluded_groups)
         total = self.pieces.fold(work, add, matrix.resources)
         return total if self.excluded is None else total - work(self.excluded, matrix.resources)
 
 
-def _sums(kind: str, parts: Parts, unknowns: Array, piece: System, resources: Resources) -> Array:
+def _sums(
+    kind: str,
+    parts: Parts,
+    unknowns: Array,
+    excluded_groups: Array | None,
+    piece: System,
+    resources: Resources,
+) -> Array:
+    if excluded_groups is not None and piece.groups is not None:
+        piece = replace(piece, weights=piece.weights * ~np.isin(piece.groups, excluded_groups))
     matrix, value = SumMatrix(parts, resources), np.zeros((1, unknowns.shape[1]))
     weights, trend = np.vsplit(unknowns, [matrix.size])
     scores = matrix.apply(piece.X, weights) + piece.trend @ trend

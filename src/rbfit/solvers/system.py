@@ -1,7 +1,7 @@
 """What every solver takes and gives."""
 
 from dataclasses import dataclass, replace
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -23,18 +23,21 @@ class System:
     y: Array  # (n, t)
     weights: Array  # (n,) the sᵢ, all positive
     trend: Array  # (n, q) the independent columns of T; q may be 0
+    groups: Array | None = None  # (n,) for a solver that validates λ itself
 
     def __len__(self) -> int:
         return len(self.X)
 
     def take(self, rows: Array | slice) -> "System":
-        return replace(
-            self, X=self.X[rows], y=self.y[rows], weights=self.weights[rows], trend=self.trend[rows]
-        )
+        return replace(self, **{name: array[rows] for name, array in self._arrays().items()})
+
+    def _arrays(self) -> dict[str, Any]:
+        return {name: array for name, array in vars(self).items() if array is not None}
 
     @classmethod
     def join(cls, parts: "list[System]") -> "System":
-        return cls(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
+        columns = zip(*(part._arrays().values() for part in parts), strict=True)
+        return cls(*map(np.concatenate, columns))
 
     def merged(self) -> "System":
         """Equal rows as one, in an order that does not depend on theirs."""
@@ -50,6 +53,7 @@ class Solution:
     weights: Array  # (m, t)
     trend: Array  # (q, t)
     left_out: Array | None = None  # (n, t) each row's prediction by a fit without it
+    freedom: Array | None = None  # (n,) with `left_out`: one less each row's leverage
     unconverged: float | None = None  # the measure of optimality, if an iteration stopped short
     # Local models choose their own prototypes, and may change an automatic λ.
     prototypes: Array | None = None

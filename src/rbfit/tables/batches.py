@@ -11,8 +11,11 @@ from rbfit.arrays import Array
 from rbfit.errors import InputError
 from rbfit.tables import vectors
 from rbfit.tables.frames import as_table, joined, text_column
-from rbfit.tables.hashing import row_hashes
+from rbfit.tables.hashing import label_hashes, row_hashes
+from rbfit.tables.statistics import constant_columns, with_witnesses
 from rbfit.tables.table import Table
+
+MOST_UNMERGED = 200_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,12 +62,16 @@ class Batch:
         else:
             codes, levels = text_column(self.y.tolist())
             target = Table(codes[:, None], levels={0: levels or ()})
-        return row_hashes(self.table, target, seed=seed)
+        hashes = row_hashes(self.table, target, seed=seed)
+        return hashes if self.groups is None else hashes ^ label_hashes(self.groups)
 
 
 @dataclass(frozen=True, eq=False)
 class Survey:
-    """The rows with the smallest hashes, so neither their order nor their batches matter."""
+    """The rows with the smallest hashes, so neither their order nor their batches matter.
+
+    A column that would be constant in them brings the next row in which it differs.
+    """
 
     sample: Batch  # with copies merged
     hashes: Array  # sorted
@@ -72,14 +79,14 @@ class Survey:
     most: int
     n_rows: int
     total_weight: float
-    least_target: float
+    target_range: Array  # (2, t) the least and the greatest; for classes, t is 0
     class_weights: Counter[Any]
 
     @classmethod
     def of(
         cls, classifies: bool, most: Callable[[Table], int], seed: int, batch: Batch, _: Any
     ) -> "Survey":
-        totals, least = Counter[Any](), np.inf
+        totals, ends = Counter[Any](), np.zeros((2, 0))
         if classifies:
             labels, codes = np.unique(batch.y, return_inverse=True)
             vectors.require_few_classes(len(labels))
@@ -87,24 +94,36 @@ class Survey:
                 dict(zip(labels.tolist(), np.bincount(codes, batch.weights), strict=True))
             )
         else:
-            least = float(batch.y.min())
+            ends = _ends(batch.y.reshape(len(batch.y), -1))
         n, weight = len(batch.y), float(batch.weights.sum())
         whole = cls(
-            batch, batch.hashes(seed), np.ones(n), most(batch.table), n, weight, least, totals
+            batch, batch.hashes(seed), np.ones(n), most(batch.table), n, weight, ends, totals
         )
         return whole._thinned()
 
     def _thinned(self) -> "Survey":
         hashes, first, owner = np.unique(self.hashes, return_index=True, return_inverse=True)
-        weights, copies = (
-            np.bincount(owner, v)[: self.most] for v in (self.sample.weights, self.copies)
-        )
-        sample = replace(self.sample.take(first[: self.most]), weights=weights)
-        return replace(self, sample=sample, hashes=hashes[: self.most], copies=copies)
+        kept = owner[with_witnesses(self.sample.table.values, first, self.most)]
+        weights, copies = (np.bincount(owner, v)[kept] for v in (self.sample.weights, self.copies))
+        sample = replace(self.sample.take(first[kept]), weights=weights)
+        return replace(self, sample=sample, hashes=hashes[kept], copies=copies)
+
+    def unmerged(self) -> "Survey":
+        """If the sample holds every row, its equal rows apart again, since they may be replicates.
+        Of very many, each stands for several."""
+        if self.copies.sum() < self.n_rows or len(self.copies) == self.n_rows:
+            return self
+        counts = np.ceil(self.copies * min(1, self.most / self.n_rows, MOST_UNMERGED / self.n_rows))
+        source = np.repeat(np.arange(len(counts)), counts.astype(np.intp))
+        sample = replace(self.sample, weights=self.sample.weights / counts).take(source)
+        copies = (self.copies / counts)[source]
+        return replace(self, sample=sample, hashes=self.hashes[source], copies=copies)
 
     def __add__(self, other: "Survey") -> "Survey":
-        hurdle = self.hashes[-1] if len(self.hashes) == self.most else np.iinfo(np.uint64).max
-        new = np.flatnonzero(other.hashes <= hurdle)
+        new = np.arange(len(other.hashes))
+        values = self.sample.table.values[: self.most]
+        if len(values) == self.most and not constant_columns(values).any():
+            new = np.flatnonzero(other.hashes <= self.hashes[self.most - 1])
         return Survey(
             Batch.join([self.sample, other.sample.take(new)]),
             np.r_[self.hashes, other.hashes[new]],
@@ -112,6 +131,10 @@ class Survey:
             min(self.most, other.most),
             self.n_rows + other.n_rows,
             self.total_weight + other.total_weight,
-            min(self.least_target, other.least_target),
+            _ends(np.r_[self.target_range, other.target_range]),
             self.class_weights + other.class_weights,
         )._thinned()
+
+
+def _ends(values: Array) -> Array:
+    return np.array([values.min(axis=0), values.max(axis=0)])

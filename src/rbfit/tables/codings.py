@@ -10,10 +10,10 @@ from rbfit.tables.statistics import quantiles
 from rbfit.tables.table import Table, level_text
 from rbfit.tables.text import folded
 
-MOST_LEVELS = 64
+MOST_LEVELS = 64  # that get a column each, unless the caller allows more
 MOST_CATEGORIES = 1_000_000
 PERIODS = (365.2425, 7.0, 1.0)
-PRIOR_ROWS = 3  # of average weight, that pull each level's effect toward 0
+PRIOR_ROWS = (0.01, 3)  # of average weight, that pull each level's effect toward 0
 
 
 @dataclass(frozen=True)
@@ -74,9 +74,11 @@ class Effects:
         levels, codes = _levels_and_codes(table, column)
         present, codes = np.unique(codes, return_inverse=True)
         sums = np.zeros((len(present) + 1, y.shape[1]))
-        np.add.at(sums, codes, weights[:, None] * (y - np.average(y, axis=0, weights=weights)))
-        totals = np.bincount(codes, weights, len(sums)) + PRIOR_ROWS * weights.mean()
-        return cls(tuple(levels[code] for code in present), sums / totals[:, None])
+        y, weights = y - np.average(y, axis=0, weights=weights), weights / weights.mean()
+        np.add.at(sums, codes, weights[:, None] * y)
+        totals = np.bincount(codes, weights, len(sums))[:, None]
+        prior = _prior_rows(y - sums[codes] / totals[codes], y, weights, len(present))
+        return cls(tuple(levels[code] for code in present), sums / (totals + prior))
 
     @property
     def width(self) -> int:
@@ -101,7 +103,17 @@ class Unused:
 Coding = Number | Category | Effects | Unused
 
 
-def learn_coding(table: Table, column: int, weights: Array, y: Array | None) -> Coding:
+def _prior_rows(residuals: Array, y: Array, weights: Array, n_levels: int) -> float:
+    """The variance within levels over that between them, as a random effect shrinks."""
+    within = np.sum(weights @ np.square(residuals)) / max(len(y) - n_levels, 1)
+    between = np.sum(weights @ np.square(y)) / len(y) - within
+    measured = len(y) >= 2 * n_levels and between > 0
+    return float(np.clip(within / between, *PRIOR_ROWS)) if measured else PRIOR_ROWS[1]
+
+
+def learn_coding(
+    table: Table, column: int, weights: Array, y: Array | None, most_levels: int
+) -> Coding:
     values = table.values[:, column]
     gaps = np.isnan(values)
     if column not in table.levels:
@@ -115,10 +127,15 @@ def learn_coding(table: Table, column: int, weights: Array, y: Array | None) -> 
             f"Column {table.name(column)!r} has {np.count_nonzero(totals):,} categories. The limit "
             f"is {MOST_CATEGORIES:,}."
         )
-    if np.count_nonzero(totals) > MOST_LEVELS and y is not None and y.shape[1] <= MOST_LEVELS:
+    if np.count_nonzero(totals) > most_levels and y is not None and y.shape[1] <= MOST_LEVELS:
         return Effects.learn(table, column, weights, y)
-    heaviest = np.argsort(-np.round(totals / totals.sum(), 12), kind="stable")[:MOST_LEVELS]
+    heaviest = np.argsort(-np.round(totals / totals.sum(), 12), kind="stable")[:most_levels]
     return Category(tuple(levels[code] for code in sorted(heaviest) if totals[code] > 0))
+
+
+def level_counts(table: Table) -> list[int]:
+    """How many levels each column of text has in these rows, with a gap as one."""
+    return [len(np.unique(table.values[:, column])) for column in table.levels]
 
 
 def _periods(days: Array) -> tuple[float, ...]:

@@ -8,13 +8,14 @@ import numpy as np
 
 from rbfit.arrays import Array
 from rbfit.errors import InputError, warn
-from rbfit.tables.codings import Coding, Effects, Number, Unused, learn_coding
+from rbfit.tables.codings import MOST_LEVELS, Coding, Effects, Number, Unused, learn_coding
 from rbfit.tables.table import Table
 from rbfit.tables.text import folded
 
-EFFECT_FOLDS = 5
 MOST_ENCODED_COLUMNS = 50_000
 FEWEST_LEVELS_OF_AN_ID = 20
+ID_SHARE = 0.95  # of its levels occur once
+MOST_REPLICATED_LEVELS = 256  # that get a column each, where inputs recur
 ID_NAME = re.compile(r"(?i:(.*[\W_])?(id|uuid)|index|unnamed: 0|)|.*[a-z](Id|ID)")
 
 
@@ -25,10 +26,15 @@ class Encoder:
 
     @classmethod
     def learn(
-        cls, table: Table, weights: Array, unused: dict[int, Unused], y: Array | None = None
+        cls,
+        table: Table,
+        weights: Array,
+        unused: dict[int, Unused],
+        y: Array | None = None,
+        most_levels: int = MOST_LEVELS,
     ) -> "Encoder":
         codings = (
-            unused.get(column) or learn_coding(table, column, weights, y)
+            unused.get(column) or learn_coding(table, column, weights, y, most_levels)
             for column in range(table.n_columns)
         )
         encoder = cls(table.names, tuple(codings))
@@ -120,14 +126,17 @@ class Encoder:
             start += coding.width
         return out
 
-    def encode_training(self, table: Table, weights: Array, y: Array, seed: int) -> Array:
-        """A row's effects come from other rows, or its own target would show through them."""
+    @property
+    def uses_targets(self) -> bool:
+        return any(isinstance(coding, Effects) for coding in self.codings)
+
+    def encode_training(self, table: Table, weights: Array, y: Array, fold: Array) -> Array:
+        """A row's effects come from the other folds, or its own target would show through them."""
         X = self.encode(table)
-        fold = np.random.default_rng(seed).permutation(len(table)) % EFFECT_FOLDS
         for column, coding in enumerate(self.codings):
             if isinstance(coding, Effects):
                 cells, out = table.select([column]), np.flatnonzero(self.sources == column)
-                for own in (fold == k for k in range(EFFECT_FOLDS)):
+                for own in (fold == k for k in np.unique(fold)):
                     part = np.empty((own.sum(), len(out)))
                     others = Effects.learn(cells.take(~own), 0, weights[~own], y[~own])
                     others.write(cells.take(own), 0, part)
@@ -136,7 +145,7 @@ class Encoder:
 
 
 def leave_out_columns(table: Table) -> dict[int, Unused]:
-    """The columns that are empty, or name rows without describing them. Give no copies."""
+    """The columns that are empty, or name rows without describing them. Give each unit once."""
     empty = np.flatnonzero(np.isnan(table.values).all(axis=0))
     found = dict.fromkeys(empty.tolist(), Unused("it is empty"))
     for column in range(table.n_columns):
@@ -146,7 +155,10 @@ def leave_out_columns(table: Table) -> dict[int, Unused]:
         levels, counts = np.unique(values[~np.isnan(values)], return_counts=True)
         if len(levels) < FEWEST_LEVELS_OF_AN_ID:
             continue
-        if column in table.levels and np.sum(counts == 1) > counts.sum() / 2:
+        once = np.sum(counts == 1)
+        # A short sample of a category has many single cells too, but also many pairs.
+        may_be_a_category = len(levels) <= MOST_REPLICATED_LEVELS and once < ID_SHARE * len(levels)
+        if column in table.levels and once > counts.sum() / 2 and not may_be_a_category:
             found[column] = Unused("it is an ID or free text: most of its values occur once")
         elif len(levels) == len(table) and np.all(levels % 1 == 0):
             found[column] = Unused("it is an ID by its name, and by its distinct whole numbers")

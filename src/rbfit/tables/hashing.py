@@ -5,7 +5,7 @@ from hashlib import blake2b
 import numpy as np
 
 from rbfit.arrays import Array
-from rbfit.tables.table import Table
+from rbfit.tables.table import Table, level_text
 
 
 def _mixed(bits: Array) -> Array:
@@ -34,3 +34,10 @@ def row_hashes(*tables: Table, seed: int = 0) -> Array:
         for column in range(table.n_columns):
             hashes = _mixed((hashes + np.uint64(0x9E3779B97F4A7C15)) ^ _column_bits(table, column))
     return hashes
+
+
+def label_hashes(labels: Array) -> Array:
+    """Equal for a label in any batch, whether it comes as a whole number, a float or its text."""
+    distinct, codes = np.unique(labels, return_inverse=True)
+    levels = tuple(level if isinstance(level, str) else level_text(level) for level in distinct)
+    return row_hashes(Table(codes[:, None].astype(float), levels={0: levels}))

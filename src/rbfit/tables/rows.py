@@ -8,15 +8,19 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from rbfit.arrays import Array
+from rbfit.tables.hashing import label_hashes
+from rbfit.tables.repeats import units
 from rbfit.tables.table import Table
+
+NOTABLE_SHARE = 0.05
 
 
 @dataclass(frozen=True, eq=False)
 class Rows:
     """n distinct inputs in a canonical order, and the N observations made at them.
 
-    Whatever is learned from these depends neither on the order of the user's rows and columns, nor
-    on whether a row came twice or with twice the weight.
+    A solve sees the inputs, with their total weights and mean targets. Validation holds out units
+    (see `repeats`), or whole groups. Neither depends on the order of the user's rows and columns.
     """
 
     table: Table  # n rows
@@ -24,29 +28,35 @@ class Rows:
     y: Array  # (N, t)
     weight: Array  # (N,) positive
     position: Array  # (N,) each observation's row in the user's data
+    unit: Array  # (N,) from 0. A unit lies at one input.
+    group: Array | None = None  # (N,) a hash of the user's label
 
     @classmethod
-    def merge(cls, table: Table, y: Array, weight: Array) -> "Rows":
+    def merge(cls, table: Table, y: Array, weight: Array, groups: Array | None = None) -> "Rows":
+        """Rows of zero weight are left out."""
         position = np.flatnonzero(weight > 0)
         distinct, owner = table.take(position).distinct()
         columns = _order_by_shape(distinct.values)
         if (np.diff(columns) < 0).any():
             places = distinct.select(columns.tolist()).distinct()[1]
             distinct, owner = distinct.take(np.argsort(places)), places[owner]
-        return cls(distinct, owner, y[position], weight[position], position)
+        y, weight = y[position], weight[position]
+        group = None if groups is None else label_hashes(groups[position])
+        unit = units(distinct, owner, y, [weight] if group is None else [weight, group])
+        return cls(distinct, owner, y, weight, position, unit, group)
 
     @classmethod
     def join(cls, parts: "Sequence[Rows]") -> "Rows":
         """End to end. An input that is in several parts stays several rows."""
-        firsts = np.cumsum([0, *map(len, parts)])
+        groups = [part.group for part in parts if part.group is not None]
         return cls(
             replace(parts[0].table, values=np.concatenate([part.table.values for part in parts])),
-            np.concatenate(
-                [part.owner + first for part, first in zip(parts, firsts, strict=False)]
-            ),
+            _numbered_on([part.owner for part in parts]),
             np.concatenate([part.y for part in parts]),
             np.concatenate([part.weight for part in parts]),
             np.concatenate([part.position for part in parts]),
+            _numbered_on([part.unit for part in parts]),
+            np.concatenate(groups) if groups else None,
         )
 
     def __len__(self) -> int:
@@ -57,38 +67,80 @@ class Rows:
         """(n,)"""
         return np.bincount(self.owner, self.weight)
 
+    @cached_property
+    def unit_rows(self) -> Array:
+        """(units,) each unit's row of `table`."""
+        found = np.empty(self.unit.max() + 1, np.intp)
+        found[self.unit] = self.owner
+        return found
+
+    @property
+    def n_units(self) -> int:
+        return len(self.unit_rows)
+
+    @property
+    def is_replicated(self) -> bool:
+        """Whether a notable share of new rows will be at inputs that are here."""
+        return bool(np.mean(np.bincount(self.unit_rows)[self.unit_rows] > 1) >= NOTABLE_SHARE)
+
+    @cached_property
+    def row_groups(self) -> Array | None:
+        """(n,) Of an input that is in several groups, the one with the greatest hash."""
+        if self.group is None:
+            return None
+        found = np.zeros(len(self), self.group.dtype)
+        np.maximum.at(found, self.owner, self.group)
+        return found
+
+    def by_unit(self) -> "Rows":
+        """The same observations, with a row of the table for each unit."""
+        if self.n_units == len(self):
+            return self
+        return replace(self, table=self.table.take(self.unit_rows), owner=self.unit)
+
     def mean(self, values: Array) -> Array:
         """(N, t) values to their (n, t) weighted means."""
         share = self.weight / self.total_weight[self.owner]
         return csr_array((share, (self.owner, np.arange(len(share))))) @ values
 
-    def without_copies(self) -> Table:
-        """Each input once for every different target that it had."""
-        if len(self.y) == len(self):
-            return self.table
-        owners = Table(np.c_[self.owner, self.y].astype(float)).distinct()[0].values[:, 0]
-        return self.table.take(owners.astype(np.intp))
-
     def rows_of(self, part: "Rows") -> Array:
-        """Where each distinct row of a part of these observations stands here."""
-        found = np.empty(len(part), np.intp)
-        found[part.owner] = self.owner[np.searchsorted(self.position, part.position)]
+        """Where each row of a part of these observations stands here."""
+        found, order = np.empty(len(part), np.intp), np.argsort(self.position, kind="stable")
+        found[part.owner] = self.owner[order[np.searchsorted(self.position[order], part.position)]]
         return found
 
     def observations(self, chosen: Array) -> "Rows":
         kept, owner = np.unique(self.owner[chosen], return_inverse=True)
         return Rows(
-            self.table.take(kept), owner, self.y[chosen], self.weight[chosen], self.position[chosen]
+            self.table.take(kept),
+            owner,
+            self.y[chosen],
+            self.weight[chosen],
+            self.position[chosen],
+            np.unique(self.unit[chosen], return_inverse=True)[1],
+            None if self.group is None else self.group[chosen],
         )
 
     def take(self, distinct_rows: Array) -> "Rows":
         return self.observations(np.isin(self.owner, distinct_rows))
 
     def sample(self, size: int, seed: int) -> "Rows":
-        """A smaller sample lies within a larger one of the same seed."""
+        """Of the inputs. A smaller sample lies within a larger one of the same seed."""
         if len(self) <= size:
             return self
         return self.take(np.random.default_rng(seed).permutation(len(self))[:size])
+
+    def sample_units(self, size: int, seed: int) -> "Rows":
+        if self.n_units <= size:
+            return self
+        chosen = np.random.default_rng(seed).permutation(self.n_units)[:size]
+        return self.observations(np.isin(self.unit, chosen))
+
+
+def _numbered_on(parts: Sequence[Array]) -> Array:
+    """Each part's numbers go on from the last part's."""
+    firsts = np.cumsum([0, *(part.max() + 1 for part in parts[:-1])])
+    return np.concatenate([part + first for part, first in zip(parts, firsts, strict=True)])
 
 
 def _order_by_shape(values: Array) -> Array:

@@ -1,4 +1,4 @@
-"""Weighted summaries in which a weight of 2 is the same as a row given twice."""
+"""Summaries and samples of columns. A weight of 2 is the same as a row given twice."""
 
 import numpy as np
 
@@ -21,3 +21,23 @@ def quantiles(values: Array, weights: Array, levels: float | Array) -> Array:
     # The slack keeps rounding in the sums from deciding an exact tie.
     found = np.searchsorted(shares, np.asarray(levels) - 1e-10)
     return values[order[np.minimum(found, len(values) - 1)]]
+
+
+def constant_columns(values: Array) -> Array:
+    """(d,) True where all the cells are equal, or all are gaps."""
+    return np.count_nonzero(_differ(values, values[0]), axis=0) == 0
+
+
+def with_witnesses(values: Array, order: Array, size: int) -> Array:
+    """The first `size` rows in this order. For each column that is constant in them, also the next
+    row in which it is not, so that a sample never hides that a column varies."""
+    kept, rest = order[:size], order[size:]
+    if not len(rest):
+        return kept
+    columns = np.flatnonzero(constant_columns(values[kept]))
+    differ = _differ(values[np.ix_(rest, columns)], values[kept[0], columns])
+    return np.r_[kept, rest[np.unique(differ.argmax(axis=0)[differ.any(axis=0)])]]
+
+
+def _differ(values: Array, row: Array) -> Array:
+    return (values != row) & ~(np.isnan(values) & np.isnan(row))

@@ -45,7 +45,7 @@ def arrived(
         if client is not None:
             pieces = cluster.ClusterPieces.load(client, loaders())
         seed = options.seed(settings["random_state"])
-        survey = pieces.fold(partial(Survey.of, classifies, most, seed), add, resources)
+        survey = pieces.fold(partial(Survey.of, classifies, most, seed), add, resources).unmerged()
         sample = survey.sample
         yield sample.table, sample.y, sample.weights, sample.groups, Stream(client, pieces, survey)
 

@@ -1,18 +1,18 @@
 """Intervals, sets and novelty, from predictions for rows that nothing was learned on."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from rbfit.arrays import Array
-from rbfit.compute.cpu import kernel_matrix
+from rbfit.compute.cpu import KernelMatrix, kernel_matrix
 from rbfit.compute.resources import Resources
 from rbfit.kernels import KERNELS
 from rbfit.kernels.basis import Basis
 from rbfit.model.classes import Classes
 from rbfit.model.fitted import Model
-from rbfit.model.targets import Target
+from rbfit.model.targets import Logarithm, Target
 from rbfit.model.terms import Term
 from rbfit.model.trend import Trend
 from rbfit.model.uncertainty import Conformal, Novelty, Spread
@@ -23,11 +23,15 @@ from rbfit.tables.encoder import Encoder
 from rbfit.tables.rows import Rows
 from rbfit.tables.scaling import softened, standard
 from rbfit.tables.statistics import quantiles
+from rbfit.tuning.splits import row_folds
 from rbfit.tuning.tasks import Task, Validated
 
 SPREAD_PROTOTYPES = 128
-SPREAD_ALPHAS = (1.0, 10.0, 100.0)
+SPREAD_ALPHAS = (1.0, 10.0, 100.0, 1e4)
+SPREAD_FOLDS = 10
 LEAST_ROOT_SHARE = 0.3  # of the mean root
+SMEARING_ROWS = 1000
+NOISY_SHARE = 0.03  # of the validation error's square, that a noisy fit leaves in training
 NOVELTY_ROWS = 500
 KNOWN_ROWS = (300, 20_000)
 
@@ -53,10 +57,28 @@ class Calibrator:
         else:
             misses, spread = self._misses_and_spread(lead, validated)
         conformal, novelty = _conformal(misses, validated.rows), self._novelty(lead)
-        return Model(self.encoder, tuple(terms), trend, link, conformal, spread, novelty)
+        model = Model(self.encoder, tuple(terms), trend, link, conformal, spread, novelty)
+        return self._smeared_for_noise(model, validated)
+
+    def _smeared_for_noise(self, model: Model, validated: Validated) -> Model:
+        """Smearing makes up for errors of the logarithm. A fit that all but passes through its
+        training rows has found no noise, so it has none there, whatever validation missed by."""
+        link = model.link
+        if not (isinstance(link, Target) and isinstance(link.transform, Logarithm)):
+            return model
+        rows, truth = self.rows.sample(SMEARING_ROWS, self.seed), self.task.truth
+        fitted = link.transformed(model.scores(rows.table, self.resources))[rows.owner]
+        own = np.average(np.square(truth(rows) - fitted), axis=0, weights=rows.weight)
+        errors = truth(validated.rows) - validated.by_observation
+        held_out = np.average(np.square(errors), axis=0, weights=validated.rows.weight)
+        power = np.minimum(1, own / (NOISY_SHARE * held_out + 1e-300))
+        on_training = link.transform.corrected(rows.y, fitted, rows.weight).smearing
+        smearing = link.transform.smearing**power * on_training ** (1 - power)
+        transform = replace(link.transform, smearing=smearing)
+        return replace(model, link=replace(link, transform=transform))
 
     def _misses_and_spread(self, lead: Basis, validated: Validated) -> tuple[Array, Spread]:
-        """Errors are measured in units of a small model of their size, which leaves each out."""
+        """Errors are measured in units of a small model of their size that did not see them."""
         rows, target = validated.rows, self.target
         scores = (validated.predicted - target.centre) / target.unit
         errors = np.abs(self.task.truth(rows) - validated.by_observation) / target.unit
@@ -64,17 +86,26 @@ class Calibrator:
         roots = rows.mean(np.sqrt(errors))
         mean = np.average(roots, axis=0, weights=weights)
 
-        X = np.c_[self.X[self.rows.rows_of(rows)], scores]
+        # Replicates share one score. A left-out one's own would give its error away.
+        places = self.rows.rows_of(rows)
+        place = np.unique(places, return_inverse=True)[1]
+        shared = np.column_stack([np.bincount(place, s) for s in scores.T])
+        X = np.c_[self.X[places], (shared / np.bincount(place)[:, None])[place]]
         basis = self._spread_basis(lead, X, weights)
         system = System(X, roots - mean, weights, np.zeros((len(X), 0)))
-        solver = LeastSquares(system, kernel_matrix(basis, self.resources), "kernel")
-        best, alpha = min(
-            ((solver.solve(alpha, leave_one_out=True), alpha) for alpha in SPREAD_ALPHAS),
-            key=lambda fit: np.sum(weights @ np.square(fit[0].left_out - system.y)),
+        matrix = kernel_matrix(basis, self.resources)
+        solver = LeastSquares(system, matrix, "kernel")
+        if rows.group is None or len(rows) < 2:
+            held_out = [solver.solve(alpha, True).left_out for alpha in SPREAD_ALPHAS]
+        else:
+            held_out = list(_by_folds(system, matrix, row_folds(rows, SPREAD_FOLDS, self.seed)))
+        alpha, predicted = min(
+            zip(SPREAD_ALPHAS, held_out, strict=True),
+            key=lambda fit: np.sum(weights @ np.square(fit[1] - system.y)),
         )
-        term = Term(basis, best.weights, "double", 1.0, alpha)
+        term = Term(basis, solver.solve(alpha).weights, "double", 1.0, alpha)
         spread = Spread(term, mean, np.maximum(LEAST_ROOT_SHARE * mean, 1e-150))
-        return errors / spread.from_roots(mean + best.left_out)[rows.owner], spread
+        return errors / spread.from_roots(mean + predicted)[rows.owner], spread
 
     def _spread_basis(self, lead: Basis, X: Array, weights: Array) -> Basis:
         """Half of the distance is in the prediction, and half in the columns the model heeds."""
@@ -105,6 +136,16 @@ class Calibrator:
         sample = random_rows(X, NOVELTY_ROWS, self.seed + 1)
         similarities = kernel_matrix(basis, self.resources).reduce(sample, nearest_other)
         return Novelty(basis, np.sort(similarities))
+
+
+def _by_folds(system: System, matrix: KernelMatrix, fold: Array) -> Array:
+    """(λs, n, t) each row's prediction by a fit to the other folds."""
+    predicted = np.empty((len(SPREAD_ALPHAS), *system.y.shape))
+    for own in (fold == k for k in np.unique(fold)):
+        solver = LeastSquares(system.take(~own), matrix, "kernel")
+        for out, alpha in zip(predicted, SPREAD_ALPHAS, strict=True):
+            out[own] = matrix.apply(system.X[own], solver.solve(alpha).weights)
+    return predicted
 
 
 def _conformal(misses: Array, rows: Rows) -> Conformal:

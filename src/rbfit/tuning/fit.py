@@ -1,7 +1,7 @@
 """The whole way from a table to a model: plan, tune, blend, solve, calibrate."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -12,25 +12,32 @@ from rbfit.arrays import Array
 from rbfit.compute.resources import serial_blas
 from rbfit.kernels import Polynomial
 from rbfit.model.fitted import Model
-from rbfit.tables.codings import Unused
-from rbfit.tables.encoder import leave_out_columns
+from rbfit.model.targets import Target
 from rbfit.tables.rows import Rows
 from rbfit.tables.table import Table
-from rbfit.tuning import blending, budget, options
+from rbfit.tuning import blending, budget, intake, options
 from rbfit.tuning.calibration import Calibrator
 from rbfit.tuning.members import develop
 from rbfit.tuning.plan import Plan
-from rbfit.tuning.planner import cheapest, estimate, make_plan, trial
+from rbfit.tuning.planner import cheapest, choices, estimate, make_plan, trial
 from rbfit.tuning.progress import Progress
+from rbfit.tuning.skill import Skill
 from rbfit.tuning.solving import solve
 from rbfit.tuning.splits import Splitter
 from rbfit.tuning.stream import IN_MEMORY, Stream
+from rbfit.tuning.tasks import Validated, mean_truth
 from rbfit.tuning.tuner import Member
 
-Fitted = tuple[Model, dict[str, Any]]  # with its cv_results_
-
 TRIAL_ROWS = 1000
+NOISELESS_RATIO = 1e-3  # of the squared error to a constant's
 RIVAL_MARGIN = 0.9  # of the squared error
+
+
+@dataclass(frozen=True, eq=False)
+class Fitted:
+    model: Model
+    cv_results: dict[str, Any]
+    has_skill: bool
 
 
 def fit_model(
@@ -47,10 +54,10 @@ def fit_model(
     deadline = progress.start + options.seconds(settings["time_budget"])
     if isinstance(settings["cv"], Iterator):  # a time budget goes through the splits many times
         settings = {**settings, "cv": list(settings["cv"])}
-    rows, unused = _usable_rows(table, y, weights)
-    plan_for = partial(
-        make_plan, settings, unused=unused, labels=labels, grouped=groups is not None
-    )
+    rows, unused = intake.usable_rows(table, y, weights, groups, choices.counts_weights(settings))
+    most_levels = intake.most_levels(rows)
+    rows = intake.ready_to_code(rows, most_levels)
+    plan_for = partial(make_plan, settings, unused=unused, labels=labels, most_levels=most_levels)
     plan = plan_for(rows, stream=stream)
     splitter = Splitter(table.values, y, groups)
 
@@ -68,16 +75,6 @@ def fit_model(
         return _fit(rows, splitter, plan, progress)
 
 
-def _usable_rows(table: Table, y: Array, weights: Array) -> tuple[Rows, dict[int, Unused]]:
-    rows = Rows.merge(table, y, weights)
-    unused = leave_out_columns(rows.without_copies())
-    if unused:  # rows that differed only in an ID are copies
-        blanked = table.values.copy()
-        blanked[:, list(unused)] = np.nan
-        rows = Rows.merge(replace(table, values=blanked), y, weights)
-    return rows, unused
-
-
 def _fit(rows: Rows, splitter: Splitter, plan: Plan, progress: Progress) -> Fitted:
     if plan.rival_task is not None:
         progress("Trying the target's logarithm on a sample")
@@ -92,6 +89,10 @@ def _fit(rows: Rows, splitter: Splitter, plan: Plan, progress: Progress) -> Fitt
     else:
         shares = blending.shares(plan.task, [member.validated for member in members])
     validated = blending.blended([member.validated for member in members], shares)
+    skill = Skill.of(plan.task, validated, members[0].constant)
+    trust = skill.trust if plan.constant_competes else 1.0
+    if trust < 1:
+        progress(f"Validation shows little skill, so a constant is {1 - trust:.0%} of the model")
 
     terms, coefficients = [], []
     kept = [number for number in np.argsort(shares, kind="stable") if shares[number]]
@@ -100,7 +101,7 @@ def _fit(rows: Rows, splitter: Splitter, plan: Plan, progress: Progress) -> Fitt
             f"Fitting {step} of {len(kept)} on all rows: "
             f"{members[number].recipe}, {shares[number]:.0%} of the model"
         )
-        solved = solve(problem, members[number], int(number), float(shares[number]))
+        solved = solve(problem, members[number], int(number), float(trust * shares[number]))
         terms += solved.terms
         coefficients.append(solved.trend)
         validated = solved.validated or validated
@@ -115,7 +116,15 @@ def _fit(rows: Rows, splitter: Splitter, plan: Plan, progress: Progress) -> Fitt
         plan.seed,
     )
     trend_line = problem.trend_columns.trend(np.sum(coefficients, axis=0))
-    return calibrator.model(terms, trend_line, validated), _cv_results(members, plan)
+    if trust < 1:
+        mean, target = mean_truth(plan.task, rows), problem.target
+        level = (1 - trust) * (mean - target.centre) / target.unit
+        trend_line = replace(trend_line, intercept=trend_line.intercept + level)
+        validated = Validated(validated.rows, mean + trust * (validated.predicted - mean))
+    model = calibrator.model(terms, trend_line, validated)
+    if plan.bounded and skill.ratio > NOISELESS_RATIO and isinstance(model.link, Target):
+        model = replace(model, bounds=model.link.bounds(*plan.stream.target_range(rows.y)))
+    return Fitted(model, _cv_results(members, plan), skill.is_shown)
 
 
 def _trial_error(rows: Rows, splitter: Splitter, plan: Plan) -> float:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from rbfit.compute.resources import Resources
 from rbfit.tables.rows import Rows
+from rbfit.tables.statistics import constant_columns
 from rbfit.tuning.plan import Plan
 from rbfit.tuning.planner.sizing import MOST_TUNING_ROWS
 from rbfit.tuning.problem import Problem
@@ -31,13 +32,14 @@ def develop(
         folds = [
             Fold(
                 Problem(rows.observations(train).sample(most, plan.seed), plan),
-                rows.observations(test).sample(MOST_TUNING_ROWS, plan.seed),
+                rows.observations(test),
             )
             for train, test in splits
         ]
     problems = [fold.problem for fold in folds]
     largest = max(problems, key=lambda problem: len(problem.rows))
-    if learns and len(largest.rows) >= max(AMPLE_ROWS, min(most, AMPLE_SHARE * len(rows))):
+    ample = len(largest.rows) >= max(AMPLE_ROWS, min(most, AMPLE_SHARE * len(rows)))
+    if learns and ample and _shows_every_column(largest.rows, rows):
         whole, teacher = Problem(rows, plan, largest.encoder), problems.index(largest)
     else:
         whole, teacher = Problem(rows, plan), len(problems)
@@ -51,6 +53,11 @@ def develop(
         validation = Validation(folds, shapes[: len(folds)], shapes[teacher])
         members.append(Tuner(validation.thinned(plan.tuning_rows), plan, progress).tune(recipe))
     return whole, members
+
+
+def _shows_every_column(sample: Rows, rows: Rows) -> bool:
+    hidden = constant_columns(sample.table.values)
+    return bool(constant_columns(rows.table.values[:, hidden]).all())
 
 
 def _shapes(problems: Sequence[Problem], recipe: Recipe, resources: Resources) -> list[Shape]:

@@ -16,6 +16,7 @@ from rbfit.solvers.system import System
 from rbfit.tables import lazy
 from rbfit.tables.batches import Batch
 from rbfit.tables.encoder import Encoder
+from rbfit.tables.hashing import label_hashes
 from rbfit.tables.rows import Rows
 from rbfit.tuning.problem import Problem
 from rbfit.tuning.stream import Coder
@@ -41,14 +42,16 @@ class Encoding:
     def system(self, rows: Rows) -> System:
         X = self.encoder.encode(rows.table)
         y = rows.mean((self.task.truth(rows) - self.target.centre) / self.target.unit)
-        return System(X, y, rows.total_weight, self.trend_columns(X))
+        return System(X, y, rows.total_weight, self.trend_columns(X), rows.row_groups)
 
     def __call__(self, batch: Batch) -> System | None:
         y, weights = self.coder(batch)
         if not len(kept := np.flatnonzero(weights)):
             return None
-        unmerged = Rows(batch.table.take(kept), np.arange(len(kept)), y[kept], weights[kept], kept)
-        return self.system(unmerged)
+        each, groups = np.arange(len(kept)), batch.groups
+        group = None if groups is None else label_hashes(groups[kept])
+        rows = Rows(batch.table.take(kept), each, y[kept], weights[kept], kept, each, group)
+        return self.system(rows)
 
 
 def all_rows(problem: Problem, final: bool) -> AllRows:
@@ -76,8 +79,9 @@ def _elsewhere(problem: Problem) -> Pieces | None:
 
 
 def held_out(problem: Problem, rows: Rows) -> System:
-    """Some of the problem's rows, exactly as its passes see them."""
+    """Some of the problem's observations, exactly as its passes see them."""
     stream = problem.plan.stream
     if stream.pieces is not None and stream.is_elsewhere:
         return Encoding.of(problem).system(rows)
-    return problem.system.take(problem.rows.rows_of(rows))
+    part = problem.system.take(problem.rows.rows_of(rows))
+    return replace(part, y=rows.mean(problem.observed(rows)), weights=rows.total_weight)

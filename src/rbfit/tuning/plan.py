@@ -22,6 +22,7 @@ class Plan:
     rival_task: Task | None  # another transform of the target, taken if a trial favours it
     scorer: Scorer | None
     unused: dict[int, Unused]
+    most_levels: int  # of a category that gets a column for each
     recipes: tuple[Recipe, ...]
     trend: str
     method: Method
@@ -41,6 +42,7 @@ class Plan:
     local_rows: int  # the most in a local model's cell
     kept_share: float  # of those, as prototypes
     rechecks: bool  # whether λ is checked again on all rows
+    bounded: bool  # whether a noisy target's predictions stay near its training range
     precision: str | None  # None: the fastest that the fitted weights allow
     resources: Resources
     seed: int
@@ -48,6 +50,11 @@ class Plan:
     @property
     def has_monomials(self) -> bool:
         return isinstance(self.recipes[0].kernel, Monomials)
+
+    @property
+    def constant_competes(self) -> bool:
+        """A constant is the limit of a large λ, so it competes where λ is left to us."""
+        return self.alphas is None and self.trend != "none"
 
     def named(self, point: Point) -> dict[str, float]:
         """A σ or λ that the model does not have is NaN."""

@@ -13,6 +13,7 @@ from rbfit.errors import InputError
 from rbfit.kernels import Monomials
 from rbfit.model.trend import TrendColumns
 from rbfit.prototypes import SELECTIONS, random_rows
+from rbfit.solvers.replicates import Replicates
 from rbfit.solvers.system import Solution, System
 from rbfit.tables.encoder import Encoder
 from rbfit.tables.rows import Rows
@@ -20,7 +21,10 @@ from rbfit.tables.statistics import mean_and_deviation
 from rbfit.tables.table import Table
 from rbfit.tuning.plan import Plan
 from rbfit.tuning.recipes import Recipe, Shape
+from rbfit.tuning.splits import row_folds
 from rbfit.tuning.widths.learning import learn_shape
+
+EFFECT_FOLDS = 5
 
 
 class Problem:
@@ -29,11 +33,17 @@ class Problem:
         self.plan = plan
         weights = rows.total_weight
         self.target = plan.task.target(rows)
-        y = rows.mean(self._observed())
-        self.encoder = encoder or Encoder.learn(rows.table, weights, plan.unused, y)
-        X = self.encoder.encode_training(rows.table, weights, y, plan.seed)
+        y = rows.mean(self.observed(rows))
+        self.encoder = encoder or Encoder.learn(
+            rows.table, weights, plan.unused, y, plan.most_levels
+        )
+        if self.encoder.uses_targets and len(rows) > 1:
+            folds = row_folds(rows, EFFECT_FOLDS, plan.seed)
+            X = self.encoder.encode_training(rows.table, weights, y, folds)
+        else:
+            X = self.encoder.encode(rows.table)
         self.trend_columns = TrendColumns.learn(plan.trend, X, weights)
-        self.system = System(X, y, weights, self.trend_columns(X))
+        self.system = System(X, y, weights, self.trend_columns(X), rows.row_groups)
         self.prototypes = X
         if plan.own_prototypes is not None:
             self.prototypes = encode_prototypes(self.encoder, plan.own_prototypes)
@@ -43,17 +53,27 @@ class Problem:
         self._selected: dict[tuple[Shape, float | None], Array] = {}
         self.pieces: Pieces | None = None  # of all the rows, once a final solve has needed them
 
-    def _observed(self) -> Array:
-        return (self.plan.task.truth(self.rows) - self.target.centre) / self.target.unit
+    def observed(self, rows: Rows) -> Array:
+        """(N, t) the scores that these observations should have."""
+        return (self.plan.task.truth(rows) - self.target.centre) / self.target.unit
+
+    def replicates(self, units: Rows) -> Replicates:
+        """Where these units, each with a row of its own, lie in the system."""
+        row = self.rows.rows_of(units)
+        single = np.bincount(self.rows.unit_rows)[row] == 1
+        share = np.minimum(units.total_weight / self.system.weights[row], 1 - 1e-12)
+        deviation = units.mean(self.observed(units)) - self.system.y[row]
+        return Replicates(row, np.where(single, 1, share), deviation * ~single[:, None])
 
     def scatter(self) -> float:
         """The squares that merging copies took out of the squared loss."""
-        deviations = self._observed() - self.system.y[self.rows.owner]
+        deviations = self.observed(self.rows) - self.system.y[self.rows.owner]
         return float(self.rows.weight @ np.square(deviations).sum(axis=1))
 
     def shape(self, recipe: Recipe, resources: Resources) -> Shape:
         owners, is_number, system = self.encoder.owners, self.encoder.is_number, self.system
-        shape = learn_shape(recipe, system, owners, is_number, resources, self.plan.seed)
+        units = self.replicates(self.rows.by_unit())
+        shape = learn_shape(recipe, system, units, owners, is_number, resources, self.plan.seed)
         if self.plan.method.is_ridge:
             return shape
         # The λ that was learned is a ridge's. A sparse penalty's has the units of y, or of y².

@@ -17,14 +17,15 @@ from rbfit.model.fitted import Model
 from rbfit.solvers.cells import cells
 from rbfit.tables.codings import Unused
 from rbfit.tables.rows import Rows
-from rbfit.tuning import routes
+from rbfit.tuning import intake, routes
 from rbfit.tuning.held import members_of, task_of
 from rbfit.tuning.planner import make_plan
 from rbfit.tuning.planner.choices import Settings
 from rbfit.tuning.problem import Problem
 from rbfit.tuning.recipes import typical_distance
+from rbfit.tuning.skill import Skill
 from rbfit.tuning.splits import own_folds
-from rbfit.tuning.tasks import Regression, Validated, constant
+from rbfit.tuning.tasks import Regression, Validated, constant, left_out_mean
 
 # By whether leave-one-out has a closed form. Without it, each of five folds is iterated.
 MOST_WHOLE_ROWS = {True: 1500, False: 750}
@@ -32,6 +33,7 @@ CELLS = {True: 4, False: 2}
 CELL_ROWS = {True: 750, False: 500}
 FEW_FEATURES = 200
 ROWS_FOR_FEW_FEATURES = 4000
+MOST_UNITS = 20_000
 FOLDS = 5
 
 
@@ -54,31 +56,34 @@ class Outcome:
     held_out: float
     weight_size: float
     costs: Array  # of each held-out observation
+    skill: Skill | None = None
 
 
 class Refits:
-    def __init__(self, model: Model, settings: Settings, rows: Rows, groups: Array | None) -> None:
+    def __init__(self, model: Model, settings: Settings, rows: Rows) -> None:
+        rows = rows.by_unit() if model.encoder.uses_targets else rows
         self.model, self.members, self.n_rows = model, members_of(model), len(rows)
+        self.n_units = rows.n_units
         unused = {j: c for j, c in enumerate(model.encoder.codings) if isinstance(c, Unused)}
         labels = model.link.labels if isinstance(model.link, Classes) else None
-        plan = make_plan(
-            {**settings, "cv": "auto", "backend": "cpu"}, rows, unused, labels, grouped=False
-        )
+        settings = {**settings, "cv": "auto", "backend": "cpu"}
+        plan = make_plan(settings, rows, unused, labels, intake.most_levels(rows))
         self.plan = replace(plan, task=task_of(model, settings), route="dense")
-        self.leaves_one_out = plan.method.is_ridge and plan.selection != "greedy" and groups is None
+        self.leaves_one_out = (
+            plan.method.is_ridge and plan.selection != "greedy" and rows.group is None
+        )
         self.spread, self.in_cells = 1.0, False
-        parts = self._parts(rows)
-        self.folds = [(part, part) for part in parts]
+        parts = [part.sample_units(MOST_UNITS, plan.seed) for part in self._parts(rows)]
+        self.folds = [(part, part.by_unit()) for part in parts]
         if not self.leaves_one_out:
             self.folds = [
-                (part.observations(train), part.observations(test))
+                (part.observations(train), part.observations(test).by_unit())
                 for part in parts
-                for train, test in own_folds(
-                    part, FOLDS, groups, self.plan.task.strata(part), plan.seed
-                )
+                for train, test in own_folds(part, FOLDS, self.plan.task.strata(part), plan.seed)
             ]
-        self.part_share = len(parts[0]) / len(rows)
+        self.part_share = parts[0].n_units / rows.n_units
         self.judged = Rows.join([judged for _, judged in self.folds])
+        self._constant = Validated(self.judged, left_out_mean(self.plan.task, rows, self.judged))
         self._known: dict[Change, Outcome] = {}
 
     def _parts(self, rows: Rows) -> list[Rows]:
@@ -135,11 +140,12 @@ class Refits:
             self._error(costs, self.judged),
             float(np.mean(sizes)),
             costs,
+            Skill.of(self.plan.task, held_out, self._constant),
         )
 
     def _refit(self, train: Rows, judged: Rows, change: Change) -> tuple[Rows, Array, Array, float]:
         plan = self.plan
-        train = train.sample(max(2, round(change.rows * len(train))), plan.seed)
+        train = train.sample_units(max(2, round(change.rows * train.n_units)), plan.seed)
         count, alpha = change.prototypes * plan.n_prototypes, change.alpha
         if self.in_cells:
             count *= self.part_share
@@ -152,6 +158,8 @@ class Refits:
             self.model.encoder.encode(judged.table),
         )
         fitted, predicted, size = np.zeros_like(problem.system.y), np.zeros((len(X), 1)), 0.0
+        # The kernels are judged alone, even where the fit gave a constant most of the model.
+        total = sum(member.share for member in self.members)
         for member in self.members:
             shape = member.shape
             if change.degree is not None:
@@ -163,9 +171,11 @@ class Refits:
             if solution.left_out is None:
                 own = problem.scores(matrix, solution, problem.system.X)
             else:
-                inside = judged.rows_of(train)
-                own, scores[inside] = scores[inside], solution.left_out
-            fitted, predicted = fitted + member.share * own, predicted + member.share * scores
-            size += member.share * float(np.linalg.norm(solution.weights))
+                units = train.by_unit()
+                inside, own = judged.rows_of(units), scores[judged.rows_of(train)]
+                scores[inside] = problem.replicates(units).left_out(problem.system.y, solution)
+            share = member.share / total
+            fitted, predicted = fitted + share * own, predicted + share * scores
+            size += share * float(np.linalg.norm(solution.weights))
         target = problem.target
         return train, target.transformed(fitted), target.transformed(predicted), size

@@ -83,7 +83,8 @@ def _local(problem: Problem, matrix: SumMatrix, final: bool) -> Local:
     if final and plan.stream.is_elsewhere:
         sampled = REGION_PER_SAMPLE * len(problem.system) / plan.stream.growth
         regions = Regions(passes.all_rows(problem, final).pieces, max(FEWEST_SAMPLED, int(sampled)))
-    rechecks = final and plan.rechecks and plan.method.is_ridge
+    # A cell can hold out only whole inputs. Where they recur, their scatter has measured the noise.
+    rechecks = final and plan.rechecks and plan.method.is_ridge and not problem.rows.is_replicated
     sizes = plan.local_rows, plan.kept_share
     return Local(
         problem.system, matrix, partial(_in_cell, plan), *sizes, rechecks, plan.seed, regions

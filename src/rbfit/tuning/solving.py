@@ -14,6 +14,7 @@ from rbfit.solvers.system import Solution, ill_conditioned
 from rbfit.tables.statistics import mean_and_deviation
 from rbfit.tuning import passes, routes
 from rbfit.tuning.method import Method
+from rbfit.tuning.planner.sizing import MOST_TUNING_ROWS
 from rbfit.tuning.problem import Problem
 from rbfit.tuning.scoring import Judge
 from rbfit.tuning.tasks import Validated
@@ -25,6 +26,8 @@ SINGLE_TOLERANCE = 5e-4
 NOISE_TOLERANCE = 1e-2
 MOST_RAISES = 8
 MOST_HELD_OUT_SHARE = 0.1
+FEWEST_HELD_OUT_GROUPS = 10
+FEWEST_GROUPS_TO_CALIBRATE = 500
 RECHECK_STEP = 10.0
 
 
@@ -82,11 +85,17 @@ def solve(problem: Problem, member: Member, number: int, share: float) -> Solved
 def _rechecked(
     problem: Problem, solver: Sketched, tuned: Validated, alpha: float
 ) -> tuple[float, Validated | None]:
-    """The validation rows are subtracted from each pass, so they judge a fit to all the others."""
-    everything, plan = solver.rows, problem.plan
-    rows = tuned.rows.sample(int(MOST_HELD_OUT_SHARE * everything.count), plan.seed)
-    if len(rows) < len(tuned.rows) / 2:
+    """Held-out rows or groups are left out of each pass, so they judge a fit to all the others."""
+    everything, plan, groups = solver.rows, problem.plan, None
+    if problem.rows.group is None:
+        rows = tuned.rows.sample(int(MOST_HELD_OUT_SHARE * everything.count), plan.seed)
+        if len(rows) < len(tuned.rows) / 2:
+            return alpha, None
+    elif len(groups := _some_groups(problem)) < FEWEST_HELD_OUT_GROUPS:
         return alpha, None
+    else:
+        rows = problem.rows.observations(np.isin(problem.rows.group, groups))
+        rows = rows.sample_units(MOST_TUNING_ROWS, plan.seed).by_unit()
     held, judge = passes.held_out(problem, rows), Judge(plan.task, plan.scorer)
     least, tried = judge.least(rows), dict[float, Validated]()
 
@@ -97,10 +106,21 @@ def _rechecked(
         tried[value] = Validated(rows, problem.target.transformed(scores))
         return np.inf if solution.unconverged else judge.error(tried[value]) - least
 
-    solver.rows = replace(everything, excluded=held)
+    solver.rows = replace(
+        everything, excluded=held if groups is None else None, excluded_groups=groups
+    )
     alpha = recheck.walk(error_at, alpha, RECHECK_STEP)
     solver.rows = everything
-    return alpha, tried.get(alpha)
+    calibrates = groups is None or len(groups) >= FEWEST_GROUPS_TO_CALIBRATE
+    return alpha, tried.get(alpha) if calibrates else None
+
+
+def _some_groups(problem: Problem) -> Array:
+    """A random share of them. None where inputs recur, since a merged row is then in several."""
+    rows = problem.rows
+    assert rows.group is not None
+    groups = np.random.default_rng(problem.plan.seed).permutation(np.unique(rows.group))
+    return groups[: 0 if rows.is_replicated else int(MOST_HELD_OUT_SHARE * len(groups))]
 
 
 def _shortfall(method: Method, measure: float) -> str:

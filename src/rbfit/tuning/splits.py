@@ -15,31 +15,48 @@ from rbfit.tuning.tasks import Task
 Split = tuple[Array, Array]  # observations to train on, and to validate on
 
 
-def own_folds(
-    rows: Rows, n_folds: int, groups: Array | None, strata: Array | None, seed: int
-) -> list[Split]:
-    """Folds that keep copies and groups together, and spread each stratum evenly."""
-    unit = rows.owner if groups is None else _linked(rows.owner, groups[rows.position])
-    n_units = unit.max() + 1
-    if n_units < 2:
-        kind = "distinct rows" if groups is None else "groups"
-        raise InputError(f"Validation on folds needs at least two {kind}, not 1 sample.")
-    order = np.random.default_rng(seed).permutation(n_units)
+def held_together(rows: Rows) -> Array:
+    """(N,) from 0, and equal for the observations that are never validated on each other.
+
+    Those are units, or groups. Groups that share a unit become one, unless that chains most of the
+    rows together.
+    """
+    if rows.group is None:
+        return rows.unit
+    group = np.unique(rows.group, return_inverse=True)[1]
+    first_unit = group.max() + 1
+    size = first_unit + rows.n_units
+    links = coo_array((np.ones(len(group)), (group, first_unit + rows.unit)), shape=(size, size))
+    linked = connected_components(links, directed=False)[1][group]
+    return linked if np.bincount(linked).max() <= len(linked) / 2 else group
+
+
+def fold_numbers(together: Array, n_folds: int, strata: Array | None, seed: int) -> Array:
+    """Each observation's fold, with every stratum spread evenly over the folds."""
+    order = np.random.default_rng(seed).permutation(together.max() + 1)
     if strata is not None:
-        stratum = np.zeros(n_units)
-        np.maximum.at(stratum, unit, strata)
+        stratum = np.zeros(len(order))
+        np.maximum.at(stratum, together, strata)
         order = order[np.argsort(stratum[order], kind="stable")]
-    fold = (np.argsort(order) % n_folds)[unit]
+    return (np.argsort(order) % n_folds)[together]
+
+
+def own_folds(rows: Rows, n_folds: int, strata: Array | None, seed: int) -> list[Split]:
+    """Folds that keep copies and groups together, and deal replicates out one at a time."""
+    together = held_together(rows)
+    if not together.any():
+        kind = "distinct rows" if rows.group is None else "groups"
+        raise InputError(f"Validation on folds needs at least two {kind}, not 1 sample.")
+    fold = fold_numbers(together, n_folds, strata, seed)
     return [(np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in np.unique(fold)]
 
 
-def _linked(owner: Array, groups: Array) -> Array:
-    """Groups that share an input become one, unless that chains most of the rows together."""
-    group = np.unique(groups, return_inverse=True)[1]
-    size = group.max() + owner.max() + 2
-    links = coo_array((np.ones(len(owner)), (group, group.max() + 1 + owner)), shape=(size, size))
-    linked = connected_components(links, directed=False)[1][group]
-    return linked if np.bincount(linked).max() <= len(linked) / 2 else group
+def row_folds(rows: Rows, n_folds: int, seed: int) -> Array:
+    """(n,) a fold for each row of the table: by its group, if there are several."""
+    together = np.arange(len(rows))
+    if (groups := rows.row_groups) is not None and np.ptp(groups):
+        together = np.unique(groups, return_inverse=True)[1]
+    return fold_numbers(together, n_folds, None, seed)
 
 
 def user_splits(cv: Any, X: Array, y: Array, groups: Array | None, rows: Rows) -> list[Split]:
@@ -77,6 +94,6 @@ class Splitter:
         if isinstance(cv, str):
             return None
         if isinstance(cv, Folds):
-            return own_folds(rows, cv.count, self.groups, task.strata(rows), seed)[: cv.used]
+            return own_folds(rows, cv.count, task.strata(rows), seed)[: cv.used]
         y = self.y[:, 0] if self.y.shape[1] == 1 else self.y
         return user_splits(cv, self.X, y, self.groups, rows)

@@ -34,7 +34,11 @@ class Stream:
     @property
     def growth(self) -> float:
         """How many rows there are for each one in memory."""
-        return self.survey.n_rows / float(self.survey.copies.sum()) if self.survey else 1.0
+        return self.survey.n_rows / round(self.survey.copies.sum()) if self.survey else 1.0
+
+    def target_range(self, y: Array) -> Array:
+        """(2, t) the least and the greatest of all targets, given those in memory."""
+        return self.survey.target_range if self.survey else np.array([y.min(0), y.max(0)])
 
     @property
     def is_elsewhere(self) -> bool:

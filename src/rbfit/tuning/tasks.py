@@ -110,6 +110,16 @@ class Classification:
 Task = Regression | Classification
 
 
+def mean_truth(task: Task, rows: Rows) -> Array:
+    return np.average(task.truth(rows), axis=0, weights=rows.weight)
+
+
 def constant(task: Task, rows: Rows) -> Validated:
-    mean = np.average(task.truth(rows), axis=0, weights=rows.weight)
-    return Validated(rows, np.tile(mean, (len(rows), 1)))
+    return Validated(rows, np.tile(mean_truth(task, rows), (len(rows), 1)))
+
+
+def left_out_mean(task: Task, rows: Rows, part: Rows) -> Array:
+    """For each row of a part of these observations, the mean of all the others."""
+    mean, own = mean_truth(task, rows), part.total_weight[:, None]
+    rest = np.maximum(rows.weight.sum() - own, 1e-9 * own)
+    return mean - own / rest * (part.mean(task.truth(part)) - mean)

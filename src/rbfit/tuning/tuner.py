@@ -39,6 +39,7 @@ class Member:
     alpha: float
     n_prototypes: int  # that these were validated with
     validated: Validated
+    constant: Validated  # the same rows, predicted by their training rows' mean
     relative_error: float  # root mean squared, over a constant's
     trials: dict[Point, float]  # errors, as the judge gives them
     error: float  # the least of them
@@ -116,7 +117,8 @@ class Tuner:
         sigma, alpha = point
         relative = np.sqrt(plan.task.error(validated) / (plan.task.error(self.constant) or 1))
         errors = self.trials, self.trials[point]
-        return Member(recipe, shape, sigma, alpha, n_prototypes, validated, relative, *errors)
+        predictions = validated, self.validation.constant()
+        return Member(recipe, shape, sigma, alpha, n_prototypes, *predictions, relative, *errors)
 
 
 def _warn_at_end_of_list(axis: Axis, best: float) -> None:

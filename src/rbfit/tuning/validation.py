@@ -8,23 +8,31 @@ import numpy as np
 
 from rbfit.arrays import Array
 from rbfit.errors import IllConditioned
+from rbfit.solvers.replicates import Replicates
 from rbfit.tables.rows import Rows
 from rbfit.tuning import routes
+from rbfit.tuning.planner.sizing import MOST_TUNING_ROWS
 from rbfit.tuning.problem import Problem
 from rbfit.tuning.recipes import Shape
-from rbfit.tuning.tasks import Validated
+from rbfit.tuning.tasks import Validated, left_out_mean, mean_truth
 
 
 @dataclass(frozen=True, eq=False)
 class Fold:
-    """A problem and the rows that judge it. With none held out, leave-one-out judges it."""
+    """A problem and the units that judge it. With none held out, leave-one-out judges it."""
 
     problem: Problem
     held_out: Rows | None = None
 
-    @property
+    @cached_property
     def judged(self) -> Rows:
-        return self.problem.rows if self.held_out is None else self.held_out
+        """With a row for each unit."""
+        rows = self.problem.rows if self.held_out is None else self.held_out
+        return rows.sample_units(MOST_TUNING_ROWS, self.problem.plan.seed).by_unit()
+
+    @cached_property
+    def _replicates(self) -> Replicates:
+        return self.problem.replicates(self.judged)
 
     def thinned(self, size: int) -> "Fold":
         problem = self.problem
@@ -33,11 +41,18 @@ class Fold:
         sample = problem.rows.sample(size, problem.plan.seed)
         return Fold(Problem(sample, problem.plan, problem.encoder), self.held_out)
 
+    def constant(self) -> Array:
+        """Predictions for the judged rows by the mean of the training rows."""
+        rows, judged, task = self.problem.rows, self.judged, self.problem.plan.task
+        if self.held_out is None:
+            return left_out_mean(task, rows, judged)
+        return np.tile(mean_truth(task, rows), (len(judged), 1))
+
     def predict(self, shape: Shape, sigma: float, alphas: Sequence[float]) -> list[Array]:
         """For each rising λ, predictions for the judged rows: NaN where the solve fails."""
         problem = self.problem
         matrix = problem.matrix(shape, sigma)
-        X = None if self.held_out is None else problem.encoder.encode(self.held_out.table)
+        X = None if self.held_out is None else problem.encoder.encode(self.judged.table)
         solver = routes.solver(problem, matrix, shape.error, final=False, leave_one_out=X is None)
 
         def scores(alpha: float) -> Array:
@@ -46,8 +61,7 @@ class Fold:
             except IllConditioned:
                 return np.full((len(self.judged), problem.system.y.shape[1]), np.nan)
             if X is None:
-                assert solution.left_out is not None
-                return solution.left_out
+                return self._replicates.left_out(problem.system.y, solution)
             return problem.scores(matrix, solution, X)
 
         # Each solution is the start for the next, so the simplest comes first.
@@ -69,6 +83,9 @@ class Validation:
     @cached_property
     def judged(self) -> Rows:
         return Rows.join([fold.judged for fold in self.folds])
+
+    def constant(self) -> Validated:
+        return Validated(self.judged, np.concatenate([fold.constant() for fold in self.folds]))
 
     def thinned(self, size: int) -> "Validation":
         return Validation(

@@ -31,7 +31,11 @@ def serialized(model: Model) -> bytes:
         graph.output("prediction", labels.dtype, [])
         graph.outputs.reverse()
     else:
-        _invert(graph, link.transform, _scores(graph, model, np.diag(link.unit), link.centre))
+        z = _scores(graph, model, np.diag(link.unit), link.centre)
+        if model.bounds is not None:
+            least, greatest = link.transformed(model.bounds)
+            z = graph("Min", graph("Max", z, least), greatest)
+        _invert(graph, link.transform, z)
         graph.output("prediction", DOUBLE, [n_scores])
     if (size := sum(constant.ByteSize() for constant in graph.constants)) > MOST_BYTES:
         raise InputError(f"An ONNX file holds 2 GB, and this needs {size:,} bytes. Compress it.")

@@ -27,7 +27,7 @@ from rbfit.tuning.held import task_of
 from rbfit.tuning.planner import plan_resources
 from rbfit.tuning.planner.choices import Settings, is_auto
 from rbfit.tuning.progress import Progress
-from rbfit.tuning.splits import own_folds
+from rbfit.tuning.splits import held_together, own_folds
 from rbfit.tuning.tasks import Validated
 
 FOLDS = 5
@@ -44,12 +44,18 @@ class Compressed:
 
 
 def compressed(
-    teacher: Model, settings: Settings, table: Table, y: Array, weights: Array, count: int
+    teacher: Model,
+    settings: Settings,
+    table: Table,
+    y: Array,
+    weights: Array,
+    groups: Array | None,
+    count: int,
 ) -> Compressed:
     """For classes, y is (n, 1) positions among the teacher's labels."""
     progress, link = Progress(bool(settings["verbose"])), teacher.link
     resources, seed = plan_resources(settings), options.seed(settings["random_state"])
-    rows = Rows.merge(teacher.encoder.aligned(table), y, weights)
+    rows = Rows.merge(teacher.encoder.aligned(table), y, weights, groups)
     task = task_of(teacher, settings)
     target, labels = (task.target(rows), link.labels) if isinstance(link, Classes) else (link, None)
 
@@ -63,14 +69,15 @@ def compressed(
         return model.link.transformed(scores) if isinstance(model.link, Target) else scores
 
     sample = rows.sample(MOST_REHEARSED_ROWS, seed)
-    splits = own_folds(sample, FOLDS, None, task.strata(sample), seed)
-    splits = splits[: ceil(VALIDATION_ROWS * FOLDS / len(sample))]
+    splits = own_folds(sample, FOLDS, task.strata(sample), seed)
+    splits = splits[: ceil(VALIDATION_ROWS * FOLDS / len(np.unique(held_together(sample))))]
     held_out, before, after = [], [], []
     with serial_blas:
         for number, (train, test) in enumerate(splits, start=1):
             progress(f"Rehearsing on fold {number} of {len(splits)}: fitting, then compressing")
-            part, rest = sample.observations(train), sample.observations(test)
-            full = _refit(_for_a_rehearsal(settings, link), part, labels)
+            part = sample.observations(train)
+            rest = sample.observations(test).sample_units(MOST_REHEARSED_ROWS, seed).by_unit()
+            full = _refit(_for_a_rehearsal(settings, link, groups is not None), part, labels)
             if isinstance(full.link, Target) and isinstance(link, Target):
                 full = _with_shift_of(link, full)
             held_out.append(rest)
@@ -82,12 +89,15 @@ def compressed(
         X = teacher.encoder.encode(rows.table)
         calibrator = Calibrator(rows, X, teacher.encoder, target, task, resources, seed)
         model = calibrator.model(small.terms, small.trend, validated[1])
-    return Compressed(model, judged, *map(task.predictions, validated))
+    return Compressed(
+        replace(model, bounds=teacher.bounds), judged, *map(task.predictions, validated)
+    )
 
 
-def _for_a_rehearsal(settings: Settings, link: Target | Classes) -> dict[str, Any]:
+def _for_a_rehearsal(settings: Settings, link: Target | Classes, grouped: bool) -> dict[str, Any]:
     changed = {**settings, "verbose": False, "backend": "cpu"}
-    if not (options.is_count(settings["cv"]) or options.is_word(settings["cv"], "loo")):
+    leaves_one_out = options.is_word(settings["cv"], "loo") and not grouped
+    if not (options.is_count(settings["cv"]) or leaves_one_out):
         changed["cv"] = "auto"  # the user's splits are of other rows
     if isinstance(link, Target) and is_auto(settings, "target_transform"):
         changed["target_transform"] = "log" if isinstance(link.transform, Logarithm) else "standard"
@@ -97,7 +107,9 @@ def _for_a_rehearsal(settings: Settings, link: Target | Classes) -> dict[str, An
 def _refit(settings: Settings, rows: Rows, labels: Array | None) -> Model:
     with warnings.catch_warnings(action="ignore", category=RBFitWarning):  # the first fit gave them
         table = rows.table.take(rows.owner)
-        return fit_model(settings, table, rows.y, rows.weight, None, labels)[0]
+        alone = rows.group is None or not np.ptp(rows.group)  # one group cannot be held out
+        groups = None if alone else rows.group
+        return fit_model(settings, table, rows.y, rows.weight, groups, labels).model
 
 
 def _with_shift_of(link: Target, model: Model) -> Model:

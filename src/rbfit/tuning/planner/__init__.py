@@ -41,31 +41,36 @@ def make_plan(
     rows: Rows,
     unused: dict[int, Unused],
     labels: Array | None,
-    grouped: bool,
+    most_levels: int,
     stream: Stream = IN_MEMORY,
 ) -> Plan:
+    grouped = rows.group is not None
     sigmas = options.candidates("sigma", settings["sigma"])
     alphas = options.candidates("alpha", settings["alpha"])
     kernel = choices.kernel(settings)
     method = choices.method(settings, kernel)
     selection = choices.selection(settings, kernel, SELECTIONS)
     scorer = scoring.scorer(settings["scoring"])
-    widths, scale = lineup.widths(settings, kernel, len(rows)), chosen(settings, "scale", SCALINGS)
+    widths = lineup.widths(settings, kernel, rows.n_units)
+    scale = chosen(settings, "scale", SCALINGS)
     resources = plan_resources(settings)
     if isinstance(kernel, Monomials):
         sigmas = PLACEHOLDER
     task: Task
     if labels is None:
-        least = stream.survey.least_target if stream.survey else rows.y.min()
+        least = stream.target_range(rows.y).min()
         if options.is_word(settings["target_transform"], "log"):
             Logarithm.learn(np.array([[least]]))  # the sample may have missed it
         task, rival_task = _regression(settings["target_transform"], rows, not sigmas and least > 0)
+        if options.is_word(settings["target_transform"], "log") and _extrapolates(settings):
+            task = replace(task, transform=Logarithm.learn(rows.y, capped=False))
     else:
         task, rival_task = Classification(labels, is_auto(settings, "loss"), method.loss), None
 
     room = sizing.Room(len(rows), method, resources.memory, stream)
     if isinstance(kernel, Monomials):
-        encoder = Encoder.learn(rows.table, rows.total_weight, unused, rows.mean(task.truth(rows)))
+        y = rows.mean(task.truth(rows))
+        encoder = Encoder.learn(rows.table, rows.total_weight, unused, y, most_levels)
         n_columns = len(encoder.sources)
         degrees = lineup.degrees(kernel, n_columns)
         size = sizing.of_monomials(degrees[-1].size(n_columns), room)
@@ -78,8 +83,9 @@ def make_plan(
         # A count of prototypes is a total, and one σ cannot suit kernels with different distances.
         blends = kernel is None and size.every_row and not (sigmas or method.is_sparse)
         blends &= isinstance(asked, str) and size.route != "nystrom"
+        shape = len(rows), sizing.encoded_width(rows.table, most_levels)
         recipes = lineup.recipes(
-            kernel, blends, widths, scale, rows, labels is not None, size.route == "cells"
+            kernel, blends, widths, scale, shape, labels is not None, size.route == "cells"
         )
 
     learns, name = widths != "shared", chosen(settings, "search", SEARCHES)
@@ -93,6 +99,7 @@ def make_plan(
         rival_task=rival_task,
         scorer=scorer,
         unused=unused,
+        most_levels=most_levels,
         recipes=recipes,
         trend=chosen(settings, "trend", TRENDS) or "constant",
         method=method,
@@ -105,13 +112,14 @@ def make_plan(
         sigmas=sigmas,
         alphas=alphas if method.has_alpha else PLACEHOLDER,
         search=SEARCHES[name] if name else learned.search if trusts_learning else local.search,
-        cv=_cv(settings["cv"], grouped, learns, closed_form, len(rows)),
+        cv=_cv(settings["cv"], grouped, learns, closed_form, rows.n_units),
         tuning_rows=len(rows) if trusts_learning else size.tuning_rows,
         dense_rows=size.dense_rows,
         cell_rows=size.cell_rows,
         local_rows=size.local_rows,
         kept_share=sizing.kept_share(size, n_rows, width, len(recipes), resources.memory),
-        rechecks=not (alphas or grouped) and isinstance(settings["cv"], str | Integral),
+        rechecks=not alphas and isinstance(settings["cv"], str | Integral),
+        bounded=kernel is None and not _extrapolates(settings),
         precision=choices.precision(settings, kernel),
         resources=resources,
         seed=options.seed(settings["random_state"]),
@@ -154,14 +162,18 @@ def plan_resources(settings: Settings) -> Resources:
     return Resources(threads, memory, device=options.backend(settings["backend"]).device)
 
 
-def _regression(transform: Any, rows: Rows, may_try_log: bool) -> tuple[Task, Task | None]:
+def _extrapolates(settings: Settings) -> bool:
+    return any(options.is_word(settings[name], "linear") for name in ("trend", "kernel"))
+
+
+def _regression(transform: Any, rows: Rows, may_try_log: bool) -> tuple[Regression, Task | None]:
     if isinstance(transform, ExpTarget):
         return Regression(Exponential.learn(rows.y, float(transform.tau)), standardizes=True), None
     options.choice("target_transform", transform, ["auto", "standard", "log", "none"])
     if transform == "log":
         return Regression(Logarithm.learn(rows.y), standardizes=True), None
     rival = None
-    if transform == "auto" and may_try_log and len(rows) >= FEWEST_ROWS_TO_TRY_LOG:
+    if transform == "auto" and may_try_log and rows.n_units >= FEWEST_ROWS_TO_TRY_LOG:
         mean, deviation = mean_and_deviation(rows.y, rows.weight)
         cubes = ((rows.y - mean) / np.where(deviation > 0, deviation, 1)) ** 3
         if np.average(cubes, axis=0, weights=rows.weight).min() > SKEW_THAT_SUGGESTS_LOG:

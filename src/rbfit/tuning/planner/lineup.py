@@ -4,8 +4,6 @@ from dataclasses import replace
 
 from rbfit.errors import InputError
 from rbfit.kernels import KERNELS, Decaying, Kernel, Monomials, Polynomial
-from rbfit.tables.codings import MOST_LEVELS
-from rbfit.tables.rows import Rows
 from rbfit.tables.scaling import SCALINGS, softened, standard
 from rbfit.tuning import options
 from rbfit.tuning.planner import choices
@@ -49,15 +47,14 @@ def recipes(
     blends: bool,
     widths: str,
     scale: str | None,
-    rows: Rows,
+    shape: tuple[int, int],
     classifies: bool,
     local: bool,
 ) -> tuple[Recipe, ...]:
-    many = len(rows) >= MANY_ROWS
+    """`shape` counts the distinct rows and the encoded columns."""
+    n_rows, n_columns = shape
+    many = n_rows >= MANY_ROWS
     criterion = ("log_loss" if classifies else "squared_error") if many else "likelihood"
-    n_columns = rows.table.n_columns + sum(
-        min(MOST_LEVELS, len(levels)) for levels in rows.table.levels.values()
-    )
     mixes = widths == "full" or (
         widths == "auto" and kernel is None and many and n_columns <= MOST_COLUMNS_TO_MIX
     )

@@ -61,10 +61,10 @@ class Size:
     local_rows: int = 0
 
 
-def encoded_width(table: Table) -> int:
+def encoded_width(table: Table, most_levels: int = MOST_LEVELS) -> int:
     """About how many columns the encoder makes."""
     counts = (len(levels) for levels in table.levels.values())
-    return table.n_columns + sum(count for count in counts if count <= MOST_LEVELS)
+    return table.n_columns + sum(count for count in counts if count <= most_levels)
 
 
 def sampled_rows(wants_every_row: bool, memory: float, table: Table) -> int:

@@ -10,6 +10,7 @@ from rbfit.compute import dense
 from rbfit.compute.gradient import on_points, pull_back
 from rbfit.compute.resources import Resources
 from rbfit.kernels import Decaying
+from rbfit.solvers.replicates import Replicates
 from rbfit.tuning.widths.criteria import CRITERIA, Block
 
 
@@ -23,6 +24,7 @@ class Question:
     criterion: str
     log_temperature: float
     tied: bool  # whether equal cells of a column move together
+    units: Replicates
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,23 +47,25 @@ def answer(question: Question) -> Answer | None:
     if not dense.cholesky(A, Resources()):
         return None
 
-    block = _inverted(A, question.y, question.weights)
+    block = _inverted(A, question)
     loss = CRITERIA[question.criterion](block, question.log_temperature)
     pulls = [
         (a, *pull_back(kernel, U, loss.by_matrix, question.tied)) for a, U in question.components
     ]
-    by_noise, by_amplitude = np.diag(loss.by_matrix) @ question.noise, pulls[0][0] * pulls[0][1]
+    by_noise = np.diag(loss.by_matrix) @ question.noise + loss.by_log_noise
+    by_amplitude = pulls[0][0] * pulls[0][1]
     return Answer(
         loss.value,
         np.array([by_noise, loss.by_temperature, by_amplitude]),
         [amplitude * by_rows for amplitude, _, by_rows in pulls],
-        block.weights @ np.square(block.residuals()).mean(axis=1),
+        block.unit_weights @ np.square(block.residuals).mean(axis=1),
     )
 
 
-def _inverted(L: Array, y: Array, weights: Array) -> Block:
+def _inverted(L: Array, question: Question) -> Block:
     log_determinant = 2 * np.log(np.diag(L)).sum()
     dense.invert(L)
     sums = L.sum(axis=0)
     dense.subtract_outer(L, sums / sums.sum(), sums)
-    return Block(L, log_determinant + np.log(sums.sum()), y, weights)
+    log_determinant += np.log(sums.sum())
+    return Block(L, log_determinant, question.y, question.weights, question.noise, question.units)

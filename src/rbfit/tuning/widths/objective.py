@@ -8,8 +8,9 @@ import numpy as np
 from rbfit.arrays import Array
 from rbfit.compute.resources import Resources
 from rbfit.kernels import Decaying
+from rbfit.solvers.replicates import Replicates
 from rbfit.tuning.widths import blocks
-from rbfit.tuning.widths.criteria import TINY
+from rbfit.tuning.widths.criteria import TINY, scatter
 from rbfit.tuning.widths.geometry import Geometry, Position
 
 # The vector starts with these three. The components' parameters follow, from broad to narrow.
@@ -20,15 +21,24 @@ FIRST_TWO_WIDTHS = (4.0, 0.5)
 LOOSE_PRIOR = 0.05  # the precision for amplitudes and for the common widths
 LARGEST_PARAMETER = 14.0
 LEAST_ALPHA = 1e-8
+# Of the starts that replicates suggest.
+LEAST_DEGREES_PER_ROW = 0.02
+LEAST_SIGNAL = 0.05  # of the variance among the rows
+MEASURED_ALPHAS = (1e-4, 1e3)
+NARROWER = (3, 12, 50, 200)
+NARROW_START_AMPLITUDE = 0.3
 
 
 class Objective:
-    def __init__(self, geometry: Geometry, y: Array, weights: Array, resources: Resources) -> None:
+    def __init__(
+        self, geometry: Geometry, y: Array, weights: Array, units: Replicates, resources: Resources
+    ) -> None:
         """`weights` average 1."""
         self.geometry = geometry
         self.recipe = geometry.recipe
         self.y = y
         self.weights = weights
+        self.units = units
         self.resources = resources
         self.n_components = 2 if self.recipe.two_scales else 1
         self.start = np.zeros(3 + self.n_components * sum(geometry.sizes))
@@ -58,6 +68,27 @@ class Objective:
         parts = map(self.geometry.position, np.split(vector[3:], self.n_components))
         return list(zip(amplitudes, parts, strict=True))
 
+    def starts(self) -> list[Array]:
+        """Vectors to begin a descent from.
+
+        Replicates can show that inputs differ by more than noise, though neighbours are unlike.
+        From the usual start a descent would take that for noise too, so narrow starts compete.
+        """
+        degrees, squares = scatter(self.units)
+        if degrees.sum() < max(2, LEAST_DEGREES_PER_ROW * len(self.y)):
+            return [self.start]
+        noise = squares @ self.weights / degrees.sum()
+        total = self.y.var(axis=0).sum()
+        signal = max(total - noise * np.mean(1 / self.weights), LEAST_SIGNAL * total, TINY)
+        found = [self.start]
+        for factor in NARROWER:
+            vector = self.start.copy()
+            vector[LOG_ALPHA] = np.log(np.clip(noise / signal, *MEASURED_ALPHAS))
+            vector[LOG_AMPLITUDE] = np.log(NARROW_START_AMPLITUDE) * self.recipe.two_scales
+            self.components(vector)[-1][1].log_width[:] -= np.log(factor)
+            found.append(vector)
+        return found
+
     def __call__(
         self, vector: Array, parts: Sequence[Array], criterion: str
     ) -> tuple[float, Array]:
@@ -81,7 +112,9 @@ class Objective:
     def _on_block(self, vector: Array, criterion: str, rows: Array) -> tuple[float, Array, float]:
         kernel, geometry = self.recipe.kernel, self.geometry
         assert isinstance(kernel, Decaying)
-        if criterion == "likelihood" and not np.ptp(self.y[rows], axis=0).any():
+        units = self.units.take(rows, len(self.y))
+        varies = np.ptp(self.y[rows], axis=0).any() or units.deviation.any()
+        if criterion == "likelihood" and not varies:
             return 0.0, np.zeros_like(vector), 0.0  # it would be infinitely likely
         components = [(a, at, *geometry.project(at, rows)) for a, at in self.components(vector)]
         question = blocks.Question(
@@ -93,6 +126,7 @@ class Objective:
             criterion,
             vector[LOG_TEMPERATURE],
             tied=not geometry.mixing_unit,
+            units=units,
         )
         if self.resources.device is None:
             found = blocks.answer(question)

@@ -6,7 +6,7 @@ from torch import Tensor
 
 from rbfit.compute.device import array, exact_distances, profile, tensor
 from rbfit.tuning.widths.blocks import Answer, Question
-from rbfit.tuning.widths.criteria import FIRST_TEMPERATURE, TINY
+from rbfit.tuning.widths.criteria import FIRST_TEMPERATURE, TINY, scatter
 
 
 @torch.enable_grad()
@@ -15,7 +15,8 @@ def answer(question: Question, device: str) -> Answer | None:
     y, weights = tensor(question.y, device), tensor(question.weights, device)
     logs = tensor(np.array([0, question.log_temperature, 0]), device).requires_grad_()
     rows = [tensor(U, device).requires_grad_() for _, U in question.components]
-    A = torch.diag(tensor(question.noise, device) * logs[0].exp())
+    noise = tensor(question.noise, device) * logs[0].exp()
+    A = torch.diag(noise)
     for number, ((amplitude, _), U) in enumerate(zip(question.components, rows, strict=True)):
         K = amplitude * profile(kernel, exact_distances(kernel, U, U))
         A = A + (K if number else K * logs[2].exp())
@@ -27,13 +28,21 @@ def answer(question: Question, device: str) -> Answer | None:
     sums = inverse.sum(0)
     P = inverse - torch.outer(sums, sums) / sums.sum()
     fitted = P @ y
-    residuals = fitted / P.diagonal()[:, None]
+    units = question.units
+    row = torch.as_tensor(units.row, device=device)
+    share, deviation = tensor(units.share, device), tensor(units.deviation, device)
+    freedoms = 1 - share + share * (noise * P.diagonal())[row]
+    residuals = (deviation + (noise[:, None] * fitted)[row]) / freedoms[:, None]
+    weights = weights[row] * share
     if question.criterion == "likelihood":
-        log_determinant = 2 * L.diagonal().log().sum() + sums.sum().log()
-        value = (log_determinant + (len(y) - 1) * ((fitted * y).sum() + TINY).log()) / 2
+        degrees, squares = (tensor(part.astype(float), device) for part in scatter(units))
+        log_determinant = 2 * L.diagonal().log().sum() + sums.sum().log() + degrees @ noise.log()
+        energy = (fitted * y).sum() + (squares / noise).sum() + TINY
+        value = (log_determinant + (len(y) - 1 + degrees.sum()) * energy.log()) / 2
     elif question.criterion == "squared_error":
         value = weights @ residuals.square().sum(1)
     else:
+        y = y[row] + deviation
         value = weights @ _log_losses(FIRST_TEMPERATURE * logs[1].exp() * (y - residuals), y)
     by_logs, *by_rows = map(array, torch.autograd.grad(value, [logs, *rows]))
     return Answer(value.item(), by_logs, by_rows, (weights @ residuals.square().mean(1)).item())

@@ -1,0 +1,50 @@
+"""Leaving out one replicate of a merged row, in closed form."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from rbfit.arrays import Array
+from rbfit.solvers.system import Solution
+
+
+@dataclass(frozen=True, eq=False)
+class Replicates:
+    """The units that were merged into the rows of a system. A row may be a single unit."""
+
+    row: Array  # (u,)
+    share: Array  # (u,) of its row's weight; exactly 1 for a single unit
+    deviation: Array  # (u, t) its target less its row's mean
+
+    @classmethod
+    def single(cls, y: Array) -> "Replicates":
+        """One unit for each row of these targets."""
+        return cls(np.arange(len(y)), np.ones(len(y)), np.zeros_like(y))
+
+    def take(self, rows: Array, n_rows: int) -> "Replicates":
+        """Those of some of the n rows, numbered by their places among `rows`."""
+        place = np.full(n_rows, -1)
+        place[rows] = np.arange(len(rows))
+        kept = np.flatnonzero(place[self.row] >= 0)
+        return Replicates(place[self.row[kept]], self.share[kept], self.deviation[kept])
+
+    def totals(self, values: Array) -> Array:
+        """(u, t) values, summed for each row."""
+        return np.column_stack([np.bincount(self.row, column) for column in values.T])
+
+    def freedoms(self, freedom: Array) -> Array:
+        """(u, 1) one less each unit's leverage, from the same for the rows."""
+        return (1 - self.share + self.share * freedom[self.row])[:, None]
+
+    def residuals(self, row_residuals: Array, freedom: Array) -> Array:
+        """(u, t) errors of fits without one unit, from those of fits without its whole row."""
+        freedom = np.maximum(freedom, 1e-100)  # it cancels for a single unit
+        in_sample = self.deviation + (freedom[:, None] * row_residuals)[self.row]
+        return in_sample / self.freedoms(freedom)
+
+    def left_out(self, y: Array, solution: Solution) -> Array:
+        """(u, t) each unit's prediction by a fit to the rows' targets y without it."""
+        assert solution.left_out is not None
+        assert solution.freedom is not None
+        residuals = self.residuals(y - solution.left_out, solution.freedom)
+        return y[self.row] + self.deviation - residuals
