@@ -12,7 +12,7 @@ nav:
   - Small models: small-models.md
   - Gallery: gallery.md
   - Command line: command-line.md
-  - Files: files.md
+  - Tables and files: files.md
   - Python API: api.md
   - Limits: limits.md
   - How it works: methods.md

@@ -1,7 +1,7 @@
-"""Reading a CSV of numbers, text and dates for `rbfit fit`, at ten times the rows and the columns.
+"""`rbfit predict` with 100 prototypes on a CSV of numbers, text and dates, against polars.
 
-Seconds are for finding the layout and the columns' kinds, and converting every row. Each file is
-read in a process of its own, whose peak includes the libraries.
+Seconds are the best of six turns each in one process, after the libraries have started. The peak is
+that of the command in a process of its own.
 """
 
 import tempfile
@@ -10,37 +10,45 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
-from isolated import measured
+from isolated import command, measured
+from timing import best_time
 
-from rbfit.cli import columns
-from rbfit.cli.datasets import Roles
-from rbfit.cli.flags import ColumnFlags
+from rbfit import RBFRegressor
+from rbfit.cli import main
 
 
-def write(path, shape):
-    rng, (n, width) = np.random.default_rng(0), shape
+def rows(n, width):
+    rng = np.random.default_rng(0)
     kinds = 8 * [lambda: rng.normal(size=n).round(4)] + [
         lambda: rng.choice(["north", "south", "east"], n),
         lambda: np.datetime64("2020-01-01") + rng.integers(1000, size=n),
     ]
-    pl.DataFrame({f"c{j}": kinds[j % 10]() for j in range(width)}).write_csv(path)
+    return pl.DataFrame({f"c{j}": kinds[j % 10]() for j in range(width)})
 
 
-def read(path):
-    source, reader, _ = columns.for_training(path, Roles("c0"), None, ColumnFlags())
-    return sum(len(reader(piece).y) for piece in source.pieces())
+def write(folder, shape):
+    rows(*shape).write_csv(folder / "rows.csv")
+    train = rows(2000, shape[1])
+    model = RBFRegressor(kernel="gaussian", sigma=8, alpha=0.1, prototypes=100)
+    model.fit(train, train["c0"] + train["c1"]).save(folder / "model")
+
+
+def predicting(folder):
+    return ["predict", *(str(folder / name) for name in ("model", "rows.csv")), "-o", f"{folder}/o"]
+
+
+def seconds(folder):
+    works = partial(main, predicting(folder)), partial(pl.read_csv, folder / "rows.csv")
+    return np.min([[best_time(work, 1)[0] for work in works] for _ in range(6)], axis=0)
 
 
 if __name__ == "__main__":
-    print(__doc__, "\n| rows | columns | seconds | peak GB |\n" + "| --- " * 4 + "|")
-    first = None
-    for shape in [(50_000, 20), (500_000, 20), (50_000, 200)]:
-        with tempfile.TemporaryDirectory() as folder:
-            path = Path(folder, "rows.csv")
-            measured(partial(tuple, shape), partial(write, path))
-            costs = np.array(measured(partial(Path, path), read)[:2])
-        first = costs if first is None else first
-        cells = (
-            f"{cost:.2f} ({ratio:.1f}×)" for cost, ratio in zip(costs, costs / first, strict=True)
-        )
-        print("| {:,} | {} | {} | {} |".format(*shape, *cells), flush=True)
+    print(__doc__, "\n| rows | columns | rbfit | `polars.read_csv` | ratio | peak GB |")
+    print("| --- " * 6 + "|")
+    for shape in [(500_000, 20), (5_000_000, 20), (50_000, 200)]:
+        with tempfile.TemporaryDirectory() as name:
+            measured(partial(tuple, shape), partial(write, folder := Path(name)))
+            ours, theirs = measured(partial(Path, folder), seconds)[2]
+            peak = command(*predicting(folder))[1]
+        cells = f"{ours:.2f} s | {theirs:.2f} s | {ours / theirs:.1f}× | {peak:.2f}"
+        print(f"| {shape[0]:,} | {shape[1]} | {cells} |", flush=True)

@@ -30,11 +30,14 @@ def seeds(name):
     return (0, 1, 2) if index().loc[name, "rows"] <= 5000 else (0,)
 
 
+def load(name):
+    X = pd.read_csv(FOLDER / f"{name}.csv.gz", low_memory=False)
+    return X, X.pop(index().loc[name, "target"]).to_numpy()
+
+
 def split(name, seed=0):
     """Three quarters of the shuffled rows train, and the rest test."""
-    entry = index().loc[name]
-    X = pd.read_csv(FOLDER / f"{name}.csv.gz")
-    y = X.pop(entry["target"]).to_numpy()
+    entry, (X, y) = index().loc[name], load(name)
     if entry["task"] == "classification":
         y = np.unique(y, return_inverse=True)[1]
     return shuffled_split(entry["task"], X, y, seed)

@@ -10,7 +10,7 @@ from scipy.stats import rankdata, zscore
 from rbfit import ExpTarget, InputError, RBFitWarning, RBFRegressor
 from rbfit.compute import resources
 from rbfit.model.targets import Identity, Logarithm
-from rbfit.tables.frames import as_table
+from rbfit.tables.columns import as_table
 from rbfit.tables.rows import Rows
 from rbfit.tables.scaling import SCALINGS
 from rbfit.tables.table import Table

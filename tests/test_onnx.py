@@ -6,7 +6,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from reference import blobs, wave
 
-from rbfit import ExpTarget, InputError, Radial, RBFClassifier, RBFRegressor, export_onnx
+from rbfit import ExpTarget, InputError, Radial, RBFClassifier, RBFRegressor, export_onnx, load
+from rbfit.cli import main
 from rbfit.kernels import KERNELS
 
 
@@ -74,6 +75,27 @@ def test_text_gaps_and_levels_never_seen(houses, run):
     assert_allclose(run(model, new)[0][:, 0], model.predict(new), rtol=1e-7)
     model = RBFClassifier().fit(houses, y > 400)
     assert_allclose(run(model, new)[1], model.predict_proba(new), atol=1e-6)
+
+
+def test_other_spellings_of_a_level_or_a_gap(houses, run, tmp_path):
+    y = houses.pop("price")
+    model = RBFRegressor(kernel="laplace").fit(houses, y)
+    new = houses[1:7].assign(town=["cork", "ÅBY", "Bree.", "N/A", "?", "null"])
+    usual = houses[1:7].assign(town=["Cork", "Åby", "Bree", None, None, None])
+    assert_allclose(run(model, new)[0][:, 0], model.predict(usual), rtol=1e-7)
+    assert_allclose(model.predict(new), model.predict(usual))
+    assert "Give 'town' as text" in onnx.load(tmp_path / "m.onnx").doc_string
+
+
+def test_a_number_that_marks_a_gap(run, tmp_path):
+    X, y = wave(120)
+    X[::9, 1] = -999
+    pd.DataFrame(X, columns=list("abc")).assign(y=y).to_csv(rows := tmp_path / "rows", index=False)
+    main(f"fit {rows} --target y --missing -999 --kernel gaussian -o {tmp_path}/m".split())
+    model = load(tmp_path / "m")
+    expected = model.predict(np.where(X == -999, np.nan, X))
+    assert_allclose(run(model, X)[0][:, 0], expected, atol=1e-6)
+    assert_allclose(model.predict(X), expected)
 
 
 def test_the_users_own_kernel_is_refused_before_writing(tmp_path):

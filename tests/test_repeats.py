@@ -12,7 +12,7 @@ from sklearn.model_selection import LeaveOneOut
 
 import rbfit
 from rbfit import RBFClassifier, RBFRegressor
-from rbfit.tables.frames import as_table
+from rbfit.tables.columns import as_table
 from rbfit.tables.rows import Rows
 
 pytestmark = pytest.mark.filterwarnings("error:The model has no validated skill")

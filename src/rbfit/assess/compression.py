@@ -10,6 +10,7 @@ from rbfit.errors import InputError
 from rbfit.estimators.base import RBFEstimator, require_ours
 from rbfit.kernels import Monomials
 from rbfit.tables import vectors
+from rbfit.tables.frames import without_named
 from rbfit.tuning import options
 from rbfit.tuning.distilling.compression import compressed
 
@@ -51,8 +52,9 @@ def compress(
     """
     if (X_test is None) != (y_test is None):
         raise InputError("X_test and y_test go together.")
-    test = None if X_test is None else Labelled(X_test, y_test)
-    return compress_rows(model, Labelled(X, y, groups, sample_weight), n_prototypes, test)
+    test = None if X_test is None else Labelled(*without_named(X_test, y_test))
+    train = Labelled(*without_named(X, y, groups, sample_weight))
+    return compress_rows(model, train, n_prototypes, test)
 
 
 def compress_rows(

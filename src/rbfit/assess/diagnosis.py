@@ -12,6 +12,7 @@ from rbfit.errors import InputError
 from rbfit.estimators.base import RBFEstimator, require_ours
 from rbfit.model.classes import Classes
 from rbfit.tables import vectors
+from rbfit.tables.frames import without_named
 from rbfit.tables.rows import Rows
 from rbfit.tuning.refits import Change, Outcome, Refits
 from rbfit.tuning.skill import no_skill
@@ -73,6 +74,7 @@ def diagnose(
     `constant_error`, `weight_size`, `learning_curve`, and `curves` by hyper-parameter.
     """
     require_ours(model, "diagnose")
+    X, y, groups, sample_weight = without_named(X, y, groups, sample_weight)
     table = model._table(X)
     targets, weights = model._observed(y, len(table))
     weights = weights * vectors.row_weights(sample_weight, len(table))

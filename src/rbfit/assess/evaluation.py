@@ -12,6 +12,7 @@ from rbfit.arrays import Array
 from rbfit.errors import InputError, warn
 from rbfit.estimators.base import RBFEstimator
 from rbfit.tables import vectors
+from rbfit.tables.frames import without_named
 from rbfit.tuning import options
 
 Cost = Callable[[Array, Array], Array]
@@ -77,6 +78,7 @@ def evaluate(
     An object with `error`, `low`, `high`, `metric`, `level` and `rows`.
     """
     metric = _resolved(metric, model)
+    X, y, groups, sample_weight = without_named(X, y, groups, sample_weight)
     result = score(y, model.predict(X), metric, level, groups, sample_weight)
     warn_if_seen(model, X, y)
     return result
@@ -99,6 +101,7 @@ def compare(
     if hasattr(a, "classes_") != hasattr(b, "classes_") and options.is_word(metric, "auto"):
         raise InputError("Only one of these models is a classifier. Name a metric.")
     metric = _resolved(metric, a)
+    X, y, groups, sample_weight = without_named(X, y, groups, sample_weight)
     first, second = (_costs(y, np.asarray(model.predict(X)), metric) for model in (a, b))
     mean = Mean.of(first - second, groups, sample_weight)
     margin = mean.margin(options.level(level))

@@ -5,6 +5,8 @@ import os
 import sys
 import warnings
 from collections.abc import Sequence
+from contextlib import redirect_stderr
+from typing import Any, TextIO
 
 from cyclopts import CycloptsError
 
@@ -18,16 +20,47 @@ MISTAKE = 2
 def main(arguments: Sequence[str] | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # a name that the terminal cannot show is no error
         sys.stdout.reconfigure(errors="backslashreplace")
-    with warnings.catch_warnings(action="always", category=RBFitWarning):
+    with (
+        warnings.catch_warnings(action="always", category=RBFitWarning),
+        redirect_stderr(_Remarks(sys.stderr)),
+    ):
         warnings.showwarning = _Once()
         try:
             app(arguments, exit_on_error=False, print_error=False, result_action="return_none")
+            sys.stdout.flush()
         except BrokenPipeError:  # the reader, such as `head`, has all that it wants
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            _discard(sys.stdout)
+        except MemoryError:
+            _fail(
+                "The machine ran out of memory. To fit within less, lower --memory-budget, as in "
+                "--memory-budget 1GB."
+            )
         except OSError as error:
             _fail(f"{error.filename}: {error.strerror}." if error.filename else str(error))
         except (InputError, CycloptsError) as error:
             _fail(str(error))
+
+
+def _discard(stream: TextIO) -> None:
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
+class _Remarks:
+    """Standard error. The work goes on when nobody reads that any more."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+    def write(self, text: str) -> int:
+        try:
+            self._stream.write(text)
+            self._stream.flush()
+        except BrokenPipeError:
+            _discard(self._stream)
+        return len(text)
 
 
 def _fail(message: str) -> None:

@@ -1,6 +1,8 @@
 """From a file, the flags and what a model remembers, to the way each column is read."""
 
-from dataclasses import astuple
+import re
+from collections import defaultdict
+from dataclasses import astuple, replace
 from pathlib import Path
 
 import numpy as np
@@ -10,12 +12,16 @@ from rbfit.cli.flags import ColumnFlags, FileFlags
 from rbfit.errors import InputError, warn
 from rbfit.estimators.base import RBFEstimator
 from rbfit.model.classes import Classes
-from rbfit.tables.codings import Category, Effects, Number
-from rbfit.tables.files import dates
-from rbfit.tables.files.inference import Inference
-from rbfit.tables.files.opening import open_table
-from rbfit.tables.files.readings import Reading
-from rbfit.tables.files.source import Source
+from rbfit.tables.drift import watching
+from rbfit.tables.files.cells import read_cells
+from rbfit.tables.files.opening import Hints, open_table
+from rbfit.tables.files.source import Piece, Source
+from rbfit.tables.files.text import USUAL_ENCODING
+from rbfit.tables.readings import CATEGORY, NUMBER, Reading
+from rbfit.tables.sentinels import sentinel
+from rbfit.tables.spelling import dates
+from rbfit.tables.spelling.inference import Ambiguous, Inference
+from rbfit.tables.text import listed, matched
 from rbfit.tables.vectors import MOST_CLASSES
 
 MOST_VALUES_THAT_MAY_BE_CLASSES = 10
@@ -27,26 +33,30 @@ def named(source: Source, flags: list[str] | None) -> list[str]:
     return list(dict.fromkeys(map(source.column, words)))
 
 
-def _inference(source: Source, flags: FileFlags) -> Inference:
+def _inference(source: Source, sample: Piece, flags: FileFlags) -> Inference:
     orders: dict[str, str] = {}
     for flag in flags.date or []:
         name, _, order = flag.rpartition(":")
-        if order not in dates.ORDERS:
+        if not source.find(flag) and (spelled := re.fullmatch(r"(.+?):([^:]*%[-\w].*)", flag)):
+            name, order = spelled.groups()
+        elif order not in dates.ORDERS:
             name, order = flag, ""
         orders |= dict.fromkeys(named(source, [name]), order)
-    return Inference(source.sample(), source.separator, flags.decimal, orders)
+    missing = tuple(mark.strip() for mark in flags.missing or [])
+    return Inference(sample.cells, sample.place, source.separator, flags.decimal, orders, missing)
 
 
 def for_training(
     path: Path, roles: Roles, task: str | None, flags: ColumnFlags
 ) -> tuple[Source, Reader, Dataset]:
     """With a sample of the rows."""
-    source = open_table(path, [roles.target], flags.sheet)
+    source = open_table(path, Hints([roles.target], flags.sheet, flags.encoding)).kept()
     roles = Roles(*(name and source.column(name) for name in astuple(roles)))
     aside = {roles.target, roles.weight, roles.group, *named(source, flags.drop)}
     numeric, categorical = named(source, flags.numeric), named(source, flags.categorical)
-    infer = _inference(source, flags)
+    infer = _inference(source, sample := source.sample(), flags)
     kinds = [*numeric, *categorical, *infer.orders]
+    aside |= source.incidental - set(kinds)
     if twice := [name for name in kinds if kinds.count(name) > 1]:
         raise InputError(
             f"Column {twice[0]!r} can take only one of --numeric, --categorical and --date."
@@ -54,12 +64,13 @@ def for_training(
 
     def reading(name: str) -> Reading:
         if name in categorical:
-            return Reading("category")
+            return infer.declared(name, name == roles.target)
         if name in numeric or (name == roles.target and task == "regression"):
             return infer.number(name)
-        return (
-            infer.date(name) if name in infer.orders else infer.reading(name, name == roles.target)
-        )
+        if name in infer.orders:
+            return infer.date(name)
+        by = infer.declared if name in source.declared else infer.reading
+        return by(name, name == roles.target)
 
     if not (inputs := {name: (name, reading(name)) for name in source.names if name not in aside}):
         raise InputError(f"{path} has no column left to predict {roles.target!r} from.")
@@ -70,7 +81,7 @@ def for_training(
             raise InputError(
                 f"--order-by needs numbers or dates, and {roles.order_by!r} holds text."
             )
-    values, levels = others["target"].read(infer.sample, roles.target)
+    values, levels, _ = read_cells(others["target"], sample, roles.target)
     distinct = np.unique(values[~np.isnan(values)])
     if not len(distinct):
         raise InputError(f"The target {roles.target!r} is empty.")
@@ -81,12 +92,34 @@ def for_training(
             f"{str((levels or distinct)[0])[:60]!r}. The limit is {MOST_CLASSES:,} classes."
         )
     reader = Reader(inputs, roles, others, task)
-    return source, reader, reader(infer.sample)
+    data = reader(sample)
+    _warn_of_sentinels(data, reader)
+    return source, reader, data
+
+
+def _warn_of_sentinels(data: Dataset, reader: Reader) -> None:
+    readings = [reading for _, reading in reader.inputs.values()]
+    numbers = {
+        name: values
+        for name, reading, values in zip(reader.inputs, readings, data.table.values.T, strict=True)
+        if reading.kind == "number"
+    }
+    if reader.task == "regression" and reader.others["target"].kind == "number":
+        numbers = {reader.roles.target: data.y} | numbers
+    found = defaultdict(list)
+    for name, values in numbers.items():
+        if mark := sentinel(values):
+            found[mark].append(repr(name))
+    for mark, names in found.items():
+        warn(
+            f"{mark} stands far from the other values of {listed(names)}. If it marks a gap, add "
+            f"--missing={mark}."
+        )
 
 
 def _weight_and_group(infer: Inference, roles: Roles) -> dict[str, Reading]:
     found = {} if roles.weight is None else {"weight": infer.number(roles.weight)}
-    return found if roles.group is None else found | {"group": Reading("category")}
+    return found if roles.group is None else found | {"group": CATEGORY}
 
 
 def _likely_task(name: str, values: np.ndarray, is_text: bool) -> str:
@@ -100,58 +133,71 @@ def _likely_task(name: str, values: np.ndarray, is_text: bool) -> str:
     return "regression"
 
 
-def remembered(source: Source, reader: Reader) -> dict[str, object]:
-    """What a model keeps for reading later files."""
-    readings = dict(reader.inputs.values())
-    readings[reader.roles.target] = reader.others["target"]
+def remembered(source: Source, reader: Reader, flags: FileFlags) -> dict[str, object]:
+    """What a model keeps for reading later files, beside its inputs' readings."""
+    target = reader.others["target"]
     return {
-        "header": list(source.names),
+        "header": [name for name in source.names if name not in source.incidental],
         "named": source.named,
-        "readings": {name: (r.kind, r.style, r.unit) for name, r in readings.items()},
+        "encoding": flags.encoding,
+        "readings": {reader.roles.target: (target.kind, target.style, target.unit)},
+        "missing": list(target.missing),
     }
 
 
 def for_model(
     model: RBFEstimator, path: Path, flags: FileFlags, labelled: bool, target: str | None = None
 ) -> tuple[Source, Reader]:
-    encoder, notes, link = model._encoder, model._notes, model._model.link
+    """The source can be read once."""
+    encoder, notes = model._encoder, model._notes
     if labelled and (target := target or notes.get("target")) is None:
         raise InputError("This model does not know its target's name. Give it with --target.")
-    source = open_table(path, [*(encoder.used_names or []), *filter(None, [target])], flags.sheet)
-    infer = _inference(source, flags)
+    wanted = [*(encoder.used_names or []), *filter(None, [target])]
+    usual = notes.get("encoding") or USUAL_ENCODING
+    source = open_table(path, Hints(wanted, flags.sheet, flags.encoding, usual))
     target = target and source.column(target)
-    memory = {name: Reading(*fields) for name, fields in notes.get("readings", {}).items()}
+    try:
+        return source, _reader(model, source, next(source.pieces()).usable(), flags, target)
+    except Ambiguous:  # later rows may settle it
+        source = source.kept()
+        return source, _reader(model, source, source.sample(), flags, target)
 
-    inputs = {}
-    for column, found in _located(model, source, target).items():
-        name, coding = encoder.names[column] if encoder.names else found, encoder.codings[column]
-        if isinstance(coding, Category | Effects):
-            inputs[name] = found, Reading("category", levels=coding.levels)
-        elif isinstance(coding, Number):
-            inputs[name] = (
-                found,
-                (infer.date if coding.is_date else infer.number)(found, memory.get(name)),
-            )
-        else:
-            inputs[name] = found, Reading("category")
+
+def _reader(
+    model: RBFEstimator, source: Source, sample: Piece, flags: FileFlags, target: str | None
+) -> Reader:
+    encoder, notes, link = model._encoder, model._notes, model._model.link
+    # In a model of format 1, the notes hold the inputs' readings too.
+    noted = {name: Reading(*fields[:3]) for name, fields in notes.get("readings", {}).items()}
+    located, readings = _located(model, source, target), {}
+    names = {column: encoder.names[column] if encoder.names else n for column, n in located.items()}
+    own = dict(zip(encoder.used, encoder.used_readings, strict=True))
+    for column, found in located.items():
+        reading = readings[found] = own.get(column, CATEGORY)
+        if encoder.readings is None and reading.kind != "category":
+            readings[found] = noted.get(names[column], reading)
+    if target:
+        truth = noted.get(notes.get("target", ""), NUMBER)
+        if isinstance(link, Classes) and link.labels.dtype.kind not in "biuf":
+            truth = replace(CATEGORY, levels=tuple(map(str, link.labels)))
+        readings[target] = replace(truth, missing=tuple(notes.get("missing", [])))
+    infer = _inference(source, sample, flags)
+    readings = infer.adapted(readings)
+    inputs = {names[column]: (found, readings[found]) for column, found in located.items()}
     if not target:
-        return source, Reader(inputs)
-
+        return Reader(inputs)
     roles = Roles(target, *(notes.get(r) and source.find(notes[r]) for r in ("weight", "group")))
-    if isinstance(link, Classes) and link.labels.dtype.kind not in "biuf":
-        truth = Reading("category", levels=tuple(map(str, link.labels)))
-    else:
-        known = memory.get(notes.get("target", ""))
-        truth = (infer.date if known and known.kind == "date" else infer.number)(target, known)
     task = "classification" if isinstance(link, Classes) else "regression"
-    return source, Reader(inputs, roles, {"target": truth} | _weight_and_group(infer, roles), task)
+    others = {"target": readings[target]} | _weight_and_group(infer, roles)
+    return Reader(inputs, roles, others, task)
 
 
 def _located(model: RBFEstimator, source: Source, target: str | None) -> dict[int, str]:
     """The file's name for each column that the model needs."""
     encoder, notes = model._encoder, model._notes
+    present = [name for name in source.names if name not in source.incidental]
     if encoder.names is None:
-        columns = [name for name in source.names if name != target]
+        columns = [name for name in present if name != target]
         if len(columns) != len(encoder.codings):
             raise InputError(
                 f"The model was fitted on {len(encoder.codings)} columns without names, and the "
@@ -163,17 +209,22 @@ def _located(model: RBFEstimator, source: Source, target: str | None) -> dict[in
         # By position: all the columns of training, or those without the target, or the inputs.
         layouts = header, [name for name in header if name != notes["target"]], list(encoder.names)
         for names in layouts:
-            if len(names) == len(source.names):
-                return {j: source.names[names.index(encoder.names[j])] for j in encoder.used}
+            if len(names) == len(present):
+                return {j: present[names.index(encoder.names[j])] for j in encoder.used}
         raise InputError(
             f"Without a header, the file needs the {len(header)} columns of training, with or "
-            f"without the target. It has {len(source.names)}."
+            f"without the target. It has {len(present)}."
         )
-    if missing := [name for name in encoder.used_names or [] if source.find(name) is None]:
+    taken = [*encoder.names, *header]  # t is not T, if training had both
+    spelled = matched(encoder.used_names or [], source.names, taken)
+    if missing := [name for name in encoder.used_names or [] if name not in spelled]:
         raise InputError(f"The model needs columns that the file lacks: {missing[:20]}.")
-    return {j: source.column(encoder.names[j]) for j in encoder.used}
+    return {j: spelled[encoder.names[j]] for j in encoder.used}
 
 
 def labelled_rows(model: RBFEstimator, path: Path, flags: FileFlags, target: str | None) -> Dataset:
     source, reader = for_model(model, path, flags, labelled=True, target=target)
-    return Dataset.join(list(map(reader, source.pieces())))
+    data = Dataset.join(list(map(reader, source.pieces())))
+    with watching(model._watch) as seen:
+        seen(data.table)
+    return data

@@ -53,7 +53,7 @@ def fit(
     Parameters
     ----------
     data
-        Delimited text, Excel, LIBSVM, Parquet or a folder of it; - for standard input.
+        Delimited text, Excel, ARFF, LIBSVM, Parquet or a folder of it; - for standard input.
     target
         The column to predict. Without a header, its position from 1.
     output
@@ -204,6 +204,10 @@ def export(model: Path, /, *, output: NeededOutput) -> None:
     from rbfit.cli.output import require_writable
     from rbfit.estimators.exporting import export_onnx
     from rbfit.estimators.loading import load
+    from rbfit.tables.text import printable
 
     require_writable(output, model)
-    export_onnx(load(model), output)
+    export_onnx(estimator := load(model), output)
+    from rbfit.model.onnx.inputs import callers_duties
+
+    print(printable(f"Saved {output}. {callers_duties(estimator._encoder)}"))

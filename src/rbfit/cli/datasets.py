@@ -5,12 +5,15 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from rbfit.arrays import Array
 from rbfit.errors import InputError, warn
-from rbfit.tables.files.readings import Reading
+from rbfit.tables.files.cells import read_cells
 from rbfit.tables.files.source import Piece
 from rbfit.tables.frames import from_columns, joined
+from rbfit.tables.readings import Reading
+from rbfit.tables.spelling.numbers import are_plain
 from rbfit.tables.table import Table
 
 
@@ -58,13 +61,23 @@ class Reader:
     task: str = "regression"
 
     def table(self, piece: Piece) -> Table:
-        columns = [reading.read(piece, name) for name, reading in self.inputs.values()]
-        dates = (j for j, (_, reading) in enumerate(self.inputs.values()) if reading.kind == "date")
-        return replace(from_columns(columns, list(self.inputs)), dates=frozenset(dates))
+        columns = [read_cells(reading, piece, name) for name, reading in self.inputs.values()]
+        readings = tuple(reading for _, reading in self.inputs.values())
+        return replace(from_columns(columns, list(self.inputs)), readings=readings)
+
+    def plain_numbers(self, piece: Piece) -> set[str]:
+        """The columns of text whose first cells here need only be parsed as floats."""
+        cells = piece.cells.head(2000)
+        return {
+            name
+            for name, reading in self.inputs.values()
+            if reading.kind == "number" and reading.style != "comma"
+            if cells[name].dtype == pl.String and are_plain(cells[name], "point")
+        }
 
     def _role(self, piece: Piece, role: str) -> tuple[Array, Array]:
         """Its values, and where they are gaps."""
-        values, levels = self.others[role].read(piece, getattr(self.roles, role))
+        values, levels, _ = read_cells(self.others[role], piece, getattr(self.roles, role))
         gaps = np.isnan(values)
         if levels is not None:
             values = np.array([*levels, ""], object)[np.where(gaps, -1, values).astype(np.intp)]

@@ -23,7 +23,6 @@ from rbfit.errors import InputError, warn
 from rbfit.estimators.classifier import RBFClassifier
 from rbfit.estimators.regressor import RBFRegressor
 from rbfit.model.description import term_summary
-from rbfit.tables.files.readings import Reading
 from rbfit.tables.table import Table
 from rbfit.tables.text import printable
 from rbfit.tuning import options
@@ -53,7 +52,10 @@ def fit_file(
     source, reader, sample = columns.for_training(data, roles, task, files.flags)
     rows = training_rows(source, reader, sample, parameters.get("memory_budget"))
     summary = _fit(
-        rows, asdict(reader.roles) | columns.remembered(source, reader), parameters, files
+        rows,
+        asdict(reader.roles) | columns.remembered(source, reader, files.flags),
+        parameters,
+        files,
     )
     _print(summary, files, as_json)
 
@@ -114,11 +116,9 @@ def _say(model: Estimator, message: str) -> None:
 
 
 def _read_as(model: Estimator) -> dict[str, str]:
-    readings, encoder = model._notes.get("readings", {}), model._encoder
-    return {
-        name: str(Reading(*readings.get(name, ["number"]))) if coding.width else "left out"
-        for name, coding in zip(encoder.names or (), encoder.codings, strict=True)
-    }
+    encoder = model._encoder
+    used = dict(zip(encoder.used, map(str, encoder.used_readings), strict=True))
+    return {name: used.get(column, "left out") for column, name in enumerate(encoder.names or ())}
 
 
 def _report(model: Estimator, test: Dataset, units: Array, refits: bool, path: Path) -> None:

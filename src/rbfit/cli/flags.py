@@ -1,7 +1,7 @@
 """The flags that several commands share, and the estimators' parameters as flags."""
 
 from dataclasses import asdict, dataclass
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from cyclopts import Parameter
 
@@ -28,12 +28,21 @@ class FileFlags:
     decimal
         The decimal mark.
     date
-        Columns of dates. COLUMN:dmy, COLUMN:mdy or COLUMN:ymd gives their order.
+        Columns of dates. COLUMN:dmy, COLUMN:mdy or COLUMN:ymd gives their order, and
+        COLUMN:%d%m%Y or the like their format.
+    missing
+        More marks of a gap, as in --missing=-999. A model remembers those of its fit.
+    encoding
+        The encoding of a text that is not in UTF-8, UTF-16 or Windows-1252, such as cp1250.
     """
 
     sheet: str | None = None
     decimal: Literal["point", "comma"] | None = None
     date: list[str] | None = None
+    missing: Annotated[
+        list[str] | None, Parameter(allow_leading_hyphen=True, consume_multiple=False)
+    ] = None
+    encoding: str | None = None
 
 
 @Parameter(name="*", group="File")

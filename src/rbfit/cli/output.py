@@ -10,7 +10,7 @@ import polars as pl
 
 from rbfit.errors import InputError
 from rbfit.tables.atomic import replacing
-from rbfit.tables.files.readings import is_text
+from rbfit.tables.files.cells import is_text
 from rbfit.tables.text import spreadsheet_cell
 
 

@@ -11,7 +11,8 @@ from rbfit.cli.datasets import Dataset, Reader
 from rbfit.errors import InputError, warn
 from rbfit.tables import lazy
 from rbfit.tables.batches import Batch
-from rbfit.tables.files.source import Piece, Source
+from rbfit.tables.files.source import Held, Piece, Source
+from rbfit.tables.spool import Spool
 from rbfit.tuning import options
 from rbfit.tuning.planner import sizing
 
@@ -39,23 +40,38 @@ class InMemory:
 
 @dataclass(frozen=True, eq=False)
 class Streamed:
-    source: Source
-    reader: Reader
+    loaders: Callable[[], Iterator[Callable[[], Dataset]]]  # each may be sent to another process
+    n_rows: int
     sample: Dataset
+    task: str
     is_held_out: Callable[[Dataset], Array] | None = None
 
-    @property
-    def task(self) -> str:
-        return self.reader.task
+    @classmethod
+    def of(cls, source: Source, reader: Reader, sample: Dataset) -> "Streamed":
+        """Text is converted once, and waits on disk. Typed pieces are read where they are used."""
+        sizes = []
+
+        def counted(piece: Piece) -> Dataset:
+            sizes.append(len((data := reader(piece)).y))
+            return data
+
+        def read_again() -> Iterator[Callable[[], Dataset]]:
+            return (partial(_read, reader, load) for load in source.loaders())
+
+        if not source.separator:
+            count = sum(len(reader(piece).y) for piece in source.pieces())
+            return cls(read_again, count, sample, reader.task)
+        spool = Spool(map(counted, source.pieces()))
+        return cls(lambda: map(Held, spool), sum(sizes), sample, reader.task)
 
     def count(self) -> int:
-        return sum(len(self.reader(piece).y) for piece in self.source.pieces())
+        return self.n_rows
 
     def split(self, seed: int) -> tuple["Streamed", Dataset]:
-        most = min(MOST_TEST_ROWS, 2 * lazy.rows_per_piece(len(self.source.names)))
-        share = min(1 / holding_out.PARTS, most / self.source.n_rows)
-        rule = holding_out.streamed_rule(self.sample, self.source.n_rows, share, seed)
-        parts = [data.take(rule(data)) for data in map(self.reader, self.source.pieces())]
+        most = min(MOST_TEST_ROWS, 2 * lazy.rows_per_piece(self.sample.table.n_columns + 1))
+        share = min(1 / holding_out.PARTS, most / max(self.n_rows, 1))
+        rule = holding_out.streamed_rule(self.sample, self.n_rows, share, seed)
+        parts = [data.take(rule(data)) for load in self.loaders() for data in [load()]]
         if not any(len(part.y) for part in parts):
             raise InputError(
                 "There are too few different rows or groups to hold any out. Use --test."
@@ -65,20 +81,21 @@ class Streamed:
 
     def train(self, model: Any, has_own_cv: bool) -> None:
         def loaders() -> Iterator[Callable[[], Batch | None]]:
-            return (
-                partial(_batch, load, self.reader, self.is_held_out)
-                for load in self.source.loaders()
-            )
+            return (partial(_batch, load, self.is_held_out) for load in self.loaders())
 
         if self.sample.times is not None:
             warn("On a streamed file, --order-by decides the held-out rows, but tuning ignores it.")
         model.fit(lazy.Loaders(loaders), None)
 
 
+def _read(reader: Reader, load: Callable[[], Piece]) -> Dataset:
+    return reader(load())
+
+
 def _batch(
-    load: Callable[[], Piece], reader: Reader, is_held_out: Callable[[Dataset], Array] | None
+    load: Callable[[], Dataset], is_held_out: Callable[[Dataset], Array] | None
 ) -> Batch | None:
-    data = reader(load())
+    data = load()
     if is_held_out is not None:
         data = data.take(~is_held_out(data))
     return Batch(data.table, data.y, data.weights, data.groups) if len(data.y) else None
@@ -88,7 +105,7 @@ def training_rows(
     source: Source, reader: Reader, sample: Dataset, memory_budget: Any
 ) -> InMemory | Streamed:
     if source.n_rows > sizing.sampled_rows(True, options.memory(memory_budget), sample.table):
-        return Streamed(source, reader, sample)
+        return Streamed.of(source, reader, sample)
     if source.is_small and len(sample.y):
         return InMemory(sample, reader.task)
     return InMemory(Dataset.join(list(map(reader, source.pieces()))), reader.task)

@@ -1,6 +1,9 @@
 """`rbfit predict` and `rbfit evaluate`."""
 
 import json
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from itertools import starmap
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +17,9 @@ from rbfit.errors import InputError, warn
 from rbfit.estimators.classifier import RBFClassifier
 from rbfit.estimators.loading import load
 from rbfit.estimators.regressor import RBFRegressor
+from rbfit.tables.drift import watching
 from rbfit.tables.files.source import Piece
+from rbfit.tables.spool import Item
 from rbfit.tables.table import Table
 
 
@@ -30,13 +35,16 @@ def predict(
     model = load(model_path).set_params(n_jobs=None)
     source, reader = columns.for_model(model, data, flags, labelled=False)
     kept = columns.named(source, keep)
+    source.numbers.update(reader.plain_numbers(next(source.pieces())) - set(kept))
 
-    def predicted(piece: Piece) -> pl.DataFrame:
+    def read(piece: Piece) -> tuple[Piece, Table]:
+        if piece.whole.any():
+            return piece, seen(reader.table(piece.usable()))
+        return piece, reader.table(Piece.of_rows(piece.cells.clear(1)))
+
+    def predicted(piece: Piece, table: Table) -> pl.DataFrame:
         """A broken row keeps its place, with no prediction."""
-        usable = piece.usable()
-        if not len(usable.cells):
-            usable = Piece.of_rows(piece.cells.clear(1))
-        results = _results(model, reader.table(usable), level)
+        results = _results(model, table, level)
         if clashing := set(kept) & set(results.columns):
             raise InputError(f"--keep cannot keep {min(clashing)!r}: the output has that column.")
         rows = pl.Series(np.cumsum(piece.whole) - 1).set(pl.Series(~piece.whole), None)
@@ -44,7 +52,17 @@ def predict(
             [*(piece.cells[name] for name in kept), *(c.gather(rows) for c in results)]
         )
 
-    output.write(map(predicted, source.pieces()), path)
+    with watching(model._watch) as seen:
+        output.write(starmap(predicted, _ahead(map(read, source.pieces()))), path)
+
+
+def _ahead(items: Iterator[Item]) -> Iterator[Item]:
+    """Another thread makes the next while this one is used."""
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(next, items, None)
+        while (item := coming.result()) is not None:
+            coming = pool.submit(next, items, None)
+            yield item
 
 
 def _results(
@@ -72,11 +90,12 @@ def evaluate(
 ) -> None:
     model = load(model_path).set_params(n_jobs=None)
     source, reader = columns.for_model(model, data, flags, labelled=True, target=target)
-    parts, seen = [], 0.0
-    for rows in map(reader, source.pieces()):
-        if len(rows.y):
-            parts.append((rows.y, model.predict(rows.table), rows.weights, rows.groups))
-            seen += len(rows.y) * model._seen_share(rows.table, rows.y)
+    parts, trained_on = [], 0.0
+    with watching(model._watch) as seen:
+        for rows in map(reader, source.pieces()):
+            if len(rows.y):
+                parts.append((rows.y, model.predict(seen(rows.table)), rows.weights, rows.groups))
+                trained_on += len(rows.y) * model._seen_share(rows.table, rows.y)
     if not parts:
         raise InputError(f"No row of {data} has a target.")
     y, predicted, weights, groups = (
@@ -84,6 +103,6 @@ def evaluate(
     )
     metric = "zero_one" if reader.task == "classification" else "rmse"
     result = evaluation.score(y, predicted, metric, 0.9, groups, weights)
-    if seen:
-        warn(evaluation.seen_warning(seen / result.rows))
+    if trained_on:
+        warn(evaluation.seen_warning(trained_on / result.rows))
     print(json.dumps(result.as_json()) if as_json else result)

@@ -1,13 +1,11 @@
 """Rows in pieces, and passes over them."""
 
-import pickle
-import tempfile
-import weakref
 from collections.abc import Callable, Iterable, Iterator
 from functools import reduce
 from typing import Any, Protocol, TypeVar
 
 from rbfit.compute.resources import Resources
+from rbfit.tables.spool import Spool
 
 Result = TypeVar("Result")
 Loader = Callable[[], Any]  # gives a piece, or None for one with no rows
@@ -45,18 +43,5 @@ class LocalPieces:
         return reduce(combine, (work(piece, resources) for piece in self._each(resources)))
 
     def mapped(self, change: Callable[[Any], Any], resources: Resources) -> "LocalPieces":
-        """In a nameless temporary file, so that a pass need not parse and encode again."""
-        spool = tempfile.TemporaryFile()  # noqa: SIM115  (it lives as long as the result)
-        starts = []
-        for piece in self._each(resources):
-            starts.append(spool.tell())
-            pickle.dump(change(piece), spool, pickle.HIGHEST_PROTOCOL)
-
-        def read() -> Iterator[Any]:
-            for start in starts:
-                spool.seek(start)
-                yield pickle.load(spool)
-
-        kept = LocalPieces(read)
-        weakref.finalize(kept, spool.close)
-        return kept
+        """On disk, so that a pass need not parse and encode again."""
+        return LocalPieces(Spool(map(change, self._each(resources))).__iter__)

@@ -1,6 +1,6 @@
 """What the estimators share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from os import PathLike
 from typing import Any
@@ -17,8 +17,8 @@ from rbfit.model.fitted import Model
 from rbfit.model.seen import Seen
 from rbfit.prototypes import random_rows
 from rbfit.tables import lazy, vectors
+from rbfit.tables.drift import Watch, watching
 from rbfit.tables.encoder import Encoder
-from rbfit.tables.frames import as_table
 from rbfit.tables.hashing import row_hashes
 from rbfit.tables.table import Table
 from rbfit.tuning.fit import fit_model
@@ -62,7 +62,7 @@ class TableEstimator(BaseEstimator):
 
     def _table(self, X: Any) -> Table:
         self._require_fit()
-        table = as_table(X, self._encoder.used_names)
+        table = self._encoder.table(X)
         if not self._encoder.matches(table):
             raise InputError(
                 f"X has {table.n_columns} features, but {type(self).__name__} is expecting "
@@ -75,6 +75,7 @@ class RBFEstimator(TableEstimator):
     """The regressor and the classifier."""
 
     _training: Training | None = None
+    _watch: Watch | None = None
 
     def _fit(
         self,
@@ -110,7 +111,7 @@ class RBFEstimator(TableEstimator):
         return row_hashes(self._encoder.select(table), Table(y.astype(float)))
 
     def _seen_share(self, X: Any, y: Any) -> float:
-        table = self._table(next(lazy.pieces(X)) if lazy.is_lazy(X) else X)
+        table = self._table(next(filter(len, lazy.pieces(X))) if lazy.is_lazy(X) else X)
         try:
             targets = self._coded(np.asarray(y)[: len(table)], len(table))
         except InputError:  # labels that training did not have
@@ -121,6 +122,7 @@ class RBFEstimator(TableEstimator):
         self._model = model
         self._notes: dict[str, Any] = {}  # plain values that are saved with the model
         self._remember_columns(model.encoder)
+        self._watch = Watch(model.encoder, model.usual) if model.usual else None
         self.sigma_ = np.array([term.sigma for term in model.terms])
         self.alpha_ = np.array([term.alpha for term in model.terms])
         self.n_prototypes_ = model.n_prototypes
@@ -137,11 +139,23 @@ class RBFEstimator(TableEstimator):
     def predict(self, X: Any) -> Array:
         raise NotImplementedError
 
-    def _by_pieces(self, X: Any, work: Callable[[Table, Resources], Array]) -> Array:
-        if not lazy.is_lazy(X):
-            return work(self._table(X), self._resources())
-        tables = (self._table(piece) for piece in lazy.pieces(X) if len(piece))
-        return np.concatenate([work(table, self._resources()) for table in tables])
+    def _by_pieces(
+        self, X: Any, work: Callable[[Table, Resources], Array], watched: bool = True
+    ) -> Array:
+        """With a warning if the rows have drifted. Who passes a Table watches for that itself."""
+        watch = self._watch if watched and not isinstance(X, Table) else None
+        if lazy.is_lazy(X):
+            tables: Iterable[Table] = map(self._table, filter(len, lazy.pieces(X)))
+        else:
+            table = self._table(X)
+            if watch is None or (len(table.values) == 1 and watch.is_ordinary_row(table)):
+                return work(table, self._resources())
+            tables = [table]
+        with watching(watch) as seen:
+            parts = [work(seen(table), self._resources()) for table in tables]
+        if not parts:
+            raise InputError("X has no rows.")
+        return np.concatenate(parts)
 
     def _scores(self, X: Any) -> Array:
         self._require_fit()
@@ -153,7 +167,7 @@ class RBFEstimator(TableEstimator):
     def novelty(self, X: Any) -> Array:
         """From 0 to 1. Near 1, a row is farther from the prototypes than training rows are."""
         self._require_fit()
-        return self._by_pieces(X, self._model.novelties)
+        return self._by_pieces(X, self._model.novelties, watched=False)
 
     @property
     def feature_importances_(self) -> Array:
@@ -191,7 +205,7 @@ class RBFEstimator(TableEstimator):
         """Write the fitted model to a file that holds no code. `rbfit.load` reads it."""
         self._require_fit()
         about = {
-            "parameters": _storable(self.get_params(deep=False)),
+            "parameters": _storable(self.get_params(deep=False), self._encoder),
             "cv_results": self.cv_results_,
             "notes": self._notes,
         }
@@ -206,7 +220,7 @@ def require_ours(model: Any, action: str) -> None:
     model._require_fit()
 
 
-def _storable(parameters: dict[str, Any]) -> dict[str, Any]:
+def _storable(parameters: dict[str, Any], encoder: Encoder) -> dict[str, Any]:
     """The backend, splitters, scorers and random generators serve only a fit, and are left out."""
     stored = dict(parameters)
     del stored["backend"]
@@ -217,7 +231,7 @@ def _storable(parameters: dict[str, Any]) -> dict[str, Any]:
     if callable(stored["scoring"]):
         del stored["scoring"]
     if is_rows(stored["prototypes"]):
-        stored["prototypes"] = as_table(stored["prototypes"])
+        stored["prototypes"] = encoder.table(stored["prototypes"])
     for name in ("sigma", "alpha"):
         if np.ndim(stored[name]) > 0:
             stored[name] = list(stored[name])

@@ -16,7 +16,8 @@ from rbfit.kernels import Polynomial, Radial
 from rbfit.model.classes import Classes
 from rbfit.solvers.criteria import L0
 from rbfit.tables import vectors
-from rbfit.tables.frames import as_table
+from rbfit.tables.columns import as_table
+from rbfit.tables.frames import without_named
 from rbfit.tuning import options
 from rbfit.tuning.arrival import arrived
 from rbfit.tuning.stream import Coder
@@ -128,6 +129,10 @@ class RBFClassifier(ClassifierMixin, RBFEstimator):
 
     def predict(self, X: Any) -> Array:
         return self._classes.values(self._scores(X))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of right labels. `y` and the weights may be names of columns of X."""
+        return super().score(*without_named(X, y, sample_weight))
 
     def predict_proba(self, X: Any) -> Array:
         """(n, classes), in the order of `classes_`."""

@@ -14,8 +14,8 @@ from rbfit.kernels import Linear, Monomials, Polynomial, Radial
 from rbfit.kernels.basis import Basis
 from rbfit.model.trend import TRENDS
 from rbfit.prototypes import random_rows
+from rbfit.tables.columns import as_table
 from rbfit.tables.encoder import Encoder, leave_out_columns
-from rbfit.tables.frames import as_table
 from rbfit.tables.scaling import SCALINGS
 from rbfit.tuning import options
 from rbfit.tuning.planner.sizing import MOST_LEAST_SQUARES_PROTOTYPES
@@ -79,7 +79,7 @@ class RBFFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstima
         elif options.is_word(self.prototypes, "all"):
             prototypes = encoded[owner]
         elif options.is_rows(self.prototypes):
-            prototypes = encode_prototypes(encoder, as_table(self.prototypes))
+            prototypes = encode_prototypes(encoder, encoder.table(self.prototypes))
         else:
             prototypes = random_rows(encoded, options.prototype_count(self.prototypes), seed)
 

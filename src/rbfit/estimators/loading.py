@@ -17,8 +17,8 @@ NOTES = {
     "target_shape": tuple[int, ...],
     "target": str,
     "has_skill": bool,
-    **dict.fromkeys(["weight", "group", "order_by"], str | None),
-    "header": list[str],
+    **dict.fromkeys(["weight", "group", "order_by", "encoding"], str | None),
+    **dict.fromkeys(["header", "missing"], list[str]),
     "readings": dict[str, tuple[str, ...]],
     **dict.fromkeys(["test", "compression"], dict[str, object]),
 }

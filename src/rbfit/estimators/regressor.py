@@ -11,7 +11,8 @@ from rbfit.kernels import Polynomial, Radial
 from rbfit.model.targets import ExpTarget
 from rbfit.solvers.criteria import L0
 from rbfit.tables import vectors
-from rbfit.tables.frames import as_table
+from rbfit.tables.columns import as_table
+from rbfit.tables.frames import without_named
 from rbfit.tuning import options
 from rbfit.tuning.arrival import arrived
 
@@ -128,6 +129,10 @@ class RBFRegressor(RegressorMixin, RBFEstimator):
         """Shaped as y was in `fit`."""
         scores = self._scores(X)
         return self._model.link.values(scores).reshape(-1, *self._notes["target_shape"])
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R². `y` and the weights may be names of columns of X."""
+        return super().score(*without_named(X, y, sample_weight))
 
     def predict_interval(self, X: Any, level: float = 0.9) -> Array:
         """Conformal intervals that hold about `level` of new targets: (n, 2) or (n, targets, 2)."""

@@ -13,6 +13,7 @@ from rbfit.model.targets import Target
 from rbfit.model.terms import Term
 from rbfit.model.trend import Trend
 from rbfit.model.uncertainty import Conformal, Novelty, Spread
+from rbfit.tables.drift import Usual
 from rbfit.tables.encoder import Encoder
 from rbfit.tables.scaling import Affine
 from rbfit.tables.table import Table
@@ -31,6 +32,7 @@ class Model:
     spread: Spread | None  # for regression
     novelty: Novelty
     bounds: Array | None = None  # (2, t) the least and the greatest score
+    usual: Usual | None = None  # None in a model of format 1
 
     @property
     def n_prototypes(self) -> int:

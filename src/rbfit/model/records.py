@@ -21,7 +21,9 @@ from rbfit.model.trend import Trend
 from rbfit.model.uncertainty import Conformal, Novelty, Spread
 from rbfit.solvers.criteria import L0
 from rbfit.tables.codings import Category, Effects, Number, Unused
+from rbfit.tables.drift import Usual
 from rbfit.tables.encoder import Encoder
+from rbfit.tables.readings import Reading
 from rbfit.tables.scaling import Affine, Warp
 from rbfit.tables.table import Table
 
@@ -29,6 +31,8 @@ from rbfit.tables.table import Table
 RECORDS: dict[str, type] = {
     "model": Model,
     "encoder": Encoder,
+    "reading": Reading,
+    "usual": Usual,
     "number": Number,
     "category": Category,
     "effects": Effects,

@@ -1,7 +1,7 @@
 """Parts of a loaded model that do not fit together should fail at once, not at some later use."""
 
 from collections.abc import Callable
-from dataclasses import fields
+from dataclasses import fields, replace
 from functools import cache
 from types import UnionType
 from typing import Any, Literal, get_args, get_origin, get_type_hints
@@ -41,7 +41,7 @@ def require_types(record: Any) -> None:
         value = getattr(record, field.name)
         is_text = isinstance(value, np.ndarray) and value.dtype.kind not in "biuf"
         if not fits(value, _hints(type(record))[field.name]) or (
-            is_text and field.name != "labels"
+            is_text and not isinstance(record, Classes)
         ):
             raise TypeError(f"the {field.name} of a {type(record).__name__} has the wrong type")
 
@@ -69,6 +69,19 @@ def _require_agreement(model: Model) -> None:
     """What rows of gaps do not reach."""
     if model.encoder.names is not None and len(model.encoder.names) != len(model.encoder.codings):
         raise ValueError("its columns and their names differ in number")
+    if model.encoder.readings is not None:
+        plain = replace(model.encoder, readings=None).used_readings
+        kinds = [[r.kind for r in readings] for readings in (model.encoder.used_readings, plain)]
+        if len(model.encoder.readings) != len(model.encoder.codings) or kinds[0] != kinds[1]:
+            raise ValueError("its columns and their readings disagree")
+    if model.encoder.labels is not None and len(model.encoder.labels) != len(model.encoder.codings):
+        raise ValueError("its columns and their labels differ in number")
+    if (usual := model.usual) is not None:
+        shaped = usual.counts.shape == usual.ends.shape == (2, len(model.encoder.used))
+        if not (shaped and np.all((usual.counts >= 0) & (usual.counts <= usual.n_rows))):
+            raise ValueError("its columns and what is usual in them disagree")
+    if model.bounds is not None and model.bounds.shape != (2, len(model.trend.intercept)):
+        raise ValueError("its scores and their bounds differ in number")
     if model.novelty.basis.prototypes.shape[1:] != model.encoder.sources.shape:
         raise ValueError("its prototypes and its columns differ in width")
     if isinstance(model.link, Classes) and not all(map(np.isscalar, model.link.labels)):

@@ -1,6 +1,7 @@
 """The unpenalized part of a model, which is all that remains far from the prototypes."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -19,7 +20,13 @@ class Trend:
     centre: Array  # (D,)
     slopes: Array  # (D, t)
 
+    @cached_property
+    def is_constant(self) -> bool:
+        return not self.slopes.any()
+
     def __call__(self, X: Array) -> Array:
+        if self.is_constant:
+            return np.zeros((len(X), 1)) + self.intercept
         return self.intercept + (X - self.centre) @ self.slopes
 
 

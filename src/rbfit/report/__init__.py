@@ -12,6 +12,7 @@ from rbfit.report import columns, complexity, pictures, predictions, rows
 from rbfit.report.drawing import style
 from rbfit.report.findings import Findings
 from rbfit.tables.atomic import replacing
+from rbfit.tables.frames import without_named
 from rbfit.tables.text import printable
 
 SECTIONS = {
@@ -42,7 +43,8 @@ def write_report(
         One that was just fitted remembers its rows.
     """
     require_ours(model, "write_report")
-    write(Findings.gather(model, X_test, y_test, groups, sample_weight, X_train, y_train), path)
+    test = without_named(X_test, y_test, groups, sample_weight)
+    write(Findings.gather(model, *test, *without_named(X_train, y_train)), path)
 
 
 def write(found: Findings, path: str | PathLike[str]) -> None:

@@ -1,8 +1,10 @@
 """Writing a file so that a failure leaves the earlier one whole."""
 
 import os
+import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 from uuid import uuid4
@@ -17,7 +19,7 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     destination = Path(path).resolve()
     draft = destination.with_name(f".{uuid4().hex}.part")
     try:
-        with open(draft, "xb") as file:
+        with open(draft, "xb", opener=partial(_opened_like, destination)) as file:
             yield file
             file.flush()
             os.fsync(file.fileno())
@@ -27,3 +29,16 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
         raise
     finally:
         draft.unlink(missing_ok=True)
+
+
+def _opened_like(earlier: Path, draft: str, flags: int) -> int:
+    """With the earlier file's owners and permissions, and never more open than it."""
+    if not earlier.exists():
+        return os.open(draft, flags, 0o666)
+    descriptor, status = os.open(draft, flags, 0o600), earlier.stat()
+    with suppress(OSError, AttributeError):  # only some users and systems can change owners
+        os.chown(draft, -1, status.st_gid)
+        os.chown(draft, status.st_uid, -1)
+    with suppress(OSError):  # some file systems have no permissions
+        shutil.copymode(earlier, draft)
+    return descriptor

@@ -10,7 +10,7 @@ import numpy as np
 from rbfit.arrays import Array
 from rbfit.errors import InputError
 from rbfit.tables import vectors
-from rbfit.tables.frames import as_table, joined, text_column
+from rbfit.tables.frames import joined, raw_table, text_column
 from rbfit.tables.hashing import label_hashes, row_hashes
 from rbfit.tables.statistics import constant_columns, with_witnesses
 from rbfit.tables.table import Table
@@ -29,11 +29,11 @@ class Batch:
     def checked(
         cls, classifies: bool, first_row: int, X: Any, y: Any, weights: Any, groups: Any
     ) -> "Batch | None":
-        """The rows of positive weight, if there are any."""
+        """The rows of positive weight, if there are any. Their table is raw."""
         if not len(X) or (weights is not None and not np.any(weights)):
             return None
         try:
-            table = as_table(X)
+            table = raw_table(X)
             n = len(table)
             y = vectors.labels(np.ravel(y), n, "y") if classifies else vectors.numeric_targets(y, n)
             groups = None if groups is None else vectors.labels(groups, n, "groups")
@@ -60,7 +60,7 @@ class Batch:
         if self.y.dtype.kind in "biuf":
             target = Table(self.y.reshape(len(self.y), -1).astype(float))
         else:
-            codes, levels = text_column(self.y.tolist())
+            codes, levels, _ = text_column(self.y.tolist())
             target = Table(codes[:, None], levels={0: levels or ()})
         hashes = row_hashes(self.table, target, seed=seed)
         return hashes if self.groups is None else hashes ^ label_hashes(self.groups)

@@ -40,12 +40,14 @@ class Number:
         values = table.values[:, column]
         if column in table.levels:
             values = _look_up(values, _parse(table, column), gap=np.nan)
-        out[:, 0] = np.where(np.isnan(values), self.fill, values)
+        gaps = np.isnan(values)
+        out[:, 0] = values = np.where(gaps, self.fill, values)
         if self.marks_gaps:
-            out[:, 1] = np.isnan(values)
+            out[:, 1] = gaps
         if self.periods:
             frequencies, phases = self.waves
-            out[:, 1 + self.marks_gaps :] = (1 + np.sin(out[:, :1] * frequencies + phases)) / 2
+            waves = np.sin(np.multiply.outer(frequencies, values) + phases[:, None])
+            out[:, 1 + self.marks_gaps :] = (1 + waves.T) / 2
 
 
 @dataclass(frozen=True)
@@ -154,7 +156,8 @@ def _levels_and_codes(table: Table, column: int) -> tuple[tuple[str, ...], Array
 
 
 def _slots(levels: tuple[str, ...], table: Table, column: int) -> Array:
-    """Each cell's position among `levels`, or −1."""
+    """Each cell's position among `levels`, or −1. A table that was read by a model of format 1 may
+    spell them otherwise, or as numbers."""
     slots = {level: slot for slot, level in enumerate(levels)}
     codes = table.values[:, column]
     if column in table.levels:

@@ -1,20 +1,34 @@
 """A Table to a matrix of finite numbers."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from rbfit.arrays import Array
 from rbfit.errors import InputError, warn
-from rbfit.tables.codings import MOST_LEVELS, Coding, Effects, Number, Unused, learn_coding
+from rbfit.tables import format1
+from rbfit.tables.codings import (
+    MOST_LEVELS,
+    Category,
+    Coding,
+    Effects,
+    Number,
+    Unused,
+    learn_coding,
+)
+from rbfit.tables.columns import read_table
+from rbfit.tables.frames import raw_table
+from rbfit.tables.readings import CATEGORY, DATE, NUMBER, Reading
 from rbfit.tables.table import Table
-from rbfit.tables.text import folded
+from rbfit.tables.text import matched
 
 MOST_ENCODED_COLUMNS = 50_000
 FEWEST_LEVELS_OF_AN_ID = 20
 ID_SHARE = 0.95  # of its levels occur once
+NUMBERED_SHARE = 0.9  # of the rows have a number of their own, under the name of an ID
 MOST_REPLICATED_LEVELS = 256  # that get a column each, where inputs recur
 ID_NAME = re.compile(r"(?i:(.*[\W_])?(id|uuid)|index|unnamed: 0|)|.*[a-z](Id|ID)")
 
@@ -23,6 +37,8 @@ ID_NAME = re.compile(r"(?i:(.*[\W_])?(id|uuid)|index|unnamed: 0|)|.*[a-z](Id|ID)
 class Encoder:
     names: tuple[str, ...] | None
     codings: tuple[Coding, ...]  # one for each of the user's columns
+    readings: tuple[Reading, ...] | None = None  # the same; None in a model of format 1
+    labels: tuple[str, ...] | None = None  # of a frame's columns, where none of them is a name
 
     @classmethod
     def learn(
@@ -37,7 +53,15 @@ class Encoder:
             unused.get(column) or learn_coding(table, column, weights, y, most_levels)
             for column in range(table.n_columns)
         )
-        encoder = cls(table.names, tuple(codings))
+        readings = table.readings or [
+            CATEGORY if j in table.levels else DATE if j in table.dates else NUMBER
+            for j in range(table.n_columns)
+        ]
+        # The codings hold the levels.
+        bare = tuple(
+            replace(reading, levels=()) if reading.levels else reading for reading in readings
+        )
+        encoder = cls(table.names, tuple(codings), bare, table.labels)
         if (width := len(encoder.sources)) > MOST_ENCODED_COLUMNS:
             raise InputError(
                 f"With one for each category, there are {width:,} columns. The limit is "
@@ -88,21 +112,52 @@ class Encoder:
         by_name = self.names is not None and table.names is not None
         return by_name or table.n_columns == len(self.codings)
 
-    def _found(self, table: Table) -> list[int]:
+    def found(self, table: Table) -> list[int]:
         """Where the used columns stand. They are matched by name where both sides have names."""
         if self.used_names is None or table.names is None:
             return self.used
-        found = {name: column for column, name in enumerate(table.names)}
-        if not all(name in found for name in self.used_names):
-            alike = {folded(name): column for name, column in found.items()}
-            found = {n: alike[folded(n)] for n in self.used_names if folded(n) in alike} | found
-        if missing := [name for name in self.used_names if name not in found]:
+        spelled = matched(self.used_names, table.names, taken=self.names or ())
+        if missing := [name for name in self.used_names if name not in spelled]:
             raise InputError(f"The model needs columns that the data lacks: {missing}.")
-        return [found[name] for name in self.used_names]
+        places = {name: column for column, name in enumerate(table.names)}
+        return [places[spelled[name]] for name in self.used_names]
+
+    @cached_property
+    def used_readings(self) -> list[Reading]:
+        """Each with its coding's levels. A model of format 1 gets the plain ones of their kinds."""
+
+        def reading(column: int) -> Reading:
+            coding = self.codings[column]
+            own = None if self.readings is None else self.readings[column]
+            if isinstance(coding, Category | Effects):
+                return replace(own or CATEGORY, levels=tuple(filter(None, coding.levels)))
+            own = own or (DATE if isinstance(coding, Number) and coding.is_date else NUMBER)
+            return NUMBER if own == NUMBER else own
+
+        return list(map(reading, self.used))
+
+    @cached_property
+    def _takes_numbers_as_they_are(self) -> bool:
+        return all(r.kind == "number" and not r.missing_numbers for r in self.used_readings)
+
+    def table(self, X: Any) -> Table:
+        """New rows from any container, read as the training rows were."""
+        if isinstance(X, Table):
+            return X
+        if self.readings is None:
+            return format1.table(X, self.used_names)
+        return self.read(raw_table(X, self.used_names))
+
+    def read(self, raw: Table) -> Table:
+        if self.labels and raw.labels and set(self.labels) <= set(raw.labels):
+            raw = raw.select(list(map(raw.labels.index, self.labels)))
+        if not self.matches(raw) or (self._takes_numbers_as_they_are and not raw.levels):
+            return raw
+        return read_table(raw, zip(self.found(raw), self.used_readings, strict=True))
 
     def select(self, table: Table) -> Table:
         """The used columns, in the order of training."""
-        return table.select(self._found(table))
+        return table.select(self.found(table))
 
     def aligned(self, table: Table) -> Table:
         """The table with the columns of training, in their order. The unused ones are gaps."""
@@ -113,13 +168,12 @@ class Encoder:
 
     def encode(self, table: Table) -> Array:
         """(n, D)"""
-        columns = self._found(table)
-        out = np.empty((len(table), len(self.sources)))
+        columns = self.found(table)
         if not table.levels and self._is_plain:
-            table.values.take(columns, axis=1, out=out)
+            out = table.values.take(columns, axis=1, out=np.empty((len(table), len(columns))))
             if not np.isnan(out).any():
                 return out
-        start = 0
+        out, start = np.empty((len(table), len(self.sources))), 0
         for source, column in zip(self.used, columns, strict=True):
             coding = self.codings[source]
             coding.write(table, column, out[:, start : start + coding.width])
@@ -160,7 +214,7 @@ def leave_out_columns(table: Table) -> dict[int, Unused]:
         may_be_a_category = len(levels) <= MOST_REPLICATED_LEVELS and once < ID_SHARE * len(levels)
         if column in table.levels and once > counts.sum() / 2 and not may_be_a_category:
             found[column] = Unused("it is an ID or free text: most of its values occur once")
-        elif len(levels) == len(table) and np.all(levels % 1 == 0):
+        elif len(levels) >= NUMBERED_SHARE * len(table) and np.all(levels % 1 == 0):
             found[column] = Unused("it is an ID by its name, and by its distinct whole numbers")
     reasons = [f"Column {table.name(j)!r} is left out, since {u.reason}." for j, u in found.items()]
     if len(found) == table.n_columns:

@@ -1,10 +1,13 @@
-"""Arrays and data frames to a Table."""
+"""Arrays, frames and dicts to a raw Table: each cell as the container holds it, with no guesses."""
 
+import datetime
+import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from decimal import Decimal
 from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import narwhals as nw
 import numpy as np
@@ -13,28 +16,52 @@ from scipy.sparse import issparse
 from rbfit.arrays import Array
 from rbfit.errors import InputError
 from rbfit.tables.lazy import collected
-from rbfit.tables.table import Table, level_text, require_few_columns
+from rbfit.tables.table import MICROSECONDS_PER_DAY, Table, level_text, require_few_columns
 
-Column = tuple[Array, tuple[str, ...] | None]  # its values, and its levels if it is text
+EPOCH = np.datetime64(0, "us")
+DAY = np.timedelta64(MICROSECONDS_PER_DAY, "us")
+LIKE_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
+NUMBERS, TEXTS = {float, int, type(None)}, {str, type(None)}
 
-MILLISECONDS_PER_DAY = 86_400_000
+
+class Column(NamedTuple):
+    values: Array  # numbers or days; for text, positions among the levels. NaN is a gap.
+    levels: tuple[str, ...] | None = None  # sorted
+    is_date: bool = False
 
 
-def as_table(X: Any, wanted: Sequence[str] | None = None) -> Table:
-    """`wanted` names the columns to read from a frame. The others may hold anything."""
-    if isinstance(X, Table):
-        table = X
-    elif isinstance(X, np.ndarray):
-        table = _from_array(X)
-    elif nw.dependencies.is_into_dataframe(X := collected(X)):
-        table = _from_frame(X, wanted)
-    else:
-        table = _from_array(X)
-    for size, unit in zip(table.values.shape, ("sample", "feature"), strict=True):
-        if size == 0:
-            raise InputError(
-                f"Found 0 {unit}(s) (shape={table.values.shape}) while a minimum of 1 is required."
-            )
+def raw_table(X: Any, wanted: Sequence[str] | None = None) -> Table:
+    """`wanted` names the columns to take from a frame. The others may hold anything."""
+    if type(X) is np.ndarray and X.dtype.names is None:
+        return checked(_from_array(X))
+    if (columns := named_columns(X := collected(X))) is None:
+        return checked(_from_array(X))
+    labels = list(columns)
+    names = list(map(str, labels))
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise InputError(f"More than one column is named {repeated[0]!r}.")
+    named = any(isinstance(label, str) for label in labels)
+    if named and wanted is not None and set(wanted) <= set(names):
+        by_name = dict(zip(names, labels, strict=True))
+        names, labels = list(wanted), [by_name[name] for name in wanted]
+    require_few_columns(len(names))
+    cells = [columns[label] for label in labels]
+    found = list(map(_column, cells))
+    if len({len(column.values) for column in found}) > 1:
+        raise InputError("The columns of X differ in length.")
+    declared = (j for j, series in enumerate(cells) if _is_categorical(series))
+    table = from_columns(found, names if named else None)
+    return checked(
+        replace(table, declared=frozenset(declared), labels=None if named else tuple(names))
+    )
+
+
+def checked(table: Table) -> Table:
+    if not table.values.size:
+        unit = "feature" if len(table) else "sample"
+        raise InputError(
+            f"Found 0 {unit}(s) (shape={table.values.shape}) while a minimum of 1 is required."
+        )
     if np.isinf(table.values).any():
         row, column = np.argwhere(np.isinf(table.values))[0]
         raise InputError(
@@ -44,75 +71,153 @@ def as_table(X: Any, wanted: Sequence[str] | None = None) -> Table:
     return table
 
 
+def eager_frame(X: Any) -> Any:
+    try:
+        return nw.from_native(X, eager_only=True)
+    except nw.exceptions.DuplicateError:
+        repeated = [name for name, count in Counter(X.columns).items() if count > 1]
+        raise InputError(f"More than one column is named {repeated[0]!r}.") from None
+
+
+class _FrameColumns(Mapping[Any, Any]):
+    """A column costs time to fetch, and a model may want few of them."""
+
+    def __init__(self, frame: Any) -> None:
+        self.frame = frame
+
+    def __getitem__(self, label: Any) -> Any:
+        return self.frame.get_column(label)
+
+    def __iter__(self) -> Any:
+        return iter(self.frame.columns)
+
+    def __len__(self) -> int:
+        return len(self.frame.columns)
+
+
+def named_columns(X: Any) -> Mapping[Any, Any] | None:
+    """Of a frame, a dict of columns, a dict that is one row, a list of those, or records."""
+    if isinstance(X, Mapping) and not issparse(X):
+        is_row = not any(map(_is_sequence, X.values()))
+        return {name: [cell] for name, cell in X.items()} if is_row else X
+    if isinstance(X, list | tuple) and X and all(isinstance(row, Mapping) for row in X):
+        names = dict.fromkeys(name for row in X for name in row)
+        return {name: [row.get(name) for row in X] for name in names}
+    if isinstance(X, np.ndarray):
+        return {name: X[name] for name in X.dtype.names} if X.dtype.names else None
+    return _FrameColumns(eager_frame(X)) if nw.dependencies.is_into_dataframe(X) else None
+
+
+def _is_sequence(cells: Any) -> bool:
+    return np.iterable(cells) and not isinstance(cells, str | bytes)
+
+
+def without_named(X: Any, *vectors: Any) -> tuple[Any, ...]:
+    """X and the vectors. One that is a column's name becomes that column, which leaves X."""
+    names = [vector for vector in vectors if isinstance(vector, str)]
+    if not names:
+        return X, *vectors
+    if (columns := named_columns(X := collected(X))) is None:
+        raise InputError(f"{names[0]!r} names a column, but the columns of X have no names.")
+    if absent := [name for name in names if name not in list(columns)]:
+        raise InputError(f"X has no column {absent[0]!r}.")
+    if isinstance(columns, _FrameColumns):
+        rest = columns.frame.drop(list(dict.fromkeys(names))).to_native()
+    else:
+        rest = {label: cells for label, cells in columns.items() if label not in names}
+    return rest, *(_native(columns[v]) if isinstance(v, str) else v for v in vectors)
+
+
+def _native(cells: Any) -> Any:
+    return cells.to_native() if isinstance(cells, nw.Series) else cells
+
+
 def from_columns(columns: Sequence[Column], names: Sequence[str] | None) -> Table:
-    values = np.array([values for values, _ in columns]).T.copy() if columns else np.empty((1, 0))
-    levels = {j: levels for j, (_, levels) in enumerate(columns) if levels is not None}
-    return Table(values, None if names is None else tuple(names), levels)
+    values = np.array([column.values for column in columns]).T if columns else np.empty((1, 0))
+    levels = {j: column.levels for j, column in enumerate(columns) if column.levels is not None}
+    dates = frozenset(j for j, column in enumerate(columns) if column.is_date)
+    return Table(values, None if names is None else tuple(names), levels, dates)
 
 
 def joined(tables: Sequence[Table]) -> Table:
     """End to end, with the levels that occur in any of them."""
     values, levels = np.concatenate([table.values for table in tables]), {}
-    for column in sorted({column for table in tables for column in table.levels}):
-        parts = [_texts(table, column) for table in tables]
-        levels[column] = tuple(sorted({text for texts, _ in parts for text in texts if text}))
-        places = {level: place for place, level in enumerate(levels[column])}
-        values[:, column] = np.concatenate(
+    for j in sorted({j for table in tables for j in table.levels}):
+        parts = [
+            distinct_texts(Column(table.values[:, j], table.levels.get(j), j in table.dates))
+            for table in tables
+        ]
+        used = {texts[k] for texts, at in parts for k in np.unique(at)}
+        levels[j] = tuple(sorted(used - {""}))
+        places = {level: place for place, level in enumerate(levels[j])}
+        values[:, j] = np.concatenate(
             [np.array([places.get(text, np.nan) for text in texts])[at] for texts, at in parts]
         )
-    return replace(tables[0], values=values, levels=levels)
+    dates = frozenset(j for table in tables for j in table.dates if j not in levels)
+    return replace(tables[0], values=values, levels=levels, dates=dates)
 
 
-def _texts(table: Table, column: int) -> tuple[list[str], Array]:
-    """A column's distinct cells as text, and which of them each row holds."""
-    distinct, at = np.unique(table.values[:, column], return_inverse=True)
-    known = table.levels.get(column)
-    return [
-        "" if np.isnan(value) else level_text(value) if known is None else known[int(value)]
-        for value in distinct
-    ], at
+def distinct_texts(column: Column, unambiguous: bool = True) -> tuple[Sequence[str], Array]:
+    """Its distinct cells as text, with "" for a gap, and which of them each row holds."""
+    if column.levels is not None:
+        at = np.where(np.isnan(column.values), len(column.levels), column.values)
+        return (*column.levels, ""), at.astype(np.intp)
+    distinct, at = np.unique(column.values, return_inverse=True)
+    text = _date_text if column.is_date else _number_text if unambiguous else level_text
+    return ["" if np.isnan(value) else text(value) for value in distinct], at
 
 
-def _from_frame(X: Any, wanted: Sequence[str] | None) -> Table:
-    try:
-        frame = nw.from_native(X, eager_only=True)
-    except nw.exceptions.DuplicateError:
-        repeated = [name for name, count in Counter(X.columns).items() if count > 1]
-        raise InputError(f"More than one column is named {repeated[0]!r}.") from None
-    names = frame.columns
-    named = all(isinstance(name, str) for name in names)
-    if named and wanted is not None and set(wanted) <= set(names):
-        names = list(wanted)
-    require_few_columns(len(names))
-    columns = [frame.get_column(name) for name in names]
-    dates = frozenset(
-        j for j, series in enumerate(columns) if series.dtype in (nw.Date, nw.Datetime)
-    )
-    return replace(
-        from_columns(list(map(series_column, columns)), names if named else None), dates=dates
-    )
+def _number_text(number: Any) -> str:
+    """A spelling that no decimal mark can misread."""
+    text = level_text(float(number)) if isinstance(number, float | np.floating) else str(number)
+    return text + "0" * bool(LIKE_THOUSANDS.fullmatch(text))
+
+
+def _date_text(days: float) -> str:
+    return str(np.datetime_as_string(EPOCH + round(days * MICROSECONDS_PER_DAY), unit="auto"))
+
+
+def _is_categorical(cells: Any) -> bool:
+    return isinstance(cells, nw.Series) and cells.dtype in (nw.Categorical, nw.Enum)
+
+
+def _column(cells: Any) -> Column:
+    if isinstance(cells, nw.Series) or nw.dependencies.is_into_series(cells):
+        return series_column(cells)
+    if isinstance(cells, np.ndarray) and cells.ndim == 1:
+        return _from_vector(cells)
+    if not _is_sequence(cells):
+        raise InputError(f"X mixes columns with single values, such as {cells!r}.")
+    return _from_cells(list(cells.values() if isinstance(cells, Mapping) else cells))
 
 
 def series_column(native: Any) -> Column:
     series = nw.from_native(native, series_only=True)
     dtype = series.dtype
-    if dtype.is_numeric() or dtype == nw.Boolean:
-        return series.cast(nw.Float64).to_numpy().astype(np.float64), None
+    if dtype.is_numeric():
+        return Column(series.cast(nw.Float64).to_numpy().astype(np.float64, copy=False))
     if dtype in (nw.Date, nw.Datetime):
-        return series.dt.timestamp("ms").cast(nw.Float64).to_numpy() / MILLISECONDS_PER_DAY, None
-    if dtype == nw.Duration:
-        milliseconds = series.dt.total_milliseconds().cast(nw.Float64).to_numpy()
-        return milliseconds / MILLISECONDS_PER_DAY, None
+        microseconds = series.dt.timestamp("us").cast(nw.Float64).to_numpy()
+        return Column(microseconds / MICROSECONDS_PER_DAY, is_date=True)
     if dtype.is_nested():
         raise InputError(f"Column {series.name!r} holds {dtype}, not one number or text a row.")
-    cells = [
-        None if gap else cell
-        for cell, gap in zip(series.to_list(), series.is_null().to_list(), strict=True)
-    ]
-    return text_column(cells) if dtype in (nw.Categorical, nw.Enum) else _from_cells(cells)
+    if dtype == nw.Duration:
+        return _from_vector(series.to_numpy())
+    if dtype == nw.Boolean:
+        return _truths(series.cast(nw.Float64).to_numpy())
+    cells = series.to_list()
+    if series.null_count():
+        gaps = series.is_null().to_list()
+        cells = [None if gap else cell for cell, gap in zip(cells, gaps, strict=True)]
+    return text_column(cells) if _is_categorical(series) else _from_cells(cells)
 
 
-def _from_array(X: Any) -> Table:
+def _truths(values: Array) -> Column:
+    """As text, since a category may have them as levels beside others."""
+    return Column(values.astype(np.float64), ("False", "True"))
+
+
+def two_dimensional(X: Any) -> Array:
     if issparse(X):
         raise InputError("Sparse input is not supported. Pass X.toarray().")
     try:
@@ -129,27 +234,82 @@ def _from_array(X: Any) -> Table:
             "X.reshape(-1, 1) if it is one column, or X.reshape(1, -1) if it is one row."
         )
     require_few_columns(array.shape[1])
+    return array
+
+
+def _from_array(X: Any) -> Table:
+    array = two_dimensional(X)
+    if isinstance(X, list | tuple) and any(map(np.ma.isMA, X)):
+        X = np.ma.array(X)
+    if np.ma.isMA(X):
+        return from_columns(list(map(_from_vector, X.T)), None)
     if array.dtype.kind in "biuf":
         return Table(np.asarray(array, dtype=np.float64))
-    return from_columns([_from_cells(column.tolist()) for column in array.T], None)
+    if array.dtype.kind == "O":
+        return from_columns(list(map(_from_cells, array.T.tolist())), None)
+    return from_columns(list(map(_from_vector, array.T)), None)
+
+
+def _from_vector(cells: Array) -> Column:
+    kind, data = cells.dtype.kind, np.ma.getdata(cells)
+    if kind == "M":
+        column = Column((data.astype(EPOCH.dtype) - EPOCH) / DAY, is_date=True)
+    elif kind == "m":
+        column = Column(data / DAY)
+    elif kind in "biuf":
+        column = _truths(data) if kind == "b" else Column(data.astype(np.float64))
+    else:
+        return _from_cells(cells.tolist())
+    return column._replace(values=np.where(np.ma.getmaskarray(cells), np.nan, column.values))
 
 
 def is_gap(cell: Any) -> bool:
-    if cell is None or type(cell).__name__ in ("NAType", "NaTType"):  # pandas is optional
-        return True
-    return not cell.strip() if isinstance(cell, str) else isinstance(cell, Real) and cell != cell
+    if cell is None or type(cell).__name__ in ("NAType", "NaTType", "MaskedConstant"):
+        return True  # by name, since pandas is optional
+    if isinstance(cell, str):
+        return not cell.strip()
+    return isinstance(cell, Real | Decimal | np.datetime64) and cell != cell
 
 
 def _from_cells(cells: list[Any]) -> Column:
-    """A column of Python objects is numbers if every one of them is, or spells, a number."""
-    try:
-        return np.array([np.nan if is_gap(cell) else float(cell) for cell in cells]), None
-    except (TypeError, ValueError):
-        return text_column(cells)
+    """Python objects are numbers, dates or durations if all are that, and otherwise text."""
+    kinds = set(map(type, cells))
+    if kinds <= NUMBERS:
+        return Column(np.array(cells, dtype=np.float64))
+    if kinds <= TEXTS:
+        return _from_texts(cells)
+    typed = [None if is_gap(cell) else _typed(cell) for cell in cells]
+    dated = {found[1] for found in typed if found is not None}
+    if len(dated) < 2 and None not in dated:
+        values = np.array([np.nan if found is None else found[0] for found in typed], float)
+        return Column(values, is_date=True in dated)
+    return _from_texts([None if found is None else _text(*found) for found in typed])
+
+
+def _typed(cell: Any) -> tuple[Any, bool | None]:
+    """A number or days, and whether it is a date; or else text, and None."""
+    if isinstance(cell, datetime.datetime) and cell.tzinfo is not None:
+        cell = cell.astimezone(datetime.UTC).replace(tzinfo=None)
+    if isinstance(cell, datetime.date | np.datetime64):
+        return (np.array(cell, EPOCH.dtype) - EPOCH) / DAY, True
+    if isinstance(cell, datetime.timedelta | np.timedelta64):
+        exact = cell.to_timedelta64() if hasattr(cell, "to_timedelta64") else cell
+        return np.timedelta64(exact) / DAY, False
+    if isinstance(cell, Real | Decimal) and not isinstance(cell, bool):
+        return cell if isinstance(cell, int | np.integer) else float(cell), False
+    return cell.decode(errors="replace") if isinstance(cell, bytes) else str(cell), None
+
+
+def _text(value: Any, is_date: bool | None) -> str:
+    return value if is_date is None else _date_text(value) if is_date else _number_text(value)
 
 
 def text_column(cells: list[Any]) -> Column:
-    texts = [None if is_gap(cell) else level_text(cell) for cell in cells]
-    levels = tuple(sorted({text for text in texts if text is not None}))
-    codes: dict[str | None, float] = {None: np.nan, **{text: j for j, text in enumerate(levels)}}
-    return np.array([codes[text] for text in texts], dtype=np.float64), levels
+    return _from_texts([None if is_gap(cell) else level_text(cell) for cell in cells])
+
+
+def _from_texts(texts: Sequence[str | None]) -> Column:
+    levels = tuple(sorted(filter(None, set(texts))))
+    codes: dict[str | None, float] = {None: np.nan, "": np.nan}
+    codes.update(zip(levels, range(len(levels)), strict=True))
+    return Column(np.array([codes[text] for text in texts], dtype=np.float64), levels)

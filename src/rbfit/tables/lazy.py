@@ -1,6 +1,7 @@
 """Memory-mapped arrays, polars lazy frames and Dask collections, a piece at a time."""
 
 import mmap
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -11,6 +12,7 @@ import numpy as np
 from rbfit.errors import InputError
 
 CELLS_PER_PIECE = 2**21
+JOIN = r"(?<!ASOF) JOIN:"
 
 
 @dataclass(frozen=True)
@@ -69,6 +71,12 @@ def loaders(
     names = [vector if isinstance(vector, str) else None for vector in vectors]
     vectors = [None if name else vector for name, vector in zip(names, vectors, strict=True)]
     make = partial(_with_columns, make, names)
+    if any(vector is not None for vector in vectors) and any(map(_is_unordered, [X, *vectors])):
+        raise InputError(
+            "After a join, a group_by or unique, a lazy frame gives its rows in another order each "
+            "time, so X would not line up with what comes with it. Keep y, the weights and the "
+            "groups in the frame and pass their names, as in fit(frame, 'y'), or collect it first."
+        )
     if is_dask(X):
         yield from _dask_loaders(X, vectors, make)
         return
@@ -76,15 +84,33 @@ def loaders(
     start = 0
     for piece in pieces(X):
         rows = slice(start, start := start + len(piece))
-        parts = [None if vector is None else np.array(vector[rows]) for vector in vectors]
+        parts = [None if vector is None else vector[rows].copy() for vector in vectors]
         yield partial(make, rows.start, piece, *parts)
     for vector in vectors:
         if vector is not None and len(vector) != start:
             raise InputError(f"X has {start:,} rows, but what comes with it has {len(vector):,}.")
 
 
+def _is_unordered(X: Any) -> bool:
+    """Whether a step of a lazy frame's plan leaves its rows' order open, with no sort after it."""
+    if not _is_lazy_frame(X):
+        return False
+    plan = re.sub(r'"[^"]*"', "", X.explain(optimized=False))
+    last_steps = re.split(r"^\s*SORT BY", plan, maxsplit=1, flags=re.MULTILINE)[0]
+    if "maintain_order: false" in last_steps or ".unique()" in last_steps:
+        return True
+    if not re.search(JOIN, last_steps):
+        return False
+    # The text of a plan does not say whether a join keeps its order.
+    try:
+        ordered = re.findall(rb"maintain_order.(?:Left|Right)", X.serialize(), re.DOTALL)
+    except Exception:  # a plan that holds a Python function may not serialize
+        return True
+    return len(ordered) < len(re.findall(JOIN, plan))
+
+
 def _as_array(vector: Any) -> Any:
-    array = np.asarray(collected(vector))
+    array = vector if np.ma.isMA(vector) else np.asarray(collected(vector))
     return array[:, 0] if _is_lazy_frame(vector) and array.shape[1] == 1 else array
 
 

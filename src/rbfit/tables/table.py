@@ -8,8 +8,10 @@ import numpy as np
 
 from rbfit.arrays import Array
 from rbfit.errors import InputError
+from rbfit.tables.readings import Reading
 
 MOST_COLUMNS = 20_000
+MICROSECONDS_PER_DAY = 86_400_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,6 +22,9 @@ class Table:
     names: tuple[str, ...] | None = None
     levels: Mapping[int, tuple[str, ...]] = field(default_factory=dict)  # by column
     dates: frozenset[int] = frozenset()  # the columns that hold days since 1970
+    readings: tuple[Reading, ...] | None = None  # by which training rows were read
+    declared: frozenset[int] = frozenset()  # of a raw table: text of a categorical dtype
+    labels: tuple[str, ...] | None = None  # of a frame's columns, where none of them is a name
 
     def __len__(self) -> int:
         return len(self.values)

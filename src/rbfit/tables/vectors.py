@@ -58,6 +58,9 @@ def _rows_of(values: Any, n_rows: int, name: str) -> Array:
     if values is None:
         raise InputError(f"This requires {name} to be passed, but the target {name} is None.")
     array = np.asarray(values)
+    if np.ma.is_masked(values):
+        row = np.argwhere(np.ma.getmaskarray(values))[0][0]
+        raise InputError(f"{name} holds a gap (NaN, or a masked value) in row {row + 1}.")
     if array.dtype.kind == "c":
         raise InputError("Complex data not supported.")
     if array.shape[:1] != (n_rows,):

@@ -11,6 +11,9 @@ from rbfit.compute.pieces import Loader, LocalPieces, Pieces
 from rbfit.errors import InputError
 from rbfit.tables import lazy
 from rbfit.tables.batches import Batch, Survey
+from rbfit.tables.columns import settled
+from rbfit.tables.frames import without_named
+from rbfit.tables.table import Table
 from rbfit.tuning import options
 from rbfit.tuning.planner import choices, plan_resources, sizing
 from rbfit.tuning.stream import Stream
@@ -28,13 +31,14 @@ def arrived(
         elif lazy.is_lazy(X):
             loaders = partial(lazy.loaders, X, vectors, partial(Batch.checked, classifies))
         else:
-            yield X, *vectors, Stream(client)
+            X, y, weights, groups = without_named(X, *vectors)
+            yield X, y, weights, groups, Stream(client)
             return
 
         resources = plan_resources(settings)
         most = partial(sizing.sampled_rows, choices.wants_every_row(settings), resources.memory)
         if client is None and (whole := _if_small(loaders(), most)) is not None:
-            yield whole.table, whole.y, whole.weights, whole.groups, Stream()
+            yield _read(whole.table), whole.y, whole.weights, whole.groups, Stream()
             return
         cv = settings["cv"]
         if not (isinstance(cv, str) or options.is_count(cv)):
@@ -47,7 +51,18 @@ def arrived(
         seed = options.seed(settings["random_state"])
         survey = pieces.fold(partial(Survey.of, classifies, most, seed), add, resources).unmerged()
         sample = survey.sample
-        yield sample.table, sample.y, sample.weights, sample.groups, Stream(client, pieces, survey)
+        yield (
+            _read(sample.table),
+            sample.y,
+            sample.weights,
+            sample.groups,
+            Stream(client, pieces, survey),
+        )
+
+
+def _read(table: Table) -> Table:
+    """Pieces of a frame are raw, so that one sample of them all decides how they are read."""
+    return settled(table) if table.readings is None else table
 
 
 def _if_small(loaders: Iterable[Loader], most: Callable[[Any], int]) -> Batch | None:
@@ -58,5 +73,5 @@ def _if_small(loaders: Iterable[Loader], most: Callable[[Any], int]) -> Batch | 
         if sum(len(part.y) for part in parts) > most(batch.table):
             return None
     if not parts:
-        raise InputError("There are no rows of positive weight.")
+        raise InputError("There are no rows, or none of positive weight.")
     return Batch.join(parts)

@@ -13,6 +13,7 @@ from rbfit.compute.resources import serial_blas
 from rbfit.kernels import Polynomial
 from rbfit.model.fitted import Model
 from rbfit.model.targets import Target
+from rbfit.tables.drift import Usual
 from rbfit.tables.rows import Rows
 from rbfit.tables.table import Table
 from rbfit.tuning import blending, budget, intake, options
@@ -122,6 +123,7 @@ def _fit(rows: Rows, splitter: Splitter, plan: Plan, progress: Progress) -> Fitt
         trend_line = replace(trend_line, intercept=trend_line.intercept + level)
         validated = Validated(validated.rows, mean + trust * (validated.predicted - mean))
     model = calibrator.model(terms, trend_line, validated)
+    model = replace(model, usual=Usual.learn(problem.encoder, rows.by_unit().table))
     if plan.bounded and skill.ratio > NOISELESS_RATIO and isinstance(model.link, Target):
         model = replace(model, bounds=model.link.bounds(*plan.stream.target_range(rows.y)))
     return Fitted(model, _cv_results(members, plan), skill.is_shown)

@@ -50,7 +50,8 @@ class Encoding:
             return None
         each, groups = np.arange(len(kept)), batch.groups
         group = None if groups is None else label_hashes(groups[kept])
-        rows = Rows(batch.table.take(kept), each, y[kept], weights[kept], kept, each, group)
+        table = self.encoder.read(batch.table) if batch.table.readings is None else batch.table
+        rows = Rows(table.take(kept), each, y[kept], weights[kept], kept, each, group)
         return self.system(rows)
 
 

@@ -8,7 +8,7 @@ from rbfit.model.classes import Classes
 from rbfit.model.fitted import Model
 from rbfit.model.onnx.bases import features
 from rbfit.model.onnx.graph import Graph, Operand
-from rbfit.model.onnx.inputs import encoded
+from rbfit.model.onnx.inputs import callers_duties, encoded
 from rbfit.model.targets import Exponential, Identity, Logarithm
 
 DOUBLE = np.dtype(np.float64)
@@ -39,7 +39,7 @@ def serialized(model: Model) -> bytes:
         graph.output("prediction", DOUBLE, [n_scores])
     if (size := sum(constant.ByteSize() for constant in graph.constants)) > MOST_BYTES:
         raise InputError(f"An ONNX file holds 2 GB, and this needs {size:,} bytes. Compress it.")
-    return graph.model().SerializeToString()
+    return graph.model(callers_duties(model.encoder)).SerializeToString()
 
 
 def _scores(graph: Graph, model: Model, matrix: Array, offset: Array) -> str:

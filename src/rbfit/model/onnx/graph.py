@@ -50,11 +50,15 @@ class Graph:
         self.outputs.append(_typed(name, dtype, row_shape))
         return name
 
-    def model(self) -> ModelProto:
+    def model(self, doc: str) -> ModelProto:
         graph = helper.make_graph(self.nodes, "rbfit", self.inputs, self.outputs, self.constants)
         opsets = [helper.make_opsetid("", OPSET)]
         return helper.make_model(
-            graph, opset_imports=opsets, ir_version=IR_VERSION, producer_name="rbfit"
+            graph,
+            opset_imports=opsets,
+            ir_version=IR_VERSION,
+            producer_name="rbfit",
+            doc_string=doc,
         )
 
 

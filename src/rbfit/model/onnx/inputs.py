@@ -1,5 +1,8 @@
 """The encoder and the scalers, as operators."""
 
+from collections import defaultdict
+from itertools import zip_longest
+
 import numpy as np
 from onnx import TensorProto
 
@@ -7,35 +10,77 @@ from rbfit.arrays import Array
 from rbfit.model.onnx.graph import Graph
 from rbfit.tables.codings import Category, Coding, Effects, Number
 from rbfit.tables.encoder import Encoder
+from rbfit.tables.readings import GAP_WORDS, NUMBER, Reading
 from rbfit.tables.scaling import Affine, Scaler
+from rbfit.tables.text import listed
+
+CASES = (str.lower, str.upper, str.capitalize, str.title)
+DUTIES = {
+    "number": "Give {} as plain numbers, with NaN for a gap, 1 for true and 0.05 for 5%.",
+    "date": "Give {} as days since 1970-01-01 in UTC, with NaN for a gap.",
+    "category": (
+        "Give {} as text in Unicode form NFC, with single spaces and none around it, and with '' "
+        "for a gap. Spell a level as in training, or in lower, upper or title case: any other "
+        "spelling is an unknown level, and gives no warning."
+    ),
+}
 
 
 def encoded(graph: Graph, encoder: Encoder) -> str:
     """The (n, D) encoded rows."""
     numbers = [coding for coding in encoder.codings if isinstance(coding, Number)]
+    readings = encoder.used_readings
     if len(numbers) == len(encoder.codings):
-        return _numbers(graph, graph.input("X", np.float64, len(numbers)), numbers)
+        return _numbers(graph, graph.input("X", np.float64, len(numbers)), numbers, readings)
     codings = [encoder.codings[column] for column in encoder.used]
     names = encoder.used_names or [f"x{column}" for column in encoder.used]
     inputs = [
         graph.input(name, np.float64 if isinstance(coding, Number) else object, 1)
         for name, coding in zip(names, codings, strict=True)
     ]
-    parts = [_column(graph, *pair) for pair in zip(inputs, codings, strict=True)]
+    rules = [None] * len(codings) if encoder.readings is None else readings
+    parts = [_column(graph, *column) for column in zip(inputs, codings, rules, strict=True)]
     return graph("Concat", *parts, axis=1)
 
 
-def _column(graph: Graph, cells: str, coding: Coding) -> str:
+def callers_duties(encoder: Encoder) -> str:
+    """The rules of reading that standard operators cannot follow."""
+    names = encoder.used_names or [f"x{column}" for column in encoder.used]
+    kinds = defaultdict(list)
+    for name, reading in zip(names, encoder.used_readings, strict=True):
+        kinds[reading.kind].append(repr(name))
+    return " ".join(DUTIES[kind].format(listed(columns, 20)) for kind, columns in kinds.items())
+
+
+def _column(graph: Graph, cells: str, coding: Coding, reading: Reading | None) -> str:
     if isinstance(coding, Number):
-        return _numbers(graph, cells, [coding])
+        return _numbers(graph, cells, [coding], [reading or NUMBER])
     assert isinstance(coding, Category | Effects)
-    matches = graph("Equal", cells, np.array([coding.levels], dtype=object))
+    slots = _spellings(coding.levels, reading)
+    matches = graph("Equal", cells, np.array([list(slots)], dtype=object))
+    rows = np.eye(coding.width) if isinstance(coding, Category) else coding.effects
     marks = graph("Cast", matches, to=TensorProto.DOUBLE)
-    return marks if isinstance(coding, Category) else graph("MatMul", marks, coding.effects[:-1])
+    return graph("MatMul", marks, rows[list(slots.values())])
 
 
-def _numbers(graph: Graph, cells: str, codings: list[Number]) -> str:
+def _spellings(levels: tuple[str, ...], reading: Reading | None) -> dict[str, int]:
+    """The slot of each usual spelling of a level. The one operator that folds case needs a locale
+    that many machines lack."""
+    slots = {level: slot for slot, level in enumerate(levels)}
+    if reading is None:  # a model of format 1 folds the case alone
+        return {case(level): slots[level] for level in levels for case in CASES} | slots
+    texts = [*levels, *sorted(GAP_WORDS), *reading.missing, "NaN"]
+    texts += [text[:-1] if text.endswith(".") else text + "." for text in texts]
+    texts += [f"{level}.0" for level in levels if level.isdecimal()]
+    texts += [case(text) for text in texts for case in CASES]
+    return slots | {text: slots[level] for text in texts if (level := reading.level(text)) in slots}
+
+
+def _numbers(graph: Graph, cells: str, codings: list[Number], readings: list[Reading]) -> str:
     gaps = graph("IsNaN", cells)
+    marks = (reading.missing_numbers if reading.kind == "number" else [] for reading in readings)
+    for row in zip_longest(*marks, fillvalue=np.nan):
+        gaps = graph("Or", gaps, graph("Equal", cells, np.array(row)))
     filled = graph("Where", gaps, np.array([coding.fill for coding in codings]), cells)
     if all(coding.width == 1 for coding in codings):
         return filled

@@ -1,77 +1,81 @@
-"""Delimited text to rows of cells."""
+"""Delimited text: its separator, and its lines as rows of cells."""
 
 import csv
-import io
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import chain, islice
-from typing import IO
+from dataclasses import replace
 
-import charset_normalizer
-
-from rbfit.errors import InputError
-from rbfit.tables.files import layout
+from rbfit.errors import InputError, warn
+from rbfit.tables.files import blocks, layout
+from rbfit.tables.files.body import Body
 from rbfit.tables.files.source import Source
+from rbfit.tables.files.text import Text
+from rbfit.tables.readings import GAP_WORDS
 
 SEPARATORS = "\t;|, "  # the first wins a tie; a space stands for runs of blanks
-MOST_CELL_CHARACTERS = 1_000_000
-MOST_LINE_CHARACTERS = 20_000_000
-SNIFFED_BYTES = 2**24
 SNIFFED_CHARACTERS = 2**21
 CONSISTENT = 0.8  # of the rows have the header's width
-LAST_LINE = "\ue000"  # lost only if a quote was left open
 
 
-def read(file: IO[bytes], name: str, wanted: Sequence[str]) -> Source:
-    start = file.read(SNIFFED_BYTES)
-    start = start[: start.rfind(b"\n")] if len(start) == SNIFFED_BYTES else start
-    decoded = charset_normalizer.from_bytes(
-        start, cp_isolation=["utf_8", "utf_16", "cp1252"]
-    ).best()
-    if decoded is None:
-        raise InputError(
-            f"{name} is not text in UTF-8, UTF-16 or Windows-1252, nor a known format."
-        )
-    file.seek(0)
-    csv.field_size_limit(MOST_CELL_CHARACTERS)
-    lines, head = _lines(io.TextIOWrapper(file, decoded.encoding), name), []
-    for line in islice(lines, layout.HEAD_ROWS):
-        head.append(line)
-        if sum(map(len, head)) > SNIFFED_CHARACTERS and len(head) > 3:
-            break
-    if not head:
-        raise InputError(f"{name} is empty.")
-    head[0] = head[0].removeprefix("\ufeff")
+def read(text: Text, wanted: Sequence[str]) -> Source:
+    csv.field_size_limit(blocks.MOST_CELL_CHARACTERS)
+    if not (head := _head(text)):
+        raise InputError(f"{text.name} is empty.")
     if declared := re.fullmatch(r'(?i)"?sep=([^"\n])"?\s*', head[0]):
         separator, head[0] = declared[1], "\n"
     else:
         separator = max(SEPARATORS, key=lambda candidate: _fitness(head, candidate, wanted))
-    rows = _rows(chain(head, lines), separator, name)
-    return layout.tidied(rows, name, wanted, "line", separator)
+    text.give_back(head)
+    lines = Lines(text, separator)
+    rows = list(lines.rows_up_to(len(head), keeps=True))
+    found = layout.find_layout(rows, text.name, wanted, is_text=True)
+    first = next((number for number, _ in rows if number >= found.first), text.number + 1)
+    text.give_back(lines.taken[first - 1 :])
+    body, length = Body(found, text.name, "line"), sum(map(len, head)) / len(head)
+    pieces = blocks.pieces(text, body, separator, length, lines.rows_up_to)
+    source = Source.once(found.names, bool(found.header), body.finished(pieces), separator)
+    return replace(source, numbers=body.numbers)
 
 
-def _lines(text: io.TextIOWrapper, name: str) -> Iterator[str]:
-    try:
-        while line := text.readline(MOST_LINE_CHARACTERS):
-            if len(line) == MOST_LINE_CHARACTERS:
-                raise InputError(f"A line of {name} passes the limit of {len(line):,} characters.")
-            yield line
-    except UnicodeError as error:
-        raise InputError(f"{name} changes its encoding ({error}). Save it as UTF-8.") from None
+def _head(text: Text) -> list[str]:
+    """Comments and blank lines do not count toward its length."""
+    head, n_rows, size = [], 0, 0
+    for line in text:
+        head.append(line)
+        n_rows, size = n_rows + _is_plain(line), size + len(line)
+        if n_rows == layout.HEAD_ROWS or (size > SNIFFED_CHARACTERS and len(head) > 3):
+            break
+    return head
 
 
-def _reader(lines: Iterable[str], separator: str) -> Iterator[list[str]]:
+def _is_plain(line: str) -> bool:
+    return not (line.isspace() or line.lstrip().startswith(layout.COMMENT_MARKS))
+
+
+def _reader(lines: Iterable[str], separator: str, quotes: bool = True) -> Iterator[list[str]]:
     if separator == " ":
         lines = (line.replace("\t", " ").strip() for line in lines)
-    return csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    quote = '"' if quotes else None
+    return csv.reader(lines, delimiter=separator, quotechar=quote, skipinitialspace=True)
 
 
 def _fitness(head: list[str], separator: str, wanted: Sequence[str]) -> tuple[bool, float, bool]:
+    """Comments count only if one of them is the header."""
+    plain = _lines_fitness(list(filter(_is_plain, head)), separator, wanted)
+    if all(map(_is_plain, head)):
+        return plain
+    every = _lines_fitness(head, separator, wanted)
+    return max(plain, every) if every[0] or not plain[1] else plain
+
+
+def _lines_fitness(
+    lines: list[str], separator: str, wanted: Sequence[str]
+) -> tuple[bool, float, bool]:
     rows: list[list[str]] = []
     with suppress(csv.Error):
-        rows.extend(row for row in _reader(head, separator) if layout.filled(row))
+        rows.extend(row for row in _reader(lines, separator) if layout.filled(row))
     if not rows:
         return False, 0.0, False
     header = layout.naming_row(rows, wanted)
@@ -83,15 +87,59 @@ def _fitness(head: list[str], separator: str, wanted: Sequence[str]) -> tuple[bo
     return True, min(CONSISTENT, count / len(below)), width > 1
 
 
-def _rows(lines: Iterable[str], separator: str, name: str) -> Iterator[layout.Row]:
-    reader, line = _reader(chain(lines, [LAST_LINE]), separator), 1
-    try:
-        for cells in reader:
-            if cells == [LAST_LINE]:
-                return
-            if cells and cells[-1].endswith(LAST_LINE):
-                raise InputError(f"A quote opens in line {line} of {name} and never closes.")
-            yield line, cells
-            line = reader.line_num + 1  # type: ignore[attr-defined]
-    except csv.Error as error:
-        raise InputError(f"Line {line} of {name} cannot be read: {error}.") from None
+class Lines:
+    """Row by row. A cell in quotes may span lines, unless those are rows in their own right."""
+
+    def __init__(self, text: Text, separator: str) -> None:
+        self.text, self.separator = text, separator
+        self.taken: list[str] = []
+
+    def _feed(self, record: list[str]) -> Iterator[str]:
+        """The reader asks for one more line within a record only while a quote is open."""
+        for line in self.text:
+            record.append(line)
+            is_remark = len(record) == 1 and line.partition(" ")[0] in layout.COMMENT_MARKS
+            yield line.replace('"', "'") if is_remark and self._opens_a_quote(line) else line
+        if record:
+            first = self.text.number + 1 - len(record)
+            raise InputError(f"A quote opens in line {first} of {self.text.name} and never closes.")
+
+    def _opens_a_quote(self, line: str) -> bool:
+        return len(list(_reader([line, "next"], self.separator))) == 1
+
+    def rows_up_to(self, last: int, keeps: bool = False) -> Iterator[layout.Row]:
+        """Of the records that start by that line. If it `keeps` the lines, they are in `taken`."""
+        record: list[str] = []
+        reader = _reader(self._feed(record), self.separator)
+        while (first := self.text.number + 1) <= last:
+            record.clear()
+            try:
+                cells = next(reader)
+                apart = self._as_rows(record, first) if len(record) > 1 else None
+            except csv.Error as error:
+                raise InputError(
+                    f"Line {first} of {self.text.name} cannot be read: {error}."
+                ) from None
+            self.taken += record * keeps
+            yield from enumerate(apart or [cells], start=first)
+
+    def _as_rows(self, record: list[str], first: int) -> list[list[str]] | None:
+        """A stray quote, as in 3/4", swallows the rows up to the next."""
+        rows = [next(_reader([line], self.separator, line.count('"') % 2 == 0)) for line in record]
+        start, others = rows[0], [row for row in rows[1:] if row]
+        figures = [j for j, cell in enumerate(start) if layout.FIGURE.fullmatch(cell.strip())]
+
+        def is_alike(row: list[str]) -> bool:
+            if len(row) != len(start):
+                return False
+            cells = [row[j].strip() for j in figures]
+            count = sum(bool(layout.FIGURE.fullmatch(c)) or c.lower() in GAP_WORDS for c in cells)
+            return 2 * count > len(cells) or (not cells and len(rows) > 3)
+
+        if len(start) < 2 or 2 * sum(map(is_alike, others)) <= len(others):
+            return None
+        warn(
+            f"A quote opens in line {first} and closes in line {first + len(rows) - 1}. The lines "
+            "look like rows, so they are read as that, with the quotes as text."
+        )
+        return rows

@@ -1,18 +1,21 @@
 """An opened file: its columns' names, and its rows in pieces."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from functools import cached_property
+from itertools import chain
 from math import ceil
+from typing import Generic
 
 import numpy as np
 import polars as pl
 
 from rbfit.arrays import Array
 from rbfit.errors import InputError
+from rbfit.tables.spool import Item, Spool
 from rbfit.tables.table import require_few_columns
-from rbfit.tables.text import folded
+from rbfit.tables.text import folded, name_key
 
 SAMPLED_CELLS = 2**21
 
@@ -37,6 +40,12 @@ class Piece:
     def of_rows(cls, cells: pl.DataFrame, first: int = 0) -> "Piece":
         return cls(cells, first + 1 + np.arange(len(cells)), "row", np.ones(len(cells), bool))
 
+    @classmethod
+    def join(cls, parts: "Sequence[Piece]") -> "Piece":
+        cells = pl.concat([part.cells for part in parts], how="vertical_relaxed")
+        places = np.concatenate([part.places for part in parts])
+        return cls(cells, places, parts[0].unit, np.concatenate([part.whole for part in parts]))
+
     def place(self, row: int) -> str:
         return f"{self.unit} {self.places[row]}"
 
@@ -51,15 +60,53 @@ class Piece:
 class Source:
     names: Sequence[str]  # positions from 1, if the file has none
     named: bool
-    n_rows: int
+    count: int | None  # of the rows; None while they can be read only once
     loaders: Callable[[], Iterator[Callable[[], Piece]]]  # each may be sent to another process
     separator: str = ""
     is_sparse: bool = False  # if a column that it lacks is 0
+    declared: frozenset[str] = frozenset()  # the columns that the file calls categories
+    incidental: frozenset[str] = frozenset()  # columns that count only where they are asked for
+    # A reader may add columns here, which later pieces of text may then hold as numbers.
+    numbers: set[str] = field(default_factory=set)
 
     @classmethod
     def of(cls, piece: Piece, named: bool) -> "Source":
         require_usable_names(piece.cells.columns)
         return cls(piece.cells.columns, named, len(piece.cells), lambda: iter([Held(piece)]))
+
+    @classmethod
+    def once(
+        cls, names: Sequence[str], named: bool, pieces: Iterator[Piece], separator: str
+    ) -> "Source":
+        """Pieces that are made as they are asked for. Only the first can be had twice."""
+        if (first := next(pieces, None)) is None:
+            return cls(names, named, 0, lambda: iter([]))
+        unread = [pieces]
+
+        def loaders() -> Iterator[Held[Piece]]:
+            yield Held(first)
+            yield from map(Held, unread.pop())
+
+        return cls(names, named, None, loaders, separator)
+
+    def kept(self) -> "Source":
+        """For any number of passes."""
+        if self.count is not None:
+            return self
+        first, sizes = next(pieces := self.pieces()), []
+
+        def counted(piece: Piece) -> Piece:
+            sizes.append(len(piece.cells))
+            return piece
+
+        rest = Spool(map(counted, pieces))
+        count = len(first.cells) + sum(sizes)
+        return replace(self, count=count, loaders=lambda: map(Held, chain([first], rest)))
+
+    @property
+    def n_rows(self) -> int:
+        assert self.count is not None
+        return self.count
 
     def pieces(self) -> Iterator[Piece]:
         return (load() for load in self.loaders())
@@ -81,19 +128,18 @@ class Source:
             parts.append(
                 piece if share >= 1 else piece.take(np.sort(rng.permutation(n)[: ceil(share * n)]))
             )
-        places = np.concatenate([part.places for part in parts])
-        cells = pl.concat([part.cells for part in parts], how="vertical_relaxed")
-        return Piece(cells, places, parts[0].unit, np.ones(len(places), bool))
+        return Piece.join(parts)
 
     def find(self, name: str) -> str | None:
-        alike = self._by_folded_name.get(folded(name), [])
-        return name if name in alike else alike[0] if len(alike) == 1 else None
+        alike = self._by_key.get(name_key(name), [])
+        closer = [other for other in alike if folded(other) == folded(name)] or alike
+        return name if name in alike else closer[0] if len(closer) == 1 else None
 
     @cached_property
-    def _by_folded_name(self) -> dict[str, list[str]]:
+    def _by_key(self) -> dict[str, list[str]]:
         found: dict[str, list[str]] = {}
         for name in self.names:
-            found.setdefault(folded(name), []).append(name)
+            found.setdefault(name_key(name), []).append(name)
         return found
 
     def column(self, name: str) -> str:
@@ -116,8 +162,10 @@ class Source:
 
 
 @dataclass(frozen=True, eq=False)
-class Held:
-    piece: Piece
+class Held(Generic[Item]):
+    """The loader of something that is in memory already."""
 
-    def __call__(self) -> Piece:
-        return self.piece
+    item: Item
+
+    def __call__(self) -> Item:
+        return self.item

@@ -90,7 +90,9 @@ def compressed(
         calibrator = Calibrator(rows, X, teacher.encoder, target, task, resources, seed)
         model = calibrator.model(small.terms, small.trend, validated[1])
     return Compressed(
-        replace(model, bounds=teacher.bounds), judged, *map(task.predictions, validated)
+        replace(model, bounds=teacher.bounds, usual=teacher.usual),
+        judged,
+        *map(task.predictions, validated),
     )
 
 

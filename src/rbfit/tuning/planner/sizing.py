@@ -13,7 +13,7 @@ from rbfit.solvers.preconditioner import Preconditioner
 from rbfit.solvers.sketched import sketch_size
 from rbfit.solvers.spaces import Primal
 from rbfit.tables.codings import MOST_LEVELS
-from rbfit.tables.frames import as_table
+from rbfit.tables.columns import like_training
 from rbfit.tables.table import Table
 from rbfit.tuning import options
 from rbfit.tuning.method import Method
@@ -97,7 +97,7 @@ def of_prototypes(asked: Any, selects: bool, may_cut: bool, table: Table, room: 
     elif options.is_word(asked, "all"):
         count = round(n_rows * room.stream.growth)
     elif options.is_rows(asked):
-        own = as_table(asked)
+        own = like_training(asked, table)
         count = len(own)
     else:
         count = options.prototype_count(asked)

@@ -1,0 +1,171 @@
+"""Raw columns to their values, by their readings."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from rbfit.arrays import Array
+from rbfit.errors import InputError, warn
+from rbfit.tables.frames import Column, distinct_texts, raw_table
+from rbfit.tables.readings import DATE, GAP_WORDS, NUMBER, TRUTHS, Reading, plain_number
+from rbfit.tables.table import Table
+from rbfit.tables.text import matched
+
+if TYPE_CHECKING:  # polars is imported only where text has to be parsed
+    import polars as pl
+
+    from rbfit.tables.spelling.parsing import Parsed
+
+Place = Callable[[int], str]  # of a row, in words
+
+FEW_TEXTS = 16
+MOST_STRAYS_OF_A_USABLE_COLUMN = (20, 0.5)  # as a count, and as a share of its cells
+
+
+def row_place(row: int) -> str:
+    return f"row {row + 1}"
+
+
+def as_table(X: Any) -> Table:
+    """Training rows, with each column read as its own cells suggest."""
+    return X if isinstance(X, Table) else settled(raw_table(X))
+
+
+def like_training(X: Any, training: Table) -> Table:
+    """Other rows, with the columns that they share with the training rows read as those were."""
+    if isinstance(X, Table) or training.readings is None:
+        return as_table(X)
+    raw, readings = raw_table(X), training.readings
+    if raw.names is None or training.names is None:
+        return read_table(raw, enumerate(readings[: raw.n_columns]))
+    spelled = matched(training.names, raw.names)
+    shared = zip(training.names, readings, strict=True)
+    return read_table(raw, ((raw.names.index(spelled[n]), r) for n, r in shared if n in spelled))
+
+
+def settled(raw: Table) -> Table:
+    """A raw table, with each column's reading decided and applied."""
+    readings = [DATE if column in raw.dates else NUMBER for column in range(raw.n_columns)]
+    text = [
+        column
+        for column, levels in raw.levels.items()
+        if column in raw.declared
+        or not all(level.lower() in TRUTHS for level in levels[:3])
+        or len(levels) > 2
+    ]
+    for column, reading in zip(text, _inferred(raw, text) if text else [], strict=True):
+        readings[column] = reading
+    return replace(read_table(raw, enumerate(readings)), readings=tuple(readings))
+
+
+def _inferred(raw: Table, columns: list[int]) -> list[Reading]:
+    import polars as pl
+
+    from rbfit.tables.spelling.inference import Ambiguous, Inference
+
+    def cells(column: int) -> pl.Series:
+        codes = pl.Series(raw.values[:, column], nan_to_null=True).cast(pl.UInt32)
+        return _series(raw.levels[column], raw.name(column)).gather(codes)
+
+    def reading(column: int) -> Reading:
+        name = raw.name(column)
+        try:
+            return infer.declared(name) if column in raw.declared else infer.reading(name)
+        except Ambiguous as doubt:
+            warn(f"{doubt} Until then, it is read as categories.")
+            return infer.category(name)
+
+    infer = Inference(pl.DataFrame(list(map(cells, columns))), row_place)
+    return list(map(reading, columns))
+
+
+def _series(texts: Iterable[str], name: str = "") -> "pl.Series":
+    import polars as pl
+
+    return pl.Series(name, [text.encode(errors="replace").decode() for text in texts], pl.String)
+
+
+def read_table(raw: Table, readings: Iterable[tuple[int, Reading]]) -> Table:
+    """The table with these columns read, and the others as they are."""
+    values, levels, dates = raw.values, dict(raw.levels), set(raw.dates)
+    for j, reading in readings:
+        if reading is NUMBER and j not in levels and j not in dates:
+            continue
+        column = Column(raw.values[:, j], levels.pop(j, None), j in raw.dates)
+        found = read_column(reading, column, raw.name(j), row_place)
+        values = values.copy() if values is raw.values else values
+        values[:, j] = found.values
+        if found.levels is not None:
+            levels[j] = found.levels
+        (dates.add if found.is_date else dates.discard)(j)
+    return Table(values, raw.names, levels, frozenset(dates), labels=raw.labels)
+
+
+def read_column(reading: Reading, column: Column, name: str, place: Place) -> Column:
+    if reading.kind == "category":
+        return _categories(reading, column)
+    values, is_date = column.values, reading.kind == "date"
+    if column.levels is None and (column.is_date or not is_date):
+        return finished(reading, values, name, place)
+    texts, at = distinct_texts(column)
+    if not is_date and reading.style != "comma" and len(texts) <= FEW_TEXTS:
+        plain = [np.nan if t.lower() in GAP_WORDS else plain_number(t) for t in texts]
+        if None not in plain:
+            return finished(reading, np.array(plain)[at], name, place)
+
+    from rbfit.tables.spelling.parsing import Parsed, parse
+
+    found = parse(reading, _series(texts))
+    found = Parsed(found.values[at], found.stray[at], found.foreign[at])
+    if column.levels is None and not reading.style:  # numbers for a typed date count days
+        found = Parsed(np.where(found.stray, values, found.values), found.foreign, found.foreign)
+    check(reading, found, name, lambda row: texts[at[row]], place)
+    return finished(reading, found.values, name, place)
+
+
+def check(
+    reading: Reading, found: "Parsed", name: str, cell: Callable[[int], str], place: Place
+) -> None:
+    """A stray word becomes a gap, with a warning. A column of little else is a mistake."""
+
+    def where(marked: Array) -> str:
+        row = int(marked.argmax())
+        return f"Column {name!r} holds {cell(row)[:60]!r} in {place(row)}"
+
+    if count := np.count_nonzero(found.stray):
+        most, share = MOST_STRAYS_OF_A_USABLE_COLUMN
+        cells = count + np.count_nonzero(~np.isnan(found.values))
+        if not reading.irregular and count > max(most, share * cells):
+            raise InputError(f"{where(found.stray)}, where a {reading} is needed.")
+        warn(
+            f"{where(found.stray)}. {count:,} cell(s) that are no {reading.kind} are read as gaps."
+        )
+    if found.foreign.any():
+        warn(
+            f"{where(found.foreign)}, which is not spelled as a {reading}. Such cells are read by "
+            "their own spelling, but those that could be either are not."
+        )
+
+
+def finished(reading: Reading, values: Array, name: str, place: Place) -> Column:
+    if reading.missing_numbers and reading.kind == "number":
+        values = np.where(np.isin(values, reading.missing_numbers), np.nan, values)
+    if np.isinf(values).any():
+        raise InputError(
+            f"Column {name!r} holds an infinite value in {place(int(np.isinf(values).argmax()))}. "
+            "Make it a number or a gap."
+        )
+    return Column(values, None, reading.kind == "date")
+
+
+def _categories(reading: Reading, column: Column) -> Column:
+    known = column.levels
+    if known is not None and reading.known.issuperset(known):
+        return column
+    texts, at = distinct_texts(column, unambiguous=False)
+    spelled = list(map(reading.level, texts))
+    levels = tuple(sorted(set(spelled) - {""}))
+    places = {level: float(place) for place, level in enumerate(levels)}
+    return Column(np.array([places.get(level, np.nan) for level in spelled])[at], levels)

@@ -1,0 +1,188 @@
+"""Noticing new rows that are unlike the training rows."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from rbfit.arrays import Array
+from rbfit.errors import warn
+from rbfit.tables.encoder import Encoder
+from rbfit.tables.table import Table
+
+GAP, ODD = range(2)  # an odd cell is an unknown level, or a number out of range
+MARGIN = 0.1  # of the training range, beyond its ends
+DAYS_OF_A_YEAR = 365
+LEAST_ODDS_RATIO = 4
+LEAST_SHARE = 0.01
+MOST_COUNTED_ROWS = 10_000
+# The chance of so many cells, in rows like the training rows: for the whole table, and for one
+# column whose gaps or unknown levels nothing in training foretold.
+TABLE_CHANCE, UNFORETOLD_CHANCE = 1e-3, 4e-3
+
+
+@dataclass(frozen=True, eq=False)
+class Usual:
+    """What training leads one to expect of each used column."""
+
+    n_rows: int
+    counts: Array  # (2, columns) of the gaps and the odd cells, had each row been left out
+    ends: Array  # (2, columns) of the range of a number; infinite where there is none
+
+    @classmethod
+    def learn(cls, encoder: Encoder, table: Table) -> "Usual":
+        """Give each unit once."""
+        counts = np.zeros((2, len(encoder.used)))
+        ends = np.full_like(counts, np.inf) * [[-1], [1]]
+        for k, (j, reading) in enumerate(zip(encoder.used, encoder.used_readings, strict=True)):
+            known = table.values[:, j][~np.isnan(table.values[:, j])]
+            counts[GAP, k] = len(table) - len(known)
+            if j in table.levels:  # by Good and Turing, new levels are as common as single ones
+                sizes = np.bincount(known.astype(np.intp), minlength=len(table.levels[j]))
+                coded = np.array([level in reading.known for level in table.levels[j]], bool)
+                counts[ODD, k] = sizes[(sizes == 1) | ~coded].sum()
+            elif len(known) > 2:
+                least, low, high, greatest = np.sort(known)[[0, 1, -2, -1]]
+                ends[:, k] = _widened(least, greatest)
+                counts[ODD, k] = 1.0 * (least < _widened(low, greatest)[0])
+                counts[ODD, k] += greatest > _widened(least, high)[1]
+                if reading.kind == "date":  # a forecast lies beyond them
+                    ends[1, k] = np.inf
+        return cls(len(table), counts, ends)
+
+
+def _widened(low: float, high: float) -> tuple[float, float]:
+    margin = (
+        MARGIN * float(high) - MARGIN * float(low) + 1e-6 * max(abs(low), abs(high)) * (low == high)
+    )
+    return float(low) - margin, float(high) + margin
+
+
+class Watch:
+    """A model's test for drift."""
+
+    def __init__(self, encoder: Encoder, usual: Usual) -> None:
+        self.encoder, self.usual = encoder, usual
+        kinds = [reading.kind for reading in encoder.used_readings]
+        all_numbers = len(kinds) == len(encoder.codings) and "category" not in kinds
+        self._box = list(usual.ends[:, None]) if all_numbers else None
+
+    @cached_property
+    def _rules(self) -> list[tuple[float, float, bool, frozenset[str] | None]]:
+        """For one row: each column's ends, whether a gap is rare, and its levels if no others are
+        to be expected."""
+        rare = self.usual.counts + 0.5 < UNFORETOLD_CHANCE * (self.usual.n_rows + 1)
+        return [
+            (low, high, bool(gap), reading.known if odd and reading.kind == "category" else None)
+            for (low, high), (gap, odd), reading in zip(
+                self.usual.ends.T.tolist(), rare.T, self.encoder.used_readings, strict=True
+            )
+        ]
+
+    def is_ordinary_row(self, table: Table) -> bool:
+        """A quick answer for a table of one row. False only means that it needs a Tally."""
+        if self._box and table.names is None:
+            clipped = np.fmin(np.fmax(table.values, self._box[0]), self._box[1])
+            if clipped.tobytes() == table.values.tobytes():
+                return True
+        row = table.values[0].tolist()
+        for j, (low, high, gap_is_rare, known) in zip(self.encoder.found(table), self._rules):  # noqa: B905
+            value = row[j]
+            if not low <= value <= high:
+                if gap_is_rare or value == value:
+                    return False
+            elif known is not None and table.levels[j][int(value)] not in known:
+                return False
+        return True
+
+
+@contextmanager
+def watching(watch: Watch | None) -> Iterator[Callable[[Table], Table]]:
+    """Gives a function to pass each piece of new rows through. The warnings come at the end."""
+    tally = watch and Tally(watch)
+
+    def seen(table: Table) -> Table:
+        if tally and len(table):
+            tally.add(table)
+        return table
+
+    yield seen
+    if tally:
+        tally.warn()
+
+
+class Tally:
+    """The gaps and odd cells of new rows, which may come in pieces."""
+
+    def __init__(self, watch: Watch) -> None:
+        self.encoder, self.usual = watch.encoder, watch.usual
+        self.n_rows, self.counts = 0, np.zeros_like(self.usual.counts)
+        self.examples: dict[tuple[int, int], tuple[int, str | float]] = {}  # rows and cells
+        self.names: list[str] = []
+
+    def add(self, table: Table) -> None:
+        columns = self.encoder.found(table)
+        self.names = [table.name(j) for j in columns]
+        least, greatest = table.values.min(axis=0)[columns], table.values.max(axis=0)[columns]
+        low, high = self.usual.ends
+        inside = (low <= least) & (greatest <= high)  # False with any gap
+        for k, j in enumerate(columns):
+            levels, known = table.levels.get(j), self.encoder.used_readings[k].known
+            if inside[k] and (levels is None or known.issuperset(levels)):
+                continue
+            values = table.values[:, j]
+            gaps = np.isnan(values)
+            if levels is None:
+                odd = (values < low[k]) | (values > high[k])
+            else:
+                odd = np.isin(values, [at for at, level in enumerate(levels) if level not in known])
+            for kind, marked in [(GAP, gaps), (ODD, odd)]:
+                if count := np.count_nonzero(marked):
+                    self.counts[kind, k] += count
+                    cell = float(values[row := int(marked.argmax())])
+                    example = levels[int(cell)] if levels and kind == ODD else cell
+                    self.examples.setdefault((kind, k), (self.n_rows + row, example))
+        self.n_rows += len(table)
+
+    def warn(self) -> None:
+        for (kind, k), (row, cell) in sorted(self.examples.items(), key=lambda item: item[0][::-1]):
+            if not self._is_surprising(kind, k, cell):
+                continue
+            what = "are gaps"
+            if isinstance(cell, str):
+                what = f"hold a level that the model does not know, such as {cell[:60]!r}"
+            elif kind == ODD and self.encoder.used_readings[k].kind == "date":
+                what = (
+                    f"lie well before the training dates, such as {np.datetime64(int(cell), 'D')}"
+                )
+            elif kind == ODD:
+                what = f"lie well outside the training range, such as {cell:.6g}"
+            warn(
+                f"Column {self.names[k]!r} is unlike training: {self.counts[kind, k]:,.0f} of "
+                f"{self.n_rows:,} cell(s) {what}, first in row {row + 1:,}. Their predictions may "
+                "be poor."
+            )
+
+    def _is_surprising(self, kind: int, k: int, cell: str | float) -> bool:
+        """By the beta-binomial chance of so many, since the training rate is an estimate too."""
+        count, seen, n = self.counts[kind, k], self.usual.counts[kind, k], float(self.usual.n_rows)
+        is_range = kind == ODD and not isinstance(cell, str)
+        chance = TABLE_CHANCE / len(self.names) if seen or is_range else UNFORETOLD_CHANCE
+        if is_range:  # as in a heavy tail, a value ten times as far out is ten times as rare
+            low, high = self.usual.ends[:, k].tolist()
+            high = low + DAYS_OF_A_YEAR if np.isinf(high) else high
+            if high - low > 1e-5 * abs(high):
+                n *= float(
+                    np.clip(max(low - float(cell), float(cell) - high) / (high - low), 1, 1e9)
+                )
+        prior = seen + (1 if is_range else 0.5), n - seen + 0.5
+        odds = count / (self.n_rows - count + 1e-9)
+        if count < LEAST_SHARE * self.n_rows or odds < LEAST_ODDS_RATIO * prior[0] / prior[1]:
+            return False
+        from scipy.stats import betabinom
+
+        scale = min(1, MOST_COUNTED_ROWS / self.n_rows)  # beyond that, only the share matters
+        rows, count = round(scale * self.n_rows), round(scale * count)
+        return bool(betabinom.pmf(np.arange(count, rows + 1), rows, *prior).sum() < chance)

@@ -1,0 +1,86 @@
+"""What a column's cells mean. A fit decides that once, for files and frames alike."""
+
+import re
+import unicodedata
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from rbfit.tables.text import folded
+
+GAP_WORDS = frozenset(
+    ["", "?", "na", "n/a", "nan", "<na>", "null", "#n/a", "#div/0!", "#value!", "#ref!", "#num!"]
+)
+TRUTHS = {"true": 1.0, "false": 0.0}
+PLAIN_NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
+
+
+@dataclass(frozen=True)
+class Reading:
+    """The value of a cell follows from that cell and its column's reading alone."""
+
+    kind: str  # "number", "date" or "category"
+    style: str = ""  # a number's decimal mark, or a date's order or format; "" if it came typed
+    unit: str = ""
+    missing: tuple[str, ...] = ()  # marks of a gap, beside GAP_WORDS
+    irregular: bool = False  # whether training had stray words, or cells in another style
+    levels: tuple[str, ...] = field(default=(), repr=False)  # the spellings to prefer
+
+    def __post_init__(self) -> None:
+        if self.kind not in ("number", "date", "category"):
+            raise ValueError("a column is read as a number, a date or a category")
+        if self.kind == "number" and self.style not in ("", "point", "comma"):
+            raise ValueError("a decimal mark is a point or a comma")
+
+    def __str__(self) -> str:
+        if self.kind == "date":
+            return f"date ({self.style})" if self.style else "date"
+        comma, unit = " with a decimal comma" * (self.style == "comma"), f" in {self.unit}"
+        return self.kind + comma + unit * bool(self.unit)
+
+    @cached_property
+    def missing_numbers(self) -> list[float]:
+        return [float(mark) for mark in self.missing if PLAIN_NUMBER.fullmatch(mark)]
+
+    @cached_property
+    def known(self) -> frozenset[str]:
+        return frozenset(self.levels)
+
+    @cached_property
+    def _alike(self) -> dict[str | float | None, str]:
+        """The levels by ever looser keys. Of those that share one, the first has it."""
+        found: dict[str | float | None, str] = {}
+        for key in (gist, folded, plain_number):
+            found = {key(level): level for level in reversed(self.levels)} | found
+        found.pop(None, None)
+        return found
+
+    def level(self, text: str) -> str:
+        """The category that a cell names, or "" for a gap."""
+        if text in self.known or (text := level_of(text)) in self.known:
+            return text
+        number = plain_number(text)
+        if text.lower() in GAP_WORDS or text in self.missing or number in self.missing_numbers:
+            return ""
+        alike = self._alike
+        return alike.get(gist(text)) or alike.get(folded(text)) or alike.get(number, text)
+
+
+NUMBER, DATE, CATEGORY = Reading("number"), Reading("date"), Reading("category")
+
+
+def plain_number(text: str) -> float | None:
+    """The value of digits with a decimal point, or of true or false."""
+    return float(text) if PLAIN_NUMBER.fullmatch(text) else TRUTHS.get(text.lower())
+
+
+def gist(level: str) -> str:
+    """The same whatever the case or a closing full stop. Single letters keep their case."""
+    stem = level.removesuffix(".")
+    return folded(stem) if len(stem) > 1 else stem or level
+
+
+def level_of(text: str) -> str:
+    """One Unicode form, plain spaces, and 3 for 3.0."""
+    text = unicodedata.normalize("NFC", " ".join(text.split()))
+    whole, point, zeros = text.partition(".")
+    return whole if point and whole.lstrip("-").isdecimal() and not zeros.strip("0") else text

@@ -1,0 +1,272 @@
+"""Deciding from a sample of rows how each column is read."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from rbfit.errors import InputError, warn
+from rbfit.tables.readings import CATEGORY, DATE, NUMBER, Reading, gist
+from rbfit.tables.spelling import dates, numbers
+from rbfit.tables.spelling.numbers import FEWEST_DISTINCT_MEASUREMENTS
+from rbfit.tables.spelling.parsing import as_text, parse
+
+NUMBER_WITH_MARKS = r"^[^\w\s]{0,2}\s?\d[\d\s.,']*\D{0,8}$"  # as in <5 or 12 kg
+PEEKED_CELLS = 100
+MOST_STRAY_WORDS = 0.05  # of the cells in a column of numbers or dates
+MOST_GAP_MARKS = 3
+DASHES = r"^([-‐‑‒–—−._*]{1,5})$"
+MEASURED_SHARE = 0.3  # of a column's numbers are distinct, where they are no codes
+
+
+class Ambiguous(InputError):
+    """Nothing in the rows tells which of two meanings a column has."""
+
+
+@dataclass(frozen=True, eq=False)
+class Inference:
+    sample: pl.DataFrame
+    place: Callable[[int], str]  # of a row of the sample, in words
+    separator: str | None = None  # of a file, or "" for another format; None for a frame
+    # The user's words.
+    decimal: str | None = None
+    orders: dict[str, str] = field(default_factory=dict)  # of dates, or their formats
+    missing: tuple[str, ...] = ()
+
+    def _text(self, name: str) -> pl.Series:
+        """With null for a gap."""
+        return numbers.without_gaps(as_text(self.sample[name]), self.missing)
+
+    def _advice(self, for_files: str, for_frames: str) -> str:
+        return for_frames if self.separator is None else for_files
+
+    def reading(self, name: str, is_target: bool = False) -> Reading:
+        dtype = self.sample[name].dtype
+        if dtype in (pl.Date, pl.Datetime):
+            return DATE
+        if dtype in (pl.Categorical, pl.Enum):
+            return self.declared(name, is_target)
+        if dtype != pl.String:
+            return self.category(name) if is_target and dtype == pl.Boolean else self.number(name)
+        cells = self._text(name).drop_nulls()
+        if is_target and cells.str.contains(r"(?i)^(true|false)$").any():
+            return self.category(name)
+        first = cells.head(PEEKED_CELLS).append(cells.unique().sort().head(PEEKED_CELLS))
+        unit = numbers.common_unit(cells.head(PEEKED_CELLS))
+        has_numbers = any(numbers.parsed(first, mark, unit).count() for mark in numbers.SPELLINGS)
+        if not len(cells) or (has_numbers and _reads(replace(NUMBER, unit=unit), cells)):
+            return self.number(name)
+        if dates.orders_that_fit(first):
+            order = dates.orders_that_fit(cells)[:1]
+            if order and _reads(replace(DATE, style=order[0]), cells):
+                return self.date(name)
+        figures = cells.filter(cells.str.contains(NUMBER_WITH_MARKS))
+        if len(figures) > len(cells) / 2 and figures.n_unique() >= FEWEST_DISTINCT_MEASUREMENTS:
+            odd = cells.filter(parse(NUMBER, cells).stray).append(figures)[0]
+            advice = self._advice(
+                "--numeric or --categorical settles it.",
+                "To settle it, give it the dtype of numbers or of categories.",
+            )
+            warn(
+                f"Column {name!r} is read as categories, because of cells such as {odd[:60]!r}. "
+                + advice
+            )
+        return self.category(name)
+
+    def _marks(self, name: str, unit: str) -> tuple[list[str], int]:
+        """The decimal marks that read the most cells, and the first row where they differ."""
+        cells = self.sample[name]
+        if not cells.str.contains(r"[.,]").any():
+            return list(numbers.SPELLINGS), -1
+        if (
+            cells.str.contains(r"^-?(\d*\.(\d{1,2}|\d{4,})|0\.\d+)$").any()
+            and not cells.str.contains(",").any()
+        ):
+            return ["point"], -1
+        read = {mark: numbers.parsed(self._text(name), mark, unit) for mark in numbers.SPELLINGS}
+        most = max(values.count() for values in read.values())
+        differing = (read["point"] != read["comma"]).arg_true()
+        return [m for m in read if read[m].count() == most], differing[0] if len(differing) else -1
+
+    @cached_property
+    def _tables_mark(self) -> str | None:
+        """The decimal mark of all the columns that show theirs."""
+        found = (self._marks(c.name, "")[0] for c in self.sample if c.dtype == pl.String)
+        marks = {marks[0] for marks in found if len(marks) == 1}
+        return marks.pop() if len(marks) == 1 else None
+
+    def _mark(self, name: str, unit: str, usual: str = "") -> str:
+        """`usual` settles what the rows leave open."""
+        marks, row = self._marks(name, unit)
+        if len(marks) == 1:
+            return marks[0]
+        if self._tables_mark or usual or row < 0:
+            return self._tables_mark or usual or "point"
+        cell, advice = self.sample[name][row], "--decimal comma or --decimal point settles it."
+        doubt = f"of {cell!r} in {self.place(row)} may mark decimals or thousands"
+        if "," in cell and self.separator != ",":
+            advice = self._advice("Add --decimal comma or --decimal point.", "Make it a number.")
+            raise Ambiguous(f"In column {name!r}, the comma {doubt}. {advice}")
+        thousands = "," not in cell and self._groups_thousands(name, unit)
+        if thousands or ("," not in cell and self.separator == ";"):
+            warn(
+                f"In column {name!r}, the point {doubt}. It is read as "
+                f"{'thousands' if thousands else 'decimals'}. "
+                + self._advice(advice, "To settle it, make it a number.")
+            )
+        return "comma" if thousands else "point"
+
+    def _groups_thousands(self, name: str, unit: str) -> bool:
+        """Of a column whose points all have three digits behind them. A writer of decimals gives
+        whole numbers three digits too, or else drops closing zeros and so some have fewer."""
+        cells = self._text(name).drop_nulls().unique()
+        dotted = cells.filter(has_point := cells.str.contains(".", literal=True))
+        whole, decimals = (
+            numbers.parsed(c, "point", unit).abs() for c in (cells.filter(~has_point), dotted)
+        )
+        whole = whole.filter(whole > 0)
+        if not len(whole) or (whole >= 1000).any():
+            return False
+        closing_zero = dotted.str.contains(r"\.\d\d0").any()
+        far_apart = (decimals < whole.min()).sum() > max(2, len(dotted) / 2)
+        return (len(whole) > 2 and (closing_zero or len(dotted) >= 50)) or (
+            far_apart and self.separator in (";", "\t")
+        )
+
+    def number(self, name: str) -> Reading:
+        if self.sample[name].dtype not in (pl.String, pl.Categorical, pl.Enum):
+            return replace(NUMBER, missing=self.missing)
+        if self.sample[name].dtype != pl.String:
+            return replace(self, sample=self.sample.cast({name: pl.String})).number(name)
+        unit = numbers.common_unit(self._text(name).drop_nulls().head(PEEKED_CELLS))
+        style = self.decimal or self._mark(name, unit)
+        return self._with_its_gaps(name, Reading("number", style, unit, self.missing))
+
+    def _with_its_gaps(self, name: str, reading: Reading) -> Reading:
+        """A few words that stand for all its strays are its own marks of a gap."""
+        cells = self._text(name)
+        found = parse(reading, cells)
+        if not found.stray.any():
+            return replace(reading, irregular=bool(found.foreign.any()))
+        row = int(found.stray.argmax())
+        where = f"Column {name!r} holds {cells[row][:60]!r} in {self.place(row)}"
+        if np.isnan(found.values).all():
+            how = f" Give its format, as in --date '{name}:%d%m%Y'." * (reading.kind == "date")
+            raise InputError(f"{where}, where a {reading} is needed.{how}")
+        if not (marks := _gap_marks(cells.filter(found.stray))):
+            return replace(reading, irregular=True)
+        warn(f"{where}. {found.stray.sum():,} cell(s) that are no {reading.kind} are read as gaps.")
+        return replace(reading, missing=(*reading.missing, *marks), irregular=True)
+
+    def date(self, name: str, usual: str = "") -> Reading:
+        """`usual` settles what the rows leave open."""
+        if self.sample[name].dtype.is_temporal():
+            return DATE
+        if self.sample[name].dtype.is_float():
+            whole = pl.col(name).cast(pl.Int64, strict=False)
+            return replace(self, sample=self.sample.with_columns(whole)).date(name, usual)
+        cells = self._text(name)
+        style = self.orders.get(name, "")
+        if style == "ymd" and not cells.str.contains(r"^\d{4}").any():
+            style = dates.SHORT_YEAR_FIRST
+        orders = [style] if style else dates.orders_that_fit(cells) or [usual or "ymd"]
+        if len(orders) > 1 and usual not in orders:
+            days = dates.by_order(cells)
+            row = (
+                (days["dmy"] != days["mdy"]).arg_true().append(days["dmy"].is_null().arg_true())[0]
+            )
+            raise Ambiguous(
+                f"In column {name!r}, day and month cannot be told apart, as in {cells[row]!r} in "
+                f"{self.place(row)}. "
+                + self._advice(
+                    f"Add --date '{name}:dmy' or --date '{name}:mdy'.", "Make it a date."
+                )
+            )
+        style = orders[0] if len(orders) == 1 else usual
+        return self._with_its_gaps(name, Reading("date", style, missing=self.missing))
+
+    def _counts(self, name: str, keeps_na: bool = False) -> Counter[str]:
+        """Of each spelling. NA is a level, such as North America, beside cells that are empty."""
+        cells, counts = as_text(self.sample[name]).str.strip_chars(), Counter[str]()
+        keeps_na = (keeps_na or (cells.fill_null("") == "").any()) and "NA" not in self.missing
+        reading = replace(CATEGORY, missing=self.missing, levels=("NA",) * keeps_na)
+        for text, count in cells.drop_nulls().alias("").value_counts().rows():
+            counts[reading.level(text)] += count
+        del counts[""]
+        return counts
+
+    def declared(self, name: str, is_target: bool = False) -> Reading:
+        """A category by the user's word: each spelling is its own."""
+        levels = tuple(sorted(self._counts(name, keeps_na=is_target)))
+        return replace(CATEGORY, missing=self.missing, levels=levels)
+
+    def category(self, name: str) -> Reading:
+        """Spellings of one gist become the commonest."""
+        counts, spellings = self._counts(name), defaultdict(list)
+        for level in sorted(counts, key=lambda level: (-counts[level], level)):
+            spellings[gist(level)].append(level)
+        if merged := [alike for alike in spellings.values() if len(alike) > 1]:
+            warn(
+                f"In column {name!r}, {merged[0][1][:60]!r} is read as {merged[0][0][:60]!r}, "
+                f"and so on for {len(merged):,} value(s). "
+                f"{self._advice('--categorical', 'A categorical dtype')} keeps them apart."
+            )
+        levels = tuple(alike[0] for alike in spellings.values())
+        return replace(CATEGORY, missing=self.missing, levels=levels)
+
+    def adapted(self, readings: dict[str, Reading]) -> dict[str, Reading]:
+        """A model's readings for another file. They hold unless the user's flags say otherwise, or
+        the file's cells show that it was written in another style."""
+        text = {n: r for n, r in readings.items() if self.sample[n].dtype == pl.String}
+        regular = {n: r for n, r in text.items() if not r.irregular}
+        restyled = any(
+            r.kind == "number"
+            and not numbers.are_plain(self.sample[n], r.style or "point")
+            and self._marks(n, r.unit)[0] == [numbers.OTHER_MARK[r.style or "point"]]
+            for n, r in regular.items()
+        )
+
+        def adapt(name: str, reading: Reading) -> Reading:
+            style, unit = reading.style, reading.unit
+            if reading.kind == "number" and name in text:
+                first = self.sample[name].head(PEEKED_CELLS)
+                if name in regular and not unit and not numbers.are_plain(first, "point"):
+                    unit = numbers.common_unit(first)
+                is_settled = not restyled and (style or self.separator != ";")
+                if name in regular and not self.decimal and not is_settled:
+                    style = self._mark(name, unit, usual=style or "point" * (self.separator != ";"))
+                style = self.decimal or style
+            elif reading.kind == "date" and self.orders.get(name):
+                style = self.date(name).style
+            elif reading.kind == "date" and name in regular and style in ("", *dates.ORDERS):
+                has_order = dates.orders_that_fit(self.sample[name]) not in ([], ["ymd"])
+                style = self.date(name, usual=style).style if has_order else style
+            return replace(reading, style=style, unit=unit, missing=reading.missing + self.missing)
+
+        return {name: adapt(name, reading) for name, reading in readings.items()}
+
+
+def _gap_marks(strays: pl.Series) -> tuple[str, ...]:
+    marks = strays.unique().sort()
+    few = len(marks) <= MOST_GAP_MARKS and not marks.str.contains(r"\d").any()
+    return tuple(marks) if few else ()
+
+
+def _reads(reading: Reading, cells: pl.Series) -> bool:
+    """Whether the cells that it cannot read are few, or mark gaps. A word that recurs among a few
+    values, such as 5+ after 1 to 4, is a level; so is one among codes."""
+    found = parse(reading, cells)
+    if not (n_strays := int(found.stray.sum())):
+        return True
+    strays, values = cells.filter(found.stray), found.values[~found.stray]
+    n_distinct = len(np.unique(values))
+    if n_distinct > 1 and strays.str.contains(DASHES).all() and _gap_marks(strays):
+        return True
+    if n_distinct < FEWEST_DISTINCT_MEASUREMENTS:
+        return n_strays == 1 and len(values) >= FEWEST_DISTINCT_MEASUREMENTS
+    measured = n_distinct > MEASURED_SHARE * len(values) or (values != np.floor(values)).any()
+    few = n_strays <= max(1, MOST_STRAY_WORDS * len(cells))
+    return few or bool(measured and _gap_marks(strays))

@@ -1,0 +1,56 @@
+"""A column of text to numbers or days, by its reading."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from rbfit.arrays import Array
+from rbfit.errors import InputError
+from rbfit.tables.readings import Reading
+from rbfit.tables.spelling import dates, numbers
+
+
+@dataclass(frozen=True, eq=False)
+class Parsed:
+    values: Array  # NaN for a gap or a stray
+    stray: Array  # True where a cell is neither a gap nor readable
+    foreign: Array  # True where only another style than the reading's could read it
+
+
+def as_text(cells: pl.Series) -> pl.Series:
+    if cells.dtype.is_nested() or cells.dtype == pl.Binary:
+        raise InputError(
+            f"Column {cells.name!r} holds {cells.dtype}, not one value a row. Drop it."
+        )
+    return cells.cast(pl.String)
+
+
+def parse(reading: Reading, cells: pl.Series) -> Parsed:
+    """Plain cells take one quick pass. Each distinct one of the others is then read once."""
+    is_date, style = reading.kind == "date", reading.style
+    quick = dates.plain(cells, style) if is_date else numbers.plain(cells, style or "point")
+    values, (stray, foreign) = quick.to_numpy(), np.zeros((2, len(cells)), bool)
+    if is_date and reading.missing:
+        quick = quick.set(cells.is_in(list(reading.missing)).fill_null(False), None)
+    if quick.null_count() > cells.null_count():
+        rows = (quick.is_null() & cells.is_not_null()).arg_true()
+        rest = cells.gather(rows)
+        distinct = rest.unique()
+        at = rest.cast(pl.Enum(distinct)).to_physical().to_numpy()
+        text = numbers.without_gaps(distinct, reading.missing)
+        found, other = dates.parsed(text, style) if is_date else _numbers(text, reading)
+        values, left = values.copy(), rows.to_numpy()
+        values[left] = found.to_numpy()[at]
+        stray[left] = (found.is_null() & text.is_not_null()).to_numpy()[at]
+        foreign[left] = other.fill_null(False).to_numpy()[at]
+    return Parsed(values, stray, foreign)
+
+
+def _numbers(text: pl.Series, reading: Reading) -> tuple[pl.Series, pl.Series]:
+    mark = reading.style or "point"
+    own = numbers.parsed(text, mark, reading.unit)
+    if own.null_count() == text.null_count():
+        return own, own.is_null() & False
+    other = numbers.parsed(text, numbers.OTHER_MARK[mark], reading.unit)
+    return own.fill_null(other), own.is_null() & other.is_not_null()
