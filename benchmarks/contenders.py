@@ -15,7 +15,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.svm import SVC, SVR
 
 import rbfit
-from rbfit.tuning.planner import lineup
+from rbfit.planning import default_model
 
 LEVEL = 0.9
 
@@ -93,19 +93,22 @@ def default(split, **parameters):
     return result
 
 
-def with_recipes(change):
+def with_members(members):
     """The default with a part that has no parameter changed. Each fit has its own process."""
 
     def contender(split):
-        original = lineup.recipes
-        lineup.recipes = lambda *arguments: change(original(*arguments))
+        default_model.MEMBERS = members
         return default(split)
 
     return contender
 
 
-def with_each_recipe(**changes):
-    return with_recipes(lambda recipes: tuple(replace(recipe, **changes) for recipe in recipes))
+def with_priors(**changes):
+    def changed(make, situation):
+        member = make(situation)
+        return replace(member, priors=replace(member.priors, **changes))
+
+    return with_members({name: partial(changed, m) for name, m in default_model.MEMBERS.items()})
 
 
 CONTENDERS = {
@@ -122,9 +125,9 @@ VARIANTS = {
     "no_metric": partial(default, widths="per_column"),
     "no_warp": partial(default, scale="standard"),
     "no_log": partial(default, target_transform="standard"),
-    "no_rough": with_recipes(lambda recipes: recipes[:1]),
-    "no_smooth": with_recipes(lambda recipes: recipes[1:]),
-    "no_broad": with_each_recipe(two_scales=False),
-    "no_bends": with_each_recipe(bend_freedom=0.0),
-    "no_loo": with_each_recipe(criteria=("likelihood", "likelihood")),
+    "no_rough": with_members({"smooth": default_model.smooth}),
+    "no_smooth": with_members({"rough": default_model.rough}),
+    "no_broad": with_priors(two_scales=False),
+    "no_bends": with_priors(bend_sd=0.0),
+    "no_loo": with_priors(criteria=("likelihood", "likelihood")),
 }

@@ -10,7 +10,7 @@ import tables
 from timing import best_time
 
 from rbfit import RBFClassifier, RBFRegressor, evaluate
-from rbfit.tuning.searches import SEARCHES
+from rbfit.searches import SEARCHES
 
 TABLES = ["concrete", "kin8nm", "german_credit", "spambase"]
 

@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 
 from rbfit.cli import main
-from rbfit.solvers import sketched
+from rbfit.planning import sizing
+from rbfit.solvers import nystrom
 from rbfit.tables import lazy
-from rbfit.tuning.planner import sizing
 
 
 @pytest.fixture
@@ -56,5 +56,5 @@ def run(capsys, houses, tmp_path, monkeypatch):
 @pytest.fixture
 def small_memory(monkeypatch):
     monkeypatch.setattr(sizing, "sampled_rows", lambda *_: 1000)
-    monkeypatch.setattr(sketched, "FEWEST_SKETCH_ROWS", 0)
+    monkeypatch.setattr(nystrom, "FEWEST_SKETCH_ROWS", 0)
     monkeypatch.setattr(lazy, "CELLS_PER_PIECE", 8 * 700)

@@ -14,11 +14,12 @@ from reference import DEVICES, blobs, raw_scores, wave
 
 from rbfit import InputError, RBFClassifier, RBFRegressor
 from rbfit.compute.cluster import ClusterPieces
-from rbfit.kernels import KERNELS
-from rbfit.solvers import sketched
+from rbfit.kernels import KERNELS, Decaying
+from rbfit.planning import sizing
+from rbfit.solvers import nystrom
 from rbfit.solvers.replicates import Replicates
-from rbfit.tuning.planner import sizing
-from rbfit.tuning.widths import blocks, on_device
+from rbfit.widths import blocks, on_device
+from rbfit.widths.criteria import CRITERIA
 
 GIVEN = {"kernel": "gaussian", "sigma": 1.5, "alpha": 0.05}
 
@@ -50,18 +51,18 @@ class TestTorch:
         model.set_params(backend=f"torch:{device}").fit(X, y)
         assert_allclose(model.predict(X), expected, atol=1e-3)
 
-    @pytest.mark.parametrize("name", ["gaussian", "laplace", "exponential", "matern52"])
-    @pytest.mark.parametrize("criterion", ["likelihood", "squared_error", "log_loss"])
+    @pytest.mark.parametrize("name", [k.name for k in KERNELS.values() if isinstance(k, Decaying)])
+    @pytest.mark.parametrize("criterion", CRITERIA)
     def test_the_gradients_of_the_widths_equal_the_cpus(self, device, name, criterion, rng):
         U, y = rng.normal(size=(40, 3)), np.sign(rng.normal(size=(40, 1)))
         parts, weights = [(3.0, U / 4), (1.0, U)], rng.uniform(0.5, 2, 40)
         row, y[:10] = np.r_[:40, :10], 0  # ten rows are one observation of each class
         deviation = np.r_[np.ones(10), np.zeros(30), -np.ones(10)][:, None]
         units = Replicates(row, 1 / np.bincount(row)[row], deviation)
-        asked = blocks.Question(
+        asked = blocks.BlockInputs(
             KERNELS[name], parts, 0.2 / weights, y, weights, criterion, 0.1, False, units
         )
-        ours, theirs = blocks.answer(asked), on_device.answer(asked, device)
+        ours, theirs = blocks.gradient(asked), on_device.gradient(asked, device)
         for field in ("value", "by_logs", "by_rows", "squares"):
             assert_allclose(getattr(theirs, field), getattr(ours, field), rtol=1e-3, atol=1e-3)
 
@@ -106,7 +107,7 @@ def client():
 class TestDask:
     @pytest.fixture(autouse=True)
     def small_sketch(self, monkeypatch):
-        monkeypatch.setattr(sketched, "FEWEST_SKETCH_ROWS", 0)
+        monkeypatch.setattr(nystrom, "FEWEST_SKETCH_ROWS", 0)
 
     @pytest.mark.parametrize("kind", ["arrays", "dask arrays", "dask frame"])
     def test_it_agrees_with_one_process_and_both_workers_work(self, client, kind):

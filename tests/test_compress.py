@@ -7,13 +7,13 @@ from sklearn.metrics import log_loss
 
 import rbfit
 from rbfit import ExpTarget, InputError, RBFClassifier, RBFRegressor, compress
+from rbfit.compression import distil
+from rbfit.compression.student import Student
 from rbfit.compute.resources import Resources
 from rbfit.kernels import KERNELS
 from rbfit.kernels.basis import Basis
 from rbfit.solvers.system import System
 from rbfit.tables.scaling import softened
-from rbfit.tuning.distilling import distil
-from rbfit.tuning.distilling.student import Student
 
 
 @pytest.fixture(autouse=True)

@@ -9,7 +9,7 @@ from threadpoolctl import threadpool_info
 
 from rbfit import Radial
 from rbfit.compute import loops
-from rbfit.compute.cpu import kernel_matrix
+from rbfit.compute.backends import kernel_matrix
 from rbfit.compute.precision import rounding_bound
 from rbfit.compute.resources import Resources
 from rbfit.kernels import KERNELS

@@ -1,4 +1,5 @@
 from itertools import count
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -10,13 +11,13 @@ from scipy.stats import rankdata, zscore
 from rbfit import ExpTarget, InputError, RBFitWarning, RBFRegressor
 from rbfit.compute import resources
 from rbfit.model.targets import Identity, Logarithm
+from rbfit.planning.planner import make_plan
+from rbfit.planning.tasks import OutOfFold, Regression
 from rbfit.tables.columns import as_table
 from rbfit.tables.rows import Rows
 from rbfit.tables.scaling import SCALINGS
 from rbfit.tables.table import Table
-from rbfit.tuning import blending, budget, progress
-from rbfit.tuning.planner import make_plan
-from rbfit.tuning.tasks import Regression, Validated
+from rbfit.training import blending, budget, progress
 
 FIXED = {"kernel": "gaussian", "sigma": 1.5, "alpha": 0.1}
 
@@ -47,7 +48,8 @@ class TestInputs:
     def test_a_target_coded_column_counts_as_one_for_the_full_metric(self, rng):
         X = pd.DataFrame(rng.integers(90, size=(2000, 4))).map("level {}".format)
         rows = Rows.merge(as_table(X), rng.normal(size=(2000, 1)), np.ones(2000))
-        assert make_plan(RBFRegressor().get_params(), rows, {}, None, 64).recipes[0].mixing_freedom
+        plan = make_plan(RBFRegressor().get_params(), rows, {}, None, 64)
+        assert any(member.priors.mixing_sd for member in plan.members)
 
     def test_a_meaningless_category_does_not_leak_the_target(self, rng):
         X, y = wave(1500, noise=0.5)
@@ -94,8 +96,9 @@ class TestBlend:
     def shares(self, rng, *noises):
         y = rng.normal(size=(300, 1))
         rows = Rows.merge(Table(np.arange(300.0)[:, None]), y, np.ones(300))
-        members = [Validated(rows, y + noise * rng.normal(size=y.shape)) for noise in noises]
-        return blending.shares(Regression(Identity(), standardizes=True), members)
+        members = [OutOfFold(rows, y + noise * rng.normal(size=y.shape)) for noise in noises]
+        tuned = [SimpleNamespace(validated=member) for member in members]
+        return blending.blend_shares(Regression(Identity(), standardizes=True), tuned)
 
     def test_equals_share_equally_and_a_poor_member_gets_nothing(self, rng):
         assert_allclose(self.shares(rng, 1, 1), 0.5, atol=0.1)

@@ -16,9 +16,9 @@ from numpy.testing import assert_allclose
 
 import rbfit
 from rbfit.cli import datasets, fitting
+from rbfit.files import blocks
+from rbfit.files.opening import Hints, open_table
 from rbfit.tables import lazy
-from rbfit.tables.files import blocks
-from rbfit.tables.files.opening import Hints, open_table
 
 LINEAR = "--kernel linear --alpha 1e-8 -o m --json"
 
@@ -288,7 +288,7 @@ def test_a_late_line_predicts_as_an_early_one(run, rows, monkeypatch, odd):
 def test_a_streamed_fit_converts_each_row_once(run, rng, small_memory, monkeypatch):
     frame = pd.DataFrame(rng.normal(size=(3000, 3)), columns=["a", "b", "y"])
     table, counts = datasets.Reader.table, []
-    monkeypatch.setattr("rbfit.tables.files.source.SAMPLED_CELLS", 1)
+    monkeypatch.setattr("rbfit.files.source.SAMPLED_CELLS", 1)
     monkeypatch.setattr(
         datasets.Reader, "table", lambda r, p: counts.append(len(p.cells)) or table(r, p)
     )

@@ -9,8 +9,8 @@ from reference import rmse
 
 import rbfit
 from rbfit import RBFRegressor
+from rbfit.planning import sizing
 from rbfit.solvers import recheck
-from rbfit.tuning.planner import sizing
 
 
 def subjects(count, seed, size=8):

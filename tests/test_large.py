@@ -10,8 +10,8 @@ from sklearn.model_selection import KFold
 
 import rbfit
 from rbfit import InputError, RBFClassifier, RBFRegressor
+from rbfit.planning import sizing
 from rbfit.solvers import recheck
-from rbfit.tuning.planner import sizing
 
 GIVEN = {"kernel": "matern32", "sigma": 1.5, "alpha": 0.05}
 

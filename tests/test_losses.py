@@ -7,10 +7,11 @@ from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 from sklearn.svm import SVC
 
-from rbfit import InputError, RBFClassifier, RBFitWarning
+from rbfit import InputError, RBFClassifier, RBFitWarning, RBFRegressor
+from rbfit.losses import LOSSES
+from rbfit.planning import sizing
 from rbfit.solvers import newton
-from rbfit.tuning import routes
-from rbfit.tuning.planner import sizing
+from rbfit.training import routes
 
 SIGMA, ALPHA = 1.5, 0.2
 C = 1 / (2 * ALPHA)
@@ -201,3 +202,29 @@ def test_a_solver_that_stops_short_says_so(monkeypatch):
 def test_combinations_that_cannot_work(parameters, words):
     with pytest.raises(InputError, match=words):
         RBFClassifier(**parameters).fit(*blobs(30))
+
+
+@pytest.mark.parametrize("name", [name for name, loss in LOSSES.items() if loss.function])
+def test_slopes_and_curvature_agree_with_finite_differences(name, rng):
+    for n_outputs in (1, 3) if LOSSES[name].couples_outputs else (1,):
+        y = 2.0 * np.eye(max(n_outputs, 2))[rng.integers(2, size=6), :n_outputs] - 1
+        function = LOSSES[name].function(y, rng.uniform(0.5, 2, (6, 1)))
+        scores, step = rng.normal(size=y.shape), 1e-5 * rng.normal(size=y.shape)
+        rise = function.value(scores + step) - function.value(scores - step)
+        assert_allclose(rise, 2 * np.sum(function.slopes(scores) * step), rtol=1e-6)
+        diagonal, vectors = function.curvature(scores)
+        coupling = 0 if vectors is None else vectors * np.sum(vectors * step, axis=1)[:, None]
+        bend = function.slopes(scores + step) - function.slopes(scores - step)
+        assert_allclose(bend, 2 * (diagonal * step - coupling), rtol=1e-5, atol=1e-12)
+
+
+@pytest.mark.parametrize("name", [*LOSSES, "unheard of"])
+@pytest.mark.parametrize("task", ["regression", "classification"])
+def test_a_loss_fits_its_tasks_and_is_refused_for_others(name, task):
+    X, y = ring(60)
+    model = (RBFRegressor if task == "regression" else RBFClassifier)(loss=name, kernel="gaussian")
+    if name in LOSSES and task in LOSSES[name].tasks:
+        assert model.fit(X, y).score(X, y) > 0.8
+    else:
+        with pytest.raises(InputError, match="loss must be"):
+            model.fit(X, y)

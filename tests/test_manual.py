@@ -1,8 +1,11 @@
 """The examples of the README and the manual run, each page from top to bottom."""
 
+import doctest
+import inspect
 import re
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import rbfit
@@ -30,3 +33,27 @@ def test_the_examples_run(page, run, houses):
             exec(code, names)
         for command in re.findall(r"^rbfit (.*)", code, re.MULTILINE) * (language == "sh"):
             run(command)
+
+
+def public():
+    """The classes and functions of `rbfit.__all__`, and the estimators' own methods."""
+    for name in rbfit.__all__:
+        found = getattr(rbfit, name)
+        if not (isinstance(found, type) and issubclass(found, Exception)):
+            yield name, found
+        for member, value in inspect.getmembers(found, inspect.isfunction):
+            if name.startswith("RBF") and member[0] != "_" and value.__module__[:5] == "rbfit":
+                yield f"{name}.{member}", value
+
+
+@pytest.mark.parametrize("name", dict(public()))
+def test_help_explains_each_parameter_and_its_example_runs(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    found = dict(public())[name]
+    text = inspect.getdoc(found)
+    for parameter in set(inspect.signature(found).parameters) - {"self"}:
+        assert re.search(rf"^{parameter} : .+\n    \S", text, re.MULTILINE), parameter
+    test = doctest.DocTestParser().get_doctest(text, {"np": np, "rbfit": rbfit}, name, None, 0)
+    result = doctest.DocTestRunner().run(test)
+    assert result.attempted
+    assert not result.failed

@@ -11,12 +11,12 @@ from rbfit.errors import IllConditioned
 from rbfit.kernels import KERNELS
 from rbfit.kernels.basis import Basis
 from rbfit.model.trend import TRENDS
+from rbfit.planning import sizing
 from rbfit.solvers import matrix_free
 from rbfit.solvers.cells import cells
 from rbfit.solvers.kernel_ridge import KernelRidge
 from rbfit.solvers.matrix_free import MatrixFree
 from rbfit.solvers.system import System
-from rbfit.tuning.planner import sizing
 
 
 def summed(name, X, *parts):

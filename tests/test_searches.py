@@ -7,9 +7,9 @@ from sklearn.model_selection import KFold, cross_val_predict
 
 from rbfit import InputError, RBFClassifier, RBFitWarning, RBFRegressor
 from rbfit.compute import resources
-from rbfit.tuning import budget, progress
-from rbfit.tuning.searches import SEARCHES
-from rbfit.tuning.searches.space import Axis, Space
+from rbfit.searches import SEARCHES
+from rbfit.searches.space import Axis, Space
+from rbfit.training import budget, progress
 
 
 def tuned(**parameters):

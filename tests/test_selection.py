@@ -3,9 +3,9 @@ import pytest
 from numpy.testing import assert_allclose
 from reference import UNPROCESSED, kernel, rmse, wave
 
-from rbfit import RBFRegressor
+from rbfit import RBFRegressor, prototypes
 
-SELECTIONS = ["random", "kmeans", "pivoted", "greedy"]
+SELECTIONS = ["random", *prototypes.SELECTIONS]
 
 
 def chosen(selection, count, X, y, seed=0):

@@ -15,11 +15,11 @@ from rbfit.compute.sums import SumMatrix
 from rbfit.kernels import KERNELS
 from rbfit.kernels.basis import Basis
 from rbfit.model.trend import TRENDS
-from rbfit.solvers import sketched
+from rbfit.planning import sizing
+from rbfit.solvers import nystrom
 from rbfit.solvers.kernel_ridge import KernelRidge
 from rbfit.solvers.least_squares import LeastSquares
 from rbfit.solvers.system import System
-from rbfit.tuning.planner import sizing
 
 SIGMA, ALPHA = 1.3, 0.01
 PEERS = {
@@ -120,17 +120,17 @@ def test_the_sketched_solve_agrees_with_the_direct_one(rng, penalty, name, monke
     system = System(X, np.c_[y, y**2, 0 * y], rng.uniform(0.1, 5, 3000), trend)
     matrix = matrix_on(X[:150], name)
     direct = LeastSquares(system, matrix, penalty).solve(1e-3)
-    monkeypatch.setattr(sketched, "FEWEST_SKETCH_ROWS", 0)
-    rows = sketched.AllRows(LocalPieces(lambda: [system]), len(system), system)
-    iterative = sketched.Sketched(rows, matrix, penalty, tolerance=1e-5, seed=0).solve(1e-3)
+    monkeypatch.setattr(nystrom, "FEWEST_SKETCH_ROWS", 0)
+    rows = nystrom.AllRows(LocalPieces(lambda: [system]), len(system), system)
+    iterative = nystrom.Nystrom(rows, matrix, penalty, tolerance=1e-5, seed=0).solve(1e-3)
     fitted = [matrix.apply(X, s.weights) + trend @ s.trend for s in (direct, iterative)]
     assert reference.rmse(*fitted) < 1e-4
 
 
 def test_a_solver_that_stops_early_says_so(monkeypatch):
-    monkeypatch.setattr(sketched, "MOST_STEPS", 2)
+    monkeypatch.setattr(nystrom, "MOST_STEPS", 2)
     X, y = wave(2000)
-    monkeypatch.setattr(sketched, "FEWEST_SKETCH_ROWS", 0)
+    monkeypatch.setattr(nystrom, "FEWEST_SKETCH_ROWS", 0)
     monkeypatch.setattr(sizing, "passes_pay", lambda *_: True)
     with pytest.warns(RBFitWarning, match="residual"):
         RBFRegressor(kernel="gaussian", sigma=1, alpha=1e-3, prototypes=100).fit(X, y)

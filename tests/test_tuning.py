@@ -16,10 +16,10 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from rbfit import InputError, RBFitWarning, RBFRegressor
+from rbfit.planning.splits import own_folds
+from rbfit.searches.local import descend
 from rbfit.tables.rows import Rows
 from rbfit.tables.table import Table
-from rbfit.tuning.searches.local import descend
-from rbfit.tuning.splits import own_folds
 
 
 def gaussian(**parameters):

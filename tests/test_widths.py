@@ -17,9 +17,10 @@ from rbfit.solvers.kernel_ridge import KernelRidge
 from rbfit.solvers.replicates import Replicates
 from rbfit.solvers.system import System
 from rbfit.tables.scaling import softened
-from rbfit.tuning.recipes import Recipe, Shape
-from rbfit.tuning.widths.geometry import Geometry
-from rbfit.tuning.widths.objective import LOG_ALPHA, Objective
+from rbfit.widths.criteria import CRITERIA
+from rbfit.widths.geometry import Geometry
+from rbfit.widths.learned_kernel import LearnedKernel, Priors
+from rbfit.widths.objective import LOG_ALPHA, Objective
 
 N = 40
 
@@ -32,9 +33,9 @@ def problem(rng, name, criterion, n_outputs, two_scales=True, replicated=False):
     if criterion == "log_loss":
         Y = signs(np.argsort(y) % max(2, n_outputs), max(2, n_outputs))
     weights, is_number = rng.uniform(0.5, 1.5, N), np.arange(5) < 3
-    recipe = Recipe(KERNELS[name], softened(0.5), 0.5, 0.4, 0.3, two_scales=two_scales)
-    scaler = recipe.scaling(X, weights, is_number)
-    geometry = Geometry(recipe, scaler, X, np.array([0, 1, 2, 3, 3]), is_number)
+    priors = Priors(0.5, 0.4, 0.3, two_scales=two_scales)
+    scaler = softened(0.5)(X, weights, is_number)
+    geometry = Geometry(KERNELS[name], priors, scaler, X, np.array([0, 1, 2, 3, 3]), is_number)
     units = Replicates.single(Y)
     if replicated:  # half of the rows are three observations each
         row = np.r_[np.arange(N), np.arange(N) // 2]
@@ -48,7 +49,7 @@ def problem(rng, name, criterion, n_outputs, two_scales=True, replicated=False):
 
 
 @pytest.mark.parametrize("name", reference.DECAYING)
-@pytest.mark.parametrize("criterion", ["likelihood", "squared_error", "log_loss"])
+@pytest.mark.parametrize("criterion", CRITERIA)
 @pytest.mark.parametrize("n_outputs", [1, 3])
 @pytest.mark.parametrize("replicated", [False, True])
 def test_gradients_agree_with_finite_differences(rng, name, criterion, n_outputs, replicated):
@@ -69,7 +70,9 @@ def test_gradients_agree_with_finite_differences(rng, name, criterion, n_outputs
 
 def learned_matrix(objective, vector, X):
     components = [objective.geometry.component(at, a) for a, at in objective.components(vector)]
-    shape = Shape(objective.recipe.kernel, components, sigma=components[-1].sigma, alpha=1.0)
+    shape = LearnedKernel(
+        objective.geometry.kernel, components, sigma=components[-1].sigma, alpha=1.0
+    )
     return SumMatrix(shape.parts(X, shape.sigma), Resources())
 
 

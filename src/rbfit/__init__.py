@@ -4,43 +4,25 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from rbfit.assess.bias import bias_variance
-    from rbfit.assess.compression import compress
-    from rbfit.assess.diagnosis import diagnose
-    from rbfit.assess.evaluation import compare, evaluate
-    from rbfit.errors import InputError, RBFitWarning
-    from rbfit.estimators.classifier import RBFClassifier
-    from rbfit.estimators.exporting import export_onnx
-    from rbfit.estimators.features import RBFFeatures
-    from rbfit.estimators.loading import load
-    from rbfit.estimators.regressor import RBFRegressor
-    from rbfit.kernels.polynomial import Polynomial
-    from rbfit.kernels.radial import Radial
-    from rbfit.model.targets import ExpTarget
-    from rbfit.report import write_report
-    from rbfit.solvers.criteria import L0
+    from rbfit.assess.bias import bias_variance as bias_variance
+    from rbfit.assess.compression import compress as compress
+    from rbfit.assess.diagnosis import diagnose as diagnose
+    from rbfit.assess.evaluation import compare as compare
+    from rbfit.assess.evaluation import evaluate as evaluate
+    from rbfit.errors import InputError as InputError
+    from rbfit.errors import RBFitWarning as RBFitWarning
+    from rbfit.estimators.classifier import RBFClassifier as RBFClassifier
+    from rbfit.estimators.exporting import export_onnx as export_onnx
+    from rbfit.estimators.features import RBFFeatures as RBFFeatures
+    from rbfit.estimators.loading import load as load
+    from rbfit.estimators.regressor import RBFRegressor as RBFRegressor
+    from rbfit.kernels.polynomial import Polynomial as Polynomial
+    from rbfit.kernels.radial import Radial as Radial
+    from rbfit.model.targets import ExpTarget as ExpTarget
+    from rbfit.report import write_report as write_report
+    from rbfit.solvers.criteria import L0 as L0
 
 __version__ = "0.1.0"
-
-__all__ = [
-    "L0",
-    "ExpTarget",
-    "InputError",
-    "Polynomial",
-    "RBFClassifier",
-    "RBFFeatures",
-    "RBFRegressor",
-    "RBFitWarning",
-    "Radial",
-    "bias_variance",
-    "compare",
-    "compress",
-    "diagnose",
-    "evaluate",
-    "export_onnx",
-    "load",
-    "write_report",
-]
 
 # Imported on first use, so that `rbfit --help` does not wait for scikit-learn.
 _HOMES = {
@@ -62,6 +44,7 @@ _HOMES = {
     "load": "estimators.loading",
     "write_report": "report",
 }
+__all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> Any:

@@ -17,7 +17,7 @@ import rbfit
 from rbfit.cli import main
 from rbfit.cli.commands import app
 from rbfit.model.file import FORMAT_VERSION
-from rbfit.tuning.planner import sizing
+from rbfit.planning import sizing
 
 HERE = Path(__file__).parent
 SHARED = {"sigma": 3, "alpha": 0.1}

@@ -13,14 +13,14 @@ from rbfit.errors import InputError
 from rbfit.estimators.base import RBFEstimator, require_ours
 from rbfit.model.targets import Identity, Target
 from rbfit.model.trend import TrendColumns
+from rbfit.planning import choices
+from rbfit.refitting.recovery import kernels_of
 from rbfit.solvers.kernel_ridge import KernelRidge
 from rbfit.solvers.least_squares import LeastSquares
 from rbfit.solvers.system import System
 from rbfit.tables import vectors
-from rbfit.tables.codings import Effects
+from rbfit.tables.codings import TargetEncoding
 from rbfit.tables.rows import Rows
-from rbfit.tuning.held import members_of
-from rbfit.tuning.planner import choices
 
 MOST_ENTRIES = 36_000_000  # distinct rows times prototypes
 
@@ -47,9 +47,28 @@ def bias_variance(
 
     Parameters
     ----------
-    X, sample_weight : as in `fit`
-    truth : the noiseless target of each row, or a function of X that gives it
-    noise_variance : one number, or one for each row
+    model : RBFRegressor
+        A fitted one that is linear in y.
+    X : table of n rows
+        The rows that it was fitted on.
+    truth : array of n rows, or callable
+        The noiseless target of each row, or a function of X that gives it.
+    noise_variance : float or array of shape (n,)
+        Of an observation about the truth.
+    sample_weight : array of shape (n,) or None
+        As in `fit`.
+
+    Returns
+    -------
+    BiasVariance
+        With `bias`, `variance` and `expected_error`, each shaped as the truth.
+
+    Examples
+    --------
+    >>> X = np.linspace(0, 6, 40)[:, None]
+    >>> line = rbfit.RBFRegressor(kernel="linear", alpha=1e-9).fit(X, X[:, 0])
+    >>> print(rbfit.bias_variance(line, X, X[:, 0], noise_variance=1).variance.sum().round(3))
+    2.0
     """
     require_ours(model, "bias_variance")
     penalty = _penalty_if_linear(model)
@@ -83,7 +102,7 @@ def _penalty_if_linear(model: RBFEstimator) -> str:
         "a log or exp target is": isinstance(link, Target) and type(link.transform) is not Identity,
         "a compressed model is": "compression" in model._notes,
         "text coded by its mean target is": any(
-            isinstance(coding, Effects) for coding in model._encoder.codings
+            isinstance(coding, TargetEncoding) for coding in model._encoder.codings
         ),
     }
     for name, present in obstacles.items():
@@ -106,8 +125,8 @@ def _smoother(model: RBFEstimator, rows: Rows, penalty: str) -> tuple[Array, Arr
     kind = "constant" if choices.is_auto(settings, "trend") else settings["trend"]
     system = System(X, np.zeros((len(X), 1)), weights, TrendColumns.learn(kind, X, weights)(X))
     fits = [
-        (m.share, m.shape.alpha, SumMatrix(m.shape.parts(prototypes, 1.0), model._resources()))
-        for m in members_of(model._model)
+        (share, kernel.alpha, SumMatrix(kernel.parts(prototypes, 1.0), model._resources()))
+        for kernel, share in kernels_of(model._model)
     ]
     trust = sum(share for share, _, _ in fits)  # the rest of the model is the mean
     if penalty == "kernel" and np.array_equal(prototypes, X):

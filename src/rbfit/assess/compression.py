@@ -6,13 +6,13 @@ from typing import Any, TypeVar
 from sklearn.base import clone, is_classifier
 
 from rbfit.assess.evaluation import evaluate, score
+from rbfit.compression.rehearsal import compressed
 from rbfit.errors import InputError
 from rbfit.estimators.base import RBFEstimator, require_ours
 from rbfit.kernels import Monomials
+from rbfit.planning import options
 from rbfit.tables import vectors
 from rbfit.tables.frames import without_named
-from rbfit.tuning import options
-from rbfit.tuning.distilling.compression import compressed
 
 Estimator = TypeVar("Estimator", bound=RBFEstimator)
 
@@ -36,19 +36,39 @@ def compress(
     groups: Any = None,
     sample_weight: Any = None,
 ) -> Estimator:
-    """A new fitted estimator with at most `n_prototypes`, which imitates `model`.
+    """A new fitted estimator with fewer prototypes, which imitates `model`.
 
     Parameters
     ----------
-    X, y : the rows that `model` was fitted on
-    X_test, y_test : rows that it never saw. They only measure the cost.
-    groups, sample_weight : of the rows of X, as in `fit`. With groups, the stated error and the
-        intervals hold for rows of new groups.
+    model : RBFRegressor or RBFClassifier
+        A fitted model.
+    X : table of n rows
+        The rows that it was fitted on.
+    y : array of n rows, or str
+        Their targets, or the name of that column.
+    n_prototypes : int, default 300
+        The most that the result may have.
+    X_test : table or None
+        Rows that the model never saw. They only measure the cost.
+    y_test : array or None
+        Their targets.
+    groups : array of shape (n,), str or None
+        As in `fit`. The stated error and the intervals then hold for rows of new groups.
+    sample_weight : array of shape (n,), str or None
+        As in `fit`.
 
     Returns
     -------
-    The estimator. Its `compression_` maps "error_before" and "error_after" to the two models'
-    errors in "metric", "rows" to their number, and "measured_on" to "test" or "rehearsal".
+    RBFRegressor or RBFClassifier
+        Its `compression_` maps "error_before" and "error_after" to the two models' errors in
+        "metric", "rows" to their number, and "measured_on" to "test" or "rehearsal".
+
+    Examples
+    --------
+    >>> X = np.linspace(0, 6, 40)[:, None]
+    >>> model = rbfit.RBFRegressor().fit(X, np.sin(X[:, 0]))
+    >>> rbfit.compress(model, X, np.sin(X[:, 0]), n_prototypes=5).n_prototypes_ <= 5
+    True
     """
     if (X_test is None) != (y_test is None):
         raise InputError("X_test and y_test go together.")

@@ -7,7 +7,7 @@ import numpy as np
 
 from rbfit.arrays import Array
 from rbfit.kernels import Monomials, Polynomial
-from rbfit.tuning.refits import Change, Refits
+from rbfit.refitting.refits import Change, Refits
 
 MOST_STEPS = 12
 MOST_MONOMIALS = 500

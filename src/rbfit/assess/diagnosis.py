@@ -11,11 +11,11 @@ from rbfit.assess.evaluation import Mean
 from rbfit.errors import InputError
 from rbfit.estimators.base import RBFEstimator, require_ours
 from rbfit.model.classes import Classes
+from rbfit.refitting.refits import Change, Outcome, Refits
 from rbfit.tables import vectors
 from rbfit.tables.frames import without_named
 from rbfit.tables.rows import Rows
-from rbfit.tuning.refits import Change, Outcome, Refits
-from rbfit.tuning.skill import no_skill
+from rbfit.training.skill import no_skill
 
 TOLERANCE = 1.1  # of the best error
 PLAIN_RATIO = 1.5  # a few huge errors can hide even this from a paired test
@@ -68,10 +68,31 @@ def diagnose(
     noise. It is then "overfit" if that value is the simpler one, and otherwise "underfit".
     A model that is not clearly better than a constant is never "good", but has "no skill".
 
+    Parameters
+    ----------
+    model : RBFRegressor or RBFClassifier
+        A fitted model.
+    X : table of n rows
+        The rows that it was fitted on.
+    y : array of n rows, or str
+        Their targets, or the name of that column.
+    groups : array of shape (n,), str or None
+        As in `fit`.
+    sample_weight : array of shape (n,), str or None
+        As in `fit`.
+
     Returns
     -------
-    An object with `verdict`, `evidence`, `next_step`, `training_error`, `held_out_error`,
-    `constant_error`, `weight_size`, `learning_curve`, and `curves` by hyper-parameter.
+    Diagnosis
+        With `verdict`, `evidence`, `next_step`, `training_error`, `held_out_error`,
+        `constant_error`, `weight_size`, `learning_curve`, and `curves` by hyper-parameter.
+
+    Examples
+    --------
+    >>> X = np.linspace(0, 6, 40)[:, None]
+    >>> stiff = rbfit.RBFRegressor(kernel="gaussian", sigma=1, alpha=10).fit(X, np.sin(X[:, 0]))
+    >>> rbfit.diagnose(stiff, X, np.sin(X[:, 0])).verdict
+    'underfit'
     """
     require_ours(model, "diagnose")
     X, y, groups, sample_weight = without_named(X, y, groups, sample_weight)
@@ -99,7 +120,7 @@ def diagnose_rows(model: RBFEstimator, rows: Rows) -> Diagnosis:
     has_skill = _has_skill(model, own)
     if best is not None:
         verdict = "overfit" if best.simpler else "underfit"
-        evidence, step = _when_beaten(own, best, len(refits.members) > 1, classifies)
+        evidence, step = _when_beaten(own, best, len(refits.kernels) > 1, classifies)
     elif has_skill:
         verdict = "good"
         evidence, step = _when_good(own, along, refits.constant_error, learning)

@@ -11,9 +11,9 @@ from scipy.special import betaincinv, stdtrit
 from rbfit.arrays import Array
 from rbfit.errors import InputError, warn
 from rbfit.estimators.base import RBFEstimator
+from rbfit.planning import options
 from rbfit.tables import vectors
 from rbfit.tables.frames import without_named
-from rbfit.tuning import options
 
 Cost = Callable[[Array, Array], Array]
 
@@ -62,20 +62,38 @@ def evaluate(
     groups: Any = None,
     sample_weight: Any = None,
 ) -> Evaluation:
-    """The test error of any fitted estimator: mean ± t·s/√k over the k rows' costs.
+    """A model's test error with its interval: mean ± t·s/√k over the k rows' costs.
 
     Parameters
     ----------
-    X, y : rows that neither fitting nor tuning saw
-    metric : "auto", "rmse", "mse", "zero_one", or a function of (y, predicted) giving a cost a row
+    model : estimator
+        Any fitted one with `predict`.
+    X : table of n rows
+        Rows that neither fitting nor tuning saw.
+    y : array of n rows, or str
+        Their true values, or the name of that column.
+    metric : str or callable, default "auto"
+        "rmse", "mse", "zero_one", or a function of (y, predicted) that gives a cost for each row.
         "auto" is "zero_one" for a classifier and "rmse" for anything else.
-    level : the share of test sets whose interval should hold the true error
-    groups : labels of rows that are not independent. The interval then counts groups.
-    sample_weight : each row's importance in the mean. A heavy row is still one observation.
+    level : float, default 0.9
+        The share of test sets whose interval should hold the true error.
+    groups : array of shape (n,), str or None
+        Labels of rows that are not independent. The interval then counts groups.
+    sample_weight : array of shape (n,), str or None
+        Each row's weight in the mean. A heavy row is still one observation.
 
     Returns
     -------
-    An object with `error`, `low`, `high`, `metric`, `level` and `rows`.
+    Evaluation
+        With `error`, `low`, `high`, `metric`, `level` and `rows`.
+
+    Examples
+    --------
+    >>> X = np.linspace(0, 6, 40)[:, None]
+    >>> model = rbfit.RBFRegressor().fit(X, np.sin(X[:, 0]))
+    >>> new = X[:-1] + 0.1
+    >>> rbfit.evaluate(model, new, np.sin(new[:, 0])).high < 0.1
+    True
     """
     metric = _resolved(metric, model)
     X, y, groups, sample_weight = without_named(X, y, groups, sample_weight)
@@ -94,9 +112,41 @@ def compare(
     groups: Any = None,
     sample_weight: Any = None,
 ) -> Comparison:
-    """As `evaluate`, for a's cost less b's on each row. "rmse" is compared as "mse".
+    """As `evaluate`, for one model's cost less another's. "rmse" is compared as "mse".
 
-    The result's `significant` says whether its interval leaves out 0.
+    Parameters
+    ----------
+    a : estimator
+        Any fitted one. It is the better if the difference is negative.
+    b : estimator
+        Its rival.
+    X : table of n rows
+        Rows that neither fitting nor tuning saw.
+    y : array of n rows, or str
+        Their true values, or the name of that column.
+    metric : str or callable, default "auto"
+        "rmse", "mse", "zero_one", or a function of (y, predicted) that gives a cost for each row.
+        "auto" is "zero_one" for a classifier and "rmse" for anything else.
+    level : float, default 0.9
+        The share of test sets whose interval should hold the true error.
+    groups : array of shape (n,), str or None
+        Labels of rows that are not independent. The interval then counts groups.
+    sample_weight : array of shape (n,), str or None
+        Each row's weight in the mean. A heavy row is still one observation.
+
+    Returns
+    -------
+    Comparison
+        As from `evaluate`, and `significant` says whether the interval leaves out 0.
+
+    Examples
+    --------
+    >>> X = np.linspace(0, 6, 40)[:, None]
+    >>> model = rbfit.RBFRegressor().fit(X, np.sin(X[:, 0]))
+    >>> line = rbfit.RBFRegressor(kernel="linear").fit(X, np.sin(X[:, 0]))
+    >>> new = X[:-1] + 0.1
+    >>> rbfit.compare(model, line, new, np.sin(new[:, 0])).significant
+    True
     """
     if hasattr(a, "classes_") != hasattr(b, "classes_") and options.is_word(metric, "auto"):
         raise InputError("Only one of these models is a classifier. Name a metric.")

@@ -11,12 +11,12 @@ from rbfit.cli.datasets import Dataset, Reader, Roles
 from rbfit.cli.flags import ColumnFlags, FileFlags
 from rbfit.errors import InputError, warn
 from rbfit.estimators.base import RBFEstimator
+from rbfit.files.cells import read_cells
+from rbfit.files.opening import Hints, open_table
+from rbfit.files.source import Piece, Source
+from rbfit.files.text import USUAL_ENCODING
 from rbfit.model.classes import Classes
 from rbfit.tables.drift import watching
-from rbfit.tables.files.cells import read_cells
-from rbfit.tables.files.opening import Hints, open_table
-from rbfit.tables.files.source import Piece, Source
-from rbfit.tables.files.text import USUAL_ENCODING
 from rbfit.tables.readings import CATEGORY, NUMBER, Reading
 from rbfit.tables.sentinels import sentinel
 from rbfit.tables.spelling import dates

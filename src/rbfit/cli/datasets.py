@@ -9,8 +9,8 @@ import polars as pl
 
 from rbfit.arrays import Array
 from rbfit.errors import InputError, warn
-from rbfit.tables.files.cells import read_cells
-from rbfit.tables.files.source import Piece
+from rbfit.files.cells import read_cells
+from rbfit.files.source import Piece
 from rbfit.tables.frames import from_columns, joined
 from rbfit.tables.readings import Reading
 from rbfit.tables.spelling.numbers import are_plain

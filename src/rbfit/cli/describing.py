@@ -8,7 +8,7 @@ from rbfit.estimators.loading import load
 from rbfit.model.classes import Classes
 from rbfit.model.description import coding_summary, preprocessing, term_text
 from rbfit.tables.text import printable
-from rbfit.tuning.skill import no_skill
+from rbfit.training.skill import no_skill
 
 
 def inspect(path: Path) -> None:

@@ -23,10 +23,10 @@ from rbfit.errors import InputError, warn
 from rbfit.estimators.classifier import RBFClassifier
 from rbfit.estimators.regressor import RBFRegressor
 from rbfit.model.description import term_summary
+from rbfit.planning import options
 from rbfit.tables.table import Table
 from rbfit.tables.text import printable
-from rbfit.tuning import options
-from rbfit.tuning.skill import no_skill
+from rbfit.training.skill import no_skill
 
 Estimator = RBFRegressor | RBFClassifier
 

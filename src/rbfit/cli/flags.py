@@ -94,7 +94,7 @@ class ModelFlags:
     target_transform
         For regression: auto, standard, log, none, or exp:TAU.
     loss
-        For classification: auto, squared, logistic, hinge or perceptron.
+        auto or squared; for classification also logistic, hinge or perceptron.
     class_weight
         For classification: balanced.
     search

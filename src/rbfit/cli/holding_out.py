@@ -13,13 +13,13 @@ from scipy.stats import rankdata
 from rbfit.arrays import Array
 from rbfit.cli.datasets import Dataset
 from rbfit.errors import InputError, RBFitWarning
+from rbfit.planning.splits import own_folds
 from rbfit.tables.frames import from_columns, text_column
 from rbfit.tables.hashing import row_hashes
 from rbfit.tables.repeats import is_continuous, would_recur
 from rbfit.tables.rows import Rows
 from rbfit.tables.table import Table
-from rbfit.tuning.intake import usable_rows
-from rbfit.tuning.splits import own_folds
+from rbfit.training.intake import usable_rows
 
 PARTS = 5  # one row in five is held out
 FEWEST_ROWS = 2 * PARTS

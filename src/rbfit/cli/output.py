@@ -9,8 +9,8 @@ from pathlib import Path
 import polars as pl
 
 from rbfit.errors import InputError
+from rbfit.files.cells import is_text
 from rbfit.tables.atomic import replacing
-from rbfit.tables.files.cells import is_text
 from rbfit.tables.text import spreadsheet_cell
 
 

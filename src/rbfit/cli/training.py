@@ -9,12 +9,11 @@ from rbfit.arrays import Array
 from rbfit.cli import holding_out
 from rbfit.cli.datasets import Dataset, Reader
 from rbfit.errors import InputError, warn
+from rbfit.files.source import Held, Piece, Source
+from rbfit.planning import options, sizing
 from rbfit.tables import lazy
 from rbfit.tables.batches import Batch
-from rbfit.tables.files.source import Held, Piece, Source
 from rbfit.tables.spool import Spool
-from rbfit.tuning import options
-from rbfit.tuning.planner import sizing
 
 MOST_TEST_ROWS = 100_000
 

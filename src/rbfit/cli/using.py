@@ -17,8 +17,8 @@ from rbfit.errors import InputError, warn
 from rbfit.estimators.classifier import RBFClassifier
 from rbfit.estimators.loading import load
 from rbfit.estimators.regressor import RBFRegressor
+from rbfit.files.source import Piece
 from rbfit.tables.drift import watching
-from rbfit.tables.files.source import Piece
 from rbfit.tables.spool import Item
 from rbfit.tables.table import Table
 

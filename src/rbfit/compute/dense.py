@@ -78,12 +78,12 @@ def gram(A: Array, weights: Array, resources: Resources) -> Array:
     return out
 
 
-def divide_left(L: Array, B: Array, transposed: bool = False) -> None:
+def solve_lower(L: Array, B: Array, transposed: bool = False) -> None:
     """B ← L⁻¹B, or L⁻ᵀB"""
     _call("dtrsm", "L", "L", "T" if transposed else "N", "N", *B.shape, 1.0, L, B)
 
 
-def divide_right(B: Array, L: Array) -> None:
+def solve_upper_from_right(B: Array, L: Array) -> None:
     """B ← B·L⁻ᵀ"""
     _call("dtrsm", "R", "L", "T", "N", *B.shape, 1.0, L, B)
 
@@ -104,7 +104,7 @@ def cholesky(A: Array, resources: Resources) -> bool:
             subtract_square(A[panel, panel], A[panel, done])
             _call("dpotrf", "L", panel.stop - panel.start, A[panel, panel], status)
         elif panel.start:
-            divide_right(A[rows, previous], A[previous, previous])
+            solve_upper_from_right(A[rows, previous], A[previous, previous])
             block = A[rows, panel]
             shape = (*block.shape, panel.start)
             _call("dgemm", "N", "T", *shape, -1.0, A[rows, done], A[panel, done], 1.0, block)
@@ -112,7 +112,7 @@ def cholesky(A: Array, resources: Resources) -> bool:
     # A panel's division waits for the next one's update, so the threads meet once a panel.
     for previous, panel in pairwise([slice(0), *row_slices(size, step)]):
         height = min(MOST_ROWS_PER_TASK, 1 + (size - panel.stop) // (2 * resources.threads))
-        divide_right(A[panel, previous], A[previous, previous])
+        solve_upper_from_right(A[panel, previous], A[previous, previous])
         below = row_slices(size, height, start=panel.stop)
         resources.run(partial(update, previous, panel), [*below, panel])
         if status.value:
@@ -125,7 +125,7 @@ def inverse_diagonal(L: Array, resources: Resources) -> Array:
 
     def norms(panel: slice) -> Array:
         columns = np.eye(len(L) - panel.start, panel.stop - panel.start, order="F")
-        divide_left(L[panel.start :, panel.start :], columns)
+        solve_lower(L[panel.start :, panel.start :], columns)
         return np.einsum("ij,ij->j", columns, columns)
 
     if len(L) < SMALLEST_THREADED:
@@ -177,7 +177,7 @@ def fold_rows(R: Array, rows: Array, resources: Resources, triangular: bool = Fa
         resources.run(partial(reflect, reflectors, T, panel), row_slices(size, step, panel.stop))
 
 
-class Factor:
+class Cholesky:
     """L with LLᵀ = K + diag(noise), in the place of K."""
 
     def __init__(self, K: Array, noise: Array, resources: Resources) -> None:
@@ -187,7 +187,7 @@ class Factor:
 
     def divided(self, B: Array, transposed: bool = False) -> Array:
         out = np.array(B, order="F")
-        divide_left(self.L, out, transposed)
+        solve_lower(self.L, out, transposed)
         return out
 
     def inverse_diagonal(self) -> Array:

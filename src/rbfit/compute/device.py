@@ -8,10 +8,9 @@ import torch
 from torch import Tensor
 
 from rbfit.arrays import Array
-from rbfit.compute.cpu import BasisMatrix
 from rbfit.compute.loops import CANCELLATION, CUTOFF
+from rbfit.compute.matrix import BasisMatrix, Parts
 from rbfit.compute.resources import Resources, row_slices
-from rbfit.compute.sums import Parts
 from rbfit.errors import InputError
 from rbfit.kernels import Decaying
 from rbfit.kernels.basis import Basis

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from rbfit.arrays import Array
-from rbfit.compute.cpu import kernel_matrix
+from rbfit.compute.backends import kernel_matrix
 from rbfit.compute.resources import Resources
 from rbfit.kernels.basis import Basis
 from rbfit.kernels.gate import Gate

@@ -1,18 +1,15 @@
 """A kernel that is a sum of others, on the same prototypes."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
 from rbfit.arrays import Array
-from rbfit.compute.cpu import KernelMatrix, kernel_matrix
+from rbfit.compute.backends import kernel_matrix
+from rbfit.compute.matrix import KernelMatrix, Parts
 from rbfit.compute.precision import rounding_bound
 from rbfit.compute.resources import Resources
-from rbfit.kernels.basis import Basis
-
-Parts = Sequence[tuple[float, Basis]]  # amplitudes and bases
 
 
 class SumMatrix(KernelMatrix):

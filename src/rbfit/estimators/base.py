@@ -12,20 +12,21 @@ from sklearn.exceptions import NotFittedError
 from rbfit.arrays import Array
 from rbfit.compute.resources import Resources
 from rbfit.errors import InputError, warn
+from rbfit.estimators.parameters import Parameters
 from rbfit.model import file
 from rbfit.model.fitted import Model
 from rbfit.model.seen import Seen
+from rbfit.planning.options import is_count, is_rows, is_word
+from rbfit.planning.planner import plan_resources
+from rbfit.planning.stream import Stream
 from rbfit.prototypes import random_rows
 from rbfit.tables import lazy, vectors
 from rbfit.tables.drift import Watch, watching
 from rbfit.tables.encoder import Encoder
 from rbfit.tables.hashing import row_hashes
 from rbfit.tables.table import Table
-from rbfit.tuning.fit import fit_model
-from rbfit.tuning.options import is_count, is_rows, is_word
-from rbfit.tuning.planner import plan_resources
-from rbfit.tuning.skill import no_skill
-from rbfit.tuning.stream import Stream
+from rbfit.training.fit import fit_model
+from rbfit.training.skill import no_skill
 
 MOST_KEPT_CELLS = 2_000_000
 
@@ -71,7 +72,7 @@ class TableEstimator(BaseEstimator):
         return table
 
 
-class RBFEstimator(TableEstimator):
+class RBFEstimator(TableEstimator, Parameters):
     """The regressor and the classifier."""
 
     _training: Training | None = None
@@ -129,11 +130,11 @@ class RBFEstimator(TableEstimator):
         self.cv_results_ = cv_results
 
     def _coded(self, y: Any, n_rows: int) -> Array:
-        """More targets, as the fitted model codes them."""
+        """Targets as (n, t) numbers, or labels as (n, 1) positions among the classes."""
         raise NotImplementedError
 
     def _observed(self, y: Any, n_rows: int) -> tuple[Array, Array]:
-        """Those, and the weights that the parameters give their rows."""
+        """The coded targets, and each row's class weight."""
         return self._coded(y, n_rows), np.ones(n_rows)
 
     def predict(self, X: Any) -> Array:
@@ -165,13 +166,27 @@ class RBFEstimator(TableEstimator):
         return plan_resources(vars(self))
 
     def novelty(self, X: Any) -> Array:
-        """From 0 to 1. Near 1, a row is farther from the prototypes than training rows are."""
+        """(n,) from 0 to 1. Near 1, a row is farther from the prototypes than training rows are,
+        and neither its prediction nor its interval should be trusted.
+
+        Parameters
+        ----------
+        X : table of n rows
+            With the columns of `fit`: by name in any order if both have names, or by position.
+
+        Examples
+        --------
+        >>> X = np.linspace(0, 6, 40)[:, None]
+        >>> model = rbfit.RBFRegressor().fit(X, np.sin(X[:, 0]))
+        >>> model.novelty([[60]])
+        array([1.])
+        """
         self._require_fit()
         return self._by_pieces(X, self._model.novelties, watched=False)
 
     @property
     def feature_importances_(self) -> Array:
-        """How much the scores depend on each column of X, as shares. Computed when asked for."""
+        """A share for each column of X: how much shuffling it changes the scores."""
         self._require_fit()
         return self._model.importances(self._resources())
 
@@ -186,11 +201,14 @@ class RBFEstimator(TableEstimator):
 
     @property
     def coef_(self) -> Array:
-        """The slope of each fitted score by each encoded column, in the units of X."""
+        """For `kernel="linear"`: each score's slope by each encoded column, in the units of X
+        and y. For classes, the sign or the largest of the scores is the label.
+        """
         return self._by_output(self._linear_form()[0].T)
 
     @property
     def intercept_(self) -> Any:
+        """For `kernel="linear"`: each score where every encoded column is 0."""
         return self._by_output(self._linear_form()[1])
 
     @property
@@ -202,7 +220,19 @@ class RBFEstimator(TableEstimator):
         return dict(self._notes["compression"])
 
     def save(self, path: str | PathLike[str]) -> None:
-        """Write the fitted model to a file that holds no code. `rbfit.load` reads it."""
+        """Write the fitted model to a file that holds no code. `rbfit.load` reads it.
+
+        Parameters
+        ----------
+        path : str or path
+            A file that is there is replaced only when all of the new one has been written.
+
+        Examples
+        --------
+        >>> X = np.linspace(0, 6, 40)[:, None]
+        >>> model = rbfit.RBFRegressor().fit(X, np.sin(X[:, 0]))
+        >>> model.save("wave.rbfit")
+        """
         self._require_fit()
         about = {
             "parameters": _storable(self.get_params(deep=False), self._encoder),

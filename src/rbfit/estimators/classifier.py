@@ -1,7 +1,7 @@
 """The classifier."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any, Self, cast
 
@@ -12,85 +12,66 @@ from sklearn.utils import column_or_1d
 from rbfit.arrays import Array
 from rbfit.errors import InputError
 from rbfit.estimators.base import RBFEstimator
-from rbfit.kernels import Polynomial, Radial
+from rbfit.estimators.parameters import with_shared_help
 from rbfit.model.classes import Classes
-from rbfit.solvers.criteria import L0
+from rbfit.planning import options
+from rbfit.planning.stream import Coder
 from rbfit.tables import vectors
 from rbfit.tables.columns import as_table
 from rbfit.tables.frames import without_named
-from rbfit.tuning import options
-from rbfit.tuning.arrival import arrived
-from rbfit.tuning.stream import Coder
+from rbfit.training.opening import open_training_data
 
 
+@with_shared_help
+@dataclass(kw_only=True, eq=False, repr=False)
 class RBFClassifier(ClassifierMixin, RBFEstimator):
     """Fits each class as +1 against −1, then calibrates the scores on validation predictions.
 
-    The label is always the most probable class. Parameters and attributes are those of
-    `RBFRegressor`, without `target_transform`, and with these:
+    Whatever is left at "auto" is tuned by validation. The first value of each is its default.
 
     Parameters
     ----------
-    loss : "auto", "squared", "logistic", "hinge" or "perceptron"
-        With a named loss the label is the sign of the fitted score. "auto" is the squared loss,
-        with a calibrated offset.
-    class_weight : None, "balanced", or a mapping from labels to weights
+    loss : str
+        "auto" (the squared loss, with a calibrated offset), "squared", "logistic", "hinge" or
+        "perceptron", which takes no `alpha` and no `penalty`. With a named loss, the label is the
+        sign of the fitted score.
+    class_weight : None, str or mapping
+        None, "balanced" for an equal total weight in each class, or a weight for each label.
 
-    Attributes
-    ----------
-    classes_ : the sorted labels
+    Examples
+    --------
+    >>> model = rbfit.RBFClassifier().fit({"size": range(40)}, 20 * ["small"] + 20 * ["big"])
+    >>> print(model.predict({"size": 3}))
+    ['small']
     """
 
-    def __init__(
-        self,
-        *,
-        kernel: str | Radial | Polynomial = "auto",
-        sigma: Any = "auto",
-        alpha: Any = "auto",
-        widths: str = "auto",
-        penalty: str | L0 = "auto",
-        prototypes: Any = "auto",
-        selection: str = "auto",
-        trend: str = "auto",
-        scale: str = "auto",
-        loss: str = "auto",
-        class_weight: Mapping[Any, float] | str | None = None,
-        search: str = "auto",
-        cv: Any = "auto",
-        scoring: Any = "auto",
-        time_budget: float | None = None,
-        memory_budget: float | str | None = None,
-        precision: str = "auto",
-        backend: str = "cpu",
-        n_jobs: int | None = None,
-        random_state: Any = 0,
-        verbose: bool = False,
-    ) -> None:
-        self.kernel = kernel
-        self.sigma = sigma
-        self.alpha = alpha
-        self.widths = widths
-        self.penalty = penalty
-        self.prototypes = prototypes
-        self.selection = selection
-        self.trend = trend
-        self.scale = scale
-        self.loss = loss
-        self.class_weight = class_weight
-        self.search = search
-        self.cv = cv
-        self.scoring = scoring
-        self.time_budget = time_budget
-        self.memory_budget = memory_budget
-        self.precision = precision
-        self.backend = backend
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.verbose = verbose
+    loss: str = "auto"
+    class_weight: Mapping[Any, float] | str | None = None
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
-        """Rows of one group are never validated on each other."""
-        with arrived(vars(self), X, (y, sample_weight, groups), classifies=True) as given:
+        """Tune the model, fit it and calibrate its probabilities.
+
+        Parameters
+        ----------
+        X : table of n rows
+            An array, a pandas or polars frame, a dict of columns or a list of dicts, which may hold
+            text, dates and gaps. Lazy frames, memory-mapped arrays and Dask collections stream.
+        y : array of shape (n,), or str
+            The labels, or the name of their column, which is then no input.
+        sample_weight : array of shape (n,), str or None
+            Each row's weight in the loss, or a column's name. By default all are 1.
+        groups : array of shape (n,), str or None
+            Labels, or a column's name. Rows of one group are never validated on each other.
+
+        Examples
+        --------
+        >>> rows = [{"age": age, "adult": age >= 18} for age in range(40)]
+        >>> rbfit.RBFClassifier().fit(rows, "adult").classes_
+        array([False,  True])
+        """
+        with open_training_data(
+            vars(self), X, (y, sample_weight, groups), classifies=True
+        ) as given:
             X, y, sample_weight, groups, stream = given
             table = as_table(X)
             known = stream.survey.class_weights if stream.survey else None
@@ -125,26 +106,94 @@ class RBFClassifier(ClassifierMixin, RBFEstimator):
 
     @property
     def classes_(self) -> Array:
+        """The sorted labels."""
         return self._classes.labels
 
     def predict(self, X: Any) -> Array:
+        """(n,) the most probable labels. It warns of rows unlike training.
+
+        Parameters
+        ----------
+        X : table of n rows
+            With the columns of `fit`: by name in any order if both have names, or by position.
+
+        Examples
+        --------
+        >>> model = rbfit.RBFClassifier().fit({"size": range(40)}, 20 * ["small"] + 20 * ["big"])
+        >>> print(model.predict({"size": [3, 33]}))
+        ['small' 'big']
+        """
         return self._classes.values(self._scores(X))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The share of right labels. `y` and the weights may be names of columns of X."""
+        """The share of right labels.
+
+        Parameters
+        ----------
+        X : table of n rows
+            With the columns of `fit`: by name in any order if both have names, or by position.
+        y : array of n rows, or str
+            The true values, or the name of their column.
+        sample_weight : array of shape (n,), str or None
+            Each row's weight in the mean. By default all are 1.
+
+        Examples
+        --------
+        >>> model = rbfit.RBFClassifier().fit({"size": range(40)}, 20 * ["small"] + 20 * ["big"])
+        >>> model.score({"size": [3, 33]}, ["small", "small"])
+        0.5
+        """
         return super().score(*without_named(X, y, sample_weight))
 
     def predict_proba(self, X: Any) -> Array:
-        """(n, classes), in the order of `classes_`."""
+        """(n, classes) calibrated probabilities, in the order of `classes_`.
+
+        Parameters
+        ----------
+        X : table of n rows
+            With the columns of `fit`: by name in any order if both have names, or by position.
+
+        Examples
+        --------
+        >>> model = rbfit.RBFClassifier().fit({"size": range(40)}, 20 * ["small"] + 20 * ["big"])
+        >>> model.predict_proba({"size": 3}).round()
+        array([[0., 1.]])
+        """
         return self._classes.probabilities(self._scores(X))
 
     def decision_function(self, X: Any) -> Array:
-        """Calibrated logits: (n,) for the second of two classes, else (n, classes)."""
+        """Calibrated logits: (n,) for the second of two classes, else (n, classes).
+
+        Parameters
+        ----------
+        X : table of n rows
+            With the columns of `fit`: by name in any order if both have names, or by position.
+
+        Examples
+        --------
+        >>> model = rbfit.RBFClassifier().fit({"size": range(40)}, 20 * ["small"] + 20 * ["big"])
+        >>> model.decision_function({"size": [3, 33]}) > 0
+        array([ True, False])
+        """
         logits = self._classes.logits(self._scores(X))
         return logits[:, 0] if logits.shape[1] == 1 else logits
 
     def predict_set(self, X: Any, level: float = 0.9) -> Array:
-        """(n, classes) booleans: conformal sets that hold at least about `level` of new labels."""
+        """(n, classes) booleans: conformal sets, which always hold the predicted label.
+
+        Parameters
+        ----------
+        X : table of n rows
+            With the columns of `fit`: by name in any order if both have names, or by position.
+        level : float, default 0.9
+            The share of new rows to cover, between 0 and 1.
+
+        Examples
+        --------
+        >>> model = rbfit.RBFClassifier().fit({"size": range(40)}, 20 * ["small"] + 20 * ["big"])
+        >>> print(model.classes_[model.predict_set({"size": 3}, level=0.8)[0]])
+        ['small']
+        """
         level = options.level(level)
         return self._by_pieces(X, lambda table, r: self._model.sets(table, level, r))
 

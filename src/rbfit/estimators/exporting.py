@@ -15,6 +15,19 @@ def export_onnx(model: RBFEstimator, path: str | PathLike[str]) -> None:
     the model uses is an (n, 1) input under its own name, with "" for a gap in text. The outputs
     are `prediction` and, for a classifier, `probabilities`. The file's `doc_string` says how the
     caller must spell each input.
+
+    Parameters
+    ----------
+    model : RBFRegressor or RBFClassifier
+        A fitted model.
+    path : str or path
+        The ONNX file to write.
+
+    Examples
+    --------
+    >>> X = np.linspace(0, 6, 40)[:, None]
+    >>> model = rbfit.RBFRegressor().fit(X, np.sin(X[:, 0]))
+    >>> rbfit.export_onnx(model, "wave.onnx")
     """
     require_ours(model, "export_onnx")
     if find_spec("onnx") is None:

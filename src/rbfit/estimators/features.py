@@ -1,63 +1,81 @@
 """The transformer."""
 
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from rbfit.arrays import Array
-from rbfit.compute.cpu import kernel_matrix
+from rbfit.compute.backends import kernel_matrix
 from rbfit.compute.resources import Resources
 from rbfit.errors import InputError
 from rbfit.estimators.base import TableEstimator
 from rbfit.kernels import Linear, Monomials, Polynomial, Radial
 from rbfit.kernels.basis import Basis
 from rbfit.model.trend import TRENDS
+from rbfit.planning import options
+from rbfit.planning.sizing import MOST_LEAST_SQUARES_PROTOTYPES
 from rbfit.prototypes import random_rows
 from rbfit.tables.columns import as_table
 from rbfit.tables.encoder import Encoder, leave_out_columns
 from rbfit.tables.scaling import SCALINGS
-from rbfit.tuning import options
-from rbfit.tuning.planner.sizing import MOST_LEAST_SQUARES_PROTOTYPES
-from rbfit.tuning.problem import encode_prototypes
+from rbfit.training.problem import encode_prototypes
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class RBFFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstimator):
-    """Z[i, j] = k(xᵢ, cⱼ), followed by the trend's columns.
+    """Z[i, j] = k(xᵢ, cⱼ), followed by the trend's columns, for a model of your own.
 
     Parameters
     ----------
-    kernel : "gaussian", "laplace", "exponential", "matern32", "matern52", "box", Radial,
-        "linear" (⟨x, c⟩) or a Polynomial with its degree (its monomials; no prototypes)
-    sigma : the kernel's width in scaled columns
-    prototypes : "all" (the rows of `fit` as given), a count of distinct rows, or your own rows
-    trend : "none", "constant" (a column of ones) or "linear" (that, and the scaled inputs)
-    scale : "none", "standard" or "rank"
-    random_state : seeds the choice of a count of prototypes
+    kernel : str, Polynomial or Radial, default "gaussian"
+        As for `RBFRegressor`, but "linear" is ⟨x, c⟩, and a `Polynomial` needs its degree.
+    sigma : float, default 1.0
+        The kernel's width in scaled columns.
+    prototypes : str, int or table, default "all"
+        The rows of `fit` as given, repeats included; a count of distinct ones; or your own rows.
+    trend : str, default "none"
+        "constant" adds a column of ones, and "linear" that and the scaled inputs.
+    scale : str, default "none"
+        "standard" or "rank" scales the numbers first.
+    random_state : int, generator or None, default 0
+        Seeds the choice of a count of prototypes.
 
     Attributes
     ----------
     n_prototypes_ : int
+        How many columns of Z are kernels.
+
+    Examples
+    --------
+    >>> rbfit.RBFFeatures(trend="constant").fit_transform([[0], [1], [2]]).shape
+    (3, 4)
     """
 
-    def __init__(
-        self,
-        *,
-        kernel: str | Radial | Polynomial = "gaussian",
-        sigma: float = 1.0,
-        prototypes: Any = "all",
-        trend: str = "none",
-        scale: str = "none",
-        random_state: Any = 0,
-    ) -> None:
-        self.kernel = kernel
-        self.sigma = sigma
-        self.prototypes = prototypes
-        self.trend = trend
-        self.scale = scale
-        self.random_state = random_state
+    kernel: str | Radial | Polynomial = "gaussian"
+    sigma: float = 1.0
+    prototypes: Any = "all"
+    trend: str = "none"
+    scale: str = "none"
+    random_state: Any = 0
 
     def fit(self, X: Any, y: Any = None) -> Self:
+        """Choose the prototypes, and learn the scaling.
+
+        Parameters
+        ----------
+        X : table of n rows
+            As for `RBFRegressor.fit`, in memory.
+        y : None
+            Ignored.
+
+        Examples
+        --------
+        >>> features = rbfit.RBFFeatures(sigma=1).fit([[0], [1]])
+        >>> features.n_prototypes_
+        2
+        """
         kernel = options.kernel(self.kernel)
         trend = options.choice("trend", self.trend, TRENDS)
         scaling = SCALINGS[options.choice("scale", self.scale, SCALINGS)]
@@ -104,6 +122,19 @@ class RBFFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstima
         return kernel.exponents(n_inputs)
 
     def transform(self, X: Any) -> Array:
+        """Z, of shape (n, prototypes + trend columns).
+
+        Parameters
+        ----------
+        X : table of n rows
+            With the columns of `fit`: by name in any order if both have names, or by position.
+
+        Examples
+        --------
+        >>> features = rbfit.RBFFeatures(sigma=1).fit([[0], [1]])
+        >>> features.transform([[0]]).round(2)
+        array([[1.  , 0.61]])
+        """
         table = self._table(X)
         inputs = self._encoder.encode(table)
         basis = self._basis

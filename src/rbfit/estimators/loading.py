@@ -41,7 +41,21 @@ def _require_sound(notes: dict[str, Any]) -> None:
 
 
 def load(path: str | PathLike[str]) -> RBFRegressor | RBFClassifier:
-    """Read what an estimator's `save` wrote. Loading runs no code from the file."""
+    """The fitted estimator in a model file. Loading runs no code from the file.
+
+    Parameters
+    ----------
+    path : str or path
+        What an estimator's `save` or `rbfit fit -o` wrote, in this release or an earlier one.
+
+    Examples
+    --------
+    >>> X = np.linspace(0, 6, 40)[:, None]
+    >>> model = rbfit.RBFRegressor().fit(X, np.sin(X[:, 0]))
+    >>> model.save("wave.rbfit")
+    >>> rbfit.load("wave.rbfit").predict([[1.57]]).round(1)
+    array([1.])
+    """
     model, about = file.read(path)
     kind = RBFClassifier if isinstance(model.link, Classes) else RBFRegressor
     try:

@@ -1,5 +1,6 @@
 """The regressor."""
 
+from dataclasses import dataclass
 from typing import Any, Self
 
 from sklearn.base import RegressorMixin
@@ -7,98 +8,40 @@ from sklearn.base import RegressorMixin
 from rbfit.arrays import Array
 from rbfit.errors import InputError
 from rbfit.estimators.base import RBFEstimator
-from rbfit.kernels import Polynomial, Radial
+from rbfit.estimators.parameters import with_shared_help
 from rbfit.model.targets import ExpTarget
-from rbfit.solvers.criteria import L0
+from rbfit.planning import options
 from rbfit.tables import vectors
 from rbfit.tables.columns import as_table
 from rbfit.tables.frames import without_named
-from rbfit.tuning import options
-from rbfit.tuning.arrival import arrived
+from rbfit.training.opening import open_training_data
 
 
+@with_shared_help
+@dataclass(kw_only=True, eq=False, repr=False)
 class RBFRegressor(RegressorMixin, RBFEstimator):
     """f(x) = Σⱼ wⱼ·k(x, cⱼ) + trend(x), minimizing Σᵢ sᵢ·(f(xᵢ) − yᵢ)² + alpha·penalty(w).
 
+    Whatever is left at "auto" is tuned by validation. The first value of each is its default.
+
     Parameters
     ----------
-    kernel : "auto", "gaussian", "laplace", "exponential", "matern32", "matern52", "box",
-        "linear", "polynomial", Polynomial or Radial.
-        "auto" is a blend of a smooth kernel and a rough one.
-    sigma, alpha : "auto", a number, or a list of candidates
-        The kernel's width in scaled columns, and the strength of the penalty.
-    widths : "auto", "shared", "per_column" or "full" (a learned metric)
-    penalty : "auto", "kernel" (wᵀKw), "l2" (‖w‖²), "l1" (‖w‖₁), "l0" or L0
-    prototypes : "auto", "all", a count, or rows like those of X
-    selection : "auto", "random", "kmeans", "pivoted" or "greedy": how a count is chosen
-    trend : "auto", "none", "constant" or "linear"
-    scale : "auto", "standard", "rank" or "none"
-    target_transform : "auto", "standard", "log", "none" or ExpTarget
-    search : "auto", "grid", "random", "pruned", "coordinate", "anneal", "genetic" or "bayes"
-    cv : "auto", "loo", a count of folds, a scikit-learn splitter or a list of splits
-    scoring : "auto", or a scikit-learn scorer or its name
-    time_budget : None, or seconds
-    memory_budget : None, bytes, or a size such as "2GB"
-    precision : "auto", "single" or "double"
-    backend : "cpu", "cuda", "torch:DEVICE", "dask" or "dask:ADDRESS"
-    n_jobs : threads; None for all cores
-    random_state : seeds the samples and the folds
-    verbose : print progress to standard error
+    loss : str
+        "auto" or "squared".
+    target_transform : str or ExpTarget
+        What is fitted in place of y: "auto" ("standard", or "log" where a trial favours it),
+        "standard", "log" or "none". Predictions are always in the units of y.
 
-    Attributes
-    ----------
-    sigma_, alpha_ : arrays of shape (n_terms,)
-    n_prototypes_ : int
-    feature_importances_ : array with one share for each column of X
-    coef_, intercept_ : for kernel="linear", in the units of X and y
-    cv_results_ : dict
-        Every point that the search tried. Its best score is optimistic: use `rbfit.evaluate`.
+    Examples
+    --------
+    >>> X = np.linspace(0, 6, 40)[:, None]
+    >>> model = rbfit.RBFRegressor().fit(X, np.sin(X[:, 0]))
+    >>> model.predict([[1.57]]).round(1)
+    array([1.])
     """
 
-    def __init__(
-        self,
-        *,
-        kernel: str | Radial | Polynomial = "auto",
-        sigma: Any = "auto",
-        alpha: Any = "auto",
-        widths: str = "auto",
-        penalty: str | L0 = "auto",
-        prototypes: Any = "auto",
-        selection: str = "auto",
-        trend: str = "auto",
-        scale: str = "auto",
-        target_transform: str | ExpTarget = "auto",
-        search: str = "auto",
-        cv: Any = "auto",
-        scoring: Any = "auto",
-        time_budget: float | None = None,
-        memory_budget: float | str | None = None,
-        precision: str = "auto",
-        backend: str = "cpu",
-        n_jobs: int | None = None,
-        random_state: Any = 0,
-        verbose: bool = False,
-    ) -> None:
-        self.kernel = kernel
-        self.sigma = sigma
-        self.alpha = alpha
-        self.widths = widths
-        self.penalty = penalty
-        self.prototypes = prototypes
-        self.selection = selection
-        self.trend = trend
-        self.scale = scale
-        self.target_transform = target_transform
-        self.search = search
-        self.cv = cv
-        self.scoring = scoring
-        self.time_budget = time_budget
-        self.memory_budget = memory_budget
-        self.precision = precision
-        self.backend = backend
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.verbose = verbose
+    loss: str = "auto"
+    target_transform: str | ExpTarget = "auto"
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -106,8 +49,29 @@ class RBFRegressor(RegressorMixin, RBFEstimator):
         return tags
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
-        """y is (n,) or (n, targets). Rows of one group are never validated on each other."""
-        with arrived(vars(self), X, (y, sample_weight, groups), classifies=False) as given:
+        """Tune the model and fit it.
+
+        Parameters
+        ----------
+        X : table of n rows
+            An array, a pandas or polars frame, a dict of columns or a list of dicts, which may hold
+            text, dates and gaps. Lazy frames, memory-mapped arrays and Dask collections stream.
+        y : array of shape (n,) or (n, targets), or str
+            The targets, or the name of their column, which is then no input.
+        sample_weight : array of shape (n,), str or None
+            Each row's weight in the loss, or a column's name. By default all are 1.
+        groups : array of shape (n,), str or None
+            Labels, or a column's name. Rows of one group are never validated on each other.
+
+        Examples
+        --------
+        >>> rows = {"hours": [1, 2, 3, 4, 5, 6], "pay": [20, 40, 60, 80, 100, 120]}
+        >>> rbfit.RBFRegressor(kernel="linear").fit(rows, "pay").predict({"hours": 7}).round()
+        array([140.])
+        """
+        with open_training_data(
+            vars(self), X, (y, sample_weight, groups), classifies=False
+        ) as given:
             X, y, sample_weight, groups, stream = given
             table = as_table(X)
             targets = vectors.numeric_targets(y, len(table))
@@ -126,16 +90,62 @@ class RBFRegressor(RegressorMixin, RBFEstimator):
         return values if self._notes["target_shape"] else values[0]
 
     def predict(self, X: Any) -> Array:
-        """Shaped as y was in `fit`."""
+        """(n,) or (n, targets) values, as y was in `fit`. It warns of rows unlike training.
+
+        Parameters
+        ----------
+        X : table of n rows
+            With the columns of `fit`: by name in any order if both have names, or by position.
+
+        Examples
+        --------
+        >>> X = np.linspace(0, 6, 40)[:, None]
+        >>> model = rbfit.RBFRegressor().fit(X, np.sin(X[:, 0]))
+        >>> model.predict([[1.57], [4.71]]).round(1)
+        array([ 1., -1.])
+        """
         scores = self._scores(X)
         return self._model.link.values(scores).reshape(-1, *self._notes["target_shape"])
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """R². `y` and the weights may be names of columns of X."""
+        """R², which is 1 for no error and 0 for the mean.
+
+        Parameters
+        ----------
+        X : table of n rows
+            With the columns of `fit`: by name in any order if both have names, or by position.
+        y : array of n rows, or str
+            The true values, or the name of their column.
+        sample_weight : array of shape (n,), str or None
+            Each row's weight in the mean. By default all are 1.
+
+        Examples
+        --------
+        >>> X = np.linspace(0, 6, 40)[:, None]
+        >>> model = rbfit.RBFRegressor().fit(X, np.sin(X[:, 0]))
+        >>> round(model.score(X[:-1] + 0.1, np.sin(X[:-1, 0] + 0.1)), 2)
+        1.0
+        """
         return super().score(*without_named(X, y, sample_weight))
 
     def predict_interval(self, X: Any, level: float = 0.9) -> Array:
-        """Conformal intervals that hold about `level` of new targets: (n, 2) or (n, targets, 2)."""
+        """Conformal intervals in the units of y: (n, 2), or (n, targets, 2).
+
+        Parameters
+        ----------
+        X : table of n rows
+            With the columns of `fit`: by name in any order if both have names, or by position.
+        level : float, default 0.9
+            The share of new rows to cover, between 0 and 1.
+
+        Examples
+        --------
+        >>> X = np.linspace(0, 6, 40)[:, None]
+        >>> model = rbfit.RBFRegressor().fit(X, np.sin(X[:, 0]))
+        >>> low, high = model.predict_interval([[1.57]], level=0.8)[0]
+        >>> print(0.8 < low < high < 1.2)
+        True
+        """
         level = options.level(level)
         ends = self._by_pieces(X, lambda table, r: self._model.intervals(table, level, r))
         return ends.reshape(-1, *self._notes["target_shape"], 2)

@@ -28,3 +28,14 @@ class Basis:
         # With most rows near 0, sparse distances have little to correct and squares cancel less.
         origin = np.median(scaled, axis=0)
         return self.stretch(scaled - origin), origin
+
+
+def inverse_widths(metric: Array) -> Array:
+    """(D,) how far a metric stretches each column."""
+    return np.linalg.norm(metric.reshape(len(metric), -1), axis=1)
+
+
+def mean_width(metric: Array) -> float:
+    """The geometric mean, over the columns that count."""
+    lengths = inverse_widths(metric)
+    return float(np.exp(-np.log(lengths[lengths > 0]).mean())) if lengths.any() else 1.0

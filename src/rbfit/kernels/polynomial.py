@@ -16,7 +16,20 @@ MOST_DEGREE = 30
 
 @dataclass(frozen=True)
 class Polynomial:
-    """All monomials of the scaled columns, up to a degree. With no degree, it is tuned."""
+    """A `kernel` of all monomials of the scaled columns, up to a degree.
+
+    Parameters
+    ----------
+    degree : int or None, default None
+        From 1 to 30. With None, it is tuned.
+
+    Examples
+    --------
+    >>> X = np.linspace(0, 6, 40)[:, None]
+    >>> model = rbfit.RBFRegressor(kernel=rbfit.Polynomial(2)).fit(X, X[:, 0] ** 2)
+    >>> model.predict([[3]]).round(1)
+    array([9.])
+    """
 
     degree: int | None = None
 

@@ -14,15 +14,23 @@ SCIPY_DISTANCES = {"l1": "cityblock", "l2": "euclidean", "linf": "chebyshev"}
 
 @dataclass(frozen=True)
 class Radial:
-    """k(x, c) = profile(‖x − c‖ / σ).
+    """Your own `kernel`, k(x, c) = profile(‖x − c‖ / σ). It runs in NumPy, so it is slower.
 
     Parameters
     ----------
     profile : callable
-        Maps a NumPy array of scaled distances to an array of the same shape.
-    distance : "l2", "l1" or "linf"
-    positive_definite : bool
+        Maps an array of distances over σ to an array of kernel values, of the same shape.
+    distance : str, default "l2"
+        "l2", "l1" or "linf".
+    positive_definite : bool, default False
         Only a positive definite kernel can take `penalty="kernel"`.
+
+    Examples
+    --------
+    >>> X = np.linspace(0, 6, 40)[:, None]
+    >>> cauchy = rbfit.Radial(lambda r: 1 / (1 + r**2), positive_definite=True)
+    >>> rbfit.RBFRegressor(kernel=cauchy).fit(X, np.sin(X[:, 0])).predict([[1.57]]).round(1)
+    array([1.])
     """
 
     profile: Callable[[Array], Array]

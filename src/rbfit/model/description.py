@@ -7,7 +7,7 @@ from rbfit.kernels import Monomials, Polynomial
 from rbfit.model.fitted import Model
 from rbfit.model.targets import Identity, Target
 from rbfit.model.terms import Term
-from rbfit.tables.codings import Category, Coding, Effects, Number
+from rbfit.tables.codings import Category, Coding, Number, TargetEncoding
 from rbfit.tables.scaling import Warp
 
 SEASONS = {365: "year", 7: "week", 1: "day"}
@@ -42,8 +42,8 @@ def coding_summary(coding: Coding) -> str:
             seasons = "".join(f" and time of {SEASONS[round(days)]}" for days in coding.periods)
             return f"date, as time{seasons}" + ", with gaps marked" * coding.marks_gaps
         return "number" + gaps * coding.marks_gaps
-    if isinstance(coding, Category | Effects):
-        means = ", each coded by its mean target" * isinstance(coding, Effects)
+    if isinstance(coding, Category | TargetEncoding):
+        means = ", each coded by its mean target" * isinstance(coding, TargetEncoding)
         return f"category with {len(coding.levels):,} levels{means}"
     return f"left out, since {coding.reason}"
 

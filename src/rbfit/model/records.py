@@ -20,7 +20,7 @@ from rbfit.model.terms import Origin, Term
 from rbfit.model.trend import Trend
 from rbfit.model.uncertainty import Conformal, Novelty, Spread
 from rbfit.solvers.criteria import L0
-from rbfit.tables.codings import Category, Effects, Number, Unused
+from rbfit.tables.codings import Category, Number, TargetEncoding, Unused
 from rbfit.tables.drift import Usual
 from rbfit.tables.encoder import Encoder
 from rbfit.tables.readings import Reading
@@ -35,7 +35,7 @@ RECORDS: dict[str, type] = {
     "usual": Usual,
     "number": Number,
     "category": Category,
-    "effects": Effects,
+    "effects": TargetEncoding,
     "unused": Unused,
     "term": Term,
     "origin": Origin,

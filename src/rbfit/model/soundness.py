@@ -13,7 +13,7 @@ from rbfit.compute.resources import Resources
 from rbfit.model import description
 from rbfit.model.classes import Classes
 from rbfit.model.fitted import Model
-from rbfit.tables.codings import Effects
+from rbfit.tables.codings import TargetEncoding
 from rbfit.tables.scaling import FEW_ROWS
 from rbfit.tables.table import Table
 
@@ -87,7 +87,7 @@ def _require_agreement(model: Model) -> None:
     if isinstance(model.link, Classes) and not all(map(np.isscalar, model.link.labels)):
         raise ValueError("a class's label is not one value")
     if any(
-        isinstance(coding, Effects) and len(coding.effects) != len(coding.levels) + 1
+        isinstance(coding, TargetEncoding) and len(coding.effects) != len(coding.levels) + 1
         for coding in model.encoder.codings
     ):
         raise ValueError("a column's levels and their effects differ in number")

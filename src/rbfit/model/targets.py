@@ -17,7 +17,20 @@ LARGEST_LOG = 700
 
 @dataclass(frozen=True)
 class ExpTarget:
-    """Fit exp(tau·y). With a positive tau, errors at large y count the most."""
+    """A `target_transform` that fits exp(tau·y).
+
+    Parameters
+    ----------
+    tau : float, default 1.0
+        If positive, errors at large y count the most; if negative, those at small y.
+
+    Examples
+    --------
+    >>> X = np.linspace(0, 6, 40)[:, None]
+    >>> model = rbfit.RBFRegressor(target_transform=rbfit.ExpTarget(2))
+    >>> model.fit(X, np.sin(X[:, 0])).predict([[1.57]]).round(1)
+    array([1.])
+    """
 
     tau: float = 1.0
 

@@ -8,7 +8,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from rbfit.arrays import Array
-from rbfit.compute.cpu import kernel_matrix
+from rbfit.compute.backends import kernel_matrix
 from rbfit.compute.gated import gated_product
 from rbfit.compute.resources import Resources
 from rbfit.kernels import Monomials

@@ -6,7 +6,7 @@ from math import ceil
 import numpy as np
 
 from rbfit.arrays import Array
-from rbfit.compute.cpu import kernel_matrix
+from rbfit.compute.backends import kernel_matrix
 from rbfit.compute.resources import Resources
 from rbfit.errors import warn
 from rbfit.kernels.basis import Basis

@@ -13,8 +13,8 @@ __all__ = ["SELECTIONS", "random_rows"]
 # Of the rows, their kernel on any prototypes, a count and a seed. It may find fewer than the count.
 Selection = Callable[[System, SumMatrix, int, int], Array]
 
+# A random selection needs no kernel, so `Problem` makes it once.
 SELECTIONS: dict[str, Selection] = {
-    "random": lambda system, _, count, seed: random_rows(system.X, count, seed),
     "kmeans": kmeans.select,
     "pivoted": pivoted.select,
     "greedy": greedy.select,

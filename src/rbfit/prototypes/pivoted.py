@@ -30,7 +30,7 @@ def select(system: System, matrix: SumMatrix, count: int, seed: int) -> Array:
         kept, root = _thinned(columns[proposed], hurdles, count - len(chosen))
         new = factor[:, len(chosen) : len(chosen) + len(kept)]
         new[:] = columns[:, kept]
-        dense.divide_right(new, root)
+        dense.solve_upper_from_right(new, root)
         unexplained -= np.square(new).sum(axis=1)
         unexplained[unexplained < EXPLAINED * peak] = 0
         chosen += proposed[kept].tolist()

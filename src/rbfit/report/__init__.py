@@ -38,9 +38,30 @@ def write_report(
 
     Parameters
     ----------
-    X_test, y_test, groups, sample_weight : as for `evaluate`
-    X_train, y_train : for the verdict and the baselines of a model that was loaded or unpickled.
-        One that was just fitted remembers its rows.
+    model : RBFRegressor or RBFClassifier
+        A fitted model.
+    X_test : table of n rows
+        Rows that neither fitting nor tuning saw.
+    y_test : array of n rows, or str
+        Their true values, or the name of that column.
+    path : str or path
+        The file to write.
+    groups : array of shape (n,), str or None
+        Of the test rows, as for `evaluate`.
+    sample_weight : array of shape (n,), str or None
+        Of the test rows, as for `evaluate`.
+    X_train : table or None
+        For the verdict and the baselines of a model that was loaded or unpickled. One that was
+        just fitted remembers its rows.
+    y_train : array or None
+        Their targets.
+
+    Examples
+    --------
+    >>> X = np.linspace(0, 6, 40)[:, None]
+    >>> model = rbfit.RBFRegressor().fit(X, np.sin(X[:, 0]))
+    >>> new = X[:-1] + 0.1
+    >>> rbfit.write_report(model, new, np.sin(new[:, 0]), "report.html")
     """
     require_ours(model, "write_report")
     test = without_named(X_test, y_test, groups, sample_weight)

@@ -20,7 +20,7 @@ from rbfit.prototypes import random_rows
 from rbfit.tables import vectors
 from rbfit.tables.rows import Rows
 from rbfit.tables.table import Table
-from rbfit.tuning.skill import no_skill
+from rbfit.training.skill import no_skill
 
 LEVEL = 0.9
 AS_WELL = 1.02  # of the model's test error

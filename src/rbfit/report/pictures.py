@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib import colormaps
 
 from rbfit.arrays import Array
-from rbfit.compute.cpu import kernel_matrix
+from rbfit.compute.backends import kernel_matrix
 from rbfit.model.classes import Classes
 from rbfit.model.targets import Identity
 from rbfit.prototypes import random_rows

@@ -63,8 +63,16 @@ class L0:
 
     Parameters
     ----------
-    criterion : "validation", "aic", "bic", "cp", "adjusted_r2" or "f_test"
-        What sets their number. With "validation" it is `alpha`, given or tuned.
+    criterion : str, default "validation"
+        What sets their number: "validation" (`alpha`, given or tuned), "aic", "bic", "cp" (which
+        needs more rows than candidates), "adjusted_r2" or "f_test" (partial F tests at 0.05).
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).normal(size=(200, 4))
+    >>> model = rbfit.RBFRegressor(kernel="linear", penalty=rbfit.L0("bic"))
+    >>> model.fit(X[:, :3], 5 * X[:, 0] + X[:, 3]).coef_ != 0
+    array([ True, False, False])
     """
 
     criterion: str = "validation"

@@ -1,12 +1,13 @@
-"""A loss by its name, minimized by Newton's or the lasso's steps from the last λ's solution."""
+"""A loss, minimized by Newton's or the lasso's steps from the last λ's solution."""
 
 from dataclasses import replace
 
 import numpy as np
 
 from rbfit.arrays import Array
+from rbfit.losses.hinge import SmoothedHinge
+from rbfit.losses.loss import Loss, by_sign
 from rbfit.solvers.lasso import Lasso
-from rbfit.solvers.losses import Logistic, SmoothedHinge, Softmax, Squared, by_sign
 from rbfit.solvers.newton import Newton
 from rbfit.solvers.system import Solution
 
@@ -16,16 +17,14 @@ MOST_STIFFNESS = 1e5
 
 
 class Descents:
-    """Softmax fits all classes at once. Any other loss fits each output by itself."""
-
-    def __init__(self, descent: Newton | Lasso, loss: str, tolerance: float) -> None:
+    def __init__(self, descent: Newton | Lasso, loss: Loss, tolerance: float) -> None:
         """`tolerance` bounds the estimated distance to the minimum, over the objective."""
         self.descent = descent
         self.loss = loss
         self.tolerance = tolerance
         system = descent.space.system
         self.weights = system.weights[:, None]
-        self.targets = [system.y] if loss == "logistic" else np.hsplit(system.y, system.y.shape[1])
+        self.targets = np.hsplit(system.y, 1 if loss.couples_outputs else system.y.shape[1])
         self.points = [descent.space.origin(y.shape[1]) for y in self.targets]
 
     def solve(self, alpha: float, leave_one_out: bool = False) -> Solution:
@@ -40,10 +39,11 @@ class Descents:
         return replace(solution, unconverged=remaining if remaining > self.tolerance else None)
 
     def _minimize(self, y: Array, point: Array, alpha: float) -> tuple[Array, float]:
-        if self.loss == "hinge":
+        if self.loss.solver == "multipliers":
             return self._minimize_hinge(y, point, alpha)
-        kind = Squared if self.loss == "squared" else Logistic if y.shape[1] == 1 else Softmax
-        return self.descent.minimize(kind(y, self.weights), point, alpha, self.tolerance)
+        assert self.loss.function is not None
+        function = self.loss.function(y, self.weights)
+        return self.descent.minimize(function, point, alpha, self.tolerance)
 
     def _minimize_hinge(self, y: Array, point: Array, alpha: float) -> tuple[Array, float]:
         """The method of multipliers, until the duality gap closes."""

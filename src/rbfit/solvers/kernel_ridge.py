@@ -19,7 +19,7 @@ class Blocks(Protocol):
     def block(self, X: Array) -> Array: ...
 
 
-class Factor(Protocol):
+class Factorization(Protocol):
     exists: bool
 
     def divided(self, B: Array, transposed: bool = False) -> Array: ...
@@ -45,13 +45,13 @@ class KernelRidge:
 
     def inverse(self, alpha: float) -> Callable[..., Solution]:
         noise = alpha / self.system.weights
-        factor: Factor
+        factor: Factorization
         if self.resources.device is not None and isinstance(self.matrix, SumMatrix):
             from rbfit.compute.device import DeviceFactor
 
             factor = DeviceFactor(self.matrix.parts, noise, self.resources)
         else:  # making K costs less than keeping a copy
-            factor = dense.Factor(self.matrix.block(self.system.X), noise, self.resources)
+            factor = dense.Cholesky(self.matrix.block(self.system.X), noise, self.resources)
         if not factor.exists:
             raise ill_conditioned(alpha)
         return partial(self._fit, factor, noise)
@@ -60,7 +60,7 @@ class KernelRidge:
         return self.inverse(alpha)(self.system.y, leave_one_out)
 
     def _fit(
-        self, factor: Factor, noise: Array, targets: Array, leave_one_out: bool = False
+        self, factor: Factorization, noise: Array, targets: Array, leave_one_out: bool = False
     ) -> Solution:
         n_outputs = targets.shape[1]
         y, trend = np.hsplit(factor.divided(np.c_[targets, self.system.trend]), [n_outputs])

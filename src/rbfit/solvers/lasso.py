@@ -11,7 +11,7 @@ import numpy as np
 from rbfit.arrays import Array
 from rbfit.compute import dense
 from rbfit.compute.loops import compiled
-from rbfit.solvers.losses import Loss
+from rbfit.losses.loss import LossFunction
 from rbfit.solvers.newton import line_search, objective_size
 from rbfit.solvers.spaces import LEAST_CURVATURE, Primal
 
@@ -30,7 +30,7 @@ class Lasso:
         return float(np.abs(self.space.weights(point)).sum())
 
     def minimize(
-        self, loss: Loss, point: Array, alpha: float, tolerance: float
+        self, loss: LossFunction, point: Array, alpha: float, tolerance: float
     ) -> tuple[Array, float]:
         """The point reached, and the gain that its last step promised, over the objective.
 
@@ -42,7 +42,7 @@ class Lasso:
         return self._descend(loss, point, alpha, tolerance)
 
     def _descend(
-        self, loss: Loss, point: Array, alpha: float, tolerance: float
+        self, loss: LossFunction, point: Array, alpha: float, tolerance: float
     ) -> tuple[Array, float]:
         space = self.space
         penalized = np.arange(space.n_unknowns) < space.matrix.size
@@ -70,7 +70,7 @@ class Lasso:
                 break
         return point, float(remaining)
 
-    def _hessian(self, loss: Loss, scores: Array, columns: Array, outputs: Array) -> Array:
+    def _hessian(self, loss: LossFunction, scores: Array, columns: Array, outputs: Array) -> Array:
         diagonal, coupling = loss.curvature(scores)
         features, resources = self.space.features[:, columns], self.space.matrix.resources
         weights = self.space.system.weights

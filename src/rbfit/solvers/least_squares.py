@@ -7,7 +7,7 @@ from scipy.linalg import cho_solve, solve_triangular
 
 from rbfit.arrays import Array
 from rbfit.compute import dense
-from rbfit.compute.cpu import KernelMatrix
+from rbfit.compute.matrix import KernelMatrix
 from rbfit.compute.resources import row_slices
 from rbfit.errors import InputError
 from rbfit.solvers.system import Solution, System, ill_conditioned, left_out_predictions
@@ -43,7 +43,7 @@ class LeastSquares:
             stacked *= np.sqrt(part.weights)[:, None]
             yield rows, stacked
 
-    def factor(self, alpha: float) -> "Factor":
+    def factor(self, alpha: float) -> "NormalFactor":
         penalty = np.zeros_like(self.triangle)
         np.multiply(
             self.penalty_root, np.sqrt(alpha), out=penalty[: self.matrix.size, : self.matrix.size]
@@ -54,7 +54,7 @@ class LeastSquares:
         unknowns = self.n_unknowns
         if not np.diag(triangle)[:unknowns].all():
             raise ill_conditioned(alpha)
-        return Factor(triangle[:unknowns, :unknowns], triangle[:unknowns, unknowns:])
+        return NormalFactor(triangle[:unknowns, :unknowns], triangle[:unknowns, unknowns:])
 
     def solve(self, alpha: float, leave_one_out: bool = False) -> Solution:
         factor = self.factor(alpha)
@@ -71,14 +71,14 @@ class LeastSquares:
         left_out = left_out_predictions(self.system.y, residuals, freedom)
         return Solution(weights, trend, left_out, freedom)
 
-    def _leverages(self, factor: "Factor", features: Array) -> Array:
+    def _leverages(self, factor: "NormalFactor", features: Array) -> Array:
         resources = self.matrix.resources
         parts = row_slices(len(features), max(256, 1 + len(features) // resources.threads))
-        resources.run(lambda rows: dense.divide_right(features[rows], factor.L), parts)
+        resources.run(lambda rows: dense.solve_upper_from_right(features[rows], factor.L), parts)
         return np.einsum("ij,ij->i", features, features)
 
 
-class Factor:
+class NormalFactor:
     """LLᵀ is the matrix of the normal equations."""
 
     def __init__(self, R: Array, rotated_y: Array) -> None:

@@ -7,8 +7,8 @@ import numpy as np
 from scipy.optimize import brentq
 
 from rbfit.arrays import Array
+from rbfit.losses.loss import LossFunction
 from rbfit.solvers.conjugate_gradients import iterates
-from rbfit.solvers.losses import Loss
 from rbfit.solvers.spaces import Space
 
 MOST_STEPS = 100
@@ -25,7 +25,7 @@ class Newton:
         return float(np.vdot(point, self.space.gradient(no_slopes, point, 0.5)))
 
     def minimize(
-        self, loss: Loss, point: Array, alpha: float, tolerance: float
+        self, loss: LossFunction, point: Array, alpha: float, tolerance: float
     ) -> tuple[Array, float]:
         """The point reached, and its Newton decrement as a share of the objective."""
         space = self.space
@@ -43,7 +43,7 @@ class Newton:
                 break
         return point, float(remaining)
 
-    def _step(self, loss: Loss, scores: Array, downhill: Array, alpha: float) -> Array:
+    def _step(self, loss: LossFunction, scores: Array, downhill: Array, alpha: float) -> Array:
         """Where the classes are coupled, their mean curvature preconditions conjugate gradients."""
         diagonal, coupling = loss.curvature(scores)
         if coupling is None:
@@ -69,13 +69,15 @@ class Newton:
         return step.reshape(downhill.shape)
 
 
-def objective_size(space: Space, loss: Loss, point: Array, penalty: float) -> float:
+def objective_size(space: Space, loss: LossFunction, point: Array, penalty: float) -> float:
     """With a floor, since one class alone can be fitted with no loss and no penalty."""
     floor = 1e-6 * abs(loss.value(np.zeros_like(space.scores(point))))
     return max(abs(loss.value(space.scores(point))) + penalty, floor) or 1.0
 
 
-def line_search(loss: Loss, scores: Array, change: Array, rise: float, bend: float) -> float:
+def line_search(
+    loss: LossFunction, scores: Array, change: Array, rise: float, bend: float
+) -> float:
     """The length in [0, 1] that minimizes loss(scores + length·change) + length·rise +
     length²·bend/2."""
 

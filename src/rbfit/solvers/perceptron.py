@@ -6,7 +6,7 @@ import numpy as np
 
 from rbfit.arrays import Array
 from rbfit.compute.loops import compiled
-from rbfit.solvers.losses import SIGNS, by_sign
+from rbfit.losses.loss import SIGNS, by_sign
 from rbfit.solvers.spaces import Primal
 from rbfit.solvers.system import Solution
 

@@ -32,12 +32,12 @@ class Preconditioner:
 
         def prepare(rows: Array) -> tuple[Array, Array, Array, Array]:
             features = np.asfortranarray(nystrom.block(X[rows]))
-            dense.divide_right(features, root)
+            dense.solve_upper_from_right(features, root)
             factor = matrix.on(X[rows], serial).block(X[rows]).T
             dense.subtract_square(factor, features)
             np.einsum("ii->i", factor)[:] += alpha / weights[rows]
             self._factorize(factor, alpha)
-            dense.divide_left(factor, features)
+            dense.solve_lower(factor, features)
             return rows, factor, features, features.T @ features
 
         self.cells = []
@@ -62,7 +62,7 @@ class Preconditioner:
         def whiten(cell: tuple[Array, Array, Array]) -> Array:
             rows, factor, features = cell
             part = np.asfortranarray(R[rows])
-            dense.divide_left(factor, part)
+            dense.solve_lower(factor, part)
             out[rows] = part
             return features.T @ part
 
@@ -72,7 +72,7 @@ class Preconditioner:
         def restore(cell: tuple[Array, Array, Array]) -> None:
             rows, factor, features = cell
             part = np.asfortranarray(out[rows] - features @ broad)
-            dense.divide_left(factor, part, transposed=True)
+            dense.solve_lower(factor, part, transposed=True)
             out[rows] = part
 
         self.resources.run(restore, self.cells)

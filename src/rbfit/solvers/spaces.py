@@ -15,7 +15,7 @@ from scipy.linalg import cho_solve, solve_triangular
 
 from rbfit.arrays import Array
 from rbfit.compute import dense
-from rbfit.compute.cpu import KernelMatrix
+from rbfit.compute.matrix import KernelMatrix
 from rbfit.solvers.conjugate_gradients import Operator
 from rbfit.solvers.least_squares import kernel_root
 from rbfit.solvers.system import Solution, System, ill_conditioned
@@ -61,7 +61,9 @@ class Primal(Space):
         self.features[:, : matrix.size] = matrix.block(system.X)
         self.features[:, matrix.size :] = system.trend
         if self.root is not None:
-            dense.divide_right(self.features[:, : matrix.size], np.asfortranarray(self.root.T))
+            dense.solve_upper_from_right(
+                self.features[:, : matrix.size], np.asfortranarray(self.root.T)
+            )
 
     @staticmethod
     def bytes_needed(n_rows: int, n_prototypes: int) -> int:

@@ -5,7 +5,7 @@ from itertools import combinations
 import numpy as np
 
 from rbfit.arrays import Array
-from rbfit.compute.cpu import KernelMatrix
+from rbfit.compute.matrix import KernelMatrix
 from rbfit.errors import InputError
 from rbfit.solvers.criteria import CRITERIA, Fits
 from rbfit.solvers.stepwise import Stepwise

@@ -11,7 +11,7 @@ from rbfit.arrays import Array
 from rbfit.compute.loops import compiled
 from rbfit.compute.resources import Resources
 from rbfit.compute.sums import SumMatrix
-from rbfit.solvers.losses import SIGNS, by_sign
+from rbfit.losses.loss import SIGNS, by_sign
 from rbfit.solvers.system import Solution, System
 
 BLOCK = 512

@@ -6,7 +6,7 @@ import numpy as np
 
 from rbfit.arrays import Array
 from rbfit.compute import dense
-from rbfit.compute.cpu import KernelMatrix
+from rbfit.compute.matrix import KernelMatrix
 from rbfit.solvers.kernel_ridge import KernelRidge
 from rbfit.solvers.system import Solution, System
 

@@ -65,7 +65,7 @@ class Category:
 
 
 @dataclass(frozen=True, eq=False)
-class Effects:
+class TargetEncoding:
     """Too many levels for a column each: a level stands for its effect on each target."""
 
     levels: tuple[str, ...]
@@ -102,7 +102,8 @@ class Unused:
         pass
 
 
-Coding = Number | Category | Effects | Unused
+Effects = TargetEncoding  # its name in pickles of the first release
+Coding = Number | Category | TargetEncoding | Unused
 
 
 def _prior_rows(residuals: Array, y: Array, weights: Array, n_levels: int) -> float:
@@ -130,7 +131,7 @@ def learn_coding(
             f"is {MOST_CATEGORIES:,}."
         )
     if np.count_nonzero(totals) > most_levels and y is not None and y.shape[1] <= MOST_LEVELS:
-        return Effects.learn(table, column, weights, y)
+        return TargetEncoding.learn(table, column, weights, y)
     heaviest = np.argsort(-np.round(totals / totals.sum(), 12), kind="stable")[:most_levels]
     return Category(tuple(levels[code] for code in sorted(heaviest) if totals[code] > 0))
 

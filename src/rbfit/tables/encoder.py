@@ -14,8 +14,8 @@ from rbfit.tables.codings import (
     MOST_LEVELS,
     Category,
     Coding,
-    Effects,
     Number,
+    TargetEncoding,
     Unused,
     learn_coding,
 )
@@ -80,7 +80,7 @@ class Encoder:
         first = np.diff(self.sources, prepend=-1) > 0
         codings = [self.codings[j] for j in self.sources]
         numbers = np.array([isinstance(coding, Number) for coding in codings], bool)
-        return first & numbers | [isinstance(coding, Effects) for coding in codings]
+        return first & numbers | [isinstance(coding, TargetEncoding) for coding in codings]
 
     @cached_property
     def owners(self) -> Array:
@@ -129,7 +129,7 @@ class Encoder:
         def reading(column: int) -> Reading:
             coding = self.codings[column]
             own = None if self.readings is None else self.readings[column]
-            if isinstance(coding, Category | Effects):
+            if isinstance(coding, Category | TargetEncoding):
                 return replace(own or CATEGORY, levels=tuple(filter(None, coding.levels)))
             own = own or (DATE if isinstance(coding, Number) and coding.is_date else NUMBER)
             return NUMBER if own == NUMBER else own
@@ -182,17 +182,17 @@ class Encoder:
 
     @property
     def uses_targets(self) -> bool:
-        return any(isinstance(coding, Effects) for coding in self.codings)
+        return any(isinstance(coding, TargetEncoding) for coding in self.codings)
 
     def encode_training(self, table: Table, weights: Array, y: Array, fold: Array) -> Array:
         """A row's effects come from the other folds, or its own target would show through them."""
         X = self.encode(table)
         for column, coding in enumerate(self.codings):
-            if isinstance(coding, Effects):
+            if isinstance(coding, TargetEncoding):
                 cells, out = table.select([column]), np.flatnonzero(self.sources == column)
                 for own in (fold == k for k in np.unique(fold)):
                     part = np.empty((own.sum(), len(out)))
-                    others = Effects.learn(cells.take(~own), 0, weights[~own], y[~own])
+                    others = TargetEncoding.learn(cells.take(~own), 0, weights[~own], y[~own])
                     others.write(cells.take(own), 0, part)
                     X[np.ix_(own, out)] = part
         return X

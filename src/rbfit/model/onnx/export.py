@@ -60,6 +60,8 @@ def _invert(graph: Graph, transform: Identity, z: str) -> None:
     elif isinstance(transform, Exponential):
         logarithm = graph("Log", graph("Max", z, transform.floor))
         graph("Div", graph("Add", logarithm, transform.shift), transform.tau)
+    elif type(transform) is not Identity:
+        raise NotImplementedError(f"{type(transform).__name__} has no inverse in ONNX.")
 
 
 def _labels(labels: Array) -> Array:

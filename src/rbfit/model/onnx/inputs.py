@@ -8,7 +8,7 @@ from onnx import TensorProto
 
 from rbfit.arrays import Array
 from rbfit.model.onnx.graph import Graph
-from rbfit.tables.codings import Category, Coding, Effects, Number
+from rbfit.tables.codings import Category, Coding, Number, TargetEncoding
 from rbfit.tables.encoder import Encoder
 from rbfit.tables.readings import GAP_WORDS, NUMBER, Reading
 from rbfit.tables.scaling import Affine, Scaler
@@ -55,7 +55,7 @@ def callers_duties(encoder: Encoder) -> str:
 def _column(graph: Graph, cells: str, coding: Coding, reading: Reading | None) -> str:
     if isinstance(coding, Number):
         return _numbers(graph, cells, [coding], [reading or NUMBER])
-    assert isinstance(coding, Category | Effects)
+    assert isinstance(coding, Category | TargetEncoding)
     slots = _spellings(coding.levels, reading)
     matches = graph("Equal", cells, np.array([list(slots)], dtype=object))
     rows = np.eye(coding.width) if isinstance(coding, Category) else coding.effects

@@ -1,0 +1,1 @@
+"""A small model that imitates a fitted one."""

@@ -1,0 +1,124 @@
+"""Compressing a model, and calibrating it again on rows that its teacher never saw.
+
+The model has seen its training rows, and so has any student of it. So the whole way, from fitting
+to compressing, is rehearsed on folds.
+"""
+
+import warnings
+from dataclasses import dataclass, replace
+from math import ceil
+from typing import Any
+
+import numpy as np
+
+from rbfit.arrays import Array
+from rbfit.compression.distil import distil
+from rbfit.compute.resources import serial_blas
+from rbfit.errors import RBFitWarning
+from rbfit.model.classes import Classes
+from rbfit.model.fitted import Model
+from rbfit.model.targets import Exponential, Logarithm, Target
+from rbfit.planning import options
+from rbfit.planning.choices import Settings, is_auto
+from rbfit.planning.planner import plan_resources
+from rbfit.planning.splits import held_together, own_folds
+from rbfit.planning.tasks import OutOfFold
+from rbfit.refitting.recovery import task_of
+from rbfit.tables.rows import Rows
+from rbfit.tables.table import Table
+from rbfit.training.calibration import Calibrator
+from rbfit.training.fit import fit_model
+from rbfit.training.progress import Progress
+
+FOLDS = 5
+VALIDATION_ROWS = 500
+MOST_REHEARSED_ROWS = 12_000
+
+
+@dataclass(frozen=True, eq=False)
+class Compressed:
+    model: Model
+    rehearsed: Rows
+    before: Array  # the rehearsal's predictions for their observations
+    after: Array
+
+
+def compressed(
+    teacher: Model,
+    settings: Settings,
+    table: Table,
+    y: Array,
+    weights: Array,
+    groups: Array | None,
+    count: int,
+) -> Compressed:
+    """For classes, y is (n, 1) positions among the teacher's labels."""
+    progress, link = Progress(bool(settings["verbose"])), teacher.link
+    resources, seed = plan_resources(settings), options.seed(settings["random_state"])
+    rows = Rows.merge(teacher.encoder.aligned(table), y, weights, groups)
+    task = task_of(teacher, settings)
+    target, labels = (task.target(rows), link.labels) if isinstance(link, Classes) else (link, None)
+
+    def shrunk(model: Model, part: Rows) -> Model:
+        X = model.encoder.encode(part.table)
+        terms, trend = distil(model, X, part.total_weight, count, resources, seed)
+        return replace(model, terms=terms, trend=trend)
+
+    def predicted(model: Model, part: Rows) -> Array:
+        scores = model.scores(part.table, resources)
+        return model.link.transformed(scores) if isinstance(model.link, Target) else scores
+
+    sample = rows.sample(MOST_REHEARSED_ROWS, seed)
+    splits = own_folds(sample, FOLDS, task.strata(sample), seed)
+    splits = splits[: ceil(VALIDATION_ROWS * FOLDS / len(np.unique(held_together(sample))))]
+    held_out, before, after = [], [], []
+    with serial_blas:
+        for number, (train, test) in enumerate(splits, start=1):
+            progress(f"Rehearsing on fold {number} of {len(splits)}: fitting, then compressing")
+            part = sample.observations(train)
+            rest = sample.observations(test).sample_units(MOST_REHEARSED_ROWS, seed).by_unit()
+            full = _refit(_for_a_rehearsal(settings, link, groups is not None), part, labels)
+            if isinstance(full.link, Target) and isinstance(link, Target):
+                full = _with_shift_of(link, full)
+            held_out.append(rest)
+            before.append(predicted(full, rest))
+            after.append(predicted(shrunk(full, part), rest))
+        progress(f"Compressing {teacher.n_prototypes:,} prototypes to {count:,}")
+        small, judged = shrunk(teacher, rows), Rows.join(held_out)
+        validated = [OutOfFold(judged, np.concatenate(parts)) for parts in (before, after)]
+        X = teacher.encoder.encode(rows.table)
+        calibrator = Calibrator(rows, X, teacher.encoder, target, task, resources, seed)
+        model = calibrator.model(small.terms, small.trend, validated[1])
+    return Compressed(
+        replace(model, bounds=teacher.bounds, usual=teacher.usual),
+        judged,
+        *map(task.predictions, validated),
+    )
+
+
+def _for_a_rehearsal(settings: Settings, link: Target | Classes, grouped: bool) -> dict[str, Any]:
+    changed = {**settings, "verbose": False, "backend": "cpu"}
+    leaves_one_out = options.is_word(settings["cv"], "loo") and not grouped
+    if not (options.is_count(settings["cv"]) or leaves_one_out):
+        changed["cv"] = "auto"  # the user's splits are of other rows
+    if isinstance(link, Target) and is_auto(settings, "target_transform"):
+        changed["target_transform"] = "log" if isinstance(link.transform, Logarithm) else "standard"
+    return changed
+
+
+def _refit(settings: Settings, rows: Rows, labels: Array | None) -> Model:
+    with warnings.catch_warnings(action="ignore", category=RBFitWarning):  # the first fit gave them
+        table = rows.table.take(rows.owner)
+        alone = rows.group is None or not np.ptp(rows.group)  # one group cannot be held out
+        groups = None if alone else rows.group
+        return fit_model(settings, table, rows.y, rows.weight, groups, labels).model
+
+
+def _with_shift_of(link: Target, model: Model) -> Model:
+    """An exponential target is scaled by its largest value, which differs among folds."""
+    own = model.link
+    assert isinstance(own, Target)
+    if not (isinstance(own.transform, Exponential) and isinstance(link.transform, Exponential)):
+        return model
+    factor = np.exp(own.transform.shift - link.transform.shift)
+    return replace(model, link=Target(factor * own.centre, factor * own.unit, link.transform))

@@ -1,0 +1,92 @@
+"""The body of delimited text. polars parses each block of lines that holds only plain rows."""
+
+import re
+from codecs import BOM_UTF8
+from collections.abc import Callable, Iterator
+
+import numpy as np
+import polars as pl
+
+from rbfit.files.body import Body
+from rbfit.files.layout import Row
+from rbfit.files.source import Piece
+from rbfit.files.text import Text
+
+MOST_CELL_CHARACTERS = 1_000_000
+MOST_BLOCK_CHARACTERS = 2**24
+MOST_EMPTY_COLUMNS = 1000
+
+
+def pieces(
+    text: Text,
+    body: Body,
+    separator: str,
+    line_length: float,
+    rows_up_to: Callable[[int], Iterator[Row]],
+    special: bytes = b"",
+) -> Iterator[Piece]:
+    """A block that needs a look at each row, or holds a `special` character, goes back into the
+    text. `rows_up_to` a line then gives its rows."""
+    size = min(MOST_BLOCK_CHARACTERS, max(1, round(body.step * line_length)))
+    while (first := text.number + 1) and (block := text.block(size)):
+        last, cells = text.number, None
+        if not any(character in block for character in special):
+            cells = _parsed(block, last + 1 - first, separator, body.layout.names, body.numbers)
+        if cells is not None and body.is_plain(cells):
+            yield Piece(cells, np.arange(first, last + 1), "line", np.ones(len(cells), bool))
+        else:
+            text.give_back(line + "\n" for line in block[:-1].decode().split("\n"))
+            yield from body.one_by_one(rows_up_to(last))
+
+
+def _parsed(
+    block: bytes, n_lines: int, separator: str, names: list[str], numbers: set[str]
+) -> pl.DataFrame | None:
+    """None unless each line is a row with every cell, and any cells beyond those are empty."""
+    if separator == " ":
+        one = pl.Series([block.decode()]).str.replace_all(r"[ \t]{2,}|\t", " ")
+        tidy = one.str.replace_all(r"(?m)^ | $", "")[0].encode()
+        if b'"' in block and tidy != block:  # the blanks may have stood in quotes
+            return None
+        block = tidy
+    if not _is_regular(block, separator):
+        return None
+    # polars refuses a long row but fills up a short one, which only this count shows.
+    width, uneven = divmod(_count_separators(block, separator) + n_lines, n_lines)
+    if uneven or not len(names) <= width <= len(names) + MOST_EMPTY_COLUMNS:
+        return None
+    types = [pl.Float64 if name in numbers else pl.String for name in names]
+    schema = {str(j): types[j] if j < len(names) else pl.String for j in range(width)}
+    try:
+        cells = pl.read_csv(block, has_header=False, separator=separator, schema=schema)
+    except pl.exceptions.PolarsError:
+        if not numbers:
+            return None
+        numbers.clear()  # where one block has words among its numbers, so will the next
+        return _parsed(block, n_lines, separator, names, numbers)
+    if len(cells) != n_lines or any(column.count() for column in cells.get_columns()[len(names) :]):
+        return None
+    cells = cells.select(pl.nth(range(len(names))))
+    cells.columns = names
+    return cells.with_columns(pl.col(pl.String).str.strip_chars().fill_null(""))
+
+
+def _is_regular(block: bytes, separator: str) -> bool:
+    """Whether its lines are short, and its quotes stand around whole cells within a line."""
+    if not separator.isascii() or block.startswith(BOM_UTF8):
+        return False
+    starts = range(0, len(block), MOST_CELL_CHARACTERS // 2)
+    if any(block.find(b"\n", start, start + starts.step) < 0 for start in starts):
+        return False
+    mark = re.escape(separator)
+    cells = rf'^(?:(?:"(?:[^"\n]|"")*"|[^"\n{mark}]*)[{mark}\n])*$'
+    return b'"' not in block or bool(pl.Series([block.decode()]).str.contains(cells)[0])
+
+
+def _count_separators(content: bytes, separator: str) -> int:
+    """Outside quotes."""
+    characters = np.frombuffer(content, np.uint8)
+    separates = characters == ord(separator)
+    if b'"' in content:
+        separates &= ~np.logical_xor.accumulate(characters == ord('"'))
+    return int(np.count_nonzero(separates))

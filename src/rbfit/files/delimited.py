@@ -1,0 +1,145 @@
+"""Delimited text: its separator, and its lines as rows of cells."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+from rbfit.errors import InputError, warn
+from rbfit.files import blocks, layout
+from rbfit.files.body import Body
+from rbfit.files.source import Source
+from rbfit.files.text import Text
+from rbfit.tables.readings import GAP_WORDS
+
+SEPARATORS = "\t;|, "  # the first wins a tie; a space stands for runs of blanks
+SNIFFED_CHARACTERS = 2**21
+CONSISTENT = 0.8  # of the rows have the header's width
+
+
+def read(text: Text, wanted: Sequence[str]) -> Source:
+    csv.field_size_limit(blocks.MOST_CELL_CHARACTERS)
+    if not (head := _head(text)):
+        raise InputError(f"{text.name} is empty.")
+    if declared := re.fullmatch(r'(?i)"?sep=([^"\n])"?\s*', head[0]):
+        separator, head[0] = declared[1], "\n"
+    else:
+        separator = max(SEPARATORS, key=lambda candidate: _fitness(head, candidate, wanted))
+    text.give_back(head)
+    lines = Lines(text, separator)
+    rows = list(lines.rows_up_to(len(head), keeps=True))
+    found = layout.find_layout(rows, text.name, wanted, is_text=True)
+    first = next((number for number, _ in rows if number >= found.first), text.number + 1)
+    text.give_back(lines.taken[first - 1 :])
+    body, length = Body(found, text.name, "line"), sum(map(len, head)) / len(head)
+    pieces = blocks.pieces(text, body, separator, length, lines.rows_up_to)
+    source = Source.once(found.names, bool(found.header), body.finished(pieces), separator)
+    return replace(source, numbers=body.numbers)
+
+
+def _head(text: Text) -> list[str]:
+    """Comments and blank lines do not count toward its length."""
+    head, n_rows, size = [], 0, 0
+    for line in text:
+        head.append(line)
+        n_rows, size = n_rows + _is_plain(line), size + len(line)
+        if n_rows == layout.HEAD_ROWS or (size > SNIFFED_CHARACTERS and len(head) > 3):
+            break
+    return head
+
+
+def _is_plain(line: str) -> bool:
+    return not (line.isspace() or line.lstrip().startswith(layout.COMMENT_MARKS))
+
+
+def _reader(lines: Iterable[str], separator: str, quotes: bool = True) -> Iterator[list[str]]:
+    if separator == " ":
+        lines = (line.replace("\t", " ").strip() for line in lines)
+    quote = '"' if quotes else None
+    return csv.reader(lines, delimiter=separator, quotechar=quote, skipinitialspace=True)
+
+
+def _fitness(head: list[str], separator: str, wanted: Sequence[str]) -> tuple[bool, float, bool]:
+    """Comments count only if one of them is the header."""
+    plain = _lines_fitness(list(filter(_is_plain, head)), separator, wanted)
+    if all(map(_is_plain, head)):
+        return plain
+    every = _lines_fitness(head, separator, wanted)
+    return max(plain, every) if every[0] or not plain[1] else plain
+
+
+def _lines_fitness(
+    lines: list[str], separator: str, wanted: Sequence[str]
+) -> tuple[bool, float, bool]:
+    rows: list[list[str]] = []
+    with suppress(csv.Error):
+        rows.extend(row for row in _reader(lines, separator) if layout.filled(row))
+    if not rows:
+        return False, 0.0, False
+    header = layout.naming_row(rows, wanted)
+    if header is None:
+        width, count = Counter(map(len, rows)).most_common(1)[0]
+        return False, min(CONSISTENT, count / len(rows)) * (width > 1), False
+    width, below = layout.filled(rows[header]), rows[header + 1 :] or [rows[header]]
+    count = sum(layout.filled(row) <= width + (width > 1) and len(row) >= width for row in below)
+    return True, min(CONSISTENT, count / len(below)), width > 1
+
+
+class Lines:
+    """Row by row. A cell in quotes may span lines, unless those are rows in their own right."""
+
+    def __init__(self, text: Text, separator: str) -> None:
+        self.text, self.separator = text, separator
+        self.taken: list[str] = []
+
+    def _feed(self, record: list[str]) -> Iterator[str]:
+        """The reader asks for one more line within a record only while a quote is open."""
+        for line in self.text:
+            record.append(line)
+            is_remark = len(record) == 1 and line.partition(" ")[0] in layout.COMMENT_MARKS
+            yield line.replace('"', "'") if is_remark and self._opens_a_quote(line) else line
+        if record:
+            first = self.text.number + 1 - len(record)
+            raise InputError(f"A quote opens in line {first} of {self.text.name} and never closes.")
+
+    def _opens_a_quote(self, line: str) -> bool:
+        return len(list(_reader([line, "next"], self.separator))) == 1
+
+    def rows_up_to(self, last: int, keeps: bool = False) -> Iterator[layout.Row]:
+        """Of the records that start by that line. If it `keeps` the lines, they are in `taken`."""
+        record: list[str] = []
+        reader = _reader(self._feed(record), self.separator)
+        while (first := self.text.number + 1) <= last:
+            record.clear()
+            try:
+                cells = next(reader)
+                apart = self._as_rows(record, first) if len(record) > 1 else None
+            except csv.Error as error:
+                raise InputError(
+                    f"Line {first} of {self.text.name} cannot be read: {error}."
+                ) from None
+            self.taken += record * keeps
+            yield from enumerate(apart or [cells], start=first)
+
+    def _as_rows(self, record: list[str], first: int) -> list[list[str]] | None:
+        """A stray quote, as in 3/4", swallows the rows up to the next."""
+        rows = [next(_reader([line], self.separator, line.count('"') % 2 == 0)) for line in record]
+        start, others = rows[0], [row for row in rows[1:] if row]
+        figures = [j for j, cell in enumerate(start) if layout.FIGURE.fullmatch(cell.strip())]
+
+        def is_alike(row: list[str]) -> bool:
+            if len(row) != len(start):
+                return False
+            cells = [row[j].strip() for j in figures]
+            count = sum(bool(layout.FIGURE.fullmatch(c)) or c.lower() in GAP_WORDS for c in cells)
+            return 2 * count > len(cells) or (not cells and len(rows) > 3)
+
+        if len(start) < 2 or 2 * sum(map(is_alike, others)) <= len(others):
+            return None
+        warn(
+            f"A quote opens in line {first} and closes in line {first + len(rows) - 1}. The lines "
+            "look like rows, so they are read as that, with the quotes as text."
+        )
+        return rows

@@ -1,0 +1,88 @@
+"""Telling a file's format by its content."""
+
+import gzip
+import shutil
+import sys
+import tempfile
+import weakref
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import IO, Any
+
+import polars as pl
+
+from rbfit.errors import InputError
+from rbfit.files import arff, delimited, excel, libsvm, parquet
+from rbfit.files.source import Piece, Source
+from rbfit.files.text import USUAL_ENCODING, Text, encoding_of
+
+WORKBOOK = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+
+
+@dataclass(frozen=True)
+class Hints:
+    wanted: Sequence[str]  # names that tell which row is the header
+    sheet: str | None = None
+    encoding: str | None = None
+    usual_encoding: str = USUAL_ENCODING  # if none is given, and the text is not in Unicode
+
+
+def open_table(path: Path, hints: Hints) -> Source:
+    """The path "-" is standard input. Text is read as its pieces are asked for."""
+    name = "Standard input" if str(path) == "-" else str(path)
+    with _naming_damage(name), ExitStack() as stack:
+        source = _open(path, name, hints, stack)
+        files = stack.pop_all()
+
+    def loaders() -> Iterator[Callable[[], Piece]]:
+        with _naming_damage(name):
+            yield from source.loaders()
+
+    weakref.finalize(loaders, files.close)
+    if source.count == 0:
+        raise InputError(f"{name} has a header but no rows.")
+    return replace(source, loaders=loaders)
+
+
+@contextmanager
+def _naming_damage(name: str) -> Iterator[None]:
+    try:
+        yield
+    except (*parquet.FAILURES, gzip.BadGzipFile, zlib.error, EOFError) as error:
+        reason = str(error).partition("\n")[0]
+        raise InputError(f"{name} cannot be read: {reason}") from error
+
+
+def _open(path: Path, name: str, hints: Hints, stack: ExitStack) -> Source:
+    if path.is_dir():
+        return parquet.read(path)
+    file: Any = sys.stdin.buffer if str(path) == "-" else stack.enter_context(path.open("rb"))
+    if piped := not path.is_file():  # it can be read only once
+        copy = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+        shutil.copyfileobj(file, copy)
+        file = copy
+    if zipped := _start(file).startswith(b"\x1f\x8b"):
+        file = stack.enter_context(gzip.GzipFile(fileobj=file, mode="rb"))
+    start = _start(file)
+    if start.startswith(WORKBOOK):
+        return excel.read(file.read(), name, hints.wanted, hints.sheet)
+    if hints.sheet is not None:
+        raise InputError(f"--sheet is for Excel files, and {name} is none.")
+    if start.startswith(b"PAR1"):
+        if piped or zipped:
+            return Source.of(Piece.of_rows(pl.read_parquet(file.read())), named=True)
+        return parquet.read(path)
+    if libsvm.START.match(start):
+        return libsvm.read(file, name, hints.wanted)
+    text = Text(file, name, hints.encoding or encoding_of(file, name, hints.usual_encoding))
+    return arff.read(text) if arff.starts(text) else delimited.read(text, hints.wanted)
+
+
+def _start(file: IO[bytes]) -> bytes:
+    file.seek(0)
+    start = file.read(2**20)
+    file.seek(0)
+    return start[: start.rfind(b"\n") + 1] if len(start) == 2**20 and b"\n" in start[16:] else start

@@ -1,0 +1,46 @@
+"""The hinge loss of a support vector machine."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from rbfit.arrays import Array
+from rbfit.losses.loss import SIGNS, Loss
+
+
+@dataclass(frozen=True, eq=False)
+class SmoothedHinge:
+    """The augmented Lagrangian of max(0, z), for z = 1 − y·f: the largest value over 0 ≤ q ≤ 1 of
+    q·z − (q − multiplier)²/(2·stiffness). At the right multipliers, it has the hinge's minimum."""
+
+    weights: Array  # (n, 2) by sign
+    multipliers: Array  # (n, 2)
+    stiffness: float = 1.0
+
+    def _pulls(self, scores: Array) -> Array:
+        return np.clip(self.multipliers + self.stiffness * (1 - SIGNS * scores), 0, 1)
+
+    def value(self, scores: Array) -> float:
+        q = self._pulls(scores)
+        easing = np.square(q - self.multipliers) / (2 * self.stiffness)
+        return float(np.sum(self.weights * (q * (1 - SIGNS * scores) - easing)))
+
+    def slopes(self, scores: Array) -> Array:
+        return -(self.weights * self._pulls(scores)) @ SIGNS[:, None]
+
+    def curvature(self, scores: Array) -> tuple[Array, None]:
+        q = self._pulls(scores)
+        bent = self.weights * ((q > 0) & (q < 1))
+        return self.stiffness * bent.sum(axis=1, keepdims=True), None
+
+    def stiffened(self, scores: Array, factor: float) -> "SmoothedHinge":
+        return replace(self, multipliers=self._pulls(scores), stiffness=factor * self.stiffness)
+
+    def gap(self, scores: Array) -> tuple[float, float]:
+        """The duality gap at this loss's minimum, and the true hinge loss."""
+        z = 1 - SIGNS * scores
+        hinge = float(np.sum(self.weights * np.maximum(z, 0)))
+        return hinge - float(np.sum(self.weights * self._pulls(scores) * z)), hinge
+
+
+LOSS = Loss("hinge", ("classification",), "multipliers", alphas=((-9, 10), (-3, 0), (-7, 4)))

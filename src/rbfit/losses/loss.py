@@ -1,0 +1,44 @@
+"""Convex losses of the (n, t) scores, summed over weighted rows, with two derivatives.
+
+Classes are ±1. Where copies of a row disagree, its y is the mean of theirs.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal, Protocol
+
+import numpy as np
+
+from rbfit.arrays import Array
+
+SIGNS = np.array([1.0, -1.0])
+
+
+class LossFunction(Protocol):
+    def value(self, scores: Array) -> float: ...
+
+    def slopes(self, scores: Array) -> Array: ...
+
+    def curvature(self, scores: Array) -> tuple[Array, Array | None]:
+        """D and V, both (n, t): row i's Hessian is diag(Dᵢ) − VᵢVᵢᵀ."""
+
+
+@dataclass(frozen=True)
+class Loss:
+    """A row of `LOSSES`."""
+
+    name: str
+    tasks: tuple[str, ...]  # "regression", "classification" or both
+    # "ridge" has a closed form, "newton" needs a smooth `function`, and the others are special.
+    solver: Literal["ridge", "newton", "multipliers", "perceptron"]
+    function: Callable[[Array, Array], LossFunction] | None = None  # of y and the (n, 1) weights
+    couples_outputs: bool = False  # or else each output is fitted by itself
+    # For λ, in steps of √10 from the mean weight: its bounds, the first probes and a grid's span.
+    # Below the lower bound its solver crawls, and gains nothing.
+    alphas: tuple[tuple[float, float], ...] = ((-20, 10), (-6, -1), (-13, 3.5))
+
+
+def by_sign(y: Array, weights: Array) -> Array:
+    """(n, 2): the weight with which each row is +1, and −1."""
+    shares = (1 + y * SIGNS) / 2
+    return weights * np.where(shares > 1e-12, shares, 0)

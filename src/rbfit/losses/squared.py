@@ -1,0 +1,26 @@
+"""The squared loss."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from rbfit.arrays import Array
+from rbfit.losses.loss import Loss
+
+
+@dataclass(frozen=True, eq=False)
+class Squared:
+    y: Array  # (n, 1)
+    weights: Array  # (n, 1)
+
+    def value(self, scores: Array) -> float:
+        return float(np.sum(self.weights * np.square(scores - self.y)))
+
+    def slopes(self, scores: Array) -> Array:
+        return 2 * self.weights * (scores - self.y)
+
+    def curvature(self, scores: Array) -> tuple[Array, None]:
+        return 2 * self.weights, None
+
+
+LOSS = Loss("squared", ("regression", "classification"), "ridge", Squared)

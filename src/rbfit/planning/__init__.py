@@ -1,0 +1,1 @@
+"""An estimator's parameters to a plan, before any work."""

@@ -1,0 +1,136 @@
+"""The kernel and the method that the settings name, and the combinations that cannot work."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from rbfit.errors import InputError
+from rbfit.kernels import Decaying, Kernel, Monomials, Polynomial, Radial
+from rbfit.losses import LOSSES
+from rbfit.planning import options
+from rbfit.planning.method import Method
+from rbfit.solvers.criteria import L0
+
+Settings = Mapping[str, Any]  # an estimator's parameters
+
+FEWEST_ROWS_TO_LEARN_WIDTHS = 20
+# The most monomials that each degree from 2 may have, to be tried unasked.
+MOST_TRIED_MONOMIALS = (3000, *[1000] * 8)
+
+
+def is_auto(settings: Settings, name: str) -> bool:
+    return options.is_word(settings.get(name, "auto"), "auto")
+
+
+def chosen(settings: Settings, name: str, choices: Iterable[str]) -> str | None:
+    """None for "auto"."""
+    value = options.choice(name, settings.get(name, "auto"), ["auto", *choices])
+    return None if value == "auto" else value
+
+
+def kernel(settings: Settings) -> Kernel | None:
+    if is_auto(settings, "kernel"):
+        return None
+    named = options.kernel(settings["kernel"], also=["auto"])
+    if options.backend(settings["backend"]).device and not isinstance(named, Decaying):
+        raise InputError(f"kernel={named.name!r} does not run on PyTorch. Use backend='cpu'.")
+    if isinstance(named, Monomials):
+        for name in ("sigma", "prototypes", "selection"):
+            if not is_auto(settings, name):
+                raise InputError(
+                    f"kernel={named.name!r} has no widths and no prototypes, so it takes no {name}."
+                )
+        if options.is_word(settings["trend"], "linear"):
+            raise InputError(f"kernel={named.name!r} holds trend='linear' already.")
+    return named
+
+
+def method(settings: Settings, kernel: Kernel | None) -> Method:
+    task = "regression" if "target_transform" in settings else "classification"
+    names = [name for name, loss in LOSSES.items() if task in loss.tasks]
+    loss = LOSSES[chosen(settings, "loss", names) or "squared"]
+    asked, criterion = settings["penalty"], "validation"
+    if isinstance(asked, L0):
+        criterion, asked = asked.criterion, "l0"
+    penalty = options.choice("penalty", asked, ["auto", "kernel", "l2", "l1", "l0"])
+    if loss.solver == "perceptron" and penalty != "auto":
+        raise InputError("loss='perceptron' is driven by its mistakes, and takes no penalty.")
+    if penalty == "l0" and loss.solver != "ridge":
+        raise InputError(f"penalty='l0' needs loss='squared'. With loss={loss.name!r}, use 'l1'.")
+
+    definite = kernel is None or kernel.positive_definite
+    if penalty == "kernel" and not definite:
+        hint = ", or Radial(..., positive_definite=True) if yours is" * isinstance(kernel, Radial)
+        raise InputError(
+            f"penalty='kernel' needs a positive definite kernel. Use penalty='l2'{hint}."
+        )
+    if penalty in ("auto", "kernel"):  # for the linear kernel, the two are one
+        penalty = "kernel" if definite and not isinstance(kernel, Monomials) else "l2"
+    found = Method(loss, penalty, criterion)
+    if not found.has_alpha and not is_auto(settings, "alpha"):
+        culprit = f"L0(criterion={criterion!r})" if penalty == "l0" else f"loss={loss.name!r}"
+        raise InputError(f"{culprit} has no use for alpha. Leave it out.")
+    return found
+
+
+def precision(settings: Settings, kernel: Kernel | None) -> str | None:
+    asked = chosen(settings, "precision", ["single", "double"])
+    if kernel is None or isinstance(kernel, Decaying):
+        return asked
+    if asked == "single":
+        raise InputError(f"precision='single' needs a built-in smooth kernel, not {name(kernel)}.")
+    return "double"
+
+
+def selection(settings: Settings, kernel: Kernel | None, choices: Iterable[str]) -> str | None:
+    asked, prototypes = chosen(settings, "selection", choices), settings["prototypes"]
+    if asked and (options.is_word(prototypes, "all") or options.is_rows(prototypes)):
+        raise InputError(f"selection={asked!r} chooses a count of prototypes, and yours are given.")
+    if asked == "pivoted" and kernel is not None and not kernel.positive_definite:
+        raise InputError("selection='pivoted' needs a positive definite kernel.")
+    return asked
+
+
+def wants_every_row(settings: Settings) -> bool:
+    """Whether a table of any size keeps its rows as prototypes, if need be in cells."""
+    return (
+        is_auto(settings, "prototypes")
+        and is_auto(settings, "selection")
+        and method(settings, kernel(settings)).has_dual
+        and not options.is_word(settings["trend"], "linear")
+        and options.backend(settings["backend"]).address is None
+    )
+
+
+def counts_weights(settings: Settings) -> bool:
+    """With σ and λ given, a whole weight is the same as a repeat, in calibration too."""
+    has_sigma = not is_auto(settings, "sigma") or isinstance(kernel(settings), Monomials)
+    own_folds = isinstance(settings["cv"], str) or options.is_count(settings["cv"])
+    return has_sigma and not is_auto(settings, "alpha") and own_folds
+
+
+def name(kernel: Kernel) -> str:
+    return "a Radial" if isinstance(kernel, Radial) else f"kernel={kernel.name!r}"
+
+
+def widths(settings: Settings, kernel: Kernel | None, n_rows: int) -> str:
+    asked = chosen(settings, "widths", ["shared", "per_column", "full"])
+    obstacle = None
+    if kernel is not None and not isinstance(kernel, Decaying):
+        obstacle = f"needs the gradient of a built-in kernel, and {name(kernel)} has none"
+    elif options.is_word(settings["cv"], "loo"):
+        obstacle = "learns from every row, so cv='loo' would flatter it. Use folds"
+    if obstacle and asked not in (None, "shared"):
+        raise InputError(f"widths={asked!r} {obstacle}.")
+    learnable = n_rows >= FEWEST_ROWS_TO_LEARN_WIDTHS and is_auto(settings, "sigma")
+    return asked or ("auto" if learnable and not obstacle else "shared")
+
+
+def degrees(kernel: Monomials, n_columns: int) -> list[Monomials]:
+    if kernel != Polynomial():
+        return [kernel]
+    higher = (
+        Polynomial(degree)
+        for degree, most in enumerate(MOST_TRIED_MONOMIALS, start=2)
+        if Polynomial(degree).size(n_columns) <= most
+    )
+    return [Polynomial(1), *higher]

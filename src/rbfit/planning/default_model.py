@@ -1,0 +1,99 @@
+"""The members of the default model, and their priors. docs/default-model.md has the reasons."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from rbfit.kernels import KERNELS, Kernel
+from rbfit.planning.member import Member
+from rbfit.tables.scaling import SCALINGS, softened, standard
+from rbfit.widths.learned_kernel import Priors
+
+# With fewer rows, bends, a full metric and a leave-one-out criterion all fit the noise.
+MANY_ROWS = 1500
+MOST_COLUMNS_TO_MIX = 200
+LOOSE, TIGHT = 0.5, 0.25  # prior deviations: a factor of 1.6 or 1.3 between widths is usual
+SLIGHT_BENDS = 0.3
+ROUNDS_ON_CELLS = 3  # each round's metric cuts cells that show a finer structure to the next
+
+
+@dataclass(frozen=True)
+class Situation:
+    """What the members' priors depend on."""
+
+    n_rows: int  # distinct ones
+    n_columns: int  # encoded ones
+    classifies: bool
+    is_local: bool  # whether the route is cells
+    widths: str  # the user's, or "auto"
+    scale: str | None  # the user's
+
+    @property
+    def has_many_rows(self) -> bool:
+        return self.n_rows >= MANY_ROWS
+
+    @property
+    def prior_sd(self) -> float:
+        return LOOSE if self.has_many_rows else TIGHT
+
+    def criteria(self, first: str | None = None) -> tuple[str, ...]:
+        """For the round on random blocks, and for those on cells of neighbours."""
+        leave_one_out = "log_loss" if self.classifies else "squared_error"
+        usual = leave_one_out if self.has_many_rows else "likelihood"
+        first = first or usual
+        if not self.is_local:
+            return first, usual
+        return first, *[usual if self.classifies else first] * ROUNDS_ON_CELLS
+
+    def applied_to(self, member: Member) -> Member:
+        """The user's `scale` and `widths` come before the member's own."""
+        if self.scale is not None:
+            priors = member.priors and replace(member.priors, bend_sd=0.0)
+            member = replace(member, scaling=SCALINGS[self.scale], priors=priors)
+        return replace(member, priors=None) if self.widths == "shared" else member
+
+
+def smooth(situation: Situation) -> Member:
+    """For smooth targets, and directions that mix columns."""
+    many, sd = situation.has_many_rows, situation.prior_sd
+    may_mix = situation.widths == "auto" and many and situation.n_columns <= MOST_COLUMNS_TO_MIX
+    mixing_sd = sd * (may_mix or situation.widths == "full")
+    priors = Priors(sd, SLIGHT_BENDS * many, mixing_sd, situation.criteria())
+    return Member(KERNELS["matern32"], softened(0.5), priors)
+
+
+def rough(situation: Situation) -> Member:
+    """For steps, and effects that add up. Its L1 distance makes it a product over the columns,
+    and its broad part all but a sum."""
+    bend_sd, criteria = LOOSE * situation.has_many_rows, situation.criteria("likelihood")
+    priors = Priors(LOOSE, bend_sd, criteria=criteria, two_scales=True)
+    return Member(KERNELS["laplace"], softened(0.7), priors)
+
+
+def named(kernel: Kernel, situation: Situation) -> Member:
+    """The user's kernel, on standardized columns."""
+    mixing_sd = situation.prior_sd * (situation.widths == "full")
+    return Member(kernel, standard, Priors(LOOSE, 0.0, mixing_sd, situation.criteria()))
+
+
+MEMBERS: dict[str, Callable[[Situation], Member]] = {"smooth": smooth, "rough": rough}
+
+
+@dataclass(frozen=True)
+class Lineup:
+    members: tuple[Member, ...]
+    quickest: Member  # for a first model against the clock
+    for_trials: Member  # to compare transforms of the target by
+
+    @classmethod
+    def alone(cls, member: Member) -> "Lineup":
+        return cls((member,), member, member)
+
+    @classmethod
+    def of(cls, kernel: Kernel | None, blends: bool, situation: Situation) -> "Lineup":
+        own = situation.applied_to(
+            smooth(situation) if kernel is None else named(kernel, situation)
+        )
+        if not blends:
+            return cls.alone(own)
+        members = tuple(situation.applied_to(member(situation)) for member in MEMBERS.values())
+        return cls(members, own, situation.applied_to(rough(situation)))

@@ -1,0 +1,186 @@
+"""The user's settings to a plan. This is the only place where "auto" is resolved."""
+
+from dataclasses import replace
+from math import ceil
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from rbfit.arrays import Array
+from rbfit.compute.resources import Resources
+from rbfit.errors import InputError
+from rbfit.kernels import Monomials
+from rbfit.losses import LOSSES
+from rbfit.model.targets import Exponential, ExpTarget, Identity, Logarithm
+from rbfit.model.trend import TRENDS
+from rbfit.planning import choices, options, scoring, sizing
+from rbfit.planning.choices import Settings, chosen, is_auto
+from rbfit.planning.default_model import Lineup, Situation
+from rbfit.planning.member import Member
+from rbfit.planning.method import Method
+from rbfit.planning.plan import Plan
+from rbfit.planning.splits import Folds
+from rbfit.planning.stream import IN_MEMORY, Stream
+from rbfit.planning.tasks import Classification, Regression, Task
+from rbfit.prototypes import SELECTIONS
+from rbfit.searches import SEARCHES, learned, local
+from rbfit.tables.codings import Unused
+from rbfit.tables.encoder import Encoder
+from rbfit.tables.rows import Rows
+from rbfit.tables.scaling import SCALINGS
+from rbfit.tables.statistics import mean_and_deviation
+
+VALIDATION_ROWS = {"learned": 1000, "searched": 2000}  # by how σ and λ are found
+FEWEST_ROWS_TO_TRY_LOG = 20
+SKEW_THAT_SUGGESTS_LOG = 1.0
+PLACEHOLDER = (1.0,)  # the candidates for a σ or λ that the model does not have
+
+
+def make_plan(
+    settings: Settings,
+    rows: Rows,
+    unused: dict[int, Unused],
+    labels: Array | None,
+    most_levels: int,
+    stream: Stream = IN_MEMORY,
+) -> Plan:
+    grouped = rows.group is not None
+    sigmas = options.candidates("sigma", settings["sigma"])
+    alphas = options.candidates("alpha", settings["alpha"])
+    kernel = choices.kernel(settings)
+    method = choices.method(settings, kernel)
+    selection = choices.selection(settings, kernel, ["random", *SELECTIONS])
+    scorer = scoring.scorer(settings["scoring"])
+    widths = choices.widths(settings, kernel, rows.n_units)
+    scale = chosen(settings, "scale", SCALINGS)
+    resources = plan_resources(settings)
+    if isinstance(kernel, Monomials):
+        sigmas = PLACEHOLDER
+    task: Task
+    if labels is None:
+        least = stream.target_range(rows.y).min()
+        if options.is_word(settings["target_transform"], "log"):
+            Logarithm.learn(np.array([[least]]))  # the sample may have missed it
+        task, rival_task = _regression(settings["target_transform"], rows, not sigmas and least > 0)
+        if options.is_word(settings["target_transform"], "log") and _extrapolates(settings):
+            task = replace(task, transform=Logarithm.learn(rows.y, capped=False))
+    else:
+        by_log_loss = method.loss.solver != "ridge"
+        task, rival_task = Classification(labels, is_auto(settings, "loss"), by_log_loss), None
+
+    capacity = sizing.Capacity(len(rows), method, resources.memory, stream)
+    if isinstance(kernel, Monomials):
+        y = rows.mean(task.truth(rows))
+        encoder = Encoder.learn(rows.table, rows.total_weight, unused, y, most_levels)
+        n_columns = len(encoder.sources)
+        degrees = choices.degrees(kernel, n_columns)
+        size = capacity.for_monomials(degrees[-1].size(n_columns))
+        members = tuple(Member(degree, SCALINGS[scale or "standard"]) for degree in degrees)
+        lineup = Lineup(members, quickest=members[0], for_trials=members[-1])
+    else:
+        asked, may_cut = settings["prototypes"], choices.wants_every_row(settings)
+        size = capacity.for_prototypes(asked, bool(selection), may_cut, rows.table)
+        # A count of prototypes is a total, and one σ cannot suit kernels with different distances.
+        blends = kernel is None and size.every_row and not (sigmas or method.is_sparse)
+        blends &= isinstance(asked, str) and size.route != "nystrom"
+        width, is_local = sizing.encoded_width(rows.table, most_levels), size.route == "cells"
+        situation = Situation(len(rows), width, labels is not None, is_local, widths, scale)
+        lineup = Lineup.of(kernel, blends, situation)
+
+    learns, name = widths != "shared", chosen(settings, "search", SEARCHES)
+    left_to_us = not (name or sigmas or alphas or grouped or scorer) and is_auto(settings, "cv")
+    is_kernel_ridge = size.every_row and method.is_ridge and method.has_dual
+    trusts_learning = learns and left_to_us and is_kernel_ridge
+    closed_form = method.is_ridge and selection != "greedy"
+    n_rows, width = len(rows) * stream.growth, sizing.encoded_width(rows.table)
+    return Plan(
+        **vars(replace(size, tuning_rows=len(rows)) if trusts_learning else size),
+        task=task,
+        rival_task=rival_task,
+        scorer=scorer,
+        unused=unused,
+        most_levels=most_levels,
+        lineup=lineup,
+        trend=chosen(settings, "trend", TRENDS) or "constant",
+        method=method,
+        stream=stream,
+        selection=selection or "random",
+        sigmas=sigmas,
+        alphas=alphas if method.has_alpha else PLACEHOLDER,
+        search=SEARCHES[name] if name else learned.search if trusts_learning else local.search,
+        cv=_cv(settings["cv"], grouped, learns, closed_form, rows.n_units),
+        kept_share=sizing.kept_share(size, n_rows, width, len(lineup.members), resources.memory),
+        rechecks=not alphas and isinstance(settings["cv"], str | Integral),
+        bounded=kernel is None and not _extrapolates(settings),
+        precision=choices.precision(settings, kernel),
+        resources=resources,
+        seed=options.seed(settings["random_state"]),
+    )
+
+
+def cheapest(plan: Plan) -> Plan:
+    """The quickest fit that still has the user's kernel, penalty and values."""
+    lineup = Lineup.alone(replace(plan.lineup.quickest, priors=None))
+    return replace(plan, lineup=lineup, search=local.search, rival_task=None)
+
+
+def trial(plan: Plan, grouped: bool) -> Plan:
+    """A quick fit on a sample, to compare transforms of the target by. It flatters them alike."""
+    method = plan.method if plan.method.is_ridge else Method(LOSSES["squared"], "l2")
+    cv = _cv("auto", grouped, learns=False, closed_form=True, n_rows=0)
+    alphas = plan.alphas if plan.method.is_ridge else None
+    plan = replace(plan, lineup=Lineup.alone(plan.lineup.for_trials.simplified()), stream=IN_MEMORY)
+    return replace(plan, method=method, alphas=alphas, selection="random", cv=cv)
+
+
+def plan_resources(settings: Settings) -> Resources:
+    threads, memory = options.threads(settings["n_jobs"]), options.memory(settings["memory_budget"])
+    return Resources(threads, memory, device=options.backend(settings["backend"]).device)
+
+
+def _extrapolates(settings: Settings) -> bool:
+    return any(options.is_word(settings[name], "linear") for name in ("trend", "kernel"))
+
+
+def _regression(transform: Any, rows: Rows, may_try_log: bool) -> tuple[Regression, Task | None]:
+    if isinstance(transform, ExpTarget):
+        return Regression(Exponential.learn(rows.y, float(transform.tau)), standardizes=True), None
+    options.choice("target_transform", transform, ["auto", "standard", "log", "none"])
+    if transform == "log":
+        return Regression(Logarithm.learn(rows.y), standardizes=True), None
+    rival = None
+    if transform == "auto" and may_try_log and rows.n_units >= FEWEST_ROWS_TO_TRY_LOG:
+        mean, deviation = mean_and_deviation(rows.y, rows.weight)
+        cubes = ((rows.y - mean) / np.where(deviation > 0, deviation, 1)) ** 3
+        if np.average(cubes, axis=0, weights=rows.weight).min() > SKEW_THAT_SUGGESTS_LOG:
+            rival = Regression(Logarithm.learn(rows.y), standardizes=True)
+    return Regression(Identity(), standardizes=transform != "none"), rival
+
+
+def _cv(cv: Any, grouped: bool, learns: bool, closed_form: bool, n_rows: int) -> Any:
+    if options.is_word(cv, "auto"):
+        if grouped or (closed_form and not learns):
+            return Folds(5, used=5) if grouped else "loo"
+        wanted = VALIDATION_ROWS["learned" if learns else "searched"]
+        count = 5 if n_rows < 15 * wanted else 10
+        return Folds(count, used=ceil(wanted * count / n_rows))
+    if options.is_word(cv, "loo"):
+        if not closed_form:
+            raise InputError(
+                "cv='loo' has a closed form only for the squared loss with the kernel or l2 "
+                "penalty and no greedy selection. Use folds, or LeaveOneOut() for real refits."
+            )
+        if grouped:
+            raise InputError(
+                "cv='loo' would validate a row on the rest of its group. With groups, use "
+                "cv='auto', a count or a splitter such as LeaveOneGroupOut()."
+            )
+        return cv
+    if options.is_count(cv) and cv >= 2:
+        return Folds(cv, used=cv)
+    if isinstance(cv, str) or not (hasattr(cv, "split") or np.iterable(cv)):
+        raise InputError(
+            f"cv must be 'auto', 'loo', a count from 2, a splitter or a list of splits, not {cv!r}."
+        )
+    return cv

@@ -1,0 +1,122 @@
+"""What differs between regression and classification."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from rbfit.arrays import Array
+from rbfit.model.classes import Classes, by_class, calibrate, signs
+from rbfit.model.targets import Identity, Target
+from rbfit.tables.rows import Rows
+from rbfit.tables.statistics import mean_and_deviation
+
+
+@dataclass(frozen=True, eq=False)
+class OutOfFold:
+    """Rows with predictions of `Task.truth` by fits that did not see them."""
+
+    rows: Rows
+    predicted: Array  # one row for each distinct row
+
+    @property
+    def by_observation(self) -> Array:
+        return self.predicted[self.rows.owner]
+
+    def mean_square(self, errors: Array) -> float:
+        return float(np.average(np.square(errors).mean(axis=1), weights=self.rows.weight))
+
+
+@dataclass(frozen=True, eq=False)
+class Regression:
+    transform: Identity
+    standardizes: bool
+
+    def truth(self, rows: Rows) -> Array:
+        return self.transform.forward(rows.y)
+
+    def strata(self, rows: Rows) -> Array | None:
+        return None
+
+    def target(self, rows: Rows) -> Target:
+        mean, deviation = mean_and_deviation(self.truth(rows), rows.weight)
+        if self.standardizes:
+            return Target(mean, np.where(deviation > 0, deviation, 1.0))
+        return Target(np.zeros_like(mean), np.ones_like(mean))
+
+    def _corrected(self, validated: OutOfFold) -> Identity:
+        rows = validated.rows
+        return self.transform.corrected(rows.y, validated.by_observation, rows.weight)
+
+    def predictions(self, validated: OutOfFold) -> Array:
+        """For each observation, in the user's units."""
+        return self._corrected(validated).mean(validated.by_observation)
+
+    def error(self, validated: OutOfFold) -> float:
+        """Mean squared, in the user's units. Of several targets, each over its deviation."""
+        rows = validated.rows
+        errors = self.predictions(validated) - rows.y
+        if errors.shape[1] > 1:
+            deviation = mean_and_deviation(rows.y, rows.weight)[1]
+            errors /= np.where(deviation > 0, deviation, 1.0)
+        return validated.mean_square(errors)
+
+    def negative_log_likelihood(self, validated: OutOfFold) -> float:
+        """Minus the log likelihood of a row, up to a constant."""
+        return float(np.log(self.error(validated) + 1e-300)) / 2
+
+    def link(self, target: Target, validated: OutOfFold) -> Target:
+        return replace(target, transform=self._corrected(validated))
+
+
+@dataclass(frozen=True, eq=False)
+class Classification:
+    labels: Array  # a row's y is its position here
+    with_offset: bool
+    by_log_loss: bool = False  # or else tuning minimizes the squared error of the ±1 scores
+
+    def truth(self, rows: Rows) -> Array:
+        return signs(rows.y[:, 0], len(self.labels))
+
+    def strata(self, rows: Rows) -> Array | None:
+        return rows.y[:, 0]
+
+    def target(self, rows: Rows) -> Target:
+        n_scores = 1 if len(self.labels) == 2 else len(self.labels)
+        return Target(np.zeros(n_scores), np.ones(n_scores))
+
+    def predictions(self, validated: OutOfFold) -> Array:
+        """For each observation, a position among the labels."""
+        return by_class(self.link(None, validated).logits(validated.by_observation)).argmax(axis=1)
+
+    def error(self, validated: OutOfFold) -> float:
+        if self.by_log_loss:
+            return self.negative_log_likelihood(validated)
+        return validated.mean_square(validated.by_observation - self.truth(validated.rows))
+
+    def negative_log_likelihood(self, validated: OutOfFold) -> float:
+        rows = validated.rows
+        logits = by_class(self.link(None, validated).logits(validated.by_observation))
+        own = np.take_along_axis(logits, rows.y, axis=1)[:, 0]
+        return float(np.average(np.logaddexp.reduce(logits, axis=1) - own, weights=rows.weight))
+
+    def link(self, target: Target | None, validated: OutOfFold) -> Classes:
+        rows, scores, truth = validated.rows, validated.by_observation, self.truth(validated.rows)
+        return calibrate(self.labels, scores, truth, rows.weight, len(rows), self.with_offset)
+
+
+Task = Regression | Classification
+
+
+def mean_truth(task: Task, rows: Rows) -> Array:
+    return np.average(task.truth(rows), axis=0, weights=rows.weight)
+
+
+def constant(task: Task, rows: Rows) -> OutOfFold:
+    return OutOfFold(rows, np.tile(mean_truth(task, rows), (len(rows), 1)))
+
+
+def left_out_mean(task: Task, rows: Rows, part: Rows) -> Array:
+    """For each row of a part of these observations, the mean of all the others."""
+    mean, own = mean_truth(task, rows), part.total_weight[:, None]
+    rest = np.maximum(rows.weight.sum() - own, 1e-9 * own)
+    return mean - own / rest * (part.mean(task.truth(part)) - mean)

@@ -1,0 +1,1 @@
+"""A fitted model, solved again with other hyper-parameters."""

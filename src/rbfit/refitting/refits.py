@@ -1,0 +1,177 @@
+"""A fitted model solved again with other hyper-parameters, on a bounded part of its rows.
+
+Its encoder, scaling and learned widths are held. A large table is represented by a few cells of
+neighbours, since a thin sample would favour a smoother model than all the rows do.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from rbfit.arrays import Array
+from rbfit.compute.resources import serial_blas
+from rbfit.errors import IllConditioned
+from rbfit.kernels import Monomials, Polynomial
+from rbfit.model.classes import Classes, by_class
+from rbfit.model.fitted import Model
+from rbfit.planning.choices import Settings
+from rbfit.planning.planner import make_plan
+from rbfit.planning.splits import own_folds
+from rbfit.planning.tasks import OutOfFold, Regression, constant, left_out_mean
+from rbfit.refitting.recovery import kernels_of, task_of
+from rbfit.solvers.cells import cells
+from rbfit.tables.codings import Unused
+from rbfit.tables.rows import Rows
+from rbfit.training import intake, routes
+from rbfit.training.problem import Problem
+from rbfit.training.skill import Skill
+from rbfit.widths.learned_kernel import typical_distance
+
+# By whether leave-one-out has a closed form. Without it, each of five folds is iterated.
+MOST_WHOLE_ROWS = {True: 1500, False: 750}
+CELLS = {True: 4, False: 2}
+CELL_ROWS = {True: 750, False: 500}
+FEW_FEATURES = 200
+ROWS_FOR_FEW_FEATURES = 4000
+MOST_UNITS = 20_000
+FOLDS = 5
+
+
+@dataclass(frozen=True)
+class Change:
+    """Factors on the model's own values, or another degree."""
+
+    sigma: float = 1.0
+    alpha: float = 1.0
+    prototypes: float = 1.0
+    rows: float = 1.0
+    degree: int | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """Errors are RMSE or the share of wrong labels; infinite where rounding allows no fit."""
+
+    training: float
+    held_out: float
+    weight_size: float
+    costs: Array  # of each held-out observation
+    skill: Skill | None = None
+
+
+class Refits:
+    def __init__(self, model: Model, settings: Settings, rows: Rows) -> None:
+        rows = rows.by_unit() if model.encoder.uses_targets else rows
+        self.model, self.kernels, self.n_rows = model, kernels_of(model), len(rows)
+        self.n_units = rows.n_units
+        unused = {j: c for j, c in enumerate(model.encoder.codings) if isinstance(c, Unused)}
+        labels = model.link.labels if isinstance(model.link, Classes) else None
+        settings = {**settings, "cv": "auto", "backend": "cpu"}
+        plan = make_plan(settings, rows, unused, labels, intake.most_levels(rows))
+        self.plan = replace(plan, task=task_of(model, settings), route="dense")
+        has_closed_form = plan.method.is_ridge and plan.selection != "greedy"
+        self.leaves_one_out = has_closed_form and rows.group is None
+        self.spread, self.in_cells = 1.0, False
+        parts = [part.sample_units(MOST_UNITS, plan.seed) for part in self._parts(rows)]
+        self.folds = [(part, part.by_unit()) for part in parts]
+        if not self.leaves_one_out:
+            self.folds = [
+                (part.observations(train), part.observations(test).by_unit())
+                for part in parts
+                for train, test in own_folds(part, FOLDS, self.plan.task.strata(part), plan.seed)
+            ]
+        self.part_share = parts[0].n_units / rows.n_units
+        self.judged = Rows.join([judged for _, judged in self.folds])
+        self._constant = OutOfFold(self.judged, left_out_mean(self.plan.task, rows, self.judged))
+        self._known: dict[Change, Outcome] = {}
+
+    def _parts(self, rows: Rows) -> list[Rows]:
+        plan, lead, quick = self.plan, self.model.terms[-1].basis, self.leaves_one_out
+        features = plan.n_prototypes
+        if isinstance(lead.kernel, Monomials):
+            features = len(lead.prototypes)
+        else:
+            points = lead.stretch(lead.scaler(self.model.encoder.encode(rows.table)))
+            self.spread = typical_distance(lead.kernel, points.std(axis=0))
+        most = min(MOST_WHOLE_ROWS[quick], plan.dense_rows)
+        if features <= FEW_FEATURES or plan.has_monomials or plan.own_prototypes is not None:
+            return [rows.sample(ROWS_FOR_FEW_FEATURES if features <= FEW_FEATURES else most, 0)]
+        if len(rows) <= most:
+            return [rows]
+        self.in_cells = True
+        found = cells(points, min(CELL_ROWS[quick], most))
+        chosen = np.unique(np.linspace(0, len(found), 2 * CELLS[quick] + 1)[1::2].astype(int))
+        return [rows.take(found[number]) for number in chosen]
+
+    def _error(self, costs: Array, rows: Rows) -> float:
+        mean = float(np.average(costs, weights=rows.weight))
+        return mean**0.5 if isinstance(self.plan.task, Regression) else mean
+
+    def _costs(self, validated: OutOfFold, calibrated_on: OutOfFold) -> Array:
+        task, rows = self.plan.task, validated.rows
+        if isinstance(task, Regression):
+            return np.square(task.predictions(validated) - rows.y).mean(axis=1)
+        logits = task.link(None, calibrated_on).logits(validated.by_observation)
+        return 1.0 * (by_class(logits).argmax(axis=1) != rows.y[:, 0])
+
+    @property
+    def constant_error(self) -> float:
+        validated = constant(self.plan.task, self.judged)
+        return self._error(self._costs(validated, validated), self.judged)
+
+    def __call__(self, change: Change) -> Outcome:
+        if change not in self._known:
+            try:
+                with serial_blas:
+                    self._known[change] = self._outcome(change)
+            except IllConditioned:
+                self._known[change] = Outcome(np.inf, np.inf, np.inf, np.zeros(0))
+        return self._known[change]
+
+    def _outcome(self, change: Change) -> Outcome:
+        fits = self.plan.resources.map(lambda fold: self._refit(*fold, change), self.folds)
+        trained, fitted, predicted, sizes = zip(*fits, strict=True)
+        training = OutOfFold(Rows.join(trained), np.concatenate(fitted))
+        held_out = OutOfFold(self.judged, np.concatenate(predicted))
+        costs = self._costs(held_out, held_out)
+        return Outcome(
+            self._error(self._costs(training, held_out), training.rows),
+            self._error(costs, self.judged),
+            float(np.mean(sizes)),
+            costs,
+            Skill.of(self.plan.task, held_out, self._constant),
+        )
+
+    def _refit(self, train: Rows, judged: Rows, change: Change) -> tuple[Rows, Array, Array, float]:
+        plan = self.plan
+        train = train.sample_units(max(2, round(change.rows * train.n_units)), plan.seed)
+        count, alpha = change.prototypes * plan.n_prototypes, change.alpha
+        if self.in_cells:
+            count *= self.part_share
+        else:  # the loss is a sum, so a sample's must be weighed against less of the penalty
+            alpha *= self.part_share
+        resources = plan.resources if len(self.folds) == 1 else replace(plan.resources, threads=1)
+        plan = replace(plan, n_prototypes=max(1, round(count)), resources=resources)
+        problem = Problem(train, plan, self.model.encoder)
+        X = self.model.encoder.encode(judged.table)
+        fitted, predicted, size = np.zeros_like(problem.system.y), np.zeros((len(X), 1)), 0.0
+        # The kernels are judged alone, even where the fit gave a constant most of the model.
+        total = sum(share for _, share in self.kernels)
+        for learned, own_share in self.kernels:
+            if change.degree is not None:
+                learned = replace(learned, kernel=Polynomial(change.degree))
+            matrix = problem.matrix(learned, change.sigma)
+            solver = routes.solver(problem, matrix, 0.1, False, self.leaves_one_out)
+            solution = solver.solve(alpha * learned.alpha, self.leaves_one_out)
+            scores = problem.scores(matrix, solution, X)
+            if solution.left_out is None:
+                own = problem.scores(matrix, solution, problem.system.X)
+            else:
+                units = train.by_unit()
+                inside, own = judged.rows_of(units), scores[judged.rows_of(train)]
+                scores[inside] = problem.replicates(units).left_out(problem.system.y, solution)
+            share = own_share / total
+            fitted, predicted = fitted + share * own, predicted + share * scores
+            size += share * float(np.linalg.norm(solution.weights))
+        target = problem.target
+        return train, target.transformed(fitted), target.transformed(predicted), size

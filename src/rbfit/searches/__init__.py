@@ -1,0 +1,16 @@
+"""Searches for σ and λ. A search only asks for errors; its objective remembers the best."""
+
+from rbfit.searches import anneal, bayes, coordinate, genetic, grid, pruned, random
+from rbfit.searches.space import Search
+
+SEARCHES: dict[str, Search] = {
+    "grid": grid.search,
+    "random": random.search,
+    "pruned": pruned.search,
+    "coordinate": coordinate.search,
+    "anneal": anneal.search,
+    "genetic": genetic.search,
+    "bayes": bayes.search,
+}
+
+__all__ = ["SEARCHES", "Search"]

@@ -1,0 +1,64 @@
+"""Models the error by rbfit's own kernel ridge, and tries the largest expected improvement."""
+
+from itertools import product
+
+import numpy as np
+from scipy.special import ndtr
+
+from rbfit.arrays import Array
+from rbfit.compute.gradient import on_points
+from rbfit.kernels import MATERN52
+from rbfit.searches.space import Space
+from rbfit.solvers.kernel_ridge import KernelRidge
+from rbfit.solvers.system import System
+
+STARTS = 7
+STEPS = 15
+CANDIDATES = 1000
+WIDTHS = (0.15, 0.3, 0.6)  # of an axis
+NOISE = 1e-4
+NEAR_THE_BEST = 0.05  # in the log of the error
+
+
+def search(space: Space) -> None:
+    tried = space.draw(STARTS)
+    errors = space.log_errors(tried)
+    for _ in range(STEPS):
+        known = set(map(space.point, tried))
+        fresh = {space.point(place): place for place in space.draw(CANDIDATES)}
+        candidates = np.array([place for point, place in fresh.items() if point not in known])
+        if not len(candidates):
+            return
+        # The logarithm keeps the cliffs far from the best from taking all of the model's care.
+        heights = np.log(errors - errors.min() + NEAR_THE_BEST)
+        best = candidates[[_expected_improvement(tried, heights, candidates).argmax()]]
+        tried, errors = np.r_[tried, best], np.r_[errors, space.log_errors(best)]
+
+
+def _expected_improvement(tried: Array, heights: Array, candidates: Array) -> Array:
+    y, ones = heights[:, None], np.ones(len(tried))
+
+    def surrogate(widths: Array) -> KernelRidge:
+        matrix = on_points(MATERN52, tried / widths, "double")
+        return KernelRidge(System(tried / widths, y, ones, ones[:, None]), matrix)
+
+    def left_out_error(widths: Array) -> float:
+        return float(np.square(surrogate(widths).solve(NOISE, True).left_out - y).sum())
+
+    widths = min(map(np.array, product(WIDTHS, repeat=tried.shape[1])), key=left_out_error)
+    model = surrogate(widths)
+    fit, K = model.inverse(NOISE), model.matrix.block(candidates / widths)
+    mean, of_kernel = fit(y), fit(K.T)
+    gain = heights.min() - (K @ mean.weights + mean.trend)[:, 0]
+    # The variance of ordinary kriging, whose unknown constant the trend stands for.
+    explained = np.einsum("ij,ji->i", K, of_kernel.weights) + 2 * of_kernel.trend[0]
+    variance = 1 - explained + _constant_variance(model)
+    amplitude = np.vdot(y, mean.weights) / len(y)
+    deviation = np.sqrt(np.maximum(amplitude * variance, 1e-12))
+    z = gain / deviation
+    return gain * ndtr(z) + deviation * np.exp(-z * z / 2) / np.sqrt(2 * np.pi)
+
+
+def _constant_variance(model: KernelRidge) -> float:
+    K = model.matrix.block(model.system.X)
+    return float(1 / np.linalg.solve(K + NOISE * np.eye(len(K)), np.ones(len(K))).sum())

@@ -1,0 +1,40 @@
+"""A grid that abandons a direction once the error keeps rising."""
+
+from collections.abc import Callable
+from math import inf
+
+from rbfit.searches.space import Space
+
+PATIENCE = 2  # steps without a gain
+
+
+def search(space: Space) -> None:
+    """Each σ's walk along λ starts where the last one ended."""
+    sigmas, alphas = (axis.grid for axis in space.axes)
+    start = len(alphas) // 2
+
+    def least_error(row: int) -> float:
+        nonlocal start
+        start, error = _walk(
+            lambda column: space.objective.errors([(sigmas[row], alphas[column])])[0],
+            len(alphas),
+            start,
+        )
+        return error
+
+    _walk(least_error, len(sigmas), len(sigmas) // 2)
+
+
+def _walk(error: Callable[[int], float], size: int, start: int) -> tuple[int, float]:
+    best, least = start, error(start)
+    for way in (range(start - 1, -1, -1), range(start + 1, size)):
+        rises, previous = 0, error(start)
+        for position in way:
+            current = error(position)
+            rises = 0 if current < previous or least == inf else rises + 1
+            previous = current
+            if current < least:
+                best, least = position, current
+            if rises == PATIENCE:
+                break
+    return best, least

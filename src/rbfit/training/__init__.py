@@ -1,0 +1,1 @@
+"""One fit, in order: tune the members, blend, solve and calibrate."""

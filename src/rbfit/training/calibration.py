@@ -1,0 +1,153 @@
+"""Intervals, sets and novelty, from predictions for rows that nothing was learned on."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from rbfit.arrays import Array
+from rbfit.compute.backends import kernel_matrix
+from rbfit.compute.matrix import KernelMatrix
+from rbfit.compute.resources import Resources
+from rbfit.kernels import KERNELS
+from rbfit.kernels.basis import Basis, inverse_widths
+from rbfit.model.classes import Classes
+from rbfit.model.fitted import Model
+from rbfit.model.targets import Logarithm, Target
+from rbfit.model.terms import Term
+from rbfit.model.trend import Trend
+from rbfit.model.uncertainty import Conformal, Novelty, Spread
+from rbfit.planning.splits import row_folds
+from rbfit.planning.tasks import OutOfFold, Task
+from rbfit.prototypes import random_rows
+from rbfit.solvers.least_squares import LeastSquares
+from rbfit.solvers.system import System
+from rbfit.tables.encoder import Encoder
+from rbfit.tables.rows import Rows
+from rbfit.tables.scaling import softened, standard
+from rbfit.tables.statistics import quantiles
+
+SPREAD_PROTOTYPES = 128
+SPREAD_ALPHAS = (1.0, 10.0, 100.0, 1e4)
+SPREAD_FOLDS = 10
+LEAST_ROOT_SHARE = 0.3  # of the mean root
+SMEARING_ROWS = 1000
+NOISY_SHARE = 0.03  # of the validation error's square, that a noisy fit leaves in training
+NOVELTY_ROWS = 500
+KNOWN_ROWS = (300, 20_000)
+
+
+@dataclass(frozen=True, eq=False)
+class Calibrator:
+    """Completes a model from its terms and its validation predictions."""
+
+    rows: Rows
+    X: Array  # those rows, encoded
+    encoder: Encoder
+    target: Target
+    task: Task
+    resources: Resources
+    seed: int
+
+    def model(self, terms: Sequence[Term], trend: Trend, validated: OutOfFold) -> Model:
+        """The last term is the one that leads."""
+        link, lead = self.task.link(self.target, validated), terms[-1].basis
+        if isinstance(link, Classes):
+            probabilities = link.probabilities(validated.by_observation)
+            misses, spread = 1 - np.take_along_axis(probabilities, validated.rows.y, 1), None
+        else:
+            misses, spread = self._misses_and_spread(lead, validated)
+        conformal, novelty = _conformal(misses, validated.rows), self._novelty(lead)
+        model = Model(self.encoder, tuple(terms), trend, link, conformal, spread, novelty)
+        return self._smeared_for_noise(model, validated)
+
+    def _smeared_for_noise(self, model: Model, validated: OutOfFold) -> Model:
+        """Smearing makes up for errors of the logarithm. A fit that all but passes through its
+        training rows has found no noise, so it has none there, whatever validation missed by."""
+        link = model.link
+        if not (isinstance(link, Target) and isinstance(link.transform, Logarithm)):
+            return model
+        rows, truth = self.rows.sample(SMEARING_ROWS, self.seed), self.task.truth
+        fitted = link.transformed(model.scores(rows.table, self.resources))[rows.owner]
+        own = np.average(np.square(truth(rows) - fitted), axis=0, weights=rows.weight)
+        errors = truth(validated.rows) - validated.by_observation
+        held_out = np.average(np.square(errors), axis=0, weights=validated.rows.weight)
+        power = np.minimum(1, own / (NOISY_SHARE * held_out + 1e-300))
+        on_training = link.transform.corrected(rows.y, fitted, rows.weight).smearing
+        smearing = link.transform.smearing**power * on_training ** (1 - power)
+        transform = replace(link.transform, smearing=smearing)
+        return replace(model, link=replace(link, transform=transform))
+
+    def _misses_and_spread(self, lead: Basis, validated: OutOfFold) -> tuple[Array, Spread]:
+        """Errors are measured in units of a small model of their size that did not see them."""
+        rows, target = validated.rows, self.target
+        scores = (validated.predicted - target.centre) / target.unit
+        errors = np.abs(self.task.truth(rows) - validated.by_observation) / target.unit
+        weights = rows.total_weight / rows.total_weight.mean()
+        roots = rows.mean(np.sqrt(errors))
+        mean = np.average(roots, axis=0, weights=weights)
+
+        # Replicates share one score. A left-out one's own would give its error away.
+        places = self.rows.rows_of(rows)
+        place = np.unique(places, return_inverse=True)[1]
+        shared = np.column_stack([np.bincount(place, s) for s in scores.T])
+        X = np.c_[self.X[places], (shared / np.bincount(place)[:, None])[place]]
+        basis = self._spread_basis(lead, X, weights)
+        system = System(X, roots - mean, weights, np.zeros((len(X), 0)))
+        matrix = kernel_matrix(basis, self.resources)
+        solver = LeastSquares(system, matrix, "kernel")
+        if rows.group is None or len(rows) < 2:
+            held_out = [solver.solve(alpha, True).left_out for alpha in SPREAD_ALPHAS]
+        else:
+            held_out = list(_by_folds(system, matrix, row_folds(rows, SPREAD_FOLDS, self.seed)))
+        alpha, predicted = min(
+            zip(SPREAD_ALPHAS, held_out, strict=True),
+            key=lambda fit: np.sum(weights @ np.square(fit[1] - system.y)),
+        )
+        term = Term(basis, solver.solve(alpha).weights, "double", 1.0, alpha)
+        spread = Spread(term, mean, np.maximum(LEAST_ROOT_SHARE * mean, 1e-150))
+        return errors / spread.from_roots(mean + predicted)[rows.owner], spread
+
+    def _spread_basis(self, lead: Basis, X: Array, weights: Array) -> Basis:
+        """Half of the distance is in the prediction, and half in the columns the model heeds."""
+        n_inputs = len(self.encoder.sources)
+        n_scores = X.shape[1] - n_inputs
+        scaler = softened(0.7)(X, weights, np.r_[self.encoder.is_number, np.ones(n_scores, bool)])
+        heed = inverse_widths(lead.metric) * lead.scaler(X[:, :n_inputs]).std(axis=0)
+        metric = np.r_[heed / (heed.sum() or 1), np.full(n_scores, 1 / n_scores)] / 2
+        prototypes = random_rows(X, SPREAD_PROTOTYPES, self.seed)
+        return Basis(KERNELS["laplace"], prototypes, scaler, metric)
+
+    def _novelty(self, lead: Basis) -> Novelty:
+        """In standardized columns: a learned map is level where a row is most unusual.
+
+        Support vectors and moved centres are not typical rows, so random ones stand in for them."""
+        X = self.X
+        scaler = standard(X, self.rows.total_weight, self.encoder.is_number)
+        metric = np.full(X.shape[1], 0.1 / np.sqrt(X.shape[1]))
+        known = X
+        if lead.prototypes is not X:
+            known = random_rows(X, int(np.clip(len(lead.prototypes), *KNOWN_ROWS)), self.seed)
+        basis = Basis(KERNELS["exponential"], known, scaler, metric)
+
+        def nearest_other(K: Array) -> Array:
+            return np.where(K < 1 - 1e-12, K, 0).max(axis=1)
+
+        sample = random_rows(X, NOVELTY_ROWS, self.seed + 1)
+        similarities = kernel_matrix(basis, self.resources).reduce(sample, nearest_other)
+        return Novelty(basis, np.sort(similarities))
+
+
+def _by_folds(system: System, matrix: KernelMatrix, fold: Array) -> Array:
+    """(λs, n, t) each row's prediction by a fit to the other folds."""
+    predicted = np.empty((len(SPREAD_ALPHAS), *system.y.shape))
+    for own in (fold == k for k in np.unique(fold)):
+        solver = LeastSquares(system.take(~own), matrix, "kernel")
+        for out, alpha in zip(predicted, SPREAD_ALPHAS, strict=True):
+            out[own] = matrix.apply(system.X[own], solver.solve(alpha).weights)
+    return predicted
+
+
+def _conformal(misses: Array, rows: Rows) -> Conformal:
+    levels = np.arange(1, len(rows) + 1) / len(rows)
+    return Conformal(np.column_stack([quantiles(miss, rows.weight, levels) for miss in misses.T]))

@@ -1,0 +1,147 @@
+"""The whole way from a table to a model: plan, tune, blend, solve, calibrate."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy.stats import rankdata
+
+from rbfit.arrays import Array
+from rbfit.compute.resources import serial_blas
+from rbfit.kernels import Polynomial
+from rbfit.model.fitted import Model
+from rbfit.model.targets import Target
+from rbfit.planning import choices, estimate, options, sizing
+from rbfit.planning.plan import Plan
+from rbfit.planning.planner import cheapest, make_plan, trial
+from rbfit.planning.splits import Splitter
+from rbfit.planning.stream import IN_MEMORY, Stream
+from rbfit.planning.tasks import OutOfFold, mean_truth
+from rbfit.tables.drift import Usual
+from rbfit.tables.rows import Rows
+from rbfit.tables.table import Table
+from rbfit.training import budget, intake
+from rbfit.training.blending import best_degree, blend_shares, blended
+from rbfit.training.calibration import Calibrator
+from rbfit.training.progress import Progress
+from rbfit.training.skill import Skill
+from rbfit.training.solving import solve
+from rbfit.training.tuner import TunedMember
+from rbfit.training.tuning import tune_members
+
+TRIAL_ROWS = 1000
+NOISELESS_RATIO = 1e-3  # of the squared error to a constant's
+RIVAL_MARGIN = 0.9  # of the squared error
+
+
+@dataclass(frozen=True, eq=False)
+class Fitted:
+    model: Model
+    cv_results: dict[str, Any]
+    has_skill: bool
+
+
+def fit_model(
+    settings: Mapping[str, Any],
+    table: Table,
+    y: Array,
+    weights: Array,
+    groups: Array | None,
+    labels: Array | None = None,
+    stream: Stream = IN_MEMORY,
+) -> Fitted:
+    """With `labels`, y is (n, 1) positions among them."""
+    progress = Progress(bool(settings["verbose"]))
+    deadline = progress.start + options.seconds(settings["time_budget"])
+    if isinstance(settings["cv"], Iterator):  # a time budget goes through the splits many times
+        settings = {**settings, "cv": list(settings["cv"])}
+    rows, unused = intake.usable_rows(table, y, weights, groups, choices.counts_weights(settings))
+    most_levels = intake.most_levels(rows)
+    rows = intake.ready_to_code(rows, most_levels)
+    plan_for = partial(make_plan, settings, unused=unused, labels=labels, most_levels=most_levels)
+    plan = plan_for(rows, stream=stream)
+    splitter = Splitter(table.values, y, groups)
+
+    def fit_sample(size: int, first: bool) -> Fitted:
+        sample = rows.sample(size, plan.seed)
+        smaller = plan if size == len(rows) and not first else plan_for(sample)
+        timed = replace(smaller, resources=replace(smaller.resources, deadline=deadline))
+        return _fit(sample, splitter, cheapest(smaller) if first else timed, progress)
+
+    with serial_blas:
+        n_outputs = plan.task.truth(rows).shape[1]
+        if progress.verbose:
+            progress(estimate.statement(plan, rows, n_outputs))
+        if np.isfinite(deadline):
+            width = sizing.encoded_width(rows.table)
+            cost = partial(estimate.operations, replace(plan, stream=IN_MEMORY), width, n_outputs)
+            return budget.within(deadline, len(rows), cost, fit_sample, progress)
+        return _fit(rows, splitter, plan, progress)
+
+
+def _fit(rows: Rows, splitter: Splitter, plan: Plan, progress: Progress) -> Fitted:
+    if plan.rival_task is not None:
+        progress("Trying the target's logarithm on a sample")
+        rival = replace(plan, task=plan.rival_task)
+        if _trial_error(rows, splitter, rival) < RIVAL_MARGIN * _trial_error(rows, splitter, plan):
+            progress("  The logarithm predicts better")
+            plan = rival
+    splits = splitter(rows, plan.cv, plan.task, plan.seed)
+    problem, tuned = tune_members(rows, splits, plan, progress)
+    shares = best_degree(tuned) if plan.has_monomials else blend_shares(plan.task, tuned)
+    validated = blended(tuned, shares)
+    skill = Skill.of(plan.task, validated, tuned[int(shares.argmax())].constant)
+    trust = skill.trust if plan.constant_competes else 1.0
+    if trust < 1:
+        progress(f"Validation shows little skill, so a constant is {1 - trust:.0%} of the model")
+
+    terms, coefficients = [], []
+    kept = [int(number) for number in np.argsort(shares, kind="stable") if shares[number]]
+    for step, number in enumerate(kept, start=1):
+        member, share = tuned[number].member, shares[number]
+        progress(f"Fitting {step} of {len(kept)} on all rows: {member}, {share:.0%} of the model")
+        own, trend, rechecked = solve(problem, tuned[number], number, float(trust * share))
+        terms += own
+        coefficients.append(trend)
+        validated = rechecked or validated
+
+    encoded = problem.system.X, problem.encoder, problem.target
+    calibrator = Calibrator(rows, *encoded, plan.task, plan.resources, plan.seed)
+    trend_line = problem.trend_columns.trend(np.sum(coefficients, axis=0))
+    if trust < 1:
+        mean, target = mean_truth(plan.task, rows), problem.target
+        level = (1 - trust) * (mean - target.centre) / target.unit
+        trend_line = replace(trend_line, intercept=trend_line.intercept + level)
+        validated = OutOfFold(validated.rows, mean + trust * (validated.predicted - mean))
+    model = calibrator.model(terms, trend_line, validated)
+    model = replace(model, usual=Usual.learn(problem.encoder, rows.by_unit().table))
+    if plan.bounded and skill.ratio > NOISELESS_RATIO and isinstance(model.link, Target):
+        model = replace(model, bounds=model.link.bounds(*plan.stream.target_range(rows.y)))
+    return Fitted(model, _cv_results(tuned, plan), skill.is_shown)
+
+
+def _trial_error(rows: Rows, splitter: Splitter, plan: Plan) -> float:
+    sample = rows.sample(TRIAL_ROWS, plan.seed)
+    plan = trial(plan, splitter.groups is not None)
+    splits = splitter(sample, plan.cv, plan.task, plan.seed)
+    _, (member,) = tune_members(sample, splits, plan, Progress(verbose=False))
+    return plan.task.error(member.validated)
+
+
+def _cv_results(members: Sequence[TunedMember], plan: Plan) -> dict[str, Any]:
+    params = [
+        {"kernel": kernel.name, **plan.named(point)}
+        | ({"degree": kernel.degree} if isinstance(kernel, Polynomial) else {})
+        for tuned in members
+        for kernel in [tuned.member.kernel]
+        for point in tuned.trials
+    ]
+    errors = np.array([error for tuned in members for error in tuned.trials.values()])
+    return {
+        "params": params,
+        **{f"param_{name}": np.array([point[name] for point in params]) for name in params[0]},
+        "mean_test_score": -errors,
+        "rank_test_score": rankdata(errors, "min").astype(np.int32),
+    }

@@ -1,0 +1,67 @@
+"""Whether validation shows a model to be better than a constant, and how far to trust it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from rbfit.arrays import Array
+from rbfit.planning.splits import held_together
+from rbfit.planning.tasks import Classification, OutOfFold, Task
+from rbfit.tables.statistics import mean_and_deviation
+
+# In standard errors of the gain over the constant. Tuning on the same rows adds some by luck.
+CLEAR_EVIDENCE = 1.5
+TRUSTED_BETWEEN = (-0.5, 1.0)  # from not at all to wholly
+PLAIN_RATIO = 0.5  # of the squared errors: a few large ones can hide even this from a paired test
+LEAST_GAIN = 1e-3
+LEAST_TRUST = 0.01  # which moves no prediction to speak of, and keeps the order of the rows
+
+NO_SKILL = (
+    "The model has no validated skill: on rows that it had not seen, it was not clearly better "
+    "than always predicting {}."
+)
+
+
+@dataclass(frozen=True)
+class Skill:
+    ratio: float  # of its squared error to the constant's; for classes, of the probabilities
+    evidence: float  # its gain over the constant, in standard errors
+
+    @classmethod
+    def of(cls, task: Task, model: OutOfFold, constant: OutOfFold) -> "Skill":
+        rows = model.rows
+        own, rival = _costs(task, model), _costs(task, constant)
+        if isinstance(task, Classification):  # calibration saw these rows, so the constant may too
+            truth = np.eye(len(task.labels))[rows.y[:, 0]]
+            rival = np.square(truth - np.average(truth, axis=0, weights=rows.weight)).sum(axis=1)
+        share = rows.weight / rows.weight.sum()
+        if not np.ptp(rows.y, axis=0).any():  # there was nothing to learn, or to show it on
+            return cls(0.0, np.inf)
+        gain, total = share @ (rival - own), share @ rival
+        deviations = np.bincount(held_together(rows), share * (rival - own - gain))
+        noise = np.sqrt(np.square(deviations).sum() * len(deviations) / max(len(deviations) - 1, 1))
+        return cls(float(1 - gain / total), float(gain / max(noise, LEAST_GAIN * total)))
+
+    @property
+    def is_shown(self) -> bool:
+        return self.evidence >= CLEAR_EVIDENCE or self.ratio < PLAIN_RATIO
+
+    @property
+    def trust(self) -> float:
+        """The model's share in a blend with the constant."""
+        share = float(np.interp(self.evidence, TRUSTED_BETWEEN, [LEAST_TRUST, 1]))
+        return 1.0 if self.is_shown else share
+
+
+def no_skill(classifies: bool) -> str:
+    return NO_SKILL.format("each class's share of the rows" if classifies else "the mean")
+
+
+def _costs(task: Task, validated: OutOfFold) -> Array:
+    rows = validated.rows
+    if isinstance(task, Classification):
+        probabilities = task.link(None, validated).probabilities(validated.by_observation)
+        return np.square(probabilities - np.eye(len(task.labels))[rows.y[:, 0]]).sum(axis=1)
+    deviation = mean_and_deviation(rows.y, rows.weight)[1]
+    errors = (task.predictions(validated) - rows.y) / np.where(deviation > 0, deviation, 1.0)
+    return np.square(errors).sum(axis=1)

@@ -1,0 +1,149 @@
+"""A member's final weights, on all rows."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from rbfit.arrays import Array
+from rbfit.compute.sums import SumMatrix
+from rbfit.errors import IllConditioned, warn
+from rbfit.model.terms import Origin, Term
+from rbfit.planning.method import Method
+from rbfit.planning.scoring import Judge
+from rbfit.planning.sizing import MOST_TUNING_ROWS
+from rbfit.planning.tasks import OutOfFold
+from rbfit.solvers import recheck
+from rbfit.solvers.nystrom import Nystrom
+from rbfit.solvers.system import Solution, ill_conditioned
+from rbfit.tables.statistics import mean_and_deviation
+from rbfit.training import all_rows, routes
+from rbfit.training.problem import Problem
+from rbfit.training.tuner import TunedMember
+
+FEWEST_PROTOTYPES_IN_SINGLE = 2001
+# Bounds on a prediction's rounding error, as shares of the target's deviation.
+SINGLE_TOLERANCE = 5e-4
+NOISE_TOLERANCE = 1e-2
+MOST_RAISES = 8
+MOST_HELD_OUT_SHARE = 0.1
+FEWEST_HELD_OUT_GROUPS = 10
+FEWEST_GROUPS_TO_CALIBRATE = 500
+RECHECK_STEP = 10.0
+
+
+def solve(
+    problem: Problem, tuned: TunedMember, number: int, share: float
+) -> tuple[list[Term], Array, OutOfFold | None]:
+    """The member's terms and trend coefficients, times its share of the blend; and its held-out
+    predictions at full size, if λ was checked again there."""
+    plan, learned = problem.plan, tuned.learned
+    alpha, validated = tuned.alpha, None
+    if plan.alphas is None and plan.method.penalty == "l2" and not plan.has_monomials:
+        # More prototypes share the same function among smaller weights.
+        alpha *= len(problem.prototypes) / tuned.n_prototypes
+    matrix = problem.matrix(learned, tuned.sigma)
+    solver = routes.solver(problem, matrix, tuned.relative_error, final=True)
+    if isinstance(solver, Nystrom) and plan.rechecks:
+        alpha, validated = _rechecked(problem, solver, tuned.validated, alpha)
+    for raises_left in reversed(range(1 if plan.alphas else MOST_RAISES)):
+        try:
+            solution = solver.solve(alpha)
+            precision = _precision(problem, matrix, solution, alpha)
+            if solution.unconverged is None or not raises_left:
+                break
+        except IllConditioned:
+            if not raises_left:
+                raise
+        alpha *= 10
+    if solution.unconverged is not None:
+        warn(_shortfall(plan.method, solution.unconverged))
+
+    weights, gate = solution.weights, solution.gate
+    prototypes = matrix.prototypes if solution.prototypes is None else solution.prototypes
+    if gate is None and not plan.method.is_ridge and not (kept := weights.any(axis=1)).all():
+        weights, prototypes = weights[kept], prototypes[kept]
+    stretch = tuned.sigma / learned.components[-1].sigma
+    terms = [
+        Term(
+            replace(basis, prototypes=prototypes),
+            share * amplitude * weights,
+            precision,
+            **plan.named((stretch * component.sigma, solution.alpha or alpha)),
+            origin=Origin(number, share, amplitude),
+            gate=gate and replace(gate, levels=gate.levels * share / len(matrix.parts)),
+        )
+        for component, (amplitude, basis) in zip(learned.components, matrix.parts, strict=True)
+    ]
+    return terms, share * solution.trend, validated
+
+
+def _rechecked(
+    problem: Problem, solver: Nystrom, validated: OutOfFold, alpha: float
+) -> tuple[float, OutOfFold | None]:
+    """Held-out rows or groups are left out of each pass, so they judge a fit to all the others."""
+    everything, plan, groups = solver.rows, problem.plan, None
+    if problem.rows.group is None:
+        rows = validated.rows.sample(int(MOST_HELD_OUT_SHARE * everything.count), plan.seed)
+        if len(rows) < len(validated.rows) / 2:
+            return alpha, None
+    elif len(groups := _some_groups(problem)) < FEWEST_HELD_OUT_GROUPS:
+        return alpha, None
+    else:
+        rows = problem.rows.observations(np.isin(problem.rows.group, groups))
+        rows = rows.sample_units(MOST_TUNING_ROWS, plan.seed).by_unit()
+    held, judge = all_rows.held_out(problem, rows), Judge(plan.task, plan.scorer)
+    least, tried = judge.least(rows), dict[float, OutOfFold]()
+
+    def error_at(value: float) -> float:
+        solution = solver.solve(value)
+        _precision(problem, solver.matrix, solution, value)
+        scores = problem.scores(solver.matrix, solution, held.X)
+        tried[value] = OutOfFold(rows, problem.target.transformed(scores))
+        return np.inf if solution.unconverged else judge.error(tried[value]) - least
+
+    solver.rows = replace(
+        everything, excluded=held if groups is None else None, excluded_groups=groups
+    )
+    alpha = recheck.walk(error_at, alpha, RECHECK_STEP)
+    solver.rows = everything
+    calibrates = groups is None or len(groups) >= FEWEST_GROUPS_TO_CALIBRATE
+    return alpha, tried.get(alpha) if calibrates else None
+
+
+def _some_groups(problem: Problem) -> Array:
+    """A random share of them. None where inputs recur, since a merged row is then in several."""
+    rows = problem.rows
+    assert rows.group is not None
+    groups = np.random.default_rng(problem.plan.seed).permutation(np.unique(rows.group))
+    return groups[: 0 if rows.is_replicated else int(MOST_HELD_OUT_SHARE * len(groups))]
+
+
+def _shortfall(method: Method, measure: float) -> str:
+    if method.loss.solver == "perceptron":
+        return (
+            f"The perceptron stopped without separating the classes, and kept its best weights. "
+            f"They mistake {measure:.1%} of the rows. For classes that overlap, use loss='hinge'."
+        )
+    what = "a relative residual" if method.is_ridge else "an optimality gap"
+    return f"The solver stopped at {what} of {measure:.1e}. Raise alpha."
+
+
+def _precision(problem: Problem, matrix: SumMatrix, solution: Solution, alpha: float) -> str:
+    mean, deviation = mean_and_deviation(problem.system.y, problem.system.weights)
+    size = np.where(deviation > 1e-9 * np.abs(mean), deviation, np.maximum(np.abs(mean), 1e-300))
+    weights = solution.weights
+    if solution.gate is not None and solution.prototypes is not None:  # the cell that is worst off
+        cell = np.searchsorted(solution.gate.starts, np.abs(weights).max(axis=1).argmax(), "right")
+        own = solution.gate.prototypes(int(cell) - 1)
+        matrix, weights = matrix.on(solution.prototypes[own], matrix.resources), weights[own]
+    single = float(np.max(matrix.rounding_bound(weights, "single") / size))
+    if not single * np.finfo(np.float64).eps / np.finfo(np.float32).eps <= NOISE_TOLERANCE:
+        raise ill_conditioned(alpha)
+    asked = problem.plan.precision
+    if asked == "single" and single > NOISE_TOLERANCE:
+        warn(
+            f"In single precision, rounding may move a prediction by {single:.0e} of the "
+            "target's deviation. Use precision='auto', or raise alpha."
+        )
+    large = np.count_nonzero(weights.any(axis=1)) >= FEWEST_PROTOTYPES_IN_SINGLE
+    return asked or ("single" if large and single <= SINGLE_TOLERANCE else "double")

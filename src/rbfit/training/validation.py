@@ -1,0 +1,109 @@
+"""Predictions for rows by fits that did not see them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from rbfit.arrays import Array
+from rbfit.errors import IllConditioned
+from rbfit.planning.sizing import MOST_TUNING_ROWS
+from rbfit.planning.tasks import OutOfFold, left_out_mean, mean_truth
+from rbfit.solvers.replicates import Replicates
+from rbfit.tables.rows import Rows
+from rbfit.training import routes
+from rbfit.training.problem import Problem
+from rbfit.widths.learned_kernel import LearnedKernel
+
+
+@dataclass(frozen=True, eq=False)
+class Fold:
+    """A problem and the units that judge it. With none held out, leave-one-out judges it."""
+
+    problem: Problem
+    held_out: Rows | None = None
+
+    @cached_property
+    def judged(self) -> Rows:
+        """With a row for each unit."""
+        rows = self.problem.rows if self.held_out is None else self.held_out
+        return rows.sample_units(MOST_TUNING_ROWS, self.problem.plan.seed).by_unit()
+
+    @cached_property
+    def _replicates(self) -> Replicates:
+        return self.problem.replicates(self.judged)
+
+    def thinned(self, size: int) -> "Fold":
+        problem = self.problem
+        if len(problem.rows) <= size:
+            return self
+        sample = problem.rows.sample(size, problem.plan.seed)
+        return Fold(Problem(sample, problem.plan, problem.encoder), self.held_out)
+
+    def constant(self) -> Array:
+        """Predictions for the judged rows by the mean of the training rows."""
+        rows, judged, task = self.problem.rows, self.judged, self.problem.plan.task
+        if self.held_out is None:
+            return left_out_mean(task, rows, judged)
+        return np.tile(mean_truth(task, rows), (len(judged), 1))
+
+    def predict(self, learned: LearnedKernel, sigma: float, alphas: Sequence[float]) -> list[Array]:
+        """For each rising λ, predictions for the judged rows: NaN where the solve fails."""
+        problem = self.problem
+        matrix = problem.matrix(learned, sigma)
+        X = None if self.held_out is None else problem.encoder.encode(self.judged.table)
+        solver = routes.solver(problem, matrix, learned.error, final=False, leave_one_out=X is None)
+
+        def scores(alpha: float) -> Array:
+            try:
+                solution = solver.solve(alpha, leave_one_out=X is None)
+            except IllConditioned:
+                return np.full((len(self.judged), problem.system.y.shape[1]), np.nan)
+            if X is None:
+                return self._replicates.left_out(problem.system.y, solution)
+            return problem.scores(matrix, solution, X)
+
+        # Each solution is the start for the next, so the simplest comes first.
+        return [problem.target.transformed(scores(alpha)) for alpha in alphas[::-1]][::-1]
+
+
+@dataclass(frozen=True, eq=False)
+class Validation:
+    """One member on some folds, each with the kernel that its own training rows gave."""
+
+    folds: Sequence[Fold]
+    kernels: Sequence[LearnedKernel]
+    final: LearnedKernel
+
+    @property
+    def size(self) -> int:
+        return max(len(fold.problem.rows) for fold in self.folds)
+
+    @cached_property
+    def judged(self) -> Rows:
+        return Rows.join([fold.judged for fold in self.folds])
+
+    def constant(self) -> OutOfFold:
+        return OutOfFold(self.judged, np.concatenate([fold.constant() for fold in self.folds]))
+
+    def thinned(self, size: int) -> "Validation":
+        return Validation([fold.thinned(size) for fold in self.folds], self.kernels, self.final)
+
+    def validate(self, sigma: float, alphas: Sequence[float]) -> list[OutOfFold]:
+        """An automatic σ or λ is the same multiple of each fold's own. The user's is as given."""
+        plan, final = self.folds[0].problem.plan, self.final
+
+        def predict(number: int) -> list[Array]:
+            learned = self.kernels[number]
+            return self.folds[number].predict(
+                learned,
+                sigma if plan.sigmas else sigma / final.sigma * learned.sigma,
+                alphas if plan.alphas else [a / final.alpha * learned.alpha for a in alphas],
+            )
+
+        # A factorization takes every thread itself. The other solvers have long serial parts.
+        side_by_side = not plan.method.is_ridge and np.isinf(plan.resources.memory)
+        resources = plan.resources if side_by_side else replace(plan.resources, threads=1)
+        by_fold = list(resources.map(predict, range(len(self.folds))))
+        return [OutOfFold(self.judged, np.vstack(parts)) for parts in zip(*by_fold, strict=True)]

@@ -1,1 +1,0 @@
-"""From rows and settings to a tuned model."""

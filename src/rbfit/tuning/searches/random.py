@@ -1,9 +1,0 @@
-"""Log-uniform draws."""
-
-from rbfit.tuning.searches.space import Space
-
-DRAWS = 40
-
-
-def search(space: Space) -> None:
-    space.log_errors(space.draw(DRAWS))

@@ -1,0 +1,127 @@
+"""What the widths minimize on a block of rows, with its gradient by A = K + λS⁻¹.
+
+P is A⁻¹ with a constant projected out, so that P·y are the weights of a fit.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.special import log_softmax
+
+from rbfit.arrays import Array
+from rbfit.model.classes import by_class
+from rbfit.solvers.replicates import Replicates
+
+TINY = 1e-30
+FIRST_TEMPERATURE = 3.0
+# Noise differs among inputs, so one that is very common must not speak for all.
+MOST_DEGREES_OF_A_ROW = 20
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    P: Array  # (n, n)
+    log_determinant: float  # of A, on the complement of the constant
+    y: Array  # (n, t)
+    weights: Array  # (n,)
+    noise: Array  # (n,) the diagonal of λS⁻¹
+    units: Replicates
+
+    @cached_property
+    def unit_weights(self) -> Array:
+        return self.weights[self.units.row] * self.units.share
+
+    @cached_property
+    def fitted(self) -> Array:
+        """The weights of a fit, P·y."""
+        return self.P @ self.y
+
+    @cached_property
+    def residuals(self) -> Array:
+        """(units, t) of leaving one unit out."""
+        diagonal = np.diag(self.P)
+        return self.units.residuals(self.fitted / diagonal[:, None], self.noise * diagonal)
+
+
+@dataclass(frozen=True, eq=False)
+class Criterion:
+    value: float
+    by_matrix: Array  # (n, n), symmetric. It only steers the descent, so it is single.
+    by_log_noise: float  # apart from its way through A
+    by_temperature: float = 0.0
+
+
+def scatter(units: Replicates) -> tuple[Array, Array]:
+    """For each row, the degrees of freedom among its replicates, and their mean square."""
+    spare = np.bincount(units.row) - 1
+    degrees = np.minimum(spare, MOST_DEGREES_OF_A_ROW)
+    squares = np.bincount(units.row, units.share * np.square(units.deviation).sum(axis=1))
+    return degrees, squares * degrees / np.maximum(spare, 1)
+
+
+def likelihood(block: Block, _log_temperature: float) -> Criterion:
+    """Minus the log marginal likelihood of a Gaussian process, at its best overall variance.
+
+    It is that of the rows' means, and of the replicates' scatter about them."""
+    degrees, squares = scatter(block.units)
+    freedom, within = len(block.y) - 1 + degrees.sum(), squares @ (1 / block.noise)
+    energy = np.vdot(block.fitted, block.y) + within + TINY
+    by_matrix = np.multiply(block.P.T, 0.5, dtype=np.float32)
+    scaled = (block.fitted * np.sqrt(freedom / energy / 2)).astype(np.float32)
+    by_matrix -= np.dot(scaled, scaled.T.copy())
+    value = block.log_determinant + degrees @ np.log(block.noise) + freedom * np.log(energy)
+    return Criterion(value / 2, by_matrix, (degrees.sum() - freedom * within / energy) / 2)
+
+
+def squared_error(block: Block, _log_temperature: float) -> Criterion:
+    """Of leave-one-out predictions."""
+    slopes = 2 * block.unit_weights[:, None] * block.residuals
+    return Criterion(
+        float(np.vdot(slopes, block.residuals)) / 2, *_through_residuals(block, slopes)
+    )
+
+
+def log_loss(block: Block, log_temperature: float) -> Criterion:
+    """Of leave-one-out scores for classes coded ±1."""
+    y = block.y[block.units.row] + block.units.deviation
+    temperature = FIRST_TEMPERATURE * np.exp(log_temperature)
+    logits = temperature * (y - block.residuals)
+    truth = (y + 1) / 2
+    if truth.shape[1] == 1:
+        truth = np.c_[1 - truth, truth]
+    log_p = log_softmax(by_class(logits), axis=1)
+    slopes = (block.unit_weights[:, None] * (np.exp(log_p) - truth))[:, -logits.shape[1] :]
+    return Criterion(
+        -block.unit_weights @ (truth * log_p).sum(axis=1),
+        *_through_residuals(block, -temperature * slopes),
+        float(np.vdot(slopes, logits)),
+    )
+
+
+def _through_residuals(block: Block, slopes: Array) -> tuple[Array, float]:
+    """Slopes by the residuals to the gradients by A, from dP = −P·dA·P, and by the log noise.
+
+    A unit with the deviation d and the share s of a row whose noise is v has the residual
+    r = (d + v·(Py)ᵢ)/(1 − s + s·v·Pᵢᵢ).
+    """
+    units, weights, noise = block.units, block.fitted, block.noise[:, None]
+    slopes = slopes / units.freedoms(block.noise * np.diag(block.P))
+    along = slopes * block.residuals
+    by_log_noise = (1 - units.share) @ along.sum(axis=1) - np.vdot(slopes, units.deviation)
+    pulled = block.P @ (noise * units.totals(slopes)) / 2
+    curvatures = block.noise * np.bincount(units.row, units.share * along.sum(axis=1))
+    rows = block.P.T.astype(np.float32)
+    rows *= np.sqrt(np.abs(curvatures), dtype=np.float32)[:, None]
+    # P·diag(curvatures)·P as a difference of squares, which BLAS does in half the time.
+    rising, falling = rows[curvatures > 0], rows[curvatures < 0]
+    by_matrix = rising.T @ rising
+    if len(falling):
+        by_matrix -= falling.T @ falling
+    by_matrix -= (
+        np.c_[pulled, weights].astype(np.float32) @ np.c_[weights, pulled].astype(np.float32).T
+    )
+    return by_matrix, float(by_log_noise)
+
+
+CRITERIA = {"likelihood": likelihood, "squared_error": squared_error, "log_loss": log_loss}

@@ -1,0 +1,103 @@
+"""Descending the objective: on random blocks of rows, then on cells of neighbours."""
+
+from math import ceil
+
+import numpy as np
+from scipy.optimize import minimize
+
+from rbfit.arrays import Array
+from rbfit.compute.resources import Resources
+from rbfit.kernels import Kernel
+from rbfit.solvers.cells import cells
+from rbfit.solvers.replicates import Replicates
+from rbfit.tables.scaling import Scaler
+from rbfit.tables.statistics import mean_and_deviation, with_witnesses
+from rbfit.widths.geometry import Geometry, snapped
+from rbfit.widths.learned_kernel import (
+    EncodedRows,
+    LearnedKernel,
+    Priors,
+)
+from rbfit.widths.objective import LOG_ALPHA, Objective
+
+BLOCK_ROWS = 800
+MATRICES_PER_BLOCK = 6
+# In rows. A thin sample shows which columns matter; only neighbours show fine structure.
+FIRST_ROUND, LATER_ROUNDS = 1600, 4800
+STEPS = 30
+FEWEST_STEPS = 10
+MOST_ENTRIES = 2e7  # of the rows that cells are cut from
+FEWEST_UNITS = 5
+
+
+def rounds(priors: Priors, one_block: bool) -> list[tuple[int, int]]:
+    """The most rows and the steps of each."""
+    count = 1 if one_block else len(priors.criteria)
+    steps = max(FEWEST_STEPS, STEPS // count)
+    return [(FIRST_ROUND, steps), *[(LATER_ROUNDS, steps)] * (count - 1)]
+
+
+def can_learn(rows: EncodedRows) -> bool:
+    has_enough = len(rows.system) > 1 and len(rows.units.row) >= FEWEST_UNITS
+    return has_enough and bool(_spread(rows)[1].any())
+
+
+def _spread(rows: EncodedRows) -> tuple[Array, Array]:
+    """Each unit's targets, and their standard deviations."""
+    system, units = rows.system, rows.units
+    observed = system.y[units.row] + units.deviation
+    return observed, mean_and_deviation(observed, system.weights[units.row] * units.share)[1]
+
+
+def learn_kernel(
+    kernel: Kernel,
+    priors: Priors,
+    scaler: Scaler,
+    rows: EncodedRows,
+    resources: Resources,
+    seed: int,
+) -> LearnedKernel:
+    system, units, owners = rows.system, rows.units, rows.owners
+    observed, deviation = _spread(rows)
+    rng = np.random.default_rng(seed)
+    most = max(10_000, int(MOST_ENTRIES / len(owners)))
+    kept = with_witnesses(system.X, rng.permutation(len(system)), most)
+    system, units = system.take(kept), units.take(kept, len(system))
+    # Classes keep their ±1. Each of several targets counts alike.
+    classifies = "log_loss" in priors.criteria
+    unit = 1 if classifies else np.where(deviation > 0, deviation, 1)
+    centre = 0 if classifies else system.y[0]
+    y = snapped((system.y - centre) / unit)
+    weights = np.maximum(snapped(system.weights / system.weights.mean()), 1e-7)
+    geometry = Geometry(kernel, priors, scaler, system.X, owners, rows.is_number)
+    share = np.where(units.share < 1, np.minimum(snapped(units.share), 1 - 1e-7), 1)
+    units = Replicates(units.row, share, snapped(units.deviation / unit))
+    objective = Objective(geometry, y, weights, units, resources)
+
+    affordable = np.sqrt(resources.memory / (8 * MATRICES_PER_BLOCK * resources.threads))
+    block_rows = int(np.clip(affordable, 50, BLOCK_ROWS))
+    vector, everyone = objective.start, np.arange(len(system))
+    for number, (n_rows, steps) in enumerate(rounds(priors, len(system) <= block_rows)):
+        if number == 0:
+            blocks = np.array_split(everyone[:n_rows], ceil(min(n_rows, len(system)) / block_rows))
+            if len(starts := objective.starts()) > 1:
+                vector = min(starts, key=lambda start: objective(start, blocks, "likelihood")[0])
+        else:
+            narrowest = objective.components(vector)[-1][1]
+            blocks = cells(geometry.project(narrowest, everyone)[1], block_rows)
+            blocks = [blocks[i] for i in rng.permutation(len(blocks))]
+            blocks = blocks[: ceil(n_rows / len(blocks[0]))]
+        vector = minimize(
+            objective,
+            vector,
+            args=(blocks, priors.criteria[number]),
+            jac=True,
+            method="L-BFGS-B",
+            bounds=objective.bounds,
+            options={"maxiter": steps, "maxfun": steps + 5, "maxcor": 20, "ftol": 1e-6},
+        ).x
+
+    components = [geometry.component(at, a) for a, at in objective.components(vector)]
+    alpha = float(np.exp(vector[LOG_ALPHA]) * system.weights.mean())
+    error = objective.error / (np.sqrt((observed / unit).var(axis=0).mean()) or 1)
+    return LearnedKernel(kernel, components, components[-1].sigma, alpha, error)

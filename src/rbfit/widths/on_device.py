@@ -1,0 +1,59 @@
+"""What `blocks.gradient` gives, in PyTorch and by its automatic derivatives."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from rbfit.compute.device import array, exact_distances, profile, tensor
+from rbfit.widths.blocks import BlockGradient, BlockInputs
+from rbfit.widths.criteria import FIRST_TEMPERATURE, TINY, scatter
+
+
+@torch.enable_grad()
+def gradient(inputs: BlockInputs, device: str) -> BlockGradient | None:
+    kernel = inputs.kernel
+    y, weights = tensor(inputs.y, device), tensor(inputs.weights, device)
+    logs = tensor(np.array([0, inputs.log_temperature, 0]), device).requires_grad_()
+    rows = [tensor(U, device).requires_grad_() for _, U in inputs.components]
+    noise = tensor(inputs.noise, device) * logs[0].exp()
+    A = torch.diag(noise)
+    for number, ((amplitude, _), U) in enumerate(zip(inputs.components, rows, strict=True)):
+        K = amplitude * profile(kernel, exact_distances(kernel, U, U))
+        A = A + (K if number else K * logs[2].exp())
+    L, status = torch.linalg.cholesky_ex(A)
+    if status.item():
+        return None
+
+    inverse = torch.cholesky_inverse(L)
+    sums = inverse.sum(0)
+    P = inverse - torch.outer(sums, sums) / sums.sum()
+    fitted = P @ y
+    units = inputs.units
+    row = torch.as_tensor(units.row, device=device)
+    share, deviation = tensor(units.share, device), tensor(units.deviation, device)
+    freedoms = 1 - share + share * (noise * P.diagonal())[row]
+    residuals = (deviation + (noise[:, None] * fitted)[row]) / freedoms[:, None]
+    weights = weights[row] * share
+    if inputs.criterion == "likelihood":
+        degrees, squares = (tensor(part.astype(float), device) for part in scatter(units))
+        log_determinant = 2 * L.diagonal().log().sum() + sums.sum().log() + degrees @ noise.log()
+        energy = (fitted * y).sum() + (squares / noise).sum() + TINY
+        value = (log_determinant + (len(y) - 1 + degrees.sum()) * energy.log()) / 2
+    elif inputs.criterion == "squared_error":
+        value = weights @ residuals.square().sum(1)
+    elif inputs.criterion == "log_loss":
+        y = y[row] + deviation
+        value = weights @ _log_losses(FIRST_TEMPERATURE * logs[1].exp() * (y - residuals), y)
+    else:
+        raise NotImplementedError(f"The criterion {inputs.criterion!r} is not written in PyTorch.")
+    by_logs, *by_rows = map(array, torch.autograd.grad(value, [logs, *rows]))
+    return BlockGradient(
+        value.item(), by_logs, by_rows, (weights @ residuals.square().mean(1)).item()
+    )
+
+
+def _log_losses(logits: Tensor, y: Tensor) -> Tensor:
+    truth = (y + 1) / 2
+    if y.shape[1] == 1:
+        truth, logits = torch.hstack([1 - truth, truth]), torch.hstack([0 * logits, logits])
+    return -(truth * logits.log_softmax(1)).sum(1)
