@@ -14,6 +14,7 @@ from rbfit.compute.resources import Resources
 from rbfit.compute.sums import SumMatrix
 from rbfit.kernels import KERNELS
 from rbfit.kernels.basis import Basis
+from rbfit.losses import LOSSES
 from rbfit.model.trend import TRENDS
 from rbfit.planning import sizing
 from rbfit.solvers import nystrom
@@ -113,7 +114,7 @@ def test_leave_one_out_equals_real_refits(rng, trend, alpha, route):
 
 @pytest.mark.parametrize("penalty", ["kernel", "l2"])
 @pytest.mark.parametrize("name", ["gaussian", "laplace"])
-def test_the_sketched_solve_agrees_with_the_direct_one(rng, penalty, name, monkeypatch):
+def test_the_nystrom_solve_agrees_with_the_direct_one(rng, penalty, name, monkeypatch):
     X, y = wave(3000)
     rare = np.arange(3000) == 5
     trend = np.c_[reference.trend_columns("linear", X), rare]
@@ -122,7 +123,7 @@ def test_the_sketched_solve_agrees_with_the_direct_one(rng, penalty, name, monke
     direct = LeastSquares(system, matrix, penalty).solve(1e-3)
     monkeypatch.setattr(nystrom, "FEWEST_SKETCH_ROWS", 0)
     rows = nystrom.AllRows(LocalPieces(lambda: [system]), len(system), system)
-    iterative = nystrom.Nystrom(rows, matrix, penalty, tolerance=1e-5, seed=0).solve(1e-3)
+    iterative = nystrom.Nystrom(rows, matrix, LOSSES["squared"], penalty, 1e-5, seed=0).solve(1e-3)
     fitted = [matrix.apply(X, s.weights) + trend @ s.trend for s in (direct, iterative)]
     assert reference.rmse(*fitted) < 1e-4
 

@@ -6,11 +6,11 @@ from typing import Any
 
 from rbfit.compute.resources import Resources
 from rbfit.kernels import Monomials
+from rbfit.planning import sizing
 from rbfit.planning.default_model import Lineup
 from rbfit.planning.member import Member
 from rbfit.planning.method import Method
 from rbfit.planning.scoring import Scorer
-from rbfit.planning.sizing import Route, Size, passes_pay
 from rbfit.planning.stream import Stream
 from rbfit.planning.tasks import Task
 from rbfit.searches import learned, local
@@ -19,7 +19,7 @@ from rbfit.tables.codings import Unused
 
 
 @dataclass(frozen=True)
-class Plan(Size):
+class Plan(sizing.Size):
     task: Task
     rival_task: Task | None  # another transform of the target, taken if a trial favours it
     scorer: Scorer | None
@@ -57,7 +57,7 @@ class Plan(Size):
         """Only a descent leaves values that need no search."""
         return local.search if self.search is learned.search and not member.priors else self.search
 
-    def route_at(self, n_rows: float, final: bool, leave_one_out: bool = False) -> Route:
+    def route_at(self, n_rows: float, final: bool, leave_one_out: bool = False) -> sizing.Route:
         """The route of one solve. A trial on a part of the rows may be small enough to be dense."""
         is_large = n_rows > self.dense_rows
         if self.route == "cells" and (final or is_large):
@@ -65,8 +65,8 @@ class Plan(Size):
         if final and self.stream.is_elsewhere:
             return "nystrom"
         if self.route == "nystrom" and not (leave_one_out or self.has_monomials):
-            count = min(self.n_prototypes, n_rows)
-            return "nystrom" if passes_pay(self.method, int(n_rows), int(count)) else "dense"
+            count = min(self.n_prototypes, int(n_rows))
+            return "nystrom" if sizing.passes_pay(self.method, int(n_rows), count) else "dense"
         return "iterative" if self.route == "iterative" and is_large else "dense"
 
     @property
