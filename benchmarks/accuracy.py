@@ -7,49 +7,20 @@ over the seeds. Each fit runs alone in a new process, and is stopped after ten m
 """
 
 import argparse
-import multiprocessing
-import os
-import resource
-import signal
-import time
+from functools import partial
 from pathlib import Path
 
 import accuracy_report
-import numpy as np
+import stored
 import tables
 from contenders import CONTENDERS, VARIANTS
 
-MOST_SECONDS = 600
 QUICK = ["concrete", "energy", "kin8nm", "german_credit", "titanic"]
 
 
-def fit(model, name, seed, path):
-    os.setsid()  # so that a peer's own workers can be stopped with it
-    split, contender = tables.split(name, seed), (CONTENDERS | VARIANTS)[model]
-    start = time.perf_counter()
-    result = contender(split)
-    seconds = time.perf_counter() - start
-    megabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1000
-    np.savez(path, seconds=seconds, megabytes=megabytes, **result)
-
-
 def run(model, name, seed, folder):
-    """The stored result, made first if there is none."""
-    path = folder / f"{model}-{name}-{seed}.npz"
-    if not path.exists():
-        process = multiprocessing.get_context("fork").Process(
-            target=fit, args=(model, name, seed, path)
-        )
-        process.start()
-        try:
-            process.join(MOST_SECONDS)
-        finally:
-            if late := process.is_alive():
-                os.killpg(process.pid, signal.SIGKILL)
-        if late:
-            np.savez(path, seconds=np.inf)
-        print(f"{model} on {name}, seed {seed}: {np.load(path)['seconds']:.1f} s", flush=True)
-    return dict(np.load(path))
+    contender, path = (CONTENDERS | VARIANTS)[model], folder / f"{model}-{name}-{seed}.npz"
+    return stored.result(contender, partial(tables.split, name, seed), path)
 
 
 def main():
@@ -67,7 +38,6 @@ def main():
     flags = parser.parse_args()
     names = flags.tables or (QUICK if flags.quick else list(tables.index().index))
     models = flags.models or [m for m in CONTENDERS if not (flags.quick and m == "sklearn_rbf")]
-    flags.results.mkdir(exist_ok=True)
     results = {
         (model, name): [run(model, name, seed, flags.results) for seed in tables.seeds(name)]
         for name in names

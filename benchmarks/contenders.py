@@ -9,12 +9,13 @@ from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import TransformedTargetRegressor, make_column_transformer
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.impute import SimpleImputer
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, KFold, StratifiedKFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.svm import SVC, SVR
 
 import rbfit
+from rbfit.members.additive import AdditiveMember
 from rbfit.planning import default_model
 
 LEVEL = 0.9
@@ -42,6 +43,22 @@ def without_text_gaps(X):
 def catboost(split):
     model = fit_catboost(split.task, split.X_train, split.y_train)
     return predictions(model, split, without_text_gaps(split.X_test))
+
+
+def bagged_catboost(split):
+    """The mean of five models, each stopped early on a fold that it does not train on."""
+    regression, X, y = split.task == "regression", without_text_gaps(split.X_train), split.y_train
+    kind = CatBoostRegressor if regression else CatBoostClassifier
+    folds = (KFold if regression else StratifiedKFold)(5, shuffle=True, random_state=0)
+    settings = {"learning_rate": 0.05, "iterations": 2000, "early_stopping_rounds": 60}
+    found = []
+    for train, test in folds.split(X, y):
+        model = kind(
+            **settings, verbose=False, allow_writing_files=False, cat_features=text_columns(X)
+        )
+        model.fit(X.iloc[train], y[train], eval_set=(X.iloc[test], y[test]))
+        found.append(predictions(model, split, without_text_gaps(split.X_test))["prediction"])
+    return {"prediction": np.mean(found, axis=0)}
 
 
 def conformal_catboost(split):
@@ -93,14 +110,23 @@ def default(split, **parameters):
     return result
 
 
-def with_members(members):
+def with_constants(**constants):
     """The default with a part that has no parameter changed. Each fit has its own process."""
 
     def contender(split):
-        default_model.MEMBERS = members
+        vars(default_model).update(constants)
         return default(split)
 
     return contender
+
+
+def with_members(members):
+    return with_constants(MEMBERS=members)
+
+
+def with_column_members(**changes):
+    members = default_model.COLUMN_MEMBERS | changes
+    return with_constants(COLUMN_MEMBERS={name: m for name, m in members.items() if m})
 
 
 def with_priors(**changes):
@@ -127,7 +153,13 @@ VARIANTS = {
     "no_log": partial(default, target_transform="standard"),
     "no_rough": with_members({"smooth": default_model.smooth}),
     "no_smooth": with_members({"rough": default_model.rough}),
+    "no_additive": with_column_members(additive=None),
+    "no_pairs": with_column_members(
+        additive=(AdditiveMember(0), default_model.COLUMN_MEMBERS["additive"][1])
+    ),
+    "no_boxes": with_column_members(boxes=None),
+    "no_matching": with_constants(MOST_MATCHED_ROWS=0),
+    "no_logistic": with_constants(MOST_LOGISTIC_OUTPUTS=0),
     "no_broad": with_priors(two_scales=False),
-    "no_bends": with_priors(bend_sd=0.0),
     "no_loo": with_priors(criteria=("likelihood", "likelihood")),
 }

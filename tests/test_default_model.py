@@ -1,5 +1,4 @@
 from itertools import count
-from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -97,8 +96,7 @@ class TestBlend:
         y = rng.normal(size=(300, 1))
         rows = Rows.merge(Table(np.arange(300.0)[:, None]), y, np.ones(300))
         members = [OutOfFold(rows, y + noise * rng.normal(size=y.shape)) for noise in noises]
-        tuned = [SimpleNamespace(validated=member) for member in members]
-        return blending.blend_shares(Regression(Identity(), standardizes=True), tuned)
+        return blending.weigh(Regression(Identity(), True), members, *np.ones((2, 2))).shares
 
     def test_equals_share_equally_and_a_poor_member_gets_nothing(self, rng):
         assert_allclose(self.shares(rng, 1, 1), 0.5, atol=0.1)
@@ -110,7 +108,7 @@ class TestBlend:
         assert model.n_prototypes_ == 120 * len(model.sigma_) == 120 * len(model.alpha_)
         assert RBFRegressor(prototypes=40).fit(X, y).n_prototypes_ == 40
 
-    def test_many_rows_bring_bends_and_a_full_metric(self, rng):
+    def test_many_rows_bring_a_full_metric(self, rng):
         X = rng.normal(size=(3600, 4))
         y = np.sin(2 * (X[:, 0] + X[:, 1])) + (X[:, 2] > 0.7) + 0.1 * rng.normal(size=3600)
         default, plain = (

@@ -15,6 +15,7 @@ from rbfit.model.targets import Identity, Target
 from rbfit.model.trend import TrendColumns
 from rbfit.planning import choices
 from rbfit.refitting.recovery import kernels_of
+from rbfit.refitting.smoothers import smoother
 from rbfit.solvers.kernel_ridge import KernelRidge
 from rbfit.solvers.least_squares import LeastSquares
 from rbfit.solvers.system import System
@@ -128,7 +129,7 @@ def _smoother(model: RBFEstimator, rows: Rows, penalty: str) -> tuple[Array, Arr
         (share, kernel.alpha, SumMatrix(kernel.parts(prototypes, 1.0), model._resources()))
         for kernel, share in kernels_of(model._model)
     ]
-    trust = sum(share for share, _, _ in fits)  # the rest of the model is the mean
+    trust = sum(share for share, _, _ in fits)
     if penalty == "kernel" and np.array_equal(prototypes, X):
         right = np.eye(len(X))
         left = trust * right
@@ -143,6 +144,13 @@ def _smoother(model: RBFEstimator, rows: Rows, penalty: str) -> tuple[Array, Arr
             whitened.append(share**0.5 * solve_triangular(factor, features.T, lower=True))
         left = np.vstack(whitened).T
         right = left.T * weights
+    for term in model._model.column_terms:
+        own_left, own_right = smoother(term, X, weights)
+        left, right = np.c_[left, term.share * own_left], np.r_[right, own_right]
+        trust += term.share
+    if len(right) > len(X) and model._model.column_terms:
+        left, right = left @ right, np.eye(len(X))
+    # The rest of the model is the mean.
     if settings["target_transform"] == "none" and np.isclose(trust, 1):
         return left, right
     # The mean is taken out first, which matters where no trend would absorb it.

@@ -151,7 +151,9 @@ def _has_skill(model: RBFEstimator, own: Outcome) -> bool:
     if own.skill is None:
         return bool(model._notes.get("has_skill", False))
     if "has_skill" in model._notes:
-        return model._notes["has_skill"] and own.skill.ratio < 1
+        return model._notes["has_skill"] and (
+            own.skill.ratio < 1 or bool(model._model.column_terms)
+        )
     return own.skill.is_shown
 
 
@@ -244,8 +246,14 @@ def _when_good(
 def _method(refits: Refits) -> str:
     how = "leaving one row out" if refits.leaves_one_out else "five folds"
     where = " in cells of neighbours" if refits.in_cells else ""
+    kinds = [type(term).__name__.lower() for term in refits.model.column_terms]
+    others = sum(term.share for term in refits.model.column_terms)
+    aside = (
+        f" They are the kernels' alone. The {' and '.join(kinds)} part, {others:.0%} of the model, "
+        "sets its own complexity."
+    )
     return (
         f"Held-out errors come from {how}, on {len(refits.judged):,} of {refits.n_units:,} "
         f"training rows{where}, with copies counted once, and scaling and learned widths held "
-        "fixed. They compare settings, and are no test error."
+        "fixed. They compare settings, and are no test error." + aside * bool(kinds)
     )

@@ -6,7 +6,7 @@ from rbfit.assess.evaluation import Evaluation
 from rbfit.estimators.base import RBFEstimator
 from rbfit.estimators.loading import load
 from rbfit.model.classes import Classes
-from rbfit.model.description import coding_summary, preprocessing, term_text
+from rbfit.model.description import coding_summary, preprocessing, term_texts
 from rbfit.tables.text import printable
 from rbfit.training.skill import no_skill
 
@@ -23,7 +23,7 @@ def inspect(path: Path) -> None:
     if "test" in notes:
         when = ", before the refit on all rows" * notes["refitted"]
         lines.append(f"held-out error{when}: {Evaluation(**notes['test'])}")
-    lines += ["terms:", *(f"  {term_text(term)}" for term in model.terms)]
+    lines += ["terms:", *(f"  {text}" for text in term_texts(model))]
     if "compression" in notes:
         lines.append(compression_summary(estimator))
     lines.append(preprocessing(model))

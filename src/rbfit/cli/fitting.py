@@ -22,7 +22,7 @@ from rbfit.cli.training import InMemory, Streamed, training_rows
 from rbfit.errors import InputError, warn
 from rbfit.estimators.classifier import RBFClassifier
 from rbfit.estimators.regressor import RBFRegressor
-from rbfit.model.description import term_summary
+from rbfit.model.description import column_term_summary, term_summary
 from rbfit.planning import options
 from rbfit.tables.table import Table
 from rbfit.tables.text import printable
@@ -106,6 +106,7 @@ def _fit(
         "test": result,
         "baseline": baseline,
         "terms": [term_summary(term) for term in model._model.terms],
+        "column_terms": [column_term_summary(term) for term in model._model.column_terms],
         "model": files.model and str(files.model),
     }
 

@@ -36,7 +36,7 @@ def lesson(
         shares = rng.uniform(-0.5, 1.5, (len(own), len(encoder.codings)))[:, encoder.sources]
         shares = np.where(encoder.is_number, shares, shares > 0.5)  # a level is one or the other
         X, weights = np.r_[X, X[own] + shares * (others - X[own])], np.r_[weights, weights[own]]
-    y = np.sum([term(X, resources) for term in teacher.terms], axis=0)
+    y = np.sum([term(X, resources) for term in teacher.all_terms], axis=0)
     return System(X, y, weights, np.ones((len(X), 1)))
 
 

@@ -61,12 +61,17 @@ def compressed(
 
     def shrunk(model: Model, part: Rows) -> Model:
         X = model.encoder.encode(part.table)
-        terms, trend = distil(model, X, part.total_weight, count, resources, seed)
-        return replace(model, terms=terms, trend=trend)
+        return distil(model, X, part.total_weight, count, resources, seed)
 
     def predicted(model: Model, part: Rows) -> Array:
         scores = model.scores(part.table, resources)
-        return model.link.transformed(scores) if isinstance(model.link, Target) else scores
+        if isinstance(model.link, Target):
+            return model.link.transformed(scores)
+        assert isinstance(link, Classes)
+        if not is_auto(settings, "loss"):
+            return scores
+        # Each blend has its own scale of scores, so the logits are what carries over.
+        return (model.link.logits(scores) - link.offset) / link.temperature
 
     sample = rows.sample(MOST_REHEARSED_ROWS, seed)
     splits = own_folds(sample, FOLDS, task.strata(sample), seed)
@@ -88,7 +93,7 @@ def compressed(
         validated = [OutOfFold(judged, np.concatenate(parts)) for parts in (before, after)]
         X = teacher.encoder.encode(rows.table)
         calibrator = Calibrator(rows, X, teacher.encoder, target, task, resources, seed)
-        model = calibrator.model(small.terms, small.trend, validated[1])
+        model = calibrator.model(small.terms, small.column_terms, small.trend, validated[1])
     return Compressed(
         replace(model, bounds=teacher.bounds, usual=teacher.usual),
         judged,

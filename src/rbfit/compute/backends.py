@@ -1,9 +1,9 @@
 """Which implementation computes a basis's kernel matrix."""
 
-from rbfit.compute.cpu import FusedMatrix, MonomialMatrix, RadialMatrix
+from rbfit.compute.cpu import FusedMatrix, MatchingMatrix, MonomialMatrix, RadialMatrix
 from rbfit.compute.matrix import KernelMatrix
 from rbfit.compute.resources import Resources
-from rbfit.kernels import Box, Monomials, Radial
+from rbfit.kernels import Box, Matching, Monomials, Radial
 from rbfit.kernels.basis import Basis
 
 
@@ -12,6 +12,8 @@ def kernel_matrix(basis: Basis, resources: Resources, precision: str = "double")
         return MonomialMatrix(basis, resources)
     if isinstance(basis.kernel, Box | Radial):
         return RadialMatrix(basis.kernel, basis, resources)
+    if isinstance(basis.kernel, Matching):
+        return MatchingMatrix(basis.kernel, basis, resources)
     if resources.device is not None:
         from rbfit.compute.device import DeviceMatrix  # PyTorch is optional
 

@@ -11,7 +11,7 @@ from rbfit.arrays import Array
 from rbfit.compute import loops
 from rbfit.compute.matrix import FARTHEST, BasisMatrix, KernelMatrix
 from rbfit.compute.resources import Resources, row_slices
-from rbfit.kernels import Box, Decaying, Radial
+from rbfit.kernels import Box, Decaying, Matching, Radial
 from rbfit.kernels.basis import Basis
 from rbfit.kernels.polynomial import factors_of
 from rbfit.kernels.radial import SCIPY_DISTANCES
@@ -51,6 +51,19 @@ class RadialMatrix(BasisMatrix):
 
     def fill(self, projected: Array, out: Array) -> None:
         out[:] = self.kernel(cdist(projected, self.centres, SCIPY_DISTANCES[self.kernel.distance]))
+
+
+class MatchingMatrix(BasisMatrix):
+    def __init__(self, kernel: Matching, basis: Basis, resources: Resources) -> None:
+        super().__init__(basis, resources)
+        self.columns = np.ascontiguousarray(self.centres.T)
+        self.values = np.exp(-kernel.rate * np.arange(len(self.columns) + 1))
+
+    def fill(self, projected: Array, out: Array) -> None:
+        counts = np.zeros(out.shape, np.min_scalar_type(len(self.columns)))
+        for own, others in zip(projected.T, self.columns, strict=True):
+            counts += (own[:, None] != others).view(np.uint8)
+        out[:] = self.values[counts]
 
 
 class FusedMatrix(BasisMatrix):

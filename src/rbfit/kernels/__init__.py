@@ -4,12 +4,23 @@ from math import sqrt
 
 from rbfit.kernels.box import Box
 from rbfit.kernels.decaying import Decaying
+from rbfit.kernels.matching import Matching
 from rbfit.kernels.polynomial import Linear, Monomials, Polynomial
 from rbfit.kernels.radial import Radial
 
-__all__ = ["KERNELS", "Box", "Decaying", "Kernel", "Linear", "Monomials", "Polynomial", "Radial"]
+__all__ = [
+    "KERNELS",
+    "Box",
+    "Decaying",
+    "Kernel",
+    "Linear",
+    "Matching",
+    "Monomials",
+    "Polynomial",
+    "Radial",
+]
 
-Kernel = Decaying | Box | Radial | Monomials
+Kernel = Decaying | Box | Radial | Matching | Monomials
 
 MATERN52 = Decaying("matern52", "l2", rate=sqrt(5), linear=1.0, quadratic=1 / 3)
 _BUILT_IN: tuple[Kernel, ...] = (

@@ -16,7 +16,7 @@ class Basis:
     kernel: Kernel
     prototypes: Array  # (m, D) encoded rows, or the exponents of monomials
     scaler: Scaler
-    metric: Array  # (D,) one over each column's width, or a (D, D) matrix
+    metric: Array  # (D,) one over each column's width, or a matrix of D rows
 
     def stretch(self, scaled: Array) -> Array:
         """Scaled rows in the space where the kernel's σ is 1."""

@@ -42,3 +42,10 @@ def by_sign(y: Array, weights: Array) -> Array:
     """(n, 2): the weight with which each row is +1, and −1."""
     shares = (1 + y * SIGNS) / 2
     return weights * np.where(shares > 1e-12, shares, 0)
+
+
+def derivatives(function: LossFunction, scores: Array) -> tuple[Array, Array]:
+    """The slopes, and the diagonal of each row's Hessian: (n, 1) where all outputs share it."""
+    diagonal, coupling = function.curvature(scores)
+    own = diagonal if coupling is None else np.maximum(diagonal - coupling**2, 0)
+    return function.slopes(scores), own

@@ -4,11 +4,14 @@ from math import isnan
 from typing import Any
 
 from rbfit.kernels import Monomials, Polynomial
+from rbfit.model.column_terms import Additive, Boxes, ColumnTerm
 from rbfit.model.fitted import Model
 from rbfit.model.targets import Identity, Target
 from rbfit.model.terms import Term
 from rbfit.tables.codings import Category, Coding, Number, TargetEncoding
+from rbfit.tables.encoder import Encoder
 from rbfit.tables.scaling import Warp
+from rbfit.tables.text import listed
 
 SEASONS = {365: "year", 7: "week", 1: "day"}
 
@@ -23,7 +26,7 @@ def term_summary(term: Term) -> dict[str, Any]:
     }
 
 
-def term_text(term: Term) -> str:
+def _term_text(term: Term) -> str:
     kernel, summary = term.basis.kernel, term_summary(term)
     facts = [f"{name} {summary[name]:.4g}" for name in ("sigma", "alpha") if summary[name]]
     if isinstance(kernel, Polynomial):
@@ -35,6 +38,30 @@ def term_text(term: Term) -> str:
     return f"{kernel.name}: {', '.join(facts)}"
 
 
+def column_term_summary(term: ColumnTerm) -> dict[str, Any]:
+    if isinstance(term, Boxes):
+        return {"kind": "boxes", "share": term.share, "trees": term.size, "depth": term.depth}
+    return {"kind": "additive", "share": term.share, "ramps": term.size - 1}
+
+
+def term_texts(model: Model) -> list[str]:
+    texts = list(map(_term_text, model.terms))
+    for term in model.column_terms:
+        if isinstance(term, Boxes):
+            text = f"boxes with learned edges: {term.size:,} trees of depth {term.depth}"
+        else:
+            text = f"additive: a function of each column{_pairs_text(term, model.encoder)}"
+        texts.append(f"{text}, {term.share:.0%} of the model")
+    return texts
+
+
+def _pairs_text(term: Additive, encoder: Encoder) -> str:
+    names = encoder.names or [f"column {j + 1}" for j in range(len(encoder.codings))]
+    sources = encoder.sources[term.ramps.columns[term.ramps.pairs]].T
+    pairs = dict.fromkeys(f"{names[a]} × {names[b]}" for a, b in sources if a != b)
+    return f" and of {listed(list(pairs), 3)}" if pairs else ""
+
+
 def coding_summary(coding: Coding) -> str:
     if isinstance(coding, Number):
         gaps = f", with gaps marked and filled with {coding.fill:g}"
@@ -44,6 +71,7 @@ def coding_summary(coding: Coding) -> str:
         return "number" + gaps * coding.marks_gaps
     if isinstance(coding, Category | TargetEncoding):
         means = ", each coded by its mean target" * isinstance(coding, TargetEncoding)
+        means += " and its share of the rows" * getattr(coding, "signed", False)
         return f"category with {len(coding.levels):,} levels{means}"
     return f"left out, since {coding.reason}"
 

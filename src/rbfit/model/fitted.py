@@ -9,6 +9,7 @@ from rbfit.arrays import Array
 from rbfit.compute.resources import Resources, row_slices, serial_blas
 from rbfit.kernels import Linear
 from rbfit.model.classes import Classes
+from rbfit.model.column_terms import ColumnTerm
 from rbfit.model.targets import Target
 from rbfit.model.terms import Term
 from rbfit.model.trend import Trend
@@ -33,6 +34,11 @@ class Model:
     novelty: Novelty
     bounds: Array | None = None  # (2, t) the least and the greatest score
     usual: Usual | None = None  # None in a model of format 1
+    column_terms: tuple[ColumnTerm, ...] = ()
+
+    @property
+    def all_terms(self) -> tuple[Term | ColumnTerm, ...]:
+        return self.terms + self.column_terms
 
     @property
     def n_prototypes(self) -> int:
@@ -69,7 +75,7 @@ class Model:
             return np.concatenate([work(X, resources) for X in batches])
 
     def _scores(self, X: Array, resources: Resources) -> Array:
-        scores = sum((term(X, resources) for term in self.terms), self.trend(X))
+        scores = sum((term(X, resources) for term in self.all_terms), self.trend(X))
         if self.bounds is None:
             return scores
         return np.minimum(np.maximum(scores, self.bounds[0]), self.bounds[1])

@@ -8,10 +8,12 @@ import numpy as np
 
 from rbfit.arrays import Array
 from rbfit.errors import InputError
-from rbfit.kernels import Box, Decaying, Linear, Polynomial, Radial
+from rbfit.kernels import Box, Decaying, Linear, Matching, Polynomial, Radial
 from rbfit.kernels.basis import Basis
 from rbfit.kernels.gate import Gate
+from rbfit.kernels.ramps import Ramps
 from rbfit.model.classes import Classes
+from rbfit.model.column_terms import Additive, Boxes
 from rbfit.model.fitted import Model
 from rbfit.model.seen import Seen
 from rbfit.model.soundness import require_types
@@ -38,6 +40,9 @@ RECORDS: dict[str, type] = {
     "effects": TargetEncoding,
     "unused": Unused,
     "term": Term,
+    "additive": Additive,
+    "ramps": Ramps,
+    "boxes": Boxes,
     "origin": Origin,
     "gate": Gate,
     "seen": Seen,
@@ -45,6 +50,7 @@ RECORDS: dict[str, type] = {
     "basis": Basis,
     "decaying": Decaying,
     "box": Box,
+    "matching": Matching,
     "linear": Linear,
     "polynomial": Polynomial,
     "trend": Trend,

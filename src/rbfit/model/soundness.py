@@ -12,6 +12,7 @@ from rbfit.arrays import Array
 from rbfit.compute.resources import Resources
 from rbfit.model import description
 from rbfit.model.classes import Classes
+from rbfit.model.column_terms import Boxes
 from rbfit.model.fitted import Model
 from rbfit.tables.codings import TargetEncoding
 from rbfit.tables.scaling import FEW_ROWS
@@ -62,11 +63,13 @@ def rehearse(model: Model) -> None:
         model.novelties(gaps, resources)
     _require_agreement(model)
     description.preprocessing(model)
+    description.term_texts(model)
     list(map(description.coding_summary, model.encoder.codings))
 
 
 def _require_agreement(model: Model) -> None:
     """What rows of gaps do not reach."""
+    sources = model.encoder.sources
     if model.encoder.names is not None and len(model.encoder.names) != len(model.encoder.codings):
         raise ValueError("its columns and their names differ in number")
     if model.encoder.readings is not None:
@@ -82,7 +85,10 @@ def _require_agreement(model: Model) -> None:
             raise ValueError("its columns and what is usual in them disagree")
     if model.bounds is not None and model.bounds.shape != (2, len(model.trend.intercept)):
         raise ValueError("its scores and their bounds differ in number")
-    if model.novelty.basis.prototypes.shape[1:] != model.encoder.sources.shape:
+    for term in model.column_terms:
+        if isinstance(term, Boxes) and not np.isin(term.columns, range(len(sources))).all():
+            raise ValueError("its trees cut columns that it lacks")
+    if model.novelty.basis.prototypes.shape[1:] != sources.shape:
         raise ValueError("its prototypes and its columns differ in width")
     if isinstance(model.link, Classes) and not all(map(np.isscalar, model.link.labels)):
         raise ValueError("a class's label is not one value")

@@ -3,16 +3,18 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from rbfit.kernels import KERNELS, Kernel
-from rbfit.planning.member import Member
-from rbfit.tables.scaling import SCALINGS, softened, standard
+from rbfit.kernels import KERNELS, Kernel, Matching
+from rbfit.members.additive import AdditiveMember
+from rbfit.members.boxes import BoxesMember
+from rbfit.members.column_member import ColumnMember
+from rbfit.planning.member import MatchingMember, Member
+from rbfit.tables.scaling import SCALINGS, softened, standard, unscaled
 from rbfit.widths.learned_kernel import Priors
 
-# With fewer rows, bends, a full metric and a leave-one-out criterion all fit the noise.
+# With fewer rows, a full metric and a leave-one-out criterion fit the noise.
 MANY_ROWS = 1500
 MOST_COLUMNS_TO_MIX = 200
 LOOSE, TIGHT = 0.5, 0.25  # prior deviations: a factor of 1.6 or 1.3 between widths is usual
-SLIGHT_BENDS = 0.3
 ROUNDS_ON_CELLS = 3  # each round's metric cuts cells that show a finer structure to the next
 
 
@@ -47,8 +49,7 @@ class Situation:
     def applied_to(self, member: Member) -> Member:
         """The user's `scale` and `widths` come before the member's own."""
         if self.scale is not None:
-            priors = member.priors and replace(member.priors, bend_sd=0.0)
-            member = replace(member, scaling=SCALINGS[self.scale], priors=priors)
+            member = replace(member, scaling=SCALINGS[self.scale])
         return replace(member, priors=None) if self.widths == "shared" else member
 
 
@@ -57,25 +58,43 @@ def smooth(situation: Situation) -> Member:
     many, sd = situation.has_many_rows, situation.prior_sd
     may_mix = situation.widths == "auto" and many and situation.n_columns <= MOST_COLUMNS_TO_MIX
     mixing_sd = sd * (may_mix or situation.widths == "full")
-    priors = Priors(sd, SLIGHT_BENDS * many, mixing_sd, situation.criteria())
+    priors = Priors(sd, mixing_sd, situation.criteria())
     return Member(KERNELS["matern32"], softened(0.5), priors)
 
 
 def rough(situation: Situation) -> Member:
     """For steps, and effects that add up. Its L1 distance makes it a product over the columns,
     and its broad part all but a sum."""
-    bend_sd, criteria = LOOSE * situation.has_many_rows, situation.criteria("likelihood")
-    priors = Priors(LOOSE, bend_sd, criteria=criteria, two_scales=True)
+    criteria = situation.criteria("likelihood")
+    if situation.classifies and not situation.is_local:  # which suits noisy classes better
+        criteria = ("likelihood",) * len(criteria)
+    priors = Priors(LOOSE, criteria=criteria, two_scales=True)
     return Member(KERNELS["laplace"], softened(0.7), priors)
 
 
 def named(kernel: Kernel, situation: Situation) -> Member:
     """The user's kernel, on standardized columns."""
     mixing_sd = situation.prior_sd * (situation.widths == "full")
-    return Member(kernel, standard, Priors(LOOSE, 0.0, mixing_sd, situation.criteria()))
+    return Member(kernel, standard, Priors(LOOSE, mixing_sd, situation.criteria()))
 
 
 MEMBERS: dict[str, Callable[[Situation], Member]] = {"smooth": smooth, "rough": rough}
+
+# Each with the fewest rows that it takes.
+COLUMN_MEMBERS: dict[str, tuple[ColumnMember, int]] = {
+    "additive": (AdditiveMember(most_pairs=12), 30),
+    "boxes": (BoxesMember(depth=6, rate=0.1, n_trees=600), 150),
+}
+MOST_OUTPUTS = 32  # for those
+MOST_LOGISTIC_OUTPUTS = 100  # for which each kernel is also tried under that loss
+MATCHING = MatchingMember(Matching(rate=1.0), unscaled, alpha=1.5, distance=5.0)
+MOST_MATCHED_ROWS = 50_000
+
+
+def suits_matching(level_counts: list[int], most_levels: int, n_rows: int) -> bool:
+    """Where one of several categories is coded by its mean target, no other member can see which
+    levels go together."""
+    return len(level_counts) > 1 and max(level_counts) > most_levels and n_rows <= MOST_MATCHED_ROWS
 
 
 @dataclass(frozen=True)
@@ -83,6 +102,22 @@ class Lineup:
     members: tuple[Member, ...]
     quickest: Member  # for a first model against the clock
     for_trials: Member  # to compare transforms of the target by
+    column_members: tuple[ColumnMember, ...] = ()
+    tries_logistic: bool = False  # whether each kernel is also fitted under that loss
+
+    @property
+    def needs_signatures(self) -> bool:
+        return any(isinstance(member, MatchingMember) for member in self.members)
+
+    def completed(self, n_units: int, n_outputs: int, matches: bool, logistic: bool) -> "Lineup":
+        """With the members that join only where σ, λ, the trend and the loss are left to us."""
+        others = [member for member, fewest in COLUMN_MEMBERS.values() if n_units >= fewest]
+        return replace(
+            self,
+            members=self.members + (MATCHING,) * matches,
+            column_members=tuple(others) if n_outputs <= MOST_OUTPUTS else (),
+            tries_logistic=logistic and n_outputs <= MOST_LOGISTIC_OUTPUTS,
+        )
 
     @classmethod
     def alone(cls, member: Member) -> "Lineup":

@@ -1,12 +1,12 @@
 """A member of the blend."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 
 from rbfit.compute.resources import Resources
-from rbfit.kernels import Kernel, Linear, Polynomial
+from rbfit.kernels import Kernel, Linear, Matching, Polynomial
 from rbfit.tables.scaling import Scaling
 from rbfit.widths.learned_kernel import (
     Component,
@@ -28,7 +28,27 @@ class Member:
     scaling: Scaling
     priors: Priors | None = None  # None: one width, which a search finds
 
+    has_widths: ClassVar[bool] = True  # so that it can lend its metric to intervals and students
+
     def learn(self, rows: EncodedRows, resources: Resources, seed: int) -> LearnedKernel:
+        """Signatures get no width, since a block of rows is too thin to show what they are for."""
+        if not rows.is_signature.any():
+            return self._learn(rows, resources, seed)
+        seen, X = np.flatnonzero(~rows.is_signature), rows.system.X
+        learned = self._learn(rows.select(seen), resources, seed)
+        scaler, components = self.scaling(X, rows.system.weights, rows.is_number), []
+        for component in learned.components:
+            metric = np.zeros((X.shape[1],) * component.metric.ndim)
+            metric[np.ix_(*[seen] * metric.ndim)] = component.metric
+            components.append(replace(component, scaler=scaler, metric=metric))
+        return replace(learned, components=components)
+
+    @property
+    def needs_search(self) -> bool:
+        """Whether `learn` leaves σ and λ at a rough guess."""
+        return self.priors is None
+
+    def _learn(self, rows: EncodedRows, resources: Resources, seed: int) -> LearnedKernel:
         X, weights = rows.system.X, rows.system.weights
         scaler = self.scaling(X, weights, rows.is_number)
         if self.priors and can_learn(rows):
@@ -50,3 +70,35 @@ class Member:
             return f"{self.kernel.name} with one width"
         widths = "a full metric" if self.priors.mixing_sd else "a width a column"
         return f"{'broad + narrow ' * self.priors.two_scales}{self.kernel.name} with {widths}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class MatchingMember(Member):
+    """A kernel on the categories alone, which falls by a factor for each one that differs.
+
+    It holds an effect for every level, every pair of levels and so on, shrunk by their counts."""
+
+    alpha: float  # in observations
+    distance: float  # between rows that differ in every category, if there are many
+
+    has_widths: ClassVar[bool] = False
+
+    def learn(self, rows: EncodedRows, resources: Resources, seed: int) -> LearnedKernel:
+        X, weights, owners = rows.system.X, rows.system.weights, rows.owners
+        is_level = ~rows.is_number & (np.bincount(owners)[owners] > 1) & (X % 1 == 0).all(axis=0)
+        categories = np.unique(owners[is_level | rows.is_signature])
+        # Each category becomes one number, which differs among its levels.
+        metric = (owners[:, None] == categories) * np.arange(1.0, len(owners) + 1)[:, None]
+        if not len(categories):  # a fold may hold too few levels
+            metric = np.zeros((len(owners), 1))
+        kernel = Matching(min(self.distance / metric.shape[1], 1.0))
+        component = Component(1.0, self.scaling(X, weights, rows.is_number), metric, sigma=1.0)
+        alpha = self.alpha * weights.sum() / len(rows.units.row)
+        return LearnedKernel(kernel, [component], 1.0, float(alpha), error=1.0)
+
+    @property
+    def needs_search(self) -> bool:
+        return False
+
+    def __str__(self) -> str:
+        return "a kernel on matching levels"

@@ -55,7 +55,9 @@ class Plan(sizing.Size):
 
     def search_for(self, member: Member) -> Search:
         """Only a descent leaves values that need no search."""
-        return local.search if self.search is learned.search and not member.priors else self.search
+        return (
+            local.search if self.search is learned.search and member.needs_search else self.search
+        )
 
     def route_at(self, n_rows: float, final: bool, leave_one_out: bool = False) -> sizing.Route:
         """The route of one solve. A trial on a part of the rows may be small enough to be dense."""

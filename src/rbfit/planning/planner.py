@@ -14,7 +14,7 @@ from rbfit.kernels import Monomials
 from rbfit.losses import LOSSES
 from rbfit.model.targets import Exponential, ExpTarget, Identity, Logarithm
 from rbfit.model.trend import TRENDS
-from rbfit.planning import choices, options, scoring, sizing
+from rbfit.planning import choices, default_model, options, scoring, sizing
 from rbfit.planning.choices import Settings, chosen, is_auto
 from rbfit.planning.default_model import Lineup, Situation
 from rbfit.planning.member import Member
@@ -25,13 +25,14 @@ from rbfit.planning.stream import IN_MEMORY, Stream
 from rbfit.planning.tasks import Classification, Regression, Task
 from rbfit.prototypes import SELECTIONS
 from rbfit.searches import SEARCHES, learned, local
-from rbfit.tables.codings import Unused
+from rbfit.tables.codings import Unused, level_counts
 from rbfit.tables.encoder import Encoder
 from rbfit.tables.rows import Rows
 from rbfit.tables.scaling import SCALINGS
 from rbfit.tables.statistics import mean_and_deviation
 
 VALIDATION_ROWS = {"learned": 1000, "searched": 2000}  # by how σ and λ are found
+RARE_ROWS, MOST_FOLDS_FOR_RARE_ROWS = 100, 3  # to validate on, beside the most common class
 FEWEST_ROWS_TO_TRY_LOG = 20
 SKEW_THAT_SUGGESTS_LOG = 1.0
 PLACEHOLDER = (1.0,)  # the candidates for a σ or λ that the model does not have
@@ -54,6 +55,7 @@ def make_plan(
     scorer = scoring.scorer(settings["scoring"])
     widths = choices.widths(settings, kernel, rows.n_units)
     scale = chosen(settings, "scale", SCALINGS)
+    trend, blends = chosen(settings, "trend", TRENDS) or "constant", False
     resources = plan_resources(settings)
     if isinstance(kernel, Monomials):
         sigmas = PLACEHOLDER
@@ -92,6 +94,14 @@ def make_plan(
     left_to_us = not (name or sigmas or alphas or grouped or scorer) and is_auto(settings, "cv")
     is_kernel_ridge = size.every_row and method.is_ridge and method.has_dual
     trusts_learning = learns and left_to_us and is_kernel_ridge
+    is_default = blends and learns and method.is_ridge and not alphas and trend == "constant"
+    if is_default and is_auto(settings, "loss") and is_auto(settings, "penalty"):
+        is_quick = resources.device is None and size.route != "cells"
+        matches = is_quick and default_model.suits_matching(
+            level_counts(rows.table), most_levels, len(rows)
+        )
+        n_outputs, is_dense = task.truth(rows).shape[1], size.route == "dense"
+        lineup = lineup.completed(rows.n_units, n_outputs, matches, labels is not None and is_dense)
     closed_form = method.is_ridge and selection != "greedy"
     n_rows, width = len(rows) * stream.growth, sizing.encoded_width(rows.table)
     return Plan(
@@ -102,14 +112,14 @@ def make_plan(
         unused=unused,
         most_levels=most_levels,
         lineup=lineup,
-        trend=chosen(settings, "trend", TRENDS) or "constant",
+        trend=trend,
         method=method,
         stream=stream,
         selection=selection or "random",
         sigmas=sigmas,
         alphas=alphas if method.has_alpha else PLACEHOLDER,
         search=SEARCHES[name] if name else learned.search if trusts_learning else local.search,
-        cv=_cv(settings["cv"], grouped, learns, closed_form, rows.n_units),
+        cv=_cv(settings["cv"], grouped, learns, closed_form, rows.n_units, _rarity(rows, task)),
         kept_share=sizing.kept_share(size, n_rows, width, len(lineup.members), resources.memory),
         rechecks=not alphas and isinstance(settings["cv"], str | Integral),
         bounded=kernel is None and not _extrapolates(settings),
@@ -158,13 +168,23 @@ def _regression(transform: Any, rows: Rows, may_try_log: bool) -> tuple[Regressi
     return Regression(Identity(), standardizes=transform != "none"), rival
 
 
-def _cv(cv: Any, grouped: bool, learns: bool, closed_form: bool, n_rows: int) -> Any:
+def _rarity(rows: Rows, task: Task) -> float:
+    """The share of the observations that are not of the most common class."""
+    if (classes := task.strata(rows)) is None:
+        return 1.0
+    return max(1 - np.bincount(classes).max() / len(classes), 1e-9)
+
+
+def _cv(
+    cv: Any, grouped: bool, learns: bool, closed_form: bool, n_rows: int, rarity: float = 1.0
+) -> Any:
     if options.is_word(cv, "auto"):
         if grouped or (closed_form and not learns):
             return Folds(5, used=5) if grouped else "loo"
         wanted = VALIDATION_ROWS["learned" if learns else "searched"]
         count = 5 if n_rows < 15 * wanted else 10
-        return Folds(count, used=ceil(wanted * count / n_rows))
+        for_rare = min(MOST_FOLDS_FOR_RARE_ROWS, ceil(RARE_ROWS / rarity * count / n_rows))
+        return Folds(count, used=max(ceil(wanted * count / n_rows), for_rare))
     if options.is_word(cv, "loo"):
         if not closed_form:
             raise InputError(

@@ -60,9 +60,8 @@ class Regression:
             errors /= np.where(deviation > 0, deviation, 1.0)
         return validated.mean_square(errors)
 
-    def negative_log_likelihood(self, validated: OutOfFold) -> float:
-        """Minus the log likelihood of a row, up to a constant."""
-        return float(np.log(self.error(validated) + 1e-300)) / 2
+    def loss(self, validated: OutOfFold) -> float:
+        return self.error(validated)
 
     def link(self, target: Target, validated: OutOfFold) -> Target:
         return replace(target, transform=self._corrected(validated))
@@ -90,14 +89,12 @@ class Classification:
 
     def error(self, validated: OutOfFold) -> float:
         if self.by_log_loss:
-            return self.negative_log_likelihood(validated)
+            return self.loss(validated)
         return validated.mean_square(validated.by_observation - self.truth(validated.rows))
 
-    def negative_log_likelihood(self, validated: OutOfFold) -> float:
-        rows = validated.rows
-        logits = by_class(self.link(None, validated).logits(validated.by_observation))
-        own = np.take_along_axis(logits, rows.y, axis=1)[:, 0]
-        return float(np.average(np.logaddexp.reduce(logits, axis=1) - own, weights=rows.weight))
+    def loss(self, validated: OutOfFold) -> float:
+        """The log loss, once the scores are calibrated."""
+        return log_loss(validated.rows, self.link(None, validated).logits(validated.by_observation))
 
     def link(self, target: Target | None, validated: OutOfFold) -> Classes:
         rows, scores, truth = validated.rows, validated.by_observation, self.truth(validated.rows)
@@ -105,6 +102,13 @@ class Classification:
 
 
 Task = Regression | Classification
+
+
+def log_loss(rows: Rows, logits: Array) -> float:
+    """Of logits for each observation."""
+    logits = by_class(logits)
+    own = np.take_along_axis(logits, rows.y, axis=1)[:, 0]
+    return float(np.average(np.logaddexp.reduce(logits, axis=1) - own, weights=rows.weight))
 
 
 def mean_truth(task: Task, rows: Rows) -> Array:

@@ -7,7 +7,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from rbfit.assess.diagnosis import figure
 from rbfit.estimators.base import RBFEstimator, require_ours
-from rbfit.model.description import coding_summary, preprocessing, term_text
+from rbfit.model.description import coding_summary, preprocessing, term_texts
 from rbfit.report import columns, complexity, pictures, predictions, rows
 from rbfit.report.drawing import style
 from rbfit.report.findings import Findings
@@ -91,7 +91,7 @@ def write(found: Findings, path: str | PathLike[str]) -> None:
         sections=sections,
         tables=[rows.worst(found), rows.most_novel(found)],
         preprocessing=preprocessing(model),
-        terms=map(term_text, model.terms),
+        terms=term_texts(model),
         columns=[
             (found.name(j), found.importances[j], coding_summary(coding))
             for j, coding in enumerate(model.encoder.codings)

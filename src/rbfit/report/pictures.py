@@ -57,6 +57,7 @@ def bumps(found: Findings) -> Iterator[Plot]:
             some = random_rows(np.arange(len(term.weights)), MOST_BUMPS // len(model.terms), seed=0)
             basis = replace(term.basis, prototypes=term.basis.prototypes[some])
             parts.append(kernel_matrix(basis, resources).block(X) * term.weights[some, 0])
+    parts += [term(X, resources)[:, :1] for term in model.column_terms]
     trend, total = model.trend(X)[:, :1], model.scores(table, resources)[:, :1]
     curves, name = np.hstack([total, trend, *(trend + part for part in parts)]), found.first_target
     if isinstance(link, Classes):
@@ -80,12 +81,14 @@ def bumps(found: Findings) -> Iterator[Plot]:
     thin = ax.plot(grid, curves[:, 2:], color=ORANGE, linewidth=0.7, alpha=0.6)
     ax.set_ylim(low - (high - low) / 4, high + (high - low) / 4)
     legend(ax, entries + [(line, "single bumps") for line in thin[:1]])
-    n_bumps = sum(len(term.weights) for term in model.terms)
+    whole = " or a whole term without prototypes" * bool(model.column_terms)
+    n_bumps = sum(len(term.weights) for term in model.terms) + len(model.column_terms)
     yield finished(
         ax,
         "The fit as a sum of bumps",
-        f"Each thin line is one weighted feature, drawn from the trend. The fit is the trend plus "
-        f"all {n_bumps:,} of them, of which {len(thin)} are shown. Tall ones cancel each other.",
+        f"Each thin line is one weighted feature{whole}, drawn from the trend. The fit is the "
+        f"trend plus all {n_bumps:,} of them, of which {len(thin)} are shown. Tall ones cancel "
+        "each other.",
     )
 
 

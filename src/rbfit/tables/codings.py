@@ -1,6 +1,8 @@
 """How one of the user's columns becomes numbers."""
 
 from dataclasses import dataclass
+from hashlib import blake2b
+from typing import Self
 
 import numpy as np
 
@@ -66,13 +68,19 @@ class Category:
 
 @dataclass(frozen=True, eq=False)
 class TargetEncoding:
-    """Too many levels for a column each: a level stands for its effect on each target."""
+    """Too many levels for a column each: a level stands for its effect on each target.
+
+    Its share of the rows and a signature may follow. The signature is a hash of the level, by which
+    a kernel can tell whether two rows have the same one."""
 
     levels: tuple[str, ...]
-    effects: Array  # (levels + 1, t); the last row, of zeros, is for any other level
+    effects: Array  # (levels + 1, width); the last row, of zeros, is for any other level
+    signed: bool = False  # whether the last two columns are the share and the signature
 
     @classmethod
-    def learn(cls, table: Table, column: int, weights: Array, y: Array) -> "Effects":
+    def learn(
+        cls, table: Table, column: int, weights: Array, y: Array, signed: bool = False
+    ) -> Self:
         levels, codes = _levels_and_codes(table, column)
         present, codes = np.unique(codes, return_inverse=True)
         sums = np.zeros((len(present) + 1, y.shape[1]))
@@ -80,7 +88,10 @@ class TargetEncoding:
         np.add.at(sums, codes, weights[:, None] * y)
         totals = np.bincount(codes, weights, len(sums))[:, None]
         prior = _prior_rows(y - sums[codes] / totals[codes], y, weights, len(present))
-        return cls(tuple(levels[code] for code in present), sums / (totals + prior))
+        found, effects = tuple(levels[code] for code in present), sums / (totals + prior)
+        if signed:
+            effects = np.c_[effects, totals / len(y), _signatures(found)]
+        return cls(found, effects, signed)
 
     @property
     def width(self) -> int:
@@ -106,6 +117,12 @@ Effects = TargetEncoding  # its name in pickles of the first release
 Coding = Number | Category | TargetEncoding | Unused
 
 
+def _signatures(levels: tuple[str, ...]) -> Array:
+    """Between 0 and 1, with few enough bits that sums and differences are exact. 0 is last."""
+    digests = (blake2b(level.encode(errors="replace"), digest_size=5).digest() for level in levels)
+    return np.array([*(1 + int.from_bytes(digest) for digest in digests), 0]) / 2**40
+
+
 def _prior_rows(residuals: Array, y: Array, weights: Array, n_levels: int) -> float:
     """The variance within levels over that between them, as a random effect shrinks."""
     within = np.sum(weights @ np.square(residuals)) / max(len(y) - n_levels, 1)
@@ -115,7 +132,7 @@ def _prior_rows(residuals: Array, y: Array, weights: Array, n_levels: int) -> fl
 
 
 def learn_coding(
-    table: Table, column: int, weights: Array, y: Array | None, most_levels: int
+    table: Table, column: int, weights: Array, y: Array | None, most_levels: int, signed: bool
 ) -> Coding:
     values = table.values[:, column]
     gaps = np.isnan(values)
@@ -131,7 +148,7 @@ def learn_coding(
             f"is {MOST_CATEGORIES:,}."
         )
     if np.count_nonzero(totals) > most_levels and y is not None and y.shape[1] <= MOST_LEVELS:
-        return TargetEncoding.learn(table, column, weights, y)
+        return TargetEncoding.learn(table, column, weights, y, signed)
     heaviest = np.argsort(-np.round(totals / totals.sum(), 12), kind="stable")[:most_levels]
     return Category(tuple(levels[code] for code in sorted(heaviest) if totals[code] > 0))
 

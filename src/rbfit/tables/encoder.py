@@ -48,9 +48,10 @@ class Encoder:
         unused: dict[int, Unused],
         y: Array | None = None,
         most_levels: int = MOST_LEVELS,
+        signed: bool = False,
     ) -> "Encoder":
         codings = (
-            unused.get(column) or learn_coding(table, column, weights, y, most_levels)
+            unused.get(column) or learn_coding(table, column, weights, y, most_levels, signed)
             for column in range(table.n_columns)
         )
         readings = table.readings or [
@@ -80,7 +81,14 @@ class Encoder:
         first = np.diff(self.sources, prepend=-1) > 0
         codings = [self.codings[j] for j in self.sources]
         numbers = np.array([isinstance(coding, Number) for coding in codings], bool)
-        return first & numbers | [isinstance(coding, TargetEncoding) for coding in codings]
+        by_target = np.array([isinstance(coding, TargetEncoding) for coding in codings], bool)
+        return first & numbers | by_target & ~self.is_signature
+
+    @cached_property
+    def is_signature(self) -> Array:
+        """(D,)"""
+        signed = np.array([getattr(coding, "signed", False) for coding in self.codings])
+        return signed[self.sources] & (np.diff(self.sources, append=len(signed)) > 0)
 
     @cached_property
     def owners(self) -> Array:
@@ -90,6 +98,8 @@ class Encoder:
             own = np.zeros(coding.width, int)
             if isinstance(coding, Number):
                 own = np.r_[1, [0] * coding.marks_gaps, 2 + np.arange(2 * len(coding.periods)) // 2]
+            elif isinstance(coding, TargetEncoding) and coding.signed:
+                own[-2:] = 1, 2
             parts.append(8 * column + own)
         return np.unique(np.concatenate(parts), return_inverse=True)[1]
 
@@ -190,11 +200,13 @@ class Encoder:
         for column, coding in enumerate(self.codings):
             if isinstance(coding, TargetEncoding):
                 cells, out = table.select([column]), np.flatnonzero(self.sources == column)
+                kept = ~self.is_signature[out]  # which no target went into
                 for own in (fold == k for k in np.unique(fold)):
                     part = np.empty((own.sum(), len(out)))
-                    others = TargetEncoding.learn(cells.take(~own), 0, weights[~own], y[~own])
+                    rest = cells.take(~own), 0, weights[~own], y[~own]
+                    others = TargetEncoding.learn(*rest, coding.signed)
                     others.write(cells.take(own), 0, part)
-                    X[np.ix_(own, out)] = part
+                    X[np.ix_(own, out[kept])] = part[:, kept]
         return X
 
 

@@ -12,6 +12,7 @@ from rbfit.compute.resources import Resources
 from rbfit.kernels import KERNELS
 from rbfit.kernels.basis import Basis, inverse_widths
 from rbfit.model.classes import Classes
+from rbfit.model.column_terms import ColumnTerm
 from rbfit.model.fitted import Model
 from rbfit.model.targets import Logarithm, Target
 from rbfit.model.terms import Term
@@ -49,7 +50,13 @@ class Calibrator:
     resources: Resources
     seed: int
 
-    def model(self, terms: Sequence[Term], trend: Trend, validated: OutOfFold) -> Model:
+    def model(
+        self,
+        terms: Sequence[Term],
+        column_terms: Sequence[ColumnTerm],
+        trend: Trend,
+        validated: OutOfFold,
+    ) -> Model:
         """The last term is the one that leads."""
         link, lead = self.task.link(self.target, validated), terms[-1].basis
         if isinstance(link, Classes):
@@ -59,7 +66,7 @@ class Calibrator:
             misses, spread = self._misses_and_spread(lead, validated)
         conformal, novelty = _conformal(misses, validated.rows), self._novelty(lead)
         model = Model(self.encoder, tuple(terms), trend, link, conformal, spread, novelty)
-        return self._smeared_for_noise(model, validated)
+        return self._smeared_for_noise(replace(model, column_terms=tuple(column_terms)), validated)
 
     def _smeared_for_noise(self, model: Model, validated: OutOfFold) -> Model:
         """Smearing makes up for errors of the logarithm. A fit that all but passes through its

@@ -18,13 +18,14 @@ from rbfit.planning.plan import Plan
 from rbfit.planning.planner import cheapest, make_plan, trial
 from rbfit.planning.splits import Splitter
 from rbfit.planning.stream import IN_MEMORY, Stream
-from rbfit.planning.tasks import OutOfFold, mean_truth
+from rbfit.planning.tasks import Classification, OutOfFold, mean_truth
 from rbfit.tables.drift import Usual
 from rbfit.tables.rows import Rows
 from rbfit.tables.table import Table
 from rbfit.training import budget, intake
-from rbfit.training.blending import best_degree, blend_shares, blended
+from rbfit.training.blending import best_degree, weigh
 from rbfit.training.calibration import Calibrator
+from rbfit.training.column_members import TunedColumnMember
 from rbfit.training.progress import Progress
 from rbfit.training.skill import Skill
 from rbfit.training.solving import solve
@@ -89,20 +90,34 @@ def _fit(rows: Rows, splitter: Splitter, plan: Plan, progress: Progress) -> Fitt
             progress("  The logarithm predicts better")
             plan = rival
     splits = splitter(rows, plan.cv, plan.task, plan.seed)
-    problem, tuned = tune_members(rows, splits, plan, progress)
-    shares = best_degree(tuned) if plan.has_monomials else blend_shares(plan.task, tuned)
-    validated = blended(tuned, shares)
-    skill = Skill.of(plan.task, validated, tuned[int(shares.argmax())].constant)
+    problem, kernels, others = tune_members(rows, splits, plan, progress)
+    members: list[TunedMember | TunedColumnMember] = [*kernels, *others]
+    predictions = [member.validated for member in members]
+    may_lead = np.array([k.member.has_widths for k in kernels] + [False] * len(others))
+    discounts = np.r_[
+        np.ones(len(kernels)), [other.discount(len(rows) * plan.stream.growth) for other in others]
+    ]
+    blend = (
+        best_degree(kernels)
+        if plan.has_monomials
+        else weigh(plan.task, predictions, may_lead, discounts)
+    )
+    validated = blend.of(predictions)
+    skill = Skill.of(plan.task, validated, kernels[0].constant)
     trust = skill.trust if plan.constant_competes else 1.0
     if trust < 1:
         progress(f"Validation shows little skill, so a constant is {1 - trust:.0%} of the model")
 
-    terms, coefficients = [], []
-    kept = [int(number) for number in np.argsort(shares, kind="stable") if shares[number]]
+    terms, column_terms, coefficients = [], [], []
+    kept = [int(k) for k in np.lexsort((blend.shares, may_lead)) if blend.shares[k]]
     for step, number in enumerate(kept, start=1):
-        member, share = tuned[number].member, shares[number]
-        progress(f"Fitting {step} of {len(kept)} on all rows: {member}, {share:.0%} of the model")
-        own, trend, rechecked = solve(problem, tuned[number], number, float(trust * share))
+        tuned, share = members[number], blend.shares[number]
+        progress(f"Fitting {step} of {len(kept)} on all rows: {tuned}, {share:.0%} of the model")
+        weighing = float(trust * share), float(blend.scales[number])
+        if isinstance(tuned, TunedColumnMember):
+            column_terms.append(tuned.solve(problem, *weighing))
+            continue
+        own, trend, rechecked = solve(problem, tuned, number, *weighing)
         terms += own
         coefficients.append(trend)
         validated = rechecked or validated
@@ -112,21 +127,23 @@ def _fit(rows: Rows, splitter: Splitter, plan: Plan, progress: Progress) -> Fitt
     trend_line = problem.trend_columns.trend(np.sum(coefficients, axis=0))
     if trust < 1:
         mean, target = mean_truth(plan.task, rows), problem.target
+        if isinstance(plan.task, Classification) and len(blend.shares) > 1:  # its scores are logits
+            mean = np.average(validated.by_observation, axis=0, weights=validated.rows.weight)
         level = (1 - trust) * (mean - target.centre) / target.unit
         trend_line = replace(trend_line, intercept=trend_line.intercept + level)
         validated = OutOfFold(validated.rows, mean + trust * (validated.predicted - mean))
-    model = calibrator.model(terms, trend_line, validated)
+    model = calibrator.model(terms, column_terms, trend_line, validated)
     model = replace(model, usual=Usual.learn(problem.encoder, rows.by_unit().table))
     if plan.bounded and skill.ratio > NOISELESS_RATIO and isinstance(model.link, Target):
         model = replace(model, bounds=model.link.bounds(*plan.stream.target_range(rows.y)))
-    return Fitted(model, _cv_results(tuned, plan), skill.is_shown)
+    return Fitted(model, _cv_results(kernels, plan), skill.is_shown)
 
 
 def _trial_error(rows: Rows, splitter: Splitter, plan: Plan) -> float:
     sample = rows.sample(TRIAL_ROWS, plan.seed)
     plan = trial(plan, splitter.groups is not None)
     splits = splitter(sample, plan.cv, plan.task, plan.seed)
-    _, (member,) = tune_members(sample, splits, plan, Progress(verbose=False))
+    _, (member,), _ = tune_members(sample, splits, plan, Progress(verbose=False))
     return plan.task.error(member.validated)
 
 

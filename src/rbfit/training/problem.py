@@ -1,6 +1,7 @@
 """Training rows with everything that preprocessing learns from them."""
 
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
@@ -35,7 +36,7 @@ class Problem:
         self.target = plan.task.target(rows)
         y = rows.mean(self.observed(rows))
         self.encoder = encoder or Encoder.learn(
-            rows.table, weights, plan.unused, y, plan.most_levels
+            rows.table, weights, plan.unused, y, plan.most_levels, plan.lineup.needs_signatures
         )
         if self.encoder.uses_targets and len(rows) > 1:
             folds = row_folds(rows, EFFECT_FOLDS, plan.seed)
@@ -70,10 +71,15 @@ class Problem:
         deviations = self.observed(self.rows) - self.system.y[self.rows.owner]
         return float(self.rows.weight @ np.square(deviations).sum(axis=1))
 
+    @cached_property
+    def encoded(self) -> EncodedRows:
+        encoder, units = self.encoder, self.replicates(self.rows.by_unit())
+        return EncodedRows(
+            self.system, units, encoder.owners, encoder.is_number, encoder.is_signature
+        )
+
     def learn(self, member: Member, resources: Resources) -> LearnedKernel:
-        system, units = self.system, self.replicates(self.rows.by_unit())
-        rows = EncodedRows(system, units, self.encoder.owners, self.encoder.is_number)
-        learned = member.learn(rows, resources, self.plan.seed)
+        system, learned = self.system, member.learn(self.encoded, resources, self.plan.seed)
         if self.plan.method.is_ridge:
             return learned
         # The λ that was learned is a ridge's. A sparse penalty's has the units of y, or of y².

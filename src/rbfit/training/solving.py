@@ -32,10 +32,10 @@ RECHECK_STEP = 10.0
 
 
 def solve(
-    problem: Problem, tuned: TunedMember, number: int, share: float
+    problem: Problem, tuned: TunedMember, number: int, share: float, scale: float
 ) -> tuple[list[Term], Array, OutOfFold | None]:
-    """The member's terms and trend coefficients, times its share of the blend; and its held-out
-    predictions at full size, if λ was checked again there."""
+    """The member's terms and trend coefficients, times its share of the blend and its scale there;
+    and its held-out predictions at full size, if λ was checked again there."""
     plan, learned = problem.plan, tuned.learned
     alpha, validated = tuned.alpha, None
     if plan.alphas is None and plan.method.penalty == "l2" and not plan.has_monomials:
@@ -43,6 +43,7 @@ def solve(
         alpha *= len(problem.prototypes) / tuned.n_prototypes
     matrix = problem.matrix(learned, tuned.sigma)
     solver = routes.solver(problem, matrix, tuned.relative_error, final=True)
+    solver = routes.logistic(solver, tuned.curvature, final=True)
     if isinstance(solver, Nystrom) and plan.rechecks:
         alpha, validated = _rechecked(problem, solver, tuned.validated, alpha)
     for raises_left in reversed(range(1 if plan.alphas else MOST_RAISES)):
@@ -62,19 +63,19 @@ def solve(
     prototypes = matrix.prototypes if solution.prototypes is None else solution.prototypes
     if gate is None and not plan.method.is_ridge and not (kept := weights.any(axis=1)).all():
         weights, prototypes = weights[kept], prototypes[kept]
-    stretch = tuned.sigma / learned.components[-1].sigma
+    stretch, factor = tuned.sigma / learned.components[-1].sigma, share * scale
     terms = [
         Term(
             replace(basis, prototypes=prototypes),
-            share * amplitude * weights,
+            factor * amplitude * weights,
             precision,
             **plan.named((stretch * component.sigma, solution.alpha or alpha)),
             origin=Origin(number, share, amplitude),
-            gate=gate and replace(gate, levels=gate.levels * share / len(matrix.parts)),
+            gate=gate and replace(gate, levels=gate.levels * factor / len(matrix.parts)),
         )
         for component, (amplitude, basis) in zip(learned.components, matrix.parts, strict=True)
     ]
-    return terms, share * solution.trend, validated
+    return terms, factor * solution.trend, validated
 
 
 def _rechecked(

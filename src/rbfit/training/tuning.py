@@ -9,6 +9,7 @@ from rbfit.planning.sizing import MOST_TUNING_ROWS
 from rbfit.planning.splits import Split
 from rbfit.tables.rows import Rows
 from rbfit.tables.statistics import constant_columns
+from rbfit.training.column_members import TunedColumnMember, tune_column_members
 from rbfit.training.problem import Problem
 from rbfit.training.progress import Progress
 from rbfit.training.tuner import TunedMember, Tuner
@@ -23,7 +24,7 @@ AMPLE_SHARE = 0.75
 
 def tune_members(
     rows: Rows, splits: list[Split] | None, plan: Plan, progress: Progress
-) -> tuple[Problem, list[TunedMember]]:
+) -> tuple[Problem, list[TunedMember], list[TunedColumnMember]]:
     """The problem on all rows, and each member ready to be solved on it."""
     learns = plan.learns_widths
     most = max(plan.tuning_rows, MOST_TUNING_ROWS * learns)
@@ -48,7 +49,7 @@ def tune_members(
         kernels = _learn(problems, member, plan.resources)
         validation = Validation(folds, kernels[: len(folds)], kernels[teacher])
         tuned.append(Tuner(validation.thinned(plan.tuning_rows), plan, progress).tune(member))
-    return whole, tuned
+    return whole, tuned, tune_column_members(folds, tuned, plan, progress)
 
 
 def _shows_every_column(sample: Rows, rows: Rows) -> bool:

@@ -1,7 +1,7 @@
 """What may be learned of a kernel, and what has been."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -19,7 +19,6 @@ class Priors:
     """The prior standard deviation of each kind of parameter. 0 holds that kind fixed."""
 
     width_sd: float  # of a column's log width
-    bend_sd: float = 0.0  # of the log slope of a segment of a column's Warp
     mixing_sd: float = 0.0  # of the share of the other columns in a direction
     criteria: tuple[str, ...] = ("likelihood", "likelihood")  # on random blocks, then on cells
     two_scales: bool = False  # a broad kernel plus a narrow one
@@ -33,6 +32,17 @@ class EncodedRows:
     units: Replicates
     owners: Array  # (D,) equal for the encoded columns that share a width
     is_number: Array  # (D,) False for the 0/1 columns of levels, gaps and seasons
+    is_signature: Array  # (D,) True for those that only tell many levels apart
+
+    def take(self, rows: Array) -> "EncodedRows":
+        units = self.units.take(rows, len(self.system))
+        return replace(self, system=self.system.take(rows), units=units)
+
+    def select(self, columns: Array) -> "EncodedRows":
+        system = replace(self.system, X=self.system.X[:, columns])
+        owners = np.unique(self.owners[columns], return_inverse=True)[1]
+        kinds = self.is_number[columns], self.is_signature[columns]
+        return EncodedRows(system, self.units, owners, *kinds)
 
 
 @dataclass(frozen=True, eq=False)

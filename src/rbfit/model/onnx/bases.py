@@ -5,11 +5,11 @@ from onnx import TensorProto
 
 from rbfit.arrays import Array
 from rbfit.errors import InputError
-from rbfit.kernels import Box, Decaying, Monomials
+from rbfit.kernels import Box, Decaying, Matching, Monomials
 from rbfit.kernels.basis import Basis
 from rbfit.kernels.box import EDGE
 from rbfit.kernels.polynomial import factors_of
-from rbfit.model.onnx.graph import Graph
+from rbfit.model.onnx.graph import Graph, Operand
 from rbfit.model.onnx.inputs import mapped
 
 MOST_BROADCAST = 5000  # prototypes times columns, held for each row at once
@@ -28,6 +28,13 @@ def features(graph: Graph, X: str, basis: Basis) -> str:
         for factor in others:
             product = graph("Mul", product, factor)
         return product
+    if isinstance(kernel, Matching):
+        codes, centres = graph("MatMul", X, basis.metric), basis.prototypes @ basis.metric
+        distance: Operand = kernel.rate * centres.shape[1]
+        for number, column in enumerate(centres.T):
+            same = graph("Equal", graph("Gather", codes, np.array([number]), axis=1), column)
+            distance = graph("Sub", distance, graph("Where", same, kernel.rate, 0.0))
+        return graph("Exp", graph("Neg", distance))
     if not isinstance(kernel, Box | Decaying):
         raise InputError("An ONNX file holds no code, so it cannot hold your own Radial kernel.")
 

@@ -7,6 +7,7 @@ from rbfit.errors import InputError
 from rbfit.model.classes import Classes
 from rbfit.model.fitted import Model
 from rbfit.model.onnx.bases import features
+from rbfit.model.onnx.column_terms import column_scores
 from rbfit.model.onnx.graph import Graph, Operand
 from rbfit.model.onnx.inputs import callers_duties, encoded
 from rbfit.model.targets import Exponential, Identity, Logarithm
@@ -51,6 +52,8 @@ def _scores(graph: Graph, model: Model, matrix: Array, offset: Array) -> str:
         total = graph("Gemm", graph("Sub", X, trend.centre), trend.slopes @ matrix, total)
     for term in terms:
         total = graph("Gemm", features(graph, X, term.basis), term.weights @ matrix, total)
+    for column_term in model.column_terms:
+        total = graph("Add", column_scores(graph, X, column_term, matrix), total)
     return str(total)
 
 

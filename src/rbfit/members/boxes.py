@@ -1,0 +1,172 @@
+"""Boxes with learned edges: scikit-learn's randomized trees, boosted by Newton's steps."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from math import ceil
+
+import numpy as np
+from sklearn import config_context
+from sklearn.tree import DecisionTreeRegressor
+
+from rbfit.arrays import Array
+from rbfit.losses.loss import derivatives
+from rbfit.members.column_member import Job, Trial, Units
+from rbfit.model.column_terms import Boxes
+from rbfit.solvers.nystrom import AllRows
+from rbfit.tables.statistics import with_witnesses
+from rbfit.widths.geometry import snapped
+from rbfit.widths.learned_kernel import EncodedRows
+
+MOST_EDGES = 254  # of a column
+EDGE_PLACE = 0.5003  # between two values. New rows often lie exactly halfway.
+ROW_SHARE, MOST_TREE_ROWS = 0.7, 10_000  # that one tree's cuts are chosen on
+COLUMN_SHARE, TRIED_COLUMNS = 0.5, (2, 32)  # for each cut
+MANY_REPLICATES = 4  # for each row, and none may be left out: it will recur
+FEWEST_BOX_ROWS = 3
+PENALTY = {"squared": 6.0, "logistic": 1.0}  # beside the curvature of a box's observations
+MOST_ROWS = 100_000
+BYTES_PER_CELL = 30
+ROUND, PATIENCE = 10, (1.3, 30)  # in trees. It stops at 1.3 times the best count, plus 30.
+FEWEST_TREES_TO_GIVE_UP = 50
+HOPELESS = {"squared": 1.25, "logistic": 1.4}  # the loss, over the kernels'
+TREES_FOR_ALL_ROWS = 1.2  # over the count that validated best
+
+
+@dataclass(frozen=True)
+class BoxesMember:
+    depth: int
+    rate: float
+    n_trees: int  # the most, until validation has chosen
+
+    def validate(
+        self, trials: Sequence[Trial], job: Job, rival: float
+    ) -> "tuple[BoxesMember, list[Array]] | None":
+        runs = [(_Boosting(self, trial.train, job), trial.held_out) for trial in trials]
+
+        def grow(number: int) -> tuple[Array, float]:
+            run, held_out = runs[number]
+            own = scores[number] + run.grow(ROUND).scores(held_out.X)
+            return own, run.units.loss_of(held_out, own)
+
+        constant = sum(run.units.loss_of(held_out, run.units.constant) for run, held_out in runs)
+        scores = [np.tile(run.units.constant, (len(held_out), 1)) for run, held_out in runs]
+        # Small trees spend their time in Python, where threads only wait for each other.
+        resources = job.resources if len(trials[0].train.system) > 2000 else job.resources.serial
+        losses, best = list[float](), scores
+        while (count := ROUND * len(losses)) < self.n_trees:
+            grown = list(resources.map(grow, range(len(runs))))
+            scores = [own for own, _ in grown]
+            losses.append(sum(loss for _, loss in grown) / (constant or 1))
+            best = scores if losses[-1] <= min(losses) else best
+            if count > PATIENCE[0] * ROUND * np.argmin(losses) + PATIENCE[1]:
+                break
+            # Even at twice the gain of its latter half, it would stay far behind.
+            hope = min(losses) - 2 * (losses[len(losses) // 2] - min(losses))
+            if count >= FEWEST_TREES_TO_GIVE_UP and hope > HOPELESS[job.loss.name] * rival:
+                return None
+        return replace(self, n_trees=ROUND * (1 + int(np.argmin(losses)))), best
+
+    def fit(self, rows: EncodedRows, everything: AllRows, job: Job) -> Boxes:
+        run = _Boosting(self, rows, job)
+        boxes = run.grow(ceil(TREES_FOR_ALL_ROWS * self.n_trees))
+        boxes.values[0] += run.units.constant
+        return boxes
+
+    def operations(self, n_rows: float, n_columns: int, n_outputs: int) -> float:
+        cuts = min(n_rows, MOST_TREE_ROWS) * self.depth * min(n_columns, 2 * TRIED_COLUMNS[1])
+        return self.n_trees / 3 * (2e7 + 100 * cuts + 3000 * min(n_rows, MOST_ROWS) * n_outputs)
+
+    def __str__(self) -> str:
+        return "boxes with learned edges"
+
+
+class _Boosting:
+    def __init__(self, member: BoxesMember, rows: EncodedRows, job: Job) -> None:
+        self.member, self.job, self.rng = member, job, np.random.RandomState(job.seed % 2**32)
+        X = rows.system.X
+        room = job.resources.serial.memory / (BYTES_PER_CELL * X.shape[1])
+        if len(X) > (size := int(np.clip(room, 200, MOST_ROWS))):
+            rows = rows.take(with_witnesses(X, self.rng.permutation(len(X)), size))
+        self.units, self.X = Units(rows, job.loss), rows.system.X
+        y, counts = self.units.targets_and_counts(rows.system)
+        assert job.loss.function is not None
+        self.function, self.counts = job.loss.function(y, counts[:, None]), counts
+        self.scores = np.tile(
+            (self.units.constant - self.units.centre) / self.units.deviation, (len(y), 1)
+        )
+
+        columns = np.flatnonzero(~rows.is_signature)
+        edges = [_edges(self.X[:, column]) for column in columns]
+        bins = np.empty((len(y), len(columns)), np.float32, order="F")
+        for out, column, own in zip(bins.T, columns, edges, strict=True):
+            out[:] = np.searchsorted(own, self.X[:, column])
+        # Trees draw columns at random, so the columns get an order that is not the user's.
+        order = np.argsort(self.rng.randint(2**20, size=len(y)).astype(float) @ bins, kind="stable")
+        self.bins, self.columns = np.ascontiguousarray(bins[:, order]), columns[order]
+        self.edges = np.full((len(columns), MOST_EDGES + 1), np.inf)
+        for out, number in zip(self.edges, order, strict=True):
+            out[: len(edges[number])] = edges[number]
+
+    def grow(self, count: int) -> Boxes:
+        """The next trees."""
+        with config_context(skip_parameter_validation=True):
+            columns, edges, values = map(np.array, zip(*map(self._tree, range(count)), strict=True))
+        alpha = PENALTY["squared"] / 2 * self.units.weight
+        return Boxes(columns, edges, values * self.units.deviation, self.member.rate, alpha)
+
+    def _tree(self, _: int) -> tuple[Array, Array, Array]:
+        self.job.resources.check_clock()
+        n, n_columns = self.bins.shape
+        slopes, curvatures = derivatives(self.function, self.scores)
+        some = self.rng.permutation(n)[: min(ceil(ROW_SHARE * n), MOST_TREE_ROWS)]
+        if self.counts.sum() > MANY_REPLICATES * n:
+            some = np.arange(n)
+        tried = min(n_columns, int(np.clip(COLUMN_SHARE * n_columns, *TRIED_COLUMNS)))
+        tree = DecisionTreeRegressor(
+            splitter="random",
+            max_depth=self.member.depth,
+            max_features=tried,
+            min_weight_fraction_leaf=min(0.5, (FEWEST_BOX_ROWS - 0.3) / self.counts[some].sum()),
+            random_state=self.rng,
+        )
+        # With few digits, sums are exact, so rounding cannot choose among equal cuts.
+        pulls, counts = snapped(slopes[some] / self.counts[some, None] / 2**8), self.counts[some]
+        weights = snapped(counts) if np.ptp(counts) else None  # which is slow to check
+        tree.fit(self.bins[some], 2**8 * pulls, weights, check_input=False)
+
+        columns, edges, box_of_leaf = self._complete(tree)
+        box, n_boxes = box_of_leaf[tree.tree_.apply(self.bins)], len(columns) + 1
+        pull, bend = (
+            np.column_stack([np.bincount(box, output, n_boxes) for output in each.T])
+            for each in (slopes, curvatures)
+        )
+        values = -self.member.rate * pull / (bend + PENALTY[self.job.loss.name])
+        self.scores += values[box]
+        return columns, edges, values
+
+    def _complete(self, estimator: DecisionTreeRegressor) -> tuple[Array, Array, Array]:
+        """A tree's cuts level by level, and the box of each of its leaves. A leaf above the last
+        level becomes a chain of nodes that do not cut."""
+        tree, nodes, levels = estimator.tree_, np.zeros(1, np.intp), []
+        is_leaf, own = tree.children_left < 0, np.arange(tree.node_count)
+        children = np.where(is_leaf, own, [tree.children_left, tree.children_right]).T
+        for _ in range(self.member.depth):
+            levels.append(nodes)
+            nodes = children[nodes].ravel()
+        inner = np.concatenate(levels)
+        feature = np.maximum(tree.feature[inner], 0)
+        edges = self.edges[feature, np.where(is_leaf[inner], -1, tree.threshold[inner].astype(int))]
+        box_of_leaf = np.zeros(tree.node_count, np.intp)
+        leaves, firsts = np.unique(nodes, return_index=True)
+        box_of_leaf[leaves] = firsts
+        return self.columns[feature].astype(np.int32), edges, box_of_leaf
+
+
+def _edges(column: Array) -> Array:
+    """Between neighbouring values, spaced by rows and by distinct values alike."""
+    values, counts = np.unique(column, return_counts=True)
+    below = np.arange(len(values) - 1)
+    if len(below) > MOST_EDGES:
+        spacing = np.cumsum(counts / counts.sum() + 1 / len(values))[:-2] / 2
+        below = np.unique(np.searchsorted(spacing, np.arange(MOST_EDGES) / MOST_EDGES))
+    return (1 - EDGE_PLACE) * values[below] + EDGE_PLACE * values[below + 1]
