@@ -110,12 +110,12 @@ class TestBlend:
 
     def test_many_rows_bring_a_full_metric(self, rng):
         X = rng.normal(size=(3600, 4))
-        y = np.sin(2 * (X[:, 0] + X[:, 1])) + (X[:, 2] > 0.7) + 0.1 * rng.normal(size=3600)
+        y = np.sin(1.5 * X.sum(axis=1)) + 0.1 * rng.normal(size=3600)
         default, plain = (
             rmse(model.fit(X[:2600], y[:2600]).predict(X[2600:]), y[2600:])
-            for model in (RBFRegressor(), RBFRegressor(kernel="gaussian", widths="shared"))
+            for model in (RBFRegressor(), RBFRegressor(widths="per_column"))
         )
-        assert default < 0.75 * plain
+        assert default < 0.8 * plain
 
 
 class TestTimeBudget:

@@ -16,8 +16,10 @@ import pandas as pd
 import rbfit
 from rbfit.cli import main
 from rbfit.cli.commands import app
+from rbfit.members import boxes
 from rbfit.model.file import FORMAT_VERSION
 from rbfit.planning import sizing
+from rbfit.training import blending
 
 HERE = Path(__file__).parent
 SHARED = {"sigma": 3, "alpha": 0.1}
@@ -49,6 +51,12 @@ def rows(n, seed):
     return X, y.round(3)
 
 
+def every_member(X, labels):
+    """Equal shares, so that none is dropped."""
+    with patch.multiple(blending, EVIDENCE_PER_ROW=0), patch.dict(boxes.HOPELESS, logistic=np.inf):
+        return rbfit.RBFClassifier().fit(X, labels)
+
+
 def models():
     X, y = rows(220, seed=0)
     for name, parameters in REGRESSORS.items():
@@ -58,6 +66,7 @@ def models():
     yield "three_classes", rbfit.RBFClassifier(loss="logistic", **SHARED).fit(X, labels)
     yield "two_classes", rbfit.RBFClassifier(loss="hinge", **SHARED).fit(X, y > 3.5)
     yield "compressed", rbfit.compress(rbfit.RBFRegressor().fit(X, y), X, y, n_prototypes=10)
+    yield "every_member", every_member(X, labels)
     small = {"LOCAL_ROWS": (200, 200), "MOST_DENSE_ROWS": 200, "MOST_ITERATED_WORK": 0}
     with patch.multiple(sizing, **small):
         yield "cells", rbfit.RBFRegressor(kernel="laplace", **SHARED).fit(X, y)

@@ -14,8 +14,8 @@ from rbfit.estimators.base import RBFEstimator, require_ours
 from rbfit.model.targets import Identity, Target
 from rbfit.model.trend import TrendColumns
 from rbfit.planning import choices
+from rbfit.refitting.column_terms import predictions
 from rbfit.refitting.recovery import kernels_of
-from rbfit.refitting.smoothers import smoother
 from rbfit.solvers.kernel_ridge import KernelRidge
 from rbfit.solvers.least_squares import LeastSquares
 from rbfit.solvers.system import System
@@ -144,12 +144,11 @@ def _smoother(model: RBFEstimator, rows: Rows, penalty: str) -> tuple[Array, Arr
             whitened.append(share**0.5 * solve_triangular(factor, features.T, lower=True))
         left = np.vstack(whitened).T
         right = left.T * weights
-    for term in model._model.column_terms:
-        own_left, own_right = smoother(term, X, weights)
-        left, right = np.c_[left, term.share * own_left], np.r_[right, own_right]
-        trust += term.share
-    if len(right) > len(X) and model._model.column_terms:
+    if column_terms := model._model.column_terms:
         left, right = left @ right, np.eye(len(X))
+        for term in column_terms:
+            left += term.share * predictions(term, replace(system, y=right), X)
+            trust += term.share
     # The rest of the model is the mean.
     if settings["target_transform"] == "none" and np.isclose(trust, 1):
         return left, right

@@ -151,9 +151,7 @@ def _has_skill(model: RBFEstimator, own: Outcome) -> bool:
     if own.skill is None:
         return bool(model._notes.get("has_skill", False))
     if "has_skill" in model._notes:
-        return model._notes["has_skill"] and (
-            own.skill.ratio < 1 or bool(model._model.column_terms)
-        )
+        return model._notes["has_skill"] and own.skill.ratio < 1
     return own.skill.is_shown
 
 
@@ -249,8 +247,8 @@ def _method(refits: Refits) -> str:
     kinds = [type(term).__name__.lower() for term in refits.model.column_terms]
     others = sum(term.share for term in refits.model.column_terms)
     aside = (
-        f" They are the kernels' alone. The {' and '.join(kinds)} part, {others:.0%} of the model, "
-        "sets its own complexity."
+        f" The {' and '.join(kinds)} part, {others:.0%} of the model, has no σ or λ: it is fitted "
+        "again on five folds, with its shape held fixed."
     )
     return (
         f"Held-out errors come from {how}, on {len(refits.judged):,} of {refits.n_units:,} "

@@ -82,19 +82,19 @@ class AdditiveMember:
         ramps, groups, axes = _main_effects(rows, counts, most, FIRST_SIGNAL[job.loss.name])
         Z = ramps(X)
         groups = replace(groups, variance=evidence.fit(Z, groups, self.updates))
-        unit = evidence.noise if evidence.is_squared else 1.0
-        scaled = [Z[:, 1 + axis] * groups.scale[axis] for axis in axes]
-        if self.most_pairs and (found := pairs.strongest(scaled, *evidence.derivatives(Z), unit)):
-            found = found[: self.most_pairs]
-            ramps, groups = _with_pairs(ramps, groups, axes, found, most // 2)
+        if self.most_pairs:
+            scaled = [Z[:, 1 + axis] * groups.scale[axis] for axis in axes]
+            found = pairs.strongest(scaled, *evidence.derivatives(Z), evidence.dispersion)
             del Z, scaled
-            evidence.fit(ramps(X), groups, self.updates // 2)
+            if found := found[: self.most_pairs]:
+                ramps, groups = _with_pairs(ramps, groups, axes, found, most // 2)
+                evidence.fit(ramps(X), groups, self.updates // 2)
         if everything is not None and everything.count > len(X):
             _finish_in_passes(evidence, ramps, units, everything)
 
         weights = evidence.weights * units.deviation
         weights[0] += units.centre
-        return Additive(ramps, weights, evidence.precisions * unit * units.weight)
+        return Additive(ramps, weights, evidence.precisions * evidence.dispersion * units.weight)
 
     def operations(self, n_rows: float, n_columns: int, n_outputs: int) -> float:
         size = min(FINE_RAMPS * n_columns, MOST_FEATURES / np.cbrt(n_outputs))

@@ -18,8 +18,10 @@ from rbfit.planning.choices import Settings
 from rbfit.planning.planner import make_plan
 from rbfit.planning.splits import own_folds
 from rbfit.planning.tasks import OutOfFold, Regression, constant, left_out_mean
+from rbfit.refitting.column_terms import predictions
 from rbfit.refitting.recovery import kernels_of, task_of
 from rbfit.solvers.cells import cells
+from rbfit.solvers.system import System
 from rbfit.tables.codings import Unused
 from rbfit.tables.rows import Rows
 from rbfit.training import intake, routes
@@ -35,6 +37,7 @@ FEW_FEATURES = 200
 ROWS_FOR_FEW_FEATURES = 4000
 MOST_UNITS = 20_000
 FOLDS = 5
+USUAL_CURVATURE = 0.15  # p·(1 − p)
 
 
 @dataclass(frozen=True)
@@ -84,6 +87,7 @@ class Refits:
         self.judged = Rows.join([judged for _, judged in self.folds])
         self._constant = OutOfFold(self.judged, left_out_mean(self.plan.task, rows, self.judged))
         self._known: dict[Change, Outcome] = {}
+        self._column_scores: dict[tuple[Rows, float], tuple[Array, Array]] = {}
 
     def _parts(self, rows: Rows) -> list[Rows]:
         plan, lead, quick = self.plan, self.model.terms[-1].basis, self.leaves_one_out
@@ -142,6 +146,30 @@ class Refits:
             Skill.of(self.plan.task, held_out, self._constant),
         )
 
+    def _by_column_terms(self, problem: Problem, judged: Rows, X: Array) -> tuple[Array, Array]:
+        """Their part of the training rows' scores and of the judged rows'. No σ or λ changes it."""
+        system, train = problem.system, problem.rows
+        stiffness = 1.0 if self.in_cells else self.part_share
+        if isinstance(self.model.link, Classes):  # whose penalties stood beside the logistic loss
+            stiffness /= USUAL_CURVATURE
+
+        def scores(fitted_to: System, at: Array) -> Array:
+            terms = self.model.column_terms
+            return np.sum([t.share * predictions(t, fitted_to, at, stiffness) for t in terms], 0)
+
+        fitted, predicted = np.vsplit(scores(system, np.r_[system.X, X]), [len(system)])
+        for rest, own in own_folds(train, FOLDS, None, 0) if self.leaves_one_out else ():
+            others, inside = (
+                train.observations(rest),
+                judged.rows_of(train.observations(own).by_unit()),
+            )
+            part = system.take(train.rows_of(others))
+            part = replace(
+                part, y=others.mean(problem.observed(others)), weights=others.total_weight
+            )
+            predicted[inside] = scores(part, X[inside])
+        return fitted, predicted
+
     def _refit(self, train: Rows, judged: Rows, change: Change) -> tuple[Rows, Array, Array, float]:
         plan = self.plan
         train = train.sample_units(max(2, round(change.rows * train.n_units)), plan.seed)
@@ -155,8 +183,13 @@ class Refits:
         problem = Problem(train, plan, self.model.encoder)
         X = self.model.encoder.encode(judged.table)
         fitted, predicted, size = np.zeros_like(problem.system.y), np.zeros((len(X), 1)), 0.0
-        # The kernels are judged alone, even where the fit gave a constant most of the model.
+        # The members are judged alone, even where the fit gave a constant most of the model.
         total = sum(share for _, share in self.kernels)
+        if column_terms := self.model.column_terms:
+            total += sum(term.share for term in column_terms)
+            if (key := (judged, change.rows)) not in self._column_scores:
+                self._column_scores[key] = self._by_column_terms(problem, judged, X)
+            fitted, predicted = (scores / total for scores in self._column_scores[key])
         for learned, own_share in self.kernels:
             if change.degree is not None:
                 learned = replace(learned, kernel=Polynomial(change.degree))

@@ -49,6 +49,10 @@ class Evidence:
         self.noise = 0.5
         self.weights = np.zeros((0, y.shape[1]))
 
+    @property
+    def dispersion(self) -> float:
+        return self.noise if self.is_squared else 1.0
+
     def function(self, y: Array, counts: Array) -> LossFunction:
         assert self.loss.function is not None
         return self.loss.function(y, counts[:, None] / (2 * self.noise if self.is_squared else 1))
