@@ -16,9 +16,10 @@ class Parameters:
     Parameters
     ----------
     kernel : str, Polynomial or Radial
-        The similarity k(x, c) of a row to a prototype. "auto" blends a smooth kernel and a rough
-        one. Otherwise "gaussian", "laplace", "exponential", "matern32", "matern52", "box",
-        "linear" or "polynomial".
+        The similarity k(x, c) of a row to a prototype. "auto" blends a smooth kernel, a rough
+        one and, where they help, a kernel on levels, an additive term and boxes. Otherwise
+        "gaussian", "laplace", "exponential", "matern32", "matern52", "box", "linear" or
+        "polynomial".
     sigma : str, float or list of float
         "auto", or the kernel's width in scaled columns, or candidates for it. With learned
         widths it is their geometric mean.
@@ -71,12 +72,12 @@ class Parameters:
 
     Attributes
     ----------
-    sigma_ : array of shape (terms,)
-        Each term's width; NaN where it has none.
-    alpha_ : array of shape (terms,)
-        Each term's λ; NaN where it has none.
+    sigma_ : array of shape (kernels,)
+        Each kernel's width; NaN where it has none.
+    alpha_ : array of shape (kernels,)
+        Each kernel's λ; NaN where it has none.
     n_prototypes_ : int
-        The total over the terms.
+        The total over the kernels.
     cv_results_ : dict
         `params`, `param_kernel`, `param_sigma`, `param_alpha`, `mean_test_score` and
         `rank_test_score` for each point tried. The score is minus the mean squared error of the
