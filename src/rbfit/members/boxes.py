@@ -111,7 +111,7 @@ class _Boosting:
         """The next trees."""
         with config_context(skip_parameter_validation=True):
             columns, edges, values = map(np.array, zip(*map(self._tree, range(count)), strict=True))
-        alpha = PENALTY["squared"] / 2 * self.units.weight
+        alpha = PENALTY["squared"] / 2 * self.units.weight  # for those who refit by squares
         return Boxes(columns, edges, values * self.units.deviation, self.member.rate, alpha)
 
     def _tree(self, _: int) -> tuple[Array, Array, Array]:

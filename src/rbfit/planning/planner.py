@@ -14,9 +14,9 @@ from rbfit.kernels import Monomials
 from rbfit.losses import LOSSES
 from rbfit.model.targets import Exponential, ExpTarget, Identity, Logarithm
 from rbfit.model.trend import TRENDS
-from rbfit.planning import choices, default_model, options, scoring, sizing
+from rbfit.planning import choices, options, scoring, sizing
 from rbfit.planning.choices import Settings, chosen, is_auto
-from rbfit.planning.default_model import Lineup, Situation
+from rbfit.planning.default_model import Lineup, Situation, suits_matching
 from rbfit.planning.member import Member
 from rbfit.planning.method import Method
 from rbfit.planning.plan import Plan
@@ -96,10 +96,8 @@ def make_plan(
     trusts_learning = learns and left_to_us and is_kernel_ridge
     is_default = blends and learns and method.is_ridge and not alphas and trend == "constant"
     if is_default and is_auto(settings, "loss") and is_auto(settings, "penalty"):
-        is_quick = resources.device is None and size.route != "cells"
-        matches = is_quick and default_model.suits_matching(
-            level_counts(rows.table), most_levels, len(rows)
-        )
+        on_host = resources.device is None and size.route != "cells"
+        matches = on_host and suits_matching(level_counts(rows.table), most_levels, len(rows))
         n_outputs, is_dense = task.truth(rows).shape[1], size.route == "dense"
         lineup = lineup.completed(rows.n_units, n_outputs, matches, labels is not None and is_dense)
     closed_form = method.is_ridge and selection != "greedy"

@@ -26,6 +26,11 @@ class Blend:
 
     shares: Array  # that sum to 1
     scales: Array  # that make the scores of classes comparable, as logits
+    may_lead: Array  # whether a member has a metric to lend to intervals and students
+
+    def kept(self) -> list[int]:
+        """The members that have a share, with the one that leads last."""
+        return [int(k) for k in np.lexsort((self.shares, self.may_lead)) if self.shares[k]]
 
     def of(self, members: Sequence[OutOfFold]) -> OutOfFold:
         predictions = [member.predicted for member in members]
@@ -37,7 +42,7 @@ def best_degree(members: Sequence[TunedMember]) -> Blend:
     degrees = np.array([getattr(tuned.member.kernel, "degree", 1) for tuned in members])
     errors = np.array([tuned.error for tuned in members])
     best = np.argmin(errors + 1e-6 * abs(errors) * (degrees - 1))
-    return Blend(np.eye(len(members))[best], np.ones(len(members)))
+    return Blend(np.eye(len(members))[best], *np.ones((2, len(members))))
 
 
 def weigh(task: Task, members: Sequence[OutOfFold], may_lead: Array, discounts: Array) -> Blend:
@@ -47,7 +52,7 @@ def weigh(task: Task, members: Sequence[OutOfFold], may_lead: Array, discounts: 
     best of those that `may_lead` always stays. Each share is multiplied by its discount.
     """
     if len(members) == 1:
-        return Blend(np.ones(1), np.ones(1))
+        return Blend(np.ones(1), np.ones(1), may_lead)
     counts = np.array(list(product(range(STEPS + 1), repeat=len(members))))
     mixtures = counts[counts.sum(axis=1) == STEPS] / STEPS
     rows = _without_giants(members[0].rows)
@@ -57,7 +62,7 @@ def weigh(task: Task, members: Sequence[OutOfFold], may_lead: Array, discounts: 
     shares[best] = max(shares[best], LEAST_SHARE)
     shares *= discounts
     shares[(shares < LEAST_SHARE * shares.sum()) & (np.arange(len(shares)) != best)] = 0
-    return Blend(shares / shares.sum(), scales / scales[shares > 0].max())
+    return Blend(shares / shares.sum(), scales / scales[shares > 0].max(), may_lead)
 
 
 def _without_giants(rows: Rows) -> Rows:
@@ -70,7 +75,7 @@ def _surprises(task: Task, members: Sequence[OutOfFold], mixtures: Array) -> tup
     """Each mixture's negative log likelihood of a row, less a constant; and each member's scale."""
     rows, ones = members[0].rows, np.ones(len(members))
     if not isinstance(task, Classification):
-        errors = [task.error(Blend(mixture, ones).of(members)) for mixture in mixtures]
+        errors = [task.error(Blend(mixture, ones, ones).of(members)) for mixture in mixtures]
         return np.log(np.array(errors) + 1e-300) / 2, ones
     links = [task.link(None, member) for member in members]
     logits = np.array([at.logits(m.by_observation) for at, m in zip(links, members, strict=True)])

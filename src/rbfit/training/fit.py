@@ -23,7 +23,7 @@ from rbfit.tables.drift import Usual
 from rbfit.tables.rows import Rows
 from rbfit.tables.table import Table
 from rbfit.training import budget, intake
-from rbfit.training.blending import best_degree, weigh
+from rbfit.training.blending import Blend, best_degree, weigh
 from rbfit.training.calibration import Calibrator
 from rbfit.training.column_members import TunedColumnMember
 from rbfit.training.progress import Progress
@@ -92,24 +92,15 @@ def _fit(rows: Rows, splitter: Splitter, plan: Plan, progress: Progress) -> Fitt
     splits = splitter(rows, plan.cv, plan.task, plan.seed)
     problem, kernels, others = tune_members(rows, splits, plan, progress)
     members: list[TunedMember | TunedColumnMember] = [*kernels, *others]
-    predictions = [member.validated for member in members]
-    may_lead = np.array([k.member.has_widths for k in kernels] + [False] * len(others))
-    discounts = np.r_[
-        np.ones(len(kernels)), [other.discount(len(rows) * plan.stream.growth) for other in others]
-    ]
-    blend = (
-        best_degree(kernels)
-        if plan.has_monomials
-        else weigh(plan.task, predictions, may_lead, discounts)
-    )
-    validated = blend.of(predictions)
+    blend = _blend(kernels, others, plan, len(rows) * plan.stream.growth)
+    validated = blend.of([member.validated for member in members])
     skill = Skill.of(plan.task, validated, kernels[0].constant)
     trust = skill.trust if plan.constant_competes else 1.0
     if trust < 1:
         progress(f"Validation shows little skill, so a constant is {1 - trust:.0%} of the model")
 
     terms, column_terms, coefficients = [], [], []
-    kept = [int(k) for k in np.lexsort((blend.shares, may_lead)) if blend.shares[k]]
+    kept = blend.kept()
     for step, number in enumerate(kept, start=1):
         tuned, share = members[number], blend.shares[number]
         progress(f"Fitting {step} of {len(kept)} on all rows: {tuned}, {share:.0%} of the model")
@@ -137,6 +128,17 @@ def _fit(rows: Rows, splitter: Splitter, plan: Plan, progress: Progress) -> Fitt
     if plan.bounded and skill.ratio > NOISELESS_RATIO and isinstance(model.link, Target):
         model = replace(model, bounds=model.link.bounds(*plan.stream.target_range(rows.y)))
     return Fitted(model, _cv_results(kernels, plan), skill.is_shown)
+
+
+def _blend(
+    kernels: Sequence[TunedMember], others: Sequence[TunedColumnMember], plan: Plan, n_rows: float
+) -> Blend:
+    if plan.has_monomials:
+        return best_degree(kernels)
+    predictions = [tuned.validated for tuned in kernels] + [other.validated for other in others]
+    may_lead = [tuned.member.has_widths for tuned in kernels] + [False] * len(others)
+    discounts = [1.0] * len(kernels) + [other.discount(n_rows) for other in others]
+    return weigh(plan.task, predictions, np.array(may_lead), np.array(discounts))
 
 
 def _trial_error(rows: Rows, splitter: Splitter, plan: Plan) -> float:
