@@ -159,7 +159,7 @@ VARIANTS = {
     ),
     "no_boxes": with_column_members(boxes=None),
     "no_matching": with_constants(MOST_MATCHED_ROWS=0),
-    "no_logistic": with_constants(MOST_LOGISTIC_OUTPUTS=0),
     "no_broad": with_priors(two_scales=False),
+    "no_bends": with_priors(bend_sd=0.0),
     "no_loo": with_priors(criteria=("likelihood", "likelihood")),
 }

@@ -108,14 +108,14 @@ class TestBlend:
         assert model.n_prototypes_ == 120 * len(model.sigma_) == 120 * len(model.alpha_)
         assert RBFRegressor(prototypes=40).fit(X, y).n_prototypes_ == 40
 
-    def test_many_rows_bring_a_full_metric(self, rng):
+    def test_many_rows_bring_bends_and_a_full_metric(self, rng):
         X = rng.normal(size=(3600, 4))
-        y = np.sin(1.5 * X.sum(axis=1)) + 0.1 * rng.normal(size=3600)
+        y = np.sin(2 * (X[:, 0] + X[:, 1])) + (X[:, 2] > 0.7) + 0.1 * rng.normal(size=3600)
         default, plain = (
             rmse(model.fit(X[:2600], y[:2600]).predict(X[2600:]), y[2600:])
-            for model in (RBFRegressor(), RBFRegressor(widths="per_column"))
+            for model in (RBFRegressor(), RBFRegressor(kernel="gaussian", widths="shared"))
         )
-        assert default < 0.8 * plain
+        assert default < 0.75 * plain
 
 
 class TestTimeBudget:

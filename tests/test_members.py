@@ -1,4 +1,4 @@
-"""The additive member, the boxes, the kernel on matching levels, and the logistic joint kernels."""
+"""The additive member, the boxes, and the kernel on matching levels."""
 
 from dataclasses import replace
 
@@ -8,7 +8,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from reference import blobs, kernel, rmse
+from reference import blobs, rmse
 from scipy.optimize import minimize_scalar
 from scipy.special import expit
 from scipy.stats import multivariate_normal
@@ -20,7 +20,7 @@ from rbfit import RBFClassifier, RBFRegressor
 from rbfit.compute.pieces import LocalPieces
 from rbfit.compute.resources import Resources
 from rbfit.compute.sums import SumMatrix
-from rbfit.kernels import KERNELS, Matching
+from rbfit.kernels import Matching
 from rbfit.kernels.basis import Basis
 from rbfit.losses import LOSSES
 from rbfit.members import additive, boxes
@@ -29,8 +29,6 @@ from rbfit.model.classes import signs
 from rbfit.model.description import term_texts
 from rbfit.planning import default_model
 from rbfit.solvers import evidence
-from rbfit.solvers.kernel_newton import KernelNewton
-from rbfit.solvers.kernel_ridge import KernelRidge
 from rbfit.solvers.nystrom import AllRows
 from rbfit.solvers.replicates import Replicates
 from rbfit.solvers.system import System
@@ -70,20 +68,6 @@ def shops(rng, n):
     y = (X["a"] > 0.3) + X["a"] * X["b"] + np.sin(7 * shop * (1 + kind)) + 0.2 * rng.normal(size=n)
     X.loc[::11, "b"] = np.nan
     return X, y.to_numpy()
-
-
-@pytest.mark.parametrize("classes", [2, 3])
-def test_one_factorization_reaches_the_logistic_optimum(classes, rng):
-    X, y = blobs(60, classes)
-    system = system_of(X, signs(y, classes), rng.uniform(0.5, 2, 60))
-    basis = Basis(KERNELS["laplace"], X, unscaled(X, None, None), np.full(X.shape[1], 0.5))
-    ridge = KernelRidge(system, SumMatrix([(1.0, basis)], Resources()))
-    found = KernelNewton(ridge, LOSSES["logistic"], 0.1, tolerance=1e-14).solve(2.0)
-    K = kernel("laplace", X, X, 2.0)
-    features = np.linalg.cholesky(K)
-    peer = LogisticRegression(C=1 / 0.2, solver="newton-cg", tol=1e-12)
-    expected = peer.fit(features, y, system.weights).decision_function(features).reshape(60, -1)
-    assert_allclose(K @ found.weights + found.trend, expected, atol=1e-4)
 
 
 class TestEvidence:

@@ -11,10 +11,11 @@ from rbfit.planning.member import MatchingMember, Member
 from rbfit.tables.scaling import SCALINGS, softened, standard, unscaled
 from rbfit.widths.learned_kernel import Priors
 
-# With fewer rows, a full metric and a leave-one-out criterion fit the noise.
+# With fewer rows, bends, a full metric and a leave-one-out criterion all fit the noise.
 MANY_ROWS = 1500
 MOST_COLUMNS_TO_MIX = 200
 LOOSE, TIGHT = 0.5, 0.25  # prior deviations: a factor of 1.6 or 1.3 between widths is usual
+SLIGHT_BENDS = 0.3
 ROUNDS_ON_CELLS = 3  # each round's metric cuts cells that show a finer structure to the next
 
 
@@ -34,6 +35,11 @@ class Situation:
         return self.n_rows >= MANY_ROWS
 
     @property
+    def bends(self) -> bool:
+        """Whether the slopes along each number are learned. Classes gain nothing from them."""
+        return self.has_many_rows and not self.classifies
+
+    @property
     def prior_sd(self) -> float:
         return LOOSE if self.has_many_rows else TIGHT
 
@@ -49,7 +55,8 @@ class Situation:
     def applied_to(self, member: Member) -> Member:
         """The user's `scale` and `widths` come before the member's own."""
         if self.scale is not None:
-            member = replace(member, scaling=SCALINGS[self.scale])
+            priors = member.priors and replace(member.priors, bend_sd=0.0)
+            member = replace(member, scaling=SCALINGS[self.scale], priors=priors)
         return replace(member, priors=None) if self.widths == "shared" else member
 
 
@@ -58,7 +65,7 @@ def smooth(situation: Situation) -> Member:
     many, sd = situation.has_many_rows, situation.prior_sd
     may_mix = situation.widths == "auto" and many and situation.n_columns <= MOST_COLUMNS_TO_MIX
     mixing_sd = sd * (may_mix or situation.widths == "full")
-    priors = Priors(sd, mixing_sd, situation.criteria())
+    priors = Priors(sd, SLIGHT_BENDS * situation.bends, mixing_sd, situation.criteria())
     return Member(KERNELS["matern32"], softened(0.5), priors)
 
 
@@ -68,14 +75,14 @@ def rough(situation: Situation) -> Member:
     criteria = situation.criteria("likelihood")
     if situation.classifies and not situation.is_local:  # which suits noisy classes better
         criteria = ("likelihood",) * len(criteria)
-    priors = Priors(LOOSE, criteria=criteria, two_scales=True)
+    priors = Priors(LOOSE, LOOSE * situation.bends, criteria=criteria, two_scales=True)
     return Member(KERNELS["laplace"], softened(0.7), priors)
 
 
 def named(kernel: Kernel, situation: Situation) -> Member:
     """The user's kernel, on standardized columns."""
     mixing_sd = situation.prior_sd * (situation.widths == "full")
-    return Member(kernel, standard, Priors(LOOSE, mixing_sd, situation.criteria()))
+    return Member(kernel, standard, Priors(LOOSE, 0.0, mixing_sd, situation.criteria()))
 
 
 MEMBERS: dict[str, Callable[[Situation], Member]] = {"smooth": smooth, "rough": rough}
@@ -86,7 +93,6 @@ COLUMN_MEMBERS: dict[str, tuple[ColumnMember, int]] = {
     "boxes": (BoxesMember(depth=6, rate=0.1, n_trees=600), 150),
 }
 MOST_OUTPUTS = 32  # for those
-MOST_LOGISTIC_OUTPUTS = 100  # for which each kernel is also tried under that loss
 MATCHING = MatchingMember(Matching(rate=1.0), unscaled, alpha=1.5, distance=5.0)
 MOST_MATCHED_ROWS = 50_000
 
@@ -103,20 +109,18 @@ class Lineup:
     quickest: Member  # for a first model against the clock
     for_trials: Member  # to compare transforms of the target by
     column_members: tuple[ColumnMember, ...] = ()
-    tries_logistic: bool = False  # whether each kernel is also fitted under that loss
 
     @property
     def needs_signatures(self) -> bool:
         return any(isinstance(member, MatchingMember) for member in self.members)
 
-    def completed(self, n_units: int, n_outputs: int, matches: bool, logistic: bool) -> "Lineup":
+    def completed(self, n_units: int, n_outputs: int, matches: bool) -> "Lineup":
         """With the members that join only where σ, λ, the trend and the loss are left to us."""
         others = [member for member, fewest in COLUMN_MEMBERS.values() if n_units >= fewest]
         return replace(
             self,
             members=self.members + (MATCHING,) * matches,
             column_members=tuple(others) if n_outputs <= MOST_OUTPUTS else (),
-            tries_logistic=logistic and n_outputs <= MOST_LOGISTIC_OUTPUTS,
         )
 
     @classmethod

@@ -76,7 +76,6 @@ def operations(plan: Plan, width: int, n_outputs: int, n: int) -> float:
         trials = folds * (1 if plan.search_for(member) is learned.search else points)
         count += trials * _solve(plan, tuned, entry, False) * (1 + (plan.cv == "loo"))
         count += _solve(plan, total, entry, True)
-        count += plan.lineup.tries_logistic * folds * _solve(plan, tuned, entry, False)
     for other in plan.lineup.column_members:
         count += folds * other.operations(min(tuned, sizing.MOST_TUNING_ROWS), width, n_outputs)
         count += other.operations(total, width, n_outputs) / 2  # it often gets no share

@@ -34,12 +34,13 @@ class Member:
         """Signatures get no width, since a block of rows is too thin to show what they are for."""
         if not rows.is_signature.any():
             return self._learn(rows, resources, seed)
-        seen, X = np.flatnonzero(~rows.is_signature), rows.system.X
+        seen, n_columns = np.flatnonzero(~rows.is_signature), len(rows.is_signature)
         learned = self._learn(rows.select(seen), resources, seed)
-        scaler, components = self.scaling(X, rows.system.weights, rows.is_number), []
+        components = []
         for component in learned.components:
-            metric = np.zeros((X.shape[1],) * component.metric.ndim)
+            metric = np.zeros((n_columns,) * component.metric.ndim)
             metric[np.ix_(*[seen] * metric.ndim)] = component.metric
+            scaler = component.scaler.placed(seen, n_columns)
             components.append(replace(component, scaler=scaler, metric=metric))
         return replace(learned, components=components)
 

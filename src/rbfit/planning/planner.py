@@ -98,8 +98,7 @@ def make_plan(
     if is_default and is_auto(settings, "loss") and is_auto(settings, "penalty"):
         on_host = resources.device is None and size.route != "cells"
         matches = on_host and suits_matching(level_counts(rows.table), most_levels, len(rows))
-        n_outputs, is_dense = task.truth(rows).shape[1], size.route == "dense"
-        lineup = lineup.completed(rows.n_units, n_outputs, matches, labels is not None and is_dense)
+        lineup = lineup.completed(rows.n_units, task.truth(rows).shape[1], matches)
     closed_form = method.is_ridge and selection != "greedy"
     n_rows, width = len(rows) * stream.growth, sizing.encoded_width(rows.table)
     return Plan(

@@ -30,6 +30,12 @@ class Affine:
     def inverse(self, scaled: Array) -> Array:
         return self.centre + scaled / np.where(self.factor != 0, self.factor, 1)
 
+    def placed(self, columns: Array, n_columns: int) -> "Affine":
+        """For these columns of a wider table, whose others become 0."""
+        centre, factor = np.zeros((2, n_columns))
+        centre[columns], factor[columns] = self.centre, self.factor
+        return Affine(centre, factor)
+
 
 @dataclass(frozen=True, eq=False)
 class Warp:
@@ -70,6 +76,15 @@ class Warp:
 
     def inverse(self, scaled: Array) -> Array:
         return Warp(self.values, self.knots, self.starts)(scaled)
+
+    def placed(self, columns: Array, n_columns: int) -> "Warp":
+        """For these rising columns of a wider table, whose others become 0."""
+        counts = np.ones(n_columns, int)
+        counts[columns] = np.diff(self.starts)
+        own = np.repeat(np.isin(np.arange(n_columns), columns), counts)
+        knots, values = np.zeros((2, len(own)))
+        knots[own], values[own] = self.knots, self.values
+        return Warp(knots, values, np.r_[0, np.cumsum(counts)])
 
 
 Scaler = Affine | Warp

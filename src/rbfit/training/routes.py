@@ -6,10 +6,8 @@ from functools import partial
 import numpy as np
 
 from rbfit.compute.sums import SumMatrix
-from rbfit.losses import LOSSES
 from rbfit.planning.plan import Plan
 from rbfit.solvers.descents import Descents
-from rbfit.solvers.kernel_newton import KernelNewton
 from rbfit.solvers.kernel_ridge import KernelRidge
 from rbfit.solvers.lasso import Lasso
 from rbfit.solvers.least_squares import LeastSquares
@@ -38,7 +36,6 @@ FEWEST_SAMPLED = 50
 
 # Each for a trial, then for a final solve.
 OBJECTIVE_TOLERANCES = (1e-5, 1e-10)
-LOGISTIC_TOLERANCES = (1e-4, 1e-6)
 HINGE_TOLERANCES = (1e-3, 1e-8)
 MARGIN_TOLERANCES = (1e-2, 1e-7)
 MARGIN_STEPS_PER_ROW = (100, 10_000)
@@ -76,14 +73,6 @@ def solver(
     if method.loss.solver == "perceptron":
         return Perceptron(space, PERCEPTRON_PRODUCTS[final], plan.seed)
     return _descents(Lasso(space) if method.penalty == "l1" else Newton(space), plan, final)
-
-
-def logistic(ridge: Solver, curvature: float | None, final: bool) -> Solver:
-    """With the logistic loss's usual `curvature`, a dense ridge fit becomes one under that loss."""
-    if curvature is None:
-        return ridge
-    assert isinstance(ridge, KernelRidge)
-    return KernelNewton(ridge, LOSSES["logistic"], curvature, LOGISTIC_TOLERANCES[final])
 
 
 def _local(problem: Problem, matrix: SumMatrix, final: bool) -> Local:

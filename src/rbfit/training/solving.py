@@ -43,7 +43,6 @@ def solve(
         alpha *= len(problem.prototypes) / tuned.n_prototypes
     matrix = problem.matrix(learned, tuned.sigma)
     solver = routes.solver(problem, matrix, tuned.relative_error, final=True)
-    solver = routes.logistic(solver, tuned.curvature, final=True)
     if isinstance(solver, Nystrom) and plan.rechecks:
         alpha, validated = _rechecked(problem, solver, tuned.validated, alpha)
     for raises_left in reversed(range(1 if plan.alphas else MOST_RAISES)):

@@ -19,8 +19,6 @@ from rbfit.training.validation import Validation
 from rbfit.widths.learned_kernel import LearnedKernel
 
 REHEARSAL_ROWS = 500
-LOGISTIC_ALPHA = 0.5  # over the ridge's: sure rows have little curvature, and need room to be sure
-LEAST_CURVATURE = 1e-3
 SIGMA = Axis("sigma", 1.5, bounds=(-20, 14), probes=(-9, -6, -3, 0, 3), span=(-7, 5), n_ticks=8)
 # As `Loss.alphas`, for the penalties whose solvers have limits of their own.
 SPARSE_ALPHAS = {"l1": ((-8, 12), (-2, 1), (-5, 6)), "l0": ((-16, 12), (-3, 0), (-7, 4))}
@@ -40,10 +38,9 @@ class TunedMember:
     relative_error: float  # root mean squared, over a constant's
     trials: dict[Point, float]  # errors, as the judge gives them
     error: float  # the least of them
-    curvature: float | None = None  # of the logistic loss, if that validated better than squares
 
     def __str__(self) -> str:
-        return f"{self.member}{', under the logistic loss' * (self.curvature is not None)}"
+        return str(self.member)
 
 
 class Tuner:
@@ -120,23 +117,9 @@ class Tuner:
         relative = np.sqrt(plan.task.error(validated) / (plan.task.error(self.constant) or 1))
         errors = self.trials, self.trials[point]
         predictions = validated, self.validation.constant()
-        tuned = TunedMember(
+        return TunedMember(
             member, learned, sigma, alpha, n_prototypes, *predictions, relative, *errors
         )
-        return self._or_logistic(tuned) if plan.lineup.tries_logistic else tuned
-
-    def _or_logistic(self, tuned: TunedMember) -> TunedMember:
-        """The same kernel under the true likelihood, if that gives the better probabilities."""
-        task, alpha = self.plan.task, LOGISTIC_ALPHA * tuned.alpha
-        curvature = max(task.error(tuned.validated) / 4, LEAST_CURVATURE)  # the mean of p·(1 − p)
-        (validated,) = self.validation.validate(tuned.sigma, [alpha], curvature)
-        if not np.isfinite(validated.predicted).all():
-            return tuned
-        own, rival = map(task.loss, (validated, tuned.validated))
-        self.progress(f"  log loss {rival:.4f}, and {own:.4f} under the logistic loss")
-        if own >= rival:
-            return tuned
-        return replace(tuned, alpha=alpha, validated=validated, curvature=curvature)
 
 
 def _warn_at_end_of_list(axis: Axis, best: float) -> None:

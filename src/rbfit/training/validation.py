@@ -55,15 +55,12 @@ class Fold:
         X, y = problem.encoder.encode(judged.table), judged.mean(problem.observed(judged))
         return Trial(problem.encoded, System(X, y, judged.total_weight, problem.trend_columns(X)))
 
-    def predict(
-        self, learned: LearnedKernel, sigma: float, alphas: Sequence[float], curvature: float | None
-    ) -> list[Array]:
+    def predict(self, learned: LearnedKernel, sigma: float, alphas: Sequence[float]) -> list[Array]:
         """For each rising λ, predictions for the judged rows: NaN where the solve fails."""
         problem = self.problem
         matrix = problem.matrix(learned, sigma)
         X = None if self.held_out is None else problem.encoder.encode(self.judged.table)
         solver = routes.solver(problem, matrix, learned.error, final=False, leave_one_out=X is None)
-        solver = routes.logistic(solver, curvature, final=False)
 
         def scores(alpha: float) -> Array:
             try:
@@ -100,12 +97,8 @@ class Validation:
     def thinned(self, size: int) -> "Validation":
         return Validation([fold.thinned(size) for fold in self.folds], self.kernels, self.final)
 
-    def validate(
-        self, sigma: float, alphas: Sequence[float], curvature: float | None = None
-    ) -> list[OutOfFold]:
-        """An automatic σ or λ is the same multiple of each fold's own. The user's is as given.
-
-        With a `curvature`, the fits are `routes.logistic`."""
+    def validate(self, sigma: float, alphas: Sequence[float]) -> list[OutOfFold]:
+        """An automatic σ or λ is the same multiple of each fold's own. The user's is as given."""
         plan, final = self.folds[0].problem.plan, self.final
 
         def predict(number: int) -> list[Array]:
@@ -114,7 +107,6 @@ class Validation:
                 learned,
                 sigma if plan.sigmas else sigma / final.sigma * learned.sigma,
                 alphas if plan.alphas else [a / final.alpha * learned.alpha for a in alphas],
-                curvature,
             )
 
         # A factorization takes every thread itself. The other solvers have long serial parts.

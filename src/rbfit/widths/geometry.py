@@ -1,13 +1,13 @@
 """The learned map from a row to the space where a kernel's σ is 1, and its derivatives."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from rbfit.arrays import Array
 from rbfit.kernels import Decaying, Kernel
 from rbfit.kernels.basis import mean_width
-from rbfit.tables.scaling import Scaler
+from rbfit.tables.scaling import Scaler, Warp
 from rbfit.widths.learned_kernel import Component, Priors, typical_distance
 
 
@@ -22,11 +22,12 @@ class Position:
 
     log_width: Array  # (1,) common to all columns
     widths: Array  # one for each of the user's columns, and for each mark of gaps
+    bends: Array  # one for each knot of a Warp, for the segment that ends there; or none
     mixing: Array  # (D·D,), or none
 
 
 class Geometry:
-    """u = (z·w)·(I + M), where z is the scaled row, and w is one over the widths."""
+    """u = (z·w)·(I + M), where z is the scaled and bent row, and w is one over the widths."""
 
     def __init__(
         self,
@@ -53,7 +54,11 @@ class Geometry:
             spread = np.where(is_number, spread, 2 * spread**2)
         self.typical = 1.5 * typical_distance(kernel, spread)
         self.mixing_unit = priors.mixing_sd / np.sqrt(n_columns)
-        self.sizes = (1, owners.max() + 1, n_columns**2 if self.mixing_unit else 0)
+        self.bends = (
+            _Bends(scaler, X, self.units) if priors.bend_sd and isinstance(scaler, Warp) else None
+        )
+        n_bends = len(self.bends.rises) if self.bends else 0
+        self.sizes = (1, owners.max() + 1, n_bends, n_columns**2 if self.mixing_unit else 0)
 
     def position(self, vector: Array) -> Position:
         return Position(*np.split(vector, np.cumsum(self.sizes[:-1])))
@@ -66,24 +71,67 @@ class Geometry:
         n_columns = len(self.owners)
         return np.eye(n_columns) + self.mixing_unit * at.mixing.reshape(n_columns, n_columns)
 
+    def _slopes(self, at: Position) -> Array:
+        return np.exp(self.priors.bend_sd * at.bends)
+
     def project(self, at: Position, rows: Array) -> tuple[Array, Array]:
         """The rows before mixing and after it."""
-        Z = self.Z[rows]
+        Z = self.bends.apply(self._slopes(at), rows) if self.bends else self.Z[rows]
         stretched = (Z - Z.mean(axis=0)) * self._inverse_widths(at)
         return stretched, stretched @ self._mixing(at) if self.mixing_unit else stretched
 
-    def pull_back(self, at: Position, stretched: Array, gradient: Array) -> Array:
+    def pull_back(self, at: Position, rows: Array, stretched: Array, gradient: Array) -> Array:
         """A gradient by the projected rows to one by the parameters, as a vector."""
-        by_mixing = np.zeros(0)
+        by_mixing = by_bends = np.zeros(0)
         if self.mixing_unit:
             by_mixing = self.mixing_unit * (stretched.T @ gradient).ravel()
             gradient = gradient @ self._mixing(at).T
         by_log_widths = -np.einsum("ij,ij->j", gradient, stretched)
+        if self.bends:
+            by_slopes = self.bends.pull_back(rows, gradient * self._inverse_widths(at))
+            by_bends = self.priors.bend_sd * self._slopes(at) * by_slopes
         by_widths = self.priors.width_sd * np.bincount(self.owners, by_log_widths)
-        return np.r_[by_log_widths.sum(), by_widths, by_mixing]
+        return np.r_[by_log_widths.sum(), by_widths, by_bends, by_mixing]
 
     def component(self, at: Position, amplitude: float) -> Component:
+        scaler = self.bends.warp(self._slopes(at)) if self.bends else self.scaler
         metric = self.varies * self._inverse_widths(at) / self.units
         if self.mixing_unit:
             metric = metric[:, None] * self._mixing(at)
-        return Component(amplitude, self.scaler, metric, mean_width(metric))
+        return Component(amplitude, scaler, metric, mean_width(metric))
+
+
+class _Bends:
+    """A Warp as a linear function of the slopes of its segments."""
+
+    def __init__(self, warp: Warp, X: Array, units: Array) -> None:
+        self.base = warp
+        counts = np.diff(warp.starts)
+        self.units = np.repeat(units, counts)
+        self.firsts = np.repeat(warp.starts[:-1], counts)
+        self.lasts = np.repeat(warp.starts[1:] - 1, counts)
+        self.rises = snapped(np.diff(warp.values, prepend=0) / self.units)
+        self.rises[warp.starts[:-1]] = 0
+        # Each cell is the knot at or after it, less a share of the segment that ends there.
+        places = snapped(replace(warp, values=np.arange(len(warp.knots), dtype=float))(X))
+        self.knots = np.ceil(places).astype(np.intp, order="C")
+        self.shortfalls = self.knots - places
+
+    def _heights(self, rises: Array) -> Array:
+        totals = np.cumsum(rises)
+        return totals - totals[self.firsts]
+
+    def apply(self, slopes: Array, rows: Array) -> Array:
+        rises, knots = self.rises * slopes, self.knots[rows]
+        return self._heights(rises)[knots] - self.shortfalls[rows] * rises[knots]
+
+    def pull_back(self, rows: Array, gradient: Array) -> Array:
+        knots, size = self.knots[rows].ravel(), len(self.rises)
+        at_knot = np.bincount(knots, gradient.ravel(), size)
+        totals = np.cumsum(at_knot)
+        at_or_after = totals[self.lasts] - totals + at_knot
+        short = np.bincount(knots, (gradient * self.shortfalls[rows]).ravel(), size)
+        return self.rises * (at_or_after - short)
+
+    def warp(self, slopes: Array) -> Warp:
+        return replace(self.base, values=self._heights(self.rises * slopes) * self.units)

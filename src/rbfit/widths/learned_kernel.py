@@ -19,6 +19,7 @@ class Priors:
     """The prior standard deviation of each kind of parameter. 0 holds that kind fixed."""
 
     width_sd: float  # of a column's log width
+    bend_sd: float = 0.0  # of the log slope of a segment of a column's Warp
     mixing_sd: float = 0.0  # of the share of the other columns in a direction
     criteria: tuple[str, ...] = ("likelihood", "likelihood")  # on random blocks, then on cells
     two_scales: bool = False  # a broad kernel plus a narrow one

@@ -138,7 +138,7 @@ class Objective:
             return 1e10, np.zeros_like(vector), len(rows)
         head = found.by_logs * [1, 1, self.priors.two_scales]
         tail = [
-            geometry.pull_back(at, stretched, by_rows)
+            geometry.pull_back(at, rows, stretched, by_rows)
             for (_, at, stretched, _), by_rows in zip(components, found.by_rows, strict=True)
         ]
         return found.value, np.concatenate([head, *tail]), found.squares
