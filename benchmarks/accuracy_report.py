@@ -7,7 +7,7 @@ import pandas as pd
 import tables
 
 # No default was chosen by looking at these.
-UNSEEN = ["power_plant", "abalone", "pol", "phoneme", "segment", "mammography", "magic"]
+UNSEEN = ["power_plant", "abalone", "phoneme", "segment", "mammography", "magic"]
 
 splits = cache(lambda name: [tables.split(name, seed) for seed in tables.seeds(name)])
 

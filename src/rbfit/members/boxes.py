@@ -25,6 +25,7 @@ MANY_REPLICATES = 4  # for each row, and none may be left out: it will recur
 FEWEST_BOX_ROWS = 3
 PENALTY = {"squared": 6.0, "logistic": 1.0}  # beside the curvature of a box's observations
 MOST_ROWS = 100_000
+MOST_COLUMNS = 500  # beyond which a cut tries too few of them, and the trees are slow
 BYTES_PER_CELL = 30
 ROUND, PATIENCE = 10, (1.3, 30)  # in trees. It stops at 1.3 times the best count, plus 30.
 FEWEST_TREES_TO_GIVE_UP = 50
@@ -41,6 +42,8 @@ class BoxesMember:
     def validate(
         self, trials: Sequence[Trial], job: Job, rival: float
     ) -> "tuple[BoxesMember, list[Array]] | None":
+        if trials[0].train.system.X.shape[1] > MOST_COLUMNS:
+            return None
         runs = [(_Boosting(self, trial.train, job), trial.held_out) for trial in trials]
 
         def grow(number: int) -> tuple[Array, float]:

@@ -36,8 +36,8 @@ class Situation:
 
     @property
     def bends(self) -> bool:
-        """Whether the slopes along each number are learned. Classes gain nothing from them."""
-        return self.has_many_rows and not self.classifies
+        """Whether the slopes along each number are learned. Classes need more rows for that."""
+        return self.has_many_rows and (self.is_local or not self.classifies)
 
     @property
     def prior_sd(self) -> float:
