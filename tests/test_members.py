@@ -148,12 +148,14 @@ def test_pairs_of_many_levels_are_learned(rng):
     assert rmse(model.predict(X[900:]), f[900:]) < 0.9 * f.std()
 
 
-def test_a_rare_class_has_no_floor_under_its_probability(rng):
+def test_a_rare_class_falls_far_below_the_floor_of_the_squared_loss(rng):
     X = rng.normal(size=(6000, 4))
     p = expit(2.5 * X[:, 0] - X[:, 1] - 6)
     y = rng.random(6000) < p
     found = RBFClassifier().fit(X[:1000], y[:1000]).predict_proba(X[1000:])[:, 1]
-    assert np.median(found[p[1000:] < 1e-4]) < 1e-3
+    squared = RBFClassifier(penalty="kernel").fit(X[:1000], y[:1000]).predict_proba(X[1000:])[:, 1]
+    hopeless = p[1000:] < 1e-4
+    assert np.median(found[hopeless]) < np.median(squared[hopeless]) / 5
     assert log_loss(y[1000:], found) < 1.1 * log_loss(y[1000:], p[1000:])
 
 
