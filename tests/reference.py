@@ -3,6 +3,7 @@
 import numpy as np
 import torch
 from scipy.spatial.distance import cdist
+from sklearn.preprocessing import PolynomialFeatures
 
 from rbfit.kernels import KERNELS, Decaying
 
@@ -25,7 +26,8 @@ def kernel(name, X, C, sigma):
 
 
 def trend_columns(kind, X):
-    return np.c_[np.ones(len(X)), X][:, : {"none": 0, "constant": 1, "linear": None}[kind]]
+    degree = {"none": -1, "constant": 0, "linear": 1, "quadratic": 2}[kind]
+    return PolynomialFeatures(degree).fit_transform(X) if degree >= 0 else X[:, :0]
 
 
 def fit_and_predict(name, sigma, alpha, penalty, trend, C, X, y, weights, X_new):

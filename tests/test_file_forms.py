@@ -177,6 +177,7 @@ def test_flags_override_how_a_column_is_read(run):
 def test_a_date_is_a_time_and_a_season(run):
     days = pd.date_range("2018-01-01", "2022-12-31", freq="3D")
     frame = pd.DataFrame({"day": days, "y": np.cos(2 * np.pi * days.day_of_year / 365.25)})
+    frame["y"] += 0.02 * np.random.default_rng(0).normal(size=len(days))  # more than a leap day's
     frame[:480].to_csv("early", index=False)
     frame[480:].to_csv("late", index=False)
     run("fit early --target y -o m --kernel gaussian")

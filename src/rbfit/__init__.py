@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from rbfit.estimators.exporting import export_onnx as export_onnx
     from rbfit.estimators.features import RBFFeatures as RBFFeatures
     from rbfit.estimators.loading import load as load
+    from rbfit.estimators.refitting import refit as refit
     from rbfit.estimators.regressor import RBFRegressor as RBFRegressor
     from rbfit.kernels.polynomial import Polynomial as Polynomial
     from rbfit.kernels.radial import Radial as Radial
@@ -42,6 +43,7 @@ _HOMES = {
     "evaluate": "assess.evaluation",
     "export_onnx": "estimators.exporting",
     "load": "estimators.loading",
+    "refit": "estimators.refitting",
     "write_report": "report",
 }
 __all__ = list(_HOMES)

@@ -31,6 +31,9 @@ REGRESSORS = {
     "box": {"kernel": "box", "sigma": 1.5, "alpha": 0.1},
     "linear": {"kernel": "linear", "penalty": rbfit.L0("bic")},
     "polynomial": {"kernel": rbfit.Polynomial(2)},
+    "spline": {"kernel": "thin_plate_spline", "trend": "quadratic", **SHARED},
+    "linear_with_deviation": {"kernel": "linear", "alpha": 1},
+    "blend_with_deviation": {},
 }
 
 
@@ -80,7 +83,10 @@ def outputs(model):
     X = pd.read_csv(HERE / "rows.csv", parse_dates=["day"])
     is_classifier = isinstance(model, rbfit.RBFClassifier)
     own = ["predict_proba", "predict_set"] if is_classifier else ["predict_interval"]
-    return {name: getattr(model, name)(X).tolist() for name in ["predict", "novelty", *own]}
+    found = {name: getattr(model, name)(X).tolist() for name in ["predict", "novelty", *own]}
+    if model._model.posterior is not None:
+        found["std"] = model.predict(X, return_std=True)[1].tolist()
+    return found
 
 
 def _parameters(name, function):

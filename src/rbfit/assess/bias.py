@@ -123,7 +123,7 @@ def _smoother(model: RBFEstimator, rows: Rows, penalty: str) -> tuple[Array, Arr
             f"is {len(rows):,} times {len(prototypes):,}."
         )
     X, weights = model._encoder.encode(rows.table), rows.total_weight
-    kind = "constant" if choices.is_auto(settings, "trend") else settings["trend"]
+    kind = choices.trend(settings)
     system = System(X, np.zeros((len(X), 1)), weights, TrendColumns.learn(kind, X, weights)(X))
     fits = [
         (share, kernel.alpha, SumMatrix(kernel.parts(prototypes, 1.0), model._resources()))

@@ -91,6 +91,7 @@ def predict(
     *,
     output: Output = None,
     interval: float | None = None,
+    std: bool = False,
     keep: list[str] | None = None,
     file: FileFlags | None = None,
 ) -> None:
@@ -106,12 +107,14 @@ def predict(
         A file to write, in place of standard output. One named .parquet is Parquet.
     interval
         A level such as 0.9. Adds the columns low and high, or for classes the column set.
+    std
+        Add the column std: the standard deviation of the fitted function, without the noise.
     keep
         Columns of the data to write beside the predictions.
     """
     from rbfit.cli import using
 
-    using.predict(model, data, file or FileFlags(), output, interval, keep)
+    using.predict(model, data, file or FileFlags(), output, interval, std, keep)
 
 
 @app.command(sort_key=3)

@@ -2,6 +2,9 @@
 
 from pathlib import Path
 
+import numpy as np
+
+from rbfit.arrays import Array
 from rbfit.assess.evaluation import Evaluation
 from rbfit.estimators.base import RBFEstimator
 from rbfit.estimators.loading import load
@@ -28,11 +31,20 @@ def inspect(path: Path) -> None:
         lines.append(compression_summary(estimator))
     lines.append(preprocessing(model))
     lines.append("columns, by their share of importance:")
-    importances = estimator.feature_importances_
+    importances, widths = estimator.feature_importances_, estimator.widths_
     for column, coding in enumerate(model.encoder.codings):
         name = model.encoder.names[column] if model.encoder.names else column + 1
-        lines.append(f"  {importances[column]:4.0%}  {name}: {coding_summary(coding)}")
+        summary = coding_summary(coding) + _widths_text(widths[:, column])
+        lines.append(f"  {importances[column]:4.0%}  {name}: {summary}")
     print("\n".join(map(printable, lines)))
+
+
+def _widths_text(widths: Array) -> str:
+    """One for each kernel, in the order of the terms."""
+    if np.isnan(widths).all():
+        return ""
+    numbers = ("none" if np.isnan(width) else f"{width:.3g}" for width in widths)
+    return f"; width{'s' * (len(widths) > 1)} {', '.join(numbers)}"
 
 
 def compression_summary(model: RBFEstimator) -> str:

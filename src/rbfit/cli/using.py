@@ -29,10 +29,13 @@ def predict(
     flags: FileFlags,
     path: Path | None,
     level: float | None,
+    with_std: bool,
     keep: list[str] | None,
 ) -> None:
     output.require_writable(path, model_path, data)
     model = load(model_path).set_params(n_jobs=None)
+    if with_std and isinstance(model, RBFClassifier):
+        raise InputError("--std is for regression. For classes, --interval gives sets of labels.")
     source, reader = columns.for_model(model, data, flags, labelled=False)
     kept = columns.named(source, keep)
     source.numbers.update(reader.plain_numbers(next(source.pieces())) - set(kept))
@@ -44,7 +47,7 @@ def predict(
 
     def predicted(piece: Piece, table: Table) -> pl.DataFrame:
         """A broken row keeps its place, with no prediction."""
-        results = _results(model, table, level)
+        results = _results(model, table, level, with_std)
         if clashing := set(kept) & set(results.columns):
             raise InputError(f"--keep cannot keep {min(clashing)!r}: the output has that column.")
         rows = pl.Series(np.cumsum(piece.whole) - 1).set(pl.Series(~piece.whole), None)
@@ -66,9 +69,13 @@ def _ahead(items: Iterator[Item]) -> Iterator[Item]:
 
 
 def _results(
-    model: RBFRegressor | RBFClassifier, table: Table, level: float | None
+    model: RBFRegressor | RBFClassifier, table: Table, level: float | None, with_std: bool
 ) -> pl.DataFrame:
-    found = _columns("prediction", model.predict(table))
+    if with_std and isinstance(model, RBFRegressor):
+        values, deviations = model.predict(table, return_std=True)
+        found = _columns("prediction", values) | _columns("std", deviations)
+    else:
+        found = _columns("prediction", model.predict(table))
     if level is not None and isinstance(model, RBFClassifier):
         sets = ["|".join(map(str, model.classes_[row])) for row in model.predict_set(table, level)]
         found |= _columns("set", np.array(sets))

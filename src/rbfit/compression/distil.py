@@ -8,7 +8,7 @@ from rbfit.compression.student import Student, error_of, imitate
 from rbfit.compute.backends import kernel_matrix
 from rbfit.compute.resources import Resources
 from rbfit.compute.sums import SumMatrix
-from rbfit.kernels import Decaying, Matching
+from rbfit.kernels import Fused, Matching
 from rbfit.kernels.basis import Basis, mean_width
 from rbfit.model.fitted import Model
 from rbfit.model.terms import Term
@@ -49,6 +49,6 @@ def _chosen(basis: Basis, lesson: System, count: int, resources: Resources, seed
 
 def _trained(basis: Basis, lesson: System, steps: int, resources: Resources) -> Basis:
     """A box or a Radial has no gradient, so its centres stay where they were chosen."""
-    if not isinstance(basis.kernel, Decaying):
+    if not isinstance(basis.kernel, Fused):
         return basis
     return Student(basis, lesson, resources).train(steps)

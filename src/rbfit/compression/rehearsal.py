@@ -28,6 +28,7 @@ from rbfit.tables.rows import Rows
 from rbfit.tables.table import Table
 from rbfit.training.calibration import Calibrator
 from rbfit.training.fit import fit_model
+from rbfit.training.posteriors import Solve, with_posterior
 from rbfit.training.progress import Progress
 
 FOLDS = 5
@@ -94,6 +95,10 @@ def compressed(
         X = teacher.encoder.encode(rows.table)
         calibrator = Calibrator(rows, X, teacher.encoder, target, task, resources, seed)
         model = calibrator.model(small.terms, small.column_terms, small.trend, validated[1])
+        if small is teacher:
+            model = replace(model, posterior=teacher.posterior)
+        else:
+            model = with_posterior(model, rows, X, Solve(resources, seed))
     return Compressed(
         replace(model, bounds=teacher.bounds, usual=teacher.usual),
         judged,

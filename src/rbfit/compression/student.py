@@ -15,7 +15,7 @@ from rbfit.compute.backends import kernel_matrix
 from rbfit.compute.gradient import on_points
 from rbfit.compute.matrix import KernelMatrix
 from rbfit.compute.resources import Resources, row_slices
-from rbfit.kernels import Decaying
+from rbfit.kernels import Fused
 from rbfit.kernels.basis import Basis, inverse_widths
 from rbfit.solvers.system import System
 
@@ -45,7 +45,7 @@ class Student:
     """A vector holds each centre's shift, in widths, and then a map that follows the metric."""
 
     def __init__(self, basis: Basis, lesson: System, resources: Resources) -> None:
-        assert isinstance(basis.kernel, Decaying)
+        assert isinstance(basis.kernel, Fused)
         self.kernel, self.start = basis.kernel, basis
         self.lesson, self.resources = lesson, resources
         self.centres = basis.scaler(basis.prototypes)

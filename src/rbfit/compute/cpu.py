@@ -11,7 +11,7 @@ from rbfit.arrays import Array
 from rbfit.compute import loops
 from rbfit.compute.matrix import FARTHEST, BasisMatrix, KernelMatrix
 from rbfit.compute.resources import Resources, row_slices
-from rbfit.kernels import Box, Decaying, Matching, Radial
+from rbfit.kernels import Algebraic, Box, Fused, Matching, Radial
 from rbfit.kernels.basis import Basis
 from rbfit.kernels.polynomial import factors_of
 from rbfit.kernels.radial import SCIPY_DISTANCES
@@ -71,7 +71,7 @@ class FusedMatrix(BasisMatrix):
 
     def __init__(
         self,
-        kernel: Decaying,
+        kernel: Fused,
         basis: Basis,
         resources: Resources,
         precision: str,
@@ -92,8 +92,11 @@ class FusedMatrix(BasisMatrix):
         # At a distance of 0, the filling would be computed again as cancelled.
         if self.method == loops.EXPANDED:
             self.panels[-1, -1, (self.size - 1) % self.width + 1 :] = FARTHEST
-        shape = np.array([kernel.rate, kernel.linear, kernel.quadratic], self.dtype)
-        self.profile = (self.method, kernel.distance == "l2", shape)
+        if isinstance(kernel, Algebraic):
+            shape = [0.0, 0.0, 0.0, kernel.power]
+        else:
+            shape = [kernel.rate, kernel.linear, kernel.quadratic, 0.0]
+        self.profile = (self.method, kernel.distance == "l2", np.array(shape, self.dtype))
 
     def _padded(self, points: Array) -> Array:
         n_columns = self.centres.shape[1]
@@ -205,7 +208,7 @@ class FusedMatrix(BasisMatrix):
         return loops.pull_back(rows, self.panels, *self.profile, workspace, G, gradient), gradient
 
 
-def distance_method(kernel: Decaying, centres: Array) -> int:
+def distance_method(kernel: Fused, centres: Array) -> int:
     if kernel.distance != "l1":
         return loops.SQUARED if centres.shape[1] <= MOST_COLUMNS_WITHOUT_BLAS else loops.EXPANDED
     sparse = np.count_nonzero(centres) < MOST_SPARSE_SHARE * centres.size

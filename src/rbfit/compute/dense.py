@@ -150,6 +150,19 @@ def subtract_outer(A: Array, left: Array, right: Array) -> None:
     _call("dger", *A.shape, -1.0, np.ascontiguousarray(left), 1, np.ascontiguousarray(right), 1, A)
 
 
+def project_out(K: Array, Q: Array) -> Array:
+    """K ← K − Q·Cᵀ − C·Qᵀ in both triangles, and C is returned.
+
+    For vectors orthogonal to Q's orthonormal columns, K's quadratic form stays. Along those columns
+    it becomes a positive multiple of the identity, of about the size of its entries.
+    """
+    product, size = K @ Q, np.abs(K[:, 0]).mean() or 1.0
+    C = product - Q @ (Q.T @ product + size * np.eye(Q.shape[1])) / 2
+    left, right = np.asfortranarray(np.c_[Q, C]), np.asfortranarray(np.c_[C, Q])
+    _call("dgemm", "N", "T", *K.shape, left.shape[1], -1.0, left, right, 1.0, K)
+    return C
+
+
 def fold_rows(R: Array, rows: Array, resources: Resources, triangular: bool = False) -> None:
     """R ← the upper triangle of the QR factorization of R stacked on `rows`, which is spent."""
     if resources.device is not None:

@@ -12,7 +12,7 @@ from rbfit.compute.loops import CANCELLATION, CUTOFF
 from rbfit.compute.matrix import BasisMatrix, Parts
 from rbfit.compute.resources import Resources, row_slices
 from rbfit.errors import InputError
-from rbfit.kernels import Decaying
+from rbfit.kernels import Algebraic, Fused
 from rbfit.kernels.basis import Basis
 
 TILES_AT_ONCE = 6
@@ -46,22 +46,25 @@ def _is_true_single() -> bool:
         return False
 
 
-def profile(kernel: Decaying, distances: Tensor) -> Tensor:
+def profile(kernel: Fused, distances: Tensor) -> Tensor:
     """Of L1 or L2 distances."""
+    if isinstance(kernel, Algebraic):
+        if kernel.power == 2:
+            return distances.square() * distances.clamp(min=1e-30).log()
+        base = distances if kernel.is_spline else (1 + distances.square()).sqrt()
+        return kernel.sign * base**kernel.power
     r = kernel.rate * (distances.square() if kernel.distance == "squared" else distances)
     r = r.clamp(max=CUTOFF)
     decay = torch.exp(-r) * (r < CUTOFF)
     return decay * (1 + r * (kernel.linear + r * kernel.quadratic)) if kernel.linear else decay
 
 
-def exact_distances(kernel: Decaying, U: Tensor, C: Tensor) -> Tensor:
+def exact_distances(kernel: Fused, U: Tensor, C: Tensor) -> Tensor:
     return torch.cdist(U, C, 1 if kernel.distance == "l1" else 2, "donot_use_mm_for_euclid_dist")
 
 
 class DeviceMatrix(BasisMatrix):
-    def __init__(
-        self, kernel: Decaying, basis: Basis, resources: Resources, precision: str
-    ) -> None:
+    def __init__(self, kernel: Fused, basis: Basis, resources: Resources, precision: str) -> None:
         super().__init__(basis, resources)
         self.kernel, self.device = kernel, resources.device
         single = precision == "single" and _is_true_single()
@@ -117,7 +120,7 @@ class DeviceFactor:
         self.device = resources.device
         A = torch.diag(tensor(noise, self.device))
         for amplitude, basis in parts:
-            assert isinstance(basis.kernel, Decaying)
+            assert isinstance(basis.kernel, Fused)
             matrix = DeviceMatrix(basis.kernel, basis, resources, "double")
             for rows, tile in matrix.tiles(matrix.centres):
                 A[rows].add_(tile, alpha=amplitude)

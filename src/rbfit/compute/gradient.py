@@ -1,32 +1,91 @@
 """How a kernel matrix answers to moving its rows."""
 
+from dataclasses import replace
+from functools import partial
+
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from rbfit.arrays import Array
 from rbfit.compute import loops
-from rbfit.compute.cpu import FusedMatrix
+from rbfit.compute.cpu import FusedMatrix, MonomialMatrix, RadialMatrix
+from rbfit.compute.matrix import BasisMatrix
 from rbfit.compute.resources import Resources
-from rbfit.kernels import Decaying
+from rbfit.kernels import Fused, Monomials, Radial
 from rbfit.kernels.basis import Basis
+from rbfit.kernels.radial import SCIPY_DISTANCES
 from rbfit.tables.scaling import Affine
 
+PROFILE_STEP = 1e-5
 
-def on_points(kernel: Decaying, points: Array, precision: str, sparse: bool = True) -> FusedMatrix:
+
+def on_points(kernel: Fused, points: Array, precision: str, sparse: bool = True) -> FusedMatrix:
     """For points that already lie in the space where σ is 1."""
     ones = np.ones(points.shape[1])
     basis = Basis(kernel, points, Affine(0 * ones, ones), ones)
     return FusedMatrix(kernel, basis, Resources(), precision, sparse)
 
 
-def pull_back(kernel: Decaying, U: Array, G: Array, tied: bool = False) -> tuple[float, Array]:
+def pull_back(kernel: Fused, U: Array, G: Array, tied: bool = False) -> tuple[float, Array]:
     """Σᵢⱼ Gᵢⱼ·k(uᵢ, uⱼ) for a symmetric G, and its (n, d) gradient by U.
 
-    It only steers descents, so it is in single precision.
+    It is computed in the precision of G.
     If equal cells of a column are `tied` to move together, one may be given the gradient of all.
     """
-    matrix = on_points(kernel, U, "single", sparse=tied)
+    matrix = on_points(kernel, U, "single" if G.dtype == np.float32 else "double", sparse=tied)
     total, gradient = matrix.pull_back(matrix.centres, G.T if G.flags.f_contiguous else G)
     if matrix.method == loops.SPARSE:  # moving a whole column changes nothing
         commonest = np.abs(matrix.centres).argmin(axis=0)
         gradient[commonest, np.arange(U.shape[1])] -= gradient.sum(axis=0)
     return total, 2 * gradient  # a row stands on both sides of K
+
+
+def by_rows(basis: Basis, weights: Array, X: Array, resources: Resources) -> Array:
+    """(n, t, D): the gradient of Σⱼ wⱼ·k(x, cⱼ) at encoded rows."""
+    kernel, slopes = basis.kernel, basis.scaler.slopes(X)[:, None]
+    if isinstance(kernel, Monomials):
+        return slopes * _of_monomials(basis, weights, X, resources)
+    matrix: BasisMatrix
+    if isinstance(kernel, Radial):
+        matrix = RadialMatrix(kernel, basis, resources)
+        pull = partial(_of_radial, kernel, matrix.centres, weights)
+    elif isinstance(kernel, Fused):
+        matrix = FusedMatrix(kernel, basis, resources, "double", sparse=False)
+        pull = partial(_of_fused, matrix, weights)
+    else:  # a box or a match is level
+        return np.zeros((len(X), weights.shape[1], X.shape[1]))
+    blocks = resources.map(lambda rows: pull(matrix.project(X[rows])), matrix.blocks_of(X))
+    found = np.concatenate(list(blocks))
+    return slopes * (found * basis.metric if basis.metric.ndim == 1 else found @ basis.metric.T)
+
+
+def _of_fused(matrix: FusedMatrix, weights: Array, U: Array) -> Array:
+    shape = len(U), len(weights)
+    return np.stack([matrix.pull_back(U, np.broadcast_to(w, shape))[1] for w in weights.T], axis=1)
+
+
+def _of_radial(kernel: Radial, centres: Array, weights: Array, U: Array) -> Array:
+    """The user gives no derivative of the profile, so that alone is a central difference."""
+    r = cdist(U, centres, SCIPY_DISTANCES[kernel.distance])
+    step = np.minimum(PROFILE_STEP, r)
+    slopes = (kernel(r + step) - kernel(r - step)) / np.where(r > 0, 2 * step, 1)
+    columns = []
+    for own, others in zip(U.T, centres.T, strict=True):
+        offsets = own[:, None] - others
+        if kernel.distance == "l2":
+            directions = offsets / np.where(r > 0, r, 1)
+        else:
+            directions = np.sign(offsets) * (kernel.distance == "l1" or np.abs(offsets) == r)
+        columns.append((slopes * directions) @ weights)
+    return np.stack(columns, axis=2)
+
+
+def _of_monomials(basis: Basis, weights: Array, X: Array, resources: Resources) -> Array:
+    out = np.zeros((len(X), weights.shape[1], X.shape[1]))
+    for column, powers in enumerate(basis.prototypes.T):
+        if (has := powers > 0).any():
+            lowered = basis.prototypes[has]
+            lowered[:, column] -= 1
+            matrix = MonomialMatrix(replace(basis, prototypes=lowered), resources)
+            out[:, :, column] = matrix.apply(X, powers[has, None] * weights[has])
+    return out

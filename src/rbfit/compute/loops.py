@@ -63,6 +63,28 @@ def _vectorizable_exp(_context: Any, x: Any) -> Any:
     return x(x), generate
 
 
+def _vectorizable_log(_context: Any, x: Any) -> Any:
+    """log(2ⁿ·m) as n·ln 2 + 2·atanh((m − 1)/(m + 1)), with √½ ≤ m < √2. It is finite at 0."""
+    mantissa, bias, n_terms = {32: (23, 127, 5), 64: (52, 1023, 10)}[x.bitwidth]
+
+    def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        (value,) = arguments
+        real, whole, fused = value.type, ir.IntType(x.bitwidth), ("contract",)
+        bits = builder.bitcast(value, whole)
+        carried = builder.add(bits, whole(round((2 - math.sqrt(2)) * 2**mantissa)))
+        n = builder.sub(builder.lshr(carried, whole(mantissa)), whole(bias))
+        m = builder.bitcast(builder.sub(bits, builder.shl(n, whole(mantissa))), real)
+        ratio = builder.fdiv(builder.fsub(m, real(1)), builder.fadd(m, real(1)))
+        square, series = builder.fmul(ratio, ratio), real(2 / (2 * n_terms - 1))
+        for term in reversed(range(n_terms - 1)):
+            product = builder.fmul(series, square, flags=fused)
+            series = builder.fadd(product, real(2 / (2 * term + 1)), flags=fused)
+        twos = builder.sitofp(builder.trunc(n, ir.IntType(32)), real)  # AVX2 converts no wider
+        return builder.fadd(builder.fmul(twos, real(math.log(2))), builder.fmul(series, ratio))
+
+    return x(x), generate
+
+
 def _widest_vectors(_context: Any) -> Any:
     """Lets the calling loop use 512-bit vectors, which LLVM avoids on Intel unless it is asked."""
 
@@ -75,6 +97,7 @@ def _widest_vectors(_context: Any) -> Any:
 
 
 exp = intrinsic(_vectorizable_exp)
+log = intrinsic(_vectorizable_log)
 widest_vectors = intrinsic(_widest_vectors)
 
 
@@ -156,9 +179,33 @@ def _distances(rows: Array, centres: Array, method: int, tile: Array) -> None:
 
 
 @compiled
-def _profile(values: Array, root: bool, shape: Array) -> None:
-    """Distances to kernel values, in place. `shape` is a Decaying's rate, linear and quadratic."""
+def _algebraic(squares: Array, power: float) -> None:
+    """Squared distances to an Algebraic's values, in place."""
     widest_vectors()
+    real = squares.dtype.type
+    if power == 2:
+        for j in range(len(squares)):
+            squares[j] *= real(0.5) * log(squares[j])
+    elif power < 0:
+        for j in range(len(squares)):
+            base = real(1) + squares[j]
+            squares[j] = real(1) / (np.sqrt(base) if power == -1 else base)
+    else:
+        first, third, fifth = real(power == 1), real(power == 3), real(power == 5)
+        for j in range(len(squares)):
+            base = first + squares[j]
+            squares[j] = np.sqrt(base) * (base * (third - base * fifth) - first)
+
+
+@compiled
+def _profile(values: Array, root: bool, shape: Array) -> None:
+    """Distances to kernel values, in place.
+
+    `shape` is a Decaying's rate, linear and quadratic, and then an Algebraic's power or 0."""
+    widest_vectors()
+    if shape[3]:
+        _algebraic(values, shape[3])
+        return
     real = values.dtype.type
     rate, linear, quadratic = shape[0], shape[1], shape[2]
     if root:
@@ -285,9 +332,26 @@ def add_both_sums(
 
 
 @compiled
+def _algebraic_slopes(line: Array, G: Array, power: float) -> float:
+    widest_vectors()
+    real = line.dtype.type
+    values, total = line[: len(G)].copy(), 0.0
+    _algebraic(values, power)
+    shift, half, of_log = real(power < 2), real(power / 2), real(0.5 * (power == 2))
+    for j in range(len(G)):
+        total += G[j] * values[j]
+        line[j] = G[j] * (half * values[j] / max(shift + line[j], real(1e-30)) + of_log)
+    for j in range(len(G), len(line)):
+        line[j] = 0
+    return total
+
+
+@compiled
 def _slopes(line: Array, G: Array, root: bool, shape: Array) -> float:
     """Sums over columns to the slope of G·k by them, in place. Returns Σ G·k."""
     widest_vectors()
+    if shape[3]:
+        return _algebraic_slopes(line, G, shape[3])
     real = line.dtype.type
     rate, linear, quadratic = shape[0], shape[1], shape[2]
     total = 0.0

@@ -35,22 +35,20 @@ class KernelMatrix(ABC):
         self.fill(projected, out)
         return out
 
-    def _blocks_of(self, X: Array) -> list[slice]:
+    def blocks_of(self, X: Array) -> list[slice]:
         most = max(16, ENTRIES_PER_BLOCK // self.size)
         return row_slices(len(X), self.resources.rows_that_fit(16 * self.size, most))
 
     def block(self, X: Array) -> Array:
         """K itself, (n, m), in double-precision storage."""
         U, out = self.project(X), np.empty((len(X), self.size))
-        self.resources.run(lambda rows: self.fill(U[rows], out[rows]), self._blocks_of(X))
+        self.resources.run(lambda rows: self.fill(U[rows], out[rows]), self.blocks_of(X))
         return out
 
     def reduce(self, X: Array, summary: Callable[[Array], Array]) -> Array:
         """The summary of each block of K's rows, joined."""
         U = self.project(X)
-        parts = self.resources.map(
-            lambda rows: summary(self.new_block(U[rows])), self._blocks_of(X)
-        )
+        parts = self.resources.map(lambda rows: summary(self.new_block(U[rows])), self.blocks_of(X))
         return np.concatenate(list(parts))
 
     def apply(self, X: Array, V: Array) -> Array:
@@ -67,7 +65,7 @@ class KernelMatrix(ABC):
     def apply_transposed(self, X: Array, R: Array) -> Array:
         """Kᵀ·R, (m, t), for R of (n, t)."""
         parts = self.resources.map(
-            lambda rows: self.new_block(self.project(X[rows])).T @ R[rows], self._blocks_of(X)
+            lambda rows: self.new_block(self.project(X[rows])).T @ R[rows], self.blocks_of(X)
         )
         return sum(parts, np.zeros((self.size, R.shape[1])))
 

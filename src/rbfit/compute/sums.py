@@ -10,6 +10,7 @@ from rbfit.compute.backends import kernel_matrix
 from rbfit.compute.matrix import KernelMatrix, Parts
 from rbfit.compute.precision import rounding_bound
 from rbfit.compute.resources import Resources
+from rbfit.kernels import trend_degree
 
 
 class SumMatrix(KernelMatrix):
@@ -25,6 +26,11 @@ class SumMatrix(KernelMatrix):
         return [
             (a, kernel_matrix(basis, self.resources, self.precision)) for a, basis in self.parts
         ]
+
+    @property
+    def grows(self) -> bool:
+        """Then K is positive definite only once the trend is projected out."""
+        return trend_degree(self.parts[0][1].kernel) >= 0
 
     def on(self, prototypes: Array, resources: Resources) -> "SumMatrix":
         return SumMatrix([(a, replace(b, prototypes=prototypes)) for a, b in self.parts], resources)

@@ -92,6 +92,13 @@ class RBFEstimator(TableEstimator, Parameters):
         fitted = fit_model(self.get_params(deep=False), table, y, weights, groups, labels, stream)
         self._adopt(fitted.model, fitted.cv_results)
         self._notes["has_skill"] = fitted.has_skill
+        self._remember_rows(table, y, weights, groups, stream)
+        if not fitted.has_skill:
+            warn(no_skill(labels is not None))
+
+    def _remember_rows(
+        self, table: Table, y: Array, weights: Array, groups: Array | None, stream: Stream
+    ) -> None:
         used = np.flatnonzero(weights)
         self._notes["seen"] = Seen.learn(
             self._hashes(table, y)[used], stream.survey.copies[used] if stream.survey else None
@@ -100,8 +107,6 @@ class RBFEstimator(TableEstimator, Parameters):
         self._training = Training(
             table.take(kept), y[kept], weights[kept], None if groups is None else groups[kept]
         )
-        if not fitted.has_skill:
-            warn(no_skill(labels is not None))
 
     def __getstate__(self) -> dict[str, Any]:
         state = dict(super().__getstate__())
@@ -137,7 +142,7 @@ class RBFEstimator(TableEstimator, Parameters):
         """The coded targets, and each row's class weight."""
         return self._coded(y, n_rows), np.ones(n_rows)
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: Any) -> Any:
         raise NotImplementedError
 
     def _by_pieces(
@@ -183,6 +188,37 @@ class RBFEstimator(TableEstimator, Parameters):
         """
         self._require_fit()
         return self._by_pieces(X, self._model.novelties, watched=False)
+
+    def gradient(self, X: Any) -> Array:
+        """(n, columns) or (n, outputs, columns): the slopes of `predict`, or for classes of
+        `decision_function`, by the columns of `fit` and in their units.
+
+        A gap, and a column that is no number, get NaN. At a kink it is the mean of both sides, and
+        the steps of boxes count as level.
+
+        Parameters
+        ----------
+        X : table of n rows
+            With the columns of `fit`: by name in any order if both have names, or by position.
+
+        Examples
+        --------
+        >>> X = np.linspace(0, 6, 40)[:, None]
+        >>> model = rbfit.RBFRegressor().fit(X, np.sin(X[:, 0]))
+        >>> model.gradient([[np.pi]]).round(3)
+        array([[-1.]])
+        """
+        self._require_fit()
+        found = self._by_pieces(X, self._model.gradients)
+        return found[:, 0] if found.shape[1] == 1 and not self._notes.get("target_shape") else found
+
+    @property
+    def widths_(self) -> Array:
+        """(kernels, columns): each kernel's σ along each column, in the units of X, or in days.
+
+        It is NaN for a category, and where a kernel has none. With rank scaling it is a mean."""
+        self._require_fit()
+        return self._model.widths()
 
     @property
     def feature_importances_(self) -> Array:

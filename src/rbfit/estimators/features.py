@@ -1,6 +1,7 @@
 """The transformer."""
 
 from dataclasses import dataclass
+from math import comb
 from typing import Any, Self
 
 import numpy as np
@@ -13,7 +14,7 @@ from rbfit.errors import InputError
 from rbfit.estimators.base import TableEstimator
 from rbfit.kernels import Linear, Monomials, Polynomial, Radial
 from rbfit.kernels.basis import Basis
-from rbfit.model.trend import TRENDS
+from rbfit.model.trend import TRENDS, with_products
 from rbfit.planning import options
 from rbfit.planning.sizing import MOST_LEAST_SQUARES_PROTOTYPES
 from rbfit.prototypes import random_rows
@@ -36,7 +37,8 @@ class RBFFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstima
     prototypes : str, int or table, default "all"
         The rows of `fit` as given, repeats included; a count of distinct ones; or your own rows.
     trend : str, default "none"
-        "constant" adds a column of ones, and "linear" that and the scaled inputs.
+        "constant" adds a column of ones, "linear" the scaled inputs too, and "quadratic" also
+        their products.
     scale : str, default "none"
         "standard" or "rank" scales the numbers first.
     random_state : int, generator or None, default 0
@@ -104,7 +106,7 @@ class RBFFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstima
         scaler = scaling(encoded, counts, encoder.is_number)
         self._basis = Basis(kernel, prototypes, scaler, np.full(n_inputs, 1 / self.sigma))
         self.n_prototypes_ = 0 if isinstance(kernel, Polynomial) else len(prototypes)
-        self._n_trend_columns = {"none": 0, "constant": 1, "linear": 1 + n_inputs}[trend]
+        self._n_trend_columns = 0 if trend == "none" else comb(n_inputs + TRENDS[trend], n_inputs)
         self._n_features_out = len(prototypes) + self._n_trend_columns
         self._remember_columns(encoder)
         return self
@@ -144,4 +146,7 @@ class RBFFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstima
             Z = kernel_matrix(basis, Resources(options.threads(None))).block(inputs)
         if not self._n_trend_columns:
             return Z
-        return np.c_[Z, np.ones(len(Z)), basis.scaler(inputs)[:, : self._n_trend_columns - 1]]
+        scaled = basis.scaler(inputs)
+        if self._n_trend_columns > 1 + scaled.shape[1]:
+            scaled = with_products(scaled)
+        return np.c_[Z, np.ones(len(Z)), scaled[:, : self._n_trend_columns - 1]]

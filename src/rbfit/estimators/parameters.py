@@ -17,19 +17,21 @@ class Parameters:
     ----------
     kernel : str, Polynomial or Radial
         The similarity k(x, c) of a row to a prototype. "auto" blends a smooth kernel, a rough
-        one and, where they help, a kernel on levels, an additive term and boxes. Otherwise
-        "gaussian", "laplace", "exponential", "matern32", "matern52", "box", "linear" or
-        "polynomial".
+        one and, where they help, a very smooth one, a kernel on levels, an additive term and
+        boxes. Otherwise "gaussian", "laplace", "exponential", "matern32", "matern52",
+        "thin_plate_spline", "cubic", "quintic", "multiquadric", "inverse_multiquadric",
+        "inverse_quadratic", "box", "linear" or "polynomial".
     sigma : str, float or list of float
         "auto", or the kernel's width in scaled columns, or candidates for it. With learned
         widths it is their geometric mean.
     alpha : str, float or list of float
         "auto", or the strength λ of the penalty, or candidates for it. A given λ is never rescaled.
+        With 0, the model passes through its training rows.
     widths : str
         "auto", "shared", "per_column" or "full" (a learned metric). "auto" learns them, but is
         "shared" with a given `sigma`, a `Radial`, `cv="loo"` or under 20 rows.
     penalty : str or L0
-        "auto" ("kernel" for a positive definite kernel, else "l2"), "kernel" (wᵀKw), "l2" (‖w‖²),
+        "auto" ("kernel" where the kernel can take it, else "l2"), "kernel" (wᵀKw), "l2" (‖w‖²),
         "l1" (‖w‖₁) or "l0" (a count). With the last two, prototypes of zero weight leave the
         model, or columns do for `kernel="linear"`. "l0" needs the squared loss.
     prototypes : str, int or table
@@ -38,8 +40,8 @@ class Parameters:
         How a count of prototypes is chosen: "auto" ("random"), "random", "kmeans", "pivoted"
         (randomly pivoted Cholesky) or "greedy" (orthogonal least squares).
     trend : str
-        What is added to the kernels, unpenalized: "auto" ("constant"), "none", "constant" or
-        "linear", which lets the model extrapolate.
+        What is added to the kernels, unpenalized: "auto" ("constant", or what a spline needs),
+        "none", "constant", "linear" or "quadratic". The last two let the model extrapolate.
     scale : str
         How numbers are scaled: "auto" ("standard" for a named kernel), "standard", "rank" or
         "none".

@@ -1,7 +1,7 @@
 """The regressor."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, Literal, Self, overload
 
 from sklearn.base import RegressorMixin
 
@@ -89,13 +89,22 @@ class RBFRegressor(RegressorMixin, RBFEstimator):
     def _by_output(self, values: Array) -> Any:
         return values if self._notes["target_shape"] else values[0]
 
-    def predict(self, X: Any) -> Array:
+    @overload
+    def predict(self, X: Any, return_std: Literal[False] = False) -> Array: ...
+
+    @overload
+    def predict(self, X: Any, return_std: Literal[True]) -> tuple[Array, Array]: ...
+
+    def predict(self, X: Any, return_std: bool = False) -> Array | tuple[Array, Array]:
         """(n,) or (n, targets) values, as y was in `fit`. It warns of rows unlike training.
 
         Parameters
         ----------
         X : table of n rows
             With the columns of `fit`: by name in any order if both have names, or by position.
+        return_std : bool, default False
+            Also return the standard deviation of the fitted function, without the noise, as a
+            Gaussian process gives it. It has the shape of the values, and grows away from the data.
 
         Examples
         --------
@@ -103,7 +112,20 @@ class RBFRegressor(RegressorMixin, RBFEstimator):
         >>> model = rbfit.RBFRegressor().fit(X, np.sin(X[:, 0]))
         >>> model.predict([[1.57], [4.71]]).round(1)
         array([ 1., -1.])
+        >>> values, deviations = model.predict([[3], [12]], return_std=True)
+        >>> print(deviations[0] < 0.001 < deviations[1])
+        True
         """
+        if return_std:
+            self._require_fit()
+            if self._model.posterior is None:
+                raise InputError(
+                    "This model is of a release that kept no deviation. Fit it again, or pass its "
+                    "rows to rbfit.refit."
+                )
+            both = self._by_pieces(X, self._model.values_and_deviations)
+            both = both.reshape(-1, *self._notes["target_shape"], 2)
+            return both[..., 0], both[..., 1]
         scores = self._scores(X)
         return self._model.link.values(scores).reshape(-1, *self._notes["target_shape"])
 
@@ -130,6 +152,8 @@ class RBFRegressor(RegressorMixin, RBFEstimator):
 
     def predict_interval(self, X: Any, level: float = 0.9) -> Array:
         """Conformal intervals in the units of y: (n, 2), or (n, targets, 2).
+
+        They widen in gaps of the training rows, and outside them.
 
         Parameters
         ----------

@@ -1,4 +1,4 @@
-"""The one family that holds every smooth built-in kernel, so that one loop serves them all."""
+"""The Gaussian, Laplace and Matérn kernels as one family, so that one loop serves them all."""
 
 from dataclasses import dataclass
 from typing import ClassVar, Literal

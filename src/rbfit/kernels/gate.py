@@ -48,3 +48,8 @@ def crossed(along: Array, band: Array) -> Array:
     """From 0 to 1, with no kink at either end."""
     way = np.clip((along - band[0]) / (band[1] - band[0]), 0, 1)
     return way * way * (3 - 2 * way)
+
+
+def crossing_slope(along: Array, band: Array) -> Array:
+    way = np.clip((along - band[0]) / (band[1] - band[0]), 0, 1)
+    return 6 * way * (1 - way) / (band[1] - band[0])

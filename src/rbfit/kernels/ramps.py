@@ -34,3 +34,15 @@ class Ramps:
         out[:, 1 : 1 + len(low)] = ramps
         out[:, 1 + len(low) :] = ramps[:, self.pairs[0]] * ramps[:, self.pairs[1]]
         return out
+
+    def gradient(self, X: Array, weights: Array) -> Array:
+        """(n, t, D) of self(X)·weights. At a ramp's end, it takes the mean of both sides."""
+        values, (low, high) = X[:, self.columns], self.ends
+        slopes = (np.sign(values - low) + np.sign(high - values)) / (2 * (high - low))
+        heights, (own, paired) = self(X)[:, 1 : 1 + len(low)], np.vsplit(weights[1:], [len(low)])
+        owners, out = np.eye(X.shape[1])[self.columns], []
+        for single, products in zip(own.T, paired.T, strict=True):
+            coupling = np.zeros((len(low), len(low)))
+            np.add.at(coupling, tuple(self.pairs), products)
+            out.append((slopes * (single + heights @ (coupling + coupling.T))) @ owners)
+        return np.stack(out, axis=1)

@@ -20,7 +20,6 @@ from rbfit.model.column_terms import Additive
 from rbfit.solvers.evidence import Evidence, Groups
 from rbfit.solvers.nystrom import AllRows
 from rbfit.solvers.system import System
-from rbfit.tables.statistics import with_witnesses
 from rbfit.widths.learned_kernel import EncodedRows
 
 LINE, COARSE, FINE, LEVELS, PAIR = range(5)  # the kinds of group
@@ -68,11 +67,8 @@ class AdditiveMember:
         return self._fit(rows, everything, job)
 
     def _fit(self, rows: EncodedRows, everything: AllRows | None, job: Job) -> Additive:
-        most, count = _most_features(rows, job.resources), len(rows.system)
-        room = job.resources.memory / (8 * COPIES_OF_THE_FEATURES * most)
-        if count > (size := int(np.clip(room, 200, MOST_ROWS))):
-            order = np.random.default_rng(job.seed).permutation(count)
-            rows = rows.take(with_witnesses(rows.system.X, order, size))
+        most = _most_features(rows, job.resources)
+        rows = _sample(rows, most, job)
         units, X = Units(rows, job.loss), rows.system.X
         y, counts = units.targets_and_counts(rows.system)
         squares = np.square(rows.units.deviation / units.deviation).sum(axis=1)
@@ -104,6 +100,26 @@ class AdditiveMember:
 
     def __str__(self) -> str:
         return "a sum over the columns" + " and their pairs" * bool(self.most_pairs)
+
+
+def refitted(term: Additive, rows: EncodedRows, everything: AllRows, job: Job) -> Additive:
+    """With its ramps and penalties held, and a share of 1."""
+    rows = _sample(rows, term.size, job)
+    units, start = Units(rows, job.loss), term.weights / (term.share * term.scale)
+    evidence = Evidence(job.loss, *units.targets_and_counts(rows.system), 0.0, job.resources)
+    evidence.solve(
+        term.ramps(rows.system.X), term.penalties / units.weight, start / units.deviation
+    )
+    if everything.count > len(rows.system):
+        _finish_in_passes(evidence, term.ramps, units, everything)
+    weights = evidence.weights * units.deviation
+    weights[0] += units.centre
+    return Additive(term.ramps, weights, term.penalties)
+
+
+def _sample(rows: EncodedRows, n_features: int, job: Job) -> EncodedRows:
+    room = job.resources.memory / (8 * COPIES_OF_THE_FEATURES * n_features)
+    return job.sample(rows, int(np.clip(room, 200, MOST_ROWS)))
 
 
 def _most_features(rows: EncodedRows, resources: Resources) -> int:

@@ -9,6 +9,7 @@ from sklearn import config_context
 from sklearn.tree import DecisionTreeRegressor
 
 from rbfit.arrays import Array
+from rbfit.compute.resources import row_slices
 from rbfit.losses.loss import derivatives
 from rbfit.members.column_member import Job, Trial, Units
 from rbfit.model.column_terms import Boxes
@@ -138,12 +139,8 @@ class _Boosting:
         tree.fit(self.bins[some], 2**8 * pulls, weights, check_input=False)
 
         columns, edges, box_of_leaf = self._complete(tree)
-        box, n_boxes = box_of_leaf[tree.tree_.apply(self.bins)], len(columns) + 1
-        pull, bend = (
-            np.column_stack([np.bincount(box, output, n_boxes) for output in each.T])
-            for each in (slopes, curvatures)
-        )
-        values = -self.member.rate * pull / (bend + PENALTY[self.job.loss.name])
+        box = box_of_leaf[tree.tree_.apply(self.bins)]
+        values = self.member.rate * _step(box, len(columns) + 1, slopes, curvatures, self.job)
         self.scores += values[box]
         return columns, edges, values
 
@@ -163,6 +160,33 @@ class _Boosting:
         leaves, firsts = np.unique(nodes, return_index=True)
         box_of_leaf[leaves] = firsts
         return self.columns[feature].astype(np.int32), edges, box_of_leaf
+
+
+def _step(box: Array, n_boxes: int, slopes: Array, curvatures: Array, job: Job) -> Array:
+    """Newton's, for the value of each box."""
+    pull, bend = (
+        np.column_stack([np.bincount(box, output, n_boxes) for output in each.T])
+        for each in (slopes, curvatures)
+    )
+    return -pull / (bend + PENALTY[job.loss.name])
+
+
+def refitted(term: Boxes, rows: EncodedRows, job: Job) -> Boxes:
+    """With its cuts held, and a share of 1."""
+    rows = job.sample(rows, MOST_ROWS)
+    units, values = Units(rows, job.loss), np.empty_like(term.values)
+    y, counts = units.targets_and_counts(rows.system)
+    assert job.loss.function is not None
+    function = job.loss.function(y, counts[:, None])
+    scores = np.tile((units.constant - units.centre) / units.deviation, (len(y), 1))
+    for some in row_slices(term.size, ROUND):
+        trees = Boxes(term.columns[some], term.edges[some], values[some], term.rate, term.alpha)
+        for own, box in zip(values[some], trees.boxes(rows.system.X).T, strict=True):
+            own[:] = term.rate * _step(box, len(own), *derivatives(function, scores), job)
+            scores += own[box]
+    values *= units.deviation
+    values[0] += units.constant
+    return Boxes(term.columns, term.edges, values, term.rate, term.alpha)
 
 
 def _edges(column: Array) -> Array:

@@ -12,7 +12,7 @@ from rbfit.losses.loss import Loss
 from rbfit.model.column_terms import ColumnTerm
 from rbfit.solvers.nystrom import AllRows
 from rbfit.solvers.system import System
-from rbfit.tables.statistics import mean_and_deviation
+from rbfit.tables.statistics import mean_and_deviation, with_witnesses
 from rbfit.widths.learned_kernel import EncodedRows
 
 
@@ -21,6 +21,12 @@ class Job:
     loss: Loss  # "squared" or "logistic"
     resources: Resources
     seed: int
+
+    def sample(self, rows: EncodedRows, size: int) -> EncodedRows:
+        if len(rows.system) <= size:
+            return rows
+        order = np.random.default_rng(self.seed).permutation(len(rows.system))
+        return rows.take(with_witnesses(rows.system.X, order, size))
 
 
 @dataclass(frozen=True, eq=False)

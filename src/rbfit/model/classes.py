@@ -21,6 +21,10 @@ class Classes:
     def logits(self, scores: Array) -> Array:
         return self.temperature * scores + self.offset
 
+    def slopes(self, scores: Array) -> Array:
+        """Of the logits."""
+        return np.full(scores.shape, self.temperature)
+
     def probabilities(self, scores: Array) -> Array:
         return softmax(by_class(self.logits(scores)), axis=1)
 

@@ -34,6 +34,7 @@ class Additive(_Tiled):
     weights: Array  # (features, t)
     penalties: Array  # (features,) each one's λ
     share: float = 1.0  # of the blend, which the weights hold already
+    scale: float = 1.0  # as a kernel's `Origin` has it
 
     def __post_init__(self) -> None:
         if self.weights.ndim != 2 or not len(self.weights) == len(self.penalties) == self.size:
@@ -47,7 +48,7 @@ class Additive(_Tiled):
         return self.ramps(X) @ self.weights
 
     def weighed(self, share: float, scale: float) -> "Additive":
-        return replace(self, weights=share * scale * self.weights, share=share)
+        return replace(self, weights=share * scale * self.weights, share=share, scale=scale)
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,6 +65,7 @@ class Boxes(_Tiled):
     rate: float  # the share of each tree's fit that was kept
     alpha: float  # the penalty on a box's value
     share: float = 1.0  # of the blend, which the values hold already
+    scale: float = 1.0
 
     def __post_init__(self) -> None:
         n_trees, n_boxes, _ = self.values.shape
@@ -95,7 +97,7 @@ class Boxes(_Tiled):
         return np.ones(n_trees) @ self.values.reshape(-1, n_outputs).take(at, axis=0)
 
     def weighed(self, share: float, scale: float) -> "Boxes":
-        return replace(self, values=share * scale * self.values, share=share)
+        return replace(self, values=share * scale * self.values, share=share, scale=scale)
 
 
 ColumnTerm = Additive | Boxes

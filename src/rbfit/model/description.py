@@ -28,7 +28,9 @@ def term_summary(term: Term) -> dict[str, Any]:
 
 def _term_text(term: Term) -> str:
     kernel, summary = term.basis.kernel, term_summary(term)
-    facts = [f"{name} {summary[name]:.4g}" for name in ("sigma", "alpha") if summary[name]]
+    facts = [
+        f"{name} {summary[name]:.4g}" for name in ("sigma", "alpha") if summary[name] is not None
+    ]
     if isinstance(kernel, Polynomial):
         facts.insert(0, f"degree {kernel.degree}")
     things = "features" if isinstance(kernel, Monomials) else "prototypes"

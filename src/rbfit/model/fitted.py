@@ -4,12 +4,16 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import stdtrit
 
 from rbfit.arrays import Array
 from rbfit.compute.resources import Resources, row_slices, serial_blas
-from rbfit.kernels import Linear
+from rbfit.kernels import Linear, Matching, Monomials
+from rbfit.kernels.basis import inverse_widths
 from rbfit.model.classes import Classes
 from rbfit.model.column_terms import ColumnTerm
+from rbfit.model.gradients import by_user_columns, term_gradient
+from rbfit.model.posterior import Posterior
 from rbfit.model.targets import Target
 from rbfit.model.terms import Term
 from rbfit.model.trend import Trend
@@ -21,6 +25,7 @@ from rbfit.tables.table import Table
 
 CELLS_PER_BATCH = 2**22
 SHUFFLED_ROWS = 256
+CAUTION = 2.0  # a process takes its widths and amplitude as known, so far out it is too sure
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +40,7 @@ class Model:
     bounds: Array | None = None  # (2, t) the least and the greatest score
     usual: Usual | None = None  # None in a model of format 1
     column_terms: tuple[ColumnTerm, ...] = ()
+    posterior: Posterior | None = None  # for regression, but not in a model of format 1
 
     @property
     def all_terms(self) -> tuple[Term | ColumnTerm, ...]:
@@ -84,16 +90,59 @@ class Model:
         """(n, t) before the link."""
         return self._in_batches(self._scores, table, resources)
 
+    def values_and_deviations(self, table: Table, resources: Resources) -> Array:
+        """(n, t, 2) in the user's units."""
+        link, posterior = self.link, self.posterior
+        assert isinstance(link, Target)
+        assert posterior is not None
+
+        def both(X: Array, resources: Resources) -> Array:
+            scores, deviations = self._scores(X, resources), posterior.variance(X, resources) ** 0.5
+            return np.stack([link.values(scores), link.deviations(scores, deviations)], axis=-1)
+
+        return self._in_batches(both, table, resources)
+
+    def gradients(self, table: Table, resources: Resources) -> Array:
+        """(n, t, the user's columns) of the values, or for classes of the logits."""
+
+        def of_values(X: Array, resources: Resources) -> Array:
+            scores = self._scores(X, resources)
+            slopes = self.link.slopes(scores)
+            if self.bounds is not None:
+                slopes = slopes * ((self.bounds[0] < scores) & (scores < self.bounds[1]))
+            parts = (term_gradient(term, X, resources) for term in self.all_terms)
+            found = slopes[:, :, None] * sum(parts, self.trend.gradient(X))
+            return by_user_columns(self.encoder, found)
+
+        gaps = np.isnan(self.encoder.aligned(table).values)
+        return np.where(gaps[:, None], np.nan, self._in_batches(of_values, table, resources))
+
+    def widths(self) -> Array:
+        """(terms, the user's columns) in their units."""
+        inverses = np.array(
+            [
+                inverse_widths(basis.metric)
+                * basis.scaler.mean_slopes()
+                * (not isinstance(basis.kernel, Monomials | Matching))
+                for basis in (term.basis for term in self.terms)
+            ]
+        )
+        found = np.divide(1, inverses, np.full(inverses.shape, np.nan), where=inverses > 0)
+        return by_user_columns(self.encoder, found, with_dates=True)
+
     def intervals(self, table: Table, level: float, resources: Resources) -> Array:
         """(n, t, 2) in the user's units. Each holds its prediction."""
         link, spread = self.link, self.spread
         assert isinstance(link, Target)
         assert spread is not None
         threshold = self.conformal.threshold(level)
+        deviations = CAUTION * stdtrit(max(len(self.conformal.misses) - 1, 1), (1 + level) / 2)
 
         def ends(X: Array, resources: Resources) -> Array:
             scores = self._scores(X, resources)
             radius = threshold * spread(X, scores, resources)
+            if self.posterior is not None:
+                radius = np.hypot(radius, deviations * np.sqrt(self.posterior.excess(X, resources)))
             both = link.transform.inverse(
                 link.transformed(np.array([scores - radius, scores + radius]))
             )

@@ -8,13 +8,14 @@ import numpy as np
 
 from rbfit.arrays import Array
 from rbfit.errors import InputError
-from rbfit.kernels import Box, Decaying, Linear, Matching, Polynomial, Radial
+from rbfit.kernels import Algebraic, Box, Decaying, Linear, Matching, Polynomial, Radial
 from rbfit.kernels.basis import Basis
 from rbfit.kernels.gate import Gate
 from rbfit.kernels.ramps import Ramps
 from rbfit.model.classes import Classes
 from rbfit.model.column_terms import Additive, Boxes
 from rbfit.model.fitted import Model
+from rbfit.model.posterior import Covariance, Posterior, Process
 from rbfit.model.seen import Seen
 from rbfit.model.soundness import require_types
 from rbfit.model.targets import Exponential, ExpTarget, Identity, Logarithm, Target
@@ -49,6 +50,7 @@ RECORDS: dict[str, type] = {
     "affine": Affine,
     "basis": Basis,
     "decaying": Decaying,
+    "algebraic": Algebraic,
     "box": Box,
     "matching": Matching,
     "linear": Linear,
@@ -63,6 +65,9 @@ RECORDS: dict[str, type] = {
     "conformal": Conformal,
     "spread": Spread,
     "novelty": Novelty,
+    "posterior": Posterior,
+    "process": Process,
+    "covariance": Covariance,
     "table": Table,
     "exp_target": ExpTarget,
     "l0": L0,

@@ -14,6 +14,7 @@ from rbfit.model import description
 from rbfit.model.classes import Classes
 from rbfit.model.column_terms import Boxes
 from rbfit.model.fitted import Model
+from rbfit.model.posterior import Process
 from rbfit.tables.codings import TargetEncoding
 from rbfit.tables.scaling import FEW_ROWS
 from rbfit.tables.table import Table
@@ -50,6 +51,11 @@ def require_types(record: Any) -> None:
 def rehearse(model: Model) -> None:
     """Use every part, on one row and on several, which take different paths."""
     resources, outputs = Resources(), len(model.trend.intercept)
+    if model.posterior is not None:  # on few prototypes, since its factor may take seconds
+        members = (
+            m.take(np.arange(1)) if isinstance(m, Process) else m for m in model.posterior.members
+        )
+        model = replace(model, posterior=replace(model.posterior, members=tuple(members)))
     for n in (1, FEW_ROWS + 1):
         gaps = Table(np.full((n, len(model.encoder.codings)), np.nan))
         scores = model.scores(gaps, resources)

@@ -51,6 +51,18 @@ class Identity:
         """The prediction of y, where z predicts the transformed target."""
         return self.inverse(z)
 
+    def slope(self, z: Array) -> Array:
+        """Of `mean`."""
+        return np.ones_like(z)
+
+    def deviation(self, z: Array, deviation: Array) -> Array:
+        """Half of the way between the values one deviation of z to either side."""
+        return deviation
+
+    def covering(self, y: Array) -> Self:
+        """With limits that leave room for these targets too."""
+        return self
+
     def corrected(self, y: Array, z: Array, weights: Array) -> Self:
         """With `mean` unbiased on validation predictions z."""
         return self
@@ -79,6 +91,15 @@ class Logarithm(Identity):
 
     def mean(self, z: Array) -> Array:
         return self.smearing * self.inverse(np.minimum(z, self.ceiling))
+
+    def slope(self, z: Array) -> Array:
+        return self.mean(z) * (z < self.ceiling)
+
+    def deviation(self, z: Array, deviation: Array) -> Array:
+        return self.smearing * (self.inverse(z + deviation) - self.inverse(z - deviation)) / 2
+
+    def covering(self, y: Array) -> Self:
+        return replace(self, ceiling=np.maximum(self.ceiling, Logarithm.learn(y).ceiling))
 
     def corrected(self, y: Array, z: Array, weights: Array) -> Self:
         """Duan's smearing, with each residual weighted by its prediction, as squared error asks."""
@@ -110,6 +131,17 @@ class Exponential(Identity):
     def inverse(self, z: Array) -> Array:
         return (np.log(np.maximum(z, self.floor)) + self.shift) / self.tau
 
+    def slope(self, z: Array) -> Array:
+        return (z > self.floor) / (self.tau * np.maximum(z, self.floor))
+
+    def deviation(self, z: Array, deviation: Array) -> Array:
+        z = np.maximum(z, self.floor)
+        return np.abs(self.inverse(z + deviation) - self.inverse(z - deviation)) / 2
+
+    def covering(self, y: Array) -> Self:
+        Exponential.learn(np.r_[y, [self.shift / self.tau]], self.tau)  # refuses what is too steep
+        return replace(self, floor=np.minimum(self.floor, self.forward(y).min(axis=0)))
+
 
 @dataclass(frozen=True, eq=False)
 class Target:
@@ -124,6 +156,14 @@ class Target:
 
     def values(self, scores: Array) -> Array:
         return self.transform.mean(self.transformed(scores))
+
+    def slopes(self, scores: Array) -> Array:
+        """Of the values."""
+        return self.unit * self.transform.slope(self.transformed(scores))
+
+    def deviations(self, scores: Array, deviations: Array) -> Array:
+        """Those of scores to those of values."""
+        return self.transform.deviation(self.transformed(scores), self.unit * deviations)
 
     def bounds(self, least: Array, greatest: Array) -> Array:
         """(2, t) scores a little beyond these targets."""

@@ -30,11 +30,12 @@ def prepared(owner: object, resources: Resources, make: Callable[[], Prepared]) 
 
 @dataclass(frozen=True)
 class Origin:
-    """Terms of one member were solved together. Their weights hold both factors already."""
+    """Terms of one member were solved together. Their weights hold the factors already."""
 
     member: int = 0
     share: float = 1.0  # of the blend
     amplitude: float = 1.0  # within the member's kernel
+    scale: float = 1.0  # that makes the scores of classes comparable among members
 
 
 @dataclass(frozen=True, eq=False)

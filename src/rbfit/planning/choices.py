@@ -4,8 +4,10 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from rbfit.errors import InputError
-from rbfit.kernels import Decaying, Kernel, Monomials, Polynomial, Radial
+from rbfit.kernels import Decaying, Fused, Kernel, Monomials, Polynomial, Radial, trend_degree
 from rbfit.losses import LOSSES
+from rbfit.losses.loss import Loss
+from rbfit.model.trend import TRENDS
 from rbfit.planning import options
 from rbfit.planning.method import Method
 from rbfit.solvers.criteria import L0
@@ -31,7 +33,7 @@ def kernel(settings: Settings) -> Kernel | None:
     if is_auto(settings, "kernel"):
         return None
     named = options.kernel(settings["kernel"], also=["auto"])
-    if options.backend(settings["backend"]).device and not isinstance(named, Decaying):
+    if options.backend(settings["backend"]).device and not isinstance(named, Fused):
         raise InputError(f"kernel={named.name!r} does not run on PyTorch. Use backend='cpu'.")
     if isinstance(named, Monomials):
         for name in ("sigma", "prototypes", "selection"):
@@ -39,9 +41,48 @@ def kernel(settings: Settings) -> Kernel | None:
                 raise InputError(
                     f"kernel={named.name!r} has no widths and no prototypes, so it takes no {name}."
                 )
-        if options.is_word(settings["trend"], "linear"):
-            raise InputError(f"kernel={named.name!r} holds trend='linear' already.")
+        if TRENDS.get(asked := chosen(settings, "trend", TRENDS) or "", 0) > 0:
+            raise InputError(
+                f"kernel={named.name!r} holds trend='linear' already."
+                if asked == "linear"
+                else f"kernel={named.name!r} takes no trend={asked!r}. Use Polynomial(2)."
+            )
     return named
+
+
+def trend(settings: Settings) -> str:
+    """A kernel that grows gets the least that makes it positive definite."""
+    named = kernel(settings)
+    least = list(TRENDS)[1 + max(0, trend_degree(named))]
+    return chosen(settings, "trend", TRENDS) or least
+
+
+def has_sloped_trend(settings: Settings) -> bool:
+    return TRENDS[trend(settings)] > 0
+
+
+def _obstacle_to_projection(settings: Settings, loss: Loss) -> str | None:
+    """What keeps a kernel that grows from taking the kernel penalty."""
+    asked = settings["prototypes"]
+    if loss.solver != "ridge":
+        return "loss='squared'"
+    if not (is_auto(settings, "prototypes") or options.is_word(asked, "all")):
+        return "every row as a prototype"
+    return None if is_auto(settings, "selection") else "every row as a prototype"
+
+
+def _require_projection(settings: Settings, kernel: Kernel) -> None:
+    degree = trend_degree(kernel)
+    if TRENDS[trend(settings)] < degree:
+        raise InputError(
+            f"{name(kernel)} is positive definite only with trend={list(TRENDS)[1 + degree]!r} or "
+            "more. Leave trend at 'auto', or use penalty='l2'."
+        )
+    if degree > 0 and options.is_word(settings["scale"], "rank"):
+        raise InputError(
+            f"{name(kernel)} needs a trend in the columns that it sees, and scale='rank' bends "
+            "them. Use scale='standard', or penalty='l2'."
+        )
 
 
 def method(settings: Settings, kernel: Kernel | None) -> Method:
@@ -58,6 +99,11 @@ def method(settings: Settings, kernel: Kernel | None) -> Method:
         raise InputError(f"penalty='l0' needs loss='squared'. With loss={loss.name!r}, use 'l1'.")
 
     definite = kernel is None or kernel.positive_definite
+    if kernel is not None and trend_degree(kernel) >= 0 and penalty in ("auto", "kernel"):
+        if (obstacle := _obstacle_to_projection(settings, loss)) and penalty == "kernel":
+            raise InputError(f"{name(kernel)} takes penalty='kernel' only with {obstacle}.")
+        if definite := not obstacle:
+            _require_projection(settings, kernel)
     if penalty == "kernel" and not definite:
         hint = ", or Radial(..., positive_definite=True) if yours is" * isinstance(kernel, Radial)
         raise InputError(
@@ -77,7 +123,10 @@ def precision(settings: Settings, kernel: Kernel | None) -> str | None:
     if kernel is None or isinstance(kernel, Decaying):
         return asked
     if asked == "single":
-        raise InputError(f"precision='single' needs a built-in smooth kernel, not {name(kernel)}.")
+        raise InputError(
+            f"precision='single' needs a built-in smooth kernel that decays exponentially, not "
+            f"{name(kernel)}."
+        )
     return "double"
 
 
@@ -96,7 +145,8 @@ def wants_every_row(settings: Settings) -> bool:
         is_auto(settings, "prototypes")
         and is_auto(settings, "selection")
         and method(settings, kernel(settings)).has_dual
-        and not options.is_word(settings["trend"], "linear")
+        and not has_sloped_trend(settings)
+        and trend_degree(kernel(settings)) < 0
         and options.backend(settings["backend"]).address is None
     )
 
@@ -115,7 +165,7 @@ def name(kernel: Kernel) -> str:
 def widths(settings: Settings, kernel: Kernel | None, n_rows: int) -> str:
     asked = chosen(settings, "widths", ["shared", "per_column", "full"])
     obstacle = None
-    if kernel is not None and not isinstance(kernel, Decaying):
+    if kernel is not None and not isinstance(kernel, Fused):
         obstacle = f"needs the gradient of a built-in kernel, and {name(kernel)} has none"
     elif options.is_word(settings["cv"], "loo"):
         obstacle = "learns from every row, so cv='loo' would flatter it. Use folds"

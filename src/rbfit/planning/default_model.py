@@ -7,7 +7,7 @@ from rbfit.kernels import KERNELS, Kernel, Matching
 from rbfit.members.additive import AdditiveMember
 from rbfit.members.boxes import BoxesMember
 from rbfit.members.column_member import ColumnMember
-from rbfit.planning.member import MatchingMember, Member
+from rbfit.planning.member import MatchingMember, Member, WideMember
 from rbfit.tables.scaling import SCALINGS, softened, standard, unscaled
 from rbfit.widths.learned_kernel import Priors
 
@@ -15,6 +15,8 @@ from rbfit.widths.learned_kernel import Priors
 MANY_ROWS = 1500
 MOST_COLUMNS_TO_MIX = 200
 LOOSE, TIGHT = 0.5, 0.25  # prior deviations: a factor of 1.6 or 1.3 between widths is usual
+VERY_LOOSE = 1.5  # a simulator often has inputs that hardly matter
+FEWEST_WIDE_COLUMNS = 25
 SLIGHT_BENDS = 0.3
 ROUNDS_ON_CELLS = 3  # each round's metric cuts cells that show a finer structure to the next
 
@@ -79,6 +81,14 @@ def rough(situation: Situation) -> Member:
     return Member(KERNELS["laplace"], softened(0.7), priors)
 
 
+def very_smooth(situation: Situation) -> Member:
+    """For targets with little or no noise. Its kernel and its scaling have every derivative."""
+    if situation.n_columns >= max(FEWEST_WIDE_COLUMNS, situation.n_rows / 2):
+        return WideMember(KERNELS["gaussian"], standard, Priors(0.0, noiseless=True))
+    priors = Priors(VERY_LOOSE, two_scales=True, noiseless=True)
+    return Member(KERNELS["inverse_multiquadric"], standard, priors)
+
+
 def named(kernel: Kernel, situation: Situation) -> Member:
     """The user's kernel, on standardized columns."""
     mixing_sd = situation.prior_sd * (situation.widths == "full")
@@ -109,6 +119,7 @@ class Lineup:
     quickest: Member  # for a first model against the clock
     for_trials: Member  # to compare transforms of the target by
     column_members: tuple[ColumnMember, ...] = ()
+    hopeful: Member | None = None  # which joins only if a trial favours it
 
     @property
     def needs_signatures(self) -> bool:

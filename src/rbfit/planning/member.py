@@ -7,7 +7,7 @@ import numpy as np
 
 from rbfit.compute.resources import Resources
 from rbfit.kernels import Kernel, Linear, Matching, Polynomial
-from rbfit.tables.scaling import Scaling
+from rbfit.tables.scaling import Scaling, unscaled
 from rbfit.widths.learned_kernel import (
     Component,
     EncodedRows,
@@ -16,6 +16,9 @@ from rbfit.widths.learned_kernel import (
     typical_distance,
 )
 from rbfit.widths.learning import can_learn, learn_kernel
+from rbfit.widths.shared import likeliest
+
+MOST_SPREAD = 1000  # among the deviations of columns that may share a unit
 
 
 @dataclass(frozen=True)
@@ -58,6 +61,10 @@ class Member:
         sigma = typical_distance(self.kernel, scaler(X).std(axis=0))
         return LearnedKernel(self.kernel, [component], sigma, alpha=float(weights.mean()))
 
+    @property
+    def is_noiseless(self) -> bool:
+        return self.priors is not None and self.priors.noiseless
+
     def simplified(self) -> Self:
         """With at most a width for each column, learned by the likelihood."""
         return replace(self, priors=self.priors and Priors(self.priors.width_sd))
@@ -69,8 +76,34 @@ class Member:
             return "linear"
         if self.priors is None:
             return f"{self.kernel.name} with one width"
-        widths = "a full metric" if self.priors.mixing_sd else "a width a column"
+        widths = "a width a column" if self.priors.width_sd else "one width"
+        widths = "a full metric" if self.priors.mixing_sd else widths
         return f"{'broad + narrow ' * self.priors.two_scales}{self.kernel.name} with {widths}"
+
+
+class WideMember(Member):
+    """For as many columns as rows, or more, as in spectra: one width, which may make it a ridge.
+
+    The columns of a spectrum share a unit, so they are also tried as they are."""
+
+    def _learn(self, rows: EncodedRows, resources: Resources, seed: int) -> LearnedKernel:
+        if not can_learn(rows):
+            return super()._learn(rows, resources, seed)
+        X, weights = rows.system.X, rows.system.weights
+        scalers = [scaling(X, weights, rows.is_number) for scaling in (self.scaling, unscaled)]
+        deviations = X.std(axis=0)[np.ptp(X, axis=0) > 0]
+        alike = rows.is_number.all() and deviations.max() < MOST_SPREAD * deviations.min()
+        return likeliest(self.kernel, scalers[: 1 + alike], rows.system, resources, seed)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SettledMember(Member):
+    """One that has learned its kernel already, on the same columns."""
+
+    learned: LearnedKernel
+
+    def learn(self, rows: EncodedRows, resources: Resources, seed: int) -> LearnedKernel:
+        return self.learned
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -32,6 +32,10 @@ def is_positive(value: Any) -> bool:
     return isinstance(value, Real) and not isinstance(value, bool) and 0 < float(value) < np.inf
 
 
+def _is_zero(value: Any) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool) and value == 0
+
+
 def is_rows(value: Any) -> bool:
     return hasattr(value, "__len__") and not isinstance(value, str)
 
@@ -54,9 +58,11 @@ def candidates(name: str, value: Any) -> tuple[float, ...] | None:
     if is_word(value, "auto"):
         return None
     values = list(value) if np.iterable(value) and not isinstance(value, str) else [value]
-    if not values or not all(map(is_positive, values)):
+    takes_zero = name == "alpha"
+    if not values or not all(is_positive(v) or (takes_zero and _is_zero(v)) for v in values):
         raise InputError(
-            f"{name} must be 'auto', a positive number or a list of them, not {value!r}."
+            f"{name} must be 'auto', {'0, ' * takes_zero}a positive number or a list of them, "
+            f"not {value!r}."
         )
     return tuple(sorted(set(map(float, values))))
 

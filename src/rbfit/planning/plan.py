@@ -36,6 +36,7 @@ class Plan(sizing.Size):
     cv: Any  # "loo", a Folds, or the user's splitter or splits
     kept_share: float  # of a local model's rows, as prototypes
     rechecks: bool  # whether λ is checked again on all rows
+    may_try_log: bool  # whatever the target's skew
     bounded: bool  # whether a noisy target's predictions stay near its training range
     precision: str | None  # None: the fastest that the fitted weights allow
     resources: Resources
@@ -55,6 +56,8 @@ class Plan(sizing.Size):
 
     def search_for(self, member: Member) -> Search:
         """Only a descent leaves values that need no search."""
+        if member.is_noiseless and not self.alphas:  # a search would not reach so small a λ again
+            return learned.search
         return (
             local.search if self.search is learned.search and member.needs_search else self.search
         )

@@ -9,14 +9,13 @@ import numpy as np
 
 from rbfit.arrays import Array
 from rbfit.compute.resources import Resources
-from rbfit.errors import InputError
-from rbfit.kernels import Monomials
+from rbfit.errors import InputError, warn
+from rbfit.kernels import Monomials, trend_degree
 from rbfit.losses import LOSSES
 from rbfit.model.targets import Exponential, ExpTarget, Identity, Logarithm
-from rbfit.model.trend import TRENDS
 from rbfit.planning import choices, options, scoring, sizing
 from rbfit.planning.choices import Settings, chosen, is_auto
-from rbfit.planning.default_model import Lineup, Situation, suits_matching
+from rbfit.planning.default_model import Lineup, Situation, suits_matching, very_smooth
 from rbfit.planning.member import Member
 from rbfit.planning.method import Method
 from rbfit.planning.plan import Plan
@@ -55,7 +54,7 @@ def make_plan(
     scorer = scoring.scorer(settings["scoring"])
     widths = choices.widths(settings, kernel, rows.n_units)
     scale = chosen(settings, "scale", SCALINGS)
-    trend, blends = chosen(settings, "trend", TRENDS) or "constant", False
+    trend, blends = choices.trend(settings), False
     resources = plan_resources(settings)
     if isinstance(kernel, Monomials):
         sigmas = PLACEHOLDER
@@ -82,7 +81,10 @@ def make_plan(
         lineup = Lineup(members, quickest=members[0], for_trials=members[-1])
     else:
         asked, may_cut = settings["prototypes"], choices.wants_every_row(settings)
-        size = capacity.for_prototypes(asked, bool(selection), may_cut, rows.table)
+        if kernel is not None and trend_degree(kernel) >= 0 and method.penalty == "kernel":
+            size = capacity.for_projection(choices.name(kernel))
+        else:
+            size = capacity.for_prototypes(asked, bool(selection), may_cut, rows.table)
         # A count of prototypes is a total, and one σ cannot suit kernels with different distances.
         blends = kernel is None and size.every_row and not (sigmas or method.is_sparse)
         blends &= isinstance(asked, str) and size.route != "nystrom"
@@ -93,12 +95,16 @@ def make_plan(
     learns, name = widths != "shared", chosen(settings, "search", SEARCHES)
     left_to_us = not (name or sigmas or alphas or grouped or scorer) and is_auto(settings, "cv")
     is_kernel_ridge = size.every_row and method.is_ridge and method.has_dual
+    if alphas and not alphas[0]:
+        _require_interpolation(is_kernel_ridge and size.route != "nystrom", rows, alphas)
     trusts_learning = learns and left_to_us and is_kernel_ridge
     is_default = blends and learns and method.is_ridge and not alphas and trend == "constant"
     if is_default and is_auto(settings, "loss") and is_auto(settings, "penalty"):
         on_host = resources.device is None and size.route != "cells"
         matches = on_host and suits_matching(level_counts(rows.table), most_levels, len(rows))
         lineup = lineup.completed(rows.n_units, task.truth(rows).shape[1], matches)
+    if blends and labels is None and size.route == "dense" and _may_be_noiseless(settings, method):
+        lineup = replace(lineup, hopeful=very_smooth(situation))
     closed_form = method.is_ridge and selection != "greedy"
     n_rows, width = len(rows) * stream.growth, sizing.encoded_width(rows.table)
     return Plan(
@@ -119,6 +125,7 @@ def make_plan(
         cv=_cv(settings["cv"], grouped, learns, closed_form, rows.n_units, _rarity(rows, task)),
         kept_share=sizing.kept_share(size, n_rows, width, len(lineup.members), resources.memory),
         rechecks=not alphas and isinstance(settings["cv"], str | Integral),
+        may_try_log=labels is None and is_auto(settings, "target_transform") and least > 0,
         bounded=kernel is None and not _extrapolates(settings),
         precision=choices.precision(settings, kernel),
         resources=resources,
@@ -146,8 +153,32 @@ def plan_resources(settings: Settings) -> Resources:
     return Resources(threads, memory, device=options.backend(settings["backend"]).device)
 
 
+def _may_be_noiseless(settings: Settings, method: Method) -> bool:
+    """Whether the user has left open all that the very smooth member needs."""
+    return (
+        method.is_ridge
+        and method.has_dual
+        and all(is_auto(settings, name) for name in ("widths", "scale", "search"))
+        and options.candidates("alpha", settings["alpha"]) in (None, (0,))
+        and not options.is_word(settings["cv"], "loo")
+        and not options.is_word(settings["precision"], "single")
+    )
+
+
 def _extrapolates(settings: Settings) -> bool:
-    return any(options.is_word(settings[name], "linear") for name in ("trend", "kernel"))
+    return choices.has_sloped_trend(settings) or options.is_word(settings["kernel"], "linear")
+
+
+def _require_interpolation(is_kernel_ridge: bool, rows: Rows, alphas: tuple[float, ...]) -> None:
+    if not is_kernel_ridge:
+        raise InputError(
+            "alpha=0 interpolates, which needs the squared loss, penalty='kernel' and every row as "
+            "a prototype. For least squares with next to no penalty, use alpha=1e-9."
+        )
+    first = np.empty((len(rows), rows.y.shape[1]))
+    first[rows.owner] = rows.y
+    if len(alphas) == 1 and (first[rows.owner] != rows.y).any():
+        warn("Some rows have equal inputs and different targets. alpha=0 fits their mean.")
 
 
 def _regression(transform: Any, rows: Rows, may_try_log: bool) -> tuple[Regression, Task | None]:

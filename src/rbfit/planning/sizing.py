@@ -23,6 +23,7 @@ Route = Literal["dense", "iterative", "nystrom", "cells"]
 
 SOLVER_SHARE = 0.8  # of the memory budget
 MOST_DENSE_ROWS = 6000
+MOST_PROJECTED_ROWS = 30_000
 MOST_LEAST_SQUARES_PROTOTYPES = 16_000
 CELL_ROWS = range(1000, 99, -100)
 CELL_AREA_PER_ROW = 30  # balances making the preconditioner against the steps that it saves
@@ -119,6 +120,17 @@ class Capacity:
         if dual:
             return self._size("dense" if n_rows <= self.dense_rows else "iterative", count)
         return self._size(self.primal_route(count), count if own else min(count, n_rows), own)
+
+    def for_projection(self, name: str) -> Size:
+        """For a kernel that grows. Only the dense solve projects its trend out."""
+        most = min(MOST_PROJECTED_ROWS, isqrt(int(self.allowed / KernelRidge.bytes_needed(1))))
+        if self.stream.is_elsewhere or self.n_rows > most:
+            raise InputError(
+                f"With every row as a prototype, {name} needs one dense solve in one process, of "
+                f"at most {most:,} rows{' in this memory_budget' * (most < MOST_PROJECTED_ROWS)}. "
+                "Give a count of prototypes, or use kernel='matern32', which takes any number."
+            )
+        return replace(self._size("dense", self.n_rows), dense_rows=most)
 
     def for_monomials(self, count: int) -> Size:
         self.require(count, False, "monomials", ": lower the degree, or use kernel='gaussian'")

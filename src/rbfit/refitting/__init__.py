@@ -1,1 +1,1 @@
-"""A fitted model, solved again with other hyper-parameters."""
+"""A fitted model, solved again with other hyper-parameters or on other rows."""

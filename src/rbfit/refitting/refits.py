@@ -15,16 +15,14 @@ from rbfit.kernels import Monomials, Polynomial
 from rbfit.model.classes import Classes, by_class
 from rbfit.model.fitted import Model
 from rbfit.planning.choices import Settings
-from rbfit.planning.planner import make_plan
 from rbfit.planning.splits import own_folds
 from rbfit.planning.tasks import OutOfFold, Regression, constant, left_out_mean
 from rbfit.refitting.column_terms import predictions
-from rbfit.refitting.recovery import kernels_of, task_of
+from rbfit.refitting.recovery import kernels_of, plan_of
 from rbfit.solvers.cells import cells
 from rbfit.solvers.system import System
-from rbfit.tables.codings import Unused
 from rbfit.tables.rows import Rows
-from rbfit.training import intake, routes
+from rbfit.training import routes
 from rbfit.training.problem import Problem
 from rbfit.training.skill import Skill
 from rbfit.widths.learned_kernel import typical_distance
@@ -67,11 +65,9 @@ class Refits:
         rows = rows.by_unit() if model.encoder.uses_targets else rows
         self.model, self.kernels, self.n_rows = model, kernels_of(model), len(rows)
         self.n_units = rows.n_units
-        unused = {j: c for j, c in enumerate(model.encoder.codings) if isinstance(c, Unused)}
-        labels = model.link.labels if isinstance(model.link, Classes) else None
-        settings = {**settings, "cv": "auto", "backend": "cpu"}
-        plan = make_plan(settings, rows, unused, labels, intake.most_levels(rows))
-        self.plan = replace(plan, task=task_of(model, settings), route="dense")
+        self.plan = plan = replace(
+            plan_of(model, {**settings, "backend": "cpu"}, rows), route="dense"
+        )
         has_closed_form = plan.method.is_ridge and plan.selection != "greedy"
         self.leaves_one_out = has_closed_form and rows.group is None
         self.spread, self.in_cells = 1.0, False

@@ -30,7 +30,8 @@ def _descend_free_axes(
 
     def point(z: Array) -> Point:
         found = iter(z)
-        return tuple(v or axis.value(next(found)) for axis, v in zip(axes, given, strict=True))
+        pairs = zip(axes, given, strict=True)
+        return tuple(axis.value(next(found)) if value is None else value for axis, value in pairs)
 
     def errors(positions: Array) -> Array:
         return np.array(objective.errors([point(z) for z in positions]))

@@ -2,12 +2,15 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import count
 from math import ceil
 from typing import Any
 
 import numpy as np
 
 from rbfit.arrays import Array
+from rbfit.kernels.gate import Gate
+from rbfit.tables.scaling import Scaler
 
 POWER_STEPS = 8
 OVERLAP = 0.025  # the share of a cut's rows that each side takes beyond its own
@@ -98,3 +101,29 @@ def with_leaves(tree: Any, next_leaf: Callable[[], Any]) -> Any:
         return next_leaf()
     first, second = (with_leaves(child, next_leaf) for child in tree.children)
     return Cut(tree.direction, tree.band, (first, second))
+
+
+def gate_of(tree: Any, scaler: Scaler, n_columns: int, sizes: list[int], levels: Array) -> Gate:
+    """Its cells are the tree's leaves, in their order."""
+    cuts: list[Cut] = []
+    children: list[list[int]] = []
+    cell_numbers = count()
+
+    def number(node: Any) -> int:
+        if not isinstance(node, Cut):
+            return ~next(cell_numbers)
+        cuts.append(node)
+        children.append([])
+        own = len(cuts) - 1
+        children[own] = list(map(number, node.children))
+        return own
+
+    number(tree)
+    return Gate(
+        scaler,
+        np.reshape([cut.direction for cut in cuts], (-1, n_columns)),
+        np.reshape([cut.band for cut in cuts], (-1, 2)),
+        np.array(children, np.int64).reshape(-1, 2),
+        np.cumsum([0, *sizes]),
+        levels,
+    )

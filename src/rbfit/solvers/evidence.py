@@ -80,6 +80,14 @@ class Evidence:
                 variance = self._updated(Z, groups, variance, roots)
         return variance
 
+    def solve(self, Z: Array, precisions: Array, start: Array) -> None:
+        """Only the weights, for given precisions and a noise of 1."""
+        self.weights, self.precisions, self.noise = start, precisions, 1.0
+        self.grams = [dense.gram(Z, h, self.resources) for h in self.derivatives(Z)[1].T]
+        least = LEAST_PRECISION * max(gram.max() for gram in self.grams)
+        self.precisions = np.maximum(precisions, least)
+        self.descend(_on(Z, self.function(self.y, self.counts)), self.inverse_roots(), STEPS[1])
+
     def inverse_roots(self, growth: float = 1.0) -> list[Array]:
         """For each output, L⁻¹ of its Hessian LLᵀ, on `growth` times these rows."""
 

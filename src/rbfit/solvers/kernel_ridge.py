@@ -1,7 +1,7 @@
 """Every row a prototype, with the kernel penalty: one Cholesky factorization."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import cached_property, partial
 from typing import Protocol
 
 import numpy as np
@@ -11,6 +11,10 @@ from rbfit.compute import dense
 from rbfit.compute.resources import Resources
 from rbfit.compute.sums import SumMatrix
 from rbfit.solvers.system import Solution, System, ill_conditioned, left_out_predictions
+
+# For λ = 0.
+LIFT = 1e-15  # of the diagonal for each row, where rounding has left K singular
+MOST_MISS = 1e-5  # of a target, as a share of their range
 
 
 class Blocks(Protocol):
@@ -38,6 +42,7 @@ class KernelRidge:
         self.system = system
         self.matrix = matrix
         self.resources = matrix.resources
+        self._moved: Array | None = None
 
     @staticmethod
     def bytes_needed(n_rows: int) -> int:
@@ -45,19 +50,46 @@ class KernelRidge:
 
     def inverse(self, alpha: float) -> Callable[..., Solution]:
         noise = alpha / self.system.weights
-        factor: Factorization
-        if self.resources.device is not None and isinstance(self.matrix, SumMatrix):
-            from rbfit.compute.device import DeviceFactor
-
-            factor = DeviceFactor(self.matrix.parts, noise, self.resources)
-        else:  # making K costs less than keeping a copy
-            factor = dense.Cholesky(self.matrix.block(self.system.X), noise, self.resources)
+        factor = self._factor(noise)
+        if not factor.exists and alpha == 0:
+            factor = self._factor(noise := np.full(len(noise), LIFT * len(noise) * self._size))
         if not factor.exists:
             raise ill_conditioned(alpha)
         return partial(self._fit, factor, noise)
 
+    @cached_property
+    def _size(self) -> float:
+        """About the largest entry of K."""
+        return float(np.abs(self.matrix.block(self.system.X[:1])).max())
+
+    def _factor(self, noise: Array) -> Factorization:
+        matrix = self.matrix
+        grows = isinstance(matrix, SumMatrix) and matrix.grows
+        if self.resources.device is not None and isinstance(matrix, SumMatrix) and not grows:
+            from rbfit.compute.device import DeviceFactor
+
+            return DeviceFactor(matrix.parts, noise, self.resources)
+        K = matrix.block(self.system.X)  # making K costs less than keeping a copy
+        if grows:  # which leaves P as it is, and moves β by a linear map of w
+            Q, R = np.linalg.qr(self.system.trend)
+            self._moved = np.linalg.solve(R, dense.project_out(K.T, Q).T)
+        return dense.Cholesky(K, noise, self.resources)
+
     def solve(self, alpha: float, leave_one_out: bool = False) -> Solution:
-        return self.inverse(alpha)(self.system.y, leave_one_out)
+        y = self.system.y
+        solution = self.inverse(alpha)(y, leave_one_out)
+        if alpha == 0:
+            misses = np.abs(self._residuals(solution)).max(axis=0)
+            allowed = MOST_MISS * np.ptp(y, axis=0) + 1e-10 * np.abs(y).max(axis=0)
+            if not (misses <= allowed).all():
+                raise ill_conditioned(alpha)
+        return solution
+
+    def _residuals(self, solution: Solution) -> Array:
+        system = self.system
+        assert isinstance(self.matrix, SumMatrix)
+        fitted = self.matrix.apply(system.X, solution.weights) + system.trend @ solution.trend
+        return system.y - fitted
 
     def _fit(
         self, factor: Factorization, noise: Array, targets: Array, leave_one_out: bool = False
@@ -69,6 +101,8 @@ class KernelRidge:
         restored = factor.divided(np.c_[y - Q @ along_trend, Q], transposed=True)
         weights, directions = np.hsplit(restored, [n_outputs])
         coefficients = np.linalg.solve(R, along_trend)
+        if self._moved is not None:
+            coefficients -= self._moved @ weights
         if not leave_one_out:
             return Solution(weights, coefficients)
 

@@ -12,9 +12,8 @@ from rbfit.arrays import Array
 from rbfit.compute.pieces import Pieces
 from rbfit.compute.resources import Resources
 from rbfit.compute.sums import SumMatrix
-from rbfit.kernels.gate import Gate
 from rbfit.solvers import recheck
-from rbfit.solvers.cells import Cut, leaves, overlapping_cells, with_leaves
+from rbfit.solvers.cells import Cut, gate_of, leaves, overlapping_cells, with_leaves
 from rbfit.solvers.system import Solution, Solver, System
 from rbfit.tables.scaling import Scaler
 
@@ -106,29 +105,10 @@ class Local:
         return with_leaves(tree, iter(solved).__next__)
 
     def _joined(self, tree: Any) -> Solution:
-        cuts: list[Cut] = []
-        children: list[list[int]] = []
-        cells: list[Any] = []
-
-        def number(node: Any) -> int:
-            if not isinstance(node, Cut):
-                cells.append(node)
-                return ~(len(cells) - 1)
-            cuts.append(node)
-            children.append([])
-            own = len(cuts) - 1
-            children[own] = list(map(number, node.children))
-            return own
-
-        number(tree)
-        gate = Gate(
-            self._scaler,
-            np.reshape([cut.direction for cut in cuts], (-1, self.system.X.shape[1])),
-            np.reshape([cut.band for cut in cuts], (-1, 2)),
-            np.array(children, np.int64).reshape(-1, 2),
-            np.cumsum([0, *(len(cell.weights) for cell in cells)]),
-            np.array([cell.trend.sum(axis=0) for cell in cells]),
-        )
+        cells = [cell for cell, _ in leaves(tree)]
+        levels = np.array([cell.trend.sum(axis=0) for cell in cells])
+        sizes = [len(cell.weights) for cell in cells]
+        gate = gate_of(tree, self._scaler, self.system.X.shape[1], sizes, levels)
         return Solution(
             np.concatenate([cell.weights for cell in cells]),
             np.zeros_like(cells[0].trend),

@@ -1,8 +1,9 @@
 """Encoded columns to comparable units."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
+from typing import Literal
 
 import numpy as np
 
@@ -10,6 +11,8 @@ from rbfit.arrays import Array
 from rbfit.tables.statistics import mean_and_deviation
 
 FEW_ROWS = 8
+FAR = 1000  # times a column's range
+SIDES: tuple[Literal["left", "right"], ...] = ("left", "right")
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,6 +24,12 @@ class Affine:
 
     def __call__(self, X: Array) -> Array:
         return (X - self.centre) * self.factor
+
+    def slopes(self, X: Array) -> Array:
+        return np.broadcast_to(self.factor, X.shape)
+
+    def mean_slopes(self) -> Array:
+        return self.factor
 
     def reach(self) -> tuple[Array, Array]:
         """The least and the greatest value of each scaled column."""
@@ -71,6 +80,60 @@ class Warp:
             out[:, j] = np.interp(X[:, j], self.knots[part], self.values[part])
         return out
 
+    def slopes(self, X: Array) -> Array:
+        """(n, D). At a knot, the mean of both sides."""
+        out, slopes = np.zeros(X.shape), self._segments[2]
+        for j, part in enumerate(self.columns()):
+            own = np.r_[0, slopes[part]]
+            sides = (self.knots[part].searchsorted(X[:, j], side) for side in SIDES)
+            out[:, j] = sum(own[place] for place in sides) / 2
+        return out
+
+    def mean_slopes(self) -> Array:
+        """(D,) from each column's first knot to its last."""
+        runs, (low, high) = np.ptp(self._segments[0], axis=0), self.reach()
+        return np.divide(high - low, runs, np.zeros(len(runs)), where=runs > 0)
+
+    def extended(self, least: Array, greatest: Array) -> "Warp":
+        """Going on at its mean slope, where these values lie beyond its knots."""
+        lines = []
+        for part, slope, *ends in zip(
+            self.columns(), self.mean_slopes(), least, greatest, strict=True
+        ):
+            knots, values = self.knots[part], self.values[part]
+            if ends[0] < knots[0]:
+                knots, values = (
+                    np.r_[ends[0], knots],
+                    np.r_[values[0] - slope * (knots[0] - ends[0]), values],
+                )
+            if ends[1] > knots[-1]:
+                knots, values = (
+                    np.r_[knots, ends[1]],
+                    np.r_[values, values[-1] + slope * (ends[1] - knots[-1])],
+                )
+            lines.append((knots, values))
+        return Warp.through(lines)
+
+    def opened(self, X: Array) -> "Warp":
+        """Nowhere flatter than a straight line that spreads these rows as widely, and never level.
+
+        Ranks close up a gap in the data, and would hide how far a row in it is from others."""
+        lines, spread = [], mean_and_deviation(X, np.ones(len(X)))[1]
+        plain = np.divide(self(X).std(axis=0), spread, np.zeros(len(spread)), where=spread > 0)
+        for part, slope in zip(self.columns(), plain, strict=True):
+            knots = self.knots[part]
+            rises = np.maximum(np.diff(self.values[part]), slope * np.diff(knots))
+            lines.append((knots, np.r_[0, np.cumsum(rises)]))
+        ends = self._segments[0]
+        far = FAR * np.ptp(ends, axis=0)
+        return Warp.through(lines).extended(ends[0] - far, ends[1] + far)
+
+    @classmethod
+    def through(cls, lines: Sequence[tuple[Array, Array]]) -> "Warp":
+        """From each column's knots and values."""
+        knots, values = zip(*lines, strict=True)
+        return cls(np.concatenate(knots), np.concatenate(values), np.cumsum([0, *map(len, knots)]))
+
     def reach(self) -> tuple[Array, Array]:
         return self.values[self.starts[:-1]], self.values[self.starts[1:] - 1]
 
@@ -110,8 +173,7 @@ def ranked(
         _line(column, weights, rank_share, segments) if number else (np.arange(2.0),) * 2
         for column, number in zip(X.T, is_number, strict=True)
     ]
-    knots, values = zip(*lines, strict=True)
-    return Warp(np.concatenate(knots), np.concatenate(values), np.cumsum([0, *map(len, knots)]))
+    return Warp.through(lines)
 
 
 def _line(column: Array, weights: Array, rank_share: float, segments: int) -> tuple[Array, Array]:

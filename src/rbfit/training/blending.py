@@ -28,6 +28,10 @@ class Blend:
     scales: Array  # that make the scores of classes comparable, as logits
     may_lead: Array  # whether a member has a metric to lend to intervals and students
 
+    @classmethod
+    def only(cls, member: int, count: int) -> "Blend":
+        return cls(np.eye(count)[member], *np.ones((2, count)))
+
     def kept(self) -> list[int]:
         """The members that have a share, with the one that leads last."""
         return [int(k) for k in np.lexsort((self.shares, self.may_lead)) if self.shares[k]]
@@ -42,7 +46,7 @@ def best_degree(members: Sequence[TunedMember]) -> Blend:
     degrees = np.array([getattr(tuned.member.kernel, "degree", 1) for tuned in members])
     errors = np.array([tuned.error for tuned in members])
     best = np.argmin(errors + 1e-6 * abs(errors) * (degrees - 1))
-    return Blend(np.eye(len(members))[best], *np.ones((2, len(members))))
+    return Blend.only(int(best), len(members))
 
 
 def weigh(task: Task, members: Sequence[OutOfFold], may_lead: Array, discounts: Array) -> Blend:

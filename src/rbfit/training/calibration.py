@@ -64,22 +64,31 @@ class Calibrator:
             misses, spread = 1 - np.take_along_axis(probabilities, validated.rows.y, 1), None
         else:
             misses, spread = self._misses_and_spread(lead, validated)
-        conformal, novelty = _conformal(misses, validated.rows), self._novelty(lead)
+        conformal = _conformal(misses, validated.rows)
+        novelty = novelty_of(self.rows, self.X, self.encoder, lead, self.resources, self.seed)
         model = Model(self.encoder, tuple(terms), trend, link, conformal, spread, novelty)
         return self._smeared_for_noise(replace(model, column_terms=tuple(column_terms)), validated)
 
-    def _smeared_for_noise(self, model: Model, validated: OutOfFold) -> Model:
-        """Smearing makes up for errors of the logarithm. A fit that all but passes through its
-        training rows has found no noise, so it has none there, whatever validation missed by."""
-        link = model.link
-        if not (isinstance(link, Target) and isinstance(link.transform, Logarithm)):
-            return model
-        rows, truth = self.rows.sample(SMEARING_ROWS, self.seed), self.task.truth
-        fitted = link.transformed(model.scores(rows.table, self.resources))[rows.owner]
+    def noisiness(self, model: Model, validated: OutOfFold) -> Array:
+        """(t,) from 0 to 1. A fit that all but passes through its training rows has found no noise,
+        whatever validation missed by."""
+        (rows, fitted), truth = self._fitted(model), self.task.truth
         own = np.average(np.square(truth(rows) - fitted), axis=0, weights=rows.weight)
         errors = truth(validated.rows) - validated.by_observation
         held_out = np.average(np.square(errors), axis=0, weights=validated.rows.weight)
-        power = np.minimum(1, own / (NOISY_SHARE * held_out + 1e-300))
+        return np.minimum(1, own / (NOISY_SHARE * held_out + 1e-300))
+
+    def _fitted(self, model: Model) -> tuple[Rows, Array]:
+        """Some training rows, and the transformed target that is fitted to each observation."""
+        rows = self.rows.sample(SMEARING_ROWS, self.seed)
+        return rows, self.target.transformed(model.scores(rows.table, self.resources))[rows.owner]
+
+    def _smeared_for_noise(self, model: Model, validated: OutOfFold) -> Model:
+        """Smearing makes up for errors of the logarithm, and without noise there are none."""
+        link = model.link
+        if not (isinstance(link, Target) and isinstance(link.transform, Logarithm)):
+            return model
+        power, (rows, fitted) = self.noisiness(model, validated), self._fitted(model)
         on_training = link.transform.corrected(rows.y, fitted, rows.weight).smearing
         smearing = link.transform.smearing**power * on_training ** (1 - power)
         transform = replace(link.transform, smearing=smearing)
@@ -125,24 +134,30 @@ class Calibrator:
         prototypes = random_rows(X, SPREAD_PROTOTYPES, self.seed)
         return Basis(KERNELS["laplace"], prototypes, scaler, metric)
 
-    def _novelty(self, lead: Basis) -> Novelty:
-        """In standardized columns: a learned map is level where a row is most unusual.
 
-        Support vectors and moved centres are not typical rows, so random ones stand in for them."""
-        X = self.X
-        scaler = standard(X, self.rows.total_weight, self.encoder.is_number)
-        metric = np.full(X.shape[1], 0.1 / np.sqrt(X.shape[1]))
-        known = X
-        if lead.prototypes is not X:
-            known = random_rows(X, int(np.clip(len(lead.prototypes), *KNOWN_ROWS)), self.seed)
-        basis = Basis(KERNELS["exponential"], known, scaler, metric)
+def known_rows(X: Array, prototypes: Array, seed: int) -> Array:
+    """The numbers of the rows that a model keeps, to tell where the data lie.
 
-        def nearest_other(K: Array) -> Array:
-            return np.where(K < 1 - 1e-12, K, 0).max(axis=1)
+    Support vectors and moved centres are not typical rows, so random ones stand in for them."""
+    count = len(X) if prototypes is X else int(np.clip(len(prototypes), *KNOWN_ROWS))
+    return random_rows(np.arange(len(X)), count, seed)
 
-        sample = random_rows(X, NOVELTY_ROWS, self.seed + 1)
-        similarities = kernel_matrix(basis, self.resources).reduce(sample, nearest_other)
-        return Novelty(basis, np.sort(similarities))
+
+def novelty_of(
+    rows: Rows, X: Array, encoder: Encoder, lead: Basis, resources: Resources, seed: int
+) -> Novelty:
+    """In standardized columns: a learned map is level where a row is most unusual."""
+    scaler = standard(X, rows.total_weight, encoder.is_number)
+    metric = np.full(X.shape[1], 0.1 / np.sqrt(X.shape[1]))
+    known = X if lead.prototypes is X else X[known_rows(X, lead.prototypes, seed)]
+    basis = Basis(KERNELS["exponential"], known, scaler, metric)
+
+    def nearest_other(K: Array) -> Array:
+        return np.where(K < 1 - 1e-12, K, 0).max(axis=1)
+
+    sample = random_rows(X, NOVELTY_ROWS, seed + 1)
+    similarities = kernel_matrix(basis, resources).reduce(sample, nearest_other)
+    return Novelty(basis, np.sort(similarities))
 
 
 def _by_folds(system: System, matrix: KernelMatrix, fold: Array) -> Array:

@@ -31,14 +31,14 @@ class TunedColumnMember:
 
     def solve(self, problem: Problem, share: float, scale: float) -> ColumnTerm:
         everything = all_rows.all_rows(problem, final=True)
-        term = self.member.fit(problem.encoded, everything, _job(problem.plan))
+        term = self.member.fit(problem.encoded, everything, job_of(problem.plan))
         return term.weighed(share, scale)
 
     def __str__(self) -> str:
         return str(self.member)
 
 
-def _job(plan: Plan) -> Job:
+def job_of(plan: Plan) -> Job:
     loss = LOSSES["logistic" if isinstance(plan.task, Classification) else "squared"]
     return Job(loss, plan.resources, plan.seed)
 
@@ -55,7 +55,7 @@ def tune_column_members(
     rival, tuned = min(loss(kernel.validated) for kernel in kernels) / constant, []
     for member in plan.lineup.column_members:
         progress(f"Trying {member}")
-        if (found := member.validate(trials, _job(plan), rival)) is None:
+        if (found := member.validate(trials, job_of(plan), rival)) is None:
             progress("  It would not help")
             continue
         parts = zip(folds, found[1], strict=True)

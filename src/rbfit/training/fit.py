@@ -22,10 +22,11 @@ from rbfit.planning.tasks import Classification, OutOfFold, mean_truth
 from rbfit.tables.drift import Usual
 from rbfit.tables.rows import Rows
 from rbfit.tables.table import Table
-from rbfit.training import budget, intake
+from rbfit.training import budget, intake, noiseless
 from rbfit.training.blending import Blend, best_degree, weigh
 from rbfit.training.calibration import Calibrator
 from rbfit.training.column_members import TunedColumnMember
+from rbfit.training.posteriors import Solve, with_posterior
 from rbfit.training.progress import Progress
 from rbfit.training.skill import Skill
 from rbfit.training.solving import solve
@@ -83,6 +84,8 @@ def fit_model(
 
 
 def _fit(rows: Rows, splitter: Splitter, plan: Plan, progress: Progress) -> Fitted:
+    verdict = noiseless.verdict(rows, plan, progress)
+    plan = verdict.plan
     if plan.rival_task is not None:
         progress("Trying the target's logarithm on a sample")
         rival = replace(plan, task=plan.rival_task)
@@ -92,7 +95,10 @@ def _fit(rows: Rows, splitter: Splitter, plan: Plan, progress: Progress) -> Fitt
     splits = splitter(rows, plan.cv, plan.task, plan.seed)
     problem, kernels, others = tune_members(rows, splits, plan, progress)
     members: list[TunedMember | TunedColumnMember] = [*kernels, *others]
-    blend = _blend(kernels, others, plan, len(rows) * plan.stream.growth)
+    if (winner := verdict.winner(kernels)) is None:
+        blend = _blend(kernels, others, plan, len(rows) * plan.stream.growth)
+    else:
+        blend = Blend.only(winner, len(members))
     validated = blend.of([member.validated for member in members])
     skill = Skill.of(plan.task, validated, kernels[0].constant)
     trust = skill.trust if plan.constant_competes else 1.0
@@ -121,11 +127,15 @@ def _fit(rows: Rows, splitter: Splitter, plan: Plan, progress: Progress) -> Fitt
         if isinstance(plan.task, Classification) and len(blend.shares) > 1:  # its scores are logits
             mean = np.average(validated.by_observation, axis=0, weights=validated.rows.weight)
         level = (1 - trust) * (mean - target.centre) / target.unit
-        trend_line = replace(trend_line, intercept=trend_line.intercept + level)
+        trend_line = trend_line.raised(level)
         validated = OutOfFold(validated.rows, mean + trust * (validated.predicted - mean))
     model = calibrator.model(terms, column_terms, trend_line, validated)
+    model = with_posterior(model, rows, problem.system.X, Solve.of(plan))
     model = replace(model, usual=Usual.learn(problem.encoder, rows.by_unit().table))
-    if plan.bounded and skill.ratio > NOISELESS_RATIO and isinstance(model.link, Target):
+    is_noisy = skill.ratio > NOISELESS_RATIO and (
+        winner is None or calibrator.noisiness(model, validated).max() == 1
+    )
+    if plan.bounded and is_noisy and isinstance(model.link, Target):
         model = replace(model, bounds=model.link.bounds(*plan.stream.target_range(rows.y)))
     return Fitted(model, _cv_results(kernels, plan), skill.is_shown)
 

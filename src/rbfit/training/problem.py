@@ -12,6 +12,7 @@ from rbfit.compute.resources import Resources
 from rbfit.compute.sums import SumMatrix
 from rbfit.errors import InputError
 from rbfit.kernels import Monomials
+from rbfit.model.targets import Target
 from rbfit.model.trend import TrendColumns
 from rbfit.planning.member import Member
 from rbfit.planning.plan import Plan
@@ -29,11 +30,13 @@ EFFECT_FOLDS = 5
 
 
 class Problem:
-    def __init__(self, rows: Rows, plan: Plan, encoder: Encoder | None = None) -> None:
+    def __init__(
+        self, rows: Rows, plan: Plan, encoder: Encoder | None = None, target: Target | None = None
+    ) -> None:
         self.rows = rows
         self.plan = plan
         weights = rows.total_weight
-        self.target = plan.task.target(rows)
+        self.target = target or plan.task.target(rows)
         y = rows.mean(self.observed(rows))
         self.encoder = encoder or Encoder.learn(
             rows.table, weights, plan.unused, y, plan.most_levels, plan.lineup.needs_signatures

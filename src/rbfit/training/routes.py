@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from rbfit.compute.sums import SumMatrix
+from rbfit.model.trend import TRENDS
 from rbfit.planning.plan import Plan
 from rbfit.solvers.descents import Descents
 from rbfit.solvers.kernel_ridge import KernelRidge
@@ -106,7 +107,7 @@ def _kernel_ridge(
 
 def _dual_solver(plan: Plan, system: System, matrix: SumMatrix, final: bool) -> Solver:
     dense = len(system) <= plan.dense_rows
-    if plan.method.loss.solver == "multipliers" and plan.trend != "linear":
+    if plan.method.loss.solver == "multipliers" and TRENDS[plan.trend] < 1:
         steps = MARGIN_STEPS_PER_ROW[final] * max(len(system), 1000)
         tolerance = MARGIN_TOLERANCES[final] if dense else 1e-3
         return SupportVectors(system, matrix, dense, tolerance, steps)

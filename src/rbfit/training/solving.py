@@ -18,13 +18,14 @@ from rbfit.solvers.system import Solution, ill_conditioned
 from rbfit.tables.statistics import mean_and_deviation
 from rbfit.training import all_rows, routes
 from rbfit.training.problem import Problem
-from rbfit.training.tuner import TunedMember
+from rbfit.training.tuner import Chosen, TunedMember
 
 FEWEST_PROTOTYPES_IN_SINGLE = 2001
 # Bounds on a prediction's rounding error, as shares of the target's deviation.
 SINGLE_TOLERANCE = 5e-4
 NOISE_TOLERANCE = 1e-2
 MOST_RAISES = 8
+NARROWING = 1.4
 MOST_HELD_OUT_SHARE = 0.1
 FEWEST_HELD_OUT_GROUPS = 10
 FEWEST_GROUPS_TO_CALIBRATE = 500
@@ -32,7 +33,7 @@ RECHECK_STEP = 10.0
 
 
 def solve(
-    problem: Problem, tuned: TunedMember, number: int, share: float, scale: float
+    problem: Problem, tuned: Chosen, number: int, share: float, scale: float
 ) -> tuple[list[Term], Array, OutOfFold | None]:
     """The member's terms and trend coefficients, times its share of the blend and its scale there;
     and its held-out predictions at full size, if λ was checked again there."""
@@ -43,9 +44,11 @@ def solve(
         alpha *= len(problem.prototypes) / tuned.n_prototypes
     matrix = problem.matrix(learned, tuned.sigma)
     solver = routes.solver(problem, matrix, tuned.relative_error, final=True)
-    if isinstance(solver, Nystrom) and plan.rechecks:
+    if isinstance(solver, Nystrom) and plan.rechecks and isinstance(tuned, TunedMember):
         alpha, validated = _rechecked(problem, solver, tuned.validated, alpha)
-    for raises_left in reversed(range(1 if plan.alphas else MOST_RAISES)):
+    # More rows than were validated may be too many for so small a λ, or with λ = 0 so large a σ.
+    sigma, narrows = tuned.sigma, alpha == 0 and not plan.sigmas
+    for raises_left in reversed(range(1 if plan.alphas and not narrows else MOST_RAISES)):
         try:
             solution = solver.solve(alpha)
             precision = _precision(problem, matrix, solution, alpha)
@@ -55,6 +58,9 @@ def solve(
             if not raises_left:
                 raise
         alpha *= 10
+        if narrows:
+            matrix = problem.matrix(learned, sigma := sigma / NARROWING)
+            solver = routes.solver(problem, matrix, tuned.relative_error, final=True)
     if solution.unconverged is not None:
         warn(_shortfall(plan.method, solution.unconverged))
 
@@ -62,14 +68,14 @@ def solve(
     prototypes = matrix.prototypes if solution.prototypes is None else solution.prototypes
     if gate is None and not plan.method.is_ridge and not (kept := weights.any(axis=1)).all():
         weights, prototypes = weights[kept], prototypes[kept]
-    stretch, factor = tuned.sigma / learned.components[-1].sigma, share * scale
+    stretch, factor = sigma / learned.components[-1].sigma, share * scale
     terms = [
         Term(
             replace(basis, prototypes=prototypes),
             factor * amplitude * weights,
             precision,
             **plan.named((stretch * component.sigma, solution.alpha or alpha)),
-            origin=Origin(number, share, amplitude),
+            origin=Origin(number, share, amplitude, scale),
             gate=gate and replace(gate, levels=gate.levels * factor / len(matrix.parts)),
         )
         for component, (amplitude, basis) in zip(learned.components, matrix.parts, strict=True)

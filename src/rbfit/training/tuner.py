@@ -7,11 +7,14 @@ from itertools import groupby
 
 import numpy as np
 
-from rbfit.errors import warn
+from rbfit.compute.sums import SumMatrix
+from rbfit.errors import InputError, warn
+from rbfit.kernels import Algebraic, Radial
 from rbfit.planning.member import Member
 from rbfit.planning.plan import Plan
 from rbfit.planning.scoring import Judge
 from rbfit.planning.tasks import OutOfFold, constant
+from rbfit.prototypes import random_rows
 from rbfit.searches.space import Axis, Point, Space
 from rbfit.solvers.system import ill_conditioned
 from rbfit.training.progress import Progress
@@ -25,17 +28,23 @@ SPARSE_ALPHAS = {"l1": ((-8, 12), (-2, 1), (-5, 6)), "l0": ((-16, 12), (-3, 0), 
 
 
 @dataclass(frozen=True, eq=False)
-class TunedMember:
-    """A member with its σ and λ chosen, and its out-of-fold predictions."""
+class Chosen:
+    """All that a final solve needs."""
 
-    member: Member
     learned: LearnedKernel
     sigma: float
     alpha: float
     n_prototypes: int  # that these were validated with
+    relative_error: float  # root mean squared, over a constant's
+
+
+@dataclass(frozen=True, eq=False)
+class TunedMember(Chosen):
+    """A member with its σ and λ chosen, and its out-of-fold predictions."""
+
+    member: Member
     validated: OutOfFold
     constant: OutOfFold  # the same rows, predicted by their training rows' mean
-    relative_error: float  # root mean squared, over a constant's
     trials: dict[Point, float]  # errors, as the judge gives them
     error: float  # the least of them
 
@@ -94,6 +103,24 @@ class Tuner:
     def rehearsal(self) -> "Tuner | None":
         return self._rehearsal if self.validation.size > 1.5 * REHEARSAL_ROWS else None
 
+    def _check_definiteness(self, sigma: float) -> None:
+        """Of a Radial that claims it. Where a large λ hides that it is not, the fit stands."""
+        learned, problem = self.validation.kernels[0], self.validation.folds[0].problem
+        if not (isinstance(learned.kernel, Radial) and self.plan.method.penalty == "kernel"):
+            return
+        X = random_rows(problem.system.X, REHEARSAL_ROWS, self.plan.seed)
+        values = np.linalg.eigvalsh(
+            SumMatrix(learned.parts(X, sigma), self.plan.resources).block(X)
+        )
+        if values[0] < -1e-10 * abs(values[-1]):
+            message = (
+                f"This Radial is not positive definite: at sigma={sigma:.3g}, its matrix has the "
+                f"eigenvalue {values[0]:.3g}. Leave positive_definite=False."
+            )
+            if self.best is None:
+                raise InputError(message)
+            warn(message)
+
     def tune(self, member: Member) -> TunedMember:
         plan, learned, method = self.plan, self.validation.final, self.plan.method
         sigma_axis = replace(SIGMA, candidates=plan.sigmas, unit=learned.sigma)
@@ -105,8 +132,12 @@ class Tuner:
             alpha_axis = replace(alpha_axis, probes=(0, 3)) if method.is_ridge else alpha_axis
         if not method.is_ridge:
             sigma_axis, alpha_axis = replace(sigma_axis, drift=-3), replace(alpha_axis, drift=1.5)
+        is_spline = isinstance(member.kernel, Algebraic) and member.kernel.is_spline
+        if is_spline and not plan.sigmas and not any(plan.alphas or ()):
+            sigma_axis = replace(sigma_axis, candidates=(learned.sigma,))
         axes = sigma_axis, alpha_axis
         plan.search_for(member)(Space(self, axes, np.random.default_rng(plan.seed)))
+        self._check_definiteness(self.best[0][0] if self.best else max(self.trials)[0])
         if self.best is None:
             raise ill_conditioned(max(alpha for _, alpha in self.trials))
         point, validated = self.best
@@ -118,12 +149,12 @@ class Tuner:
         errors = self.trials, self.trials[point]
         predictions = validated, self.validation.constant()
         return TunedMember(
-            member, learned, sigma, alpha, n_prototypes, *predictions, relative, *errors
+            learned, sigma, alpha, n_prototypes, relative, member, *predictions, *errors
         )
 
 
 def _warn_at_end_of_list(axis: Axis, best: float) -> None:
     values = axis.candidates or ()
-    if len(values) > 1 and best in (values[0], values[-1]):
+    if len(values) > 1 and best and best in (values[0], values[-1]):
         way = "smaller" if best == values[0] else "larger"
         warn(f"The best {axis.name}, {best:g}, is at the end of your list. Add {way} values.")

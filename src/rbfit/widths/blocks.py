@@ -9,14 +9,14 @@ from rbfit.arrays import Array
 from rbfit.compute import dense
 from rbfit.compute.gradient import on_points, pull_back
 from rbfit.compute.resources import Resources
-from rbfit.kernels import Decaying
+from rbfit.kernels import Fused
 from rbfit.solvers.replicates import Replicates
 from rbfit.widths.criteria import CRITERIA, Block
 
 
 @dataclass(frozen=True, eq=False)
 class BlockInputs:
-    kernel: Decaying
+    kernel: Fused
     components: Sequence[tuple[float, Array]]  # amplitudes, and the rows in each one's space
     noise: Array
     y: Array
@@ -25,6 +25,8 @@ class BlockInputs:
     log_temperature: float
     tied: bool  # whether equal cells of a column move together
     units: Replicates
+    trend: Array | None = None  # orthonormal columns, for a kernel that grows; else a constant
+    precision: type[np.floating] = np.float32  # of the gradient
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +45,8 @@ def gradient(inputs: BlockInputs) -> BlockGradient | None:
         K = matrix.new_block(matrix.centres).T
         A = K if A is None else np.add(A, np.multiply(K, amplitude, out=K), out=A)
     assert A is not None
+    if inputs.trend is not None:
+        dense.project_out(A, inputs.trend)
     np.einsum("ii->i", A)[:] += inputs.noise
     if not dense.cholesky(A, Resources()):
         return None
@@ -62,8 +66,19 @@ def gradient(inputs: BlockInputs) -> BlockGradient | None:
 
 def _inverted(L: Array, inputs: BlockInputs) -> Block:
     log_determinant = 2 * np.log(np.diag(L)).sum()
+    trend = np.ones((len(L), 1)) if inputs.trend is None else inputs.trend
+    # Solves keep digits that products with the inverse lose where λ is tiny.
+    whitened = np.asfortranarray(np.c_[trend, inputs.y])
+    dense.solve_lower(L, whitened)
+    Q, R = np.linalg.qr(whitened[:, : trend.shape[1]])
+    y = whitened[:, trend.shape[1] :]
+    y = y - Q @ (Q.T @ y)
+    restored = np.asfortranarray(np.c_[Q, y])
+    dense.solve_lower(L, restored, transposed=True)
+    directions, fitted = np.hsplit(restored, [trend.shape[1]])
     dense.invert(L)
-    sums = L.sum(axis=0)
-    dense.subtract_outer(L, sums / sums.sum(), sums)
-    log_determinant += np.log(sums.sum())
-    return Block(L, log_determinant, inputs.y, inputs.weights, inputs.noise, inputs.units)
+    for direction in directions.T:
+        dense.subtract_outer(L, direction, direction)
+    log_determinant += 2 * np.log(np.abs(np.diag(R))).sum()
+    parts = fitted, float(np.vdot(y, y)), len(L) - len(R), inputs.precision
+    return Block(L, log_determinant, inputs.y, inputs.weights, inputs.noise, inputs.units, *parts)

@@ -1,6 +1,6 @@
 """What the widths minimize on a block of rows, with its gradient by A = K + λS⁻¹.
 
-P is A⁻¹ with a constant projected out, so that P·y are the weights of a fit.
+P is A⁻¹ with the trend projected out, so that P·y are the weights of a fit.
 """
 
 from dataclasses import dataclass
@@ -22,32 +22,31 @@ MOST_DEGREES_OF_A_ROW = 20
 @dataclass(frozen=True, eq=False)
 class Block:
     P: Array  # (n, n)
-    log_determinant: float  # of A, on the complement of the constant
+    log_determinant: float  # of A, on the complement of the trend
     y: Array  # (n, t)
     weights: Array  # (n,)
     noise: Array  # (n,) the diagonal of λS⁻¹
     units: Replicates
+    fitted: Array  # (n, t) the weights of a fit, P·y
+    energy: float  # yᵀ·P·y
+    rank: int  # of P
+    precision: type[np.floating]  # of the gradient
 
     @cached_property
     def unit_weights(self) -> Array:
         return self.weights[self.units.row] * self.units.share
 
     @cached_property
-    def fitted(self) -> Array:
-        """The weights of a fit, P·y."""
-        return self.P @ self.y
-
-    @cached_property
     def residuals(self) -> Array:
         """(units, t) of leaving one unit out."""
-        diagonal = np.diag(self.P)
+        diagonal = np.maximum(np.diag(self.P), TINY)
         return self.units.residuals(self.fitted / diagonal[:, None], self.noise * diagonal)
 
 
 @dataclass(frozen=True, eq=False)
 class Criterion:
     value: float
-    by_matrix: Array  # (n, n), symmetric. It only steers the descent, so it is single.
+    by_matrix: Array  # (n, n), symmetric
     by_log_noise: float  # apart from its way through A
     by_temperature: float = 0.0
 
@@ -65,10 +64,10 @@ def likelihood(block: Block, _log_temperature: float) -> Criterion:
 
     It is that of the rows' means, and of the replicates' scatter about them."""
     degrees, squares = scatter(block.units)
-    freedom, within = len(block.y) - 1 + degrees.sum(), squares @ (1 / block.noise)
-    energy = np.vdot(block.fitted, block.y) + within + TINY
-    by_matrix = np.multiply(block.P.T, 0.5, dtype=np.float32)
-    scaled = (block.fitted * np.sqrt(freedom / energy / 2)).astype(np.float32)
+    freedom, within = block.rank + degrees.sum(), squares @ (1 / block.noise)
+    energy = block.energy + within + TINY
+    by_matrix = np.multiply(block.P.T, 0.5, dtype=block.precision)
+    scaled = (block.fitted * np.sqrt(freedom / energy / 2)).astype(block.precision)
     by_matrix -= np.dot(scaled, scaled.T.copy())
     value = block.log_determinant + degrees @ np.log(block.noise) + freedom * np.log(energy)
     return Criterion(value / 2, by_matrix, (degrees.sum() - freedom * within / energy) / 2)
@@ -111,15 +110,16 @@ def _through_residuals(block: Block, slopes: Array) -> tuple[Array, float]:
     by_log_noise = (1 - units.share) @ along.sum(axis=1) - np.vdot(slopes, units.deviation)
     pulled = block.P @ (noise * units.totals(slopes)) / 2
     curvatures = block.noise * np.bincount(units.row, units.share * along.sum(axis=1))
-    rows = block.P.T.astype(np.float32)
-    rows *= np.sqrt(np.abs(curvatures), dtype=np.float32)[:, None]
+    rows = block.P.T.astype(block.precision)
+    rows *= np.sqrt(np.abs(curvatures), dtype=block.precision)[:, None]
     # P·diag(curvatures)·P as a difference of squares, which BLAS does in half the time.
     rising, falling = rows[curvatures > 0], rows[curvatures < 0]
     by_matrix = rising.T @ rising
     if len(falling):
         by_matrix -= falling.T @ falling
     by_matrix -= (
-        np.c_[pulled, weights].astype(np.float32) @ np.c_[weights, pulled].astype(np.float32).T
+        np.c_[pulled, weights].astype(block.precision)
+        @ np.c_[weights, pulled].astype(block.precision).T
     )
     return by_matrix, float(by_log_noise)
 

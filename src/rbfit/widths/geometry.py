@@ -11,9 +11,9 @@ from rbfit.tables.scaling import Scaler, Warp
 from rbfit.widths.learned_kernel import Component, Priors, typical_distance
 
 
-def snapped(values: Array) -> Array:
+def snapped(values: Array, exact: bool = False) -> Array:
     """Values of about 1, rounded. A descent magnifies their last bits, which differ with units."""
-    return np.round(values * 2.0**24) / 2.0**24
+    return values if exact else np.round(values * 2.0**24) / 2.0**24
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +48,7 @@ class Geometry:
         self.varies = np.ptp(scaled, axis=0) > 0
         # Numbers start out equal whatever the scaling left, and levels start a distance apart.
         self.units = np.where(is_number & self.varies, deviations, 1.0)
-        self.Z = snapped((scaled - scaled.mean(axis=0)) / self.units)
+        self.Z = snapped((scaled - scaled.mean(axis=0)) / self.units, priors.noiseless)
         spread = self.Z.std(axis=0)
         if isinstance(kernel, Decaying) and kernel.distance == "l1":
             spread = np.where(is_number, spread, 2 * spread**2)

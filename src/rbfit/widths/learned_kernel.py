@@ -23,6 +23,7 @@ class Priors:
     mixing_sd: float = 0.0  # of the share of the other columns in a direction
     criteria: tuple[str, ...] = ("likelihood", "likelihood")  # on random blocks, then on cells
     two_scales: bool = False  # a broad kernel plus a narrow one
+    noiseless: bool = False  # whether λ starts near 0, and may go as low as rounding allows
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,6 +64,7 @@ class LearnedKernel:
     sigma: float  # the last component's; without learning, a typical distance between rows
     alpha: float  # as learned; without learning, the mean weight
     error: float = 0.0  # a rough root mean squared error, over a constant's
+    surprise: float = 0.0  # the last round's objective, which for a likelihood is minus its log
 
     def parts(self, prototypes: Array, sigma: float) -> Parts:
         """All widths scale together, so that the last component's σ is `sigma`."""

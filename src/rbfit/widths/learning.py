@@ -18,13 +18,14 @@ from rbfit.widths.learned_kernel import (
     LearnedKernel,
     Priors,
 )
-from rbfit.widths.objective import LOG_ALPHA, Objective
+from rbfit.widths.objective import Objective
 
 BLOCK_ROWS = 800
 MATRICES_PER_BLOCK = 6
 # In rows. A thin sample shows which columns matter; only neighbours show fine structure.
 FIRST_ROUND, LATER_ROUNDS = 1600, 4800
 STEPS = 30
+NOISELESS_STEPS = 80  # λ has far to go
 FEWEST_STEPS = 10
 MOST_ENTRIES = 2e7  # of the rows that cells are cut from
 FEWEST_UNITS = 5
@@ -33,7 +34,7 @@ FEWEST_UNITS = 5
 def rounds(priors: Priors, one_block: bool) -> list[tuple[int, int]]:
     """The most rows and the steps of each."""
     count = 1 if one_block else len(priors.criteria)
-    steps = max(FEWEST_STEPS, STEPS // count)
+    steps = max(FEWEST_STEPS, (NOISELESS_STEPS if priors.noiseless else STEPS) // count)
     return [(FIRST_ROUND, steps), *[(LATER_ROUNDS, steps)] * (count - 1)]
 
 
@@ -67,16 +68,17 @@ def learn_kernel(
     classifies = "log_loss" in priors.criteria
     unit = 1 if classifies else np.where(deviation > 0, deviation, 1)
     centre = 0 if classifies else system.y[0]
-    y = snapped((system.y - centre) / unit)
+    y = snapped((system.y - centre) / unit, priors.noiseless)
     weights = np.maximum(snapped(system.weights / system.weights.mean()), 1e-7)
     geometry = Geometry(kernel, priors, scaler, system.X, owners, rows.is_number)
     share = np.where(units.share < 1, np.minimum(snapped(units.share), 1 - 1e-7), 1)
     units = Replicates(units.row, share, snapped(units.deviation / unit))
-    objective = Objective(geometry, y, weights, units, resources)
+    objective = Objective(geometry, y, weights, units, resources, system.trend)
 
     affordable = np.sqrt(resources.memory / (8 * MATRICES_PER_BLOCK * resources.threads))
     block_rows = int(np.clip(affordable, 50, BLOCK_ROWS))
     vector, everyone = objective.start, np.arange(len(system))
+    tolerance = 3e-5 if priors.noiseless else 1e-6  # rounding shakes the former objective
     for number, (n_rows, steps) in enumerate(rounds(priors, len(system) <= block_rows)):
         if number == 0:
             blocks = np.array_split(everyone[:n_rows], ceil(min(n_rows, len(system)) / block_rows))
@@ -87,17 +89,18 @@ def learn_kernel(
             blocks = cells(geometry.project(narrowest, everyone)[1], block_rows)
             blocks = [blocks[i] for i in rng.permutation(len(blocks))]
             blocks = blocks[: ceil(n_rows / len(blocks[0]))]
-        vector = minimize(
+        found = minimize(
             objective,
             vector,
             args=(blocks, priors.criteria[number]),
             jac=True,
             method="L-BFGS-B",
             bounds=objective.bounds,
-            options={"maxiter": steps, "maxfun": steps + 5, "maxcor": 20, "ftol": 1e-6},
-        ).x
+            options={"maxiter": steps, "maxfun": steps + 5, "maxcor": 20, "ftol": tolerance},
+        )
+        vector = found.x
 
     components = [geometry.component(at, a) for a, at in objective.components(vector)]
-    alpha = float(np.exp(vector[LOG_ALPHA]) * system.weights.mean())
+    alpha = objective.alpha(vector) * float(system.weights.mean())
     error = objective.error / (np.sqrt((observed / unit).var(axis=0).mean()) or 1)
-    return LearnedKernel(kernel, components, components[-1].sigma, alpha, error)
+    return LearnedKernel(kernel, components, components[-1].sigma, alpha, error, found.fun)

@@ -4,10 +4,12 @@ from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
+from scipy.linalg import orth
+from scipy.special import expit
 
 from rbfit.arrays import Array
 from rbfit.compute.resources import Resources
-from rbfit.kernels import Decaying
+from rbfit.kernels import Fused, trend_degree
 from rbfit.solvers.replicates import Replicates
 from rbfit.widths import blocks
 from rbfit.widths.criteria import TINY, scatter
@@ -21,6 +23,9 @@ FIRST_TWO_WIDTHS = (4.0, 0.5)
 LOOSE_PRIOR = 0.05  # the precision for amplitudes and for the common widths
 LARGEST_PARAMETER = 14.0
 LEAST_ALPHA = 1e-8
+# Without noise, λ is a share of both amplitudes together, since rounding is.
+NOISELESS_ALPHA, NOISELESS_AMPLITUDE, NOISELESS_WIDTHS = 1e-5, 3.0, (1.5, 0.4)
+LEAST_ALPHA_PER_ROW = 4e-16
 # Of the starts that replicates suggest.
 LEAST_DEGREES_PER_ROW = 0.02
 LEAST_SIGNAL = 0.05  # of the variance among the rows
@@ -31,9 +36,16 @@ NARROW_START_AMPLITUDE = 0.3
 
 class Objective:
     def __init__(
-        self, geometry: Geometry, y: Array, weights: Array, units: Replicates, resources: Resources
+        self,
+        geometry: Geometry,
+        y: Array,
+        weights: Array,
+        units: Replicates,
+        resources: Resources,
+        trend: Array | None = None,
     ) -> None:
-        """`weights` average 1."""
+        """`weights` average 1. Only a kernel that grows needs the columns of its `trend`."""
+        self.trend = trend if trend_degree(geometry.kernel) >= 0 else None
         self.geometry = geometry
         self.priors = geometry.priors
         self.y = y
@@ -52,7 +64,8 @@ class Objective:
             part.widths[:] = True
         if self.priors.two_scales:
             self.start[[LOG_ALPHA, LOG_AMPLITUDE]] += np.log([5, FIRST_BROAD_AMPLITUDE])
-            for (_, part), width in zip(self.components(self.start), FIRST_TWO_WIDTHS, strict=True):
+            widths = NOISELESS_WIDTHS if self.priors.noiseless else FIRST_TWO_WIDTHS
+            for (_, part), width in zip(self.components(self.start), widths, strict=True):
                 part.log_width[:] = np.log(width)
         self.bounds = np.full((len(self.start), 2), LARGEST_PARAMETER) * [-1, 1]
         self.bounds[LOG_ALPHA, 0] = np.log(LEAST_ALPHA)
@@ -60,6 +73,10 @@ class Objective:
         # gradient, which on a noisy table lands on the plateau where everything is noise.
         self.bounds[LOG_TEMPERATURE] = -np.inf, 3
         self.bounds[LOG_AMPLITUDE] = -7, 7
+        if self.priors.noiseless:
+            self.start[[LOG_ALPHA, LOG_AMPLITUDE]] = np.log([NOISELESS_ALPHA, NOISELESS_AMPLITUDE])
+            self.bounds[LOG_ALPHA, 0] = np.log(LEAST_ALPHA_PER_ROW * len(y))
+            self.bounds[LOG_AMPLITUDE, 1] = LARGEST_PARAMETER
         self.error = 1.0  # of the last evaluation's leave-one-out predictions
 
     def components(self, vector: Array) -> list[tuple[float, Position]]:
@@ -67,6 +84,10 @@ class Objective:
         amplitudes = [float(np.exp(float(vector[LOG_AMPLITUDE]))), 1.0][-self.n_components :]
         parts = map(self.geometry.position, np.split(vector[3:], self.n_components))
         return list(zip(amplitudes, parts, strict=True))
+
+    def alpha(self, vector: Array) -> float:
+        total = sum(a for a, _ in self.components(vector)) if self.priors.noiseless else 1
+        return float(np.exp(vector[LOG_ALPHA]) * total)
 
     def starts(self) -> list[Array]:
         """Vectors to begin a descent from.
@@ -111,22 +132,27 @@ class Objective:
 
     def _on_block(self, vector: Array, criterion: str, rows: Array) -> tuple[float, Array, float]:
         kernel, geometry = self.geometry.kernel, self.geometry
-        assert isinstance(kernel, Decaying)
+        assert isinstance(kernel, Fused)
         units = self.units.take(rows, len(self.y))
         varies = np.ptp(self.y[rows], axis=0).any() or units.deviation.any()
         if criterion == "likelihood" and not varies:
             return 0.0, np.zeros_like(vector), 0.0  # it would be infinitely likely
+        trend = None if self.trend is None else orth(self.trend[rows], rcond=1e-9)
+        if trend is not None and trend.shape[1] >= len(rows):
+            return 0.0, np.zeros_like(vector), 0.0
         components = [(a, at, *geometry.project(at, rows)) for a, at in self.components(vector)]
         inputs = blocks.BlockInputs(
             kernel,
             [(amplitude, U) for amplitude, _, _, U in components],
-            np.exp(vector[LOG_ALPHA]) / self.weights[rows],
+            self.alpha(vector) / self.weights[rows],
             self.y[rows],
             self.weights[rows],
             criterion,
             vector[LOG_TEMPERATURE],
             tied=not geometry.mixing_unit,
             units=units,
+            trend=trend,
+            precision=np.float64 if self.priors.noiseless or trend is not None else np.float32,
         )
         if self.resources.device is None:
             found = blocks.gradient(inputs)
@@ -137,6 +163,8 @@ class Objective:
         if found is None:
             return 1e10, np.zeros_like(vector), len(rows)
         head = found.by_logs * [1, 1, self.priors.two_scales]
+        if self.priors.noiseless and self.priors.two_scales:
+            head[LOG_AMPLITUDE] += head[LOG_ALPHA] * expit(vector[LOG_AMPLITUDE])
         tail = [
             geometry.pull_back(at, rows, stretched, by_rows)
             for (_, at, stretched, _), by_rows in zip(components, found.by_rows, strict=True)

@@ -20,14 +20,20 @@ def gradient(inputs: BlockInputs, device: str) -> BlockGradient | None:
     for number, ((amplitude, _), U) in enumerate(zip(inputs.components, rows, strict=True)):
         K = amplitude * profile(kernel, exact_distances(kernel, U, U))
         A = A + (K if number else K * logs[2].exp())
+    T = tensor(np.ones((len(y), 1)) if inputs.trend is None else inputs.trend, device)
+    if inputs.trend is not None:
+        away = torch.eye(len(y), dtype=T.dtype, device=device) - T @ T.T
+        A = away @ A @ away + A[0].abs().mean().detach() * T @ T.T
     L, status = torch.linalg.cholesky_ex(A)
     if status.item():
         return None
 
     inverse = torch.cholesky_inverse(L)
-    sums = inverse.sum(0)
-    P = inverse - torch.outer(sums, sums) / sums.sum()
-    fitted = P @ y
+    Q, R = torch.linalg.qr(torch.linalg.solve_triangular(L, T, upper=False))
+    whitened = torch.linalg.solve_triangular(L, y, upper=False)
+    whitened = whitened - Q @ (Q.T @ whitened)
+    directions, fitted = (torch.linalg.solve_triangular(L.T, B, upper=True) for B in (Q, whitened))
+    P = inverse - directions @ directions.T
     units = inputs.units
     row = torch.as_tensor(units.row, device=device)
     share, deviation = tensor(units.share, device), tensor(units.deviation, device)
@@ -36,9 +42,10 @@ def gradient(inputs: BlockInputs, device: str) -> BlockGradient | None:
     weights = weights[row] * share
     if inputs.criterion == "likelihood":
         degrees, squares = (tensor(part.astype(float), device) for part in scatter(units))
-        log_determinant = 2 * L.diagonal().log().sum() + sums.sum().log() + degrees @ noise.log()
-        energy = (fitted * y).sum() + (squares / noise).sum() + TINY
-        value = (log_determinant + (len(y) - 1 + degrees.sum()) * energy.log()) / 2
+        diagonals = torch.cat([L.diagonal(), R.diagonal().abs()])
+        log_determinant = 2 * diagonals.log().sum() + degrees @ noise.log()
+        energy = whitened.square().sum() + (squares / noise).sum() + TINY
+        value = (log_determinant + (len(y) - len(R) + degrees.sum()) * energy.log()) / 2
     elif inputs.criterion == "squared_error":
         value = weights @ residuals.square().sum(1)
     elif inputs.criterion == "log_loss":

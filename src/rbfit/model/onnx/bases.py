@@ -5,7 +5,7 @@ from onnx import TensorProto
 
 from rbfit.arrays import Array
 from rbfit.errors import InputError
-from rbfit.kernels import Box, Decaying, Matching, Monomials
+from rbfit.kernels import Algebraic, Box, Decaying, Fused, Matching, Monomials
 from rbfit.kernels.basis import Basis
 from rbfit.kernels.box import EDGE
 from rbfit.kernels.polynomial import factors_of
@@ -35,24 +35,40 @@ def features(graph: Graph, X: str, basis: Basis) -> str:
             same = graph("Equal", graph("Gather", codes, np.array([number]), axis=1), column)
             distance = graph("Sub", distance, graph("Where", same, kernel.rate, 0.0))
         return graph("Exp", graph("Neg", distance))
-    if not isinstance(kernel, Box | Decaying):
+    if not isinstance(kernel, Box | Fused):
         raise InputError("An ONNX file holds no code, so it cannot hold your own Radial kernel.")
 
     centres, origin = basis.centres()
-    rate = 1.0 if isinstance(kernel, Box) else kernel.rate
+    rate = kernel.rate if isinstance(kernel, Decaying) else 1.0
     rate = np.sqrt(rate) if kernel.distance == "squared" else rate
     matrix = rate * basis.stretch(identity)
     U, centres = mapped(graph, X, basis.scaler, matrix, -origin @ matrix), rate * centres
     if isinstance(kernel, Box):
         inside = graph("LessOrEqual", _by_column(graph, U, centres, "Max"), EDGE)
         return graph("Cast", inside, to=TensorProto.DOUBLE)
+    if isinstance(kernel, Algebraic):
+        return _algebraic(graph, kernel, graph("Abs", _negated_squares(graph, U, centres)))
     if kernel.distance == "l1":
         return _profile(graph, kernel, _by_column(graph, U, centres, "Add"))
-    products = graph("Gemm", U, 2 * centres.T, -np.square(centres).sum(axis=1))
-    negated = graph("Sub", products, graph("ReduceSumSquare", U, LAST_AXIS))
+    negated = _negated_squares(graph, U, centres)
     if kernel.distance == "squared":
         return graph("Exp", negated)
     return _profile(graph, kernel, graph("Sqrt", graph("Abs", negated)))
+
+
+def _negated_squares(graph: Graph, U: str, centres: Array) -> str:
+    products = graph("Gemm", U, 2 * centres.T, -np.square(centres).sum(axis=1))
+    return graph("Sub", products, graph("ReduceSumSquare", U, LAST_AXIS))
+
+
+def _algebraic(graph: Graph, kernel: Algebraic, squares: str) -> str:
+    if kernel.power == 2:
+        logarithms = graph("Log", graph("Max", squares, 1e-300))
+        return graph("Mul", graph("Mul", squares, 0.5), logarithms)
+    values = graph(
+        "Pow", squares if kernel.is_spline else graph("Add", squares, 1.0), kernel.power / 2
+    )
+    return values if kernel.sign > 0 else graph("Neg", values)
 
 
 def _by_column(graph: Graph, U: str, centres: Array, combine: str) -> str:

@@ -49,7 +49,12 @@ def _scores(graph: Graph, model: Model, matrix: Array, offset: Array) -> str:
     terms = [term for term in model.terms if len(term.weights)]
     total: Operand = trend.intercept @ matrix + offset
     if trend.slopes.any() or not terms:
-        total = graph("Gemm", graph("Sub", X, trend.centre), trend.slopes @ matrix, total)
+        columns = graph("Sub", X, trend.centre)
+        if trend.is_quadratic:
+            pairs = np.triu_indices(len(trend.centre))
+            products = graph("Mul", *(graph("Gather", columns, side, axis=1) for side in pairs))
+            columns = graph("Concat", columns, products, axis=1)
+        total = graph("Gemm", columns, trend.slopes @ matrix, total)
     for term in terms:
         total = graph("Gemm", features(graph, X, term.basis), term.weights @ matrix, total)
     for column_term in model.column_terms:

@@ -1,0 +1,61 @@
+"""One width and λ for a table with about as many columns as rows, by the marginal likelihood.
+
+Such a table is often all but linear. That limit, a huge σ with a tiny λ, lies at the end of a long
+valley that a descent does not reach. But one eigendecomposition for each σ gives every λ.
+"""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from scipy.linalg import eigh, null_space
+
+from rbfit.arrays import Array
+from rbfit.compute.backends import kernel_matrix
+from rbfit.compute.resources import Resources
+from rbfit.kernels import Kernel
+from rbfit.kernels.basis import Basis
+from rbfit.solvers.system import System
+from rbfit.tables.scaling import Scaler
+from rbfit.tables.statistics import mean_and_deviation
+from rbfit.widths.learned_kernel import Component, LearnedKernel, typical_distance
+
+MOST_ROWS = 800
+# Over the typical distance. The first makes a ridge, and another must be clearly likelier.
+WIDTHS = (300, 30, 10, 3)
+CURVED_MARGIN = 2.0
+ALPHAS = np.logspace(-7, 3, 81)  # over K's mean eigenvalue
+
+
+def likeliest(
+    kernel: Kernel, scalers: Sequence[Scaler], system: System, resources: Resources, seed: int
+) -> LearnedKernel:
+    system = system.take(np.random.default_rng(seed).permutation(len(system))[:MOST_ROWS])
+    found = (each for scaler in scalers for each in _by_width(kernel, scaler, system, resources))
+    return min(found, key=lambda learned: learned.surprise)
+
+
+def _by_width(
+    kernel: Kernel, scaler: Scaler, system: System, resources: Resources
+) -> Iterator[LearnedKernel]:
+    roots = np.sqrt(system.weights)
+    contrasts = roots[:, None] * null_space(roots[None])  # which a constant does not change
+    deviation = mean_and_deviation(system.y, system.weights)[1]
+    y = contrasts.T @ (system.y / np.where(deviation > 0, deviation, 1))
+    typical = typical_distance(kernel, scaler(system.X).std(axis=0))
+    for width in WIDTHS:
+        resources.check_clock()
+        sigma, ones = width * typical, np.ones(system.X.shape[1])
+        K = kernel_matrix(Basis(kernel, system.X, scaler, ones / sigma), resources).block(system.X)
+        values, vectors = eigh(contrasts.T @ (K - 1) @ contrasts)
+        alpha, surprise = _likeliest_alpha(values, np.square(vectors.T @ y).sum(axis=1))
+        surprise += CURVED_MARGIN * (width != WIDTHS[0])
+        component = Component(1.0, scaler, ones / sigma, sigma)
+        yield LearnedKernel(kernel, [component], sigma, alpha, error=0.0, surprise=surprise)
+
+
+def _likeliest_alpha(eigenvalues: Array, squares: Array) -> tuple[float, float]:
+    alphas = ALPHAS * max(eigenvalues.mean(), 1e-30)
+    variances = np.maximum(eigenvalues, 0) + alphas[:, None]
+    energies = (squares / variances).sum(axis=1) + 1e-300
+    surprises = (np.log(variances).sum(axis=1) + len(squares) * np.log(energies)) / 2
+    return float(alphas[surprises.argmin()]), float(surprises.min())
