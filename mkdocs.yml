@@ -6,6 +6,7 @@ validation:
 nav:
   - First steps: index.md
   - Coming from scikit-learn: from-scikit-learn.md
+  - Surrogates and interpolation: surrogates.md
   - The default model: default-model.md
   - Is the model any good?: judging.md
   - Large data: large-data.md

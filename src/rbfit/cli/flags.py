@@ -73,12 +73,13 @@ class ModelFlags:
     Parameters
     ----------
     kernel
-        auto, gaussian, laplace, exponential, matern32, matern52, box, linear, polynomial or
+        auto, gaussian, laplace, exponential, matern32, matern52, thin_plate_spline, cubic, quintic,
+        multiquadric, inverse_multiquadric, inverse_quadratic, box, linear, polynomial or
         polynomial:DEGREE.
     sigma
         The kernel's width: auto, a number or several candidates.
     alpha
-        The penalty's strength: auto, a number or several candidates.
+        The penalty's strength: auto, a number or several candidates. 0 interpolates.
     widths
         auto, shared, per_column or full.
     penalty
@@ -88,7 +89,7 @@ class ModelFlags:
     selection
         How a count is chosen: auto, random, kmeans, pivoted or greedy.
     trend
-        auto, none, constant or linear.
+        auto, none, constant, linear or quadratic.
     scale
         auto, standard, rank or none.
     target_transform
