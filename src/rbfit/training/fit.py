@@ -93,7 +93,7 @@ def _fit(rows: Rows, splitter: Splitter, plan: Plan, progress: Progress) -> Fitt
             progress("  The logarithm predicts better")
             plan = rival
     splits = splitter(rows, plan.cv, plan.task, plan.seed)
-    problem, kernels, others = tune_members(rows, splits, plan, progress)
+    problem, kernels, others = tune_members(rows, splits, plan, progress, verdict.has_winner)
     members: list[TunedMember | TunedColumnMember] = [*kernels, *others]
     if (winner := verdict.winner(kernels)) is None:
         blend = _blend(kernels, others, plan, len(rows) * plan.stream.growth)

@@ -49,6 +49,9 @@ class Verdict:
             return None
         return own
 
+    def has_winner(self, kernels: Sequence[TunedMember]) -> bool:
+        return self.winner(kernels) is not None
+
 
 @dataclass(frozen=True, eq=False)
 class _Trial:

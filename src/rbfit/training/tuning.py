@@ -1,6 +1,6 @@
 """Each member of a plan, with its kernel learned and its σ and λ validated."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from rbfit.compute.resources import Resources
 from rbfit.planning.member import Member
@@ -23,9 +23,15 @@ AMPLE_SHARE = 0.75
 
 
 def tune_members(
-    rows: Rows, splits: list[Split] | None, plan: Plan, progress: Progress
+    rows: Rows,
+    splits: list[Split] | None,
+    plan: Plan,
+    progress: Progress,
+    suffice: Callable[[list[TunedMember]], bool] = lambda kernels: False,
 ) -> tuple[Problem, list[TunedMember], list[TunedColumnMember]]:
-    """The problem on all rows, and each member ready to be solved on it."""
+    """The problem on all rows, and each member ready to be solved on it.
+
+    The column members are not tried if the kernels `suffice`."""
     learns = plan.learns_widths
     most = max(plan.tuning_rows, MOST_TUNING_ROWS * learns)
     parts = ((rows.observations(train), rows.observations(test)) for train, test in splits or ())
@@ -49,7 +55,7 @@ def tune_members(
         kernels = _learn(problems, member, plan.resources)
         validation = Validation(folds, kernels[: len(folds)], kernels[teacher])
         tuned.append(Tuner(validation.thinned(plan.tuning_rows), plan, progress).tune(member))
-    return whole, tuned, tune_column_members(folds, tuned, plan, progress)
+    return whole, tuned, [] if suffice(tuned) else tune_column_members(folds, tuned, plan, progress)
 
 
 def _shows_every_column(sample: Rows, rows: Rows) -> bool:

@@ -1,7 +1,8 @@
-"""One width and λ for a table with about as many columns as rows, by the marginal likelihood.
+"""One width and λ for a table with about as many columns as rows.
 
 Such a table is often all but linear. That limit, a huge σ with a tiny λ, lies at the end of a long
 valley that a descent does not reach. But one eigendecomposition for each σ gives every λ.
+The marginal likelihood chooses σ. It often finds no noise at all here, so leave-one-out chooses λ.
 """
 
 from collections.abc import Iterator, Sequence
@@ -47,15 +48,22 @@ def _by_width(
         sigma, ones = width * typical, np.ones(system.X.shape[1])
         K = kernel_matrix(Basis(kernel, system.X, scaler, ones / sigma), resources).block(system.X)
         values, vectors = eigh(contrasts.T @ (K - 1) @ contrasts)
-        alpha, surprise = _likeliest_alpha(values, np.square(vectors.T @ y).sum(axis=1))
+        alphas = ALPHAS * max(values.mean(), 1e-30)
+        variances, along = np.maximum(values, 0) + alphas[:, None], vectors.T @ y
+        misses = _left_out(contrasts @ vectors, along, variances, system.weights)
+        alpha, surprise = float(alphas[np.argmin(misses)]), _least_surprise(along, variances)
         surprise += CURVED_MARGIN * (width != WIDTHS[0])
         component = Component(1.0, scaler, ones / sigma, sigma)
         yield LearnedKernel(kernel, [component], sigma, alpha, error=0.0, surprise=surprise)
 
 
-def _likeliest_alpha(eigenvalues: Array, squares: Array) -> tuple[float, float]:
-    alphas = ALPHAS * max(eigenvalues.mean(), 1e-30)
-    variances = np.maximum(eigenvalues, 0) + alphas[:, None]
-    energies = (squares / variances).sum(axis=1) + 1e-300
-    surprises = (np.log(variances).sum(axis=1) + len(squares) * np.log(energies)) / 2
-    return float(alphas[surprises.argmin()]), float(surprises.min())
+def _least_surprise(along: Array, variances: Array) -> float:
+    """`along` is the targets in K's eigenvectors, and `variances` has a row for each λ."""
+    energies = (np.square(along).sum(axis=1) / variances).sum(axis=1) + 1e-300
+    return float((np.log(variances).sum(axis=1) + len(along) * np.log(energies)).min() / 2)
+
+
+def _left_out(vectors: Array, along: Array, variances: Array, weights: Array) -> Array:
+    """The weighted squares of the leave-one-out residuals, for each λ."""
+    squares = [np.square((vectors / each) @ along).sum(axis=1) for each in variances]
+    return (squares / np.square((1 / variances) @ np.square(vectors).T)) @ weights
