@@ -35,6 +35,7 @@ from rbfit.training.tuning import tune_members
 
 TRIAL_ROWS = 1000
 NOISELESS_RATIO = 1e-3  # of the squared error to a constant's
+LEAST_NOISINESS = 0.01  # so low because a narrow kernel can take up most of the noise
 RIVAL_MARGIN = 0.9  # of the squared error
 
 
@@ -133,7 +134,7 @@ def _fit(rows: Rows, splitter: Splitter, plan: Plan, progress: Progress) -> Fitt
     model = with_posterior(model, rows, problem.system.X, Solve.of(plan))
     model = replace(model, usual=Usual.learn(problem.encoder, rows.by_unit().table))
     is_noisy = skill.ratio > NOISELESS_RATIO and (
-        winner is None or calibrator.noisiness(model, validated).max() == 1
+        winner is None or calibrator.noisiness(model, validated).max() > LEAST_NOISINESS
     )
     if plan.bounded and is_noisy and isinstance(model.link, Target):
         model = replace(model, bounds=model.link.bounds(*plan.stream.target_range(rows.y)))
