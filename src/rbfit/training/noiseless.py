@@ -26,7 +26,7 @@ from rbfit.widths.learning import BLOCK_ROWS, can_learn
 TRIAL_ROWS = 120
 # The least gain, as a constant and a slope by the rows of the trial:
 JOINS = (-4.5, 0.15)  # to be a member of the blend
-FAVOURED = (4, 0.15)  # to be the only one, unless validation speaks against it
+FAVOURED = (4, 0.15)  # to be the only one on few rows, unless validation speaks against it
 DECISIVE = (12, 0.3)  # to be the only one that is tried
 TOLERATED_ERROR = 1.1  # of a favoured member, over the best other's
 MOST_ERROR = 0.6  # over a constant's, of a target that is taken to be noiseless
@@ -90,13 +90,16 @@ def verdict(rows: Rows, plan: Plan, progress: Progress) -> Verdict:
     if not trial.passes(FAVOURED):
         return Verdict(_joined(plan, member))
 
-    progress("The target looks smooth, with little or no noise")
-    plan = replace(trial.problem.plan, rival_task=None)
+    chosen = replace(trial.problem.plan, rival_task=None)
     if len(rows) > TRIAL_ROWS:
-        trial = _Trial.of(Problem(rows.sample(BLOCK_ROWS, plan.seed), plan), member)
+        trial = _Trial.of(Problem(rows.sample(BLOCK_ROWS, plan.seed), chosen), member)
+        if not trial.passes(DECISIVE):  # so many rows let validation judge shares and logarithm
+            rival = plan.rival_task if chosen.task is plan.task else chosen.task
+            return Verdict(_joined(replace(plan, rival_task=rival), member))
+    progress("The target looks smooth, with little or no noise")
     if trial.passes(DECISIVE):
-        return Verdict(_alone(rows, plan, member, trial), most_error=np.inf)
-    return Verdict(_joined(plan, member), MOST_ERROR)
+        return Verdict(_alone(rows, chosen, member, trial), most_error=np.inf)
+    return Verdict(_joined(chosen, member), MOST_ERROR)
 
 
 def _samples(rows: Rows, seed: int) -> Iterator[Rows]:
