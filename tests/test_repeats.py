@@ -171,6 +171,17 @@ def test_a_table_that_is_pasted_twice_gives_the_same_model():
     assert_allclose(pasted.predict_proba(X), plain.predict_proba(X), atol=1e-4)
 
 
+@pytest.mark.parametrize("rows", [np.r_[:700, :700], np.r_[:700][::-1]], ids=["twice", "reversed"])
+def test_intervals_widen_alike_however_the_rows_are_listed(rows):
+    X, y = wave(700, noise=0.4)
+    plain, listed = (
+        RBFRegressor(kernel="gaussian").fit(X[some], y[some]).predict_interval(2 * X)
+        for some in (slice(None), rows)
+    )
+    assert np.ptp(np.diff(plain)) > 0.5
+    assert_allclose(listed, plain, atol=1e-4)
+
+
 @pytest.mark.parametrize("penalty", ["kernel", "l2"])
 def test_leaving_out_a_replicate_in_closed_form_equals_a_refit(rng, penalty):
     X = rng.integers(3, size=(30, 2))

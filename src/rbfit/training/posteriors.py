@@ -194,7 +194,8 @@ class _Fit:
             kept = member.take(np.flatnonzero(share))
             return replace(kept, noise=kept.noise / share[share > 0])
 
-        X = self.X[random_rows(rows.owner[held], HELD_OUT_ROWS, solve.seed)]
+        units = np.unique(rows.unit[held])  # so that neither copies nor the rows' order count
+        X = self.X[rows.unit_rows[random_rows(units, HELD_OUT_ROWS, solve.seed)]]
         others = Posterior(tuple(map(without_them, members)), np.zeros(0))
         return np.quantile(others.variance(X, solve.resources, quickly=True), USUAL_SHARE, axis=0)
 
