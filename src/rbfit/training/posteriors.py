@@ -32,7 +32,7 @@ MOST_MONOMIALS = 500
 MOST_ROWS_FOR_MONOMIALS = 20_000
 AMPLITUDE_ROWS = 300
 ALPHAS = np.logspace(-8, 1, 10)  # over the mean weight, where the model's own is no ridge's
-HELD_OUT_ROWS, USUAL_SHARE = 100, 0.98
+HELD_OUT_ROWS, USUAL_SHARE = 1000, 0.98
 FOLDS = 5
 
 
