@@ -19,6 +19,16 @@ TILES_AT_ONCE = 6
 MOST_ENTRIES = {"cpu": 2**20, "cuda": 2**28}  # of a tile
 
 
+def _make_first_calls() -> None:
+    """A first call on several threads may keep only three digits (PyTorch issue 188792)."""
+    for dtype in (torch.float32, torch.float64):
+        for function in (torch.sqrt, torch.exp, torch.log):
+            function(torch.ones(1, dtype=dtype, device="cpu"))
+
+
+_make_first_calls()
+
+
 @cache
 def require(name: str) -> None:
     try:
