@@ -325,3 +325,11 @@ def test_a_workbook_with_a_far_cell_is_refused(run, rows):
     Path("data.xlsx").rename("data")
     assert "1,048,576 rows and 16,384 columns" in run("fit data --target y", code=2).err
     assert fit(run, None, "--sheet rows")["rows"] == 60
+
+
+def test_a_first_row_with_a_word_for_its_only_number_is_no_row_of_units(run, tmp_path):
+    rows = [f"{'ABC'[k % 3]},{'xy'[k % 2]},{k % 7}.5,{'no' if k % 3 else 'yes'}" for k in range(60)]
+    (tmp_path / "t.csv").write_text("\n".join(["a,b,n,y", *rows]))
+    (tmp_path / "new.csv").write_text("\n".join(["a,b,n,y", "C,y,unknown,no", *rows]))
+    run("fit t.csv --target y --kernel linear -o m")
+    assert run("predict m new.csv").out.count("\n") == 62

@@ -103,6 +103,16 @@ def _words_over_figures(row: list[str], below: Sequence[list[str]]) -> tuple[int
     return len(cells) - figures, figures
 
 
+def _recurs(row: list[str], below: Sequence[list[str]]) -> bool:
+    """Whether a row has levels, and most of them come again in their columns. Units do not."""
+    again = [
+        cell in others
+        for cell, *others in zip(row, *below, strict=False)
+        if _known([cell]) and not _figures(others)
+    ]
+    return 2 * sum(again) > len(again)
+
+
 def _header(rows: list[Row], commented: list[Row], wanted: Sequence[str]) -> tuple[Row, bool]:
     """The row where the table starts, and whether it names the columns. That may be a comment."""
     candidates = [*rows, *reversed(commented)]
@@ -174,6 +184,6 @@ def find_layout(head: list[Row], name: str, wanted: Sequence[str], is_text: bool
     if len(below) > 2:
         full = [cells for _, cells in below[1:] if len(cells) >= len(names)]
         words, figures = _words_over_figures(below[0][1], full)
-        if words and not figures:
+        if words and not figures and not _recurs(below[0][1], full):
             skipped["of units"], first = [below[0][0]], below[0][0] + 1
     return Layout(names, header, first, comments if is_text else None, skipped)
