@@ -208,6 +208,7 @@ def test_combinations_that_cannot_work(parameters, words):
 def test_slopes_and_curvature_agree_with_finite_differences(name, rng):
     for n_outputs in (1, 3) if LOSSES[name].couples_outputs else (1,):
         y = 2.0 * np.eye(max(n_outputs, 2))[rng.integers(2, size=6), :n_outputs] - 1
+        y = y + 1.5 * LOSSES[name].regresses
         function = LOSSES[name].function(y, rng.uniform(0.5, 2, (6, 1)))
         scores, step = rng.normal(size=y.shape), 1e-5 * rng.normal(size=y.shape)
         rise = function.value(scores + step) - function.value(scores - step)
@@ -224,7 +225,7 @@ def test_a_loss_fits_its_tasks_and_is_refused_for_others(name, task):
     X, y = ring(60)
     model = (RBFRegressor if task == "regression" else RBFClassifier)(loss=name, kernel="gaussian")
     if name in LOSSES and task in LOSSES[name].tasks:
-        assert model.fit(X, y).score(X, y) > 0.8
+        assert model.fit(X, y + 2).score(X, y + 2) > 0.8
     else:
         with pytest.raises(InputError, match="loss must be"):
             model.fit(X, y)

@@ -42,7 +42,7 @@ def test_the_same_rows_give_the_same_model(settings):
 @pytest.mark.parametrize("classes", [0, 2, 3])
 def test_every_member_is_solved_again(classes, monkeypatch, tmp_path):
     monkeypatch.setattr(blending, "EVIDENCE_PER_ROW", 0)
-    monkeypatch.setattr(boxes, "HOPELESS", {"squared": np.inf, "logistic": np.inf})
+    monkeypatch.setattr(boxes, "HOPELESS", dict.fromkeys(boxes.HOPELESS, np.inf))
     X, y = mixed_rows(1200, seed=0)
     X = X.drop(columns="empty")
     y = np.digitize(y, [3.3, 4][: classes - 1]) if classes else y.to_numpy()

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from rbfit.estimators.regressor import RBFRegressor as RBFRegressor
     from rbfit.kernels.polynomial import Polynomial as Polynomial
     from rbfit.kernels.radial import Radial as Radial
+    from rbfit.losses.tweedie import Tweedie as Tweedie
     from rbfit.model.targets import ExpTarget as ExpTarget
     from rbfit.report import write_report as write_report
     from rbfit.solvers.criteria import L0 as L0
@@ -36,6 +37,7 @@ _HOMES = {
     "RBFRegressor": "estimators.regressor",
     "RBFitWarning": "errors",
     "Radial": "kernels.radial",
+    "Tweedie": "losses.tweedie",
     "bias_variance": "assess.bias",
     "compare": "assess.evaluation",
     "compress": "assess.compression",

@@ -56,7 +56,7 @@ def rows(n, seed):
 
 def every_member(X, labels):
     """Equal shares, so that none is dropped."""
-    with patch.multiple(blending, EVIDENCE_PER_ROW=0), patch.dict(boxes.HOPELESS, logistic=np.inf):
+    with patch.multiple(blending, EVIDENCE_PER_ROW=0), patch.dict(boxes.HOPELESS, {False: np.inf}):
         return rbfit.RBFClassifier().fit(X, labels)
 
 

@@ -9,9 +9,9 @@ from scipy.linalg import solve_triangular
 from rbfit.arrays import Array
 from rbfit.compute.resources import serial_blas
 from rbfit.compute.sums import SumMatrix
-from rbfit.errors import InputError
+from rbfit.errors import InputError, warn
 from rbfit.estimators.base import RBFEstimator, require_ours
-from rbfit.model.targets import Identity, Target
+from rbfit.model.targets import Identity, LogLink, Target
 from rbfit.model.trend import TrendColumns
 from rbfit.planning import choices
 from rbfit.refitting.column_terms import predictions
@@ -100,7 +100,8 @@ def _penalty_if_linear(model: RBFEstimator) -> str:
     obstacles = {
         "a classifier's labels are": not isinstance(link, Target),
         f"penalty={method.penalty!r} is": method.is_sparse,
-        "a log or exp target is": isinstance(link, Target) and type(link.transform) is not Identity,
+        f"loss={method.loss.name!r} is": method.loss.solver != "ridge",
+        "a log or exp target is": type(link) is Target and type(link.transform) is not Identity,
         "a compressed model is": "compression" in model._notes,
         "text coded by its mean target is": any(
             isinstance(coding, TargetEncoding) for coding in model._encoder.codings
@@ -109,6 +110,11 @@ def _penalty_if_linear(model: RBFEstimator) -> str:
     for name, present in obstacles.items():
         if present:
             raise InputError(f"bias_variance needs a fit that is linear in y, and {name} not.")
+    if isinstance(link, LogLink):
+        warn(
+            "This model took a log link, which is not linear in y. These figures are of its widths "
+            "and alpha under the squared loss. For exact ones, fit with loss='squared'."
+        )
     return method.penalty
 
 

@@ -11,6 +11,7 @@ from rbfit.assess.evaluation import Mean
 from rbfit.errors import InputError
 from rbfit.estimators.base import RBFEstimator, require_ours
 from rbfit.model.classes import Classes
+from rbfit.planning.options import is_word
 from rbfit.refitting.refits import Change, Outcome, Refits
 from rbfit.tables import vectors
 from rbfit.tables.frames import without_named
@@ -104,23 +105,27 @@ def diagnose(
     return diagnose_rows(model, Rows.merge(model._encoder.aligned(table), targets, weights, groups))
 
 
-def diagnose_rows(model: RBFEstimator, rows: Rows) -> Diagnosis:
+def diagnose_rows(model: RBFEstimator, rows: Rows, by_log_loss: bool = False) -> Diagnosis:
+    """`by_log_loss` judges classes by their probabilities, not by their labels."""
     if "compression" in model._notes:
         raise InputError("A compressed model has no σ or λ to tune. Diagnose the full one.")
     if rows.n_units < FEWEST_ROWS:
         raise InputError(f"A diagnosis takes {FEWEST_ROWS} rows, copies aside, not {rows.n_units}.")
-    refits = Refits(model._model, model.get_params(deep=False), rows)
+    settings, classifies = model.get_params(deep=False), isinstance(model._model.link, Classes)
+    metric = "mae" if is_word(settings["loss"], "huber") else "rmse"
+    if classifies:
+        metric = "log_loss" if by_log_loss else "zero_one"
+    refits = Refits(model._model, settings, rows, metric)
     own, found = refits(Change()), paths(refits)
     learning = learning_path(refits).curve(refits)
     surface, corners = _surface(refits, found, own)
     along = [rival for name, path in found.items() for rival in _rivals(refits, name, path)]
     # Two wrong values can each hide what changing the other would gain.
     best = _clearly_better(refits, own, along) or _clearly_better(refits, own, corners)
-    classifies = isinstance(model._model.link, Classes)
     has_skill = _has_skill(model, own)
     if best is not None:
         verdict = "overfit" if best.simpler else "underfit"
-        evidence, step = _when_beaten(own, best, len(refits.kernels) > 1, classifies)
+        evidence, step = _when_beaten(own, best, len(refits.kernels) > 1, metric == "zero_one")
     elif has_skill:
         verdict = "good"
         evidence, step = _when_good(own, along, refits.constant_error, learning)
@@ -134,7 +139,7 @@ def diagnose_rows(model: RBFEstimator, rows: Rows) -> Diagnosis:
         evidence,
         step,
         _method(refits),
-        "zero_one" if classifies else "rmse",
+        metric,
         own.training,
         own.held_out,
         refits.constant_error,

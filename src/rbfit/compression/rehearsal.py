@@ -17,13 +17,13 @@ from rbfit.compute.resources import serial_blas
 from rbfit.errors import RBFitWarning
 from rbfit.model.classes import Classes
 from rbfit.model.fitted import Model
-from rbfit.model.targets import Exponential, Logarithm, Target
+from rbfit.model.targets import Exponential, Logarithm, LogLink, Target
 from rbfit.planning import options
 from rbfit.planning.choices import Settings, is_auto
 from rbfit.planning.planner import plan_resources
 from rbfit.planning.splits import held_together, own_folds
 from rbfit.planning.tasks import OutOfFold
-from rbfit.refitting.recovery import task_of
+from rbfit.refitting.recovery import task_of, with_its_loss
 from rbfit.tables.rows import Rows
 from rbfit.tables.table import Table
 from rbfit.training.calibration import Calibrator
@@ -107,12 +107,13 @@ def compressed(
 
 
 def _for_a_rehearsal(settings: Settings, link: Target | Classes, grouped: bool) -> dict[str, Any]:
-    changed = {**settings, "verbose": False, "backend": "cpu"}
+    changed = {**with_its_loss(settings, link), "verbose": False, "backend": "cpu"}
     leaves_one_out = options.is_word(settings["cv"], "loo") and not grouped
     if not (options.is_count(settings["cv"]) or leaves_one_out):
         changed["cv"] = "auto"  # the user's splits are of other rows
     if isinstance(link, Target) and is_auto(settings, "target_transform"):
-        changed["target_transform"] = "log" if isinstance(link.transform, Logarithm) else "standard"
+        is_logged = isinstance(link.transform, Logarithm) and not isinstance(link, LogLink)
+        changed["target_transform"] = "log" if is_logged else "standard"
     return changed
 
 

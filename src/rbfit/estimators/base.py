@@ -78,6 +78,10 @@ class RBFEstimator(TableEstimator, Parameters):
     _training: Training | None = None
     _watch: Watch | None = None
 
+    @property
+    def _threshold(self) -> float | None:
+        return None
+
     def _fit(
         self,
         table: Table,
@@ -270,6 +274,7 @@ class RBFEstimator(TableEstimator, Parameters):
         >>> model.save("wave.rbfit")
         """
         self._require_fit()
+        _ = self._threshold  # a wrong one is refused now, not where the file is used
         about = {
             "parameters": _storable(self.get_params(deep=False), self._encoder),
             "cv_results": self.cv_results_,

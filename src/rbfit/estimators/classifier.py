@@ -37,6 +37,9 @@ class RBFClassifier(ClassifierMixin, RBFEstimator):
         sign of the fitted score.
     class_weight : None, str or mapping
         None, "balanced" for an equal total weight in each class, or a weight for each label.
+    threshold : float or None
+        None, to predict the most probable class. Or, with two classes, the probability above
+        which the second of `classes_` is predicted. Changing it needs no new fit.
 
     Examples
     --------
@@ -47,6 +50,7 @@ class RBFClassifier(ClassifierMixin, RBFEstimator):
 
     loss: str = "auto"
     class_weight: Mapping[Any, float] | str | None = None
+    threshold: float | None = None
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Tune the model, fit it and calibrate its probabilities.
@@ -76,6 +80,7 @@ class RBFClassifier(ClassifierMixin, RBFEstimator):
             table = as_table(X)
             known = stream.survey.class_weights if stream.survey else None
             labels, codes = _classes(y, len(table), known)
+            options.threshold(self.threshold, len(labels))
             weights = vectors.row_weights(sample_weight, len(table))
             totals = np.bincount(codes, weights, len(labels))
             if known:
@@ -105,12 +110,16 @@ class RBFClassifier(ClassifierMixin, RBFEstimator):
         return cast(Classes, self._model.link)
 
     @property
+    def _threshold(self) -> float | None:
+        return options.threshold(self.threshold, len(self.classes_))
+
+    @property
     def classes_(self) -> Array:
         """The sorted labels."""
         return self._classes.labels
 
     def predict(self, X: Any) -> Array:
-        """(n,) the most probable labels. It warns of rows unlike training.
+        """(n,) the most probable labels, or those by `threshold`. It warns of rows unlike training.
 
         Parameters
         ----------
@@ -123,7 +132,7 @@ class RBFClassifier(ClassifierMixin, RBFEstimator):
         >>> print(model.predict({"size": [3, 33]}))
         ['small' 'big']
         """
-        return self._classes.values(self._scores(X))
+        return self._classes.values(self._scores(X), self._threshold)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of right labels.
@@ -178,8 +187,8 @@ class RBFClassifier(ClassifierMixin, RBFEstimator):
         logits = self._classes.logits(self._scores(X))
         return logits[:, 0] if logits.shape[1] == 1 else logits
 
-    def predict_set(self, X: Any, level: float = 0.9) -> Array:
-        """(n, classes) booleans: conformal sets, which always hold the predicted label.
+    def predict_set(self, X: Any, level: float = 0.9, *, by_class: bool = False) -> Array:
+        """(n, classes) booleans: conformal sets of the labels that cannot be ruled out.
 
         Parameters
         ----------
@@ -187,6 +196,9 @@ class RBFClassifier(ClassifierMixin, RBFEstimator):
             With the columns of `fit`: by name in any order if both have names, or by position.
         level : float, default 0.9
             The share of new rows to cover, between 0 and 1.
+        by_class : bool, default False
+            Cover that share of each class, however rare. Such a set is never empty, but may lack
+            the predicted label, which the usual set always holds.
 
         Examples
         --------
@@ -195,7 +207,12 @@ class RBFClassifier(ClassifierMixin, RBFEstimator):
         ['small']
         """
         level = options.level(level)
-        return self._by_pieces(X, lambda table, r: self._model.sets(table, level, r))
+        threshold = self._threshold
+        if not by_class:
+            return self._by_pieces(X, lambda table, r: self._model.sets(table, level, r, threshold))
+        if not self._model.by_class:
+            raise InputError("This model is of a release that kept no sets by class. Fit it again.")
+        return self._by_pieces(X, lambda table, r: self._model.sets_by_class(table, level, r))
 
 
 def _classes(y: Any, n_rows: int, known: Iterable[Any] | None) -> tuple[Array, Array]:

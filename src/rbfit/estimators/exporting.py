@@ -34,6 +34,6 @@ def export_onnx(model: RBFEstimator, path: str | PathLike[str]) -> None:
         raise InputError("Exporting needs the onnx package: pip install 'rbfit[onnx]'.")
     from rbfit.model.onnx.export import serialized
 
-    content = serialized(model._model)
+    content = serialized(model._model, model._threshold)
     with replacing(path) as file:
         file.write(content)

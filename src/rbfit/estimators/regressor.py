@@ -9,6 +9,7 @@ from rbfit.arrays import Array
 from rbfit.errors import InputError
 from rbfit.estimators.base import RBFEstimator
 from rbfit.estimators.parameters import with_shared_help
+from rbfit.losses.tweedie import Tweedie
 from rbfit.model.targets import ExpTarget
 from rbfit.planning import options
 from rbfit.tables import vectors
@@ -26,8 +27,10 @@ class RBFRegressor(RegressorMixin, RBFEstimator):
 
     Parameters
     ----------
-    loss : str
-        "auto" or "squared".
+    loss : str or Tweedie
+        "auto" ("squared", or "poisson" where a trial favours it), "squared", "poisson" for counts,
+        "gamma" or a `Tweedie` for amounts, or "huber", which wild targets cannot drag. For counts
+        and amounts the model is exp(f(x)); give an exposure as the weight of a rate.
     target_transform : str or ExpTarget
         What is fitted in place of y: "auto" ("standard", or "log" where a trial favours it),
         "standard", "log" or "none". Predictions are always in the units of y.
@@ -40,7 +43,7 @@ class RBFRegressor(RegressorMixin, RBFEstimator):
     array([1.])
     """
 
-    loss: str = "auto"
+    loss: str | Tweedie = "auto"
     target_transform: str | ExpTarget = "auto"
 
     def __sklearn_tags__(self) -> Any:
@@ -173,3 +176,29 @@ class RBFRegressor(RegressorMixin, RBFEstimator):
         level = options.level(level)
         ends = self._by_pieces(X, lambda table, r: self._model.intervals(table, level, r))
         return ends.reshape(-1, *self._notes["target_shape"], 2)
+
+    def predict_quantiles(self, X: Any, quantiles: Any = (0.1, 0.5, 0.9)) -> Array:
+        """Values that y stays at or below with these chances: (n, quantiles), or
+        (n, targets, quantiles). They follow skewed errors, and never cross.
+
+        Parameters
+        ----------
+        X : table of n rows
+            With the columns of `fit`: by name in any order if both have names, or by position.
+        quantiles : list of float, default (0.1, 0.5, 0.9)
+            Each between 0 and 1. The result has their order.
+
+        Examples
+        --------
+        >>> X = np.linspace(0, 6, 300)[:, None]
+        >>> y = X[:, 0] + np.random.default_rng(0).exponential(size=300)
+        >>> low, median, high = rbfit.RBFRegressor().fit(X, y).predict_quantiles([[3]])[0]
+        >>> print(high - median > 2 * (median - low))
+        True
+        """
+        levels = options.quantiles(quantiles)
+        self._require_fit()
+        if self._model.quantiles is None:
+            raise InputError("This model is of a release that kept no quantiles. Fit it again.")
+        found = self._by_pieces(X, lambda table, r: self._model.quantiles_at(table, levels, r))
+        return found.reshape(-1, *self._notes["target_shape"], len(levels))

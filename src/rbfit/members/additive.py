@@ -24,7 +24,8 @@ from rbfit.widths.learned_kernel import EncodedRows
 
 LINE, COARSE, FINE, LEVELS, PAIR = range(5)  # the kinds of group
 FIRST_VARIANCES = np.array([1, 0.3, 0.1, 1])  # by kind, as shares of a column's
-FIRST_SIGNAL = {"squared": 0.5, "logistic": 4.0}  # the variance of all columns' sum
+# By whether the loss regresses.
+FIRST_SIGNAL = {True: 0.5, False: 4.0}  # the variance of all columns' sum
 COARSE_RAMPS, FINE_RAMPS = 4, 24
 TAIL = 0.002  # the share of the rows that lies beyond a number's first knot, and its last
 LEAST_GROUP_VARIANCE = 0.02  # so that a rare value is not scaled up without bound
@@ -71,11 +72,11 @@ class AdditiveMember:
         rows = _sample(rows, most, job)
         units, X = Units(rows, job.loss), rows.system.X
         y, counts = units.targets_and_counts(rows.system)
-        squares = np.square(rows.units.deviation / units.deviation).sum(axis=1)
+        squares = np.square(rows.units.deviation / (units.deviation * units.scale)).sum(axis=1)
         scatter = float((counts[rows.units.row] * rows.units.share) @ squares)
         evidence = Evidence(job.loss, y, counts, scatter, job.resources)
 
-        ramps, groups, axes = _main_effects(rows, counts, most, FIRST_SIGNAL[job.loss.name])
+        ramps, groups, axes = _main_effects(rows, counts, most, FIRST_SIGNAL[job.loss.regresses])
         Z = ramps(X)
         groups = replace(groups, variance=evidence.fit(Z, groups, self.updates))
         if self.most_pairs:
@@ -106,6 +107,7 @@ def refitted(term: Additive, rows: EncodedRows, everything: AllRows, job: Job) -
     """With its ramps and penalties held, and a share of 1."""
     rows = _sample(rows, term.size, job)
     units, start = Units(rows, job.loss), term.weights / (term.share * term.scale)
+    start[0] -= units.centre
     evidence = Evidence(job.loss, *units.targets_and_counts(rows.system), 0.0, job.resources)
     evidence.solve(
         term.ramps(rows.system.X), term.penalties / units.weight, start / units.deviation

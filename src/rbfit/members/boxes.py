@@ -10,7 +10,7 @@ from sklearn.tree import DecisionTreeRegressor
 
 from rbfit.arrays import Array
 from rbfit.compute.resources import row_slices
-from rbfit.losses.loss import derivatives
+from rbfit.losses.loss import Loss, derivatives
 from rbfit.members.column_member import Job, Trial, Units
 from rbfit.model.column_terms import Boxes
 from rbfit.solvers.nystrom import AllRows
@@ -24,13 +24,13 @@ ROW_SHARE, MOST_TREE_ROWS = 0.7, 10_000  # that one tree's cuts are chosen on
 COLUMN_SHARE, TRIED_COLUMNS = 0.5, (2, 32)  # for each cut
 MANY_REPLICATES = 4  # for each row, and none may be left out: it will recur
 FEWEST_BOX_ROWS = 3
-PENALTY = {"squared": 6.0, "logistic": 1.0}  # beside the curvature of a box's observations
+PENALTY = {True: 6.0, False: 1.0}  # beside a box's curvature, by whether the loss regresses
 MOST_ROWS = 100_000
 MOST_COLUMNS = 500  # beyond which a cut tries too few of them, and the trees are slow
 BYTES_PER_CELL = 30
 ROUND, PATIENCE = 10, (1.3, 30)  # in trees. It stops at 1.3 times the best count, plus 30.
 FEWEST_TREES_TO_GIVE_UP = 50
-HOPELESS = {"squared": 1.25, "logistic": 1.4}  # the loss, over the kernels'
+HOPELESS = {True: 1.25, False: 1.4}  # the loss over the kernels', by the same
 TREES_FOR_ALL_ROWS = 1.2  # over the count that validated best
 
 
@@ -66,7 +66,7 @@ class BoxesMember:
                 break
             # Even at twice the gain of its latter half, it would stay far behind.
             hope = min(losses) - 2 * (losses[len(losses) // 2] - min(losses))
-            if count >= FEWEST_TREES_TO_GIVE_UP and hope > HOPELESS[job.loss.name] * rival:
+            if count >= FEWEST_TREES_TO_GIVE_UP and hope > HOPELESS[job.loss.regresses] * rival:
                 return None
         return replace(self, n_trees=ROUND * (1 + int(np.argmin(losses)))), best
 
@@ -93,8 +93,7 @@ class _Boosting:
             rows = rows.take(with_witnesses(X, self.rng.permutation(len(X)), size))
         self.units, self.X = Units(rows, job.loss), rows.system.X
         y, counts = self.units.targets_and_counts(rows.system)
-        assert job.loss.function is not None
-        self.function, self.counts = job.loss.function(y, counts[:, None]), counts
+        self.y, self.counts = y, counts
         self.scores = np.tile(
             (self.units.constant - self.units.centre) / self.units.deviation, (len(y), 1)
         )
@@ -115,13 +114,13 @@ class _Boosting:
         """The next trees."""
         with config_context(skip_parameter_validation=True):
             columns, edges, values = map(np.array, zip(*map(self._tree, range(count)), strict=True))
-        alpha = PENALTY["squared"] / 2 * self.units.weight  # for those who refit by squares
+        alpha = PENALTY[True] / 2 * self.units.weight  # for those who refit by squares
         return Boxes(columns, edges, values * self.units.deviation, self.member.rate, alpha)
 
     def _tree(self, _: int) -> tuple[Array, Array, Array]:
         self.job.resources.check_clock()
         n, n_columns = self.bins.shape
-        slopes, curvatures = derivatives(self.function, self.scores)
+        slopes, curvatures = _derivatives(self.job.loss, self.y, self.counts, self.scores)
         some = self.rng.permutation(n)[: min(ceil(ROW_SHARE * n), MOST_TREE_ROWS)]
         if self.counts.sum() > MANY_REPLICATES * n:
             some = np.arange(n)
@@ -168,7 +167,11 @@ def _step(box: Array, n_boxes: int, slopes: Array, curvatures: Array, job: Job) 
         np.column_stack([np.bincount(box, output, n_boxes) for output in each.T])
         for each in (slopes, curvatures)
     )
-    return -pull / (bend + PENALTY[job.loss.name])
+    return job.loss.limited(-pull / (bend + PENALTY[job.loss.regresses]))
+
+
+def _derivatives(loss: Loss, y: Array, counts: Array, scores: Array) -> tuple[Array, Array]:
+    return derivatives(loss.settled(y, counts, scores).on(y, counts), scores)
 
 
 def refitted(term: Boxes, rows: EncodedRows, job: Job) -> Boxes:
@@ -176,13 +179,13 @@ def refitted(term: Boxes, rows: EncodedRows, job: Job) -> Boxes:
     rows = job.sample(rows, MOST_ROWS)
     units, values = Units(rows, job.loss), np.empty_like(term.values)
     y, counts = units.targets_and_counts(rows.system)
-    assert job.loss.function is not None
-    function = job.loss.function(y, counts[:, None])
     scores = np.tile((units.constant - units.centre) / units.deviation, (len(y), 1))
     for some in row_slices(term.size, ROUND):
         trees = Boxes(term.columns[some], term.edges[some], values[some], term.rate, term.alpha)
         for own, box in zip(values[some], trees.boxes(rows.system.X).T, strict=True):
-            own[:] = term.rate * _step(box, len(own), *derivatives(function, scores), job)
+            own[:] = term.rate * _step(
+                box, len(own), *_derivatives(job.loss, y, counts, scores), job
+            )
             scores += own[box]
     values *= units.deviation
     values[0] += units.constant

@@ -28,7 +28,10 @@ class Classes:
     def probabilities(self, scores: Array) -> Array:
         return softmax(by_class(self.logits(scores)), axis=1)
 
-    def values(self, scores: Array) -> Array:
+    def values(self, scores: Array, threshold: float | None = None) -> Array:
+        """The likeliest labels, or the second of two where its probability passes a threshold."""
+        if threshold is not None:
+            return self.labels[(self.probabilities(scores)[:, 1] > threshold).astype(np.intp)]
         return self.labels[by_class(self.logits(scores)).argmax(axis=1)]
 
 

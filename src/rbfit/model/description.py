@@ -6,7 +6,7 @@ from typing import Any
 from rbfit.kernels import Monomials, Polynomial
 from rbfit.model.column_terms import Additive, Boxes, ColumnTerm
 from rbfit.model.fitted import Model
-from rbfit.model.targets import Identity, Target
+from rbfit.model.targets import Identity, LogLink, Target
 from rbfit.model.terms import Term
 from rbfit.tables.codings import Category, Coding, Number, TargetEncoding
 from rbfit.tables.encoder import Encoder
@@ -86,6 +86,11 @@ def preprocessing(model: Model) -> str:
         text = "Numbers are standardized."
     else:
         text = "Numbers are used as they are."
-    if isinstance(link, Target) and type(link.transform) is not Identity:
+    if isinstance(link, LogLink):
+        kind = {1.0: "Poisson", 2.0: "gamma"}.get(link.power, f"Tweedie (power {link.power:g})")
+        text += f" The model has a log link, and is fitted by the {kind} deviance."
+    elif isinstance(link, Target) and type(link.transform) is not Identity:
         text += f" The model is fitted to the target's {type(link.transform).__name__.lower()}."
+    if type(link) is Target and link.floor is not None:
+        text += " The target was never negative and is often 0, so no prediction is below 0."
     return text

@@ -14,7 +14,8 @@ from rbfit.model.classes import Classes
 from rbfit.model.column_terms import ColumnTerm
 from rbfit.model.gradients import by_user_columns, term_gradient
 from rbfit.model.posterior import Posterior
-from rbfit.model.targets import Target
+from rbfit.model.quantiles import Quantiles
+from rbfit.model.targets import Exponential, Target
 from rbfit.model.terms import Term
 from rbfit.model.trend import Trend
 from rbfit.model.uncertainty import Conformal, Novelty, Spread
@@ -41,6 +42,8 @@ class Model:
     usual: Usual | None = None  # None in a model of format 1
     column_terms: tuple[ColumnTerm, ...] = ()
     posterior: Posterior | None = None  # for regression, but not in a model of format 1
+    quantiles: Quantiles | None = None  # the same
+    by_class: tuple[Conformal, ...] = ()  # the misses within each class; none in format 1
 
     @property
     def all_terms(self) -> tuple[Term | ColumnTerm, ...]:
@@ -143,21 +146,53 @@ class Model:
             radius = threshold * spread(X, scores, resources)
             if self.posterior is not None:
                 radius = np.hypot(radius, deviations * np.sqrt(self.posterior.excess(X, resources)))
-            both = link.transform.inverse(
-                link.transformed(np.array([scores - radius, scores + radius]))
-            )
+            both = link.shifted(scores, np.array([-radius, radius]))
             # A log target's prediction is a capped mean, and the ends lie around its median.
             three = np.r_[both, [link.values(scores)]]
             return np.stack([three.min(axis=0), three.max(axis=0)], axis=-1)
 
         return self._in_batches(ends, table, resources)
 
-    def sets(self, table: Table, level: float, resources: Resources) -> Array:
-        """(n, classes): True for the labels that cannot be ruled out, the likeliest among them."""
+    def quantiles_at(self, table: Table, levels: Array, resources: Resources) -> Array:
+        """(n, t, levels) in the user's units. They widen away from the data as intervals do."""
+        link, spread, quantiles = self.link, self.spread, self.quantiles
+        assert isinstance(link, Target)
+        assert spread is not None
+        assert quantiles is not None
+        falls = isinstance(link.transform, Exponential) and link.transform.tau < 0
+        ranks = 1 - levels if falls else levels
+        deviations = stdtrit(max(len(self.conformal.misses) - 1, 1), ranks)[:, None, None]
+
+        def values(X: Array, resources: Resources) -> Array:
+            scores = self._scores(X, resources)
+            errors = quantiles(scores, np.r_[0.5, ranks]) * spread(X, scores, resources)
+            middle, offsets = errors[0], errors[1:] - errors[0]
+            if self.posterior is not None:
+                unsure = CAUTION * deviations * np.sqrt(self.posterior.excess(X, resources))
+                offsets = np.sign(deviations) * np.hypot(offsets, unsure)
+            found = quantiles.snapped(link.shifted(scores, middle + offsets), scores, levels)
+            return np.moveaxis(link.floored(found), 0, -1)
+
+        return self._in_batches(values, table, resources)
+
+    def sets(
+        self, table: Table, level: float, resources: Resources, threshold: float | None = None
+    ) -> Array:
+        """(n, classes): True for the labels that cannot be ruled out, and for the predicted one."""
+        assert isinstance(self.link, Classes)
+        probabilities = self.link.probabilities(scores := self.scores(table, resources))
+        predicted = probabilities == probabilities.max(axis=1, keepdims=True)
+        if threshold is not None:
+            predicted = self.link.values(scores, threshold)[:, None] == self.link.labels
+        return predicted | (1 - probabilities <= self.conformal.threshold(level))
+
+    def sets_by_class(self, table: Table, level: float, resources: Resources) -> Array:
+        """The same, by each class's own misses. The likeliest label fills only an empty set."""
         assert isinstance(self.link, Classes)
         probabilities = self.link.probabilities(self.scores(table, resources))
+        sets = 1 - probabilities <= np.concatenate([own.threshold(level) for own in self.by_class])
         likeliest = probabilities == probabilities.max(axis=1, keepdims=True)
-        return likeliest | (1 - probabilities <= self.conformal.threshold(level))
+        return np.where(sets.any(axis=1, keepdims=True), sets, likeliest)
 
     def novelties(self, table: Table, resources: Resources) -> Array:
         return self._in_batches(self.novelty, table, resources)

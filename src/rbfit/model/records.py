@@ -12,13 +12,15 @@ from rbfit.kernels import Algebraic, Box, Decaying, Linear, Matching, Polynomial
 from rbfit.kernels.basis import Basis
 from rbfit.kernels.gate import Gate
 from rbfit.kernels.ramps import Ramps
+from rbfit.losses.tweedie import Tweedie
 from rbfit.model.classes import Classes
 from rbfit.model.column_terms import Additive, Boxes
 from rbfit.model.fitted import Model
 from rbfit.model.posterior import Covariance, Posterior, Process
+from rbfit.model.quantiles import Quantiles
 from rbfit.model.seen import Seen
 from rbfit.model.soundness import require_types
-from rbfit.model.targets import Exponential, ExpTarget, Identity, Logarithm, Target
+from rbfit.model.targets import Exponential, ExpTarget, Identity, Logarithm, LogLink, Target
 from rbfit.model.terms import Origin, Term
 from rbfit.model.trend import Trend
 from rbfit.model.uncertainty import Conformal, Novelty, Spread
@@ -57,12 +59,14 @@ RECORDS: dict[str, type] = {
     "polynomial": Polynomial,
     "trend": Trend,
     "target": Target,
+    "log_link": LogLink,
     "classes": Classes,
     "warp": Warp,
     "identity": Identity,
     "logarithm": Logarithm,
     "exponential": Exponential,
     "conformal": Conformal,
+    "quantiles": Quantiles,
     "spread": Spread,
     "novelty": Novelty,
     "posterior": Posterior,
@@ -71,6 +75,7 @@ RECORDS: dict[str, type] = {
     "table": Table,
     "exp_target": ExpTarget,
     "l0": L0,
+    "tweedie": Tweedie,
 }
 MOST_DEPTH = 32
 TAGS = {kind: tag for tag, kind in RECORDS.items()}

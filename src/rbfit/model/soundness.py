@@ -64,6 +64,11 @@ def rehearse(model: Model) -> None:
             agree = model.sets(gaps, 0.01, resources).shape == (*found.shape, len(link.labels))
         else:
             agree = model.intervals(gaps, 0.01, resources).shape == (*found.shape, 2)
+        if model.by_class:
+            agree &= len(model.by_class) == len(getattr(link, "labels", ()))
+            agree &= all(own.misses.shape[1:] == (1,) for own in model.by_class)
+        if model.quantiles is not None:
+            agree &= model.quantiles_at(gaps, np.array([0.5]), resources).shape == (n, outputs, 1)
         if not (agree and scores.shape == (n, outputs) and len(found) == n and found.size):
             raise ValueError("its parts have different shapes")
         model.novelties(gaps, resources)

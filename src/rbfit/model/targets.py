@@ -1,10 +1,12 @@
 """Between a regression target in the user's units and the scores that are fitted."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Self
 
 import numpy as np
+from scipy.special import boxcox
 
 from rbfit.arrays import Array
 from rbfit.errors import InputError
@@ -13,6 +15,7 @@ from rbfit.errors import InputError
 LOG_OVERSHOOT = 0.25
 OVERSHOOT = 0.1  # the same for a bounded model, in the user's units
 LARGEST_LOG = 700
+LEAST_MEAN = 1e-9  # of a log link, as a share of the largest
 
 
 @dataclass(frozen=True)
@@ -150,16 +153,42 @@ class Target:
     centre: Array  # (t,)
     unit: Array  # (t,)
     transform: Identity = Identity()
+    floor: Array | None = None  # (t,) of the values: 0, or −∞ for a target that has none
+
+    def observed(self, truth: Array) -> Array:
+        """What a solver is given for transformed targets."""
+        return (truth - self.centre) / self.unit
+
+    def errors(self, y: Array, scores: Array) -> Array:
+        """How far the targets lie above the scores, on a scale where noise is about even."""
+        return self.observed(self.transform.forward(y)) - scores
+
+    def shifted(self, scores: Array, errors: Array) -> Array:
+        """The targets that have these `errors`."""
+        return self.floored(self.transform.inverse(self.transformed(scores + errors)))
+
+    def working(self, y: Array, scores: Callable[[], Array]) -> tuple[Array, Array | float]:
+        """Targets and (n,) factors on their weights, with which a ridge gives these scores."""
+        return self.observed(self.transform.forward(y)), 1.0
+
+    def covering(self, y: Array) -> Self:
+        """With limits that leave room for these targets too."""
+        floor = None if self.floor is None else np.where(y.min(axis=0) < 0, -np.inf, self.floor)
+        return replace(self, transform=self.transform.covering(y), floor=floor)
+
+    def floored(self, values: Array) -> Array:
+        return values if self.floor is None else np.maximum(values, self.floor)
 
     def transformed(self, scores: Array) -> Array:
         return self.centre + self.unit * scores
 
     def values(self, scores: Array) -> Array:
-        return self.transform.mean(self.transformed(scores))
+        return self.floored(self.transform.mean(self.transformed(scores)))
 
     def slopes(self, scores: Array) -> Array:
         """Of the values."""
-        return self.unit * self.transform.slope(self.transformed(scores))
+        slopes = self.unit * self.transform.slope(self.transformed(scores))
+        return slopes if self.floor is None else slopes * (self.values(scores) > self.floor)
 
     def deviations(self, scores: Array, deviations: Array) -> Array:
         """Those of scores to those of values."""
@@ -172,3 +201,44 @@ class Target:
         if isinstance(self.transform, Logarithm):
             ends = np.maximum(ends, least / 2) / self.transform.smearing
         return np.sort((self.transform.forward(ends) - self.centre) / self.unit, axis=0)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class LogLink(Target):
+    """The mean of y is exp(centre + score), and its variance grows as mean^power.
+
+    No logarithm of y is taken, so y may be 0. The unit is 1, and the transform a `Logarithm`.
+    """
+
+    power: float
+
+    @property
+    def _exponent(self) -> float:
+        """Of the power of y whose variance does not depend on the mean. 0 is the logarithm."""
+        return max(1 - self.power / 2, 0)
+
+    def observed(self, truth: Array) -> Array:
+        return truth / np.exp(self.centre)
+
+    def errors(self, y: Array, scores: Array) -> Array:
+        means = self.observed(self.values(scores))
+        return boxcox(self.observed(y), self._exponent) - boxcox(means, self._exponent)
+
+    def shifted(self, scores: Array, errors: Array) -> Array:
+        at = boxcox(self.observed(self.values(scores)), self._exponent) + errors
+        if not self._exponent:
+            return self.transform.inverse(self.centre + at)
+        return np.exp(self.centre) * np.maximum(1 + self._exponent * at, 0) ** (1 / self._exponent)
+
+    def working(self, y: Array, scores: Callable[[], Array]) -> tuple[Array, Array | float]:
+        means = np.maximum(self.observed(self.values(scores())), LEAST_MEAN)
+        factors = (means ** (2 - self.power)).mean(axis=1)
+        return np.log(means) + self.observed(y) / means - 1, factors
+
+    def covering(self, y: Array) -> Self:
+        greatest = np.maximum(y.max(axis=0, keepdims=True), np.exp(self.centre))
+        return replace(self, transform=self.transform.covering(greatest))
+
+    def bounds(self, least: Array, greatest: Array) -> Array:
+        highest = greatest + OVERSHOOT * (greatest - least)
+        return np.log([np.where(least > 0, least / 2, LEAST_MEAN * highest), highest]) - self.centre

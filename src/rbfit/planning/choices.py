@@ -7,6 +7,7 @@ from rbfit.errors import InputError
 from rbfit.kernels import Decaying, Fused, Kernel, Monomials, Polynomial, Radial, trend_degree
 from rbfit.losses import LOSSES
 from rbfit.losses.loss import Loss
+from rbfit.losses.tweedie import DevianceLoss, Tweedie
 from rbfit.model.trend import TRENDS
 from rbfit.planning import options
 from rbfit.planning.method import Method
@@ -85,11 +86,17 @@ def _require_projection(settings: Settings, kernel: Kernel) -> None:
         )
 
 
-def method(settings: Settings, kernel: Kernel | None) -> Method:
+def loss_of(settings: Settings) -> Loss:
+    """ "auto" is the squared one, until a trial favours another."""
     task = "regression" if "target_transform" in settings else "classification"
+    if isinstance(settings["loss"], Tweedie) and task == "regression":
+        return DevianceLoss.of(float(settings["loss"].power))
     names = [name for name, loss in LOSSES.items() if task in loss.tasks]
-    loss = LOSSES[chosen(settings, "loss", names) or "squared"]
-    asked, criterion = settings["penalty"], "validation"
+    return LOSSES[chosen(settings, "loss", names) or "squared"]
+
+
+def method(settings: Settings, kernel: Kernel | None) -> Method:
+    loss, asked, criterion = loss_of(settings), settings["penalty"], "validation"
     if isinstance(asked, L0):
         criterion, asked = asked.criterion, "l0"
     penalty = options.choice("penalty", asked, ["auto", "kernel", "l2", "l1", "l0"])

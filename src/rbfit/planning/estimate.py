@@ -9,6 +9,7 @@ from rbfit.planning import sizing
 from rbfit.planning.plan import Plan
 from rbfit.planning.splits import Folds
 from rbfit.searches import learned
+from rbfit.searches.space import Search
 from rbfit.solvers.cells import overlap
 from rbfit.solvers.nystrom import sketch_size
 from rbfit.tables.rows import Rows
@@ -21,6 +22,7 @@ ENTRY = 25  # of a kernel matrix, beside its columns
 COLUMN = 1.2
 CELL_OF_A_TABLE = 40_000  # to merge, encode and scale it
 SEARCHED_POINTS = 16
+LEARNED_POINTS: dict[Search, int] = {learned.search: 1, learned.search_alpha: 2}
 NEWTON_STEPS = 6
 ITERATIONS = 14
 PASSES = 7
@@ -73,7 +75,7 @@ def operations(plan: Plan, width: int, n_outputs: int, n: int) -> float:
         if member.priors:
             entry *= 1 + member.priors.two_scales
             count += _learning(member.priors, n, entry) * (1 if n > 2500 else folds + 1)
-        trials = folds * (1 if plan.search_for(member) is learned.search else points)
+        trials = folds * LEARNED_POINTS.get(plan.search_for(member), points)
         count += trials * _solve(plan, tuned, entry, False) * (1 + (plan.cv == "loo"))
         count += _solve(plan, total, entry, True)
     for other in plan.lineup.column_members:

@@ -21,6 +21,11 @@ class Method:
         return self.loss.solver == "ridge" and not self.is_sparse
 
     @property
+    def is_like_ridge(self) -> bool:
+        """For small errors its loss is the squared one, so a ridge's λ is about right for it."""
+        return self.loss.regresses and not self.is_sparse
+
+    @property
     def has_dual(self) -> bool:
         """With every row a prototype, it needs only K, and not always in memory."""
         return self.penalty == "kernel" and self.loss.solver != "perceptron"

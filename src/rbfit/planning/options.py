@@ -12,6 +12,7 @@ from typing import Any
 import joblib
 import numpy as np
 
+from rbfit.arrays import Array
 from rbfit.errors import InputError
 from rbfit.kernels import KERNELS, Kernel, Polynomial, Radial
 
@@ -76,6 +77,23 @@ def prototype_count(value: Any) -> int:
 def level(value: Any) -> float:
     if not is_positive(value) or value >= 1:
         raise InputError(f"level must lie between 0 and 1, such as 0.9, not {value!r}.")
+    return float(value)
+
+
+def quantiles(value: Any) -> Array:
+    values = list(value) if np.iterable(value) and not isinstance(value, str) else [value]
+    if not values or not all(is_positive(each) and each < 1 for each in values):
+        raise InputError(f"quantiles must lie between 0 and 1, as in [0.1, 0.9], not {value!r}.")
+    return np.array(values, float)
+
+
+def threshold(value: Any, n_classes: int) -> float | None:
+    if value is None:
+        return None
+    if not (_is_zero(value) or (is_positive(value) and value <= 1)):
+        raise InputError(f"threshold must be None or a probability from 0 to 1, not {value!r}.")
+    if n_classes != 2:
+        raise InputError(f"threshold is for two classes, and there are {n_classes}.")
     return float(value)
 
 

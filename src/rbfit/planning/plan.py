@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from math import nan
 from typing import Any
 
+from rbfit.arrays import Array
 from rbfit.compute.resources import Resources
 from rbfit.kernels import Monomials
 from rbfit.planning import sizing
@@ -37,6 +38,7 @@ class Plan(sizing.Size):
     kept_share: float  # of a local model's rows, as prototypes
     rechecks: bool  # whether λ is checked again on all rows
     may_try_log: bool  # whatever the target's skew
+    floor: Array | None  # (t,) of the predictions
     bounded: bool  # whether a noisy target's predictions stay near its training range
     precision: str | None  # None: the fastest that the fitted weights allow
     resources: Resources
@@ -58,9 +60,8 @@ class Plan(sizing.Size):
         """Only a descent leaves values that need no search."""
         if member.is_noiseless and not self.alphas:  # a search would not reach so small a λ again
             return learned.search
-        return (
-            local.search if self.search is learned.search and member.needs_search else self.search
-        )
+        trusts_learning = self.search in (learned.search, learned.search_alpha)
+        return local.search if trusts_learning and member.needs_search else self.search
 
     def route_at(self, n_rows: float, final: bool, leave_one_out: bool = False) -> sizing.Route:
         """The route of one solve. A trial on a part of the rows may be small enough to be dense."""

@@ -12,8 +12,7 @@ from rbfit.compute.resources import Resources
 from rbfit.errors import InputError, warn
 from rbfit.kernels import Monomials, trend_degree
 from rbfit.losses import LOSSES
-from rbfit.model.targets import Exponential, ExpTarget, Identity, Logarithm
-from rbfit.planning import choices, options, scoring, sizing
+from rbfit.planning import choices, options, regressions, scoring, sizing
 from rbfit.planning.choices import Settings, chosen, is_auto
 from rbfit.planning.default_model import Lineup, Situation, suits_matching, very_smooth
 from rbfit.planning.member import Member
@@ -21,19 +20,17 @@ from rbfit.planning.method import Method
 from rbfit.planning.plan import Plan
 from rbfit.planning.splits import Folds
 from rbfit.planning.stream import IN_MEMORY, Stream
-from rbfit.planning.tasks import Classification, Regression, Task
+from rbfit.planning.tasks import Classification, Task
 from rbfit.prototypes import SELECTIONS
 from rbfit.searches import SEARCHES, learned, local
+from rbfit.searches.space import Search
 from rbfit.tables.codings import Unused, level_counts
 from rbfit.tables.encoder import Encoder
 from rbfit.tables.rows import Rows
 from rbfit.tables.scaling import SCALINGS
-from rbfit.tables.statistics import mean_and_deviation
 
 VALIDATION_ROWS = {"learned": 1000, "searched": 2000}  # by how σ and λ are found
 RARE_ROWS, MOST_FOLDS_FOR_RARE_ROWS = 100, 3  # to validate on, beside the most common class
-FEWEST_ROWS_TO_TRY_LOG = 20
-SKEW_THAT_SUGGESTS_LOG = 1.0
 PLACEHOLDER = (1.0,)  # the candidates for a σ or λ that the model does not have
 
 
@@ -60,14 +57,12 @@ def make_plan(
         sigmas = PLACEHOLDER
     task: Task
     if labels is None:
-        least = stream.target_range(rows.y).min()
-        if options.is_word(settings["target_transform"], "log"):
-            Logarithm.learn(np.array([[least]]))  # the sample may have missed it
-        task, rival_task = _regression(settings["target_transform"], rows, not sigmas and least > 0)
-        if options.is_word(settings["target_transform"], "log") and _extrapolates(settings):
-            task = replace(task, transform=Logarithm.learn(rows.y, capped=False))
+        ends = stream.target_range(rows.y)
+        task = regressions.asked_for(settings, method.loss, rows, ends, _extrapolates(settings))
+        may_try_log = regressions.may_try_log(settings, method.loss, ends)
+        rival_task = regressions.logged(rows) if may_try_log and not sigmas else None
     else:
-        by_log_loss = method.loss.solver != "ridge"
+        by_log_loss, may_try_log = method.loss.solver != "ridge", False
         task, rival_task = Classification(labels, is_auto(settings, "loss"), by_log_loss), None
 
     capacity = sizing.Capacity(len(rows), method, resources.memory, stream)
@@ -98,8 +93,17 @@ def make_plan(
     if alphas and not alphas[0]:
         _require_interpolation(is_kernel_ridge and size.route != "nystrom", rows, alphas)
     trusts_learning = learns and left_to_us and is_kernel_ridge
-    is_default = blends and learns and method.is_ridge and not alphas and trend == "constant"
-    if is_default and is_auto(settings, "loss") and is_auto(settings, "penalty"):
+    search: Search = learned.search if trusts_learning else local.search
+    # The losses that only a regression has are the default model with another likelihood.
+    has_own_likelihood = method.is_like_ridge and not method.is_ridge
+    if learns and left_to_us and has_own_likelihood and size.every_row and method.has_dual:
+        search = learned.search_alpha
+    is_default = blends and learns and not alphas and trend == "constant"
+    if (
+        is_default
+        and (is_auto(settings, "loss") or has_own_likelihood)
+        and is_auto(settings, "penalty")
+    ):
         on_host = resources.device is None and size.route != "cells"
         matches = on_host and suits_matching(level_counts(rows.table), most_levels, len(rows))
         lineup = lineup.completed(rows.n_units, task.truth(rows).shape[1], matches)
@@ -121,11 +125,12 @@ def make_plan(
         selection=selection or "random",
         sigmas=sigmas,
         alphas=alphas if method.has_alpha else PLACEHOLDER,
-        search=SEARCHES[name] if name else learned.search if trusts_learning else local.search,
+        search=SEARCHES[name] if name else search,
         cv=_cv(settings["cv"], grouped, learns, closed_form, rows.n_units, _rarity(rows, task)),
         kept_share=sizing.kept_share(size, n_rows, width, len(lineup.members), resources.memory),
         rechecks=not alphas and isinstance(settings["cv"], str | Integral),
-        may_try_log=labels is None and is_auto(settings, "target_transform") and least > 0,
+        may_try_log=may_try_log,
+        floor=None if labels is not None else regressions.floor(settings, rows, ends[0]),
         bounded=kernel is None and not _extrapolates(settings),
         precision=choices.precision(settings, kernel),
         resources=resources,
@@ -179,21 +184,6 @@ def _require_interpolation(is_kernel_ridge: bool, rows: Rows, alphas: tuple[floa
     first[rows.owner] = rows.y
     if len(alphas) == 1 and (first[rows.owner] != rows.y).any():
         warn("Some rows have equal inputs and different targets. alpha=0 fits their mean.")
-
-
-def _regression(transform: Any, rows: Rows, may_try_log: bool) -> tuple[Regression, Task | None]:
-    if isinstance(transform, ExpTarget):
-        return Regression(Exponential.learn(rows.y, float(transform.tau)), standardizes=True), None
-    options.choice("target_transform", transform, ["auto", "standard", "log", "none"])
-    if transform == "log":
-        return Regression(Logarithm.learn(rows.y), standardizes=True), None
-    rival = None
-    if transform == "auto" and may_try_log and rows.n_units >= FEWEST_ROWS_TO_TRY_LOG:
-        mean, deviation = mean_and_deviation(rows.y, rows.weight)
-        cubes = ((rows.y - mean) / np.where(deviation > 0, deviation, 1)) ** 3
-        if np.average(cubes, axis=0, weights=rows.weight).min() > SKEW_THAT_SUGGESTS_LOG:
-            rival = Regression(Logarithm.learn(rows.y), standardizes=True)
-    return Regression(Identity(), standardizes=transform != "none"), rival
 
 
 def _rarity(rows: Rows, task: Task) -> float:

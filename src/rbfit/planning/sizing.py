@@ -166,8 +166,8 @@ class Capacity:
             name = penalty if method.is_sparse else loss
             raise InputError(
                 f"{name} with these prototypes needs every row in one process's memory. For "
-                "streamed or distributed rows, use the squared or logistic loss with a quadratic "
-                "penalty."
+                "streamed or distributed rows, use a smooth loss, such as the squared or logistic "
+                "one, with a quadratic penalty."
             )
         passes = self.stream.is_elsewhere or passes_pay(method, self.n_rows, count)
         return "nystrom" if passes else "dense"

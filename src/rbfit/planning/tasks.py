@@ -5,8 +5,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from rbfit.arrays import Array
+from rbfit.losses import huber
+from rbfit.losses.loss import Loss
+from rbfit.losses.tweedie import DevianceLoss, deviances
 from rbfit.model.classes import Classes, by_class, calibrate, signs
-from rbfit.model.targets import Identity, Target
+from rbfit.model.targets import Identity, LogLink, Target
 from rbfit.tables.rows import Rows
 from rbfit.tables.statistics import mean_and_deviation
 
@@ -63,8 +66,85 @@ class Regression:
     def loss(self, validated: OutOfFold) -> float:
         return self.error(validated)
 
+    def costs(self, validated: OutOfFold) -> Array:
+        """Of each observation, for a paired test."""
+        rows = validated.rows
+        deviation = mean_and_deviation(rows.y, rows.weight)[1]
+        errors = (self.predictions(validated) - rows.y) / np.where(deviation > 0, deviation, 1.0)
+        return np.square(errors).sum(axis=1)
+
+    def constant(self, rows: Rows) -> Array:
+        """(t,) the best prediction that ignores the inputs."""
+        return np.average(self.truth(rows), axis=0, weights=rows.weight)
+
     def link(self, target: Target, validated: OutOfFold) -> Target:
         return replace(target, transform=self._corrected(validated))
+
+
+@dataclass(frozen=True, eq=False)
+class RobustRegression(Regression):
+    """With Huber's loss. No wild target may drag its units, its validation or its constant."""
+
+    def target(self, rows: Rows) -> Target:
+        if not self.standardizes:
+            return super().target(rows)
+        return Target(*huber.centre_and_deviation(self.truth(rows), rows.weight))
+
+    def _corrected(self, validated: OutOfFold) -> Identity:
+        return self.transform
+
+    def _unit(self, rows: Rows) -> Array:
+        return huber.centre_and_deviation(self.truth(rows), rows.weight)[1]
+
+    def error(self, validated: OutOfFold) -> float:
+        """Mean squared, with wild errors capped. Of several targets, each over its deviation."""
+        rows, predicted = validated.rows, validated.by_observation
+        unit = self._unit(rows) if predicted.shape[1] > 1 else 1
+        total = huber.LOSS.error(self.truth(rows) / unit, rows.weight, predicted / unit)
+        return float(total / rows.weight.sum() / predicted.shape[1])
+
+    def costs(self, validated: OutOfFold) -> Array:
+        errors = np.abs(self.truth(validated.rows) - validated.by_observation)
+        return np.minimum(errors / self._unit(validated.rows), huber.WILD).sum(axis=1)
+
+    def constant(self, rows: Rows) -> Array:
+        return huber.LOSS.constant(self.truth(rows), rows.weight)
+
+
+@dataclass(frozen=True, eq=False)
+class LogLinkRegression(Regression):
+    """With a deviance. Its truth is y itself, and its predictions are logarithms of y's mean."""
+
+    deviance: DevianceLoss
+
+    def truth(self, rows: Rows) -> Array:
+        return rows.y
+
+    def target(self, rows: Rows) -> Target:
+        centre = self.constant(rows) * self.standardizes
+        return LogLink(centre, np.ones_like(centre), self.transform, power=self.deviance.power)
+
+    def _corrected(self, validated: OutOfFold) -> Identity:
+        return self.transform
+
+    def error(self, validated: OutOfFold) -> float:
+        """The mean deviance. Of several targets, each in units of its mean."""
+        return float(np.average(self.costs(validated), weights=validated.rows.weight))
+
+    def costs(self, validated: OutOfFold) -> Array:
+        rows, means = validated.rows, np.maximum(self.predictions(validated), 1e-100)
+        unit = np.exp(self.constant(rows)) if means.shape[1] > 1 else 1
+        return deviances(rows.y / unit, means / unit, self.deviance.power).mean(axis=1)
+
+    def constant(self, rows: Rows) -> Array:
+        return self.deviance.constant(rows.y, rows.weight)
+
+
+def regression(loss: Loss, transform: Identity, standardizes: bool) -> Regression:
+    if isinstance(loss, DevianceLoss):
+        return LogLinkRegression(transform, standardizes, loss)
+    kind = RobustRegression if isinstance(loss, huber.HuberLoss) else Regression
+    return kind(transform, standardizes)
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,6 +176,15 @@ class Classification:
         """The log loss, once the scores are calibrated."""
         return log_loss(validated.rows, self.link(None, validated).logits(validated.by_observation))
 
+    def costs(self, validated: OutOfFold) -> Array:
+        """Each observation's Brier score."""
+        probabilities = self.link(None, validated).probabilities(validated.by_observation)
+        truth = np.eye(len(self.labels))[validated.rows.y[:, 0]]
+        return np.square(probabilities - truth).sum(axis=1)
+
+    def constant(self, rows: Rows) -> Array:
+        return np.average(self.truth(rows), axis=0, weights=rows.weight)
+
     def link(self, target: Target | None, validated: OutOfFold) -> Classes:
         rows, scores, truth = validated.rows, validated.by_observation, self.truth(validated.rows)
         return calibrate(self.labels, scores, truth, rows.weight, len(rows), self.with_offset)
@@ -111,16 +200,14 @@ def log_loss(rows: Rows, logits: Array) -> float:
     return float(np.average(np.logaddexp.reduce(logits, axis=1) - own, weights=rows.weight))
 
 
-def mean_truth(task: Task, rows: Rows) -> Array:
-    return np.average(task.truth(rows), axis=0, weights=rows.weight)
-
-
 def constant(task: Task, rows: Rows) -> OutOfFold:
-    return OutOfFold(rows, np.tile(mean_truth(task, rows), (len(rows), 1)))
+    return OutOfFold(rows, np.tile(task.constant(rows), (len(rows), 1)))
 
 
 def left_out_mean(task: Task, rows: Rows, part: Rows) -> Array:
     """For each row of a part of these observations, the mean of all the others."""
-    mean, own = mean_truth(task, rows), part.total_weight[:, None]
+    mean, own = task.constant(rows), part.total_weight[:, None]
+    if isinstance(task, RobustRegression | LogLinkRegression):  # whose constant is no mean
+        return np.tile(mean, (len(part), 1))
     rest = np.maximum(rows.weight.sum() - own, 1e-9 * own)
     return mean - own / rest * (part.mean(task.truth(part)) - mean)

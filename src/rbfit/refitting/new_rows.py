@@ -7,6 +7,7 @@ import numpy as np
 from rbfit.arrays import Array
 from rbfit.compute.resources import Resources, serial_blas
 from rbfit.errors import warn
+from rbfit.losses.huber import HuberLoss
 from rbfit.members import additive, boxes
 from rbfit.model.classes import Classes
 from rbfit.model.column_terms import Additive, ColumnTerm
@@ -14,8 +15,7 @@ from rbfit.model.fitted import Model
 from rbfit.model.targets import Target
 from rbfit.model.terms import Term
 from rbfit.model.trend import Trend
-from rbfit.planning.choices import Settings
-from rbfit.planning.tasks import mean_truth
+from rbfit.planning.choices import Settings, loss_of
 from rbfit.refitting.recovery import kernels_of, plan_of
 from rbfit.tables.codings import TargetEncoding
 from rbfit.tables.drift import Usual
@@ -39,16 +39,15 @@ USUAL_ERROR_OF_CLASSES = 0.3  # over a constant's
 def refitted(model: Model, settings: Settings, rows: Rows) -> Model:
     """The rows have the columns of training. For classes, y is positions among the labels."""
     rows = rows.by_unit() if model.encoder.uses_targets else rows
+    rows = rows.by_record() if isinstance(loss_of(settings), HuberLoss) else rows
     old, link = model, model.link
     if isinstance(link, Target):
-        model = replace(
-            model, link=(link := replace(link, transform=link.transform.covering(rows.y)))
-        )
+        model = replace(model, link=(link := link.covering(rows.y)))
     plan = replace(plan_of(model, settings, rows), rechecks=False)
     with serial_blas:
         _warn_if_unlike(old, rows, plan.resources)
         target = link if isinstance(link, Target) else plan.task.target(rows)
-        scores = rows.mean((plan.task.truth(rows) - target.centre) / target.unit)
+        scores = rows.mean(target.observed(plan.task.truth(rows)))
         problem = Problem(rows, plan, _with_new_effects(model.encoder, rows, scores), target)
         terms, trend = _kernel_terms(model, problem)
         model = replace(
@@ -133,7 +132,7 @@ def _constant_part(model: Model, problem: Problem) -> Array:
         rows = problem.rows.sample(CHECKED_ROWS[1], plan.seed)
         mean = np.average(model.scores(rows.table, plan.resources), 0, rows.total_weight)
         return (1 - trust) * mean / trust
-    return (1 - trust) * (mean_truth(plan.task, problem.rows) - target.centre) / target.unit
+    return (1 - trust) * (plan.task.constant(problem.rows) - target.centre) / target.unit
 
 
 def _warn_if_unlike(model: Model, rows: Rows, resources: Resources) -> None:

@@ -4,12 +4,14 @@ from dataclasses import replace
 from itertools import groupby
 from math import isnan
 
+from rbfit.losses.tweedie import Tweedie
 from rbfit.model.classes import Classes
 from rbfit.model.fitted import Model
-from rbfit.planning.choices import Settings, is_auto
+from rbfit.model.targets import LogLink, Target
+from rbfit.planning.choices import Settings, is_auto, loss_of
 from rbfit.planning.plan import Plan
 from rbfit.planning.planner import make_plan
-from rbfit.planning.tasks import Classification, Regression, Task
+from rbfit.planning.tasks import Classification, Task, regression
 from rbfit.tables.codings import Unused
 from rbfit.tables.rows import Rows
 from rbfit.training import intake
@@ -30,15 +32,24 @@ def kernels_of(model: Model) -> list[tuple[LearnedKernel, float]]:
     return found
 
 
+def with_its_loss(settings: Settings, link: Target | Classes) -> Settings:
+    """With the log link that loss="auto" may have taken."""
+    if isinstance(link, LogLink) and is_auto(settings, "loss"):
+        return {**settings, "loss": Tweedie(link.power)}
+    return settings
+
+
 def task_of(model: Model, settings: Settings) -> Task:
     if isinstance(model.link, Classes):
         return Classification(model.link.labels, is_auto(settings, "loss"))
-    return Regression(model.link.transform, standardizes=settings["target_transform"] != "none")
+    loss = loss_of(with_its_loss(settings, model.link))
+    return regression(loss, model.link.transform, settings["target_transform"] != "none")
 
 
 def plan_of(model: Model, settings: Settings, rows: Rows) -> Plan:
     """For solving the model again on these rows, in this process."""
     unused = {j: c for j, c in enumerate(model.encoder.codings) if isinstance(c, Unused)}
     labels = model.link.labels if isinstance(model.link, Classes) else None
-    plan = make_plan({**settings, "cv": "auto"}, rows, unused, labels, intake.most_levels(rows))
+    settings = {**with_its_loss(settings, model.link), "cv": "auto"}
+    plan = make_plan(settings, rows, unused, labels, intake.most_levels(rows))
     return replace(plan, task=task_of(model, settings))

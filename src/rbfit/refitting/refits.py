@@ -7,13 +7,16 @@ neighbours, since a thin sample would favour a smoother model than all the rows 
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.special import log_softmax
 
 from rbfit.arrays import Array
 from rbfit.compute.resources import serial_blas
 from rbfit.errors import IllConditioned
 from rbfit.kernels import Monomials, Polynomial
 from rbfit.model.classes import Classes, by_class
+from rbfit.model.column_terms import ColumnTerm
 from rbfit.model.fitted import Model
+from rbfit.model.targets import LogLink
 from rbfit.planning.choices import Settings
 from rbfit.planning.splits import own_folds
 from rbfit.planning.tasks import OutOfFold, Regression, constant, left_out_mean
@@ -36,6 +39,7 @@ ROWS_FOR_FEW_FEATURES = 4000
 MOST_UNITS = 20_000
 FOLDS = 5
 USUAL_CURVATURE = 0.15  # p·(1 − p)
+LEAST_MEAN = 0.1  # of the target's
 
 
 @dataclass(frozen=True)
@@ -51,7 +55,7 @@ class Change:
 
 @dataclass(frozen=True, eq=False)
 class Outcome:
-    """Errors are RMSE or the share of wrong labels; infinite where rounding allows no fit."""
+    """Errors are in the refits' metric, and infinite where rounding allows no fit."""
 
     training: float
     held_out: float
@@ -61,7 +65,9 @@ class Outcome:
 
 
 class Refits:
-    def __init__(self, model: Model, settings: Settings, rows: Rows) -> None:
+    def __init__(self, model: Model, settings: Settings, rows: Rows, metric: str) -> None:
+        """The metric is "rmse", "mae", "zero_one" or "log_loss"."""
+        self.metric = metric
         rows = rows.by_unit() if model.encoder.uses_targets else rows
         self.model, self.kernels, self.n_rows = model, kernels_of(model), len(rows)
         self.n_units = rows.n_units
@@ -105,14 +111,17 @@ class Refits:
 
     def _error(self, costs: Array, rows: Rows) -> float:
         mean = float(np.average(costs, weights=rows.weight))
-        return mean**0.5 if isinstance(self.plan.task, Regression) else mean
+        return mean**0.5 if self.metric == "rmse" else mean
 
     def _costs(self, validated: OutOfFold, calibrated_on: OutOfFold) -> Array:
         task, rows = self.plan.task, validated.rows
         if isinstance(task, Regression):
-            return np.square(task.predictions(validated) - rows.y).mean(axis=1)
-        logits = task.link(None, calibrated_on).logits(validated.by_observation)
-        return 1.0 * (by_class(logits).argmax(axis=1) != rows.y[:, 0])
+            errors = np.abs(task.predictions(validated) - rows.y)
+            return (np.square(errors) if self.metric == "rmse" else errors).mean(axis=1)
+        logits = by_class(task.link(None, calibrated_on).logits(validated.by_observation))
+        if self.metric == "log_loss":
+            return -np.take_along_axis(log_softmax(logits, axis=1), rows.y, axis=1)[:, 0]
+        return 1.0 * (logits.argmax(axis=1) != rows.y[:, 0])
 
     @property
     def constant_error(self) -> float:
@@ -149,15 +158,23 @@ class Refits:
         if isinstance(self.model.link, Classes):  # whose penalties stood beside the logistic loss
             stiffness /= USUAL_CURVATURE
 
+        def own(term: ColumnTerm, fitted_to: System, at: Array) -> Array:
+            """Under another loss, this fit by squares only stands in for the term."""
+            y, weights = fitted_to.y, fitted_to.weights
+            if isinstance(self.model.link, LogLink):
+                least = LEAST_MEAN * y.mean(axis=0) + 1e-300
+                return np.log(np.maximum(predictions(term, fitted_to, at, stiffness), least))
+            tamed = replace(fitted_to, y=self.plan.method.loss.tamed(y, weights))
+            return predictions(term, tamed, at, stiffness)
+
         def scores(fitted_to: System, at: Array) -> Array:
-            terms = self.model.column_terms
-            return np.sum([t.share * predictions(t, fitted_to, at, stiffness) for t in terms], 0)
+            return np.sum([t.share * own(t, fitted_to, at) for t in self.model.column_terms], 0)
 
         fitted, predicted = np.vsplit(scores(system, np.r_[system.X, X]), [len(system)])
-        for rest, own in own_folds(train, FOLDS, None, 0) if self.leaves_one_out else ():
+        for rest, held in own_folds(train, FOLDS, None, 0) if self.leaves_one_out else ():
             others, inside = (
                 train.observations(rest),
-                judged.rows_of(train.observations(own).by_unit()),
+                judged.rows_of(train.observations(held).by_unit()),
             )
             part = system.take(train.rows_of(others))
             part = replace(

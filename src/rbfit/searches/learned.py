@@ -3,6 +3,7 @@
 from math import isfinite
 
 from rbfit.searches.space import Space
+from rbfit.solvers.recheck import walk
 
 
 def search(space: Space) -> None:
@@ -10,3 +11,10 @@ def search(space: Space) -> None:
     for power in range(12):
         if isfinite(space.objective.errors([(sigma.unit, alpha.unit * 10**power)])[0]):
             return
+
+
+def search_alpha(space: Space) -> None:
+    """For another loss than the one that the gradients descended: λ alone is walked."""
+    sigma, alpha = space.axes
+    walk(lambda value: space.objective.errors([(sigma.unit, value)])[0], alpha.unit, alpha.step)
+    search(space)

@@ -6,6 +6,7 @@ import numpy as np
 
 from rbfit.arrays import Array
 from rbfit.losses.hinge import SmoothedHinge
+from rbfit.losses.huber import HuberLoss
 from rbfit.losses.loss import Loss, by_sign
 from rbfit.solvers.lasso import Lasso
 from rbfit.solvers.newton import Newton
@@ -14,6 +15,8 @@ from rbfit.solvers.system import Solution
 MOST_ROUNDS = 40
 STIFFENING = 4.0
 MOST_STIFFNESS = 1e5
+THRESHOLD_CURVATURE = 0.01  # of the objective, roughly, by the log of Huber's threshold
+SECANT_SLOPES = (0.3, 10)
 
 
 class Descents:
@@ -41,9 +44,28 @@ class Descents:
     def _minimize(self, y: Array, point: Array, alpha: float) -> tuple[Array, float]:
         if self.loss.solver == "multipliers":
             return self._minimize_hinge(y, point, alpha)
-        assert self.loss.function is not None
-        function = self.loss.function(y, self.weights)
+        if isinstance(self.loss, HuberLoss):
+            return self._minimize_huber(self.loss, y, point, alpha)
+        function = self.loss.on(y, self.weights[:, 0])
         return self.descent.minimize(function, point, alpha, self.tolerance)
+
+    def _minimize_huber(
+        self, loss: HuberLoss, y: Array, point: Array, alpha: float
+    ) -> tuple[Array, float]:
+        """Until the residuals give back the threshold that they were fitted with. Its logarithm
+        takes secant steps."""
+        weights, scores = self.weights[:, 0], self.descent.space.scores
+        start = scores(point) if point.any() else loss.constant(y, weights)
+        at, last, miss = float(np.log(loss.threshold(y, weights, start)[0])), None, 1.0
+        for _ in range(MOST_ROUNDS):
+            function, inner = loss.at(np.exp([at])).on(y, weights), max(miss**2, self.tolerance)
+            point, short = self.descent.minimize(function, point, alpha, 1e-2 * min(inner, 0.1))
+            miss = float(np.log(loss.threshold(y, weights, scores(point))[0])) - at
+            if (remaining := max(THRESHOLD_CURVATURE * miss**2, short)) <= self.tolerance:
+                break
+            slope = 1.0 if last is None else (last[1] - miss) / (at - last[0] or 1)
+            last, at = (at, miss), at + miss / float(np.clip(slope, *SECANT_SLOPES))
+        return point, remaining
 
     def _minimize_hinge(self, y: Array, point: Array, alpha: float) -> tuple[Array, float]:
         """The method of multipliers, until the duality gap closes."""

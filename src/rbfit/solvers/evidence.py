@@ -37,7 +37,7 @@ class Groups:
 
 
 class Evidence:
-    """The loss is minus a log likelihood. The squared one is divided by twice the noise."""
+    """The loss is minus a log likelihood. A regression's is divided by twice the noise."""
 
     def __init__(
         self, loss: Loss, y: Array, weights: Array, scatter: float, resources: Resources
@@ -51,11 +51,10 @@ class Evidence:
 
     @property
     def dispersion(self) -> float:
-        return self.noise if self.is_squared else 1.0
+        return self.noise if self.loss.regresses else 1.0
 
     def function(self, y: Array, counts: Array) -> LossFunction:
-        assert self.loss.function is not None
-        return self.loss.function(y, counts[:, None] / (2 * self.noise if self.is_squared else 1))
+        return self.loss.on(y, counts / (2 * self.noise if self.loss.regresses else 1))
 
     def derivatives(self, Z: Array) -> tuple[Array, Array]:
         return derivatives(self.function(self.y, self.counts), Z @ self.weights)
@@ -66,6 +65,8 @@ class Evidence:
         variance = groups.variance
         for update in range(updates + 1):
             self.resources.check_clock()
+            if not self.is_squared:
+                self.loss = self.loss.settled(self.y, self.counts, Z @ self.weights)
             # The Hessian's costly part changes slowly, and for the squared loss only in scale.
             if not update or (not self.is_squared and (update == 1 or update % 2 == 0)):
                 curvatures = self.derivatives(Z)[1]
@@ -83,6 +84,7 @@ class Evidence:
     def solve(self, Z: Array, precisions: Array, start: Array) -> None:
         """Only the weights, for given precisions and a noise of 1."""
         self.weights, self.precisions, self.noise = start, precisions, 1.0
+        self.loss = self.loss.settled(self.y, self.counts, Z @ start)
         self.grams = [dense.gram(Z, h, self.resources) for h in self.derivatives(Z)[1].T]
         least = LEAST_PRECISION * max(gram.max() for gram in self.grams)
         self.precisions = np.maximum(precisions, least)
@@ -118,8 +120,8 @@ class Evidence:
 
     def _updated(self, Z: Array, groups: Groups, variance: Array, roots: Sequence[Array]) -> Array:
         freedom = np.sum([1 - self.precisions * np.square(root).sum(axis=0) for root in roots], 0)
-        if self.is_squared:
-            squares = self.counts @ np.square(Z @ self.weights - self.y).sum(axis=1) + self.scatter
+        if self.loss.regresses:
+            squares = self.loss.squares(self.y, self.counts, Z @ self.weights) + self.scatter
             spare = self.counts.sum() * len(roots) - freedom.sum()
             self.noise = max(squares / max(spare, 1), LEAST_NOISE)
         degrees = np.maximum(np.bincount(groups.group, freedom[1:]), 0)

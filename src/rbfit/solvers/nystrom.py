@@ -20,7 +20,7 @@ from rbfit.compute.pieces import Pieces
 from rbfit.compute.resources import Resources
 from rbfit.compute.sums import SumMatrix
 from rbfit.kernels import Monomials
-from rbfit.losses.loss import Loss, LossFunction
+from rbfit.losses.loss import Loss
 from rbfit.solvers.conjugate_gradients import iterates
 from rbfit.solvers.descents import Descents
 from rbfit.solvers.least_squares import LeastSquares
@@ -67,16 +67,11 @@ def _sums(
     weights, trend = np.vsplit(unknowns, [matrix.size])
     scores = matrix.apply(piece.X, weights) + piece.trend @ trend
     if isinstance(kind, Loss):
-        loss = _function(kind, piece)
+        loss = kind.on(piece.y, piece.weights)
         value[0, 0], slopes = loss.value(scores), loss.slopes(scores)
     else:  # half the squared loss; its "curvature" is the same with no target
         slopes = piece.weights[:, None] * (scores - piece.y if kind == "squared" else scores)
     return np.r_[matrix.apply_transposed(piece.X, slopes), piece.trend.T @ slopes, value]
-
-
-def _function(loss: Loss, system: System) -> LossFunction:
-    assert loss.function is not None
-    return loss.function(system.y, system.weights[:, None])
 
 
 def sketch_size(n_rows: int, n_prototypes: int) -> int:
@@ -165,7 +160,8 @@ class NystromDescent(Nystrom):
             del newton
         weights, trend = np.vsplit(start, [self.matrix.size])
         scores = self.matrix.apply(system.X, weights) + system.trend @ trend
-        diagonal, coupling = _function(self.loss, system).curvature(scores)
+        self.loss = self.loss.settled(system.y, system.weights, scores)
+        diagonal, coupling = self.loss.on(system.y, system.weights).curvature(scores)
         bends = (diagonal if coupling is None else diagonal - np.square(coupling)).mean(axis=1)
         bent = replace(system, weights=np.maximum(bends, LEAST_CURVATURE * system.weights))
         return start, LeastSquares(bent, self.matrix, self.penalty).factor(2 * alpha).L

@@ -98,6 +98,11 @@ class Rows:
             return self
         return replace(self, table=self.table.take(self.unit_rows), owner=self.unit)
 
+    def by_record(self) -> "Rows":
+        """As `by_unit`, with a unit split where its targets differ, so that none are averaged."""
+        unit = Table(np.c_[self.unit, self.y].astype(float)).distinct()[1]
+        return replace(self, unit=unit).by_unit()
+
     def mean(self, values: Array) -> Array:
         """(N, t) values to their (n, t) weighted means."""
         share = self.weight / self.total_weight[self.owner]

@@ -41,7 +41,7 @@ class Encoding:
 
     def system(self, rows: Rows) -> System:
         X = self.encoder.encode(rows.table)
-        y = rows.mean((self.task.truth(rows) - self.target.centre) / self.target.unit)
+        y = rows.mean(self.target.observed(self.task.truth(rows)))
         return System(X, y, rows.total_weight, self.trend_columns(X), rows.row_groups)
 
     def __call__(self, batch: Batch) -> System | None:

@@ -11,15 +11,17 @@ from rbfit.compute.matrix import KernelMatrix
 from rbfit.compute.resources import Resources
 from rbfit.kernels import KERNELS
 from rbfit.kernels.basis import Basis, inverse_widths
+from rbfit.losses import huber
 from rbfit.model.classes import Classes
 from rbfit.model.column_terms import ColumnTerm
 from rbfit.model.fitted import Model
+from rbfit.model.quantiles import Quantiles
 from rbfit.model.targets import Logarithm, Target
 from rbfit.model.terms import Term
 from rbfit.model.trend import Trend
 from rbfit.model.uncertainty import Conformal, Novelty, Spread
 from rbfit.planning.splits import row_folds
-from rbfit.planning.tasks import OutOfFold, Task
+from rbfit.planning.tasks import OutOfFold, Regression, RobustRegression, Task
 from rbfit.prototypes import random_rows
 from rbfit.solvers.least_squares import LeastSquares
 from rbfit.solvers.system import System
@@ -62,12 +64,17 @@ class Calibrator:
         if isinstance(link, Classes):
             probabilities = link.probabilities(validated.by_observation)
             misses, spread = 1 - np.take_along_axis(probabilities, validated.rows.y, 1), None
+            by_class, skew = _by_class(misses, validated.rows, len(link.labels)), None
         else:
-            misses, spread = self._misses_and_spread(lead, validated)
+            scores = (validated.predicted - link.centre) / link.unit
+            errors, spread = self._errors_and_spread(lead, link, validated.rows, scores)
+            misses, by_class = np.abs(errors), ()
+            skew = Quantiles.learn(errors, scores, validated.rows, self.rows.y)
         conformal = _conformal(misses, validated.rows)
         novelty = novelty_of(self.rows, self.X, self.encoder, lead, self.resources, self.seed)
         model = Model(self.encoder, tuple(terms), trend, link, conformal, spread, novelty)
-        return self._smeared_for_noise(replace(model, column_terms=tuple(column_terms)), validated)
+        model = replace(model, column_terms=tuple(column_terms), by_class=by_class, quantiles=skew)
+        return self._smeared_for_noise(model, validated)
 
     def noisiness(self, model: Model, validated: OutOfFold) -> Array:
         """(t,) from 0 to 1. A fit that all but passes through its training rows has found no noise,
@@ -86,7 +93,9 @@ class Calibrator:
     def _smeared_for_noise(self, model: Model, validated: OutOfFold) -> Model:
         """Smearing makes up for errors of the logarithm, and without noise there are none."""
         link = model.link
-        if not (isinstance(link, Target) and isinstance(link.transform, Logarithm)):
+        if type(self.task) is not Regression or not isinstance(link, Target):
+            return model
+        if not isinstance(link.transform, Logarithm):
             return model
         power, (rows, fitted) = self.noisiness(model, validated), self._fitted(model)
         on_training = link.transform.corrected(rows.y, fitted, rows.weight).smearing
@@ -94,13 +103,16 @@ class Calibrator:
         transform = replace(link.transform, smearing=smearing)
         return replace(model, link=replace(link, transform=transform))
 
-    def _misses_and_spread(self, lead: Basis, validated: OutOfFold) -> tuple[Array, Spread]:
+    def _errors_and_spread(
+        self, lead: Basis, link: Target, rows: Rows, scores: Array
+    ) -> tuple[Array, Spread]:
         """Errors are measured in units of a small model of their size that did not see them."""
-        rows, target = validated.rows, self.target
-        scores = (validated.predicted - target.centre) / target.unit
-        errors = np.abs(self.task.truth(rows) - validated.by_observation) / target.unit
+        errors = link.errors(rows.y, scores[rows.owner])
         weights = rows.total_weight / rows.total_weight.mean()
-        roots = rows.mean(np.sqrt(errors))
+        is_robust = isinstance(self.task, RobustRegression)
+        roots = rows.mean(
+            np.sqrt(np.abs(huber.LOSS.tamed(errors, rows.weight) if is_robust else errors))
+        )
         mean = np.average(roots, axis=0, weights=weights)
 
         # Replicates share one score. A left-out one's own would give its error away.
@@ -173,3 +185,10 @@ def _by_folds(system: System, matrix: KernelMatrix, fold: Array) -> Array:
 def _conformal(misses: Array, rows: Rows) -> Conformal:
     levels = np.arange(1, len(rows) + 1) / len(rows)
     return Conformal(np.column_stack([quantiles(miss, rows.weight, levels) for miss in misses.T]))
+
+
+def _by_class(misses: Array, rows: Rows, n_classes: int) -> tuple[Conformal, ...]:
+    return tuple(
+        _conformal(misses[own], rows.observations(own)) if own.any() else Conformal(misses[:0])
+        for own in (rows.y[:, 0] == code for code in range(n_classes))
+    )

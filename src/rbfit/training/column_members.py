@@ -39,7 +39,7 @@ class TunedColumnMember:
 
 
 def job_of(plan: Plan) -> Job:
-    loss = LOSSES["logistic" if isinstance(plan.task, Classification) else "squared"]
+    loss = LOSSES["logistic"] if isinstance(plan.task, Classification) else plan.method.loss
     return Job(loss, plan.resources, plan.seed)
 
 

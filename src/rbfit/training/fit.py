@@ -11,6 +11,7 @@ from scipy.stats import rankdata
 from rbfit.arrays import Array
 from rbfit.compute.resources import serial_blas
 from rbfit.kernels import Polynomial
+from rbfit.losses.huber import HuberLoss
 from rbfit.model.fitted import Model
 from rbfit.model.targets import Target
 from rbfit.planning import choices, estimate, options, sizing
@@ -18,11 +19,11 @@ from rbfit.planning.plan import Plan
 from rbfit.planning.planner import cheapest, make_plan, trial
 from rbfit.planning.splits import Splitter
 from rbfit.planning.stream import IN_MEMORY, Stream
-from rbfit.planning.tasks import Classification, OutOfFold, mean_truth
+from rbfit.planning.tasks import Classification, OutOfFold
 from rbfit.tables.drift import Usual
 from rbfit.tables.rows import Rows
 from rbfit.tables.table import Table
-from rbfit.training import budget, intake, noiseless
+from rbfit.training import budget, intake, log_link, noiseless
 from rbfit.training.blending import Blend, best_degree, weigh
 from rbfit.training.calibration import Calibrator
 from rbfit.training.column_members import TunedColumnMember
@@ -63,13 +64,22 @@ def fit_model(
     rows, unused = intake.usable_rows(table, y, weights, groups, choices.counts_weights(settings))
     most_levels = intake.most_levels(rows)
     rows = intake.ready_to_code(rows, most_levels)
-    plan_for = partial(make_plan, settings, unused=unused, labels=labels, most_levels=most_levels)
-    plan = plan_for(rows, stream=stream)
+    if isinstance(choices.loss_of(settings), HuberLoss):  # a mean of replicates is not robust
+        rows = rows.by_record()
+    planner = partial(make_plan, unused=unused, labels=labels, most_levels=most_levels)
+    plan = planner(settings, rows, stream=stream)
+    if np.isinf(deadline) and log_link.is_worth_a_trial(settings, plan, rows):
+        progress("Trying a log link on a sample")
+        linked = planner({**settings, "loss": "poisson"}, rows, stream=stream)
+        with serial_blas:
+            if log_link.is_favoured(rows, plan, linked):
+                progress("  The log link predicts better")
+                plan = linked
     splitter = Splitter(table.values, y, groups)
 
     def fit_sample(size: int, first: bool) -> Fitted:
         sample = rows.sample(size, plan.seed)
-        smaller = plan if size == len(rows) and not first else plan_for(sample)
+        smaller = plan if size == len(rows) and not first else planner(settings, sample)
         timed = replace(smaller, resources=replace(smaller.resources, deadline=deadline))
         return _fit(sample, splitter, cheapest(smaller) if first else timed, progress)
 
@@ -120,11 +130,11 @@ def _fit(rows: Rows, splitter: Splitter, plan: Plan, progress: Progress) -> Fitt
         coefficients.append(trend)
         validated = rechecked or validated
 
-    encoded = problem.system.X, problem.encoder, problem.target
+    encoded = problem.system.X, problem.encoder, replace(problem.target, floor=plan.floor)
     calibrator = Calibrator(rows, *encoded, plan.task, plan.resources, plan.seed)
     trend_line = problem.trend_columns.trend(np.sum(coefficients, axis=0))
     if trust < 1:
-        mean, target = mean_truth(plan.task, rows), problem.target
+        mean, target = plan.task.constant(rows), problem.target
         if isinstance(plan.task, Classification) and len(blend.shares) > 1:  # its scores are logits
             mean = np.average(validated.by_observation, axis=0, weights=validated.rows.weight)
         level = (1 - trust) * (mean - target.centre) / target.unit

@@ -13,6 +13,7 @@ from rbfit.compute.resources import Resources
 from rbfit.errors import IllConditioned
 from rbfit.kernels import KERNELS, Algebraic, Kernel, Monomials, Radial, trend_degree
 from rbfit.kernels.basis import Basis
+from rbfit.losses import huber
 from rbfit.model.fitted import Model
 from rbfit.model.posterior import Covariance, Posterior, Process
 from rbfit.model.targets import Target
@@ -20,6 +21,7 @@ from rbfit.model.terms import Term
 from rbfit.model.trend import TRENDS, TrendColumns
 from rbfit.planning.plan import Plan
 from rbfit.planning.splits import fold_numbers, held_together
+from rbfit.planning.tasks import RobustRegression
 from rbfit.prototypes import random_rows
 from rbfit.solvers.least_squares import LeastSquares
 from rbfit.solvers.system import System
@@ -43,15 +45,16 @@ class Solve:
     resources: Resources
     seed: int
     trend: str = "constant"
-    penalty: str | None = None  # of the squared loss. None for a model that only imitates one.
+    penalty: str | None = None  # of a ridge, or its like. None for a model that only imitates one.
     dense_rows: int = 0
     growth: float = 1.0  # all the rows, over those in memory
+    is_robust: bool = False
 
     @classmethod
     def of(cls, plan: Plan) -> "Solve":
-        penalty = plan.method.penalty if plan.method.is_ridge else None
+        penalty = plan.method.penalty if plan.method.is_like_ridge else None
         parts = plan.trend, penalty, plan.dense_rows, plan.stream.growth
-        return cls(plan.resources, plan.seed, *parts)
+        return cls(plan.resources, plan.seed, *parts, isinstance(plan.task, RobustRegression))
 
 
 def with_posterior(model: Model, rows: Rows, X: Array, solve: Solve) -> Model:
@@ -73,8 +76,15 @@ class _Fit:
     def __init__(self, model: Model, rows: Rows, X: Array, solve: Solve) -> None:
         link = model.link
         assert isinstance(link, Target)
-        self.model, self.rows, self.X, self.solve = model, rows, X, solve
-        self.observed = (link.transform.forward(rows.y) - link.centre) / link.unit
+        self.model, self.X, self.solve = model, X, solve
+        self.observed, factors = link.working(
+            rows.y, lambda: model.scores(rows.table, solve.resources)[rows.owner]
+        )
+        if solve.is_robust:  # a wild target pulls no harder than one at the threshold
+            fitted = model.scores(rows.table, solve.resources)[rows.owner]
+            threshold = huber.LOSS.threshold(self.observed, rows.weight, fitted)
+            self.observed = np.clip(self.observed, fitted - threshold, fitted + threshold)
+        self.rows = rows = replace(rows, weight=rows.weight * factors)
         self.y, self.weights = rows.mean(self.observed), rows.total_weight
         self.known = known_rows(X, model.terms[-1].basis.prototypes, solve.seed)
 

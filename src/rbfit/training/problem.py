@@ -58,8 +58,8 @@ class Problem:
         self.pieces: Pieces | None = None  # of all the rows, once a final solve has needed them
 
     def observed(self, rows: Rows) -> Array:
-        """(N, t) the scores that these observations should have."""
-        return (self.plan.task.truth(rows) - self.target.centre) / self.target.unit
+        """(N, t) these observations, as a solver is given them."""
+        return self.target.observed(self.plan.task.truth(rows))
 
     def replicates(self, units: Rows) -> Replicates:
         """Where these units, each with a row of its own, lie in the system."""
@@ -81,9 +81,21 @@ class Problem:
             self.system, units, encoder.owners, encoder.is_number, encoder.is_signature
         )
 
+    @cached_property
+    def _tamed(self) -> EncodedRows:
+        """Widths are learned under the squared loss, whatever the fit's own."""
+        loss, rows = self.plan.method.loss, self.encoded
+        if loss.solver == "ridge" or not loss.regresses:
+            return rows
+        system, units, each = rows.system, rows.units, self.rows.by_unit()
+        y = loss.tamed(each.mean(self.observed(each)), each.total_weight)
+        means = np.column_stack([np.bincount(units.row, units.share * own) for own in y.T])
+        units = replace(units, deviation=y - means[units.row])
+        return replace(rows, system=replace(system, y=means), units=units)
+
     def learn(self, member: Member, resources: Resources) -> LearnedKernel:
-        system, learned = self.system, member.learn(self.encoded, resources, self.plan.seed)
-        if self.plan.method.is_ridge:
+        system, learned = self.system, member.learn(self._tamed, resources, self.plan.seed)
+        if self.plan.method.is_like_ridge:
             return learned
         # The λ that was learned is a ridge's. A sparse penalty's has the units of y, or of y².
         size = mean_and_deviation(system.y, system.weights)[1].mean() or 1.0

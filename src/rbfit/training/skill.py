@@ -4,10 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rbfit.arrays import Array
 from rbfit.planning.splits import held_together
 from rbfit.planning.tasks import Classification, OutOfFold, Task
-from rbfit.tables.statistics import mean_and_deviation
 
 # In standard errors of the gain over the constant. Tuning on the same rows adds some by luck.
 CLEAR_EVIDENCE = 1.5
@@ -24,13 +22,13 @@ NO_SKILL = (
 
 @dataclass(frozen=True)
 class Skill:
-    ratio: float  # of its squared error to the constant's; for classes, of the probabilities
+    ratio: float  # of its cost to the constant's
     evidence: float  # its gain over the constant, in standard errors
 
     @classmethod
     def of(cls, task: Task, model: OutOfFold, constant: OutOfFold) -> "Skill":
         rows = model.rows
-        own, rival = _costs(task, model), _costs(task, constant)
+        own, rival = task.costs(model), task.costs(constant)
         if isinstance(task, Classification):  # calibration saw these rows, so the constant may too
             truth = np.eye(len(task.labels))[rows.y[:, 0]]
             rival = np.square(truth - np.average(truth, axis=0, weights=rows.weight)).sum(axis=1)
@@ -55,13 +53,3 @@ class Skill:
 
 def no_skill(classifies: bool) -> str:
     return NO_SKILL.format("each class's share of the rows" if classifies else "the mean")
-
-
-def _costs(task: Task, validated: OutOfFold) -> Array:
-    rows = validated.rows
-    if isinstance(task, Classification):
-        probabilities = task.link(None, validated).probabilities(validated.by_observation)
-        return np.square(probabilities - np.eye(len(task.labels))[rows.y[:, 0]]).sum(axis=1)
-    deviation = mean_and_deviation(rows.y, rows.weight)[1]
-    errors = (task.predictions(validated) - rows.y) / np.where(deviation > 0, deviation, 1.0)
-    return np.square(errors).sum(axis=1)

@@ -10,7 +10,7 @@ from rbfit.arrays import Array
 from rbfit.errors import IllConditioned
 from rbfit.members.column_member import Trial
 from rbfit.planning.sizing import MOST_TUNING_ROWS
-from rbfit.planning.tasks import OutOfFold, left_out_mean, mean_truth
+from rbfit.planning.tasks import OutOfFold, left_out_mean
 from rbfit.solvers.replicates import Replicates
 from rbfit.solvers.system import System
 from rbfit.tables.rows import Rows
@@ -48,7 +48,7 @@ class Fold:
         rows, judged, task = self.problem.rows, self.judged, self.problem.plan.task
         if self.held_out is None:
             return left_out_mean(task, rows, judged)
-        return np.tile(mean_truth(task, rows), (len(judged), 1))
+        return np.tile(task.constant(rows), (len(judged), 1))
 
     def trial(self) -> Trial:
         problem, judged = self.problem, self.judged

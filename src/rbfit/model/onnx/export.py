@@ -16,7 +16,7 @@ DOUBLE = np.dtype(np.float64)
 MOST_BYTES = 2**31 - 2**20  # of a protocol buffer
 
 
-def serialized(model: Model) -> bytes:
+def serialized(model: Model, threshold: float | None = None) -> bytes:
     if model.is_local:
         raise InputError("Local models on cells cannot be exported. Compress the model first.")
     graph, link = Graph(), model.link
@@ -26,8 +26,10 @@ def serialized(model: Model) -> bytes:
         to_classes = np.eye(len(link.labels))[-n_scores:]
         logits = _scores(graph, model, link.temperature * to_classes, link.offset * to_classes[-1])
         graph("Softmax", logits, axis=1)
-        graph.output("probabilities", DOUBLE, [len(link.labels)])
+        probabilities = graph.output("probabilities", DOUBLE, [len(link.labels)])
         labels = _labels(link.labels)
+        if threshold is not None:  # the second class must beat it, and a tie goes to the first
+            logits = graph("Gemm", probabilities, np.diag([0.0, 1.0]), np.array([threshold, 0.0]))
         graph("Gather", labels, graph("ArgMax", logits, axis=1, keepdims=0))
         graph.output("prediction", labels.dtype, [])
         graph.outputs.reverse()
@@ -36,7 +38,9 @@ def serialized(model: Model) -> bytes:
         if model.bounds is not None:
             least, greatest = link.transformed(model.bounds)
             z = graph("Min", graph("Max", z, least), greatest)
-        _invert(graph, link.transform, z)
+        values = _inverted(graph, link.transform, z)
+        if link.floor is not None:
+            graph("Max", values, link.floor)
         graph.output("prediction", DOUBLE, [n_scores])
     if (size := sum(constant.ByteSize() for constant in graph.constants)) > MOST_BYTES:
         raise InputError(f"An ONNX file holds 2 GB, and this needs {size:,} bytes. Compress it.")
@@ -62,14 +66,15 @@ def _scores(graph: Graph, model: Model, matrix: Array, offset: Array) -> str:
     return str(total)
 
 
-def _invert(graph: Graph, transform: Identity, z: str) -> None:
+def _inverted(graph: Graph, transform: Identity, z: str) -> str:
     if isinstance(transform, Logarithm):
-        graph("Mul", graph("Exp", graph("Min", z, transform.ceiling)), transform.smearing)
-    elif isinstance(transform, Exponential):
+        return graph("Mul", graph("Exp", graph("Min", z, transform.ceiling)), transform.smearing)
+    if isinstance(transform, Exponential):
         logarithm = graph("Log", graph("Max", z, transform.floor))
-        graph("Div", graph("Add", logarithm, transform.shift), transform.tau)
-    elif type(transform) is not Identity:
+        return graph("Div", graph("Add", logarithm, transform.shift), transform.tau)
+    if type(transform) is not Identity:
         raise NotImplementedError(f"{type(transform).__name__} has no inverse in ONNX.")
+    return z
 
 
 def _labels(labels: Array) -> Array:

@@ -1,0 +1,124 @@
+"""Deviances of counts and amounts, at the mean μ = exp(score)."""
+
+from dataclasses import dataclass
+from functools import partial
+from numbers import Real
+
+import numpy as np
+from scipy.special import xlogy
+
+from rbfit.arrays import Array
+from rbfit.errors import InputError
+from rbfit.losses.loss import Loss
+from rbfit.tables.statistics import quantiles
+
+POWERS = (1, 3)
+NAMES = {1.0: "poisson", 2.0: "gamma"}
+LARGEST_SCORE = 100  # a line search may try far larger ones
+LONGEST_STEP = 2.0
+ALPHAS = (-12, 10), (-4, 0), (-8, 4)
+
+
+@dataclass(frozen=True)
+class Tweedie:
+    """A `loss` for amounts whose variance grows as mean^power. The model is exp(f(x)).
+
+    Parameters
+    ----------
+    power : float, default 1.5
+        From 1 ("poisson") through 2 ("gamma") to 3. Below 2 the target may be 0, as claims are.
+
+    Examples
+    --------
+    >>> X = np.linspace(0, 6, 40)[:, None]
+    >>> model = rbfit.RBFRegressor(loss=rbfit.Tweedie(1.5)).fit(X, np.maximum(X[:, 0] - 2, 0))
+    >>> model.predict([[0.5], [5]]).round()
+    array([0., 3.])
+    """
+
+    power: float = 1.5
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.power, Real) or not POWERS[0] <= float(self.power) <= POWERS[1]:
+            raise InputError(
+                f"Tweedie's power must be from {POWERS[0]} to {POWERS[1]}, not {self.power!r}."
+            )
+
+
+def deviances(y: Array, means: Array, power: float) -> Array:
+    """Of each observation, as in scikit-learn's `mean_tweedie_deviance`."""
+    if power == 1:
+        return 2 * (xlogy(y, y / means) - y + means)
+    if power == 2:
+        return 2 * (np.log(means / y) + y / means - 1)
+    one, two = 1 - power, 2 - power
+    return 2 * (y**two / (one * two) - y * means**one / one + means**two / two)
+
+
+def _means(scores: Array) -> Array:
+    return np.exp(np.clip(scores, -LARGEST_SCORE, LARGEST_SCORE))
+
+
+@dataclass(frozen=True, eq=False)
+class Deviance:
+    power: float
+    y: Array  # (n, t)
+    weights: Array  # (n, 1)
+
+    def value(self, scores: Array) -> float:
+        return float(np.sum(self.weights * deviances(self.y, _means(scores), self.power)))
+
+    def slopes(self, scores: Array) -> Array:
+        means = _means(scores)
+        return 2 * self.weights * means ** (1 - self.power) * (means - self.y)
+
+    def curvature(self, scores: Array) -> tuple[Array, None]:
+        """Above the power 2 the loss is not convex, and its expected curvature stands in."""
+        means, p = _means(scores), self.power
+        between = means if p > 2 else (2 - p) * means + (p - 1) * self.y
+        return 2 * self.weights * means ** (1 - p) * between, None
+
+
+@dataclass(frozen=True, kw_only=True)
+class DevianceLoss(Loss):
+    power: float
+
+    @classmethod
+    def of(cls, power: float) -> "DevianceLoss":
+        name, function = NAMES.get(power, f"tweedie:{power:g}"), partial(Deviance, power)
+        return cls(name, ("regression",), "newton", function, alphas=ALPHAS, power=power)
+
+    def require(self, least: Array, greatest: Array) -> None:
+        """Of the (t,) ends of the targets."""
+        if least.min() < 0 or (self.power >= 2 and least.min() == 0):
+            need, hint = "of 0 or more", ""
+            if self.power >= 2:
+                need, hint = "above 0", " For zeros, use Tweedie(1.5)." * bool(least.min() == 0)
+            raise InputError(
+                f"loss={self.name!r} needs a y {need}, and it holds {least.min():g}.{hint}"
+            )
+        if not greatest.all():
+            raise InputError(f"loss={self.name!r} needs some y above 0, and all are 0.")
+
+    def squares(self, y: Array, weights: Array, scores: Array) -> float:
+        """Pearson's, with a limit on what one surprise may add."""
+        means = _means(scores)
+        variances = np.maximum(means, np.minimum(y, 1) / 30) ** self.power
+        return float(np.sum(weights @ (np.square(y - means) / variances)))
+
+    def constant(self, y: Array, weights: Array) -> Array:
+        """A fold may hold only zeros."""
+        means = np.average(y, axis=0, weights=weights)
+        return np.log(np.where(means > 0, means, 0.5 / len(y)))
+
+    def tamed(self, y: Array, weights: Array) -> Array:
+        def logarithm(own: Array) -> Array:
+            if (positive := own > 0).all():
+                return np.log(own)
+            shift = quantiles(own[positive], weights[positive], 0.25) if positive.any() else 1
+            return np.log(own + shift)
+
+        return np.column_stack(list(map(logarithm, y.T)))
+
+    def limited(self, steps: Array) -> Array:
+        return np.clip(steps, -LONGEST_STEP, LONGEST_STEP)

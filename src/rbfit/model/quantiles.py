@@ -1,0 +1,77 @@
+"""The distribution of a row's error, as validation found it among rows with a like prediction."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import expit, logit
+
+from rbfit.arrays import Array
+from rbfit.errors import warn
+from rbfit.tables.rows import Rows
+from rbfit.tables.statistics import quantiles
+
+N_LEVELS = 81
+ROWS_PER_KNOT = 200
+MOST_KNOTS = 12
+POOLING = 0.03  # the weight of any row at a knot, beside 1 for the nearest
+
+
+@dataclass(frozen=True, eq=False)
+class Quantiles:
+    """Errors keep their sign, and are in units of the row's spread. Their skew may change with the
+    prediction, as a count's does, so they are kept at a few knots along it."""
+
+    levels: Array  # (l,) rising, and as far out as the validation rows can tell
+    knots: Array  # (t, k) rising scores
+    errors: Array  # (t, k, l)
+    zeros: Array  # (t, k) the share of the targets that are 0, where none is less
+    is_whole: Array  # (t,) whether every target was a whole number
+
+    @classmethod
+    def learn(cls, errors: Array, scores: Array, rows: Rows, targets: Array) -> "Quantiles":
+        """From (N, t) errors of these rows' (n, t) scores. `targets` are all those of training."""
+        from scipy.stats import rankdata  # slow to import, and prediction does not need it
+
+        n = len(rows)
+        levels = expit(np.linspace(-1, 1, N_LEVELS) * np.log(max(n, 2)))
+        ranks = np.clip((levels * (n + 1) - 0.5) / n, 0, 1)  # a new row is one of n + 1
+        count = int(np.clip(n // ROWS_PER_KNOT, 1, MOST_KNOTS))
+        knots, found, zeros = [], [], []
+        for own, error, y in zip(scores[rows.owner].T, errors.T, rows.y.T, strict=True):
+            places = count * (rankdata(own.round(9)) - 0.5) / len(own) - 0.5
+            nearness = np.maximum(1 - np.abs(places - np.arange(count)[:, None]), 0)
+            weights = rows.weight * (nearness + POOLING / count)
+            knots.append(np.sort(weights @ own / weights.sum(axis=1)))
+            found.append([quantiles(error, each, ranks) for each in weights])
+            zeros.append(weights @ (y == 0) / weights.sum(axis=1))
+        at_floor = np.array(zeros) * (targets.min(axis=0) == 0)[:, None]
+        return cls(
+            levels, np.array(knots), np.array(found), at_floor, np.all(targets % 1 == 0, axis=0)
+        )
+
+    def _shares(self, scores: Array) -> Array:
+        """(n, t, k) of each knot in each score."""
+        return np.stack(
+            [
+                np.column_stack([np.interp(own, knots, one) for one in np.eye(len(knots))])
+                for own, knots in zip(scores.T, self.knots, strict=True)
+            ],
+            axis=1,
+        )
+
+    def __call__(self, scores: Array, levels: Array) -> Array:
+        """(levels, n, t) errors, which rise with the level."""
+        if levels.min() < self.levels[0] or levels.max() > self.levels[-1]:
+            warn(
+                f"The validation rows are too few to tell quantiles below {self.levels[0]:.2g} or "
+                f"above 1 − {self.levels[0]:.2g}. Those two stand in for the ones beyond them."
+            )
+        ones = np.eye(len(self.levels))
+        picks = np.array([np.interp(logit(levels), logit(self.levels), one) for one in ones])
+        return np.einsum("ntk,tkq->qnt", self._shares(scores), self.errors @ picks)
+
+    def snapped(self, values: Array, scores: Array, levels: Array) -> Array:
+        """(levels, n, t) values, moved to those that the target takes."""
+        zeros = (self._shares(scores) * self.zeros).sum(axis=2)
+        values = np.where(levels[:, None, None] <= zeros, np.minimum(values, 0), values)
+        return np.where(self.is_whole, values.round(), values)
