@@ -82,9 +82,9 @@ def test_the_default_takes_a_log_link_for_counts_and_all_else_still_works(rng, t
     predicted, deviations = model.predict(new, return_std=True)
     assert rmse(predicted, rate(new)) < 0.25 * rate(new).std()
     assert 0.5 < rmse(predicted, rate(new)) / rmse(deviations, 0) < 2
-    low, high = model.predict_interval(new).T
+    low, high = model.predict_interval(many := rng.normal(size=(4000, 3))).T
     assert low.min() == 0
-    assert 0.85 < np.mean((low <= (fresh := rng.poisson(rate(new)))) & (fresh <= high)) < 0.96
+    assert 0.85 < np.mean((low <= (fresh := rng.poisson(rate(many)))) & (fresh <= high)) < 0.96
 
     model.save(tmp_path / "m")
     assert_array_equal(rbfit.load(tmp_path / "m").predict(new), predicted)
@@ -158,7 +158,8 @@ def test_quantiles_follow_errors_that_are_skewed_and_uneven(transform, rng):
     found = model.predict_quantiles(X[1500:], levels)
     assert_allclose(np.mean(y[1500:, None] <= found, axis=0), levels, atol=0.03)
     truth = np.sin(2 * X[1500:, :1]) - (0.2 + X[1500:, 1:]) * np.log(1 - levels)
-    assert np.abs(found - truth).mean() < 0.25
+    offsets = np.quantile(y[1500:] - (means := model.predict(X[1500:])), levels)
+    assert rmse(found, truth) < 0.7 * rmse(means[:, None] + offsets, truth)
     assert np.all(np.diff(found[:, [1, 2, 0]]) >= 0)
 
 

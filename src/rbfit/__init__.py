@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from rbfit.assess.diagnosis import diagnose as diagnose
     from rbfit.assess.evaluation import compare as compare
     from rbfit.assess.evaluation import evaluate as evaluate
+    from rbfit.assess.explanation import explain as explain
     from rbfit.errors import InputError as InputError
     from rbfit.errors import RBFitWarning as RBFitWarning
     from rbfit.estimators.classifier import RBFClassifier as RBFClassifier
@@ -43,6 +44,7 @@ _HOMES = {
     "compress": "assess.compression",
     "diagnose": "assess.diagnosis",
     "evaluate": "assess.evaluation",
+    "explain": "assess.explanation",
     "export_onnx": "estimators.exporting",
     "load": "estimators.loading",
     "refit": "estimators.refitting",

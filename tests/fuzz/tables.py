@@ -52,7 +52,7 @@ def content():
 
 def read(path: Path):
     for target in ("y", "1"):
-        source, reader, _ = columns.for_training(path, Roles(target), None, ColumnFlags())
+        source, reader, _ = columns.for_training(path, Roles(target), None, ColumnFlags(), False)
         assert sum(len(reader(piece).y) for piece in source.pieces()) <= source.n_rows
 
 

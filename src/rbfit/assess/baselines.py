@@ -2,6 +2,7 @@
 
 import warnings
 from contextlib import suppress
+from typing import Any
 
 import numpy as np
 
@@ -16,24 +17,34 @@ LINEAR, CONSTANT = "A linear model", "A constant"
 MOST_ROWS = {"regression": 20_000, "classification": 5000}
 
 
-def constant(y: Array, weights: Array, task: str, n_rows: int) -> Array:
-    """The mean, or the commonest label."""
-    if task == "regression":
-        return np.full((n_rows, *y.shape[1:]), np.average(y, axis=0, weights=weights))
-    labels, codes = np.unique(y, return_inverse=True)
-    return labels[np.full(n_rows, np.bincount(codes, weights).argmax())]
+class Constant:
+    """The mean; or each class's share, and the commonest label."""
+
+    def __init__(self, y: Array, weights: Array, task: str) -> None:
+        if task == "regression":
+            self.value = np.average(y, axis=0, weights=weights)
+        else:
+            self.classes_, codes = np.unique(y, return_inverse=True)
+            self.shares = np.bincount(codes, weights) / weights.sum()
+            self.value = self.classes_[self.shares.argmax()]
+
+    def predict(self, X: Table) -> Array:
+        return np.repeat(np.array([self.value]), len(X), axis=0)
+
+    def predict_proba(self, X: Table) -> Array:
+        return np.tile(self.shares, (len(X), 1))
 
 
-def guesses(table: Table, y: Array, weights: Array, task: str, test: Table) -> dict[str, Array]:
-    """The predictions of ridge or logistic regression, where it can be fitted, and a constant's."""
+def rivals(table: Table, y: Array, weights: Array, task: str, loss: Any) -> dict[str, Any]:
+    """A linear model, where it can be fitted, and a constant. `loss` is a regression's own."""
     rows = random_rows(np.arange(len(table)), MOST_ROWS[task], seed=0)
     linear = (
-        RBFRegressor(kernel="linear", target_transform="standard")
+        RBFRegressor(kernel="linear", loss=loss, target_transform="standard")
         if task == "regression"
         else RBFClassifier(kernel="linear", loss="logistic", alpha=0.5 * weights.mean())
     )
-    found = {}
+    found: dict[str, Any] = {}
     # The model's own fit gave the warnings.
     with warnings.catch_warnings(action="ignore", category=RBFitWarning), suppress(InputError):
-        found[LINEAR] = linear.fit(table.take(rows), y[rows], weights[rows]).predict(test)
-    return found | {CONSTANT: constant(y, weights, task, len(test))}
+        found[LINEAR] = linear.fit(table.take(rows), y[rows], weights[rows])
+    return found | {CONSTANT: Constant(y, weights, task)}

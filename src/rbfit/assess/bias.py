@@ -110,6 +110,8 @@ def _penalty_if_linear(model: RBFEstimator) -> str:
     for name, present in obstacles.items():
         if present:
             raise InputError(f"bias_variance needs a fit that is linear in y, and {name} not.")
+    if model._encoder.uses_targets:
+        warn("Text or sparse columns were projected by their effect on y. That is held fixed here.")
     if isinstance(link, LogLink):
         warn(
             "This model took a log link, which is not linear in y. These figures are of its widths "

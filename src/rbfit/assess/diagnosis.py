@@ -7,7 +7,7 @@ import numpy as np
 
 from rbfit.arrays import Array
 from rbfit.assess.curves import Curve, Path, learning_path, paths
-from rbfit.assess.evaluation import Mean
+from rbfit.assess.means import Mean
 from rbfit.errors import InputError
 from rbfit.estimators.base import RBFEstimator, require_ours
 from rbfit.model.classes import Classes

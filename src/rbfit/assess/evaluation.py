@@ -1,21 +1,19 @@
 """The mean cost on rows that a model never saw, with its interval."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from math import inf
 from typing import Any
 
 import numpy as np
-from scipy.special import betaincinv, stdtrit
 
-from rbfit.arrays import Array
+from rbfit.assess import metrics
+from rbfit.assess.means import Mean, exact_binomial
+from rbfit.assess.metrics import Cost
+from rbfit.assess.rankings import RANKINGS, jackknife, share_ends
 from rbfit.errors import InputError, warn
 from rbfit.estimators.base import RBFEstimator
 from rbfit.planning import options
-from rbfit.tables import vectors
 from rbfit.tables.frames import without_named
-
-Cost = Callable[[Array, Array], Array]
 
 FEWEST_MISTAKES_FOR_STUDENT = 5
 
@@ -48,7 +46,8 @@ class Comparison(Evaluation):
         return self.low > 0 or self.high < 0
 
     def __str__(self) -> str:
-        better = f"the {'first' if self.error < 0 else 'second'} is better"
+        is_first = self.error > 0 if self.metric in RANKINGS else self.error < 0
+        better = f"the {'first' if is_first else 'second'} is better"
         verdict = better if self.significant else "this may be noise"
         return f"difference in {super().__str__()}: {verdict}"
 
@@ -64,6 +63,8 @@ def evaluate(
 ) -> Evaluation:
     """A model's test error with its interval: mean ± t·s/√k over the k rows' costs.
 
+    "roc_auc" and "average_precision" are better when higher, and take the jackknife's interval.
+
     Parameters
     ----------
     model : estimator
@@ -73,8 +74,9 @@ def evaluate(
     y : array of n rows, or str
         Their true values, or the name of that column.
     metric : str or callable, default "auto"
-        "rmse", "mse", "zero_one", or a function of (y, predicted) that gives a cost for each row.
-        "auto" is "zero_one" for a classifier and "rmse" for anything else.
+        "rmse", "mse", "mae", "poisson_deviance", "gamma_deviance", "zero_one", "log_loss",
+        "brier", "roc_auc", "average_precision", or a function of (y, predicted) that gives a cost
+        for each row. "auto" is "zero_one" for a classifier and "rmse" for anything else.
     level : float, default 0.9
         The share of test sets whose interval should hold the true error.
     groups : array of shape (n,), str or None
@@ -95,9 +97,9 @@ def evaluate(
     >>> rbfit.evaluate(model, new, np.sin(new[:, 0])).high < 0.1
     True
     """
-    metric = _resolved(metric, model)
+    metric = metrics.resolved(metric, model)
     X, y, groups, sample_weight = without_named(X, y, groups, sample_weight)
-    result = score(y, model.predict(X), metric, level, groups, sample_weight)
+    result = score(y, metrics.outputs(model, X, metric), metric, level, groups, sample_weight)
     warn_if_seen(model, X, y)
     return result
 
@@ -117,7 +119,8 @@ def compare(
     Parameters
     ----------
     a : estimator
-        Any fitted one. It is the better if the difference is negative.
+        Any fitted one. It is the better if the difference is negative, or for "roc_auc" and
+        "average_precision" positive.
     b : estimator
         Its rival.
     X : table of n rows
@@ -125,8 +128,9 @@ def compare(
     y : array of n rows, or str
         Their true values, or the name of that column.
     metric : str or callable, default "auto"
-        "rmse", "mse", "zero_one", or a function of (y, predicted) that gives a cost for each row.
-        "auto" is "zero_one" for a classifier and "rmse" for anything else.
+        "rmse", "mse", "mae", "poisson_deviance", "gamma_deviance", "zero_one", "log_loss",
+        "brier", "roc_auc", "average_precision", or a function of (y, predicted) that gives a cost
+        for each row. "auto" is "zero_one" for a classifier and "rmse" for anything else.
     level : float, default 0.9
         The share of test sets whose interval should hold the true error.
     groups : array of shape (n,), str or None
@@ -150,16 +154,23 @@ def compare(
     """
     if hasattr(a, "classes_") != hasattr(b, "classes_") and options.is_word(metric, "auto"):
         raise InputError("Only one of these models is a classifier. Name a metric.")
-    metric = _resolved(metric, a)
+    metric, level = metrics.resolved(metric, a), options.level(level)
     X, y, groups, sample_weight = without_named(X, y, groups, sample_weight)
-    first, second = (_costs(y, np.asarray(model.predict(X)), metric) for model in (a, b))
-    mean = Mean.of(first - second, groups, sample_weight)
-    margin = mean.margin(options.level(level))
-    if metric == "zero_one" and np.ptp(first - second) == 0:  # the next row may still differ
-        margin = _exact_binomial(0.0, mean.units, level)[1]
+    outputs = [metrics.outputs(model, X, metric) for model in (a, b)]
+    if isinstance(metric, str) and metric in RANKINGS:
+        mean = jackknife(
+            [metrics.ranking(y, own, str(metric)) for own in outputs], groups, sample_weight
+        )
+        margin = mean.margin(level)
+    else:
+        first, second = (metrics.costs(y, own, metric) for own in outputs)
+        mean = Mean.of(first - second, groups, sample_weight)
+        margin = mean.margin(level)
+        if metric == "zero_one" and np.ptp(first - second) == 0:  # the next row may still differ
+            margin = exact_binomial(0.0, mean.units, level)[1]
     for model in (a, b):
         warn_if_seen(model, X, y)
-    name = "mse" if metric == "rmse" else _name(metric)
+    name = "mse" if metric == "rmse" else metrics.name(metric)
     return Comparison(name, mean.value, mean.value - margin, mean.value + margin, level, mean.rows)
 
 
@@ -181,79 +192,19 @@ def score(
     groups: Any = None,
     sample_weight: Any = None,
 ) -> Evaluation:
-    mean = Mean.of(_costs(y, np.asarray(predicted), metric), groups, sample_weight)
-    ends = mean.value + mean.margin(options.level(level)) * np.array([-1, 1])
+    """`predicted` is what `metrics.outputs` gives for this metric."""
+    level = options.level(level)
+    if isinstance(metric, str) and metric in RANKINGS:
+        mean = jackknife([metrics.ranking(y, predicted, str(metric))], groups, sample_weight)
+        return Evaluation(str(metric), mean.value, *share_ends(mean, level), level, mean.rows)
+    mean = Mean.of(metrics.costs(y, predicted, metric), groups, sample_weight)
+    ends = mean.value + mean.margin(level) * np.array([-1, 1])
     if metric == "zero_one":
         rate = min(mean.value, 1.0)
         if min(rate, 1 - rate) * mean.units < FEWEST_MISTAKES_FOR_STUDENT - 1e-9:
-            ends = _exact_binomial(rate, mean.units, level)
+            ends = exact_binomial(rate, mean.units, level)
     ends = np.r_[mean.value, ends]
     if not callable(metric):
         ends = np.clip(ends, 0, 1 if metric == "zero_one" else None)
     error, low, high = map(float, np.sqrt(ends) if metric == "rmse" else ends)
-    return Evaluation(_name(metric), error, low, high, level, mean.rows)
-
-
-@dataclass(frozen=True)
-class Mean:
-    value: float
-    standard_error: float
-    units: int  # independent rows, or groups
-    rows: int
-
-    @classmethod
-    def of(cls, costs: Array, groups: Any = None, sample_weight: Any = None) -> "Mean":
-        weights = vectors.row_weights(sample_weight, len(costs))
-        counted = weights > 0
-        share = weights[counted] / weights.sum()
-        value = float(share @ costs[counted])
-        deviations = share * (costs[counted] - value)
-        if groups is not None:
-            labels = vectors.labels(groups, len(costs), "groups")[counted]
-            deviations = np.bincount(np.unique(labels, return_inverse=True)[1], deviations)
-        k = len(deviations)
-        error = np.sqrt(k / (k - 1) * np.square(deviations).sum()) if k > 1 else np.inf
-        return cls(value, float(error), k, len(share))
-
-    def margin(self, level: float) -> float:
-        return float(stdtrit(max(self.units - 1, 1), (1 + level) / 2) * self.standard_error)
-
-
-def _exact_binomial(rate: float, k: int, level: float) -> Array:
-    """Clopper and Pearson's interval."""
-    wrong, right, tail = rate * k, (1 - rate) * k, (1 - level) / 2
-    low = betaincinv(wrong, right + 1, tail) if wrong > 1e-9 else 0.0
-    high = betaincinv(wrong + 1, right, 1 - tail) if right > 1e-9 else 1.0
-    return np.array([low, high])
-
-
-def _resolved(metric: str | Cost, model: Any) -> str | Cost:
-    if callable(metric):
-        return metric
-    if options.choice("metric", metric, ["auto", "rmse", "mse", "zero_one"]) != "auto":
-        return metric
-    return "zero_one" if hasattr(model, "classes_") else "rmse"
-
-
-def _name(metric: str | Cost) -> str:
-    return getattr(metric, "__name__", "cost") if callable(metric) else metric
-
-
-def _costs(y: Any, predicted: Array, metric: str | Cost) -> Array:
-    n_rows = len(predicted)
-    if callable(metric):
-        costs = np.asarray(metric(np.asarray(y), predicted), dtype=float)
-        if costs.shape != (n_rows,) or not np.isfinite(costs).all():
-            raise InputError("A metric must give one finite cost for each row.")
-        return costs
-    if metric == "zero_one":
-        truth = vectors.labels(np.ravel(y), n_rows, "y")
-        if isinstance(truth[0], str) != isinstance(predicted.flat[0], str):
-            raise InputError(
-                f"y has labels such as {truth[0]!r}, but the model's are like {predicted[0]!r}."
-            )
-        return (truth != predicted.ravel()).astype(float)
-    truth = vectors.numeric_targets(y, n_rows)
-    if truth.size != predicted.size:
-        raise InputError(f"y has the shape {truth.shape}, and the predictions {predicted.shape}.")
-    return np.square(truth.reshape(n_rows, -1) - predicted.reshape(n_rows, -1)).mean(axis=1)
+    return Evaluation(metrics.name(metric), error, low, high, level, mean.rows)

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from dataclasses import astuple, replace
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,7 @@ from rbfit.files.opening import Hints, open_table
 from rbfit.files.source import Piece, Source
 from rbfit.files.text import USUAL_ENCODING
 from rbfit.model.classes import Classes
+from rbfit.tables import sparse
 from rbfit.tables.drift import watching
 from rbfit.tables.readings import CATEGORY, NUMBER, Reading
 from rbfit.tables.sentinels import sentinel
@@ -47,10 +49,15 @@ def _inference(source: Source, sample: Piece, flags: FileFlags) -> Inference:
 
 
 def for_training(
-    path: Path, roles: Roles, task: str | None, flags: ColumnFlags
+    path: Path, roles: Roles, task: str | None, flags: ColumnFlags, names_kernel: bool
 ) -> tuple[Source, Reader, Dataset]:
     """With a sample of the rows."""
-    source = open_table(path, Hints([roles.target], flags.sheet, flags.encoding)).kept()
+    given = [*astuple(roles), *chain(*filter(None, [flags.drop, flags.numeric, flags.categorical]))]
+    by_column = names_kernel or bool(set(given) - {None, "1", "qid"} or flags.missing or flags.date)
+    hints = Hints([roles.target], flags.sheet, flags.encoding, by_column=by_column)
+    source = open_table(path, hints).kept()
+    if names_kernel and source.packed:
+        sparse.warn_of_projection(sum(source.packed.values()))
     roles = Roles(*(name and source.column(name) for name in astuple(roles)))
     aside = {roles.target, roles.weight, roles.group, *named(source, flags.drop)}
     numeric, categorical = named(source, flags.numeric), named(source, flags.categorical)
@@ -63,6 +70,8 @@ def for_training(
         )
 
     def reading(name: str) -> Reading:
+        if name in source.packed:
+            return sparse.reading_of(source.packed[name])
         if name in categorical:
             return infer.declared(name, name == roles.target)
         if name in numeric or (name == roles.target and task == "regression"):
@@ -153,6 +162,8 @@ def for_model(
     if labelled and (target := target or notes.get("target")) is None:
         raise InputError("This model does not know its target's name. Give it with --target.")
     wanted = [*(encoder.used_names or []), *filter(None, [target])]
+    if encoder.n_sparse_columns and encoder.names is None:
+        raise InputError("This model was fitted on a sparse matrix, so it predicts only in Python.")
     usual = notes.get("encoding") or USUAL_ENCODING
     source = open_table(path, Hints(wanted, flags.sheet, flags.encoding, usual))
     target = target and source.column(target)
@@ -169,7 +180,8 @@ def _reader(
     encoder, notes, link = model._encoder, model._notes, model._model.link
     # In a model of format 1, the notes hold the inputs' readings too.
     noted = {name: Reading(*fields[:3]) for name, fields in notes.get("readings", {}).items()}
-    located, readings = _located(model, source, target), {}
+    absent = encoder.absent_text(source.names) if source.named else []
+    located, readings = _located(model, source, target, absent), {}
     names = {column: encoder.names[column] if encoder.names else n for column, n in located.items()}
     own = dict(zip(encoder.used, encoder.used_readings, strict=True))
     for column, found in located.items():
@@ -185,14 +197,16 @@ def _reader(
     readings = infer.adapted(readings)
     inputs = {names[column]: (found, readings[found]) for column, found in located.items()}
     if not target:
-        return Reader(inputs)
+        return Reader(inputs, absent=tuple(absent))
     roles = Roles(target, *(notes.get(r) and source.find(notes[r]) for r in ("weight", "group")))
     task = "classification" if isinstance(link, Classes) else "regression"
     others = {"target": readings[target]} | _weight_and_group(infer, roles)
-    return Reader(inputs, roles, others, task)
+    return Reader(inputs, roles, others, task, tuple(absent))
 
 
-def _located(model: RBFEstimator, source: Source, target: str | None) -> dict[int, str]:
+def _located(
+    model: RBFEstimator, source: Source, target: str | None, absent: list[str]
+) -> dict[int, str]:
     """The file's name for each column that the model needs."""
     encoder, notes = model._encoder, model._notes
     present = [name for name in source.names if name not in source.incidental]
@@ -216,10 +230,11 @@ def _located(model: RBFEstimator, source: Source, target: str | None) -> dict[in
             f"without the target. It has {len(present)}."
         )
     taken = [*encoder.names, *header]  # t is not T, if training had both
-    spelled = matched(encoder.used_names or [], source.names, taken)
-    if missing := [name for name in encoder.used_names or [] if name not in spelled]:
+    needed = {j: encoder.names[j] for j in encoder.used if encoder.names[j] not in absent}
+    spelled = matched(list(needed.values()), source.names, taken)
+    if missing := [name for name in needed.values() if name not in spelled]:
         raise InputError(f"The model needs columns that the file lacks: {missing[:20]}.")
-    return {j: spelled[encoder.names[j]] for j in encoder.used}
+    return {j: spelled[name] for j, name in needed.items()}
 
 
 def labelled_rows(model: RBFEstimator, path: Path, flags: FileFlags, target: str | None) -> Dataset:

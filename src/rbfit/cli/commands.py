@@ -43,6 +43,7 @@ def fit(
     order_by: str | None = None,
     weight: str | None = None,
     task: Literal["regression", "classification"] | None = None,
+    metric: str = "auto",
     json: bool = False,
     verbose: Annotated[bool, Parameter(negative="--no-verbose")] = True,
     file: ColumnFlags | None = None,
@@ -70,6 +71,10 @@ def fit(
         A column of row weights.
     task
         If not given, a target of text or of two values is classified.
+    metric
+        What to measure: rmse, mse, mae, poisson_deviance or gamma_deviance; for classes zero_one,
+        log_loss, brier, roc_auc or average_precision. auto is the first of each. A deviance also
+        chooses its loss.
     json
         Print the result as one JSON object.
     verbose
@@ -80,7 +85,8 @@ def fit(
 
     parameters = {"verbose": verbose, **(flags or ModelFlags()).given()}
     files = fitting.Files(file or ColumnFlags(), output, report, test)
-    fitting.fit_file(data, files, Roles(target, weight, group, order_by), task, parameters, json)
+    roles = Roles(target, weight, group, order_by)
+    fitting.fit_file(data, files, roles, task, parameters, metric, json)
 
 
 @app.command(sort_key=2)
@@ -92,6 +98,10 @@ def predict(
     output: Output = None,
     interval: float | None = None,
     std: bool = False,
+    quantiles: list[float] | None = None,
+    proba: bool = False,
+    threshold: float | None = None,
+    explain: int | None = None,
     keep: list[str] | None = None,
     file: FileFlags | None = None,
 ) -> None:
@@ -109,12 +119,22 @@ def predict(
         A level such as 0.9. Adds the columns low and high, or for classes the column set.
     std
         Add the column std: the standard deviation of the fitted function, without the noise.
+    quantiles
+        Levels such as 0.1 0.9. Adds the columns q_0.1 and q_0.9.
+    proba
+        Add each class's probability, as the columns p_LABEL.
+    threshold
+        Of two classes, predict the second above this probability, in place of the model's rule.
+    explain
+        A count. Adds the columns reason_1 and on, with each row's largest contributions.
     keep
         Columns of the data to write beside the predictions.
     """
     from rbfit.cli import using
+    from rbfit.cli.results import Wanted
 
-    using.predict(model, data, file or FileFlags(), output, interval, std, keep)
+    wanted = Wanted(interval, std, quantiles, proba, explain)
+    using.predict(model, data, file or FileFlags(), output, wanted, threshold, keep)
 
 
 @app.command(sort_key=3)
@@ -124,6 +144,8 @@ def evaluate(
     /,
     *,
     target: str | None = None,
+    metric: str = "auto",
+    threshold: float | None = None,
     json: bool = False,
     file: FileFlags | None = None,
 ) -> None:
@@ -137,12 +159,17 @@ def evaluate(
         A table with the model's columns and its target.
     target
         The target's column, if it is not named as in training.
+    metric
+        What to measure: rmse, mse, mae, poisson_deviance or gamma_deviance; for classes zero_one,
+        log_loss, brier, roc_auc or average_precision. auto is the first of each.
+    threshold
+        Of two classes, predict the second above this probability, in place of the model's rule.
     json
         Print the result as one JSON object.
     """
     from rbfit.cli import using
 
-    using.evaluate(model, data, file or FileFlags(), target, json)
+    using.evaluate(model, data, file or FileFlags(), target, metric, threshold, json)
 
 
 @app.command(sort_key=4)

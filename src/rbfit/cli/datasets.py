@@ -11,8 +11,8 @@ from rbfit.arrays import Array
 from rbfit.errors import InputError, warn
 from rbfit.files.cells import read_cells
 from rbfit.files.source import Piece
-from rbfit.tables.frames import from_columns, joined
-from rbfit.tables.readings import Reading
+from rbfit.tables.frames import Column, from_columns, joined
+from rbfit.tables.readings import CATEGORY, Reading
 from rbfit.tables.spelling.numbers import are_plain
 from rbfit.tables.table import Table
 
@@ -59,11 +59,14 @@ class Reader:
     roles: Roles = Roles("")
     others: dict[str, Reading] = field(default_factory=dict)  # by role
     task: str = "regression"
+    absent: tuple[str, ...] = ()  # inputs that the file lacks, and that count as empty text
 
     def table(self, piece: Piece) -> Table:
         columns = [read_cells(reading, piece, name) for name, reading in self.inputs.values()]
         readings = tuple(reading for _, reading in self.inputs.values())
-        return replace(from_columns(columns, list(self.inputs)), readings=readings)
+        columns += [Column(np.full(len(piece.cells), np.nan), ())] * len(self.absent)
+        table = from_columns(columns, [*self.inputs, *self.absent])
+        return replace(table, readings=readings + (CATEGORY,) * len(self.absent))
 
     def plain_numbers(self, piece: Piece) -> set[str]:
         """The columns of text whose first cells here need only be parsed as floats."""

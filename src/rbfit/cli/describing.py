@@ -23,6 +23,10 @@ def inspect(path: Path) -> None:
         lines.insert(0, no_skill(isinstance(model.link, Classes)))
     if isinstance(model.link, Classes):
         lines.append(f"classes: {model.link.labels.tolist()}")
+        if (threshold := estimator._threshold) is not None:
+            lines.append(
+                f"threshold: {model.link.labels.tolist()[1]!r} above a probability of {threshold:g}"
+            )
     if "test" in notes:
         when = ", before the refit on all rows" * notes["refitted"]
         lines.append(f"held-out error{when}: {Evaluation(**notes['test'])}")
@@ -31,7 +35,7 @@ def inspect(path: Path) -> None:
         lines.append(compression_summary(estimator))
     lines.append(preprocessing(model))
     lines.append("columns, by their share of importance:")
-    importances, widths = estimator.feature_importances_, estimator.widths_
+    importances, widths = model.importances(estimator._resources()), model.widths()
     for column, coding in enumerate(model.encoder.codings):
         name = model.encoder.names[column] if model.encoder.names else column + 1
         summary = coding_summary(coding) + _widths_text(widths[:, column])

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from rbfit.arrays import Array
-from rbfit.assess import baselines
-from rbfit.assess.evaluation import Evaluation, evaluate, score
+from rbfit.assess import baselines, metrics
+from rbfit.assess.evaluation import Evaluation, evaluate
 from rbfit.assess.leaks import leak_warnings
 from rbfit.cli import columns
 from rbfit.cli.datasets import Dataset, Roles
@@ -45,28 +45,42 @@ def fit_file(
     roles: Roles,
     task: str | None,
     parameters: dict[str, Any],
+    metric: str,
     as_json: bool,
 ) -> None:
     require_writable(files.model, data, files.test, files.report)
     require_writable(files.report, data, files.test)
-    source, reader, sample = columns.for_training(data, roles, task, files.flags)
+    names_kernel = any(parameters.get(name, "auto") != "auto" for name in ("kernel", "sigma"))
+    source, reader, sample = columns.for_training(data, roles, task, files.flags, names_kernel)
     rows = training_rows(source, reader, sample, parameters.get("memory_budget"))
     summary = _fit(
         rows,
         asdict(reader.roles) | columns.remembered(source, reader, files.flags),
         parameters,
         files,
+        metric,
     )
     _print(summary, files, as_json)
 
 
 def _fit(
-    rows: InMemory | Streamed, notes: dict[str, Any], parameters: dict[str, Any], files: Files
+    rows: InMemory | Streamed,
+    notes: dict[str, Any],
+    parameters: dict[str, Any],
+    files: Files,
+    metric: str = "auto",
 ) -> dict[str, Any]:
+    metric = metrics.of_task(metric, rows.task == "classification")
     model = RBFRegressor() if rows.task == "regression" else RBFClassifier()
     if foreign := set(parameters) - set(model.get_params()):
         raise InputError(f"--{min(foreign).replace('_', '-')} does not apply to {rows.task}.")
     model.set_params(**parameters)
+    if metric in metrics.POWERS:  # a target that it cannot take should fail before the work
+        metrics.costs(rows.sample.y, np.ones(len(rows.sample.y)), metric)
+        if model.loss == "auto":
+            model.set_params(loss=metric.removesuffix("_deviance"))
+        elif model.loss in ("squared", "huber"):
+            raise InputError(f"--metric {metric} needs a loss with a log link. Leave out --loss.")
 
     def train_on(part: InMemory | Streamed) -> None:
         model.__dict__.pop("_model", None)  # the last one's memory is needed
@@ -84,9 +98,14 @@ def _fit(
     for leak in leak_warnings(known.table, known.y, model._encoder.used, rows.task):
         warn(leak)
     units = independent_parts(test, model._encoder.select(test.table))
-    result = evaluate(model, test.table, test.y, groups=units, sample_weight=test.weights)
-    constant = baselines.constant(known.y, known.weights, rows.task, len(test.y))
-    baseline = score(test.y, constant, result.metric, result.level, units, test.weights)
+    constant = baselines.Constant(known.y, known.weights, rows.task)
+
+    def measured(rival: Any, name: str) -> Evaluation:
+        return evaluate(rival, test.table, test.y, name, groups=units, sample_weight=test.weights)
+
+    result, baseline = measured(model, metric), measured(constant, metric)
+    others = {name: measured(model, name) for name in metrics.beside_the_usual(model, test.y)}
+    others_baselines = {name: measured(constant, name) for name in others}
     refits = files.model is not None and files.test is None
     if files.report is not None:
         _report(model, test, units, refits, files.report)
@@ -105,6 +124,8 @@ def _fit(
         "has_skill": model._notes["has_skill"],
         "test": result,
         "baseline": baseline,
+        "metrics": others,
+        "baseline_metrics": others_baselines,
         "terms": [term_summary(term) for term in model._model.terms],
         "column_terms": [column_term_summary(term) for term in model._model.column_terms],
         "model": files.model and str(files.model),
@@ -147,6 +168,10 @@ def _print(summary: dict[str, Any], files: Files, as_json: bool) -> None:
         names = ", ".join(name for name, read in summary["read_as"].items() if read == kind)
         lines += wrap(f"{kind}: {names}", 100, initial_indent="  ", subsequent_indent="    ")
     lines += [f"held-out error     {summary['test']}", f"constant baseline  {summary['baseline']}"]
+    for name, result in summary["metrics"].items():
+        if name != summary["test"].metric:
+            rival = summary["baseline_metrics"][name].error
+            lines.append(f"also held out      {result}, against a constant's {rival:.5g}")
     if files.report:
         lines.append(f"Wrote {files.report}.")
     if files.model:

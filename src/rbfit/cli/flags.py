@@ -11,6 +11,7 @@ from rbfit.errors import InputError
 # A choice with an option of its own is written name:option.
 OBJECTS = {
     "kernel": ("polynomial", "Polynomial", int),
+    "loss": ("tweedie", "Tweedie", float),
     "penalty": ("l0", "L0", str),
     "target_transform": ("exp", "ExpTarget", float),
 }
@@ -95,9 +96,12 @@ class ModelFlags:
     target_transform
         For regression: auto, standard, log, none, or exp:TAU.
     loss
-        auto or squared; for classification also logistic, hinge or perceptron.
+        auto or squared; for regression also poisson, gamma, tweedie:POWER or huber; for
+        classification also logistic, hinge or perceptron.
     class_weight
         For classification: balanced.
+    threshold
+        Of two classes, predict the second, as they sort, above this probability.
     search
         auto, grid, random, pruned, coordinate, anneal, genetic or bayes.
     cv
@@ -130,6 +134,7 @@ class ModelFlags:
     target_transform: str | None = None
     loss: str | None = None
     class_weight: str | None = None
+    threshold: float | None = None
     search: str | None = None
     cv: int | str | None = None
     scoring: str | None = None

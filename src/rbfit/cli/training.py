@@ -103,7 +103,8 @@ def _batch(
 def training_rows(
     source: Source, reader: Reader, sample: Dataset, memory_budget: Any
 ) -> InMemory | Streamed:
-    if source.n_rows > sizing.sampled_rows(True, options.memory(memory_budget), sample.table):
+    most = sizing.sampled_rows(True, options.memory(memory_budget), sample.table)
+    if source.n_rows > most and not source.packed:
         return Streamed.of(source, reader, sample)
     if source.is_small and len(sample.y):
         return InMemory(sample, reader.task)

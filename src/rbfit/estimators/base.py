@@ -48,18 +48,24 @@ class TableEstimator(BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         tags.input_tags.string = True
+        tags.input_tags.sparse = True
         return tags
 
     def _remember_columns(self, encoder: Encoder) -> None:
         self._encoder = encoder
-        self.n_features_in_ = len(encoder.codings)
+        self.n_features_in_ = encoder.n_sparse_columns or len(encoder.codings)
         self.__dict__.pop("feature_names_in_", None)
-        if encoder.names is not None:
+        if encoder.names is not None and not encoder.n_sparse_columns:
             self.feature_names_in_ = np.array(encoder.names, dtype=object)
 
     def _require_fit(self) -> None:
         if not hasattr(self, "n_features_in_"):
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+
+    def _require_columns(self, action: str, error: type[Exception] = InputError) -> None:
+        self._require_fit()
+        if self._encoder.n_sparse_columns:
+            raise error(f"A wide sparse X is projected to a few columns, so it has no {action}.")
 
     def _table(self, X: Any) -> Table:
         self._require_fit()
@@ -212,7 +218,7 @@ class RBFEstimator(TableEstimator, Parameters):
         >>> model.gradient([[np.pi]]).round(3)
         array([[-1.]])
         """
-        self._require_fit()
+        self._require_columns("gradient")
         found = self._by_pieces(X, self._model.gradients)
         return found[:, 0] if found.shape[1] == 1 and not self._notes.get("target_shape") else found
 
@@ -221,17 +227,17 @@ class RBFEstimator(TableEstimator, Parameters):
         """(kernels, columns): each kernel's σ along each column, in the units of X, or in days.
 
         It is NaN for a category, and where a kernel has none. With rank scaling it is a mean."""
-        self._require_fit()
+        self._require_columns("widths_", AttributeError)
         return self._model.widths()
 
     @property
     def feature_importances_(self) -> Array:
         """A share for each column of X: how much shuffling it changes the scores."""
-        self._require_fit()
+        self._require_columns("feature_importances_", AttributeError)
         return self._model.importances(self._resources())
 
     def _linear_form(self) -> tuple[Array, Array]:
-        self._require_fit()
+        self._require_columns("coef_ or intercept_", AttributeError)
         if (form := self._model.linear_form()) is None:
             raise AttributeError("coef_ and intercept_ need kernel='linear', and no rank scaling.")
         return form

@@ -19,7 +19,7 @@ from rbfit.planning import options
 from rbfit.planning.sizing import MOST_LEAST_SQUARES_PROTOTYPES
 from rbfit.prototypes import random_rows
 from rbfit.tables.columns import as_table
-from rbfit.tables.encoder import Encoder, leave_out_columns
+from rbfit.tables.encoder import Encoder, announced, unusable_columns
 from rbfit.tables.scaling import SCALINGS
 from rbfit.training.problem import encode_prototypes
 
@@ -91,7 +91,7 @@ class RBFFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstima
         table = as_table(X)
         distinct, owner = table.distinct()
         counts = np.bincount(owner).astype(float)
-        encoder = Encoder.learn(distinct, counts, leave_out_columns(distinct))
+        encoder = Encoder.learn(distinct, counts, announced(distinct, unusable_columns(distinct)))
         encoded = encoder.encode(distinct)
         n_inputs = encoded.shape[1]
         if isinstance(kernel, Polynomial):

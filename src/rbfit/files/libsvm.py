@@ -3,30 +3,38 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import IO
+from typing import IO, Any
 
 import polars as pl
 
 from rbfit.errors import InputError
 from rbfit.files.source import Piece, Source
-from rbfit.tables.table import require_few_columns
+from rbfit.tables import sparse
+from rbfit.tables.table import MOST_COLUMNS, require_few_columns
 
 START = re.compile(
     rb"(\s*(#.*|[-+.\deE]+([ \t]+qid:\d+)?)\r?\n)*"
     rb"[-+.\deE]+([ \t]+qid:\d+)?([ \t]+\d+:[-+.\deE]+)+[ \t]*(#.*)?(\r?\n|$)"
 )
 MOST_CELLS = 500_000_000
+PACKED = ("features from 0", "features from 1")
 
 
-def read(file: IO[bytes], name: str, wanted: Sequence[str]) -> Source:
+def read(file: IO[bytes], name: str, wanted: Sequence[str], by_column: bool) -> Source:
     """The label is column 1, so feature j is column j + 1. A feature 0 is column 0, and the
-    queries are the column qid."""
+    queries are the column qid. The features of a wide file stay sparse, in one column, unless they
+    are needed `by_column` and fit that way."""
     from sklearn.datasets import load_svmlight_file
 
     try:
         X, y, queries = load_svmlight_file(file, zero_based=True, query_id=True)
     except (OverflowError, ValueError) as error:
         raise InputError(f"{name} starts as a LIBSVM file, but cannot be read: {error}") from None
+    others = {"qid": queries} if len(queries) == len(y) else {}
+    if (first := _first_packed(X, wanted, by_column)) is not None:
+        rows = X[:, first:]
+        source = _source({"1": y, PACKED[first]: sparse.packed(rows)} | others)
+        return replace(source, packed={PACKED[first]: rows.shape[1]})
     known = [int(column) for column in wanted if column.isdecimal() and len(wanted) > 1]
     require_few_columns(width := max([X.shape[1], *known]))
     if width * len(y) > MOST_CELLS:
@@ -38,7 +46,19 @@ def read(file: IO[bytes], name: str, wanted: Sequence[str]) -> Source:
     columns = {"1": y} | {str(j + 1): dense[:, j] for j in range(1, width)}
     if dense[:, 0].any() or "0" in wanted:
         columns["0"] = dense[:, 0]
-    if len(queries) == len(y):
-        columns["qid"] = queries
+    return _source(columns | others)
+
+
+def _first_packed(X: Any, wanted: Sequence[str], by_column: bool) -> int | None:
+    """The feature at which packed rows start; None for a column each."""
+    if of_a_model := [first for first, name in enumerate(PACKED) if name in wanted]:
+        return of_a_model[0]
+    fits = X.shape[1] <= MOST_COLUMNS and X.shape[0] * X.shape[1] <= MOST_CELLS
+    if len(wanted) > 1 or (by_column and fits) or not sparse.stays_sparse(X):
+        return None
+    return int(not X[:, 0].nnz)
+
+
+def _source(columns: dict[str, Any]) -> Source:
     source = Source.of(Piece.of_rows(pl.DataFrame(columns)), named=False)
     return replace(source, is_sparse=True, incidental=frozenset(["qid"]))

@@ -28,6 +28,7 @@ class Hints:
     sheet: str | None = None
     encoding: str | None = None
     usual_encoding: str = USUAL_ENCODING  # if none is given, and the text is not in Unicode
+    by_column: bool = True  # whether a sparse file's features are needed one by one
 
 
 def open_table(path: Path, hints: Hints) -> Source:
@@ -76,7 +77,7 @@ def _open(path: Path, name: str, hints: Hints, stack: ExitStack) -> Source:
             return Source.of(Piece.of_rows(pl.read_parquet(file.read())), named=True)
         return parquet.read(path)
     if libsvm.START.match(start):
-        return libsvm.read(file, name, hints.wanted)
+        return libsvm.read(file, name, hints.wanted, hints.by_column)
     text = Text(file, name, hints.encoding or encoding_of(file, name, hints.usual_encoding))
     return arff.read(text) if arff.starts(text) else delimited.read(text, hints.wanted)
 

@@ -66,6 +66,7 @@ class Source:
     is_sparse: bool = False  # if a column that it lacks is 0
     declared: frozenset[str] = frozenset()  # the columns that the file calls categories
     incidental: frozenset[str] = frozenset()  # columns that count only where they are asked for
+    packed: dict[str, int] = field(default_factory=dict)  # columns of sparse rows, and their widths
     # A reader may add columns here, which later pieces of text may then hold as numbers.
     numbers: set[str] = field(default_factory=set)
 

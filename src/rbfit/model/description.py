@@ -10,6 +10,7 @@ from rbfit.model.targets import Identity, LogLink, Target
 from rbfit.model.terms import Term
 from rbfit.tables.codings import Category, Coding, Number, TargetEncoding
 from rbfit.tables.encoder import Encoder
+from rbfit.tables.projection import Projection
 from rbfit.tables.scaling import Warp
 from rbfit.tables.text import listed
 
@@ -75,6 +76,9 @@ def coding_summary(coding: Coding) -> str:
         means = ", each coded by its mean target" * isinstance(coding, TargetEncoding)
         means += " and its share of the rows" * getattr(coding, "signed", False)
         return f"category with {len(coding.levels):,} levels{means}"
+    if isinstance(coding, Projection):
+        what = f"{coding.n_columns:,} sparse numbers" if coding.n_columns else "free text"
+        return f"{what}, as {coding.width} numbers: the effect on the target, and the main topics"
     return f"left out, since {coding.reason}"
 
 

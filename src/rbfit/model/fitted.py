@@ -83,7 +83,8 @@ class Model:
             )
             return np.concatenate([work(X, resources) for X in batches])
 
-    def _scores(self, X: Array, resources: Resources) -> Array:
+    def scores_at(self, X: Array, resources: Resources) -> Array:
+        """Of encoded rows."""
         scores = sum((term(X, resources) for term in self.all_terms), self.trend(X))
         if self.bounds is None:
             return scores
@@ -91,7 +92,7 @@ class Model:
 
     def scores(self, table: Table, resources: Resources) -> Array:
         """(n, t) before the link."""
-        return self._in_batches(self._scores, table, resources)
+        return self._in_batches(self.scores_at, table, resources)
 
     def values_and_deviations(self, table: Table, resources: Resources) -> Array:
         """(n, t, 2) in the user's units."""
@@ -100,7 +101,10 @@ class Model:
         assert posterior is not None
 
         def both(X: Array, resources: Resources) -> Array:
-            scores, deviations = self._scores(X, resources), posterior.variance(X, resources) ** 0.5
+            scores, deviations = (
+                self.scores_at(X, resources),
+                posterior.variance(X, resources) ** 0.5,
+            )
             return np.stack([link.values(scores), link.deviations(scores, deviations)], axis=-1)
 
         return self._in_batches(both, table, resources)
@@ -109,7 +113,7 @@ class Model:
         """(n, t, the user's columns) of the values, or for classes of the logits."""
 
         def of_values(X: Array, resources: Resources) -> Array:
-            scores = self._scores(X, resources)
+            scores = self.scores_at(X, resources)
             slopes = self.link.slopes(scores)
             if self.bounds is not None:
                 slopes = slopes * ((self.bounds[0] < scores) & (scores < self.bounds[1]))
@@ -142,7 +146,7 @@ class Model:
         deviations = CAUTION * stdtrit(max(len(self.conformal.misses) - 1, 1), (1 + level) / 2)
 
         def ends(X: Array, resources: Resources) -> Array:
-            scores = self._scores(X, resources)
+            scores = self.scores_at(X, resources)
             radius = threshold * spread(X, scores, resources)
             if self.posterior is not None:
                 radius = np.hypot(radius, deviations * np.sqrt(self.posterior.excess(X, resources)))
@@ -164,7 +168,7 @@ class Model:
         deviations = stdtrit(max(len(self.conformal.misses) - 1, 1), ranks)[:, None, None]
 
         def values(X: Array, resources: Resources) -> Array:
-            scores = self._scores(X, resources)
+            scores = self.scores_at(X, resources)
             errors = quantiles(scores, np.r_[0.5, ranks]) * spread(X, scores, resources)
             middle, offsets = errors[0], errors[1:] - errors[0]
             if self.posterior is not None:
@@ -203,8 +207,8 @@ class Model:
         prototypes = self.novelty.basis.prototypes
         rows = np.random.default_rng(0).permutation(len(prototypes))[:SHUFFLED_ROWS]
         X, changes = prototypes[rows], np.zeros(len(self.encoder.codings))
-        scores = self._scores(X, resources)
+        scores = self.scores_at(X, resources)
         for column in self.encoder.used:
             shuffled = np.where(self.encoder.sources == column, np.roll(X, 1, axis=0), X)
-            changes[column] = np.square(self._scores(shuffled, resources) - scores).sum()
+            changes[column] = np.square(self.scores_at(shuffled, resources) - scores).sum()
         return changes / (changes.sum() or 1)

@@ -28,6 +28,7 @@ from rbfit.solvers.criteria import L0
 from rbfit.tables.codings import Category, Number, TargetEncoding, Unused
 from rbfit.tables.drift import Usual
 from rbfit.tables.encoder import Encoder
+from rbfit.tables.projection import Projection
 from rbfit.tables.readings import Reading
 from rbfit.tables.scaling import Affine, Warp
 from rbfit.tables.table import Table
@@ -41,6 +42,7 @@ RECORDS: dict[str, type] = {
     "number": Number,
     "category": Category,
     "effects": TargetEncoding,
+    "projection": Projection,
     "unused": Unused,
     "term": Term,
     "additive": Additive,

@@ -101,6 +101,9 @@ def _require_agreement(model: Model) -> None:
             raise ValueError("its trees cut columns that it lacks")
     if model.novelty.basis.prototypes.shape[1:] != sources.shape:
         raise ValueError("its prototypes and its columns differ in width")
+    weights, known = model.novelty.weights, model.novelty.basis.prototypes
+    if weights is not None and not (weights.shape == known.shape[:1] and (weights > 0).all()):
+        raise ValueError("its training rows and their weights disagree")
     if isinstance(model.link, Classes) and not all(map(np.isscalar, model.link.labels)):
         raise ValueError("a class's label is not one value")
     if any(

@@ -158,11 +158,15 @@ def wants_every_row(settings: Settings) -> bool:
     )
 
 
+def fixes_the_features(settings: Settings) -> bool:
+    """Whether σ is given, or there is none."""
+    return not is_auto(settings, "sigma") or isinstance(kernel(settings), Monomials)
+
+
 def counts_weights(settings: Settings) -> bool:
     """With σ and λ given, a whole weight is the same as a repeat, in calibration too."""
-    has_sigma = not is_auto(settings, "sigma") or isinstance(kernel(settings), Monomials)
     own_folds = isinstance(settings["cv"], str) or options.is_count(settings["cv"])
-    return has_sigma and not is_auto(settings, "alpha") and own_folds
+    return fixes_the_features(settings) and not is_auto(settings, "alpha") and own_folds
 
 
 def name(kernel: Kernel) -> str:

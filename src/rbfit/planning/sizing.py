@@ -17,6 +17,7 @@ from rbfit.solvers.preconditioner import Preconditioner
 from rbfit.solvers.spaces import Primal
 from rbfit.tables.codings import MOST_LEVELS
 from rbfit.tables.columns import like_training
+from rbfit.tables.projection import N_TOPICS
 from rbfit.tables.table import Table
 
 Route = Literal["dense", "iterative", "nystrom", "cells"]
@@ -66,8 +67,9 @@ class Size:
 
 def encoded_width(table: Table, most_levels: int = MOST_LEVELS) -> int:
     """About how many columns the encoder makes."""
-    counts = (len(levels) for levels in table.levels.values())
-    return table.n_columns + sum(count for count in counts if count <= most_levels)
+    counts = (len(table.levels[column]) for column in table.categories)
+    levels = sum(count for count in counts if count <= most_levels)
+    return table.n_columns + levels + N_TOPICS * len(table.projected)
 
 
 def sampled_rows(wants_every_row: bool, memory: float, table: Table) -> int:

@@ -44,5 +44,10 @@ class Stream:
     def is_elsewhere(self) -> bool:
         return self.client is not None or self.growth > 1
 
+    @property
+    def is_in_pieces(self) -> bool:
+        """Whether the final solve reads and encodes the rows anew."""
+        return self.pieces is not None and self.is_elsewhere
+
 
 IN_MEMORY = Stream()

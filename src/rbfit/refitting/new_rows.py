@@ -1,6 +1,7 @@
 """A fitted model on other rows, with all that was tuned or calibrated held."""
 
 from dataclasses import replace
+from itertools import starmap
 
 import numpy as np
 
@@ -17,9 +18,10 @@ from rbfit.model.terms import Term
 from rbfit.model.trend import Trend
 from rbfit.planning.choices import Settings, loss_of
 from rbfit.refitting.recovery import kernels_of, plan_of
-from rbfit.tables.codings import TargetEncoding
+from rbfit.tables.codings import Coding, TargetEncoding
 from rbfit.tables.drift import Usual
 from rbfit.tables.encoder import Encoder
+from rbfit.tables.projection import Projection
 from rbfit.tables.rows import Rows
 from rbfit.tables.scaling import Warp
 from rbfit.training import all_rows
@@ -71,13 +73,13 @@ def refitted(model: Model, settings: Settings, rows: Rows) -> Model:
 
 
 def _with_new_effects(encoder: Encoder, rows: Rows, scores: Array) -> Encoder:
-    codings = (
-        TargetEncoding.learn(rows.table, column, rows.total_weight, scores, coding.signed)
-        if isinstance(coding, TargetEncoding)
-        else coding
-        for column, coding in enumerate(encoder.codings)
-    )
-    return replace(encoder, codings=tuple(codings))
+    def renewed(column: int, coding: Coding) -> Coding:
+        given = rows.table, column, rows.total_weight, scores
+        if isinstance(coding, TargetEncoding):
+            return TargetEncoding.learn(*given, coding.signed)
+        return coding.with_effects(*given) if isinstance(coding, Projection) else coding
+
+    return replace(encoder, codings=tuple(starmap(renewed, enumerate(encoder.codings))))
 
 
 def _kernel_terms(model: Model, problem: Problem) -> tuple[tuple[Term, ...], Trend]:

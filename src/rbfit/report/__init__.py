@@ -8,7 +8,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from rbfit.assess.diagnosis import figure
 from rbfit.estimators.base import RBFEstimator, require_ours
 from rbfit.model.description import coding_summary, preprocessing, term_texts
-from rbfit.report import columns, complexity, pictures, predictions, rows
+from rbfit.report import columns, complexity, decisions, pictures, predictions, rows, wording
 from rbfit.report.drawing import style
 from rbfit.report.findings import Findings
 from rbfit.tables.atomic import replacing
@@ -16,6 +16,7 @@ from rbfit.tables.frames import without_named
 from rbfit.tables.text import printable
 
 SECTIONS = {
+    "How well it finds the rarer class": (decisions.curves,),
     "How the predictions compare with the truth": (predictions.agreement, predictions.coverage),
     "What the model looks like": (pictures.bumps, pictures.plane),
     "Would a simpler or a more flexible model do better?": (complexity.curves, complexity.search),
@@ -83,12 +84,15 @@ def write(found: Findings, path: str | PathLike[str]) -> None:
     )
     environment.filters |= {
         "shown": printable,
-        "error": lambda value: figure(value, found.classifies),
+        "figure": lambda value, metric: figure(value, metric == "zero_one"),
     }
     model = found.model
     page = environment.get_template("page.html.jinja").render(
         found=found,
         sections=sections,
+        wording=wording,
+        headline=decisions.headline(found),
+        thresholds=decisions.thresholds(found),
         tables=[rows.worst(found), rows.most_novel(found)],
         preprocessing=preprocessing(model),
         terms=term_texts(model),

@@ -38,7 +38,8 @@ def importance(found: Findings) -> Iterator[Plot]:
 def effects(found: Findings) -> Iterator[Plot]:
     for column in np.argsort(-found.importances)[:LEADING_COLUMNS]:
         values = found.table.values[:, column]
-        if found.importances[column] >= LEAST_IMPORTANCE and not np.isnan(values).all():
+        has_values = not (np.isnan(values).all() or column in found.table.projected)
+        if found.importances[column] >= LEAST_IMPORTANCE and has_values:
             yield _effect(found, int(column), values[~np.isnan(values)])
 
 
@@ -61,7 +62,8 @@ def _effect(found: Findings, column: int, values: Array) -> Plot:
     averages, lines = _averages(found, column, grid), [0]
     output = f"predicted {short(found.first_target)}"
     if found.classifies and len(found.labels) == 2:
-        lines, output = [1], f"probability of “{short(found.labels[1])}”"
+        lines = [1 if found.event is None else found.event]
+        output = f"probability of “{short(found.labels[lines[0]])}”"
     elif found.classifies:
         lines, output = np.argsort(-np.ptp(averages, axis=0))[:MOST_LINES].tolist(), "probability"
 

@@ -10,6 +10,7 @@ from rbfit.assess.curves import Curve
 from rbfit.assess.diagnosis import Diagnosis, Surface, figure
 from rbfit.report.drawing import BLUE, GREY, ORANGE, Plot, axes, finished, legend, short
 from rbfit.report.findings import Findings
+from rbfit.report.wording import NAMES
 
 SIGMA, ALPHA = "σ, the width in scaled columns", "λ (alpha), the strength of the penalty"
 # Each path's title, its axis, and the side on which models are more flexible.
@@ -64,13 +65,14 @@ def _errors(found: Findings, diagnosis: Diagnosis, curve: Curve, label: str, log
     # A wild overfit at one end would flatten everything else.
     top = 1.5 * np.nanmax([diagnosis.constant_error, own[1], 1e-300])
     ax.set_ylim(0, min(top, ax.get_ylim()[1]))
-    if found.classifies:
+    if diagnosis.metric == "zero_one":
         ax.yaxis.set_major_formatter(PercentFormatter(1))
     return ax
 
 
 def _metric(found: Findings) -> str:
-    return "wrong labels" if found.classifies else f"RMSE of {short(found.target)}"
+    assert isinstance(found.diagnosis, Diagnosis)
+    return NAMES[found.diagnosis.metric] + f" of {short(found.target)}" * (not found.classifies)
 
 
 def search(found: Findings) -> Iterator[Plot]:
@@ -100,7 +102,9 @@ def _surface(found: Findings, surface: Surface) -> Plot:
     columns, rows = np.arange(errors.shape[1]), np.arange(len(errors))
     ax.pcolormesh(columns, rows, 1 - ranks, cmap="Blues", vmin=0, vmax=1.2)
     for (i, j), error in np.ndenumerate(errors):
-        text = figure(error, found.classifies) if np.isfinite(error) else "no fit"
+        text = (
+            figure(error, _metric(found) == NAMES["zero_one"]) if np.isfinite(error) else "no fit"
+        )
         colour = "white" if ranks[i, j] < 0.3 else "black"
         ax.text(j, i, text, ha="center", va="center", color=colour, size=8.5)
     ax.set_xticks(columns, [f"{value:.3g}" for value in surface.sigmas])

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from rbfit.arrays import Array
-from rbfit.assess import baselines
+from rbfit.assess import baselines, metrics
 from rbfit.assess.diagnosis import Diagnosis, diagnose_rows
 from rbfit.assess.evaluation import Evaluation, score, seen_warning
 from rbfit.assess.leaks import leak_warnings
@@ -17,12 +17,14 @@ from rbfit.kernels import Linear
 from rbfit.model.classes import Classes
 from rbfit.model.fitted import Model
 from rbfit.prototypes import random_rows
+from rbfit.refitting.recovery import with_its_loss
 from rbfit.tables import vectors
 from rbfit.tables.rows import Rows
 from rbfit.tables.table import Table
 from rbfit.training.skill import no_skill
 
 LEVEL = 0.9
+OURS = "This model"
 AS_WELL = 1.02  # of the model's test error
 MOST_SHOWN_ROWS = 5000
 NO_TRAINING_ROWS = (
@@ -35,7 +37,7 @@ NO_TRAINING_ROWS = (
 class Findings:
     estimator: RBFEstimator
     target: str
-    errors: dict[str, Evaluation]  # the model's, then the baselines'
+    errors: dict[str, dict[str, Evaluation]]  # by metric: the model's, then the baselines'
     diagnosis: Diagnosis | str  # or why there is none
     warnings: list[str]
     linear_suffices: bool
@@ -45,6 +47,7 @@ class Findings:
     y: Array  # (n, t) targets, or (n, 1) positions among the labels: −1 for an unknown one
     truth: Array  # as given
     predicted: Array  # shaped as `truth`
+    weights: Array
     row_numbers: Array
     row_unit: str = "row"
     remarks: list[str] = field(default_factory=list)
@@ -63,7 +66,8 @@ class Findings:
         table, link = model._encoder.aligned(model._table(X)), model._model.link
         training = _training(model, X_train, y_train)
         predicted, classifies = model.predict(table), isinstance(link, Classes)
-        guesses = {"This model": predicted}
+        rivals: dict[str, Any] = {OURS: model}
+        is_binary = isinstance(link, Classes) and len(link.labels) == 2
         warnings = []
         if share := model._seen_share(table, y):
             warnings.append(seen_warning(share))
@@ -72,23 +76,33 @@ class Findings:
         if training is not None:
             own = link.labels[training.y[:, 0]] if isinstance(link, Classes) else training.y
             task = "classification" if classifies else "regression"
-            guesses |= baselines.guesses(training.table, own, training.weights, task, table)
+            loss = with_its_loss(model.get_params(deep=False), link)["loss"]
+            rivals |= baselines.rivals(training.table, own, training.weights, task, loss)
             warnings += leak_warnings(training.table, training.y[:, 0], model._encoder.used, task)
             try:
                 merged = Rows.merge(training.table, training.y, training.weights, training.groups)
-                diagnosis = diagnose_rows(model, merged)
+                diagnosis = diagnose_rows(model, merged, by_log_loss=is_binary)
             except InputError as reason:
                 diagnosis = str(reason)
-        metric = "zero_one" if classifies else "rmse"
-        errors = {name: score(y, p, metric, LEVEL, groups, weights) for name, p in guesses.items()}
+        weights = vectors.row_weights(weights, len(table))
+        counted = np.flatnonzero(weights)
+        telling = metrics.beside_the_usual(model, np.asarray(y)[counted])
+        errors = {
+            metric: {
+                name: score(
+                    y, metrics.outputs(rival, table, metric), metric, LEVEL, groups, weights
+                )
+                for name, rival in rivals.items()
+            }
+            for metric in [*telling, "zero_one" if classifies else "rmse"]
+        }
+        judged = errors["log_loss"] if is_binary else next(iter(errors.values()))
         suffices = (
-            baselines.LINEAR in guesses
+            baselines.LINEAR in rivals
             and not isinstance(model._model.terms[0].basis.kernel, Linear)
-            and errors[baselines.LINEAR].error <= AS_WELL * errors["This model"].error
-            and errors[baselines.LINEAR].error < errors[baselines.CONSTANT].error
+            and judged[baselines.LINEAR].error <= AS_WELL * judged[OURS].error
+            and judged[baselines.LINEAR].error < judged[baselines.CONSTANT].error
         )
-
-        counted = np.flatnonzero(vectors.row_weights(weights, len(table)))
         shown = random_rows(counted, MOST_SHOWN_ROWS, seed=0)
         truth = np.asarray(y).reshape(predicted.shape)[shown]
         if isinstance(link, Classes):
@@ -97,7 +111,7 @@ class Findings:
         else:
             coded = model._coded(truth, len(shown))
         name = model._notes.get("target") or getattr(y, "name", None) or "target"
-        test = table.take(shown), coded, truth, predicted[shown], shown + 1
+        test = table.take(shown), coded, truth, predicted[shown], weights[shown], shown + 1
         return cls(model, str(name), errors, diagnosis, warnings, suffices, training, *test)
 
     @property
@@ -107,6 +121,13 @@ class Findings:
     @property
     def classifies(self) -> bool:
         return isinstance(self.model.link, Classes)
+
+    @property
+    def event(self) -> int | None:
+        """Of two classes that both have test rows, the position of the rarer: the one to find."""
+        if "roc_auc" not in self.errors or len(np.unique(self.y[self.y >= 0])) < 2:
+            return None
+        return int(np.average(self.y[:, 0] == 1, weights=self.weights) <= 0.5)
 
     @property
     def no_skill(self) -> str | None:
@@ -142,7 +163,7 @@ class Findings:
 
     @cached_property
     def importances(self) -> Array:
-        return self.estimator.feature_importances_
+        return self.model.importances(self.estimator._resources())
 
 
 def _training(model: RBFEstimator, X: Any, y: Any) -> Training | None:

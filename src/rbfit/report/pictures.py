@@ -9,7 +9,7 @@ from matplotlib import colormaps
 from rbfit.arrays import Array
 from rbfit.compute.backends import kernel_matrix
 from rbfit.model.classes import Classes
-from rbfit.model.targets import Identity
+from rbfit.model.targets import Identity, LogLink
 from rbfit.prototypes import random_rows
 from rbfit.report.drawing import BLUE, GREY, ORANGE, Plot, axes, finished, legend, short
 from rbfit.report.findings import Findings
@@ -60,7 +60,10 @@ def bumps(found: Findings) -> Iterator[Plot]:
     parts += [term(X, resources)[:, :1] for term in model.column_terms]
     trend, total = model.trend(X)[:, :1], model.scores(table, resources)[:, :1]
     curves, name = np.hstack([total, trend, *(trend + part for part in parts)]), found.first_target
-    if isinstance(link, Classes):
+    if isinstance(link, LogLink):  # a target of 0 has no logarithm, and gets no dot
+        curves, name = link.centre[0] + curves, f"logarithm of {name}"
+        truth = np.log(np.where(found.y[:, 0] > 0, found.y[:, 0], np.nan))
+    elif isinstance(link, Classes):
         shown = 1 if len(found.labels) == 2 else 0
         truth, name = np.where(found.y[:, 0] == shown, 1, -1), f"score for {found.labels[shown]}"
     else:

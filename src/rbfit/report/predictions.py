@@ -4,9 +4,10 @@ import warnings
 from collections.abc import Iterator
 
 import numpy as np
-from matplotlib.ticker import PercentFormatter
+from matplotlib.ticker import FuncFormatter
 
 from rbfit.arrays import Array
+from rbfit.assess.means import Mean
 from rbfit.errors import RBFitWarning
 from rbfit.prototypes import random_rows
 from rbfit.report.drawing import BLUE, GREY, MOST_POINTS, Plot, axes, finished, short
@@ -15,6 +16,9 @@ from rbfit.report.findings import Findings
 MOST_CLASSES = 12
 LEVELS = np.array([0.5, 0.7, 0.8, 0.9, 0.95])
 MOST_COVERED_ROWS = 2000
+FEWEST_ROWS_FOR_MEANS = 100
+RARE = 0.25
+TICKS = (0, 0.001, 0.01, 0.05, 0.1, 0.25, 0.5, 1)
 
 
 def agreement(found: Findings) -> Iterator[Plot]:
@@ -26,19 +30,48 @@ def agreement(found: Findings) -> Iterator[Plot]:
     name = short(found.first_target)
     ax = axes(f"predicted {name}", f"true {name}")
     ax.plot(*pairs.T, ".", color=BLUE, alpha=0.5, markeredgewidth=0)
-    ax.plot(*[[pairs.min(), pairs.max()]] * 2, color=GREY, linewidth=1)
+    # Up to the largest true value, a noisy count's predictions would fill only a corner.
+    ax.plot(*[[pairs[:, 0].min(), pairs[:, 0].max()]] * 2, color=GREY, linewidth=1)
     yield finished(
         ax,
         "Predicted against true",
         "Each dot is a test row. A perfect model would put them all on the line. A bend away from "
         "it shows where the model is too high or too low.",
     )
+    if len(found.y) >= FEWEST_ROWS_FOR_MEANS and np.ptp(found.test_outputs):
+        yield _means(found)
+
+
+def _bins(values: Array, places: Array, count: int) -> list[Array]:
+    """The rows in each of `count` even steps of `places`, from 0 to 1. Ties stay together."""
+    _, first, inverse = np.unique(values, return_index=True, return_inverse=True)
+    bins = np.minimum(places[first][inverse] * count, count - 1).astype(int)
+    return [bins == number for number in np.unique(bins)]
+
+
+def _means(found: Findings) -> Plot:
+    predicted, y, name = found.test_outputs[:, 0], found.y[:, 0], short(found.first_target)
+    count = int(np.clip(len(y) // 40, 3, 10))
+    groups = _bins(predicted, predicted.argsort().argsort() / len(y), count)
+    said = [np.average(predicted[rows], weights=found.weights[rows]) for rows in groups]
+    means = [Mean.of(y[rows], None, found.weights[rows]) for rows in groups]
+    margins = [mean.margin(0.9) if mean.units > 1 else 0 for mean in means]
+    ax = axes(f"mean predicted {name}", f"mean true {name}")
+    ax.plot(*[[min(said), max(said)]] * 2, color=GREY, linewidth=1)
+    ax.errorbar(said, [mean.value for mean in means], margins, fmt="o", color=BLUE, linewidth=1)
+    return finished(
+        ax,
+        "Right on average?",
+        "Test rows are grouped by their prediction. Single rows may be far off, as counts are, "
+        "while each group's mean lies on the line. Bars show what chance alone could do.",
+    )
 
 
 def _confusion(found: Findings) -> Plot:
     size, known = len(found.labels), found.y[:, 0] >= 0
     counts = np.zeros((size, size), int)
-    np.add.at(counts, (found.y[known, 0], found.test_outputs[known].argmax(axis=1)), 1)
+    predicted = (found.predicted.astype(str)[:, None] == np.array(found.labels)).argmax(axis=1)
+    np.add.at(counts, (found.y[known, 0], predicted[known]), 1)
     mistakes = counts.sum(axis=0) + counts.sum(axis=1) - 2 * np.diag(counts)
     shown = np.sort(np.argsort(-mistakes, kind="stable")[:MOST_CLASSES])
     counts, labels = counts[np.ix_(shown, shown)], [short(found.labels[k]) for k in shown]
@@ -65,15 +98,21 @@ def _confusion(found: Findings) -> Plot:
 def _calibration(found: Findings) -> Plot:
     probabilities = found.test_outputs
     if len(found.labels) == 2:
-        stated, came_true = probabilities[:, 1], found.y[:, 0] == 1
-        what = f"probability of “{short(found.labels[1])}”"
+        event = 1 if found.event is None else found.event
+        stated, came_true = probabilities[:, event], found.y[:, 0] == event
+        what = f"probability of “{short(found.labels[event])}”"
     else:
         stated, came_true = probabilities.max(axis=1), found.y[:, 0] == probabilities.argmax(axis=1)
         what = "probability of the predicted class"
     n_bins = int(np.clip(np.sqrt(len(stated)) // 3, 2, 10))
-    bins = np.minimum(stated * n_bins, n_bins - 1).astype(int)
-    groups = [bins == number for number in np.unique(bins)]
-    said, happened = (np.array([v[rows].mean() for rows in groups]) for v in (stated, came_true))
+    # Half by rows and half by stated probability, so a rare class's many low ones are told apart.
+    order, places = np.argsort(stated), np.empty(len(stated))
+    places[order] = np.cumsum(stated[order] / (stated.sum() or 1) + 1 / len(stated)) / 2
+    groups = _bins(stated, places, n_bins)
+    said, happened = (
+        np.array([np.average(v[rows], weights=found.weights[rows]) for rows in groups])
+        for v in (stated, came_true)
+    )
     return _against_promise(
         (said, happened, np.sum(groups, axis=1)),
         (f"stated {what}", "how often it came true"),
@@ -114,11 +153,22 @@ def _against_promise(
 ) -> Plot:
     promised, kept, counts = points
     ax = axes(*labels)
-    ax.plot(*[[min(promised.min(), kept.min()), 1]] * 2, color=GREY, linewidth=1)
+    ends = min(promised.min(), kept.min()), max(promised.max(), kept.max())
+    ax.plot(ends, ends, color=GREY, linewidth=1)
     eased = (kept * counts + 1) / (counts + 2)
     margin = 1.645 * np.sqrt(eased * (1 - eased) / counts)
     bars = [np.minimum(margin, kept), np.minimum(margin, 1 - kept)]
     ax.errorbar(promised, kept, bars, fmt="o", color=BLUE, linewidth=1)
     for axis in (ax.xaxis, ax.yaxis):
-        axis.set_major_formatter(PercentFormatter(1, decimals=0))
+        axis.set_major_formatter(FuncFormatter(lambda share, _: f"{100 * share:.3g}%"))
+    if np.median(promised) < RARE:  # roots spread out the small probabilities
+        roots = (lambda share: np.sqrt(np.maximum(share, 0)), np.square)
+        ax.set_xscale("function", functions=roots)
+        ax.set_yscale("function", functions=roots)
+        top = min(1.02, 1.1 * max(ends[1], (kept + bars[1]).max()))
+        ticks = [tick for tick in TICKS if top / 150 < tick <= top or not tick]
+        texts = [f"{100 * tick:g}%" for tick in ticks]
+        ax.set_xticks(ticks, texts)
+        ax.set_yticks(ticks, texts)
+        ax.set(xlim=(0, top), ylim=(0, top))
     return finished(ax, title, f"{reading} Bars show what chance alone could do.")

@@ -5,11 +5,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from rbfit.arrays import Array
+from rbfit.assess.explanation import explainer_of, reasons
 from rbfit.report.drawing import date_text, short
 from rbfit.report.findings import Findings
+from rbfit.tables.text import printable
 
 N_ROWS = 8
 N_COLUMNS = 5
+N_REASONS = 3
+MOST_EXPLAINED_CELLS = 5e6  # prototypes times columns, beyond which reasons take minutes
 
 
 @dataclass(frozen=True)
@@ -24,11 +28,34 @@ def worst(found: Findings) -> Listing:
     reading = "Check these for mistakes in the data, or for a cause that no column holds."
     if not found.classifies:
         errors = found.test_outputs[:, 0] - found.y[:, 0]
-        return _listing(found, "The worst rows", reading, np.abs(errors), "error", errors)
-    own = np.take_along_axis(found.test_outputs, found.y, axis=1)[:, 0] * (found.y[:, 0] >= 0)
-    return _listing(
-        found, "The worst rows", reading, -own, "probability of the truth", own.round(3)
+        badness, name, values = np.abs(errors), "error", errors
+    else:
+        own = np.take_along_axis(found.test_outputs, found.y, axis=1)[:, 0] * (found.y[:, 0] >= 0)
+        badness, name, values = -own, "probability of the truth", own.round(3)
+    model = found.model
+    work = model.n_prototypes * len(model.encoder.sources) * (not model.is_local)
+    if model.encoder.n_sparse_columns or work > MOST_EXPLAINED_CELLS:
+        return _listing(found, "The worst rows", reading, badness, name, values)
+    listing = _listing(found, "The worst rows", reading, badness, name, values, n_columns=0)
+    explainer = explainer_of(found.estimator)
+    texts = reasons(explainer, found.table.take(_first(badness)), N_REASONS)
+    what = f"the prediction, from its mean of {_text(explainer.base[0])}"
+    if found.classifies:
+        towards = f"“{short(found.labels[1])}”" if len(found.labels) == 2 else "the predicted class"
+        what = f"the log odds of {towards}"
+    return Listing(
+        listing.title,
+        f"{reading} A reason says how far that cell moved {what}.",
+        [*listing.header, "reasons for the prediction"],
+        [
+            [*row, "\n".join(map(printable, own))]
+            for row, own in zip(listing.rows, texts, strict=True)
+        ],
     )
+
+
+def _first(badness: Array) -> Array:
+    return np.argsort(-badness, kind="stable")[:N_ROWS]
 
 
 def most_novel(found: Findings) -> Listing:
@@ -41,9 +68,16 @@ def most_novel(found: Findings) -> Listing:
 
 
 def _listing(
-    found: Findings, title: str, reading: str, badness: Array, name: str, values: Array
+    found: Findings,
+    title: str,
+    reading: str,
+    badness: Array,
+    name: str,
+    values: Array,
+    n_columns: int = N_COLUMNS,
 ) -> Listing:
-    columns = sorted(found.model.encoder.used, key=lambda j: -found.importances[j])[:N_COLUMNS]
+    used = [] if found.model.encoder.n_sparse_columns else found.model.encoder.used
+    columns = sorted(used, key=lambda j: -found.importances[j])[:n_columns]
 
     def cell(row: int, column: int) -> str:
         value, levels = found.table.values[row, column], found.table.levels.get(column)
@@ -57,7 +91,7 @@ def _listing(
             *(_text(np.ravel(v[row])[0]) for v in (found.truth, found.predicted, values)),
             *(cell(row, column) for column in columns),
         ]
-        for row in np.argsort(-badness, kind="stable")[:N_ROWS]
+        for row in _first(badness)
     ]
     header = [found.row_unit, "true", "predicted", name, *(short(found.name(j)) for j in columns)]
     return Listing(title, reading, header, rows)

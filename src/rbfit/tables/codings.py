@@ -8,6 +8,7 @@ import numpy as np
 
 from rbfit.arrays import Array
 from rbfit.errors import InputError
+from rbfit.tables.projection import Projection
 from rbfit.tables.statistics import quantiles
 from rbfit.tables.table import Table, level_text
 from rbfit.tables.text import folded
@@ -114,7 +115,7 @@ class Unused:
 
 
 Effects = TargetEncoding  # its name in pickles of the first release
-Coding = Number | Category | TargetEncoding | Unused
+Coding = Number | Category | TargetEncoding | Projection | Unused
 
 
 def _signatures(levels: tuple[str, ...]) -> Array:
@@ -136,6 +137,8 @@ def learn_coding(
 ) -> Coding:
     values = table.values[:, column]
     gaps = np.isnan(values)
+    if table.readings and (reading := table.readings[column]).is_projected and y is not None:
+        return Projection.learn(table, column, weights, y, reading.width)
     if column not in table.levels:
         fill = 0.0 if gaps.all() else float(quantiles(values[~gaps], weights[~gaps], 0.5))
         is_date = column in table.dates
@@ -155,7 +158,7 @@ def learn_coding(
 
 def level_counts(table: Table) -> list[int]:
     """How many levels each column of text has in these rows, with a gap as one."""
-    return [len(np.unique(table.values[:, column])) for column in table.levels]
+    return [len(np.unique(table.values[:, column])) for column in table.categories]
 
 
 def _periods(days: Array) -> tuple[float, ...]:

@@ -1,6 +1,7 @@
 """A Table to a matrix of finite numbers."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -9,7 +10,7 @@ import numpy as np
 
 from rbfit.arrays import Array
 from rbfit.errors import InputError, warn
-from rbfit.tables import format1
+from rbfit.tables import format1, sparse
 from rbfit.tables.codings import (
     MOST_LEVELS,
     Category,
@@ -21,6 +22,7 @@ from rbfit.tables.codings import (
 )
 from rbfit.tables.columns import read_table
 from rbfit.tables.frames import raw_table
+from rbfit.tables.projection import N_TOPICS, Projection
 from rbfit.tables.readings import CATEGORY, DATE, NUMBER, Reading
 from rbfit.tables.table import Table
 from rbfit.tables.text import matched
@@ -54,13 +56,10 @@ class Encoder:
             unused.get(column) or learn_coding(table, column, weights, y, most_levels, signed)
             for column in range(table.n_columns)
         )
-        readings = table.readings or [
-            CATEGORY if j in table.levels else DATE if j in table.dates else NUMBER
-            for j in range(table.n_columns)
-        ]
         # The codings hold the levels.
         bare = tuple(
-            replace(reading, levels=()) if reading.levels else reading for reading in readings
+            replace(reading, levels=()) if reading.levels else reading
+            for reading in readings_of(table)
         )
         encoder = cls(table.names, tuple(codings), bare, table.labels)
         if (width := len(encoder.sources)) > MOST_ENCODED_COLUMNS:
@@ -82,7 +81,8 @@ class Encoder:
         codings = [self.codings[j] for j in self.sources]
         numbers = np.array([isinstance(coding, Number) for coding in codings], bool)
         by_target = np.array([isinstance(coding, TargetEncoding) for coding in codings], bool)
-        return first & numbers | by_target & ~self.is_signature
+        projected = np.array([isinstance(coding, Projection) for coding in codings], bool)
+        return first & numbers | by_target & ~self.is_signature | projected
 
     @cached_property
     def is_signature(self) -> Array:
@@ -93,14 +93,17 @@ class Encoder:
     @cached_property
     def owners(self) -> Array:
         """(D,) equal for the columns that share a width: a text's levels, or one season's pair."""
-        parts = [np.zeros(0, int)]
+        parts, step = [np.zeros(0, int)], 8 + max(coding.width for coding in self.codings)
         for column, coding in enumerate(self.codings):
             own = np.zeros(coding.width, int)
             if isinstance(coding, Number):
                 own = np.r_[1, [0] * coding.marks_gaps, 2 + np.arange(2 * len(coding.periods)) // 2]
             elif isinstance(coding, TargetEncoding) and coding.signed:
                 own[-2:] = 1, 2
-            parts.append(8 * column + own)
+            elif isinstance(coding, Projection):  # the effects, the topics, and each single column
+                places = np.arange(coding.width) - coding.n_effects
+                own = np.where(places < N_TOPICS, places >= 0, places)
+            parts.append(step * column + own)
         return np.unique(np.concatenate(parts), return_inverse=True)[1]
 
     @cached_property
@@ -116,6 +119,25 @@ class Encoder:
     @cached_property
     def used_names(self) -> list[str] | None:
         return None if self.names is None else [self.names[column] for column in self.used]
+
+    @cached_property
+    def n_sparse_columns(self) -> int:
+        """Of a matrix that stayed sparse; otherwise 0."""
+        return sum(coding.n_columns for coding in self.codings if isinstance(coding, Projection))
+
+    @cached_property
+    def free_text(self) -> list[int]:
+        projected = (j for j, coding in enumerate(self.codings) if isinstance(coding, Projection))
+        return [] if self.n_sparse_columns else list(projected)
+
+    def absent_text(self, names: Sequence[str]) -> list[str]:
+        """The columns of free text that new rows lack. Whether such a column is used is up to
+        validation, so it is never required."""
+        wanted = [self.names[column] for column in self.free_text] if self.names else []
+        absent = [name for name in wanted if name not in matched(wanted, names, self.names or ())]
+        for name in absent:
+            warn(f"The data lacks {name!r}, whose free text the model reads. It counts as empty.")
+        return absent
 
     def matches(self, table: Table) -> bool:
         """Whether the table's columns can be told: by their names, or by their number."""
@@ -141,6 +163,8 @@ class Encoder:
             own = None if self.readings is None else self.readings[column]
             if isinstance(coding, Category | TargetEncoding):
                 return replace(own or CATEGORY, levels=tuple(filter(None, coding.levels)))
+            if isinstance(coding, Projection):
+                return own or CATEGORY
             own = own or (DATE if isinstance(coding, Number) and coding.is_date else NUMBER)
             return NUMBER if own == NUMBER else own
 
@@ -154,6 +178,8 @@ class Encoder:
         """New rows from any container, read as the training rows were."""
         if isinstance(X, Table):
             return X
+        if self.n_sparse_columns:
+            return sparse.table_of(X, self.n_sparse_columns)
         if self.readings is None:
             return format1.table(X, self.used_names)
         return self.read(raw_table(X, self.used_names))
@@ -161,6 +187,9 @@ class Encoder:
     def read(self, raw: Table) -> Table:
         if self.labels and raw.labels and set(self.labels) <= set(raw.labels):
             raw = raw.select(list(map(raw.labels.index, self.labels)))
+        if self.free_text and raw.names and (absent := self.absent_text(raw.names)):
+            gaps = np.full((len(raw), len(absent)), np.nan)
+            raw = replace(raw, values=np.c_[raw.values, gaps], names=(*raw.names, *absent))
         if not self.matches(raw) or (self._takes_numbers_as_they_are and not raw.levels):
             return raw
         return read_table(raw, zip(self.found(raw), self.used_readings, strict=True))
@@ -174,7 +203,9 @@ class Encoder:
         used, values = self.select(table), np.full((len(table), len(self.codings)), np.nan)
         values[:, self.used] = used.values
         levels = {self.used[j]: text for j, text in used.levels.items()}
-        return Table(values, self.names, levels, frozenset(self.used[j] for j in used.dates))
+        dates = frozenset(self.used[j] for j in used.dates)
+        has_projections = bool(self.free_text or self.n_sparse_columns)  # which only readings tell
+        return Table(values, self.names, levels, dates, self.readings if has_projections else None)
 
     def encode(self, table: Table) -> Array:
         """(n, D)"""
@@ -192,13 +223,16 @@ class Encoder:
 
     @property
     def uses_targets(self) -> bool:
-        return any(isinstance(coding, TargetEncoding) for coding in self.codings)
+        return any(isinstance(coding, TargetEncoding | Projection) for coding in self.codings)
 
     def encode_training(self, table: Table, weights: Array, y: Array, fold: Array) -> Array:
         """A row's effects come from the other folds, or its own target would show through them."""
         X = self.encode(table)
         for column, coding in enumerate(self.codings):
-            if isinstance(coding, TargetEncoding):
+            if isinstance(coding, Projection):
+                out = np.flatnonzero(self.sources == column)[: coding.n_effects]
+                X[:, out] = coding.left_out_effects(table, column, weights, y, fold)
+            elif isinstance(coding, TargetEncoding):
                 cells, out = table.select([column]), np.flatnonzero(self.sources == column)
                 kept = ~self.is_signature[out]  # which no target went into
                 for own in (fold == k for k in np.unique(fold)):
@@ -210,12 +244,21 @@ class Encoder:
         return X
 
 
-def leave_out_columns(table: Table) -> dict[int, Unused]:
+def readings_of(table: Table) -> tuple[Reading, ...]:
+    return table.readings or tuple(
+        CATEGORY if j in table.levels else DATE if j in table.dates else NUMBER
+        for j in range(table.n_columns)
+    )
+
+
+def unusable_columns(table: Table) -> dict[int, Unused]:
     """The columns that are empty, or name rows without describing them. Give each unit once."""
     empty = np.flatnonzero(np.isnan(table.values).all(axis=0))
     found = dict.fromkeys(empty.tolist(), Unused("it is empty"))
     for column in range(table.n_columns):
         if column not in table.levels and not ID_NAME.fullmatch(table.name(column)):
+            continue
+        if column in table.projected:
             continue
         values = table.values[:, column]
         levels, counts = np.unique(values[~np.isnan(values)], return_counts=True)
@@ -228,6 +271,11 @@ def leave_out_columns(table: Table) -> dict[int, Unused]:
             found[column] = Unused("it is an ID or free text: most of its values occur once")
         elif len(levels) >= NUMBERED_SHARE * len(table) and np.all(levels % 1 == 0):
             found[column] = Unused("it is an ID by its name, and by its distinct whole numbers")
+    return found
+
+
+def announced(table: Table, found: dict[int, Unused]) -> dict[int, Unused]:
+    """The same columns, after a warning for each."""
     reasons = [f"Column {table.name(j)!r} is left out, since {u.reason}." for j, u in found.items()]
     if len(found) == table.n_columns:
         raise InputError(" ".join(["No column can be used.", *reasons[:5]]))

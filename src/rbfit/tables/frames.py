@@ -219,7 +219,8 @@ def _truths(values: Array) -> Column:
 
 def two_dimensional(X: Any) -> Array:
     if issparse(X):
-        raise InputError("Sparse input is not supported. Pass X.toarray().")
+        require_few_columns(X.shape[-1])
+        X = X.toarray()
     try:
         array = np.asarray(X)
     except ValueError:

@@ -19,11 +19,14 @@ class Reading:
     """The value of a cell follows from that cell and its column's reading alone."""
 
     kind: str  # "number", "date" or "category"
-    style: str = ""  # a number's decimal mark, or a date's order or format; "" if it came typed
+    # A number's decimal mark, or a date's order or format; "" if it came typed. For a category,
+    # "words" or "sparse" says that its cells are free text or packed rows, and no levels.
+    style: str = ""
     unit: str = ""
     missing: tuple[str, ...] = ()  # marks of a gap, beside GAP_WORDS
     irregular: bool = False  # whether training had stray words, or cells in another style
     levels: tuple[str, ...] = field(default=(), repr=False)  # the spellings to prefer
+    width: int = 0  # of the sparse rows that its cells are
 
     def __post_init__(self) -> None:
         if self.kind not in ("number", "date", "category"):
@@ -34,8 +37,14 @@ class Reading:
     def __str__(self) -> str:
         if self.kind == "date":
             return f"date ({self.style})" if self.style else "date"
+        if self.is_projected:
+            return "free text" if self.style == "words" else f"{self.width:,} sparse numbers"
         comma, unit = " with a decimal comma" * (self.style == "comma"), f" in {self.unit}"
         return self.kind + comma + unit * bool(self.unit)
+
+    @property
+    def is_projected(self) -> bool:
+        return self.kind == "category" and self.style in ("words", "sparse")
 
     @cached_property
     def missing_numbers(self) -> list[float]:

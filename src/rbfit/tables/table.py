@@ -11,6 +11,7 @@ from rbfit.errors import InputError
 from rbfit.tables.readings import Reading
 
 MOST_COLUMNS = 20_000
+MOST_SHOWN_CHARACTERS = 40
 MICROSECONDS_PER_DAY = 86_400_000_000
 
 
@@ -35,6 +36,28 @@ class Table:
 
     def name(self, column: int) -> str:
         return f"x{column}" if self.names is None else self.names[column]
+
+    def cell_text(self, row: int, column: int) -> str:
+        """For a reader: "" for a gap, and only the start of a long text."""
+        value = float(self.values[row, column])
+        if np.isnan(value):
+            return ""
+        if column in self.levels:
+            text = self.levels[column][int(value)]
+            return (
+                text if len(text) <= MOST_SHOWN_CHARACTERS else text[:MOST_SHOWN_CHARACTERS] + "…"
+            )
+        return str(np.datetime64(int(value // 1), "D")) if column in self.dates else f"{value:.10g}"
+
+    @property
+    def projected(self) -> dict[int, Reading]:
+        """The columns of free text or of packed sparse rows."""
+        return {j: own for j, own in enumerate(self.readings or ()) if own.is_projected}
+
+    @property
+    def categories(self) -> list[int]:
+        projected = self.projected
+        return [column for column in self.levels if column not in projected]
 
     def take(self, rows: Array | slice) -> "Table":
         return replace(self, values=self.values[rows])

@@ -82,7 +82,7 @@ def _elsewhere(problem: Problem) -> Pieces | None:
 def held_out(problem: Problem, rows: Rows) -> System:
     """Some of the problem's observations, exactly as its passes see them."""
     stream = problem.plan.stream
-    if stream.pieces is not None and stream.is_elsewhere:
+    if stream.is_in_pieces:
         return Encoding.of(problem).system(rows)
     part = problem.system.take(problem.rows.rows_of(rows))
     return replace(part, y=rows.mean(problem.observed(rows)), weights=rows.total_weight)

@@ -36,6 +36,7 @@ SPREAD_FOLDS = 10
 LEAST_ROOT_SHARE = 0.3  # of the mean root
 SMEARING_ROWS = 1000
 NOISY_SHARE = 0.03  # of the validation error's square, that a noisy fit leaves in training
+LEAST_SEEN = 0.75  # of the rows, from which errors are carried over to all of them
 NOVELTY_ROWS = 500
 KNOWN_ROWS = (300, 20_000)
 
@@ -51,6 +52,7 @@ class Calibrator:
     task: Task
     resources: Resources
     seed: int
+    seen: float = 1.0  # the share of the rows that each of validation's fits had
 
     def model(
         self,
@@ -74,7 +76,22 @@ class Calibrator:
         novelty = novelty_of(self.rows, self.X, self.encoder, lead, self.resources, self.seed)
         model = Model(self.encoder, tuple(terms), trend, link, conformal, spread, novelty)
         model = replace(model, column_terms=tuple(column_terms), by_class=by_class, quantiles=skew)
-        return self._smeared_for_noise(model, validated)
+        return self._narrowed(self._smeared_for_noise(model, validated), validated)
+
+    def _narrowed(self, model: Model, validated: OutOfFold) -> Model:
+        """An interval should err wide, but a quantile should be right. The final fit has more rows
+        than validation's had, and the part of a squared error that is no noise falls as 1/rows."""
+        link, quantiles = model.link, model.quantiles
+        if quantiles is None or not isinstance(link, Target) or self.seen == 1:
+            return model
+        rows, scores = self.rows.sample(SMEARING_ROWS, self.seed), validated.by_observation
+        own = link.errors(rows.y, model.scores(rows.table, self.resources)[rows.owner])
+        held_out = link.errors(validated.rows.y, (scores - link.centre) / link.unit)
+        # The noise's variance lies about midway, by logarithms, between the two mean squares.
+        sizes = [np.median(np.abs(each), axis=0) for each in (own, held_out)]
+        noise = np.minimum(1, (sizes[0] + 1e-300) / (sizes[1] + 1e-300))
+        factors = np.sqrt(noise + (1 - noise) * max(self.seen, LEAST_SEEN))[:, None, None]
+        return replace(model, quantiles=replace(quantiles, errors=factors * quantiles.errors))
 
     def noisiness(self, model: Model, validated: OutOfFold) -> Array:
         """(t,) from 0 to 1. A fit that all but passes through its training rows has found no noise,
@@ -161,7 +178,8 @@ def novelty_of(
     """In standardized columns: a learned map is level where a row is most unusual."""
     scaler = standard(X, rows.total_weight, encoder.is_number)
     metric = np.full(X.shape[1], 0.1 / np.sqrt(X.shape[1]))
-    known = X if lead.prototypes is X else X[known_rows(X, lead.prototypes, seed)]
+    numbers = np.arange(len(X)) if lead.prototypes is X else known_rows(X, lead.prototypes, seed)
+    known, weights = X if lead.prototypes is X else X[numbers], rows.total_weight[numbers]
     basis = Basis(KERNELS["exponential"], known, scaler, metric)
 
     def nearest_other(K: Array) -> Array:
@@ -169,7 +187,7 @@ def novelty_of(
 
     sample = random_rows(X, NOVELTY_ROWS, seed + 1)
     similarities = kernel_matrix(basis, resources).reduce(sample, nearest_other)
-    return Novelty(basis, np.sort(similarities))
+    return Novelty(basis, np.sort(similarities), weights if np.ptp(weights) else None)
 
 
 def _by_folds(system: System, matrix: KernelMatrix, fold: Array) -> Array:

@@ -61,7 +61,8 @@ def fit_model(
     deadline = progress.start + options.seconds(settings["time_budget"])
     if isinstance(settings["cv"], Iterator):  # a time budget goes through the splits many times
         settings = {**settings, "cv": list(settings["cv"])}
-    rows, unused = intake.usable_rows(table, y, weights, groups, choices.counts_weights(settings))
+    counted = choices.counts_weights(settings)
+    rows, unused = intake.usable_rows(table, y, weights, groups, counted, stream.is_in_pieces)
     most_levels = intake.most_levels(rows)
     rows = intake.ready_to_code(rows, most_levels)
     if isinstance(choices.loss_of(settings), HuberLoss):  # a mean of replicates is not robust
@@ -131,7 +132,8 @@ def _fit(rows: Rows, splitter: Splitter, plan: Plan, progress: Progress) -> Fitt
         validated = rechecked or validated
 
     encoded = problem.system.X, problem.encoder, replace(problem.target, floor=plan.floor)
-    calibrator = Calibrator(rows, *encoded, plan.task, plan.resources, plan.seed)
+    seen = np.mean([len(train) for train, _ in splits]) / len(rows.y) if splits else 1.0
+    calibrator = Calibrator(rows, *encoded, plan.task, plan.resources, plan.seed, float(seen))
     trend_line = problem.trend_columns.trend(np.sum(coefficients, axis=0))
     if trust < 1:
         mean, target = plan.task.constant(rows), problem.target

@@ -6,16 +6,22 @@ import numpy as np
 
 from rbfit.arrays import Array
 from rbfit.tables.codings import MOST_LEVELS, Unused, level_counts
-from rbfit.tables.encoder import MOST_REPLICATED_LEVELS, leave_out_columns
+from rbfit.tables.encoder import MOST_REPLICATED_LEVELS, announced, unusable_columns
 from rbfit.tables.rows import Rows
 from rbfit.tables.table import Table
+from rbfit.training import free_text
 
 MOST_LEVEL_CELLS = 5e6  # distinct rows times levels
 MOST_COUNTED_ROWS = 1e6
 
 
 def usable_rows(
-    table: Table, y: Array, weights: Array, groups: Array | None, counted: bool = False
+    table: Table,
+    y: Array,
+    weights: Array,
+    groups: Array | None,
+    counted: bool = False,
+    is_streamed: bool = False,
 ) -> tuple[Rows, dict[int, Unused]]:
     """The merged rows, and the columns that are left out.
 
@@ -27,8 +33,11 @@ def usable_rows(
         table, y, weights = table.take(source), y[source], np.ones(len(source))
         groups = None if groups is None else groups[source]
     rows = Rows.merge(table, y, weights, groups)
-    unused = leave_out_columns(rows.by_unit().table)
-    if unused:  # rows that differed only in an ID have equal inputs
+    doubtful = unusable_columns(rows.by_unit().table)
+    unused = announced(table, free_text.sorted_out(rows.by_unit(), doubtful, is_streamed))
+    if words := set(doubtful) - set(unused):
+        table = free_text.with_words(table, words)
+    if doubtful:  # rows that differed only in an ID have equal inputs
         blanked = table.values.copy()
         blanked[:, list(unused)] = np.nan
         rows = Rows.merge(replace(table, values=blanked), y, weights, groups)

@@ -12,7 +12,7 @@ from rbfit.errors import InputError
 from rbfit.planning import choices, options, sizing
 from rbfit.planning.planner import plan_resources
 from rbfit.planning.stream import Stream
-from rbfit.tables import lazy
+from rbfit.tables import lazy, sparse
 from rbfit.tables.batches import Batch, Survey
 from rbfit.tables.columns import settled
 from rbfit.tables.frames import without_named
@@ -32,6 +32,10 @@ def open_training_data(
             loaders = partial(lazy.loaders, X, vectors, partial(Batch.checked, classifies))
         else:
             X, y, weights, groups = without_named(X, *vectors)
+            is_named = not (
+                choices.is_auto(settings, "kernel") and choices.is_auto(settings, "sigma")
+            )
+            X = sparse.for_training(X, is_named, choices.fixes_the_features(settings))
             yield X, y, weights, groups, Stream(client)
             return
 

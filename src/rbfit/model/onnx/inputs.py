@@ -7,9 +7,11 @@ import numpy as np
 from onnx import TensorProto
 
 from rbfit.arrays import Array
+from rbfit.errors import InputError, warn
 from rbfit.model.onnx.graph import Graph
 from rbfit.tables.codings import Category, Coding, Number, TargetEncoding
 from rbfit.tables.encoder import Encoder
+from rbfit.tables.projection import Projection
 from rbfit.tables.readings import GAP_WORDS, NUMBER, Reading
 from rbfit.tables.scaling import Affine, Scaler
 from rbfit.tables.text import listed
@@ -33,14 +35,31 @@ def encoded(graph: Graph, encoder: Encoder) -> str:
     if len(numbers) == len(encoder.codings):
         return _numbers(graph, graph.input("X", np.float64, len(numbers)), numbers, readings)
     codings = [encoder.codings[column] for column in encoder.used]
+    if isinstance(first := codings[0], Projection) and first.n_columns:
+        kept = graph("Gather", graph.input("X", np.float64, first.n_columns), first.kept, axis=1)
+        return graph("Gemm", kept, first.factors[:, None] * first.directions, first.offset)
     names = encoder.used_names or [f"x{column}" for column in encoder.used]
-    inputs = [
-        graph.input(name, np.float64 if isinstance(coding, Number) else object, 1)
-        for name, coding in zip(names, codings, strict=True)
-    ]
     rules = [None] * len(codings) if encoder.readings is None else readings
-    parts = [_column(graph, *column) for column in zip(inputs, codings, rules, strict=True)]
-    return graph("Concat", *parts, axis=1)
+    parts = {
+        place: _column(graph, graph.input(name, _kind(coding), 1), coding, rule)
+        for place, (name, coding, rule) in enumerate(zip(names, codings, rules, strict=True))
+        if not isinstance(coding, Projection)
+    }
+    if not parts:
+        raise InputError("ONNX has no operator that hashes words, and this model reads only text.")
+    some, width = next((part, codings[place].width) for place, part in parts.items())
+    for place, coding in enumerate(codings):
+        if isinstance(coding, Projection):
+            warn(
+                f"ONNX has no operator that hashes words, so the file takes {names[place]!r} as "
+                "empty, and predicts less well than the model. For an exact copy, fit without it."
+            )
+            parts[place] = graph("Gemm", some, np.zeros((width, coding.width)), coding.offset)
+    return graph("Concat", *(parts[place] for place in sorted(parts)), axis=1)
+
+
+def _kind(coding: Coding) -> type:
+    return np.float64 if isinstance(coding, Number) else object
 
 
 def callers_duties(encoder: Encoder) -> str:
@@ -48,7 +67,10 @@ def callers_duties(encoder: Encoder) -> str:
     names = encoder.used_names or [f"x{column}" for column in encoder.used]
     kinds = defaultdict(list)
     for name, reading in zip(names, encoder.used_readings, strict=True):
-        kinds[reading.kind].append(repr(name))
+        if reading.style == "sparse":
+            return f"Give X as {reading.width:,} plain numbers a row."
+        if not reading.is_projected:
+            kinds[reading.kind].append(repr(name))
     return " ".join(DUTIES[kind].format(listed(columns, 20)) for kind, columns in kinds.items())
 
 

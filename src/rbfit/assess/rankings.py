@@ -1,0 +1,92 @@
+"""How well scores put a class first: AUC and average precision, with the jackknife's error."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy.special import expit, logit
+
+from rbfit.arrays import Array
+from rbfit.assess.means import Mean, exact_binomial
+from rbfit.errors import InputError
+from rbfit.tables import vectors
+
+BLOCKS = (50, 5000)  # of rows or groups, that are left out in turn
+MOST_STEPS = 3e7  # blocks times scores
+
+# Of the weights in the class and outside it, at each distinct score from the highest down.
+Area = Callable[[Array, Array], float]
+
+
+def roc_auc(hits: Array, misses: Array) -> float:
+    return float(misses @ (np.cumsum(hits) - hits / 2) / (hits.sum() * misses.sum()))
+
+
+def average_precision(hits: Array, misses: Array) -> float:
+    found = np.cumsum(hits)
+    return float(hits @ (found / np.maximum(found + np.cumsum(misses), 1e-300)) / found[-1])
+
+
+RANKINGS: dict[str, Area] = {"roc_auc": roc_auc, "average_precision": average_precision}
+
+
+@dataclass(frozen=True, eq=False)
+class Ranking:
+    area: Area
+    marks: Array  # (n, c) whether each row is in each class
+    scores: Array  # (n, c)
+
+    @cached_property
+    def places(self) -> list[Array]:
+        """For each class, each row's rank among the distinct scores, from the highest down."""
+        return [np.unique(-own, return_inverse=True)[1] for own in self.scores.T]
+
+    def tallies(self, weights: Array, column: int) -> tuple[Array, Array]:
+        marks, places = self.marks[:, column], self.places[column]
+        return np.bincount(places, weights * marks), np.bincount(places, weights * ~marks)
+
+    def __call__(self, weights: Array) -> float:
+        """The mean over the classes that have rows, and others to be told from; else NaN."""
+        tallies = (self.tallies(weights, column) for column in range(self.marks.shape[1]))
+        areas = [self.area(hits, misses) for hits, misses in tallies if hits.any() and misses.any()]
+        return float(np.mean(areas)) if areas else np.nan
+
+
+def jackknife(rankings: Sequence[Ranking], groups: Any, sample_weight: Any) -> Mean:
+    """Of one ranking, or of the first less the second. Its units are those of the rarest class."""
+    first, signs = rankings[0], [1, -1][: len(rankings)]
+    weights = vectors.row_weights(sample_weight, n := len(first.marks))
+
+    def statistic(weights: Array) -> float:
+        return float(np.dot(signs, [ranking(weights) for ranking in rankings]))
+
+    if np.isnan(value := statistic(weights)):
+        raise InputError("AUC and average precision need test rows of at least two classes.")
+    rows = np.lexsort([weights, *first.marks.T, *first.scores.T])  # whatever the user's order
+    rows = rows[weights[rows] > 0]
+    unit = np.arange(len(rows))
+    if groups is not None:
+        unit = np.unique(vectors.labels(groups, n, "groups")[rows], return_inverse=True)[1]
+    count = min(unit.max() + 1, int(np.clip(MOST_STEPS / first.marks.size, *BLOCKS)))
+    block = np.full(n, -1)
+    block[rows] = np.random.default_rng(0).permutation(unit.max() + 1)[unit] % count
+    values = np.array([statistic(weights * (block != own)) for own in range(count)])
+    error = np.inf if np.isnan(values).any() else np.sqrt((count - 1) * values.var())
+    sizes = [len(np.unique(unit[side])) for own in first.marks[rows].T for side in (own, ~own)]
+    return Mean(value, float(error), min(count, *filter(None, sizes)), len(rows))
+
+
+def share_ends(mean: Mean, level: float) -> tuple[float, float]:
+    """Even on the scale of logits, since near 1 an area can only err downward."""
+    value = mean.value
+    if np.isinf(mean.standard_error):
+        return 0.0, 1.0
+    if not 1e-12 < value < 1 - 1e-12:  # no row was misplaced, but the next may be
+        low, high = exact_binomial(float(round(value)), mean.units, level)
+    else:
+        low, high = expit(
+            logit(value) + np.array([-1, 1]) * mean.margin(level) / (value * (1 - value))
+        )
+    return float(low), float(high)

@@ -1,0 +1,1 @@
+"""Each column's Shapley contribution to a row's score."""

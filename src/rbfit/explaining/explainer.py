@@ -1,0 +1,93 @@
+"""A model's contributions, each part by the best method that its form allows."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from rbfit.arrays import Array
+from rbfit.compute.resources import Resources, row_slices, serial_blas
+from rbfit.explaining import exact
+from rbfit.explaining.game import Game
+from rbfit.explaining.sampling import ProductSampler, Sampler
+from rbfit.kernels import Linear
+from rbfit.model.classes import Classes
+from rbfit.model.column_terms import Boxes
+from rbfit.model.fitted import Model
+from rbfit.model.targets import Identity
+from rbfit.model.terms import Term
+from rbfit.tables.table import Table
+
+TOLERANCE = 0.007  # of the scores' deviation, for the largest standard error in a row
+BATCH_ROWS = 4096
+
+
+class Explainer:
+    """Of predictions in the user's units, or of logits."""
+
+    def __init__(self, model: Model, resources: Resources) -> None:
+        self.model, self.resources = model, replace(resources, device=None)
+        self.closed_forms: list[Callable[[Array], Array]] = []
+        self.samplers: list[Sampler] = []
+        link = model.link
+        with serial_blas:
+            self.game = Game.of(model, self.resources)
+            outputs = self.outputs(self.game.background)
+        self.base, self.factor = outputs.mean(axis=0), np.ones(outputs.shape[1])
+        if isinstance(link, Classes) or (type(link.transform) is Identity and link.floor is None):
+            self.factor = link.slopes(outputs[:1])[0]
+            self._divide_among_terms()
+        else:  # a link that bends mixes all the terms
+            self.samplers.append(Sampler(self.game, self.outputs))
+        shared = np.sqrt(max(len(self.samplers), 1))
+        self.tolerance = TOLERANCE * outputs.std(axis=0) / (self.factor * shared) + 1e-12
+
+    def outputs(self, X: Array) -> Array:
+        link, scores = self.model.link, self.model.scores_at(X, self.resources)
+        return link.logits(scores) if isinstance(link, Classes) else link.values(scores)
+
+    def _divide_among_terms(self) -> None:
+        game, model, others = self.game, self.model, list[Term]()
+        self.closed_forms.append(partial(exact.of_trend, game, model.trend))
+        for own in model.column_terms:
+            if isinstance(own, Boxes):
+                self.closed_forms.append(partial(exact.of_boxes, game, own))
+            else:
+                self.closed_forms.append(partial(exact.of_additive, game, own))
+        for term in (term for term in model.terms if len(term.weights)):
+            if isinstance(term.basis.kernel, Linear):
+                self.closed_forms.append(partial(exact.of_linear, game, term))
+            elif not exact.is_product(term):
+                others.append(term)
+            elif exact.can_enumerate(game, term):
+                self.closed_forms.append(partial(exact.of_product, game, term))
+            else:
+                self.samplers.append(ProductSampler(game, term))
+        if others:
+            self.samplers.append(
+                Sampler(game, lambda X: np.sum([term(X, game.resources) for term in others], 0))
+            )
+
+    def __call__(self, table: Table) -> Array:
+        """(n, t, the user's columns, 2): contributions, and their standard errors."""
+        encoder = self.model.encoder
+        out = np.zeros((len(table), len(self.base), len(encoder.codings), 2))
+        with serial_blas:
+            for part in row_slices(len(table), BATCH_ROWS):
+                out[part][:, :, encoder.used] = self._batch(encoder.encode(table.take(part)))
+        return out
+
+    def _batch(self, X: Array) -> Array:
+        found, variances = np.zeros((2, len(X), len(self.base), self.game.size))
+        for closed_form in self.closed_forms:
+            found += closed_form(X)
+        for sampler in self.samplers:
+            own, variance = sampler(X, self.tolerance)
+            found, variances = found + own, variances + variance
+        found, errors = (each * self.factor[:, None] for each in (found, np.sqrt(variances)))
+        # What a bound cut off the prediction is shared by size, and counts as error.
+        sizes = np.abs(found) + 1e-300
+        gaps = (self.outputs(X) - self.base - found.sum(axis=2)) / sizes.sum(axis=2)
+        shares = gaps[:, :, None] * sizes
+        return np.stack([found + shares, np.hypot(errors, shares)], axis=-1)

@@ -1,0 +1,180 @@
+"""Free text, or a sparse row, as a few numbers: its effect on each target, and its main topics."""
+
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import Any, Self
+
+import numpy as np
+from scipy.sparse import csr_array, diags_array
+from scipy.sparse.linalg import LinearOperator, cg
+
+from rbfit.arrays import Array
+from rbfit.tables.sparse import unpacked
+from rbfit.tables.table import Table
+
+# Model files depend on these three. Scripts without spaces have a token for each character.
+N_BUCKETS, N_GRAMS = 2**20, (1, 2)
+UNSPACED = r"\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
+TOKEN = rf"[{UNSPACED}]|[^\W{UNSPACED}]+"
+
+MOST_WEIGHTS = 4_000_000  # features times numbers
+N_TOPICS = 4
+MOST_EFFECTS = 32
+ALPHAS = (10.0, 3.0, 1.0, 0.3, 0.1)  # for rows of length 1 and weight 1
+MOST_TUNING_ROWS = 10_000
+# A sparse matrix may hold ordinary columns too. These shares of its cells are not 0:
+FULL, COMMON = 0.9, 0.03
+MOST_FULL, MOST_COMMON = 100, 16
+LEAST_EVIDENCE = 4.0  # of a common column's correlation with a target, in standard errors
+
+
+@lru_cache(maxsize=8)  # each fold encodes the same cells, several times
+def _counts(cells: tuple[str, ...], n_columns: int) -> csr_array:
+    """A row for each cell, and an empty one for a gap."""
+    if n_columns:
+        return unpacked([*cells, ""], n_columns)
+    from sklearn.feature_extraction.text import HashingVectorizer
+
+    hashing = HashingVectorizer(
+        token_pattern=TOKEN,
+        ngram_range=N_GRAMS,
+        n_features=N_BUCKETS,
+        alternate_sign=False,
+        norm=None,
+    )
+    counts = csr_array(hashing.transform([*cells, ""]))
+    counts.data = 1 + np.log(counts.data)
+    return counts
+
+
+def counts_of(table: Table, column: int, n_columns: int) -> csr_array:
+    cells = table.levels.get(column, ())
+    codes = np.nan_to_num(table.values[:, column], nan=len(cells)) * bool(cells)
+    return _counts(cells, n_columns)[codes.astype(np.intp)]
+
+
+@dataclass(frozen=True, eq=False)
+class Projection:
+    """features·directions + offset. The features of text are the TF-IDF of its hashed words and
+    pairs of words; those of a sparse row are its own columns, rescaled.
+
+    The first directions are ridge regressions on the targets, and the next the features' leading
+    singular vectors. The rest pick out single columns of a sparse row."""
+
+    n_columns: int  # of a sparse row; 0 for text
+    kept: Array  # (k,) hash buckets or columns
+    factors: Array  # (k,)
+    directions: Array  # (k, width)
+    offset: Array  # (width,)
+    n_effects: int
+    alpha: float  # of their ridge
+
+    @property
+    def width(self) -> int:
+        return len(self.offset)
+
+    def features(self, counts: csr_array) -> csr_array:
+        Z = counts[:, self.kept] @ diags_array(self.factors)
+        if self.n_columns:
+            return csr_array(Z)
+        lengths = np.sqrt(Z.power(2).sum(axis=1))
+        return csr_array(diags_array(1 / np.where(lengths > 0, lengths, 1)) @ Z)
+
+    def write(self, table: Table, column: int, out: Array) -> None:
+        out[:] = self.features(counts_of(table, column, self.n_columns)) @ self.directions
+        out += self.offset
+
+    @classmethod
+    def learn(cls, table: Table, column: int, weights: Array, y: Array, n_columns: int) -> Self:
+        from sklearn.utils.extmath import randomized_svd
+
+        counts, n = counts_of(table, column, n_columns), len(table)
+        y, weights = targets_of(y, weights), weights / weights.mean()
+        seen = np.bincount(counts.indices, minlength=1)
+        kept = np.argsort(-seen, kind="stable")[: MOST_WEIGHTS // (y.shape[1] + N_TOPICS)]
+        kept = np.sort(kept[: max(1, np.count_nonzero(seen > 1))])
+        counts_kept, shares = counts[:, kept], seen[kept] / n
+        if n_columns:  # no column's unit may decide, and the mean squared length of a row is 1
+            factors = 1 / np.maximum(abs(counts_kept).max(axis=0).toarray().ravel(), 1)
+            factors /= np.sqrt(counts_kept.power(2).sum(axis=0) @ factors**2 / n) or 1
+        else:
+            factors = 1 + np.log((1 + n) / (1 + seen[kept]))
+        bare = cls(n_columns, kept, factors, np.zeros((0, 0)), np.zeros(0), y.shape[1], 1.0)
+        Z = bare.features(counts)
+        alpha = _best_alpha(Z, weights, y)
+        single = _single_columns(Z, shares, weights, y) if n_columns else np.zeros(0, np.intp)
+        others = diags_array(1.0 - np.isin(np.arange(len(kept)), single))
+        topics = randomized_svd(Z @ others, N_TOPICS, random_state=0)[2].T
+        picks = (np.arange(len(kept))[:, None] == single) / factors[:, None]
+        directions = np.c_[_ridge(Z, weights, y, alpha), topics, picks]
+        offset = -(weights @ Z / n) @ directions
+        return replace(bare, directions=directions, offset=offset, alpha=alpha)
+
+    def with_effects(self, table: Table, column: int, weights: Array, y: Array) -> Self:
+        """Of these rows, with the features and all other directions held."""
+        Z = self.features(counts_of(table, column, self.n_columns))
+        y, weights = targets_of(y, weights), weights / weights.mean()
+        slopes = _ridge(Z, weights, y, self.alpha)
+        return replace(
+            self,
+            directions=np.c_[slopes, self.directions[:, self.n_effects :]],
+            offset=np.r_[-(weights @ Z / len(y)) @ slopes, self.offset[self.n_effects :]],
+        )
+
+    def left_out_effects(
+        self, table: Table, column: int, weights: Array, y: Array, fold: Array
+    ) -> Array:
+        """(n, effects) each by a ridge on the other folds."""
+        Z = self.features(counts_of(table, column, self.n_columns))
+        y, weights = targets_of(y, weights), weights / weights.mean()
+        out = np.zeros(y.shape)
+        for own in (fold == k for k in np.unique(fold)):
+            slopes = _ridge(Z[~own], weights[~own], y[~own], self.alpha)
+            out[own] = Z[own] @ slopes - (weights @ Z / len(y)) @ slopes
+        return out
+
+
+def targets_of(y: Array, weights: Array) -> Array:
+    """Centred, and of very many only their leading directions."""
+    y = y - np.average(y, axis=0, weights=weights)
+    if y.shape[1] <= MOST_EFFECTS:
+        return y
+    return y @ np.linalg.eigh(y.T @ y)[1][:, -MOST_EFFECTS:]
+
+
+def _ridge(Z: Any, weights: Array, y: Array, alpha: float, start: Array | None = None) -> Array:
+    """(k, t) beside a free intercept. All targets share each pass over Z."""
+    shape, share = (Z.shape[1], y.shape[1]), weights / weights.sum()
+
+    def pulled(scores: Array) -> Array:
+        return (Z.T @ (weights[:, None] * (scores - share @ scores))).ravel()
+
+    def normal(flat: Array) -> Array:
+        return pulled(Z @ flat.reshape(shape)) + alpha * flat
+
+    right = pulled(y)
+    operator = LinearOperator((len(right),) * 2, normal, dtype=float)
+    first = None if start is None else start.ravel()
+    return cg(operator, right, first, rtol=1e-4, maxiter=300)[0].reshape(shape)
+
+
+def _best_alpha(Z: Any, weights: Array, y: Array) -> float:
+    order = np.random.default_rng(0).permutation(len(y))[:MOST_TUNING_ROWS]
+    test, train = np.split(order, [len(order) // 4])
+    best, least, slopes = ALPHAS[0], np.inf, None
+    for alpha in ALPHAS if len(test) > 1 else ():
+        slopes = _ridge(Z[train], weights[train], y[train], alpha, slopes)
+        if (error := (Z[test] @ slopes - y[test]).var(axis=0).sum()) > 0.995 * least:
+            break
+        best, least = alpha, error
+    return best
+
+
+def _single_columns(Z: Any, shares: Array, weights: Array, y: Array) -> Array:
+    """Those that are all but full, as numbers are, and the common ones that clearly matter."""
+    full = np.flatnonzero(shares >= FULL)[:MOST_FULL]
+    spreads = np.sqrt(np.maximum(weights @ Z.power(2) - (weights @ Z) ** 2 / len(y), 1e-300))
+    evidence = np.abs(Z.T @ (weights[:, None] * y / (y.std(axis=0) + 1e-300))).max(axis=1) / spreads
+    evidence = np.where((shares >= COMMON) & (shares < FULL), evidence, 0)
+    common = np.argsort(-evidence.round(6), kind="stable")[:MOST_COMMON]
+    return np.r_[full, np.sort(common[evidence[common] > LEAST_EVIDENCE])]
