@@ -155,7 +155,7 @@ def test_the_command_line_ranks_and_explains(run, rng):
     with open("r.html", encoding="utf-8") as file:
         page = file.read()
     for text in [
-        "Its labels find",
+        "labels find",
         "Gain",
         "ROC",
         "against recall",

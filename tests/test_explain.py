@@ -1,5 +1,6 @@
 """Shapley contributions, against their definition."""
 
+from dataclasses import replace
 from itertools import product
 from math import comb
 
@@ -10,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import rbfit
 from rbfit import RBFClassifier, RBFRegressor
-from rbfit.explaining import exact
+from rbfit.explaining import products
 from rbfit.members import boxes
 from rbfit.training import blending
 
@@ -75,7 +76,7 @@ def test_sums_and_products_are_exact(parameters, rng):
 def test_every_member_of_the_blend(n_classes, enumerated, rng, monkeypatch):
     monkeypatch.setattr(blending, "EVIDENCE_PER_ROW", 0)
     monkeypatch.setattr(boxes, "HOPELESS", dict.fromkeys(boxes.HOPELESS, np.inf))
-    monkeypatch.setattr(exact, "MOST_ENUMERATED_PLAYERS", enumerated)
+    monkeypatch.setattr(products, "MOST_ENUMERATED_PLAYERS", enumerated)
     X, y = table(rng)
     model = RBFClassifier().fit(X, np.digitize(y, [-0.5, 1][: n_classes - 1]))
     assert len(model._model.column_terms) == 2
@@ -106,3 +107,32 @@ def test_a_bounded_prediction_still_adds_up(rng):
     model = RBFRegressor().fit(X, X.sum(axis=1) + rng.normal(size=100))
     why = rbfit.explain(model, far := np.full((1, 6), 2.5))
     assert_allclose(why.base + why.contributions.sum(), model.predict(far))
+
+
+@pytest.mark.parametrize("enumerated", [8, 0])
+def test_a_kernel_on_matching_levels(enumerated, rng, monkeypatch):
+    monkeypatch.setattr(products, "MOST_ENUMERATED_PLAYERS", enumerated)
+    monkeypatch.setattr(blending, "EVIDENCE_PER_ROW", 0)
+    X, y = table(rng, 300)
+    X["shop"] = [f"s{k}" for k in rng.integers(70, size=300)]
+    model = RBFRegressor().fit(X, y)
+    (term,) = (term for term in model._model.terms if term.basis.kernel.name == "matching")
+    alone = replace(model._model, terms=(term,), column_terms=(), bounds=None)
+    model._model = alone
+    check(model, X, X[:3], tolerance=0.025)
+
+
+@pytest.mark.parametrize(
+    "parameters",
+    [
+        {"kernel": "gaussian", "widths": "full"},
+        {"kernel": "thin_plate_spline"},
+        {"kernel": "laplace", "widths": "full"},
+        {"kernel": rbfit.Radial(lambda r: 1 / (1 + r**2))},
+    ],
+    ids=lambda parameters: getattr(parameters["kernel"], "name", parameters["kernel"]),
+)
+def test_other_kernels_are_sampled(parameters, rng):
+    X, y = table(rng)
+    why = check(RBFRegressor(**parameters).fit(X, y), X, table(rng, 4)[0], tolerance=0.025)
+    assert why.errors.min() > 0

@@ -102,14 +102,14 @@ def test_calls_that_need_no_text_still_work_and_say_what_is_lost(fitted, tmp_pat
 
 
 def test_text_that_adds_nothing_is_left_out(rng):
-    X, _ = reviews(rng, 400)
+    X, _ = reviews(rng, 800)
     X["echo"] = [
         f"{'very cheap' if p < 0 else 'dear'} {t}"
         for p, t in zip(X["price"], X["text"], strict=True)
     ]
     X["cheap"] = X["price"] < 0
     with pytest.warns(RBFitWarning, match="no gain") as warned:
-        RBFRegressor(kernel="linear").fit(X, X["cheap"] + 0.3 * rng.normal(size=400))
+        RBFRegressor(kernel="linear").fit(X, X["cheap"] + 0.3 * rng.normal(size=800))
     assert len(warned) == 2
 
 

@@ -11,6 +11,7 @@ from rbfit.assess.means import Mean
 from rbfit.errors import InputError
 from rbfit.estimators.base import RBFEstimator, require_ours
 from rbfit.model.classes import Classes
+from rbfit.model.targets import LogLink
 from rbfit.planning.options import is_word
 from rbfit.refitting.refits import Change, Outcome, Refits
 from rbfit.tables import vectors
@@ -105,16 +106,18 @@ def diagnose(
     return diagnose_rows(model, Rows.merge(model._encoder.aligned(table), targets, weights, groups))
 
 
-def diagnose_rows(model: RBFEstimator, rows: Rows, by_log_loss: bool = False) -> Diagnosis:
-    """`by_log_loss` judges classes by their probabilities, not by their labels."""
+def diagnose_rows(model: RBFEstimator, rows: Rows, by_its_loss: bool = False) -> Diagnosis:
+    """`by_its_loss` judges classes by their probabilities, and a log link by a deviance."""
     if "compression" in model._notes:
         raise InputError("A compressed model has no σ or λ to tune. Diagnose the full one.")
     if rows.n_units < FEWEST_ROWS:
         raise InputError(f"A diagnosis takes {FEWEST_ROWS} rows, copies aside, not {rows.n_units}.")
     settings, classifies = model.get_params(deep=False), isinstance(model._model.link, Classes)
     metric = "mae" if is_word(settings["loss"], "huber") else "rmse"
+    if by_its_loss and isinstance(link := model._model.link, LogLink):
+        metric = "gamma_deviance" if link.power >= 2 else "poisson_deviance"
     if classifies:
-        metric = "log_loss" if by_log_loss else "zero_one"
+        metric = "log_loss" if by_its_loss else "zero_one"
     refits = Refits(model._model, settings, rows, metric)
     own, found = refits(Change()), paths(refits)
     learning = learning_path(refits).curve(refits)

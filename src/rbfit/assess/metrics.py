@@ -10,15 +10,14 @@ from rbfit.arrays import Array
 from rbfit.assess.rankings import RANKINGS, Ranking
 from rbfit.errors import InputError
 from rbfit.estimators.base import RBFEstimator
-from rbfit.losses.tweedie import deviances
+from rbfit.losses.tweedie import DEVIANCES, deviances
 from rbfit.model.classes import Classes, by_class
 from rbfit.model.targets import LogLink
 from rbfit.planning import options
 from rbfit.tables import vectors
 
 Cost = Callable[[Array, Array], Array]
-POWERS = {"poisson_deviance": 1, "gamma_deviance": 2}
-OF_NUMBERS = ("rmse", "mse", "mae", *POWERS)
+OF_NUMBERS = ("rmse", "mse", "mae", *DEVIANCES)
 OF_PROBABILITIES = ("log_loss", "brier", *RANKINGS)
 OF_CLASSES = ("zero_one", *OF_PROBABILITIES)
 LEAST_PROBABILITY = np.finfo(float).eps
@@ -112,7 +111,7 @@ def costs(y: Any, predicted: Any, metric: str | Cost) -> Array:
     if truth.size != predicted.size:
         raise InputError(f"y has the shape {truth.shape}, and the predictions {predicted.shape}.")
     truth, predicted = truth.reshape(n_rows, -1), predicted.reshape(n_rows, -1)
-    if metric in POWERS:
+    if metric in DEVIANCES:
         return _deviances(truth, predicted, metric).mean(axis=1)
     return np.mean(np.abs(truth - predicted) if metric == "mae" else (truth - predicted) ** 2, 1)
 
@@ -127,7 +126,7 @@ def _labels(y: Any, n_rows: int, example: Any) -> Array:
 
 
 def _deviances(truth: Array, predicted: Array, metric: str) -> Array:
-    power = POWERS[metric]
+    power = DEVIANCES[metric]
     if truth.min() < 0 or (power == 2 and truth.min() == 0):
         need = "of 0 or more" if power == 1 else "above 0"
         raise InputError(f"{metric} needs a y {need}, and it holds {truth.min():g}.")

@@ -22,6 +22,7 @@ from rbfit.cli.training import InMemory, Streamed, training_rows
 from rbfit.errors import InputError, warn
 from rbfit.estimators.classifier import RBFClassifier
 from rbfit.estimators.regressor import RBFRegressor
+from rbfit.losses.tweedie import DEVIANCES
 from rbfit.model.description import column_term_summary, term_summary
 from rbfit.planning import options
 from rbfit.tables.table import Table
@@ -75,7 +76,7 @@ def _fit(
     if foreign := set(parameters) - set(model.get_params()):
         raise InputError(f"--{min(foreign).replace('_', '-')} does not apply to {rows.task}.")
     model.set_params(**parameters)
-    if metric in metrics.POWERS:  # a target that it cannot take should fail before the work
+    if metric in DEVIANCES:  # a target that it cannot take should fail before the work
         metrics.costs(rows.sample.y, np.ones(len(rows.sample.y)), metric)
         if model.loss == "auto":
             model.set_params(loss=metric.removesuffix("_deviance"))

@@ -415,3 +415,40 @@ def pull_back(
                     for k in range(n_columns):
                         out[start + i, k] += 2 * batch[i, k] * sums[i, n_columns] + sums[i, k]
     return total
+
+
+@compiled
+def add_sums_along_a_path(
+    moves: Array,
+    is_stop: Array,
+    squares: Array,
+    start: Array,
+    pulls: Array,
+    root: bool,
+    shape: Array,
+    vectors: Array,
+    out: Array,
+) -> None:
+    """out (n, stops, t) += K·V at points that are reached from one start, a column at a time.
+
+    A squared distance is ‖x‖² + (‖c‖² − 2⟨x, c⟩). `squares` (n, stops) holds the first part, and
+    `start` (width,) the second at the start. Each move (n, D) changes that by its `pulls`
+    (D, width), so a point costs one column where it would cost all."""
+    widest_vectors()
+    rest, tile = np.empty_like(start), np.empty((1, len(start)), start.dtype)
+    line, zero = tile[0], start.dtype.type(0)
+    for i in range(len(moves)):
+        rest[:] = start
+        stop = 0
+        for k in range(len(is_stop)):
+            move, pull = moves[i, k], pulls[k]
+            if move != 0:
+                for j in range(len(rest)):
+                    rest[j] += move * pull[j]
+            if is_stop[k]:
+                square = squares[i, stop]
+                for j in range(len(rest)):
+                    line[j] = max(square + rest[j], zero)
+                _profile(line, root, shape)
+                _add_product(tile, vectors, out[i, stop : stop + 1])
+                stop += 1

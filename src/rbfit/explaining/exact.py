@@ -1,4 +1,4 @@
-"""Shapley values in closed form: for sums of columns and of pairs, for boxes, and for products."""
+"""Shapley values in closed form: for sums of columns and of pairs, and for boxes."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -8,15 +8,11 @@ from math import comb
 import numpy as np
 
 from rbfit.arrays import Array
-from rbfit.compute.backends import kernel_matrix
 from rbfit.explaining.game import Game
-from rbfit.kernels import Box, Decaying, Matching, Monomials
 from rbfit.model.column_terms import Additive, Boxes
 from rbfit.model.terms import Term
 from rbfit.model.trend import Trend
 
-MOST_ENUMERATED_PLAYERS = 8
-MOST_ENUMERATED_ENTRIES = 3e9  # sets times background rows times prototypes
 NO_PAIRS = np.zeros((2, 0), np.intp)
 
 
@@ -94,43 +90,3 @@ def of_boxes(game: Game, term: Boxes, X: Array) -> Array:
         return game.totals(parts, np.repeat(term.values[tree][used], depth, 0), players.ravel())
 
     return sum(game.resources.map(of_tree, range(term.size)), np.zeros(1))
-
-
-def is_product(term: Term) -> bool:
-    """Whether its kernel is a product over the user's columns."""
-    kernel, is_diagonal = term.basis.kernel, term.basis.metric.ndim == 1
-    factors = isinstance(kernel, Box) or (
-        isinstance(kernel, Decaying) and kernel.distance in ("l1", "squared")
-    )
-    return term.gate is None and (
-        isinstance(kernel, Matching | Monomials) or (factors and is_diagonal)
-    )
-
-
-def worth_of_product(game: Game, term: Term, X: Array, present: Array, background: Array) -> Array:
-    """(n, t) of the players that are `present`. The mean over the background is taken once for each
-    prototype, and serves every row."""
-    basis, mask = term.basis, present[game.players]
-    if isinstance(basis.kernel, Monomials):
-        bases = [replace(basis, prototypes=basis.prototypes * own) for own in (mask, ~mask)]
-    else:
-        bases = [replace(basis, metric=(basis.metric.T * own).T) for own in (mask, ~mask)]
-    given, drawn = (kernel_matrix(own, game.resources, term.precision) for own in bases)
-    means = drawn.apply_transposed(background, np.ones((len(background), 1))) / len(background)
-    return given.apply(X, term.weights * means)
-
-
-def can_enumerate(game: Game, term: Term) -> bool:
-    if game.size > MOST_ENUMERATED_PLAYERS:
-        return False
-    return bool(2**game.size * len(game.background) * len(term.weights) <= MOST_ENUMERATED_ENTRIES)
-
-
-def of_product(game: Game, term: Term, X: Array) -> Array:
-    """From the worth of every set of players."""
-    size, out = game.size, np.zeros((len(X), term.weights.shape[1], game.size))
-    for bits in np.ndindex(*[2] * size):
-        present, count = np.array(bits, bool), sum(bits)
-        shares = np.where(present, 1 / max(count, 1), -1 / max(size - count, 1)) / comb(size, count)
-        out += worth_of_product(game, term, X, present, game.background)[:, :, None] * shares
-    return out

@@ -10,7 +10,8 @@ from rbfit.arrays import Array
 from rbfit.compute.resources import Resources, row_slices, serial_blas
 from rbfit.explaining import exact
 from rbfit.explaining.game import Game
-from rbfit.explaining.sampling import ProductSampler, Sampler
+from rbfit.explaining.products import Product
+from rbfit.explaining.sampling import EuclideanSampler, ProductSampler, Sampler
 from rbfit.kernels import Linear
 from rbfit.model.classes import Classes
 from rbfit.model.column_terms import Boxes
@@ -19,7 +20,7 @@ from rbfit.model.targets import Identity
 from rbfit.model.terms import Term
 from rbfit.tables.table import Table
 
-TOLERANCE = 0.007  # of the scores' deviation, for the largest standard error in a row
+TOLERANCE = 0.008  # of the scores' deviation, for the largest standard error in a row
 BATCH_ROWS = 4096
 
 
@@ -40,8 +41,7 @@ class Explainer:
             self._divide_among_terms()
         else:  # a link that bends mixes all the terms
             self.samplers.append(Sampler(self.game, self.outputs))
-        shared = np.sqrt(max(len(self.samplers), 1))
-        self.tolerance = TOLERANCE * outputs.std(axis=0) / (self.factor * shared) + 1e-12
+        self.allowed = np.square(TOLERANCE * outputs.std(axis=0) / self.factor + 1e-12)[:, None]
 
     def outputs(self, X: Array) -> Array:
         link, scores = self.model.link, self.model.scores_at(X, self.resources)
@@ -58,12 +58,18 @@ class Explainer:
         for term in (term for term in model.terms if len(term.weights)):
             if isinstance(term.basis.kernel, Linear):
                 self.closed_forms.append(partial(exact.of_linear, game, term))
-            elif not exact.is_product(term):
+            elif not Product.takes(term) and EuclideanSampler.takes(term):
+                self.samplers.append(EuclideanSampler(game, term))
+            elif not Product.takes(term):
                 others.append(term)
-            elif exact.can_enumerate(game, term):
-                self.closed_forms.append(partial(exact.of_product, game, term))
+            elif (product := Product(game, term)).can_enumerate:
+                self.closed_forms.append(product.enumerated)
+            elif product.has_exponents:
+                others.append(term)
             else:
-                self.samplers.append(ProductSampler(game, term))
+                self.samplers.append(ProductSampler(product))
+        # The quickest to settle come first, and leave more of the tolerance to the rest.
+        self.samplers.sort(key=lambda sampler: not isinstance(sampler, ProductSampler))
         if others:
             self.samplers.append(
                 Sampler(game, lambda X: np.sum([term(X, game.resources) for term in others], 0))
@@ -82,8 +88,10 @@ class Explainer:
         found, variances = np.zeros((2, len(X), len(self.base), self.game.size))
         for closed_form in self.closed_forms:
             found += closed_form(X)
-        for sampler in self.samplers:
-            own, variance = sampler(X, self.tolerance)
+        for done, sampler in enumerate(self.samplers):  # each may use what the others left
+            count = len(self.samplers)
+            left = np.maximum((self.allowed - variances) / (count - done), self.allowed / count)
+            own, variance = sampler(X, left)
             found, variances = found + own, variances + variance
         found, errors = (each * self.factor[:, None] for each in (found, np.sqrt(variances)))
         # What a bound cut off the prediction is shared by size, and counts as error.

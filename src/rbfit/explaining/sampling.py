@@ -13,14 +13,16 @@ import numpy as np
 from scipy.linalg import solve
 
 from rbfit.arrays import Array
+from rbfit.compute.paths import Paths
 from rbfit.compute.resources import row_slices
-from rbfit.explaining.exact import worth_of_product
 from rbfit.explaining.game import Game
+from rbfit.explaining.products import Product
+from rbfit.kernels import Fused
 from rbfit.kernels.ramps import Ramps
 from rbfit.model.terms import Term
 
 FEWEST_ROUNDS = 8
-MOST_STEPS = 40_000  # from one set of players to the next, for one row
+
 IMITATED_ROWS = 6000
 MOST_RAMPS = (10, 1000)  # of a column, and of all
 MIXED_CELLS = 2**21
@@ -34,6 +36,7 @@ class Sampler:
     function: Callable[[Array], Array]
     orders_per_round = 4
     rows_per_order = 1
+    most_steps = 20_000  # from one set of players to the next, for one row
 
     @cached_property
     def base(self) -> Array:
@@ -55,62 +58,100 @@ class Sampler:
         weights = solve(Z.T @ Z + np.eye(ramps.size), Z.T @ self.function(mixed), assume_a="pos")
         return game.totals(own[:, 1:], weights[1:], game.players[columns])
 
-    def worths(self, X: Array, present: Array, background: Array) -> Array:
-        """(sets, n, t) for each row of (sets, players) `present`."""
-        mask = present[:, None, self.game.players]
+    def worths(self, X: Array, places: Array, rows: Array) -> Array:
+        """(sets, n, t) of the `_sets` of an order, on these background rows."""
+        mask = _sets(places)[:, None, self.game.players]
         found = []
         for part in row_slices(len(X), max(1, MIXED_CELLS // mask.size)):
-            mixed = np.where(mask, X[part], background)
+            mixed = np.where(mask, X[part], self.game.background[rows])
             found.append(self.function(mixed.reshape(-1, X.shape[1])).reshape(*mixed.shape[:2], -1))
         return np.concatenate(found, axis=1)
 
-    def _walk(self, number: int, X: Array, values: Array) -> Array:
-        """The estimate from one order. It adds up to `values` less the base."""
+    def _walk(self, number: int, X: Array, full: Array, empty: Array) -> Array:
+        """The estimate from one order, given the worths of all players and of none."""
         game, size = self.game, self.rows_per_order
         rows = (number * size + np.arange(size)) % len(game.background)
-        places, effects = np.random.default_rng(number).permutation(game.size), self._main_effects
-        effects = effects[rows].mean(axis=0)
-        present = places < np.arange(1, game.size)[:, None]
-        worths = self.worths(X, np.r_[present, ~present], game.background[rows])
+        places = np.random.default_rng(number).permutation(game.size)
+        effects = self._main_effects[rows].mean(axis=0)
+        forward, backward = np.split(self.worths(X, places, rows), 2)
         # At a training row itself the model holds that row's noise, so the imitation stands in.
-        empty = np.broadcast_to(self.base + effects.sum(axis=1), values.shape)
-        forward, backward = np.split(worths, 2)
-        gains = np.diff([empty, *forward, values], axis=0) - np.diff(
-            [values, *backward, empty], axis=0
-        )
+        empty = empty + effects.sum(axis=1)
+        gains = np.diff([empty, *forward, full], axis=0) - np.diff([full, *backward, empty], axis=0)
         return np.moveaxis(gains[places], 0, -1) / 2 + effects
 
-    def __call__(self, X: Array, tolerance: Array) -> tuple[Array, Array]:
-        """Contributions and their variances. A row gets orders until its errors are within the
-        (t,) tolerance. They are the same orders for every row, so its batch does not matter."""
-        values, size, each = self.function(X), self.game.size, self.orders_per_round
+    def _sampled(
+        self, X: Array, full: Array, empty: Array, tolerances: Array
+    ) -> tuple[Array, Array]:
+        size, each = self.game.size, self.orders_per_round
         if size == 1:
-            return (values - self.base)[:, :, None], np.zeros((*values.shape, 1))
-        means, squares, variances = np.zeros((3, *values.shape, size))
-        active = np.arange(len(X))
-        for count in range(1, max(FEWEST_ROUNDS, MOST_STEPS // (2 * each * size)) * each + 1):
-            found = self._walk(count - 1, X[active], values[active])
+            return (full - empty)[:, :, None], np.zeros((*full.shape, 1))
+        means, squares, variances = np.zeros((3, *full.shape, size))
+        active, rounds = np.arange(len(X)), max(FEWEST_ROUNDS, self.most_steps // (2 * each * size))
+        for count in range(1, rounds * each + 1):
+            found = self._walk(count - 1, X[active], full[active], empty[active])
             change = found - means[active]
             means[active] += change / count
             squares[active] += change * (found - means[active])
             if count >= FEWEST_ROUNDS * each and count % each == 0:
                 variances[active] = squares[active] / (count * (count - 1))
-                is_open = variances[active].max(axis=2) > np.square(tolerance)
-                if not len(active := active[is_open.any(axis=1)]):
+                is_open = variances[active] > tolerances[active]
+                if not len(active := active[is_open.any(axis=(1, 2))]):
                     break
         return means, variances
 
+    def __call__(self, X: Array, tolerances: Array) -> tuple[Array, Array]:
+        """Contributions and their variances. A row gets orders until those are within its
+        tolerances. They are the same orders for every row, so its batch does not matter."""
+        values = self.function(X)
+        return self._sampled(X, values, np.broadcast_to(self.base, values.shape), tolerances)
+
 
 class ProductSampler(Sampler):
-    """For a product over the columns, where many background rows cost little more than one."""
+    """For a product over the columns. Only what the columns' dependence changes is sampled."""
 
     orders_per_round = 1
+    most_steps = 2500
+
+    def __init__(self, product: Product) -> None:
+        game = product.game
+        super().__init__(game, lambda X: product.term(X, game.resources))
+        self.product, self.rows_per_order = product, ceil(len(game.background) / FEWEST_ROUNDS)
+
+    def worths(self, X: Array, places: Array, rows: Array) -> Array:
+        product, U = self.product, self.product.project(X)
+
+        def beyond_independence(own: Array) -> Array:
+            means = product.means(~own, rows) - product.single_means[~own].prod(axis=0)
+            return product.worth(U, own, means)
+
+        return np.array(list(self.game.resources.map(beyond_independence, list(_sets(places)))))
+
+    def __call__(self, X: Array, tolerances: Array) -> tuple[Array, Array]:
+        known = self.product.if_independent(X)
+        empty = self.base + known.sum(axis=2) - self.function(X)
+        found, variances = self._sampled(X, np.zeros_like(empty), empty, tolerances)
+        return known + found, variances
+
+
+class EuclideanSampler(Sampler):
+    """For a built-in kernel of that distance, which is updated from one set to the next."""
 
     def __init__(self, game: Game, term: Term) -> None:
         super().__init__(game, lambda X: term(X, game.resources))
-        self.term, self.rows_per_order = term, ceil(len(game.background) / (2 * FEWEST_ROUNDS))
+        self.paths = Paths(term.basis, term.weights, game.resources)
 
-    def worths(self, X: Array, present: Array, background: Array) -> Array:
-        return np.array(
-            [worth_of_product(self.game, self.term, X, own, background) for own in present]
-        )
+    @staticmethod
+    def takes(term: Term) -> bool:
+        kernel = term.basis.kernel
+        return term.gate is None and isinstance(kernel, Fused) and kernel.distance != "l1"
+
+    def worths(self, X: Array, places: Array, rows: Array) -> Array:
+        start, steps = self.game.background[rows[0]], places[self.game.players]
+        forward, backward = (self.paths(start, X, own) for own in (steps, steps.max() - steps))
+        return np.concatenate([forward, backward[:, ::-1]], axis=1).transpose(1, 0, 2)
+
+
+def _sets(places: Array) -> Array:
+    """(sets, players) the first 1, 2, … of an order short of all, and then the rest of each."""
+    present = places < np.arange(1, len(places))[:, None]
+    return np.r_[present, ~present]

@@ -14,6 +14,7 @@ from rbfit.tables.statistics import quantiles
 
 POWERS = (1, 3)
 NAMES = {1.0: "poisson", 2.0: "gamma"}
+DEVIANCES = {f"{name}_deviance": power for power, name in NAMES.items()}  # as metrics
 LARGEST_SCORE = 100  # a line search may try far larger ones
 LONGEST_STEP = 2.0
 ALPHAS = (-12, 10), (-4, 0), (-8, 4)

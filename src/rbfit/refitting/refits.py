@@ -13,6 +13,7 @@ from rbfit.arrays import Array
 from rbfit.compute.resources import serial_blas
 from rbfit.errors import IllConditioned
 from rbfit.kernels import Monomials, Polynomial
+from rbfit.losses.tweedie import DEVIANCES, deviances
 from rbfit.model.classes import Classes, by_class
 from rbfit.model.column_terms import ColumnTerm
 from rbfit.model.fitted import Model
@@ -66,7 +67,7 @@ class Outcome:
 
 class Refits:
     def __init__(self, model: Model, settings: Settings, rows: Rows, metric: str) -> None:
-        """The metric is "rmse", "mae", "zero_one" or "log_loss"."""
+        """The metric is "rmse", "mae", a deviance, "zero_one" or "log_loss"."""
         self.metric = metric
         rows = rows.by_unit() if model.encoder.uses_targets else rows
         self.model, self.kernels, self.n_rows = model, kernels_of(model), len(rows)
@@ -116,6 +117,9 @@ class Refits:
     def _costs(self, validated: OutOfFold, calibrated_on: OutOfFold) -> Array:
         task, rows = self.plan.task, validated.rows
         if isinstance(task, Regression):
+            if self.metric in DEVIANCES:
+                means = np.maximum(task.predictions(validated), 1e-100)
+                return deviances(rows.y, means, DEVIANCES[self.metric]).mean(axis=1)
             errors = np.abs(task.predictions(validated) - rows.y)
             return (np.square(errors) if self.metric == "rmse" else errors).mean(axis=1)
         logits = by_class(task.link(None, calibrated_on).logits(validated.by_observation))

@@ -64,7 +64,7 @@ def _errors(found: Findings, diagnosis: Diagnosis, curve: Curve, label: str, log
     )
     # A wild overfit at one end would flatten everything else.
     top = 1.5 * np.nanmax([diagnosis.constant_error, own[1], 1e-300])
-    ax.set_ylim(0, min(top, ax.get_ylim()[1]))
+    ax.set_ylim(0, min(top, 1.08 * ax.get_ylim()[1]))
     if diagnosis.metric == "zero_one":
         ax.yaxis.set_major_formatter(PercentFormatter(1))
     return ax

@@ -77,7 +77,7 @@ def headline(found: Findings) -> Headline | None:
         return None
     own, name, (hits, misses) = Outcome.of_the_labels(found), _name(found), _curve(found)
     sentences = [
-        f"It also flags {own.false_alarms:,} rows wrongly. {name} is "
+        f"They also raise {own.false_alarms:,} false alarm(s). {name} is "
         f"{hits.sum() / found.weights.sum():.1%} of the test rows, and the {TOP:.0%} that the "
         f"model ranks highest hold {np.interp(TOP, *_gain(hits, misses)):.0%} of them."
     ]
@@ -86,7 +86,9 @@ def headline(found: Findings) -> Headline | None:
             "To find more, rank the rows by their probability, or choose a threshold from the "
             "table below."
         )
-    title = f"Its labels find {own.found:,} of the {own.found + own.missed:,} rows of {name}"
+    title = (
+        f"Its predicted labels find {own.found:,} of the {own.found + own.missed:,} rows of {name}"
+    )
     return Headline(title + ", and miss the rest" * misses_most, sentences, misses_most)
 
 
@@ -135,7 +137,9 @@ def _draw(
         (ax.plot([0, 1], guessing, "--", color=GREY, linewidth=1)[0], "guessing"),
     ]
     if labels is not None:
-        entries.append((ax.plot(*labels, "o", color=ORANGE, clip_on=False)[0], "its labels"))
+        entries.append(
+            (ax.plot(*labels, "o", color=ORANGE, clip_on=False)[0], "its predicted labels")
+        )
     legend(ax, entries)
     ax.set(xlim=(0, 1), ylim=(0, 1.02))
     for axis in (ax.xaxis, ax.yaxis):

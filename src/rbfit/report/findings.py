@@ -81,7 +81,7 @@ class Findings:
             warnings += leak_warnings(training.table, training.y[:, 0], model._encoder.used, task)
             try:
                 merged = Rows.merge(training.table, training.y, training.weights, training.groups)
-                diagnosis = diagnose_rows(model, merged, by_log_loss=is_binary)
+                diagnosis = diagnose_rows(model, merged, by_its_loss=is_binary or not classifies)
             except InputError as reason:
                 diagnosis = str(reason)
         weights = vectors.row_weights(weights, len(table))

@@ -123,6 +123,9 @@ def _calibration(found: Findings) -> Plot:
 
 
 def coverage(found: Findings) -> Iterator[Plot]:
+    if found.event is not None and found.model.by_class:
+        yield _coverage_of_the_event(found)
+        return
     rows = random_rows(np.arange(len(found.y)), MOST_COVERED_ROWS, seed=0)
     table, y, resources = found.table.take(rows), found.y[rows], found.estimator._resources()
 
@@ -145,6 +148,23 @@ def coverage(found: Findings) -> Iterator[Plot]:
         f"Coverage of the {things}",
         f"The 90% {things} held the truth for {shares[3]:.0%} of test rows. Below the line they "
         f"promise too much, and above it they are cautious.{extra}",
+    )
+
+
+def _coverage_of_the_event(found: Findings) -> Plot:
+    """Plain sets can keep their promise while they miss every row of a rare class."""
+    assert found.event is not None
+    table = found.table.take(np.flatnonzero(found.y[:, 0] == found.event))
+    name, resources = f"“{short(found.labels[found.event])}”", found.estimator._resources()
+    with warnings.catch_warnings(action="ignore", category=RBFitWarning):  # of too few rows
+        sets = (found.model.sets_by_class(table, level, resources) for level in LEVELS)
+        shares = np.array([own[:, found.event].mean() for own in sets])
+    return _against_promise(
+        (LEVELS, shares, np.full(len(LEVELS), len(table))),
+        ("level asked of the sets", f"share of {name} covered"),
+        "Coverage of the sets by class",
+        f"With by_class=True, predict_set lists the labels that cannot be ruled out. At 90% it "
+        f"kept {name} for {shares[3]:.0%} of its rows.",
     )
 
 

@@ -42,7 +42,7 @@ def worst(found: Findings) -> Listing:
     what = f"the prediction, from its mean of {_text(explainer.base[0])}"
     if found.classifies:
         towards = f"“{short(found.labels[1])}”" if len(found.labels) == 2 else "the predicted class"
-        what = f"the log odds of {towards}"
+        what = f"the log odds of {towards}: +0.7 doubles its odds, and −0.7 halves them"
     return Listing(
         listing.title,
         f"{reading} A reason says how far that cell moved {what}.",
