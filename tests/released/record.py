@@ -34,6 +34,7 @@ REGRESSORS = {
     "spline": {"kernel": "thin_plate_spline", "trend": "quadratic", **SHARED},
     "linear_with_deviation": {"kernel": "linear", "alpha": 1},
     "blend_with_deviation": {},
+    "tweedie": {"loss": rbfit.Tweedie(1.5)},
 }
 
 
@@ -54,6 +55,11 @@ def rows(n, seed):
     return X, y.round(3)
 
 
+def notes(y):
+    words = np.array(["poor", "fair", "très bon"])[np.digitize(y, [3, 4])]
+    return [f"Visit {k} was {word}." for k, word in enumerate(words)]
+
+
 def every_member(X, labels):
     """Equal shares, so that none is dropped."""
     with patch.multiple(blending, EVIDENCE_PER_ROW=0), patch.dict(boxes.HOPELESS, {False: np.inf}):
@@ -70,6 +76,9 @@ def models():
     yield "two_classes", rbfit.RBFClassifier(loss="hinge", **SHARED).fit(X, y > 3.5)
     yield "compressed", rbfit.compress(rbfit.RBFRegressor().fit(X, y), X, y, n_prototypes=10)
     yield "every_member", every_member(X, labels)
+    yield "threshold", rbfit.RBFClassifier(threshold=0.2, **SHARED).fit(X, y > 3.5)
+    yield "floor", rbfit.RBFRegressor(loss="huber", **SHARED).fit(X, np.maximum(y - 3, 0))
+    yield "words", rbfit.RBFRegressor(**SHARED).fit(X.assign(note=notes(y)), y)
     small = {"LOCAL_ROWS": (200, 200), "MOST_DENSE_ROWS": 200, "MOST_ITERATED_WORK": 0}
     with patch.multiple(sizing, **small):
         yield "cells", rbfit.RBFRegressor(kernel="laplace", **SHARED).fit(X, y)
@@ -81,11 +90,17 @@ def models():
 
 def outputs(model):
     X = pd.read_csv(HERE / "rows.csv", parse_dates=["day"])
+    if model._encoder.free_text:
+        X = X.assign(note=notes(np.linspace(2, 5, len(X))))
     is_classifier = isinstance(model, rbfit.RBFClassifier)
     own = ["predict_proba", "predict_set"] if is_classifier else ["predict_interval"]
     found = {name: getattr(model, name)(X).tolist() for name in ["predict", "novelty", *own]}
     if model._model.posterior is not None:
         found["std"] = model.predict(X, return_std=True)[1].tolist()
+    if model._model.quantiles is not None:
+        found["quantiles"] = model.predict_quantiles(X).tolist()
+    if model._model.by_class:
+        found["sets_by_class"] = model.predict_set(X, by_class=True).tolist()
     return found
 
 
@@ -100,7 +115,7 @@ def _parameters(name, function):
 
 def interface():
     """One line for each name, parameter, result field and flag."""
-    from rbfit.assess import bias, diagnosis, evaluation
+    from rbfit.assess import bias, diagnosis, evaluation, explanation
 
     for name in rbfit.__all__:
         found = getattr(rbfit, name)
@@ -118,6 +133,7 @@ def interface():
         evaluation.Comparison,
         diagnosis.Diagnosis,
         bias.BiasVariance,
+        explanation.Explanation,
     ):
         yield from (f"{kind.__name__}.{field.name}" for field in dataclasses.fields(kind))
     for command in (name for name in app if name[0] != "-"):

@@ -435,20 +435,21 @@ def add_sums_along_a_path(
     `start` (width,) the second at the start. Each move (n, D) changes that by its `pulls`
     (D, width), so a point costs one column where it would cost all."""
     widest_vectors()
-    rest, tile = np.empty_like(start), np.empty((1, len(start)), start.dtype)
-    line, zero = tile[0], start.dtype.type(0)
+    width, zero = len(start), start.dtype.type(0)
+    rest, tile = np.empty_like(start), np.empty((squares.shape[1], width), start.dtype)
     for i in range(len(moves)):
-        rest[:] = start
         stop = 0
+        for j in range(width):
+            rest[j] = start[j]
         for k in range(len(is_stop)):
-            move, pull = moves[i, k], pulls[k]
+            move = moves[i, k]
             if move != 0:
-                for j in range(len(rest)):
-                    rest[j] += move * pull[j]
+                for j in range(width):
+                    rest[j] += move * pulls[k, j]
             if is_stop[k]:
                 square = squares[i, stop]
-                for j in range(len(rest)):
-                    line[j] = max(square + rest[j], zero)
-                _profile(line, root, shape)
-                _add_product(tile, vectors, out[i, stop : stop + 1])
+                for j in range(width):
+                    tile[stop, j] = max(square + rest[j], zero)
                 stop += 1
+        _profile(tile.reshape(-1), root, shape)
+        _add_product(tile, vectors, out[i])

@@ -9,21 +9,21 @@ from rbfit.compute.resources import Resources, row_slices
 from rbfit.kernels import Fused
 from rbfit.kernels.basis import Basis
 
-ROWS_PER_TASK = 64
+ROWS_PER_TASK = 32
 
 
 class Paths:
     """For a built-in kernel of the Euclidean distance."""
 
-    def __init__(self, basis: Basis, weights: Array, resources: Resources) -> None:
+    def __init__(self, basis: Basis, weights: Array, resources: Resources, precision: str) -> None:
         assert isinstance(basis.kernel, Fused)
-        matrix = FusedMatrix(basis.kernel, basis, resources, "double")
+        matrix = FusedMatrix(basis.kernel, basis, resources, precision)
         self.basis, self.resources, self.origin = basis, resources, matrix.origin
         self.profile, self.n_outputs = matrix.profile[1:], weights.shape[1]
         mapping = basis.stretch(np.eye(len(self.origin)))
-        self.gram = mapping @ mapping.T
+        self.dtype, self.gram = matrix.dtype, mapping @ mapping.T
         self.panels = [
-            (np.square(centres).sum(axis=1), -2 * mapping @ centres.T, weights[part].T.copy())
+            (np.square(centres).sum(axis=1), -2 * mapping @ centres.T, weights[part].T)
             for part in row_slices(len(weights), PANEL_WIDTH)
             for centres in [matrix.centres[part]]
         ]
@@ -32,14 +32,21 @@ class Paths:
         """(n, last step, t) after each step but the last. `steps` (D,) says at which of them, from
         0, each column changes from `start` to the row's."""
         first, order = self.basis.scaler(start[None])[0] - self.origin, np.argsort(steps)
-        moves = np.ascontiguousarray((self.basis.scaler(X) - self.origin - first)[:, order])
+        moves = (self.basis.scaler(X) - self.origin - first)[:, order]
         is_stop = np.diff(steps[order], append=steps.max()) > 0
         # What each move adds to ‖x‖², given the moves before it.
         gram = self.gram[np.ix_(order, order)]
         earlier = 2 * np.triu(gram, 1) + np.diag(np.diag(gram))
         rises = moves * (2 * (self.gram @ first)[order] + moves @ earlier)
-        squares = np.ascontiguousarray(first @ self.gram @ first + rises.cumsum(axis=1)[:, is_stop])
-        panels = [(norms + first @ pulls, pulls[order], own) for norms, pulls, own in self.panels]
+        squares = first @ self.gram @ first + rises.cumsum(axis=1)[:, is_stop]
+        moves, squares = (np.ascontiguousarray(each, self.dtype) for each in (moves, squares))
+        panels = [
+            [
+                np.ascontiguousarray(each, self.dtype)
+                for each in (norms + first @ pulls, pulls[order], own)
+            ]
+            for norms, pulls, own in self.panels
+        ]
         out = np.zeros((*squares.shape, self.n_outputs))
 
         def walk(rows: slice) -> None:

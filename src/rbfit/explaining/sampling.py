@@ -14,10 +14,11 @@ from scipy.linalg import solve
 
 from rbfit.arrays import Array
 from rbfit.compute.paths import Paths
+from rbfit.compute.precision import rounding_bound
 from rbfit.compute.resources import row_slices
 from rbfit.explaining.game import Game
 from rbfit.explaining.products import Product
-from rbfit.kernels import Fused
+from rbfit.kernels import Decaying, Fused
 from rbfit.kernels.ramps import Ramps
 from rbfit.model.terms import Term
 
@@ -26,6 +27,7 @@ FEWEST_ROUNDS = 8
 IMITATED_ROWS = 6000
 MOST_RAMPS = (10, 1000)  # of a column, and of all
 MIXED_CELLS = 2**21
+MOST_ROUNDING = 2e-3  # of a term's deviation, in single precision
 
 
 @dataclass(eq=False)
@@ -138,7 +140,12 @@ class EuclideanSampler(Sampler):
 
     def __init__(self, game: Game, term: Term) -> None:
         super().__init__(game, lambda X: term(X, game.resources))
-        self.paths = Paths(term.basis, term.weights, game.resources)
+        deviation = self.function(game.background).std(axis=0)
+        is_harmless = isinstance(term.basis.kernel, Decaying) and np.all(
+            rounding_bound(term.basis, term.weights, "single") < MOST_ROUNDING * deviation
+        )
+        precision = "single" if is_harmless else "double"
+        self.paths = Paths(term.basis, term.weights, game.resources, precision)
 
     @staticmethod
     def takes(term: Term) -> bool:
