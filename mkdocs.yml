@@ -6,6 +6,9 @@ validation:
 nav:
   - First steps: index.md
   - Coming from scikit-learn: from-scikit-learn.md
+  - From a score to a decision: decisions.md
+  - Counts, amounts and quantiles: counts.md
+  - Free text and sparse matrices: words.md
   - Surrogates and interpolation: surrogates.md
   - The default model: default-model.md
   - Is the model any good?: judging.md

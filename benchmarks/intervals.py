@@ -1,8 +1,10 @@
-"""How often evaluate's 90% interval holds the true RMSE, over 2,000 simulated test sets each."""
+"""How often evaluate's 90% interval holds the true RMSE or AUC, in 2,000 simulated test sets."""
 
 import numpy as np
+from scipy.special import ndtr
 
 from rbfit.assess.evaluation import score
+from rbfit.assess.metrics import Probabilities
 
 rng = np.random.default_rng(0)
 GROUPS = np.arange(1000) // 20
@@ -25,7 +27,29 @@ def holds(errors, groups):
     return result.low <= 1 <= result.high
 
 
+def holds_auc(n_rows, distance, groups):
+    """A 5% class, whose normal scores lie this far above the others'. Rows of a group share a part
+    of their scores."""
+    y, scores = rng.random(n_rows) < 0.05, rng.normal(size=n_rows)
+    y[:2] = True, False
+    if groups is not None:
+        scores = 0.8 * scores + 0.6 * rng.normal(size=50)[groups]
+    scores += distance * y
+    result = score(y, Probabilities(np.arange(2), np.c_[-scores, scores]), "roc_auc", 0.9, groups)
+    return result.low <= ndtr(distance / 2**0.5) <= result.high
+
+
+AUC_CASES = {
+    "AUC 0.76, 1,000 rows": (1000, 1.0, None),
+    "AUC 0.92, 1,000 rows": (1000, 2.0, None),
+    "AUC 0.76, 300 rows": (300, 1.0, None),
+    "AUC 0.76, 50 groups of 20": (1000, 1.0, GROUPS),
+}
+
 if __name__ == "__main__":
     print(__doc__, "\n\n| test set | covered |\n| --- | --- |")
     for name, draw in CASES.items():
         print(f"| {name} | {np.mean([holds(*draw()) for _ in range(2000)]):.1%} |")
+
+    for name, case in AUC_CASES.items():
+        print(f"| {name} | {np.mean([holds_auc(*case) for _ in range(2000)]):.1%} |", flush=True)

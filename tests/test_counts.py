@@ -181,3 +181,9 @@ def test_quantiles_are_checked(rng):
         model.predict_quantiles(X, [10, 90])
     with pytest.warns(RBFitWarning, match="too few"):
         model.predict_quantiles(X, [0.999])
+
+
+def test_a_deviance_can_be_the_scoring_of_counts_with_zeros(rng):
+    X = rng.normal(size=(200, 2))
+    model = RBFRegressor(kernel="gaussian", loss="poisson", scoring="neg_mean_poisson_deviance")
+    assert rmse(model.fit(X, rng.poisson(rate(X))).predict(X), rate(X)) < 0.3 * rate(X).std()

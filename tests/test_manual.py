@@ -6,6 +6,7 @@ import re
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import rbfit
@@ -18,10 +19,21 @@ PAGES = [
 ]
 
 
+def customers(n, seed):
+    rng = np.random.default_rng(seed)
+    plan, months, complaints = rng.integers(2, size=n), rng.integers(1, 60, n), rng.poisson(1, n)
+    leaves = complaints + plan - months / 20 - 2.5 > rng.logistic(size=n)
+    names = {"customer": [f"C{k}" for k in range(n)], "plan": np.where(plan, "monthly", "yearly")}
+    numbers = {"months": months, "complaints": complaints, "bill": rng.gamma(9, 5, n).round(2)}
+    return pd.DataFrame(names | numbers | {"churned": np.where(leaves, "yes", "no")})
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 def test_the_examples_run(page, run, houses):
     """A page may take a split table and a fitted model as given."""
     houses.to_csv("new_houses.csv", index=False)
+    customers(500, seed=0).to_csv("customers.csv", index=False)
+    customers(60, seed=1).drop(columns="churned").to_csv("current.csv", index=False)
     X, y = houses.drop(columns="price"), houses["price"]
     names = {"X_train": X[:120], "y_train": y[:120], "X_test": X[120:], "y_test": y[120:]}
     names |= {"rbfit": rbfit, "X": X, "y": y, "X_new": X[120:]}

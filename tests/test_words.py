@@ -176,6 +176,7 @@ def test_a_wide_matrix_is_never_dense(rng, tmp_path):
         rbfit.explain(model, X[:1])
     with pytest.raises(InputError, match="row 2"):
         model.predict(sparse.vstack([X[:1], X[:1] * np.nan]))
+    assert RBFRegressor(prototypes=X[:20]).fit(X[:200], y[:200]).n_prototypes_ == 20
     with pytest.warns(RBFitWarning, match="projected"):
         RBFRegressor(kernel="gaussian", sigma=2).fit(X[:200], y[:200])
 

@@ -59,7 +59,8 @@ class RBFClassifier(ClassifierMixin, RBFEstimator):
         ----------
         X : table of n rows
             An array, a pandas or polars frame, a dict of columns or a list of dicts, which may hold
-            text, dates and gaps. Lazy frames, memory-mapped arrays and Dask collections stream.
+            text, dates and gaps; or a sparse matrix. Lazy frames, memory-mapped arrays and Dask
+            collections stream.
         y : array of shape (n,), or str
             The labels, or the name of their column, which is then no input.
         sample_weight : array of shape (n,), str or None

@@ -84,8 +84,9 @@ class Parameters:
         `params`, `param_kernel`, `param_sigma`, `param_alpha`, `mean_test_score` and
         `rank_test_score` for each point tried. The score is minus the mean squared error of the
         target, of the ±1 scores for classes, or of standardized targets where there are several.
-        For classes with another loss it is minus the calibrated log loss, and with `scoring`
-        that score. The best one is optimistic: for a test error, use `rbfit.evaluate`.
+        With another loss it is minus the deviance, a capped squared error or the calibrated log
+        loss, and with `scoring` that score.
+        The best one is optimistic: for a test error, use `rbfit.evaluate`.
     """
 
     kernel: str | Radial | Polynomial = "auto"

@@ -11,7 +11,7 @@ from sklearn.metrics import get_scorer
 from rbfit.arrays import Array
 from rbfit.errors import InputError
 from rbfit.model.classes import Classes
-from rbfit.planning.tasks import Classification, OutOfFold, Task
+from rbfit.planning.tasks import Classification, LogLinkRegression, OutOfFold, Task
 from rbfit.tables.rows import Rows
 
 Scorer = Callable[..., float]
@@ -50,6 +50,8 @@ class Judge:
         if isinstance(self.task, Classification):
             sure = Classes(self.task.labels, temperature=30.0, offset=0.0)
             return self._scored(_Classified(sure, self.task.truth(rows)), rows)
+        if isinstance(self.task, LogLinkRegression):  # a deviance takes no mean of 0
+            return self._scored(_Regressed(np.maximum(rows.y, 1e-100)), rows)
         return self._scored(_Regressed(rows.y), rows)
 
     def _scored(self, replay: "_Classified | _Regressed", rows: Rows) -> float:

@@ -8,6 +8,7 @@ import numpy as np
 
 from rbfit.arrays import Array
 from rbfit.errors import InputError, warn
+from rbfit.tables import sparse
 from rbfit.tables.frames import Column, distinct_texts, raw_table
 from rbfit.tables.readings import DATE, GAP_WORDS, NUMBER, TRUTHS, Reading, plain_number
 from rbfit.tables.table import Table
@@ -37,6 +38,8 @@ def like_training(X: Any, training: Table) -> Table:
     """Other rows, with the columns that they share with the training rows read as those were."""
     if isinstance(X, Table) or training.readings is None:
         return as_table(X)
+    if width := training.readings[0].width:
+        return sparse.table_of(X, width)
     raw, readings = raw_table(X), training.readings
     if raw.names is None or training.names is None:
         return read_table(raw, enumerate(readings[: raw.n_columns]))
