@@ -18,14 +18,7 @@ from rbfit import InputError, Radial, RBFClassifier, RBFFeatures, RBFitWarning, 
 from rbfit.model.classes import calibrate, signs
 
 
-@parametrize_with_checks(
-    [RBFRegressor(), RBFClassifier(), RBFFeatures()],
-    expected_failed_checks=lambda _: {
-        "check_sample_weight_equivalence_on_sparse_data": (
-            "scikit-learn 1.6 runs it on estimators that declare no sparse input"
-        )
-    },
-)
+@parametrize_with_checks([RBFRegressor(), RBFClassifier(), RBFFeatures()])
 def test_scikit_learn_conventions(estimator, check):
     check(estimator)
 

@@ -55,7 +55,7 @@ PAST_A_LIMIT = {
     ),
     "LIBSVM cells": (
         lambda: Path("data").write_text("1 19000:1\n" * 30_000),
-        "fit data --target 1",
+        f"predict {Path(__file__).parent}/released/format1/gaussian.rbfit data",  # not sparse
         "500,000,000",
     ),
     "unpacked size": (lambda: archive(*[bytes(2**24)] * 33), "inspect data", "536,870,912"),
