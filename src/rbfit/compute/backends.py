@@ -1,6 +1,6 @@
 """Which implementation computes a basis's kernel matrix."""
 
-from rbfit.compute.cpu import FusedMatrix, MatchingMatrix, MonomialMatrix, RadialMatrix
+from rbfit.compute.cpu import MatchingMatrix, MonomialMatrix, PlainMatrix, RadialMatrix
 from rbfit.compute.matrix import KernelMatrix
 from rbfit.compute.resources import Resources
 from rbfit.kernels import Box, Matching, Monomials, Radial
@@ -18,4 +18,8 @@ def kernel_matrix(basis: Basis, resources: Resources, precision: str = "double")
         from rbfit.compute.device import DeviceMatrix  # PyTorch is optional
 
         return DeviceMatrix(basis.kernel, basis, resources, precision)
+    if not resources.compiles:
+        return PlainMatrix(basis.kernel, basis, resources)
+    from rbfit.compute.fused import FusedMatrix  # Numba is slow to import
+
     return FusedMatrix(basis.kernel, basis, resources, precision)

@@ -2,18 +2,17 @@
 
 SciPy's Python wrappers of LAPACK hold the GIL, and OpenBLAS's threads wait by spinning, which made
 a factorization ten times slower beside one other busy process. So we call SciPy's LAPACK directly,
-one thread a block. Matrices are float64 in Fortran order. Of a symmetric one, only the lower
-triangle is read or written.
+one thread a block. Matrices are in Fortran order, and of one precision. Of a symmetric one, only
+the lower triangle is read or written.
 """
 
 import ctypes
-from dataclasses import replace
 from functools import cache, partial
 from itertools import pairwise
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
-from numba.extending import get_cython_function_address
+from scipy.linalg import cython_blas, cython_lapack
 
 from rbfit.arrays import Array
 from rbfit.compute.resources import Resources, row_slices
@@ -22,70 +21,106 @@ PANEL = 192
 REFLECTORS = 48
 MOST_ROWS_PER_TASK = 1024
 SMALLEST_THREADED = 700
+LARGEST_PLAIN_INVERSE = 128
+_ABOVE = ~np.tri(128, dtype=bool)
+PRECISIONS: dict[str, tuple[str, Any]] = {"f": ("s", ctypes.c_float), "d": ("d", ctypes.c_double)}
 
 
 @cache
 def _routine(name: str, n_arguments: int) -> Any:
-    library = "blas" if name in ("dgemm", "dger", "dsyrk", "dtrsm") else "lapack"
-    address = get_cython_function_address(f"scipy.linalg.cython_{library}", name)
+    """Cython publishes each function's address in a capsule, which is named by its signature."""
+    exported = cast(Any, cython_blas).__pyx_capi__ | cast(Any, cython_lapack).__pyx_capi__
+    capsule, api, Object = exported[name], ctypes.pythonapi, ctypes.py_object
+    signature = ctypes.PYFUNCTYPE(ctypes.c_char_p, Object)(("PyCapsule_GetName", api))(capsule)
+    opener = ctypes.PYFUNCTYPE(ctypes.c_void_p, Object, ctypes.c_char_p)
+    address = opener(("PyCapsule_GetPointer", api))(capsule, signature)
     return ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * n_arguments)(address)
 
 
 def _call(name: str, *arguments: Any) -> None:
-    """A matrix stands for its address and its leading dimension."""
+    """A matrix stands for its address and its leading dimension, and decides the precision."""
+    dtype = next(argument.dtype for argument in arguments if isinstance(argument, np.ndarray))
+    letter, real = PRECISIONS[dtype.char]
     pointers: list[Any] = []
     for argument in arguments:
-        match argument:
-            case np.ndarray(ndim=1):
-                pointers.append(argument.ctypes.data)
-            case np.ndarray():
-                height, width = argument.shape
-                assert argument.dtype == np.float64
-                assert height <= 1 or width == 0 or argument.strides[0] == 8
-                leading = max(1, height, argument.strides[1] // 8)
-                pointers += [argument.ctypes.data, ctypes.byref(ctypes.c_int(leading))]
-            case str():
-                pointers.append(argument.encode())
-            case int():
-                pointers.append(ctypes.byref(ctypes.c_int(argument)))
-            case float():
-                pointers.append(ctypes.byref(ctypes.c_double(argument)))
-            case _:
-                pointers.append(ctypes.byref(argument))
-    _routine(name, len(pointers))(*pointers)
+        if isinstance(argument, str):
+            pointers.append(argument.encode())
+        elif isinstance(argument, int):
+            pointers.append(ctypes.byref(ctypes.c_int(argument)))
+        elif isinstance(argument, float):
+            pointers.append(ctypes.byref(real(argument)))
+        elif isinstance(argument, np.ndarray):
+            assert argument.dtype == dtype
+            pointers.append(argument.ctypes.data)
+            if argument.ndim == 2:
+                (height, width), (down, across) = argument.shape, argument.strides
+                assert height <= 1 or width == 0 or down == dtype.itemsize
+                pointers.append(
+                    ctypes.byref(ctypes.c_int(max(1, height, across // dtype.itemsize)))
+                )
+        else:
+            pointers.append(ctypes.byref(argument))
+    _routine(letter + name, len(pointers))(*pointers)
+
+
+def add_square(A: Array, B: Array, factor: float, kept: float = 1.0) -> None:
+    """A ← kept·A + factor·B·Bᵀ"""
+    _call("syrk", "L", "N", *B.shape, factor, np.asfortranarray(B, A.dtype), kept, A)
 
 
 def subtract_square(A: Array, B: Array) -> None:
     """A −= B·Bᵀ"""
-    _call("dsyrk", "L", "N", *B.shape, -1.0, B, 1.0, A)
+    _call("syrk", "L", "N", *B.shape, -1.0, B, 1.0, A)
+
+
+def subtract_products(A: Array, B: Array, C: Array) -> None:
+    """A −= B·Cᵀ + C·Bᵀ"""
+    B, C = np.asfortranarray(B, A.dtype), np.asfortranarray(C, A.dtype)
+    _call("syr2k", "L", "N", *B.shape, -1.0, B, C, 1.0, A)
+
+
+def symmetric_product(A: Array, B: Array) -> Array:
+    """A·B"""
+    out = np.empty(B.shape, A.dtype, order="F")
+    _call("symm", "L", "L", *B.shape, 1.0, A, np.asfortranarray(B, A.dtype), 0.0, out)
+    return out
 
 
 def gram(A: Array, weights: Array, resources: Resources) -> Array:
-    """Aᵀ·diag(weights)·A, both triangles. Rows of zero weight cost nothing."""
+    """Aᵀ·diag(weights)·A, both triangles, in A's precision. Rows of zero weight cost nothing."""
     size, counted = A.shape[1], np.flatnonzero(weights)
-    out = np.zeros((size, size), order="F")
-    if size < SMALLEST_THREADED // 2:
-        resources = replace(resources, threads=1)
+    out, roots = np.zeros((size, size), A.dtype, order="F"), np.sqrt(weights).astype(A.dtype)
+    is_serial = size < SMALLEST_THREADED // 2 or resources.threads == 1
 
     def add(rows: Array, panel: slice) -> None:
-        right, left, block = rows[panel], rows[panel.start :], out[panel.start :, panel]
-        _call("dgemm", "N", "T", *block.shape, rows.shape[1], 1.0, left, right, 1.0, block)
+        own, below = rows[panel], out[panel.stop :, panel]
+        _call("syrk", "L", "N", *own.shape, 1.0, own, 1.0, out[panel, panel])
+        _call(
+            "gemm", "N", "T", *below.shape, rows.shape[1], 1.0, rows[panel.stop :], own, 1.0, below
+        )
 
     for part in row_slices(len(counted), MOST_ROWS_PER_TASK):
-        rows = np.multiply(A[counted[part]], np.sqrt(weights[counted[part], None]), order="C")
-        resources.run(partial(add, rows.T), row_slices(size, PANEL))
-    _mirror(out)
+        rows = np.multiply(A[counted[part]], roots[counted[part], None], order="C")
+        resources.run(partial(add, rows.T), row_slices(size, size if is_serial else PANEL))
+    mirror(out)
     return out
 
 
 def solve_lower(L: Array, B: Array, transposed: bool = False) -> None:
     """B ← L⁻¹B, or L⁻ᵀB"""
-    _call("dtrsm", "L", "L", "T" if transposed else "N", "N", *B.shape, 1.0, L, B)
+    _call("trsm", "L", "L", "T" if transposed else "N", "N", *B.shape, 1.0, L, B)
 
 
 def solve_upper_from_right(B: Array, L: Array) -> None:
     """B ← B·L⁻ᵀ"""
-    _call("dtrsm", "R", "L", "T", "N", *B.shape, 1.0, L, B)
+    _call("trsm", "R", "L", "T", "N", *B.shape, 1.0, L, B)
+
+
+def small_cholesky(A: Array) -> bool:
+    """As `cholesky`, in one call that nothing interrupts."""
+    status = ctypes.c_int()
+    _call("potrf", "L", len(A), A, status)
+    return not status.value
 
 
 def cholesky(A: Array, resources: Resources) -> bool:
@@ -94,23 +129,23 @@ def cholesky(A: Array, resources: Resources) -> bool:
         from rbfit.compute import device
 
         return device.cholesky(A, resources.device)
-    size = len(A)
-    step = PANEL if size >= SMALLEST_THREADED else size
+    if (size := len(A)) < SMALLEST_THREADED:
+        return small_cholesky(A)
     status = ctypes.c_int()
 
     def update(previous: slice, panel: slice, rows: slice) -> None:
         done = slice(panel.start)
         if rows == panel:
             subtract_square(A[panel, panel], A[panel, done])
-            _call("dpotrf", "L", panel.stop - panel.start, A[panel, panel], status)
+            _call("potrf", "L", panel.stop - panel.start, A[panel, panel], status)
         elif panel.start:
             solve_upper_from_right(A[rows, previous], A[previous, previous])
             block = A[rows, panel]
             shape = (*block.shape, panel.start)
-            _call("dgemm", "N", "T", *shape, -1.0, A[rows, done], A[panel, done], 1.0, block)
+            _call("gemm", "N", "T", *shape, -1.0, A[rows, done], A[panel, done], 1.0, block)
 
     # A panel's division waits for the next one's update, so the threads meet once a panel.
-    for previous, panel in pairwise([slice(0), *row_slices(size, step)]):
+    for previous, panel in pairwise([slice(0), *row_slices(size, PANEL)]):
         height = min(MOST_ROWS_PER_TASK, 1 + (size - panel.stop) // (2 * resources.threads))
         solve_upper_from_right(A[panel, previous], A[previous, previous])
         below = row_slices(size, height, start=panel.stop)
@@ -124,7 +159,7 @@ def inverse_diagonal(L: Array, resources: Resources) -> Array:
     """The diagonal of (LLᵀ)⁻¹: the squared norms of L⁻¹'s columns."""
 
     def norms(panel: slice) -> Array:
-        columns = np.eye(len(L) - panel.start, panel.stop - panel.start, order="F")
+        columns = np.eye(len(L) - panel.start, panel.stop - panel.start, 0, L.dtype, "F")
         solve_lower(L[panel.start :, panel.start :], columns)
         return np.einsum("ij,ij->j", columns, columns)
 
@@ -134,20 +169,35 @@ def inverse_diagonal(L: Array, resources: Resources) -> Array:
 
 
 def invert(L: Array) -> None:
-    """L ← (LLᵀ)⁻¹, both triangles"""
-    _call("dpotri", "L", len(L), L, ctypes.c_int())
-    _mirror(L)
+    """L ← (LLᵀ)⁻¹"""
+    invert_lower(L)
+    _call("lauum", "L", len(L), L, ctypes.c_int())
 
 
-def _mirror(L: Array) -> None:
-    for panel in row_slices(len(L), 64):
-        L[panel, panel] = np.tril(L[panel, panel]) + np.tril(L[panel, panel], -1).T
-        L[panel, panel.stop :] = L[panel.stop :, panel].T
+def invert_lower(L: Array) -> None:
+    """L ← L⁻¹. By halves it takes a third of the time that OpenBLAS's own does."""
+    if len(L) <= LARGEST_PLAIN_INVERSE:
+        _call("trtri", "L", "N", len(L), L, ctypes.c_int())
+        return
+    half = len(L) // 32 * 16
+    first, below, second = L[:half, :half], L[half:, :half], L[half:, half:]
+    invert_lower(first)
+    invert_lower(second)
+    _call("trmm", "R", "L", "N", "N", *below.shape, -1.0, first, below)
+    _call("trmm", "L", "L", "N", "N", *below.shape, 1.0, second, below)
+
+
+def mirror(A: Array) -> None:
+    """Copies the lower triangle to the upper."""
+    for panel in row_slices(len(A), len(_ABOVE)):
+        corner = A[panel, panel]
+        np.copyto(corner, corner.T, where=_ABOVE[: len(corner), : len(corner)])
+        A[panel, panel.stop :] = A[panel.stop :, panel].T
 
 
 def subtract_outer(A: Array, left: Array, right: Array) -> None:
     """A −= left·rightᵀ, both triangles"""
-    _call("dger", *A.shape, -1.0, np.ascontiguousarray(left), 1, np.ascontiguousarray(right), 1, A)
+    _call("ger", *A.shape, -1.0, np.ascontiguousarray(left), 1, np.ascontiguousarray(right), 1, A)
 
 
 def project_out(K: Array, Q: Array) -> Array:
@@ -159,7 +209,7 @@ def project_out(K: Array, Q: Array) -> Array:
     product, size = K @ Q, np.abs(K[:, 0]).mean() or 1.0
     C = product - Q @ (Q.T @ product + size * np.eye(Q.shape[1])) / 2
     left, right = np.asfortranarray(np.c_[Q, C]), np.asfortranarray(np.c_[C, Q])
-    _call("dgemm", "N", "T", *K.shape, left.shape[1], -1.0, left, right, 1.0, K)
+    _call("gemm", "N", "T", *K.shape, left.shape[1], -1.0, left, right, 1.0, K)
     return C
 
 
@@ -179,13 +229,13 @@ def fold_rows(R: Array, rows: Array, resources: Resources, triangular: bool = Fa
         work = np.empty(width * below.shape[1])
         shape = (*below.shape, width, 0, width)
         arrays = (reflectors, T, R[panel, columns], below, work)
-        _call("dtpmqrt", "L", "T", *shape, *arrays, ctypes.c_int())
+        _call("tpmqrt", "L", "T", *shape, *arrays, ctypes.c_int())
 
     for panel in row_slices(size, REFLECTORS):
         reflectors = rows[: panel.stop if triangular else None, panel]
         width = reflectors.shape[1]
         T = np.zeros((width, width), order="F")
-        _call("dtpqrt2", *reflectors.shape, 0, R[panel, panel], reflectors, T, ctypes.c_int())
+        _call("tpqrt2", *reflectors.shape, 0, R[panel, panel], reflectors, T, ctypes.c_int())
         step = 1 + (size - panel.stop) // resources.threads
         resources.run(partial(reflect, reflectors, T, panel), row_slices(size, step, panel.stop))
 
@@ -199,9 +249,9 @@ class Cholesky:
         self.exists = cholesky(self.L, resources)
 
     def divided(self, B: Array, transposed: bool = False) -> Array:
-        out = np.array(B, order="F")
+        out = np.array(B, self.L.dtype, order="F")
         solve_lower(self.L, out, transposed)
-        return out
+        return out.astype(float, copy=False)
 
     def inverse_diagonal(self) -> Array:
         return inverse_diagonal(self.L, self.resources)

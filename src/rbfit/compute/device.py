@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from rbfit.arrays import Array
-from rbfit.compute.loops import CANCELLATION, CUTOFF
+from rbfit.compute.distances import CANCELLATION, CUTOFF
 from rbfit.compute.matrix import BasisMatrix, Parts
 from rbfit.compute.resources import Resources, row_slices
 from rbfit.errors import InputError

@@ -2,13 +2,13 @@
 
 from dataclasses import replace
 from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy.spatial.distance import cdist
 
 from rbfit.arrays import Array
-from rbfit.compute import loops
-from rbfit.compute.cpu import FusedMatrix, MonomialMatrix, RadialMatrix
+from rbfit.compute.cpu import MonomialMatrix, RadialMatrix
 from rbfit.compute.matrix import BasisMatrix
 from rbfit.compute.resources import Resources
 from rbfit.kernels import Fused, Monomials, Radial
@@ -16,28 +16,19 @@ from rbfit.kernels.basis import Basis
 from rbfit.kernels.radial import SCIPY_DISTANCES
 from rbfit.tables.scaling import Affine
 
+if TYPE_CHECKING:
+    from rbfit.compute.fused import FusedMatrix
+
 PROFILE_STEP = 1e-5
 
 
-def on_points(kernel: Fused, points: Array, precision: str, sparse: bool = True) -> FusedMatrix:
+def on_points(kernel: Fused, points: Array, precision: str, sparse: bool = True) -> "FusedMatrix":
     """For points that already lie in the space where σ is 1."""
+    from rbfit.compute.fused import FusedMatrix  # Numba is slow to import
+
     ones = np.ones(points.shape[1])
     basis = Basis(kernel, points, Affine(0 * ones, ones), ones)
     return FusedMatrix(kernel, basis, Resources(), precision, sparse)
-
-
-def pull_back(kernel: Fused, U: Array, G: Array, tied: bool = False) -> tuple[float, Array]:
-    """Σᵢⱼ Gᵢⱼ·k(uᵢ, uⱼ) for a symmetric G, and its (n, d) gradient by U.
-
-    It is computed in the precision of G.
-    If equal cells of a column are `tied` to move together, one may be given the gradient of all.
-    """
-    matrix = on_points(kernel, U, "single" if G.dtype == np.float32 else "double", sparse=tied)
-    total, gradient = matrix.pull_back(matrix.centres, G.T if G.flags.f_contiguous else G)
-    if matrix.method == loops.SPARSE:  # moving a whole column changes nothing
-        commonest = np.abs(matrix.centres).argmin(axis=0)
-        gradient[commonest, np.arange(U.shape[1])] -= gradient.sum(axis=0)
-    return total, 2 * gradient  # a row stands on both sides of K
 
 
 def by_rows(basis: Basis, weights: Array, X: Array, resources: Resources) -> Array:
@@ -50,6 +41,8 @@ def by_rows(basis: Basis, weights: Array, X: Array, resources: Resources) -> Arr
         matrix = RadialMatrix(kernel, basis, resources)
         pull = partial(_of_radial, kernel, matrix.centres, weights)
     elif isinstance(kernel, Fused):
+        from rbfit.compute.fused import FusedMatrix
+
         matrix = FusedMatrix(kernel, basis, resources, "double", sparse=False)
         pull = partial(_of_fused, matrix, weights)
     else:  # a box or a match is level
@@ -59,7 +52,7 @@ def by_rows(basis: Basis, weights: Array, X: Array, resources: Resources) -> Arr
     return slopes * (found * basis.metric if basis.metric.ndim == 1 else found @ basis.metric.T)
 
 
-def _of_fused(matrix: FusedMatrix, weights: Array, U: Array) -> Array:
+def _of_fused(matrix: "FusedMatrix", weights: Array, U: Array) -> Array:
     shape = len(U), len(weights)
     return np.stack([matrix.pull_back(U, np.broadcast_to(w, shape))[1] for w in weights.T], axis=1)
 

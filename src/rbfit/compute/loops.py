@@ -1,38 +1,22 @@
 """Compiled loops over one tile of a kernel matrix, small enough to stay in cache.
 
-They are serial and release the GIL: Numba's own thread pools abort after a fork or under
-concurrent callers. They check no shapes. Numba's cache notices changes to one file only, so
-everything that they inline lives here.
+Numba's cache notices changes to one file only, so every loop that uses a profile lives here.
 """
 
 import math
-from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import njit, types
 from numba.extending import intrinsic
 
 from rbfit.arrays import Array
+from rbfit.compute.compiler import compiled, inner, widest_vectors
+from rbfit.compute.distances import ABSOLUTE, CANCELLATION, CUTOFF, EXPANDED, SPARSE, SQUARED
 
-Function = TypeVar("Function", bound=Callable[..., Any])
-
-# How a tile's distances are found: column by column; as ‖x‖² − 2⟨x, c⟩ + ‖c‖² by BLAS; or as ‖c‖₁
-# corrected in the columns where x is not 0.
-ABSOLUTE, SQUARED, EXPANDED, SPARSE = range(4)
 COLUMN_STEP = 4
-# exp(−50) is 2e-22. Beyond it the kernel is exactly 0, which keeps slow subnormals away.
-CUTOFF = 50.0
-# Below this share of ‖x‖², the expanded square has lost three digits and is computed again.
-CANCELLATION = 1e-3
 MOST_SINGLE_REPAIRS = 16  # beyond it, a whole line in vectors is quicker
 MOST_OUTPUTS_WITHOUT_BLAS = 4
-
-
-def compiled(function: Function) -> Function:
-    options = {"nogil": True, "cache": True, "fastmath": True, "error_model": "numpy"}
-    return cast(Function, njit(**options)(function))
 
 
 def _vectorizable_exp(_context: Any, x: Any) -> Any:
@@ -85,23 +69,11 @@ def _vectorizable_log(_context: Any, x: Any) -> Any:
     return x(x), generate
 
 
-def _widest_vectors(_context: Any) -> Any:
-    """Lets the calling loop use 512-bit vectors, which LLVM avoids on Intel unless it is asked."""
-
-    def generate(context: Any, builder: Any, _signature: Any, _arguments: Any) -> Any:
-        # llvmlite's own `add` takes no attribute with a value.
-        set.add(builder.function.attributes, '"prefer-vector-width"="512"')
-        return context.get_dummy_value()
-
-    return types.none(), generate
-
-
 exp = intrinsic(_vectorizable_exp)
 log = intrinsic(_vectorizable_log)
-widest_vectors = intrinsic(_widest_vectors)
 
 
-@compiled
+@inner
 def _distances_by_column(rows: Array, centres: Array, absolute: bool, tile: Array) -> None:
     widest_vectors()
     zero = tile.dtype.type(0)
@@ -121,7 +93,7 @@ def _distances_by_column(rows: Array, centres: Array, absolute: bool, tile: Arra
                     line[j] = (line[j] if step else zero) + a * a + b * b + c * c + d * d
 
 
-@compiled
+@inner
 def _distances_by_product(rows: Array, centres: Array, tile: Array) -> None:
     """A row is (x, ‖x‖², 1) and a centre (−2c, 1, ‖c‖²)."""
     widest_vectors()
@@ -134,7 +106,8 @@ def _distances_by_product(rows: Array, centres: Array, tile: Array) -> None:
         for j in range(len(line)):
             cancelled += line[j] < floor
         if cancelled > MOST_SINGLE_REPAIRS:
-            line[:] = 0
+            for j in range(len(line)):
+                line[j] = 0
             for k in range(n_columns):
                 x, column = rows[i, k], centres[k]
                 for j in range(len(line)):
@@ -147,7 +120,7 @@ def _distances_by_product(rows: Array, centres: Array, tile: Array) -> None:
                         line[j] += (rows[i, k] + half * centres[k, j]) ** 2
 
 
-@compiled
+@inner
 def _distances_of_sparse_rows(rows: Array, centres: Array, tile: Array) -> None:
     """A row is (x, 0) and a centre (c, ‖c‖₁)."""
     widest_vectors()
@@ -168,7 +141,7 @@ def _distances_of_sparse_rows(rows: Array, centres: Array, tile: Array) -> None:
                 line[j] += abs(x0 - c0[j]) - abs(c0[j]) + abs(x1 - c1[j]) - abs(c1[j])
 
 
-@compiled
+@inner
 def _distances(rows: Array, centres: Array, method: int, tile: Array) -> None:
     if method == EXPANDED:
         _distances_by_product(rows, centres, tile)
@@ -178,7 +151,7 @@ def _distances(rows: Array, centres: Array, method: int, tile: Array) -> None:
         _distances_by_column(rows, centres, method == ABSOLUTE, tile)
 
 
-@compiled
+@inner
 def _algebraic(squares: Array, power: float) -> None:
     """Squared distances to an Algebraic's values, in place."""
     widest_vectors()
@@ -197,7 +170,7 @@ def _algebraic(squares: Array, power: float) -> None:
             squares[j] = np.sqrt(base) * (base * (third - base * fifth) - first)
 
 
-@compiled
+@inner
 def _profile(values: Array, root: bool, shape: Array) -> None:
     """Distances to kernel values, in place.
 
@@ -222,7 +195,7 @@ def _profile(values: Array, root: bool, shape: Array) -> None:
         values[j] = value if r < real(CUTOFF) else real(0)
 
 
-@compiled
+@inner
 def _fill_tile(
     rows: Array, centres: Array, method: int, root: bool, shape: Array, tile: Array
 ) -> None:
@@ -249,7 +222,7 @@ def fill_block(
                     line[j] = tile[i, j]
 
 
-@compiled
+@inner
 def _add_product(tile: Array, vectors: Array, out: Array) -> None:
     """out (n, t) += tile (n, width) · vectors (t, width)ᵀ."""
     widest_vectors()
@@ -289,7 +262,7 @@ def add_weighted_sum(
             _add_product(tile, vectors[panel], out[start : start + height])
 
 
-@compiled
+@inner
 def _add_transposed_product(tile: Array, vectors: Array, out: Array) -> None:
     """out (t, width) += vectors (n, t)ᵀ · tile (n, width)."""
     widest_vectors()
@@ -331,11 +304,13 @@ def add_both_sums(
             _add_transposed_product(tile, row_vectors[start : start + height], mirrored[panel])
 
 
-@compiled
+@inner
 def _algebraic_slopes(line: Array, G: Array, power: float) -> float:
     widest_vectors()
     real = line.dtype.type
-    values, total = line[: len(G)].copy(), 0.0
+    values, total = np.empty(len(G), line.dtype), 0.0
+    for j in range(len(G)):
+        values[j] = line[j]
     _algebraic(values, power)
     shift, half, of_log = real(power < 2), real(power / 2), real(0.5 * (power == 2))
     for j in range(len(G)):
@@ -346,7 +321,7 @@ def _algebraic_slopes(line: Array, G: Array, power: float) -> float:
     return total
 
 
-@compiled
+@inner
 def _slopes(line: Array, G: Array, root: bool, shape: Array) -> float:
     """Sums over columns to the slope of G·k by them, in place. Returns Σ G·k."""
     widest_vectors()
@@ -369,7 +344,7 @@ def _slopes(line: Array, G: Array, root: bool, shape: Array) -> float:
     return total
 
 
-@compiled
+@inner
 def _add_pulls(row: Array, centres: Array, method: int, slopes: Array, out: Array) -> None:
     widest_vectors()
     real = row.dtype.type
@@ -453,3 +428,32 @@ def add_sums_along_a_path(
                 stop += 1
         _profile(tile.reshape(-1), root, shape)
         _add_product(tile, vectors, out[i])
+
+
+@compiled
+def add_upper_kernel(
+    sums: Array, root: bool, shape: Array, amplitude: float, line: Array, out: Array
+) -> None:
+    """The upper triangle of out (n, n) += amplitude·K, from the sums over columns among n rows."""
+    widest_vectors()
+    n, zero, factor = len(out), sums.dtype.type(0), sums.dtype.type(amplitude)
+    for i in range(n):
+        own, values, row = sums[i, i:n], line[: n - i], out[i, i:]
+        own[0] = 0
+        for j in range(len(own)):
+            values[j] = own[j] = max(own[j], zero)
+        _profile(values, root, shape)
+        for j in range(len(own)):
+            row[j] += factor * values[j]
+
+
+@compiled
+def to_upper_slopes(sums: Array, root: bool, shape: Array, G: Array, step: int) -> float:
+    """Those sums become the slopes of G·k by them, and 0 back to the last multiple of `step` up to
+    the diagonal. Returns Σ G·k over the upper triangle."""
+    total = 0.0
+    for i in range(len(G)):
+        total += _slopes(sums[i, i:], G[i, i:], root, shape)
+        for j in range(i - i % step, i + 1):
+            sums[i, j] = 0
+    return total

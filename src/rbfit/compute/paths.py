@@ -4,7 +4,7 @@ import numpy as np
 
 from rbfit.arrays import Array
 from rbfit.compute import loops
-from rbfit.compute.cpu import PANEL_WIDTH, FusedMatrix
+from rbfit.compute.fused import PANEL_WIDTH, FusedMatrix
 from rbfit.compute.resources import Resources, row_slices
 from rbfit.kernels import Fused
 from rbfit.kernels.basis import Basis

@@ -3,8 +3,7 @@
 import numpy as np
 
 from rbfit.arrays import Array
-from rbfit.compute import loops
-from rbfit.compute.cpu import DTYPES, distance_method
+from rbfit.compute.distances import DTYPES, EXPANDED, SPARSE, distance_method
 from rbfit.kernels import Algebraic, Fused
 from rbfit.kernels.basis import Basis
 
@@ -19,8 +18,8 @@ def rounding_bound(basis: Basis, weights: Array, precision: str) -> Array:
     if isinstance(basis.kernel, Fused):
         centres = basis.centres()[0]
         method = distance_method(basis.kernel, centres)
-        reach = np.linalg.norm(centres, 1 if method == loops.SPARSE else 2, axis=1)
-        if method == loops.EXPANDED:
+        reach = np.linalg.norm(centres, 1 if method == SPARSE else 2, axis=1)
+        if method == EXPANDED:
             reach = np.square(reach)
         if isinstance(basis.kernel, Algebraic) and basis.kernel.power > 0:
             radii = np.linalg.norm(centres, axis=1)

@@ -33,6 +33,7 @@ class Resources:
     memory: float = float("inf")  # bytes of working arrays
     deadline: float = float("inf")  # on the monotonic clock
     device: str | None = None  # PyTorch's name for it
+    compiles: bool = True  # False for kernel matrices so small that NumPy will do
 
     @property
     def serial(self) -> "Resources":

@@ -1,18 +1,17 @@
-"""Boxes with learned edges: scikit-learn's randomized trees, boosted by Newton's steps."""
+"""Boxes with learned edges: extremely randomized trees (Geurts, Ernst and Wehenkel, 2006),
+boosted by Newton's steps."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from math import ceil
 
 import numpy as np
-from sklearn import config_context
-from sklearn.tree import DecisionTreeRegressor
 
 from rbfit.arrays import Array
 from rbfit.compute.resources import row_slices
 from rbfit.losses.loss import Loss, derivatives
 from rbfit.members.column_member import Job, Trial, Units
-from rbfit.model.column_terms import Boxes
+from rbfit.model.column_terms import Boxes, find_boxes
 from rbfit.solvers.nystrom import AllRows
 from rbfit.tables.statistics import with_witnesses
 from rbfit.widths.geometry import snapped
@@ -49,7 +48,7 @@ class BoxesMember:
 
         def grow(number: int) -> tuple[Array, float]:
             run, held_out = runs[number]
-            own = scores[number] + run.grow(ROUND).scores(held_out.X)
+            own = scores[number] + run.grow(ROUND).scores(held_out.X, compiles=True)
             return own, run.units.loss_of(held_out, own)
 
         constant = sum(run.units.loss_of(held_out, run.units.constant) for run, held_out in runs)
@@ -86,79 +85,69 @@ class BoxesMember:
 
 class _Boosting:
     def __init__(self, member: BoxesMember, rows: EncodedRows, job: Job) -> None:
-        self.member, self.job, self.rng = member, job, np.random.RandomState(job.seed % 2**32)
+        self.member, self.job, self.rng = member, job, np.random.default_rng(job.seed)
         X = rows.system.X
         room = job.resources.serial.memory / (BYTES_PER_CELL * X.shape[1])
         if len(X) > (size := int(np.clip(room, 200, MOST_ROWS))):
             rows = rows.take(with_witnesses(X, self.rng.permutation(len(X)), size))
-        self.units, self.X = Units(rows, job.loss), rows.system.X
+        self.units, self.X = Units(rows, job.loss), np.ascontiguousarray(rows.system.X)
         y, counts = self.units.targets_and_counts(rows.system)
-        self.y, self.counts = y, counts
-        self.scores = np.tile(
-            (self.units.constant - self.units.centre) / self.units.deviation, (len(y), 1)
-        )
+        self.y, self.counts = np.asfortranarray(y), counts
+        self.scores = np.empty_like(self.y)  # in Fortran order, a softmax runs along the rows
+        self.scores[:] = (self.units.constant - self.units.centre) / self.units.deviation
 
         columns = np.flatnonzero(~rows.is_signature)
         edges = [_edges(self.X[:, column]) for column in columns]
-        bins = np.empty((len(y), len(columns)), np.float32, order="F")
+        bins = np.empty((len(y), len(columns)), np.uint8, order="F")
         for out, column, own in zip(bins.T, columns, edges, strict=True):
             out[:] = np.searchsorted(own, self.X[:, column])
         # Trees draw columns at random, so the columns get an order that is not the user's.
-        order = np.argsort(self.rng.randint(2**20, size=len(y)).astype(float) @ bins, kind="stable")
-        self.bins, self.columns = np.ascontiguousarray(bins[:, order]), columns[order]
+        order = np.argsort(
+            self.rng.integers(2**20, size=len(y)).astype(float) @ bins, kind="stable"
+        )
+        self.bins, self.columns = np.ascontiguousarray(bins.T[order]), columns[order]
         self.edges = np.full((len(columns), MOST_EDGES + 1), np.inf)
         for out, number in zip(self.edges, order, strict=True):
             out[: len(edges[number])] = edges[number]
 
     def grow(self, count: int) -> Boxes:
         """The next trees."""
-        with config_context(skip_parameter_validation=True):
-            columns, edges, values = map(np.array, zip(*map(self._tree, range(count)), strict=True))
+        columns, edges, values = map(np.array, zip(*map(self._tree, range(count)), strict=True))
         alpha = PENALTY[True] / 2 * self.units.weight  # for those who refit by squares
         return Boxes(columns, edges, values * self.units.deviation, self.member.rate, alpha)
 
     def _tree(self, _: int) -> tuple[Array, Array, Array]:
         self.job.resources.check_clock()
-        n, n_columns = self.bins.shape
         slopes, curvatures = _derivatives(self.job.loss, self.y, self.counts, self.scores)
-        some = self.rng.permutation(n)[: min(ceil(ROW_SHARE * n), MOST_TREE_ROWS)]
-        if self.counts.sum() > MANY_REPLICATES * n:
-            some = np.arange(n)
-        tried = min(n_columns, int(np.clip(COLUMN_SHARE * n_columns, *TRIED_COLUMNS)))
-        tree = DecisionTreeRegressor(
-            splitter="random",
-            max_depth=self.member.depth,
-            max_features=tried,
-            min_weight_fraction_leaf=min(0.5, (FEWEST_BOX_ROWS - 0.3) / self.counts[some].sum()),
-            random_state=self.rng,
-        )
-        # With few digits, sums are exact, so rounding cannot choose among equal cuts.
-        pulls, counts = snapped(slopes[some] / self.counts[some, None] / 2**8), self.counts[some]
-        weights = snapped(counts) if np.ptp(counts) else None  # which is slow to check
-        tree.fit(self.bins[some], 2**8 * pulls, weights, check_input=False)
-
-        columns, edges, box_of_leaf = self._complete(tree)
-        box = box_of_leaf[tree.tree_.apply(self.bins)]
+        column, last_bin = self._cuts(slopes)
+        columns, edges = self.columns[column].astype(np.int32), self.edges[column, last_bin]
+        box = find_boxes(self.X, columns[None], edges[None], compiles=True)[0]
         values = self.member.rate * _step(box, len(columns) + 1, slopes, curvatures, self.job)
-        self.scores += values[box]
+        self.scores += values.T.take(box, axis=1).T
         return columns, edges, values
 
-    def _complete(self, estimator: DecisionTreeRegressor) -> tuple[Array, Array, Array]:
-        """A tree's cuts level by level, and the box of each of its leaves. A leaf above the last
-        level becomes a chain of nodes that do not cut."""
-        tree, nodes, levels = estimator.tree_, np.zeros(1, np.intp), []
-        is_leaf, own = tree.children_left < 0, np.arange(tree.node_count)
-        children = np.where(is_leaf, own, [tree.children_left, tree.children_right]).T
-        for _ in range(self.member.depth):
-            levels.append(nodes)
-            nodes = children[nodes].ravel()
-        inner = np.concatenate(levels)
-        feature = np.maximum(tree.feature[inner], 0)
-        edges = self.edges[feature, np.where(is_leaf[inner], -1, tree.threshold[inner].astype(int))]
-        box_of_leaf = np.zeros(tree.node_count, np.intp)
-        leaves, firsts = np.unique(nodes, return_index=True)
-        box_of_leaf[leaves] = firsts
-        return self.columns[feature].astype(np.int32), edges, box_of_leaf
+    def _cuts(self, slopes: Array) -> tuple[Array, Array]:
+        """Each node's place among the bins' columns, and the last bin of its first side."""
+        from rbfit.compute.tree_loops import choose_cuts  # Numba is slow to import
+
+        n_columns, n = self.bins.shape
+        rows = np.arange(n)
+        if self.counts.sum() <= MANY_REPLICATES * n:
+            rows = np.flatnonzero(self.rng.random(n) < min(ROW_SHARE, MOST_TREE_ROWS / n))
+        # With few digits, sums are exact, so rounding cannot choose among equal cuts.
+        sums = np.empty((1 + slopes.shape[1], len(rows)))
+        sums[0], sums[1:] = self.counts.take(rows), slopes.T.take(rows, axis=1)
+        sums = snapped(sums / 2**8) * 2**8
+        tried = min(
+            n_columns, max(TRIED_COLUMNS[0], min(int(COLUMN_SHARE * n_columns), TRIED_COLUMNS[1]))
+        )
+        nodes = np.zeros((2**self.member.depth - 1, 4), np.intp)
+        nodes[0, 3], draws = len(rows), self.rng.random((len(nodes), tried, 2))
+        work = np.arange(n_columns), np.empty(len(rows), np.int32), np.empty(len(sums))
+        choose_cuts(
+            self.bins, rows.astype(np.uint32), sums, FEWEST_BOX_ROWS - 0.3, draws, *work, nodes
+        )
+        return nodes[:, 0], nodes[:, 1]
 
 
 def _step(box: Array, n_boxes: int, slopes: Array, curvatures: Array, job: Job) -> Array:
@@ -182,7 +171,9 @@ def refitted(term: Boxes, rows: EncodedRows, job: Job) -> Boxes:
     scores = np.tile((units.constant - units.centre) / units.deviation, (len(y), 1))
     for some in row_slices(term.size, ROUND):
         trees = Boxes(term.columns[some], term.edges[some], values[some], term.rate, term.alpha)
-        for own, box in zip(values[some], trees.boxes(rows.system.X).T, strict=True):
+        for own, box in zip(
+            values[some], trees.boxes(rows.system.X, job.resources.compiles), strict=True
+        ):
             own[:] = term.rate * _step(
                 box, len(own), *_derivatives(job.loss, y, counts, scores), job
             )

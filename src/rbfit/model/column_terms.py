@@ -16,14 +16,16 @@ class _Tiled:
     def size(self) -> int:
         raise NotImplementedError
 
-    def scores(self, X: Array) -> Array:
+    def scores(self, X: Array, compiles: bool) -> Array:
         raise NotImplementedError
 
     def __call__(self, X: Array, resources: Resources) -> Array:
         tiles = [X[part] for part in row_slices(len(X), max(16, TILE_CELLS // self.size))]
         if len(tiles) <= 1:
-            return self.scores(X)
-        return np.concatenate(list(resources.map(self.scores, tiles)))
+            return self.scores(X, resources.compiles)
+        return np.concatenate(
+            list(resources.map(lambda tile: self.scores(tile, resources.compiles), tiles))
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +46,7 @@ class Additive(_Tiled):
     def size(self) -> int:
         return self.ramps.size
 
-    def scores(self, X: Array) -> Array:
+    def scores(self, X: Array, compiles: bool = False) -> Array:
         return self.ramps(X) @ self.weights
 
     def weighed(self, share: float, scale: float) -> "Additive":
@@ -81,23 +83,33 @@ class Boxes(_Tiled):
     def depth(self) -> int:
         return int(self.columns.shape[1]).bit_length()
 
-    def boxes(self, X: Array) -> Array:
-        """(n, trees) each row's box in each tree."""
-        n_cuts = self.columns.shape[1]
-        roots, rows = n_cuts * np.arange(self.size), np.arange(len(X))[:, None]
-        node = np.zeros((len(X), self.size), np.intp)
-        for _ in range(self.depth):
-            at = roots + node
-            node += node + 1 + (X[rows, self.columns.take(at)] > self.edges.take(at))
-        return node - n_cuts
+    def boxes(self, X: Array, compiles: bool = False) -> Array:
+        return find_boxes(X, self.columns, self.edges, compiles)
 
-    def scores(self, X: Array) -> Array:
+    def scores(self, X: Array, compiles: bool = False) -> Array:
         n_trees, n_boxes, n_outputs = self.values.shape
-        at = self.boxes(X) + n_boxes * np.arange(n_trees)
-        return np.ones(n_trees) @ self.values.reshape(-1, n_outputs).take(at, axis=0)
+        at = self.boxes(X, compiles) + n_boxes * np.arange(n_trees)[:, None]
+        return self.values.reshape(-1, n_outputs).take(at, axis=0).sum(axis=0)
 
     def weighed(self, share: float, scale: float) -> "Boxes":
         return replace(self, values=share * scale * self.values, share=share, scale=scale)
+
+
+def find_boxes(X: Array, columns: Array, edges: Array, compiles: bool) -> Array:
+    """(trees, n) each row's box in each tree."""
+    n_trees, n_cuts = columns.shape
+    node = np.zeros((n_trees, len(X)), np.intp)
+    if compiles:
+        from rbfit.compute import tree_loops  # Numba is slow to import
+
+        cuts = np.ascontiguousarray(columns, np.int32), np.ascontiguousarray(edges, float)
+        tree_loops.find_boxes(np.ascontiguousarray(X), *cuts, n_cuts.bit_length(), node)
+        return node
+    roots, rows = n_cuts * np.arange(n_trees)[:, None], np.arange(len(X))
+    for _ in range(n_cuts.bit_length()):
+        at = roots + node
+        node += node + 1 + (X[rows, columns.take(at)] > edges.take(at))
+    return node - n_cuts
 
 
 ColumnTerm = Additive | Boxes

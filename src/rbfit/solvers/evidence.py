@@ -7,7 +7,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import cholesky, lapack
 from scipy.optimize import minimize
 
 from rbfit.arrays import Array
@@ -20,8 +19,10 @@ PULL = 1.0  # toward the variance of a group's kind, in degrees of freedom
 LEAST_NOISE = 1e-5
 LEAST_PRECISION = 1e-11  # of the Hessian's largest entry, since features may be dependent
 INTERCEPT_PRECISION = 1e-2
-STEPS = (8, 40)  # between two updates, and for the last weights
-TOLERANCE = 1e-9
+LEAST_CURVATURE = 0.02  # of a row, over the mean
+LIFT = 0.5  # in roundings for each feature
+STEPS = (5, 40)  # between two updates, and for the last weights
+TOLERANCES = {True: 1e-9, False: 1e-6}  # by whether the loss regresses
 
 Objective = Callable[[Array], tuple[float, Array]]  # of weights: a value and its gradient
 
@@ -43,7 +44,7 @@ class Evidence:
         self, loss: Loss, y: Array, weights: Array, scatter: float, resources: Resources
     ) -> None:
         """`weights` count observations, and `scatter` is what merging them took from the loss."""
-        self.loss, self.y, self.counts, self.scatter = loss, y, weights, scatter
+        self.loss, self.y, self.counts, self.scatter = loss, np.asfortranarray(y), weights, scatter
         self.resources = resources
         self.is_squared = loss.solver == "ridge"
         self.noise = 0.5
@@ -57,22 +58,22 @@ class Evidence:
         return self.loss.on(y, counts / (2 * self.noise if self.loss.regresses else 1))
 
     def derivatives(self, Z: Array) -> tuple[Array, Array]:
-        return derivatives(self.function(self.y, self.counts), Z @ self.weights)
+        scores = np.asfortranarray(Z @ self.weights.astype(Z.dtype), float)
+        return derivatives(self.function(self.y, self.counts), scores)
 
     def fit(self, Z: Array, groups: Groups, updates: int) -> Array:
         """The groups' new variances. It starts from the weights of the last call's features."""
         self.weights = np.pad(self.weights, ((0, Z.shape[1] - len(self.weights)), (0, 0)))
-        variance = groups.variance
+        variance, Z = groups.variance, self._stored(Z)
         for update in range(updates + 1):
             self.resources.check_clock()
-            if not self.is_squared:
+            if self.loss.regresses and not self.is_squared:
                 self.loss = self.loss.settled(self.y, self.counts, Z @ self.weights)
             # The Hessian's costly part changes slowly, and for the squared loss only in scale.
             if not update or (not self.is_squared and (update == 1 or update % 2 == 0)):
-                curvatures = self.derivatives(Z)[1]
-                self.grams = [self.noise * dense.gram(Z, h, self.resources) for h in curvatures.T]
+                self.grams = self._grams(Z)
             precisions = np.r_[INTERCEPT_PRECISION, 1 / (variance[groups.group] * groups.scale**2)]
-            least = LEAST_PRECISION * max(gram.max() for gram in self.grams) / self.noise
+            least = LEAST_PRECISION * float(max(map(np.max, self.grams))) / self.noise
             self.precisions = np.maximum(precisions, least)
             roots = self.inverse_roots()
             function = self.function(self.y, self.counts)
@@ -84,18 +85,41 @@ class Evidence:
     def solve(self, Z: Array, precisions: Array, start: Array) -> None:
         """Only the weights, for given precisions and a noise of 1."""
         self.weights, self.precisions, self.noise = start, precisions, 1.0
+        Z = self._stored(Z)
         self.loss = self.loss.settled(self.y, self.counts, Z @ start)
-        self.grams = [dense.gram(Z, h, self.resources) for h in self.derivatives(Z)[1].T]
-        least = LEAST_PRECISION * max(gram.max() for gram in self.grams)
+        self.grams = self._grams(Z)
+        least = LEAST_PRECISION * float(max(map(np.max, self.grams)))
         self.precisions = np.maximum(precisions, least)
         self.descend(_on(Z, self.function(self.y, self.counts)), self.inverse_roots(), STEPS[1])
+
+    def _stored(self, Z: Array) -> Array:
+        """Classes always have noise, which hides the rounding of single precision."""
+        return Z if self.loss.regresses else Z.astype(np.float32, copy=False)
+
+    def _grams(self, Z: Array) -> list[Array]:
+        """The loss's Hessian for each output, times the noise.
+
+        It only steers the descent and counts degrees of freedom. For classes, the rows that are
+        still in doubt will do for that."""
+        curvatures = self.noise * self.derivatives(Z)[1].T
+        if not self.loss.regresses:
+            curvatures *= curvatures > LEAST_CURVATURE * curvatures.mean(axis=1, keepdims=True)
+        each = self.resources.serial if len(curvatures) > 1 else self.resources
+        grams = list(self.resources.map(lambda own: dense.gram(Z, own, each), list(curvatures)))
+        for gram in grams:  # so that rounding cannot make it indefinite
+            np.einsum("ii->i", gram)[:] *= 1 + LIFT * np.finfo(gram.dtype).eps * len(gram)
+        return grams
 
     def inverse_roots(self, growth: float = 1.0) -> list[Array]:
         """For each output, L⁻¹ of its Hessian LLᵀ, on `growth` times these rows."""
 
         def root(gram: Array) -> Array:
-            hessian = gram * (growth / self.noise) + np.diag(self.precisions)
-            return lapack.dtrtri(cholesky(hessian, lower=True, check_finite=False), lower=1)[0]
+            L = np.multiply(gram, float(growth / self.noise), order="F")
+            np.einsum("ii->i", L)[:] += self.precisions
+            if not dense.small_cholesky(L):
+                raise np.linalg.LinAlgError("The Hessian is not positive definite.")
+            dense.invert_lower(L)
+            return np.triu(L.T).T
 
         roots = list(self.resources.map(root, self.grams))
         return roots * (self.y.shape[1] // len(roots))
@@ -106,15 +130,18 @@ class Evidence:
 
         def at(point: Array) -> Array:
             parts = zip(roots, point.reshape(len(roots), -1), strict=True)
-            return start + np.column_stack([root.T @ part for root, part in parts])
+            return start + np.column_stack([part.astype(root.dtype) @ root for root, part in parts])
 
         def objective(point: Array) -> tuple[float, Array]:
             weights = at(point)
             (value, gradient), pull = loss(weights), self.precisions[:, None] * weights
             parts = zip(roots, (gradient + pull).T, strict=True)
-            return value + np.vdot(pull, weights) / 2, np.concatenate([r @ g for r, g in parts])
+            slopes = np.concatenate(
+                [root @ own.astype(root.dtype) for root, own in parts], dtype=float
+            )
+            return value + np.vdot(pull, weights) / 2, slopes
 
-        options = {"maxiter": steps, "ftol": TOLERANCE}
+        options = {"maxiter": steps, "ftol": TOLERANCES[self.loss.regresses]}
         found = minimize(objective, np.zeros(start.size), (), "L-BFGS-B", True, options=options)
         self.weights = at(found.x)
 
@@ -133,7 +160,8 @@ class Evidence:
 
 def _on(Z: Array, function: LossFunction) -> Objective:
     def loss(weights: Array) -> tuple[float, Array]:
-        scores = Z @ weights
-        return function.value(scores), Z.T @ function.slopes(scores)
+        # In Fortran order, sums over the few outputs run along the many rows.
+        scores = np.asfortranarray(Z @ weights.astype(Z.dtype), float)
+        return function.value(scores), (function.slopes(scores).astype(Z.dtype).T @ Z).T
 
     return loss

@@ -10,7 +10,7 @@ import numpy as np
 
 from rbfit.arrays import Array
 from rbfit.compute import dense
-from rbfit.compute.loops import compiled
+from rbfit.compute.compiler import compiled
 from rbfit.losses.loss import LossFunction
 from rbfit.solvers.newton import line_search, objective_size
 from rbfit.solvers.spaces import LEAST_CURVATURE, Primal

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from rbfit.arrays import Array
-from rbfit.compute.loops import compiled
+from rbfit.compute.compiler import compiled
 from rbfit.losses.loss import SIGNS, by_sign
 from rbfit.solvers.spaces import Primal
 from rbfit.solvers.system import Solution

@@ -8,7 +8,7 @@ are optimized together, on a block of K that stays in cache.
 import numpy as np
 
 from rbfit.arrays import Array
-from rbfit.compute.loops import compiled
+from rbfit.compute.compiler import compiled
 from rbfit.compute.resources import Resources
 from rbfit.compute.sums import SumMatrix
 from rbfit.losses.loss import SIGNS, by_sign

@@ -10,18 +10,21 @@ import numpy as np
 from scipy.special import log_softmax
 
 from rbfit.arrays import Array
+from rbfit.compute import dense
 from rbfit.model.classes import by_class
 from rbfit.solvers.replicates import Replicates
 
 TINY = 1e-30
 FIRST_TEMPERATURE = 3.0
+LEAST_CURVATURE = 1e-10  # over the greatest, since subnormal products are slow
 # Noise differs among inputs, so one that is very common must not speak for all.
 MOST_DEGREES_OF_A_ROW = 20
 
 
 @dataclass(frozen=True, eq=False)
 class Block:
-    P: Array  # (n, n)
+    P: Array  # (n, n) its lower triangle, which a criterion spends
+    diagonal: Array  # (n,) of P
     log_determinant: float  # of A, on the complement of the trend
     y: Array  # (n, t)
     weights: Array  # (n,)
@@ -30,7 +33,6 @@ class Block:
     fitted: Array  # (n, t) the weights of a fit, P·y
     energy: float  # yᵀ·P·y
     rank: int  # of P
-    precision: type[np.floating]  # of the gradient
 
     @cached_property
     def unit_weights(self) -> Array:
@@ -39,14 +41,14 @@ class Block:
     @cached_property
     def residuals(self) -> Array:
         """(units, t) of leaving one unit out."""
-        diagonal = np.maximum(np.diag(self.P), TINY)
+        diagonal = np.maximum(self.diagonal, TINY)
         return self.units.residuals(self.fitted / diagonal[:, None], self.noise * diagonal)
 
 
 @dataclass(frozen=True, eq=False)
 class Criterion:
     value: float
-    by_matrix: Array  # (n, n), symmetric
+    by_matrix: Array  # (n, n) its lower triangle
     by_log_noise: float  # apart from its way through A
     by_temperature: float = 0.0
 
@@ -66,11 +68,9 @@ def likelihood(block: Block, _log_temperature: float) -> Criterion:
     degrees, squares = scatter(block.units)
     freedom, within = block.rank + degrees.sum(), squares @ (1 / block.noise)
     energy = block.energy + within + TINY
-    by_matrix = np.multiply(block.P.T, 0.5, dtype=block.precision)
-    scaled = (block.fitted * np.sqrt(freedom / energy / 2)).astype(block.precision)
-    by_matrix -= np.dot(scaled, scaled.T.copy())
+    dense.add_square(block.P, block.fitted, -freedom / energy / 2, kept=0.5)
     value = block.log_determinant + degrees @ np.log(block.noise) + freedom * np.log(energy)
-    return Criterion(value / 2, by_matrix, (degrees.sum() - freedom * within / energy) / 2)
+    return Criterion(value / 2, block.P, (degrees.sum() - freedom * within / energy) / 2)
 
 
 def squared_error(block: Block, _log_temperature: float) -> Criterion:
@@ -105,23 +105,22 @@ def _through_residuals(block: Block, slopes: Array) -> tuple[Array, float]:
     r = (d + v·(Py)ᵢ)/(1 − s + s·v·Pᵢᵢ).
     """
     units, weights, noise = block.units, block.fitted, block.noise[:, None]
-    slopes = slopes / units.freedoms(block.noise * np.diag(block.P))
+    slopes = slopes / units.freedoms(block.noise * block.diagonal)
     along = slopes * block.residuals
     by_log_noise = (1 - units.share) @ along.sum(axis=1) - np.vdot(slopes, units.deviation)
-    pulled = block.P @ (noise * units.totals(slopes)) / 2
+    dense.mirror(P := block.P)
+    pulled = P @ (noise * units.totals(slopes) / 2).astype(P.dtype)
     curvatures = block.noise * np.bincount(units.row, units.share * along.sum(axis=1))
-    rows = block.P.T.astype(block.precision)
-    rows *= np.sqrt(np.abs(curvatures), dtype=block.precision)[:, None]
     # P·diag(curvatures)·P as a difference of squares, which BLAS does in half the time.
-    rising, falling = rows[curvatures > 0], rows[curvatures < 0]
-    by_matrix = rising.T @ rising
-    if len(falling):
-        by_matrix -= falling.T @ falling
-    by_matrix -= (
-        np.c_[pulled, weights].astype(block.precision)
-        @ np.c_[weights, pulled].astype(block.precision).T
-    )
-    return by_matrix, float(by_log_noise)
+    order, n_rising = np.argsort(curvatures < 0, kind="stable"), np.sum(curvatures >= 0)
+    columns = P.T.take(order, axis=0).T
+    columns *= np.sqrt(
+        np.abs(curvatures[order]) + LEAST_CURVATURE * np.abs(curvatures).max()
+    ).astype(P.dtype)
+    dense.add_square(P, columns[:, :n_rising], 1.0, kept=0.0)
+    dense.add_square(P, columns[:, n_rising:], -1.0)
+    dense.subtract_products(P, pulled, weights)
+    return P, float(by_log_noise)
 
 
 CRITERIA = {"likelihood": likelihood, "squared_error": squared_error, "log_loss": log_loss}

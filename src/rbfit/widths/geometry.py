@@ -1,6 +1,7 @@
 """The learned map from a row to the space where a kernel's σ is 1, and its derivatives."""
 
 from dataclasses import dataclass, replace
+from itertools import accumulate, pairwise
 
 import numpy as np
 
@@ -61,7 +62,8 @@ class Geometry:
         self.sizes = (1, owners.max() + 1, n_bends, n_columns**2 if self.mixing_unit else 0)
 
     def position(self, vector: Array) -> Position:
-        return Position(*np.split(vector, np.cumsum(self.sizes[:-1])))
+        ends = list(accumulate(self.sizes))
+        return Position(*(vector[start:stop] for start, stop in pairwise([0, *ends])))
 
     def _inverse_widths(self, at: Position) -> Array:
         log_widths = at.log_width + self.priors.width_sd * at.widths[self.owners]
@@ -91,7 +93,7 @@ class Geometry:
             by_slopes = self.bends.pull_back(rows, gradient * self._inverse_widths(at))
             by_bends = self.priors.bend_sd * self._slopes(at) * by_slopes
         by_widths = self.priors.width_sd * np.bincount(self.owners, by_log_widths)
-        return np.r_[by_log_widths.sum(), by_widths, by_bends, by_mixing]
+        return np.concatenate([[by_log_widths.sum()], by_widths, by_bends, by_mixing])
 
     def component(self, at: Position, amplitude: float) -> Component:
         scaler = self.bends.warp(self._slopes(at)) if self.bends else self.scaler

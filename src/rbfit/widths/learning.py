@@ -3,7 +3,7 @@
 from math import ceil
 
 import numpy as np
-from scipy.optimize import minimize
+from scipy.optimize import OptimizeResult, minimize
 
 from rbfit.arrays import Array
 from rbfit.compute.resources import Resources
@@ -27,6 +27,7 @@ FIRST_ROUND, LATER_ROUNDS = 1600, 4800
 STEPS = 30
 NOISELESS_STEPS = 80  # λ has far to go
 FEWEST_STEPS = 10
+PLATEAU = (2, 0.1)  # steps, and their gain in log likelihood
 MOST_ENTRIES = 2e7  # of the rows that cells are cut from
 FEWEST_UNITS = 5
 
@@ -48,6 +49,19 @@ def _spread(rows: EncodedRows) -> tuple[Array, Array]:
     system, units = rows.system, rows.units
     observed = system.y[units.row] + units.deviation
     return observed, mean_and_deviation(observed, system.weights[units.row] * units.share)[1]
+
+
+class _Plateau:
+    """Ends a descent whose last few steps have gained next to nothing."""
+
+    def __init__(self) -> None:
+        self.values: list[float] = []
+
+    def __call__(self, intermediate_result: OptimizeResult) -> None:
+        self.values.append(intermediate_result.fun)
+        steps, gain = PLATEAU
+        if len(self.values) > steps and self.values[-1 - steps] - self.values[-1] < gain:
+            raise StopIteration
 
 
 def learn_kernel(
@@ -96,6 +110,7 @@ def learn_kernel(
             jac=True,
             method="L-BFGS-B",
             bounds=objective.bounds,
+            callback=None if priors.noiseless else _Plateau(),
             options={"maxiter": steps, "maxfun": steps + 5, "maxcor": 20, "ftol": tolerance},
         )
         vector = found.x

@@ -82,7 +82,7 @@ class Objective:
     def components(self, vector: Array) -> list[tuple[float, Position]]:
         """Amplitudes, and views of the vector. The narrowest has the amplitude 1."""
         amplitudes = [float(np.exp(float(vector[LOG_AMPLITUDE]))), 1.0][-self.n_components :]
-        parts = map(self.geometry.position, np.split(vector[3:], self.n_components))
+        parts = map(self.geometry.position, vector[3:].reshape(self.n_components, -1))
         return list(zip(amplitudes, parts, strict=True))
 
     def alpha(self, vector: Array) -> float:
@@ -152,7 +152,7 @@ class Objective:
             tied=not geometry.mixing_unit,
             units=units,
             trend=trend,
-            precision=np.float64 if self.priors.noiseless or trend is not None else np.float32,
+            tries_single=not self.priors.noiseless and trend is None,
         )
         if self.resources.device is None:
             found = blocks.gradient(inputs)

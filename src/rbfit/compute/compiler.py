@@ -1,0 +1,43 @@
+"""Numba, as all our loops use it. It is slow to import, so only modules of loops import this one.
+
+The loops are serial and release the GIL: Numba's own thread pools abort after a fork or under
+concurrent callers. They check no shapes.
+"""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, TypeVar, cast
+
+from numba import njit, types
+from numba.extending import intrinsic
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+OPTIONS = {"nogil": True, "fastmath": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+
+def compiled(function: Function) -> Function:
+    """Kept on disk for later processes, if any folder for that can be written."""
+    dispatcher = njit(**OPTIONS)(function)
+    with suppress(RuntimeError):
+        dispatcher.enable_caching()
+    return cast(Function, dispatcher)
+
+
+def inner(function: Function) -> Function:
+    """Only for other loops of the same file to call, which halves the time to compile it."""
+    return cast(Function, njit(**OPTIONS, no_cpython_wrapper=True)(function))
+
+
+def _widest_vectors(_context: Any) -> Any:
+    """Lets the calling loop use 512-bit vectors, which LLVM avoids on Intel unless it is asked."""
+
+    def generate(context: Any, builder: Any, _signature: Any, _arguments: Any) -> Any:
+        # llvmlite's own `add` takes no attribute with a value.
+        set.add(builder.function.attributes, '"prefer-vector-width"="512"')
+        return context.get_dummy_value()
+
+    return types.none(), generate
+
+
+widest_vectors = intrinsic(_widest_vectors)

@@ -1,0 +1,102 @@
+"""Compiled loops for complete trees, whose node k has the children 2k + 1 and 2k + 2."""
+
+import numpy as np
+
+from rbfit.arrays import Array
+from rbfit.compute.compiler import compiled, inner, widest_vectors
+
+
+@compiled
+def find_boxes(X: Array, columns: Array, edges: Array, depth: int, out: Array) -> None:
+    """out (trees, n), from zeros. A level at a time, so that no row waits for the one before."""
+    for tree in range(len(out)):
+        nodes, own_columns, own_edges = out[tree], columns[tree], edges[tree]
+        for _ in range(depth):
+            for i in range(len(nodes)):
+                node = np.uint32(nodes[i])
+                nodes[i] = 2 * node + 1 + (X[i, np.uint32(own_columns[node])] > own_edges[node])
+        for i in range(len(nodes)):
+            nodes[i] -= len(own_edges)
+
+
+@inner
+def _gain(cells: Array, cut: int, sums: Array, start: int, totals: Array, fewest: float) -> float:
+    """How much of the squares a cut explains, but for a constant; −1 if a side is too light."""
+    widest_vectors()
+    gain, first_count, second_count = 0.0, 0.0, 0.0
+    for k in range(len(sums)):
+        first, own = 0.0, sums[k, start:]
+        for i in range(len(cells)):
+            value = own[i]
+            first += value if cells[i] <= cut else 0.0
+        second = totals[k] - first
+        if k:
+            gain += first * first / first_count + second * second / second_count
+        elif min(first, second) < fewest:
+            return -1.0
+        else:
+            first_count, second_count = first, second
+    return gain
+
+
+@compiled
+def choose_cuts(
+    bins: Array,
+    rows: Array,
+    sums: Array,
+    fewest: float,
+    draws: Array,
+    order: Array,
+    cells: Array,
+    totals: Array,
+    out: Array,
+) -> None:
+    """Each node tries one random cut in each of some random columns, and keeps the best.
+
+    `bins` is (d, n). `sums` (1 + t, r) holds the counts and then the slopes of these `rows`, and
+    both are reordered by box. `draws` (nodes, tried, 2) lie in [0, 1), and `order` holds the
+    columns' numbers. A line of `out` becomes a node's column, its last bin on the first side or −1
+    for no cut, and where its rows start and stop. The root's must be given.
+    """
+    widest_vectors()
+    n_nodes, n_tried, _ = draws.shape
+    for node in range(n_nodes):
+        start, stop = out[node, 2], out[node, 3]
+        own_rows, own_cells = rows[start:stop], cells[: stop - start]
+        for k in range(len(sums)):
+            total, own = 0.0, sums[k, start:stop]
+            for i in range(len(own)):
+                total += own[i]
+            totals[k] = total
+        best, best_column, best_cut, varied = -1.0, 0, -1, False
+        for place in range(len(order)):
+            if (place >= n_tried and varied) or totals[0] < 2 * fewest:
+                break
+            draw = draws[node, place % n_tried]
+            other = place + int(draw[0] * (len(order) - place))
+            order[place], order[other] = order[other], order[place]
+            column = bins[order[place]]
+            for i in range(len(own_rows)):
+                own_cells[i] = column[own_rows[i]]
+            low, high = own_cells[0], own_cells[0]
+            for i in range(len(own_cells)):
+                low, high = min(low, own_cells[i]), max(high, own_cells[i])
+            if low < high:
+                cut, varied = low + int(draw[1] * (high - low)), True
+                gain = _gain(own_cells, cut, sums, start, totals, fewest)
+                if gain > best:
+                    best, best_column, best_cut = gain, order[place], cut
+        out[node, 0], out[node, 1] = best_column, best_cut
+        if 2 * node + 2 >= n_nodes:
+            continue
+        middle = stop
+        if best_cut >= 0:
+            middle, column = start, bins[best_column]
+            for i in range(start, stop):  # a swap for every row costs less than a branch
+                row = rows[i]
+                rows[i], rows[middle] = rows[middle], row
+                for k in range(len(sums)):
+                    sums[k, i], sums[k, middle] = sums[k, middle], sums[k, i]
+                middle += column[row] <= best_cut
+        out[2 * node + 1, 2], out[2 * node + 1, 3] = start, middle
+        out[2 * node + 2, 2], out[2 * node + 2, 3] = middle, stop
