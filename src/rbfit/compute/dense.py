@@ -157,15 +157,32 @@ def cholesky(A: Array, resources: Resources) -> bool:
 
 def inverse_diagonal(L: Array, resources: Resources) -> Array:
     """The diagonal of (LLᵀ)⁻¹: the squared norms of L⁻¹'s columns."""
-
-    def norms(panel: slice) -> Array:
-        columns = np.eye(len(L) - panel.start, panel.stop - panel.start, 0, L.dtype, "F")
-        solve_lower(L[panel.start :, panel.start :], columns)
-        return np.einsum("ij,ij->j", columns, columns)
-
     if len(L) < SMALLEST_THREADED:
         resources = Resources()
-    return np.concatenate(list(resources.map(norms, row_slices(len(L), PANEL // 2))))
+    panels = row_slices(len(L), PANEL)
+
+    def inverse(panel: slice) -> Array:
+        invert_lower(corner := np.asfortranarray(np.tril(L[panel, panel])))
+        return corner
+
+    def norms(number: int) -> Array:
+        first, corner = panels[number].start, corners[number]
+        columns = np.empty((len(L), len(corner)), L.dtype, order="F")
+        columns[panels[number]] = corner
+        for rows, corner in zip(panels[number + 1 :], corners[number + 1 :], strict=True):
+            block, done = columns[rows], slice(first, rows.start)
+            shape = *block.shape, rows.start - first
+            _call("gemm", "N", "N", *shape, -1.0, L[rows, done], columns[done], 0.0, block)
+            multiply_lower(corner, block)
+        return np.einsum("ij,ij->j", columns[first:], columns[first:])
+
+    corners = list(resources.map(inverse, panels))
+    return np.concatenate(list(resources.map(norms, range(len(panels)))), dtype=float)
+
+
+def multiply_lower(L: Array, B: Array) -> None:
+    """B ← L·B, in less than half the time of a solve"""
+    _call("trmm", "L", "L", "N", "N", *B.shape, 1.0, L, B)
 
 
 def invert(L: Array) -> None:
@@ -184,7 +201,7 @@ def invert_lower(L: Array) -> None:
     invert_lower(first)
     invert_lower(second)
     _call("trmm", "R", "L", "N", "N", *below.shape, -1.0, first, below)
-    _call("trmm", "L", "L", "N", "N", *below.shape, 1.0, second, below)
+    multiply_lower(second, below)
 
 
 def mirror(A: Array) -> None:
@@ -247,6 +264,10 @@ class Cholesky:
         self.L, self.resources = K.T, resources  # K is symmetric, so this is K in LAPACK's order
         np.einsum("ii->i", self.L)[:] += noise
         self.exists = cholesky(self.L, resources)
+
+    def stands_above(self, rounding: float) -> bool:
+        """Whether each row's variance, given those before it, is greater."""
+        return self.exists and bool(np.diag(self.L).min() ** 2 > rounding)
 
     def divided(self, B: Array, transposed: bool = False) -> Array:
         out = np.array(B, self.L.dtype, order="F")

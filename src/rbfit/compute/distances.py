@@ -7,10 +7,10 @@ from rbfit.kernels import Fused
 
 DTYPES: dict[str, type[np.floating]] = {"single": np.float32, "double": np.float64}
 
-# Column by column; as ‖x‖² − 2⟨x, c⟩ + ‖c‖² by BLAS; or as ‖c‖₁ corrected where x is not 0.
+# Column by column; as ‖x‖² − 2⟨x, c⟩ + ‖c‖² by BLAS; or as ‖x‖₁ + ‖c‖₁ less what they share.
 ABSOLUTE, SQUARED, EXPANDED, SPARSE = range(4)
 MOST_COLUMNS_WITHOUT_BLAS = 32
-MOST_SPARSE_SHARE = 0.4  # of cells that are not 0
+MOST_SPARSE_SHARE = 0.6  # of cells that are not 0
 MOST_SPARSE_REACH = 300  # ‖c‖₁, since a sparse distance is off by its rounding
 # Below this share of ‖x‖², the expanded square has lost three digits and is computed again.
 CANCELLATION = 1e-3

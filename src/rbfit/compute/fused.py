@@ -40,24 +40,24 @@ class FusedMatrix(BasisMatrix):
         if self.method == EXPANDED:
             centres = np.c_[-2 * centres, np.ones(self.size), np.square(centres).sum(axis=1)]
         elif self.method == SPARSE:
-            centres = np.c_[centres, np.abs(centres).sum(axis=1)]
-        self.panels = self._panels(self._padded(centres))
+            parts = np.maximum(centres, 0), np.maximum(-centres, 0), np.abs(centres).sum(axis=1)
+            centres = np.column_stack(parts)
+        else:
+            centres = self._rows(centres)
+        self.panels = self._panels(centres)
         # At a distance of 0, the filling would be computed again as cancelled.
         if self.method == EXPANDED:
             self.panels[-1, -1, (self.size - 1) % self.width + 1 :] = FARTHEST
         self.profile = (self.method, *profile_of(kernel, self.dtype))
 
-    def _padded(self, points: Array) -> Array:
-        n_columns = self.centres.shape[1]
-        extra = {EXPANDED: 2, SPARSE: 1}.get(self.method, -n_columns % loops.COLUMN_STEP)
-        padded = np.zeros((len(points), n_columns + extra), self.dtype)
-        padded[:, : points.shape[1]] = points
-        return padded
-
     def _rows(self, rows: Array) -> Array:
+        n, d = rows.shape
+        extra = {EXPANDED: 2, SPARSE: 0}.get(self.method, -d % loops.COLUMN_STEP)
+        out = np.zeros((n, d + extra), self.dtype)
+        out[:, :d] = rows
         if self.method == EXPANDED:
-            rows = np.c_[rows, np.square(rows).sum(axis=1), np.ones(len(rows))]
-        return self._padded(rows)
+            out[:, d], out[:, d + 1] = np.einsum("ij,ij->i", rows, rows), 1
+        return out
 
     def _panels(self, values: Array) -> Array:
         """(m, t) to (panels, t, width), filled up with zeros."""

@@ -122,23 +122,27 @@ def _distances_by_product(rows: Array, centres: Array, tile: Array) -> None:
 
 @inner
 def _distances_of_sparse_rows(rows: Array, centres: Array, tile: Array) -> None:
-    """A row is (x, 0) and a centre (c, ‖c‖₁)."""
+    """‖x‖₁ + ‖c‖₁ − 2·Σ min(|x|, |c|), over the cells of equal sign. A centre is (c⁺, c⁻, ‖c‖₁)."""
     widest_vectors()
-    last = len(centres) - 1
-    found = np.empty(last + 2, np.intp)
+    n_columns, real = rows.shape[1], tile.dtype.type
+    found, sizes = np.empty(n_columns + 3, np.intp), np.empty(n_columns + 3, tile.dtype)
     for i in range(len(rows)):
-        row, line, count = rows[i], tile[i], 0
-        for k in range(last):
-            found[count] = k
+        row, line, count, norm = rows[i], tile[i], 0, real(0)
+        for k in range(n_columns):
+            found[count], sizes[count] = k + n_columns * (row[k] < 0), abs(row[k])
             count += row[k] != 0
-        found[count] = last  # fills up a pair, and changes nothing
+            norm += abs(row[k])
+        for spare in range(count, count + 3):  # to fill up a step
+            found[spare], sizes[spare] = 0, 0
         for j in range(len(line)):
-            line[j] = centres[last, j]
-        for step in range(0, count, 2):
-            x0, x1 = row[found[step]], row[found[step + 1]]
-            c0, c1 = centres[found[step]], centres[found[step + 1]]
+            line[j] = norm + centres[2 * n_columns, j]
+        for k in range(0, count, 4):
+            x0, x1, x2, x3 = sizes[k], sizes[k + 1], sizes[k + 2], sizes[k + 3]
+            c0, c1 = centres[found[k]], centres[found[k + 1]]
+            c2, c3 = centres[found[k + 2]], centres[found[k + 3]]
             for j in range(len(line)):
-                line[j] += abs(x0 - c0[j]) - abs(c0[j]) + abs(x1 - c1[j]) - abs(c1[j])
+                shared = min(x0, c0[j]) + min(x1, c1[j]) + min(x2, c2[j]) + min(x3, c3[j])
+                line[j] -= real(2) * shared
 
 
 @inner
@@ -181,16 +185,13 @@ def _profile(values: Array, root: bool, shape: Array) -> None:
         return
     real = values.dtype.type
     rate, linear, quadratic = shape[0], shape[1], shape[2]
-    if root:
-        for j in range(len(values)):
-            values[j] = np.sqrt(values[j])
-    if linear == 0 and quadratic == 0:
+    if not root and linear == 0 and quadratic == 0:
         for j in range(len(values)):
             r = max(-rate * values[j], real(-CUTOFF))
             values[j] = exp(r) if r > real(-CUTOFF) else real(0)
         return
-    for j in range(len(values)):
-        r = min(rate * values[j], real(CUTOFF))
+    for j in range(len(values)):  # in one loop, the divider works beside the multipliers
+        r = min(rate * (np.sqrt(values[j]) if root else values[j]), real(CUTOFF))
         value = (real(1) + r * (linear + r * quadratic)) * exp(-r)
         values[j] = value if r < real(CUTOFF) else real(0)
 
@@ -353,7 +354,7 @@ def _add_pulls(row: Array, centres: Array, method: int, slopes: Array, out: Arra
         if method == SQUARED:
             for j in range(len(slopes)):
                 pull += real(2) * slopes[j] * (x - column[j])
-        elif method == ABSOLUTE or x != 0:
+        else:
             for j in range(len(slopes)):
                 above = slopes[j] if x > column[j] else real(0)
                 pull += above - (slopes[j] if x < column[j] else real(0))
@@ -371,7 +372,7 @@ def pull_back(
     G: Array,
     out: Array,
 ) -> float:
-    """Returns Σ G·K, and adds its gradient by the rows to `out`. SPARSE skips their zeros."""
+    """Returns Σ G·K, and adds its gradient by the rows to `out`. It cannot be SPARSE."""
     height, width = workspace.shape
     n_columns, total = out.shape[1], 0.0
     for panel in range(len(panels)):

@@ -39,9 +39,9 @@ class KernelMatrix(ABC):
         most = max(16, ENTRIES_PER_BLOCK // self.size)
         return row_slices(len(X), self.resources.rows_that_fit(16 * self.size, most))
 
-    def block(self, X: Array) -> Array:
-        """K itself, (n, m), in double-precision storage."""
-        U, out = self.project(X), np.empty((len(X), self.size))
+    def block(self, X: Array, dtype: type[np.floating] = np.float64) -> Array:
+        """K itself, (n, m)."""
+        U, out = self.project(X), np.empty((len(X), self.size), dtype)
         self.resources.run(lambda rows: self.fill(U[rows], out[rows]), self.blocks_of(X))
         return out
 

@@ -33,7 +33,11 @@ class SumMatrix(KernelMatrix):
         return trend_degree(self.parts[0][1].kernel) >= 0
 
     def on(self, prototypes: Array, resources: Resources) -> "SumMatrix":
-        return SumMatrix([(a, replace(b, prototypes=prototypes)) for a, b in self.parts], resources)
+        parts = [(a, replace(basis, prototypes=prototypes)) for a, basis in self.parts]
+        return SumMatrix(parts, resources, self.precision)
+
+    def in_precision(self, precision: str) -> "SumMatrix":
+        return SumMatrix(self.parts, self.resources, precision)
 
     def project(self, X: Array) -> Array:
         """Each part's projection, side by side."""
@@ -46,7 +50,7 @@ class SumMatrix(KernelMatrix):
         if amplitude != 1:
             out *= amplitude
         for (amplitude, matrix), piece in zip(others, pieces[1:], strict=True):
-            block = matrix.new_block(piece)
+            matrix.fill(piece, block := np.empty_like(out))
             block *= amplitude
             out += block
 
@@ -58,6 +62,10 @@ class SumMatrix(KernelMatrix):
 
     def apply_among_prototypes(self, V: Array) -> Array:
         return np.sum([matrix.apply_among_prototypes(a * V) for a, matrix in self.matrices], axis=0)
+
+    def single_rounding(self) -> float:
+        """About the error of one entry in single precision."""
+        return float(self.rounding_bound(np.full((self.size, 1), self.size**-0.5), "single")[0])
 
     def rounding_bound(self, V: Array, precision: str) -> Array:
         return np.sum([rounding_bound(b, a * V, precision) for a, b in self.parts], axis=0)

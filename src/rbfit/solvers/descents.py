@@ -1,6 +1,7 @@
 """A loss, minimized by Newton's or the lasso's steps from the last λ's solution."""
 
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -8,9 +9,11 @@ from rbfit.arrays import Array
 from rbfit.losses.hinge import SmoothedHinge
 from rbfit.losses.huber import HuberLoss
 from rbfit.losses.loss import Loss, by_sign
-from rbfit.solvers.lasso import Lasso
 from rbfit.solvers.newton import Newton
 from rbfit.solvers.system import Solution
+
+if TYPE_CHECKING:
+    from rbfit.solvers.lasso import Lasso  # whose loops need Numba
 
 MOST_ROUNDS = 40
 STIFFENING = 4.0
@@ -20,7 +23,7 @@ SECANT_SLOPES = (0.3, 10)
 
 
 class Descents:
-    def __init__(self, descent: Newton | Lasso, loss: Loss, tolerance: float) -> None:
+    def __init__(self, descent: "Newton | Lasso", loss: Loss, tolerance: float) -> None:
         """`tolerance` bounds the estimated distance to the minimum, over the objective."""
         self.descent = descent
         self.loss = loss

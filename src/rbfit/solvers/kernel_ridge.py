@@ -12,6 +12,10 @@ from rbfit.compute.resources import Resources
 from rbfit.compute.sums import SumMatrix
 from rbfit.solvers.system import Solution, System, ill_conditioned, left_out_predictions
 
+FEWEST_ROWS_IN_SINGLE = 1000
+MOST_ROUNDING = 2e-3  # of an entry, over a pivot
+LEVEL = 1e-8  # added to K, within its rounding, to keep slow subnormals out of the factor
+
 # For λ = 0.
 LIFT = 1e-15  # of the diagonal for each row, where rounding has left K singular
 MOST_MISS = 1e-5  # of a target, as a share of their range
@@ -38,8 +42,9 @@ class KernelRidge:
     leave-one-out residual is wᵢ/Pᵢᵢ.
     """
 
-    def __init__(self, system: System, matrix: Blocks) -> None:
-        self.system = system
+    def __init__(self, system: System, matrix: Blocks, is_trial: bool = False) -> None:
+        """A trial needs only three digits of its error."""
+        self.system, self.is_trial = system, is_trial
         self.matrix = matrix
         self.resources = matrix.resources
         self._moved: Array | None = None
@@ -69,11 +74,26 @@ class KernelRidge:
             from rbfit.compute.device import DeviceFactor
 
             return DeviceFactor(matrix.parts, noise, self.resources)
+        if factor := self._single_factor(noise):
+            return factor
         K = matrix.block(self.system.X)  # making K costs less than keeping a copy
         if grows:  # which leaves P as it is, and moves β by a linear map of w
             Q, R = np.linalg.qr(self.system.trend)
             self._moved = np.linalg.solve(R, dense.project_out(K.T, Q).T)
         return dense.Cholesky(K, noise, self.resources)
+
+    def _single_factor(self, noise: Array) -> Factorization | None:
+        """None where its rounding might show."""
+        matrix, pays = self.matrix, self.is_trial and len(noise) >= FEWEST_ROWS_IN_SINGLE
+        if not (pays and isinstance(matrix, SumMatrix)) or matrix.grows:
+            return None
+        least = matrix.single_rounding() / MOST_ROUNDING
+        if not noise.min() > least / 100:
+            return None
+        K = matrix.in_precision("single").block(self.system.X, np.float32)
+        K += LEVEL
+        factor = dense.Cholesky(K, noise, self.resources)
+        return factor if factor.stands_above(least) else None
 
     def solve(self, alpha: float, leave_one_out: bool = False) -> Solution:
         y = self.system.y

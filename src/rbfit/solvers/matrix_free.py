@@ -18,6 +18,9 @@ PATIENCE = 25  # steps without a better residual
 USABLE_RESIDUAL = 0.05
 PROBED_ROWS = 256
 ROUNDING_GROWTH = 5  # over the steps of an iteration
+CERTAIN = 10  # with rounding this far below the tolerance, a residual needs no check
+MOST_ROUNDING = 0.1  # of the residual that a round in single precision starts from
+MOST_ROUNDS = 12
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,18 +31,23 @@ class MatrixFree:
     matrix: SumMatrix
     size: int  # of the preconditioner
     tolerance: float
-    precision: str | None  # None: single where its rounding allows, then double if it did not
+    precision: str | None  # None: single as far as its rounding allows
     seed: int
+    start: Array | None = None  # weights that are likely near those for the system's own targets
 
-    def inverse(self, alpha: float) -> Callable[[Array], Solution]:
-        inverse = Preconditioner(self.matrix, alpha, self.system.weights, self.size, self.seed)
-        return lambda y: _Iteration(replace(self.system, y=y), self.matrix, alpha, inverse).solve(
-            self.tolerance, self.precision
-        )
+    def inverse(self, alpha: float) -> Callable[..., Solution]:
+        system, single = self.system, self.precision != "double"
+        inverse = Preconditioner(self.matrix, alpha, system.weights, self.size, self.seed, single)
+
+        def solve(y: Array, start: Array | None = None) -> Solution:
+            iteration = _Iteration(replace(system, y=y), self.matrix, alpha, inverse)
+            return iteration.solve(self.tolerance, self.precision, start)
+
+        return solve
 
     def solve(self, alpha: float, leave_one_out: bool = False) -> Solution:
         assert not leave_one_out
-        return self.inverse(alpha)(self.system.y)
+        return self.inverse(alpha)(self.system.y, self.start)
 
 
 class _Iteration:
@@ -50,7 +58,7 @@ class _Iteration:
         self, system: System, matrix: SumMatrix, alpha: float, inverse: Preconditioner
     ) -> None:
         self.system = system
-        self.matrix = matrix
+        self.matrices = {"double": matrix, "single": matrix.in_precision("single")}
         self.alpha = alpha
         self.inverse = inverse
         directions = self.inverse(system.trend)
@@ -67,22 +75,43 @@ class _Iteration:
         squares = np.square(self._without_trend(residual)).mean(axis=1)
         return float(np.sqrt(np.average(squares, weights=self.system.weights)))
 
-    def solve(self, tolerance: float, precision: str | None) -> Solution:
-        weights = np.zeros_like(self.system.y)
-        precisions = [precision or "double"]
-        if precision is None and ROUNDING_GROWTH * self._single_rounding() < tolerance:
-            precisions = ["single", "double"]
-        for attempt in precisions:
-            weights, residual = self._iterate(attempt, weights, tolerance)
-            relative = self._size(residual) / self.target_size
+    def solve(
+        self, tolerance: float, precision: str | None, start: Array | None = None
+    ) -> Solution:
+        """In single precision, each round corrects the last one's residual, as found in double."""
+        y = self.system.y
+        rounding = np.inf if precision == "double" else ROUNDING_GROWTH * self._single_rounding()
+        checks = precision or ("single" if CERTAIN * rounding < tolerance else "double")
+        steps = precision or ("single" if rounding < MOST_ROUNDING else "double")
+        weights, residual = np.zeros_like(y), y
+        if start is not None:
+            start = start - self.to_trend.T @ (self.system.trend.T @ start)
+            if self._size(left := y - self._product(checks, start)) < self.target_size:
+                weights, residual = start, left
+        relative = self._size(residual) / self.target_size
+        for _ in range(MOST_ROUNDS):
+            # Without a choice of precision, rounding decides how far one round can go.
+            reach = relative * rounding if steps == "single" and not precision else 0
+            change, residual = self._iterate(steps, residual, max(tolerance, reach))
+            weights = weights + change
+            if not CERTAIN * rounding < tolerance:  # the running residual hides rounding
+                residual = y - self._product(checks, weights)
+            before, relative = relative, self._size(residual) / self.target_size
             if relative <= 2 * tolerance:
                 return Solution(weights, self._trend(residual))
+            if precision or steps == "double":
+                break
+            steps = "single" if relative < before / 2 else "double"
         if not relative < USABLE_RESIDUAL:
             raise IllConditioned(
                 f"The iterative solver did not converge at alpha={self.alpha:g}: its relative "
                 f"residual is {relative:.1e}. Raise alpha, or lower sigma."
             )
         return Solution(weights, self._trend(residual), unconverged=relative)
+
+    def _product(self, precision: str, V: Array) -> Array:
+        noise = self.alpha / self.system.weights[:, None]
+        return self.matrices[precision].apply_among_prototypes(V) + noise * V
 
     def _trend(self, residual: Array) -> Array:
         """By least squares. The preconditioner's own trend agrees only at convergence, and before
@@ -92,31 +121,34 @@ class _Iteration:
 
     def _single_rounding(self) -> float:
         """The error of one product in single precision, over the target's size, on a few rows."""
-        exact, V = self.matrix, self._precondition(self.system.y)
+        exact, V = self.matrices["double"], self._precondition(self.system.y)
         X = exact.prototypes[:: 1 + exact.size // PROBED_ROWS]
-        errors = SumMatrix(exact.parts, exact.resources, "single").apply(X, V) - exact.apply(X, V)
+        errors = self.matrices["single"].apply(X, V) - exact.apply(X, V)
         return float(np.sqrt(np.square(errors).mean())) / self.target_size
 
-    def _iterate(self, precision: str, start: Array, tolerance: float) -> tuple[Array, Array]:
-        """The best weights, and their residual computed afresh: the running one hides rounding."""
-        matrix = SumMatrix(self.matrix.parts, self.matrix.resources, precision)
-        noise = self.alpha / self.system.weights[:, None]
+    def _iterate(self, precision: str, first: Array, tolerance: float) -> tuple[Array, Array]:
+        """The best change to the weights that have this residual, and the residual after it."""
+        n, trend = len(first), self.system.trend
 
-        def apply(V: Array) -> Array:
-            return matrix.apply_among_prototypes(V) + noise * V
-
-        residual = self.system.y - apply(start) if start.any() else self.system.y
-        best, least, found_at = start, np.inf, 0
         # A trend left in the running residual outgrows the rest of it, and its rounding then leads
-        # the steps away from Tᵀw = 0, which no residual shows.
+        # the steps away from Tᵀw = 0, which no residual shows. So it runs in rows of its own.
+        def apart(residual: Array) -> Array:
+            coefficients = self.to_trend @ residual
+            return np.vstack([residual - trend @ coefficients, coefficients])
+
         steps = iterates(
-            lambda V: self._without_trend(apply(V)),
-            self._precondition,
-            self._without_trend(residual),
+            lambda V: apart(self._product(precision, V[:n])),
+            lambda R: np.vstack([self._precondition(R[:n]), np.zeros_like(R[n:])]),
+            apart(first),
         )
+        best, least, found_at = (0 * first, first), np.inf, 0
         for step, (change, residual, _) in enumerate(islice(steps, MOST_STEPS)):
-            if (size := self._size(residual)) < least:
-                best, least, found_at = start + change, size, step
+            if (size := self._size(residual[:n])) < least:
+                best, least, found_at = (
+                    (change[:n], residual[:n] + trend @ residual[n:]),
+                    size,
+                    step,
+                )
             if least <= tolerance * self.target_size or step > found_at + PATIENCE:
                 break
-        return best, self.system.y - apply(best)
+        return best

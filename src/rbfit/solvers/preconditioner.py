@@ -1,15 +1,29 @@
 """An approximation of K + λS⁻¹ that is quick to invert."""
 
+from contextlib import suppress
+from functools import cache, partial
+from typing import NamedTuple
+
 import numpy as np
 from scipy.linalg import cho_solve
 
 from rbfit.arrays import Array
 from rbfit.compute import dense
+from rbfit.compute.distances import DTYPES
 from rbfit.compute.sums import SumMatrix
+from rbfit.errors import IllConditioned
 from rbfit.solvers.cells import cells
 from rbfit.solvers.system import ill_conditioned
 
-JITTER = 1e-8  # of the diagonal, among the landmarks
+JITTER = {"single": 1e-3, "double": 1e-8}  # of the diagonal, among the landmarks
+MOST_ROUNDING = 3e-3  # of an entry in single precision, over the noise
+LEVEL = 1e-15  # keeps slow subnormals out of the products
+
+
+class Cell(NamedTuple):
+    rows: Array
+    root: Array  # L⁻¹
+    features: Array  # Ψ
 
 
 class Preconditioner:
@@ -20,33 +34,65 @@ class Preconditioner:
     """
 
     def __init__(
-        self, matrix: SumMatrix, alpha: float, weights: Array, size: int, seed: int
+        self,
+        matrix: SumMatrix,
+        alpha: float,
+        weights: Array,
+        size: int,
+        seed: int,
+        tries_single: bool = False,
     ) -> None:
         """`size` is both the count of landmarks and the most rows in a cell."""
         self.resources = matrix.resources
         X, serial = matrix.prototypes, self.resources.serial
         nystrom = matrix.on(X[np.random.default_rng(seed).permutation(len(X))[:size]], serial)
-        root = nystrom.block(nystrom.prototypes).T
-        np.einsum("ii->i", root)[:] *= 1 + JITTER
-        self._factorize(root, alpha)
 
-        def prepare(rows: Array) -> tuple[Array, Array, Array, Array]:
-            features = np.asfortranarray(nystrom.block(X[rows]))
-            dense.solve_upper_from_right(features, root)
-            factor = matrix.on(X[rows], serial).block(X[rows]).T
+        @cache
+        def landmarks(precision: str) -> tuple[SumMatrix, Array]:
+            root = nystrom.block(nystrom.prototypes).T
+            np.einsum("ii->i", root)[:] *= 1 + JITTER[precision]
+            self._factorize(root, alpha)
+            dense.invert_lower(root)
+            root[np.abs(root) < LEVEL] = LEVEL
+            return nystrom.in_precision(precision), root.astype(DTYPES[precision])
+
+        def in_cell(rows: Array, precision: str) -> tuple[Array, Array]:
+            """L⁻¹ and Ψ."""
+            (to_landmarks, root), dtype = landmarks(precision), DTYPES[precision]
+            features = to_landmarks.block(X[rows], dtype).T
+            features += LEVEL
+            dense.multiply_lower(root, features)
+            features = np.asfortranarray(features.T)
+            factor = to_landmarks.on(X[rows], serial).block(X[rows], dtype).T
+            factor += LEVEL
             dense.subtract_square(factor, features)
             np.einsum("ii->i", factor)[:] += alpha / weights[rows]
             self._factorize(factor, alpha)
-            dense.solve_lower(factor, features)
+            dense.invert_lower(factor)
+            dense.multiply_lower(factor, features)
+            return np.triu(factor.T).T, features
+
+        def prepare(precision: str, rows: Array) -> tuple[Array, Array, Array, Array]:
+            factor, features = in_cell(rows, precision)
+            features = features.astype(float, copy=False)  # Woodbury's identity cancels many digits
             return rows, factor, features, features.T @ features
 
-        self.cells = []
-        self.core = np.eye(nystrom.size, order="F")
-        narrowest = matrix.matrices[-1][1].project(X)
-        for rows, factor, features, square in self.resources.map(prepare, cells(narrowest, size)):
-            self.cells.append((rows, factor, features))
-            self.core += square
-        self._factorize(self.core, alpha)
+        parts = cells(matrix.matrices[-1][1].project(X), size)
+
+        def assemble(precision: str) -> None:
+            landmarks(precision)
+            self.cells: list[Cell] = []
+            self.core = np.eye(nystrom.size, order="F")
+            for *cell, square in self.resources.map(partial(prepare, precision), parts):
+                self.cells.append(Cell(*cell))
+                self.core += square
+            self._factorize(self.core, alpha)
+
+        if tries_single and nystrom.single_rounding() < MOST_ROUNDING * alpha / weights.max():
+            with suppress(IllConditioned):
+                assemble("single")
+                return
+        assemble("double")
 
     @staticmethod
     def bytes_needed(n_rows: int, size: int) -> int:
@@ -59,21 +105,16 @@ class Preconditioner:
     def __call__(self, R: Array) -> Array:
         out = np.empty_like(R)
 
-        def whiten(cell: tuple[Array, Array, Array]) -> Array:
-            rows, factor, features = cell
-            part = np.asfortranarray(R[rows])
-            dense.solve_lower(factor, part)
-            out[rows] = part
-            return features.T @ part
+        def whiten(cell: Cell) -> Array:
+            out[cell.rows] = part = cell.root @ R[cell.rows].astype(cell.root.dtype)
+            return cell.features.T @ part.astype(float)
 
         projected = sum(self.resources.map(whiten, self.cells))
         broad = cho_solve((self.core, True), projected, check_finite=False)
 
-        def restore(cell: tuple[Array, Array, Array]) -> None:
-            rows, factor, features = cell
-            part = np.asfortranarray(out[rows] - features @ broad)
-            dense.solve_lower(factor, part, transposed=True)
-            out[rows] = part
+        def restore(cell: Cell) -> None:
+            part = out[cell.rows] - cell.features @ broad
+            out[cell.rows] = cell.root.T @ part.astype(cell.root.dtype)
 
         self.resources.run(restore, self.cells)
         return out

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -10,20 +11,20 @@ from rbfit.model.trend import TRENDS
 from rbfit.planning.plan import Plan
 from rbfit.solvers.descents import Descents
 from rbfit.solvers.kernel_ridge import KernelRidge
-from rbfit.solvers.lasso import Lasso
 from rbfit.solvers.least_squares import LeastSquares
 from rbfit.solvers.local import Local, Regions
 from rbfit.solvers.matrix_free import MatrixFree
 from rbfit.solvers.newton import Newton
 from rbfit.solvers.nystrom import Nystrom, NystromDescent
-from rbfit.solvers.perceptron import Perceptron
 from rbfit.solvers.spaces import Dual, Primal
 from rbfit.solvers.subsets import Subsets
-from rbfit.solvers.support_vectors import SupportVectors
 from rbfit.solvers.system import Solver, System
 from rbfit.solvers.wide import Wide
 from rbfit.training import all_rows
 from rbfit.training.problem import Problem
+
+if TYPE_CHECKING:
+    from rbfit.solvers.lasso import Lasso
 
 # An iteration may stop at a residual that is small beside the model's own error.
 RESIDUAL_PER_ERROR = 0.1  # which adds at most 0.5% to it
@@ -62,7 +63,8 @@ def solver(
     if problem.every_row and method.has_dual:
         if method.is_ridge:
             tolerance = np.clip(0 if plan.alphas else RESIDUAL_PER_ERROR * error, *RESIDUALS)
-            return _kernel_ridge(plan, matrix, tolerance, system)
+            is_trial = not (final or plan.alphas or plan.precision == "double")
+            return _kernel_ridge(plan, matrix, tolerance, system, is_trial)
         return _dual_solver(plan, system, matrix, final)
     if method.is_ridge:
         if plan.has_monomials and matrix.size > 2 * len(system):
@@ -71,6 +73,10 @@ def solver(
     if method.penalty == "l0":
         return Subsets(system, matrix, method.criterion, len(problem.rows.owner), problem.scatter())
     space = Primal(system, matrix, method.penalty)
+    # These solvers have compiled loops, and Numba is slow to import.
+    from rbfit.solvers.lasso import Lasso
+    from rbfit.solvers.perceptron import Perceptron
+
     if method.loss.solver == "perceptron":
         return Perceptron(space, PERCEPTRON_PRODUCTS[final], plan.seed)
     return _descents(Lasso(space) if method.penalty == "l1" else Newton(space), plan, final)
@@ -98,16 +104,18 @@ def _in_cell(plan: Plan, system: System, matrix: SumMatrix) -> Solver:
 
 
 def _kernel_ridge(
-    plan: Plan, matrix: SumMatrix, tolerance: float, system: System
+    plan: Plan, matrix: SumMatrix, tolerance: float, system: System, is_trial: bool = False
 ) -> KernelRidge | MatrixFree:
     if len(system) <= plan.dense_rows:
-        return KernelRidge(system, matrix)
+        return KernelRidge(system, matrix, is_trial and plan.resources.compiles)
     return MatrixFree(system, matrix, plan.cell_rows, tolerance, plan.precision, plan.seed)
 
 
 def _dual_solver(plan: Plan, system: System, matrix: SumMatrix, final: bool) -> Solver:
     dense = len(system) <= plan.dense_rows
     if plan.method.loss.solver == "multipliers" and TRENDS[plan.trend] < 1:
+        from rbfit.solvers.support_vectors import SupportVectors
+
         steps = MARGIN_STEPS_PER_ROW[final] * max(len(system), 1000)
         tolerance = MARGIN_TOLERANCES[final] if dense else 1e-3
         return SupportVectors(system, matrix, dense, tolerance, steps)
@@ -115,7 +123,7 @@ def _dual_solver(plan: Plan, system: System, matrix: SumMatrix, final: bool) -> 
     return _descents(Newton(Dual(system, matrix, ridge)), plan, final and dense)
 
 
-def _descents(descent: Newton | Lasso, plan: Plan, exact: bool) -> Descents:
+def _descents(descent: "Newton | Lasso", plan: Plan, exact: bool) -> Descents:
     loss = plan.method.loss
     tolerances = HINGE_TOLERANCES if loss.solver == "multipliers" else OBJECTIVE_TOLERANCES
     return Descents(descent, loss, tolerances[exact])
