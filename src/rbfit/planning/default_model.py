@@ -18,6 +18,7 @@ LOOSE, TIGHT = 0.5, 0.25  # prior deviations: a factor of 1.6 or 1.3 between wid
 VERY_LOOSE = 1.5  # a simulator often has inputs that hardly matter
 FEWEST_WIDE_COLUMNS = 25
 SLIGHT_BENDS = 0.3
+LEAST_ALPHA_OF_CLASSES = 0.02
 ROUNDS_ON_CELLS = 3  # each round's metric cuts cells that show a finer structure to the next
 
 
@@ -44,6 +45,12 @@ class Situation:
     @property
     def prior_sd(self) -> float:
         return LOOSE if self.has_many_rows else TIGHT
+
+    @property
+    def least_alpha(self) -> float:
+        """A narrow kernel can stand in for the noise of classes. A λ near 0 then gains nothing,
+        and costs an iteration ten times the steps."""
+        return LEAST_ALPHA_OF_CLASSES if self.classifies else Priors.least_alpha
 
     def criteria(self, first: str | None = None) -> tuple[str, ...]:
         """For the round on random blocks, and for those on cells of neighbours."""
@@ -78,6 +85,7 @@ def rough(situation: Situation) -> Member:
     if situation.classifies and not situation.is_local:  # which suits noisy classes better
         criteria = ("likelihood",) * len(criteria)
     priors = Priors(LOOSE, LOOSE * situation.bends, criteria=criteria, two_scales=True)
+    priors = replace(priors, least_alpha=situation.least_alpha)
     return Member(KERNELS["laplace"], softened(0.7), priors)
 
 

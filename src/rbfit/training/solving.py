@@ -13,6 +13,7 @@ from rbfit.planning.scoring import Judge
 from rbfit.planning.sizing import MOST_TUNING_ROWS
 from rbfit.planning.tasks import OutOfFold
 from rbfit.solvers import recheck
+from rbfit.solvers.matrix_free import MatrixFree
 from rbfit.solvers.nystrom import Nystrom
 from rbfit.solvers.system import Solution, ill_conditioned
 from rbfit.tables.statistics import mean_and_deviation
@@ -44,6 +45,8 @@ def solve(
         alpha *= len(problem.prototypes) / tuned.n_prototypes
     matrix = problem.matrix(learned, tuned.sigma)
     solver = routes.solver(problem, matrix, tuned.relative_error, final=True)
+    if isinstance(solver, MatrixFree) and isinstance(tuned, TunedMember) and tuned.start:
+        solver = replace(solver, start=tuned.start.of(problem))
     if isinstance(solver, Nystrom) and plan.rechecks and isinstance(tuned, TunedMember):
         alpha, validated = _rechecked(problem, solver, tuned.validated, alpha)
     # More rows than were validated may be too many for so small a λ, or with λ = 0 so large a σ.

@@ -18,7 +18,7 @@ from rbfit.prototypes import random_rows
 from rbfit.searches.space import Axis, Point, Space
 from rbfit.solvers.system import ill_conditioned
 from rbfit.training.progress import Progress
-from rbfit.training.validation import Validation
+from rbfit.training.validation import Start, Validation
 from rbfit.widths.learned_kernel import LearnedKernel
 
 REHEARSAL_ROWS = 500
@@ -47,6 +47,7 @@ class TunedMember(Chosen):
     constant: OutOfFold  # the same rows, predicted by their training rows' mean
     trials: dict[Point, float]  # errors, as the judge gives them
     error: float  # the least of them
+    start: Start | None
 
     def __str__(self) -> str:
         return str(self.member)
@@ -148,9 +149,8 @@ class Tuner:
         relative = np.sqrt(plan.task.error(validated) / (plan.task.error(self.constant) or 1))
         errors = self.trials, self.trials[point]
         predictions = validated, self.validation.constant()
-        return TunedMember(
-            learned, sigma, alpha, n_prototypes, relative, member, *predictions, *errors
-        )
+        chosen = learned, sigma, alpha, n_prototypes, relative
+        return TunedMember(*chosen, member, *predictions, *errors, self.validation.start)
 
 
 def _warn_at_end_of_list(axis: Axis, best: float) -> None:

@@ -1,7 +1,7 @@
 """Predictions for rows by fits that did not see them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -11,6 +11,7 @@ from rbfit.errors import IllConditioned
 from rbfit.members.column_member import Trial
 from rbfit.planning.sizing import MOST_TUNING_ROWS
 from rbfit.planning.tasks import OutOfFold, left_out_mean
+from rbfit.solvers.matrix_free import MatrixFree
 from rbfit.solvers.replicates import Replicates
 from rbfit.solvers.system import System
 from rbfit.tables.rows import Rows
@@ -20,11 +21,25 @@ from rbfit.widths.learned_kernel import LearnedKernel
 
 
 @dataclass(frozen=True, eq=False)
+class Start:
+    """A fold's weights, from which an iteration on all rows has a short way to go."""
+
+    rows: Rows
+    weights: Array  # for the target before it is standardized
+
+    def of(self, problem: Problem) -> Array:
+        weights = np.zeros_like(problem.system.y)
+        np.add.at(weights, problem.rows.rows_of(self.rows), self.weights / problem.target.unit)
+        return weights
+
+
+@dataclass(frozen=True, eq=False)
 class Fold:
     """A problem and the units that judge it. With none held out, leave-one-out judges it."""
 
     problem: Problem
     held_out: Rows | None = None
+    starts: dict[LearnedKernel, Start] = field(default_factory=dict)  # from each one's last solve
 
     @cached_property
     def judged(self) -> Rows:
@@ -67,6 +82,8 @@ class Fold:
                 solution = solver.solve(alpha, leave_one_out=X is None)
             except IllConditioned:
                 return np.full((len(self.judged), problem.system.y.shape[1]), np.nan)
+            if isinstance(solver, MatrixFree):
+                self.starts[learned] = Start(problem.rows, solution.weights * problem.target.unit)
             if X is None:
                 return self._replicates.left_out(problem.system.y, solution)
             return problem.scores(matrix, solution, X)
@@ -93,6 +110,12 @@ class Validation:
 
     def constant(self) -> OutOfFold:
         return OutOfFold(self.judged, np.concatenate([fold.constant() for fold in self.folds]))
+
+    @property
+    def start(self) -> Start | None:
+        """Of the fold whose kernel is the final one."""
+        found = (fold.starts.get(self.final) for fold in self.folds)
+        return next(filter(None, found), None)
 
     def thinned(self, size: int) -> "Validation":
         return Validation([fold.thinned(size) for fold in self.folds], self.kernels, self.final)

@@ -24,6 +24,7 @@ class Priors:
     criteria: tuple[str, ...] = ("likelihood", "likelihood")  # on random blocks, then on cells
     two_scales: bool = False  # a broad kernel plus a narrow one
     noiseless: bool = False  # whether λ starts near 0, and may go as low as rounding allows
+    least_alpha: float = 1e-8  # otherwise, over the mean weight
 
 
 @dataclass(frozen=True, eq=False)

@@ -30,6 +30,7 @@ FEWEST_STEPS = 10
 PLATEAU = (2, 0.1)  # steps, and their gain in log likelihood
 MOST_ENTRIES = 2e7  # of the rows that cells are cut from
 FEWEST_UNITS = 5
+LEAST_AMPLITUDE = 2e-3  # of a broad kernel that is worth its time
 
 
 def rounds(priors: Priors, one_block: bool) -> list[tuple[int, int]]:
@@ -116,6 +117,8 @@ def learn_kernel(
         vector = found.x
 
     components = [geometry.component(at, a) for a, at in objective.components(vector)]
+    if not priors.noiseless:
+        components = [own for own in components if own.amplitude > LEAST_AMPLITUDE]
     alpha = objective.alpha(vector) * float(system.weights.mean())
     error = objective.error / (np.sqrt((observed / unit).var(axis=0).mean()) or 1)
     return LearnedKernel(kernel, components, components[-1].sigma, alpha, error, found.fun)

@@ -22,7 +22,6 @@ FIRST_BROAD_AMPLITUDE = 10.0
 FIRST_TWO_WIDTHS = (4.0, 0.5)
 LOOSE_PRIOR = 0.05  # the precision for amplitudes and for the common widths
 LARGEST_PARAMETER = 14.0
-LEAST_ALPHA = 1e-8
 # Without noise, λ is a share of both amplitudes together, since rounding is.
 NOISELESS_ALPHA, NOISELESS_AMPLITUDE, NOISELESS_WIDTHS = 1e-5, 3.0, (1.5, 0.4)
 LEAST_ALPHA_PER_ROW = 4e-16
@@ -68,7 +67,7 @@ class Objective:
             for (_, part), width in zip(self.components(self.start), widths, strict=True):
                 part.log_width[:] = np.log(width)
         self.bounds = np.full((len(self.start), 2), LARGEST_PARAMETER) * [-1, 1]
-        self.bounds[LOG_ALPHA, 0] = np.log(LEAST_ALPHA)
+        self.bounds[LOG_ALPHA, 0] = np.log(self.priors.least_alpha)
         # One open end makes L-BFGS-B's first step of unit length. In a closed box it is the whole
         # gradient, which on a noisy table lands on the plateau where everything is noise.
         self.bounds[LOG_TEMPERATURE] = -np.inf, 3
