@@ -1,22 +1,33 @@
 """Kernel matrices by the compiled loops, evaluated in tiles."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import cached_property, partial
 from math import ceil
+from typing import NamedTuple
 
 import numpy as np
 
 from rbfit.arrays import Array
-from rbfit.compute import loops
+from rbfit.compute import loops, neighbours
 from rbfit.compute.distances import ABSOLUTE, DTYPES, EXPANDED, SPARSE, distance_method
 from rbfit.compute.layout import VECTOR_LENGTH, aligned, profile_of
 from rbfit.compute.matrix import FARTHEST, BasisMatrix
 from rbfit.compute.resources import Resources, row_slices
-from rbfit.kernels import Fused
+from rbfit.kernels import Decaying, Fused
 from rbfit.kernels.basis import Basis
 
 ENTRIES_PER_TASK = 2**23  # long enough to hide Python, short enough for Ctrl-C
 PANEL_WIDTH = 512
+FEWEST_PANELS_TO_SKIP = 8
+
+
+class Panels(NamedTuple):
+    """The centres, as the sums take them."""
+
+    order: Array | slice
+    centres: Array  # (p, d, width)
+    boxes: Array  # (p, 2, d) around each panel's; with no columns if none is ever skipped
+    reach: float
 
 
 class FusedMatrix(BasisMatrix):
@@ -36,19 +47,31 @@ class FusedMatrix(BasisMatrix):
         if self.method == SPARSE and not sparse:
             self.method = ABSOLUTE
         self.width = VECTOR_LENGTH * ceil(self.size / ceil(self.size / PANEL_WIDTH) / VECTOR_LENGTH)
-        centres = self.centres
-        if self.method == EXPANDED:
-            centres = np.c_[-2 * centres, np.ones(self.size), np.square(centres).sum(axis=1)]
-        elif self.method == SPARSE:
+        self.kernel, self.profile = kernel, (self.method, *profile_of(kernel, self.dtype))
+        self.panels = self._centre_panels(self.centres)
+
+    def _centre_panels(self, centres: Array) -> Array:
+        if self.method == SPARSE:
             parts = np.maximum(centres, 0), np.maximum(-centres, 0), np.abs(centres).sum(axis=1)
-            centres = np.column_stack(parts)
-        else:
-            centres = self._rows(centres)
-        self.panels = self._panels(centres)
+            return self._panels(np.column_stack(parts))
+        if self.method != EXPANDED:
+            return self._panels(self._rows(centres))
+        squares = np.square(centres).sum(axis=1)
+        panels = self._panels(np.c_[-2 * centres, np.ones(self.size), squares])
         # At a distance of 0, the filling would be computed again as cancelled.
-        if self.method == EXPANDED:
-            self.panels[-1, -1, (self.size - 1) % self.width + 1 :] = FARTHEST
-        self.profile = (self.method, *profile_of(kernel, self.dtype))
+        panels[-1, -1, (self.size - 1) % self.width + 1 :] = FARTHEST
+        return panels
+
+    @cached_property
+    def _by_place(self) -> Panels:
+        kernel, count = self.kernel, len(self.panels)
+        may_skip = self.dtype == np.float32 and count >= FEWEST_PANELS_TO_SKIP
+        if may_skip and isinstance(kernel, Decaying) and neighbours.is_narrow(kernel, self.centres):
+            centres = self.centres[order := neighbours.order_by_place(self.centres, self.width)]
+            parts = (centres[part] for part in row_slices(self.size, self.width))
+            boxes = np.array([(part.min(axis=0), part.max(axis=0)) for part in parts], self.dtype)
+            return Panels(order, self._centre_panels(centres), boxes, neighbours.reach_of(kernel))
+        return Panels(slice(None), self.panels, np.empty((count, 2, 0), self.dtype), 0.0)
 
     def _rows(self, rows: Array) -> Array:
         n, d = rows.shape
@@ -67,11 +90,13 @@ class FusedMatrix(BasisMatrix):
         panels[-1, :, part.stop - part.start :] = 0
         return panels
 
-    def _workspace(self, n_outputs: int = 1) -> Array:
+    def _tile_height(self, n_outputs: int, n_tiles: int = 1) -> int:
         """BLAS wants tall tiles. The loops want theirs to stay in the first-level cache."""
         uses_blas = self.method == EXPANDED or n_outputs > loops.MOST_OUTPUTS_WITHOUT_BLAS
-        height = self.resources.rows_that_fit(8 * self.width, most=128 if uses_blas else 8)
-        return aligned(self.dtype, height, self.width)
+        return self.resources.rows_that_fit(8 * self.width * n_tiles, most=128 if uses_blas else 8)
+
+    def _workspace(self, n_outputs: int = 1) -> Array:
+        return aligned(self.dtype, self._tile_height(n_outputs), self.width)
 
     def fill(self, projected: Array, out: Array) -> None:
         loops.fill_block(self._rows(projected), self.panels, *self.profile, self._workspace(), out)
@@ -80,65 +105,82 @@ class FusedMatrix(BasisMatrix):
         return self.bound_to(V)(X)
 
     def bound_to(self, V: Array) -> Callable[[Array], Array]:
-        return partial(self._apply_panels, self._panels(V))
+        return partial(self._apply_panels, self._panels(V[self._by_place.order]))
 
     def _apply_panels(self, vectors: Array, X: Array) -> Array:
-        out = np.zeros((len(X), vectors.shape[1]))
+        def sums(part: slice) -> Array:
+            return self._sums(self.project(X[part]), vectors)[0]
 
-        def accumulate(part: slice, workspace: Array | None = None) -> None:
-            rows = self._rows(self.project(X[part]))
-            tile = self._workspace(vectors.shape[1]) if workspace is None else workspace
-            loops.add_weighted_sum(rows, self.panels, *self.profile, tile, vectors, out[part])
+        if len(X) <= 1:
+            return sums(slice(1))
+        return np.concatenate(list(self.resources.map(sums, self._tasks(X))))
 
-        if len(X) == 1:
-            accumulate(slice(1), np.empty((1, self.width), self.dtype))
-            return out
-        self.resources.run(accumulate, self._tasks(X))
-        return out
+    def _sums(
+        self, projected: Array, vectors: Array, R: Array | None = None, own: slice = slice(None)
+    ) -> tuple[Array, Array]:
+        """K·V, and Kᵀ·R in panels, over the `own` panels of those by place."""
+        _, centres, boxes, reach = self._by_place
+        (n, _), vectors = projected.shape, vectors[own]
+        R = np.empty((n, 0), self.dtype) if R is None else np.ascontiguousarray(R, self.dtype)
+        out = np.zeros((n, vectors.shape[1]))
+        mirrored = np.zeros((len(vectors), R.shape[1], self.width))
+        if n == 1:
+            workspace = np.empty((1, self.width), self.dtype)
+        else:
+            workspace = self._workspace(max(out.shape[1], R.shape[1]))
+        given = self._rows(projected), centres[own], boxes[own], reach, *self.profile
+        loops.add_sums(*given, workspace, vectors, out, R, mirrored)
+        return out, mirrored
 
     def _tasks(self, X: Array) -> list[slice]:
         most = min(4096, max(512, ENTRIES_PER_TASK // self.size))
         return row_slices(len(X), self.resources.rows_that_fit(32 * (X.shape[1] + 2), most))
 
+    def _in_given_order(self, values: Array) -> Array:
+        out = np.empty((self.size, values.shape[1]))
+        out[self._by_place.order] = values[: self.size]
+        return out
+
     def apply_transposed(self, X: Array, R: Array) -> Array:
-        n_outputs, none = R.shape[1], np.empty((len(self.panels), 0, self.width), self.dtype)
-
-        def sums(part: slice) -> Array:
-            rows, vectors = (
-                self._rows(self.project(X[part])),
-                np.ascontiguousarray(R[part], self.dtype),
-            )
-            mirrored = np.zeros((len(self.panels), n_outputs, self.width))
-            shared = (*self.profile, self._workspace(n_outputs))
-            loops.add_both_sums(
-                rows, self.panels, *shared, none, np.empty((len(rows), 0)), vectors, mirrored
-            )
-            return mirrored.transpose(0, 2, 1).reshape(-1, n_outputs)[: self.size]
-
-        return sum(self.resources.map(sums, self._tasks(X)), np.zeros((self.size, n_outputs)))
+        none = np.empty((len(self.panels), 0, self.width), self.dtype)
+        parts = self.resources.map(
+            lambda part: self._sums(self.project(X[part]), none, R[part])[1], self._tasks(X)
+        )
+        total = sum(parts, np.zeros((len(self.panels), R.shape[1], self.width)))
+        return self._in_given_order(_from_panels(total))
 
     def apply_among_prototypes(self, V: Array) -> Array:
         """K is symmetric here, so each tile above the diagonal also serves for its mirror image."""
+        centres, V = self.centres[self._by_place.order], V[self._by_place.order]
         vectors, out = self._panels(V), np.zeros(V.shape)
 
         def strip(part: slice) -> tuple[Array, Array]:
-            rows, workspace = self._rows(self.centres[part]), self._workspace(V.shape[1])
             after = part.start // self.width + 1
-            own, later = slice(after - 1, after), slice(after, None)
-            sums, mirrored = np.zeros((len(rows), V.shape[1])), np.zeros(vectors[later].shape)
-            shared = (*self.profile, workspace)
-            loops.add_weighted_sum(rows, self.panels[own], *shared, vectors[own], sums)
-            own_vectors = np.ascontiguousarray(V[part], self.dtype)
-            loops.add_both_sums(
-                rows, self.panels[later], *shared, vectors[later], sums, own_vectors, mirrored
-            )
-            return sums, mirrored.transpose(0, 2, 1).reshape(-1, V.shape[1])
+            own = self._sums(centres[part], vectors, own=slice(after - 1, after))[0]
+            later, mirrored = self._sums(centres[part], vectors, V[part], slice(after, None))
+            return own + later, _from_panels(mirrored)
 
         parts = row_slices(self.size, self.width)
         for part, (sums, mirrored) in zip(parts, self.resources.map(strip, parts), strict=True):
             out[part] += sums
             out[part.stop :] += mirrored[: self.size - part.stop]
-        return out
+        return self._in_given_order(out)
+
+    def apply_both_ways(
+        self, X: Array, V: Array, offsets: Array, weights: Array
+    ) -> tuple[Array, Array]:
+        vectors, scores = self._panels(V), np.array(offsets, float, order="C")
+        n_panels, weights = len(self.panels), np.array(weights, float)
+
+        def sums(part: slice) -> Array:
+            height, mirrored = self._tile_height(V.shape[1], n_panels), np.zeros(vectors.shape)
+            given = self._rows(self.project(X[part])), self.panels, *self.profile
+            workspace = aligned(self.dtype, n_panels, height, self.width)
+            loops.add_normal_sums(*given, workspace, vectors, weights[part], scores[part], mirrored)
+            return mirrored
+
+        total = sum(self.resources.map(sums, self._tasks(X)), np.zeros(vectors.shape))
+        return scores, _from_panels(total)[: self.size]
 
     def pull_back(self, projected: Array, G: Array) -> tuple[float, Array]:
         """Σᵢⱼ Gᵢⱼ·k(uᵢ, cⱼ) for projected rows u, and its gradient by them."""
@@ -146,3 +188,7 @@ class FusedMatrix(BasisMatrix):
         gradient, G = np.zeros(projected.shape), np.ascontiguousarray(G, self.dtype)
         rows, workspace = self._rows(projected), self._workspace()
         return loops.pull_back(rows, self.panels, *self.profile, workspace, G, gradient), gradient
+
+
+def _from_panels(panels: Array) -> Array:
+    return panels.transpose(0, 2, 1).reshape(-1, panels.shape[1])

@@ -241,28 +241,6 @@ def _add_product(tile: Array, vectors: Array, out: Array) -> None:
             out[i, t] += total
 
 
-@compiled
-def add_weighted_sum(
-    rows: Array,
-    panels: Array,
-    method: int,
-    root: bool,
-    shape: Array,
-    workspace: Array,
-    vectors: Array,
-    out: Array,
-) -> None:
-    """out (n, t) += K·V, with V in panels (p, t, width). Panels are summed in double."""
-    widest_vectors()
-    height = len(workspace)
-    for panel in range(len(panels)):
-        for start in range(0, len(rows), height):
-            batch = rows[start : start + height]
-            tile = workspace[: len(batch)]
-            _fill_tile(batch, panels[panel], method, root, shape, tile)
-            _add_product(tile, vectors[panel], out[start : start + height])
-
-
 @inner
 def _add_transposed_product(tile: Array, vectors: Array, out: Array) -> None:
     """out (t, width) += vectors (n, t)ᵀ · tile (n, width)."""
@@ -273,17 +251,40 @@ def _add_transposed_product(tile: Array, vectors: Array, out: Array) -> None:
             for j in range(tile.shape[1]):
                 out[t, j] += product[t, j]
         return
+    whole = len(tile) - len(tile) % 4
     for t in range(len(out)):
-        for i in range(len(tile)):
-            line, factor = out[t], vectors[i, t]
+        line = out[t]
+        for i in range(0, whole, 4):  # since a sum in double is the slow part
+            a, b, c, d = vectors[i, t], vectors[i + 1, t], vectors[i + 2, t], vectors[i + 3, t]
+            p, q, r, s = tile[i], tile[i + 1], tile[i + 2], tile[i + 3]
             for j in range(len(line)):
-                line[j] += factor * tile[i, j]
+                line[j] += a * p[j] + b * q[j] + c * r[j] + d * s[j]
+        for i in range(whole, len(tile)):
+            factor, values = vectors[i, t], tile[i]
+            for j in range(len(line)):
+                line[j] += factor * values[j]
+
+
+@inner
+def _find_near(rows: Array, box: Array, absolute: bool, reach: float, near: Array) -> int:
+    """How many rows lie within reach of the box (2, d). `near` starts with their numbers."""
+    low, high, zero, count = box[0], box[1], rows.dtype.type(0), 0
+    for i in range(len(rows)):
+        row, total = rows[i], zero
+        for k in range(len(low)):
+            gap = max(max(low[k] - row[k], row[k] - high[k]), zero)
+            total += gap if absolute else gap * gap
+        near[count] = i
+        count += total <= reach
+    return count
 
 
 @compiled
-def add_both_sums(
+def add_sums(
     rows: Array,
     panels: Array,
+    boxes: Array,
+    reach: float,
     method: int,
     root: bool,
     shape: Array,
@@ -293,16 +294,67 @@ def add_both_sums(
     row_vectors: Array,
     mirrored: Array,
 ) -> None:
-    """As `add_weighted_sum`, and from the same tiles mirrored (p, t, width) += Kᵀ·row_vectors."""
+    """out (n, t) += K·V, with V in panels (p, t, width). From the same tiles, mirrored
+    (p, s, width) += Kᵀ·row_vectors (n, s). Panels are summed in double, and t or s may be 0.
+
+    A row skips a panel if its sum over the columns to the panel's box is beyond `reach`."""
     widest_vectors()
-    height = len(workspace)
+    height, absolute = len(workspace), method in (ABSOLUTE, SPARSE)
+    near, sums = np.empty(len(rows), np.intp), np.empty((height, out.shape[1]))
+    gathered = np.empty((height, rows.shape[1]), rows.dtype)
+    factors = np.empty((height, row_vectors.shape[1]), rows.dtype)
     for panel in range(len(panels)):
-        for start in range(0, len(rows), height):
-            batch = rows[start : start + height]
-            tile = workspace[: len(batch)]
+        count = _find_near(rows, boxes[panel], absolute, reach, near)
+        for start in range(0, count, height):
+            size = min(height, count - start)
+            tile = workspace[:size]
+            batch = rows[start : start + size] if count == len(rows) else gathered[:size]
+            for i in range(size):
+                place = near[start + i]
+                for k in range(rows.shape[1] * (count < len(rows))):
+                    gathered[i, k] = rows[place, k]
+                for t in range(factors.shape[1]):
+                    factors[i, t] = row_vectors[place, t]
+                for t in range(sums.shape[1]):
+                    sums[i, t] = 0
             _fill_tile(batch, panels[panel], method, root, shape, tile)
-            _add_product(tile, vectors[panel], out[start : start + height])
-            _add_transposed_product(tile, row_vectors[start : start + height], mirrored[panel])
+            _add_product(tile, vectors[panel], sums)
+            _add_transposed_product(tile, factors[:size], mirrored[panel])
+            for i in range(size):
+                for t in range(sums.shape[1]):
+                    out[near[start + i], t] += sums[i, t]
+
+
+@compiled
+def add_normal_sums(
+    rows: Array,
+    panels: Array,
+    method: int,
+    root: bool,
+    shape: Array,
+    workspace: Array,
+    vectors: Array,
+    weights: Array,
+    scores: Array,
+    mirrored: Array,
+) -> None:
+    """scores (n, t) += K·V, and then mirrored (p, t, width) += Kᵀ·diag(weights)·scores.
+
+    The workspace (p, height, width) keeps some rows' tiles from the one product to the other."""
+    widest_vectors()
+    height = workspace.shape[1]
+    factors = np.empty((height, scores.shape[1]), rows.dtype)
+    for start in range(0, len(rows), height):
+        batch, own = rows[start : start + height], scores[start : start + height]
+        size = len(batch)
+        for panel in range(len(panels)):
+            _fill_tile(batch, panels[panel], method, root, shape, workspace[panel][:size])
+            _add_product(workspace[panel][:size], vectors[panel], own)
+        for i in range(size):
+            for t in range(own.shape[1]):
+                factors[i, t] = weights[start + i] * own[i, t]
+        for panel in range(len(panels)):
+            _add_transposed_product(workspace[panel][:size], factors[:size], mirrored[panel])
 
 
 @inner

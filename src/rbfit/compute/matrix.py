@@ -69,6 +69,13 @@ class KernelMatrix(ABC):
         )
         return sum(parts, np.zeros((self.size, R.shape[1])))
 
+    def apply_both_ways(
+        self, X: Array, V: Array, offsets: Array, weights: Array
+    ) -> tuple[Array, Array]:
+        """The scores K·V + offsets, and Kᵀ·diag(weights)·scores."""
+        scores = self.apply(X, V) + offsets
+        return scores, self.apply_transposed(X, weights[:, None] * scores)
+
 
 class BasisMatrix(KernelMatrix):
     def __init__(self, basis: Basis, resources: Resources) -> None:

@@ -12,6 +12,8 @@ from rbfit.compute.precision import rounding_bound
 from rbfit.compute.resources import Resources
 from rbfit.kernels import trend_degree
 
+PROBED_ROWS = 256
+
 
 class SumMatrix(KernelMatrix):
     """K = Σ amplitude·Kₚ"""
@@ -37,6 +39,8 @@ class SumMatrix(KernelMatrix):
         return SumMatrix(parts, resources, self.precision)
 
     def in_precision(self, precision: str) -> "SumMatrix":
+        if precision == self.precision:
+            return self
         return SumMatrix(self.parts, self.resources, precision)
 
     def project(self, X: Array) -> Array:
@@ -62,6 +66,20 @@ class SumMatrix(KernelMatrix):
 
     def apply_among_prototypes(self, V: Array) -> Array:
         return np.sum([matrix.apply_among_prototypes(a * V) for a, matrix in self.matrices], axis=0)
+
+    def apply_both_ways(
+        self, X: Array, V: Array, offsets: Array, weights: Array
+    ) -> tuple[Array, Array]:
+        (amplitude, matrix), *others = self.matrices
+        if others:
+            return super().apply_both_ways(X, V, offsets, weights)
+        scores, sums = matrix.apply_both_ways(X, amplitude * V, offsets, weights)
+        return scores, amplitude * sums
+
+    def single_errors(self, V: Array) -> Array:
+        """By how much single precision misses K·V, at a few of the prototypes."""
+        X = self.prototypes[:: 1 + self.size // PROBED_ROWS]
+        return self.in_precision("single").apply(X, V) - self.in_precision("double").apply(X, V)
 
     def single_rounding(self) -> float:
         """About the error of one entry in single precision."""

@@ -5,7 +5,7 @@ the prototypes in its preconditioner. A pass returns sums of the size of the pro
 """
 
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import islice
 from operator import add
 from typing import Literal
@@ -16,14 +16,14 @@ from scipy.optimize import minimize
 
 from rbfit.arrays import Array
 from rbfit.compute.matrix import Parts
-from rbfit.compute.pieces import Pieces
+from rbfit.compute.pieces import LocalPieces, Pieces
 from rbfit.compute.resources import Resources
 from rbfit.compute.sums import SumMatrix
 from rbfit.kernels import Monomials
 from rbfit.losses.loss import Loss
 from rbfit.solvers.conjugate_gradients import iterates
 from rbfit.solvers.descents import Descents
-from rbfit.solvers.least_squares import LeastSquares
+from rbfit.solvers.least_squares import LeastSquares, NormalFactor
 from rbfit.solvers.newton import Newton
 from rbfit.solvers.spaces import Primal
 from rbfit.solvers.system import Solution, System
@@ -33,6 +33,8 @@ SKETCH_ROWS_PER_PROTOTYPE = (3, 20)
 SKETCH_SHARE = 0.01
 FEWEST_SKETCH_ROWS = 3000
 MOST_STEPS = 200
+PROBED_ROWS = 2000
+MOST_ROUNDING = 0.3  # of the tolerance
 LEAST_CURVATURE = 1e-3  # of a row's weight, since a sketch is surer than all the rows
 
 Quantity = Loss | Literal["squared", "curvature"]  # whose slopes a pass sums
@@ -48,14 +50,19 @@ class AllRows:
 
     def total(self, kind: Quantity, matrix: SumMatrix, unknowns: Array) -> Array:
         """The loss's gradient, with one more row that holds its value."""
-        work = partial(_sums, kind, matrix.parts, unknowns, self.excluded_groups)
+        work = partial(_sums, kind, matrix.parts, matrix.precision, unknowns, self.excluded_groups)
         total = self.pieces.fold(work, add, matrix.resources)
         return total if self.excluded is None else total - work(self.excluded, matrix.resources)
+
+    @classmethod
+    def of(cls, system: System) -> "AllRows":
+        return cls(LocalPieces(lambda: [system]), len(system), system)
 
 
 def _sums(
     kind: Quantity,
     parts: Parts,
+    precision: str,
     unknowns: Array,
     excluded_groups: Array | None,
     piece: System,
@@ -63,15 +70,18 @@ def _sums(
 ) -> Array:
     if excluded_groups is not None and piece.groups is not None:
         piece = replace(piece, weights=piece.weights * ~np.isin(piece.groups, excluded_groups))
-    matrix, value = SumMatrix(parts, resources), np.zeros((1, unknowns.shape[1]))
+    matrix, value = SumMatrix(parts, resources, precision), np.zeros((1, unknowns.shape[1]))
     weights, trend = np.vsplit(unknowns, [matrix.size])
-    scores = matrix.apply(piece.X, weights) + piece.trend @ trend
+    offsets = piece.trend @ trend
     if isinstance(kind, Loss):
-        loss = kind.on(piece.y, piece.weights)
+        loss, scores = kind.on(piece.y, piece.weights), matrix.apply(piece.X, weights) + offsets
         value[0, 0], slopes = loss.value(scores), loss.slopes(scores)
+        sums = matrix.apply_transposed(piece.X, slopes)
     else:  # half the squared loss; its "curvature" is the same with no target
-        slopes = piece.weights[:, None] * (scores - piece.y if kind == "squared" else scores)
-    return np.r_[matrix.apply_transposed(piece.X, slopes), piece.trend.T @ slopes, value]
+        offsets = offsets - piece.y if kind == "squared" else offsets
+        residuals, sums = matrix.apply_both_ways(piece.X, weights, offsets, piece.weights)
+        slopes = piece.weights[:, None] * residuals
+    return np.r_[sums, piece.trend.T @ slopes, value]
 
 
 def sketch_size(n_rows: int, n_prototypes: int) -> int:
@@ -90,12 +100,14 @@ class Nystrom:
         penalty: str,
         tolerance: float,
         seed: int,
+        tries_single: bool = False,
     ) -> None:
         """`tolerance` bounds the error of the fitted values, over the target's size."""
         self.rows, self.matrix, self.penalty, self.tolerance = rows, matrix, penalty, tolerance
-        self.loss = loss
+        self.loss, self.tries_single = loss, tries_single
         self.system = _sketch(rows.sample, matrix, self._sketch_size(), seed)
         self.unknowns: Array | None = None  # the last solution starts the next
+        self.slopes: Array | None = None  # of the squared loss there, which spares it a pass
         self.sketch = self._prepare()
 
     def _sketch_size(self) -> int:
@@ -117,25 +129,60 @@ class Nystrom:
             weights, trend, unconverged=remaining if remaining > self.tolerance else None
         )
 
+    def include_every_row(self) -> None:
+        """Those too that the passes have left out so far."""
+        held, self.rows = (
+            self.rows.excluded,
+            replace(self.rows, excluded=None, excluded_groups=None),
+        )
+        if held is None or self.slopes is None or self.unknowns is None:
+            self.slopes = None
+        else:
+            self.slopes += AllRows.of(held).total("squared", self.matrix, self.unknowns)[:-1]
+
+    @cached_property
+    def _target_squares(self) -> Array:
+        sample = self.rows.sample
+        return np.maximum(sample.weights @ np.square(sample.y), np.finfo(float).tiny)
+
+    def _error(self, energy: Array) -> float:
+        """Preconditioned so, a gradient's energy estimates the squared error of fitted values."""
+        return float(np.sqrt(np.max(energy / self._target_squares)))
+
+    def _for_passes(self, factor: NormalFactor, unknowns: Array) -> SumMatrix:
+        """In single precision, if its rounding on some of the sketch is well within tolerance."""
+        if not self.tries_single:
+            return self.matrix
+        single, step = self.matrix.in_precision("single"), 1 + len(self.system) // PROBED_ROWS
+        probe = AllRows.of(some := self.system.take(slice(0, None, step)))
+        exact, rounded = (probe.total("squared", m, unknowns)[:-1] for m in (self.matrix, single))
+        # The rounding of a row is its own, so among all rows it adds in squares.
+        growth = self.system.weights.sum() / some.weights.sum()
+        miss = (rounded - exact) * growth * np.sqrt(len(some) / self.rows.count)
+        energy = np.einsum("ij,ij->j", miss, factor.solve_normal(miss))
+        return single if self._error(energy) < MOST_ROUNDING * self.tolerance else self.matrix
+
     def solve(self, alpha: float, leave_one_out: bool = False) -> Solution:
         assert not leave_one_out
-
-        def gradient(kind: Quantity, unknowns: Array) -> Array:
-            sums = self.rows.total(kind, self.matrix, unknowns)[:-1]
-            return sums + alpha * self._penalty_slopes(unknowns)
-
-        factor, sample = self.sketch.factor(alpha), self.rows.sample
+        factor = self.sketch.factor(alpha)
         start = factor.solution() if self.unknowns is None else self.unknowns
-        downhill = -gradient("squared", start)
-        steps = iterates(partial(gradient, "curvature"), factor.solve_normal, downhill)
-        size = np.maximum(sample.weights @ np.square(sample.y), np.finfo(float).tiny)
-        best, least = start, np.inf
-        for change, _, energy in islice(steps, MOST_STEPS):
-            # Preconditioned so, the energy estimates the squared error of the fitted values.
-            if (error := np.sqrt(np.max(energy / size))) < least:
-                best, least = start + change, error
+        matrix = self._for_passes(factor, start)
+        if self.slopes is None:
+            self.slopes = self.rows.total("squared", matrix, start)[:-1]
+
+        def curvature(direction: Array) -> Array:
+            sums = self.rows.total("curvature", matrix, direction)[:-1]
+            return sums + alpha * self._penalty_slopes(direction)
+
+        downhill = -self.slopes - alpha * self._penalty_slopes(start)
+        steps = iterates(curvature, factor.solve_normal, downhill)
+        best, left, least = start, downhill, np.inf
+        for change, residual, energy in islice(steps, MOST_STEPS):
+            if (error := self._error(energy)) < least:
+                best, left, least = start + change, residual, error
             if least <= self.tolerance:
                 break
+        self.slopes = -left - alpha * self._penalty_slopes(best)
         return self._solution(best, least)
 
 

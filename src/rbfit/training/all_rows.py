@@ -7,7 +7,7 @@ from math import ceil
 import numpy as np
 
 from rbfit.compute.cluster import ClusterPieces
-from rbfit.compute.pieces import LocalPieces, Pieces
+from rbfit.compute.pieces import Pieces
 from rbfit.compute.resources import row_slices
 from rbfit.model.targets import Target
 from rbfit.model.trend import TrendColumns
@@ -58,11 +58,10 @@ class Encoding:
 def all_rows(problem: Problem, final: bool) -> AllRows:
     """Until the final solve, the rows in memory are all that there are."""
     system, stream = problem.system, problem.plan.stream
-    pieces: Pieces = LocalPieces(lambda: [system])
     if not final:
-        return AllRows(pieces, len(system), system)
+        return AllRows.of(system)
     if problem.pieces is None:
-        problem.pieces = _elsewhere(problem) or pieces
+        problem.pieces = _elsewhere(problem) or AllRows.of(system).pieces
     sample = replace(system, weights=system.weights * stream.growth)
     return AllRows(problem.pieces, round(len(system) * stream.growth), sample)
 

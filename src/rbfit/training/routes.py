@@ -59,7 +59,8 @@ def solver(
         if rows.count <= MOST_ROWS_SOLVED_EXACTLY:
             tolerance = EXACT_PASSES if elsewhere else RESIDUALS[0]
         kind = Nystrom if method.is_ridge else NystromDescent
-        return kind(rows, matrix, method.loss, method.penalty, tolerance, plan.seed)
+        tries_single = plan.precision != "double"
+        return kind(rows, matrix, method.loss, method.penalty, tolerance, plan.seed, tries_single)
     if problem.every_row and method.has_dual:
         if method.is_ridge:
             tolerance = np.clip(0 if plan.alphas else RESIDUAL_PER_ERROR * error, *RESIDUALS)

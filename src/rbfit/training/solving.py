@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from rbfit.arrays import Array
+from rbfit.compute.distances import MOST_COLUMNS_WITHOUT_BLAS
 from rbfit.compute.sums import SumMatrix
 from rbfit.errors import IllConditioned, warn
 from rbfit.model.terms import Origin, Term
@@ -21,7 +22,8 @@ from rbfit.training import all_rows, routes
 from rbfit.training.problem import Problem
 from rbfit.training.tuner import Chosen, TunedMember
 
-FEWEST_PROTOTYPES_IN_SINGLE = 2001
+FEWEST_PROTOTYPES_IN_SINGLE = (2001, 1000)  # by whether the rows are wide
+PROBE_MARGIN = 5  # over the largest rounding error that a few rows show
 # Bounds on a prediction's rounding error, as shares of the target's deviation.
 SINGLE_TOLERANCE = 5e-4
 NOISE_TOLERANCE = 1e-2
@@ -114,7 +116,7 @@ def _rechecked(
         everything, excluded=held if groups is None else None, excluded_groups=groups
     )
     alpha = recheck.walk(error_at, alpha, RECHECK_STEP)
-    solver.rows = everything
+    solver.include_every_row()
     calibrates = groups is None or len(groups) >= FEWEST_GROUPS_TO_CALIBRATE
     return alpha, tried.get(alpha) if calibrates else None
 
@@ -154,5 +156,11 @@ def _precision(problem: Problem, matrix: SumMatrix, solution: Solution, alpha: f
             f"In single precision, rounding may move a prediction by {single:.0e} of the "
             "target's deviation. Use precision='auto', or raise alpha."
         )
-    large = np.count_nonzero(weights.any(axis=1)) >= FEWEST_PROTOTYPES_IN_SINGLE
-    return asked or ("single" if large and single <= SINGLE_TOLERANCE else "double")
+    count = np.count_nonzero(weights.any(axis=1))
+    is_wide = matrix.prototypes.shape[1] > MOST_COLUMNS_WITHOUT_BLAS
+    if asked or count < FEWEST_PROTOTYPES_IN_SINGLE[is_wide]:
+        return asked or "double"
+    if SINGLE_TOLERANCE < single <= NOISE_TOLERANCE and solution.gate is None:
+        # The bound takes every kernel value as 1, which is far off for a narrow kernel.
+        single = PROBE_MARGIN * float(np.max(np.abs(matrix.single_errors(weights)) / size))
+    return "single" if single <= SINGLE_TOLERANCE else "double"

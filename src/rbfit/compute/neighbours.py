@@ -1,0 +1,41 @@
+"""Which prototypes a row needs of a kernel that decays."""
+
+from functools import cache
+
+import numpy as np
+
+from rbfit.arrays import Array
+from rbfit.compute import profiles
+from rbfit.kernels import Decaying
+
+# In single precision, smaller kernel values may count as 0. That is within `rounding_bound`.
+NEGLIGIBLE = 1e-6
+PROBES = 64
+MOST_NEEDED_SHARE = 0.8
+
+
+@cache
+def reach_of(kernel: Decaying) -> float:
+    """The sum over the columns beyond which the kernel is negligible."""
+    sums = np.geomspace(1, 1e4, 1000)
+    return float(sums[np.argmax(profiles.values(kernel, sums) < NEGLIGIBLE)])
+
+
+def is_narrow(kernel: Decaying, centres: Array) -> bool:
+    """Whether enough pairs are out of reach for skipping them to pay."""
+    some = centres[:: 1 + len(centres) // PROBES]
+    return bool(np.mean(profiles.sums(kernel, some, some) < reach_of(kernel)) < MOST_NEEDED_SHARE)
+
+
+def order_by_place(centres: Array, width: int) -> Array:
+    """An order in which each run of `width` centres fills a small box: the leaves of a k-d tree."""
+    found, pending = [], [np.arange(len(centres))]
+    while pending:
+        if len(rows := pending.pop()) <= width:
+            found.append(rows)
+            continue
+        column = centres[rows[:: 1 + len(rows) // width]].var(axis=0).argmax()
+        cut = (len(rows) + width - 1) // width // 2 * width
+        rows = rows[np.argpartition(centres[rows, column], cut)]
+        pending += [rows[cut:], rows[:cut]]
+    return np.concatenate(found)
