@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 
 from rbfit.arrays import Array
+from rbfit.compute.resources import Resources
 from rbfit.estimators.base import RBFEstimator, require_ours
 from rbfit.explaining.explainer import Explainer
+from rbfit.model.fitted import Model
 from rbfit.tables.table import Table
 
 
@@ -48,7 +50,7 @@ def explain(model: RBFEstimator, X: Any) -> Explanation:
     73 ['hours', 'bonus'] [[30. -3.]]
     """
     require_ours(model, "explain")
-    explainer = explainer_of(model)
+    explainer = explainer_of(model._model, model._resources())
     found, base = model._by_pieces(X, lambda table, _: explainer(table)), explainer.base
     names = model._encoder.names or [f"x{j}" for j in range(model.n_features_in_)]
     if found.shape[1] == 1 and not model._notes.get("target_shape"):
@@ -56,9 +58,9 @@ def explain(model: RBFEstimator, X: Any) -> Explanation:
     return Explanation(base, list(names), found[..., 0], found[..., 1])
 
 
-def explainer_of(model: RBFEstimator) -> Explainer:
-    model._require_columns("contributions by column")
-    return Explainer(model._model, model._resources())
+def explainer_of(model: Model, resources: Resources) -> Explainer:
+    model.encoder.require_columns("contributions by column")
+    return Explainer(model, resources)
 
 
 def reasons(explainer: Explainer, table: Table, count: int) -> list[list[str]]:

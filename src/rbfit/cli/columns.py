@@ -5,18 +5,19 @@ from collections import defaultdict
 from dataclasses import astuple, replace
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from rbfit.cli.datasets import Dataset, Reader, Roles
 from rbfit.cli.flags import ColumnFlags, FileFlags
 from rbfit.errors import InputError, warn
-from rbfit.estimators.base import RBFEstimator
 from rbfit.files.cells import read_cells
 from rbfit.files.opening import Hints, open_table
 from rbfit.files.source import Piece, Source
 from rbfit.files.text import USUAL_ENCODING
 from rbfit.model.classes import Classes
+from rbfit.model.fitted import Model
 from rbfit.tables import sparse
 from rbfit.tables.drift import watching
 from rbfit.tables.readings import CATEGORY, NUMBER, Reading
@@ -27,6 +28,8 @@ from rbfit.tables.text import listed, matched
 from rbfit.tables.vectors import MOST_CLASSES
 
 MOST_VALUES_THAT_MAY_BE_CLASSES = 10
+
+Notes = dict[str, Any]  # that were saved with a model
 
 
 def named(source: Source, flags: list[str] | None) -> list[str]:
@@ -155,10 +158,15 @@ def remembered(source: Source, reader: Reader, flags: FileFlags) -> dict[str, ob
 
 
 def for_model(
-    model: RBFEstimator, path: Path, flags: FileFlags, labelled: bool, target: str | None = None
+    model: Model,
+    notes: Notes,
+    path: Path,
+    flags: FileFlags,
+    labelled: bool,
+    target: str | None = None,
 ) -> tuple[Source, Reader]:
     """The source can be read once."""
-    encoder, notes = model._encoder, model._notes
+    encoder = model.encoder
     if labelled and (target := target or notes.get("target")) is None:
         raise InputError("This model does not know its target's name. Give it with --target.")
     wanted = [*(encoder.used_names or []), *filter(None, [target])]
@@ -168,20 +176,20 @@ def for_model(
     source = open_table(path, Hints(wanted, flags.sheet, flags.encoding, usual))
     target = target and source.column(target)
     try:
-        return source, _reader(model, source, next(source.pieces()).usable(), flags, target)
+        return source, _reader(model, notes, source, next(source.pieces()).usable(), flags, target)
     except Ambiguous:  # later rows may settle it
         source = source.kept()
-        return source, _reader(model, source, source.sample(), flags, target)
+        return source, _reader(model, notes, source, source.sample(), flags, target)
 
 
 def _reader(
-    model: RBFEstimator, source: Source, sample: Piece, flags: FileFlags, target: str | None
+    model: Model, notes: Notes, source: Source, sample: Piece, flags: FileFlags, target: str | None
 ) -> Reader:
-    encoder, notes, link = model._encoder, model._notes, model._model.link
+    encoder, link = model.encoder, model.link
     # In a model of format 1, the notes hold the inputs' readings too.
     noted = {name: Reading(*fields[:3]) for name, fields in notes.get("readings", {}).items()}
     absent = encoder.absent_text(source.names) if source.named else []
-    located, readings = _located(model, source, target, absent), {}
+    located, readings = _located(model, notes, source, target, absent), {}
     names = {column: encoder.names[column] if encoder.names else n for column, n in located.items()}
     own = dict(zip(encoder.used, encoder.used_readings, strict=True))
     for column, found in located.items():
@@ -205,10 +213,10 @@ def _reader(
 
 
 def _located(
-    model: RBFEstimator, source: Source, target: str | None, absent: list[str]
+    model: Model, notes: Notes, source: Source, target: str | None, absent: list[str]
 ) -> dict[int, str]:
     """The file's name for each column that the model needs."""
-    encoder, notes = model._encoder, model._notes
+    encoder = model.encoder
     present = [name for name in source.names if name not in source.incidental]
     if encoder.names is None:
         columns = [name for name in present if name != target]
@@ -237,9 +245,11 @@ def _located(
     return {j: spelled[name] for j, name in needed.items()}
 
 
-def labelled_rows(model: RBFEstimator, path: Path, flags: FileFlags, target: str | None) -> Dataset:
-    source, reader = for_model(model, path, flags, labelled=True, target=target)
+def labelled_rows(
+    model: Model, notes: Notes, path: Path, flags: FileFlags, target: str | None
+) -> Dataset:
+    source, reader = for_model(model, notes, path, flags, labelled=True, target=target)
     data = Dataset.join(list(map(reader, source.pieces())))
-    with watching(model._watch) as seen:
+    with watching(model.watch()) as seen:
         seen(data.table)
     return data

@@ -130,11 +130,11 @@ def predict(
     keep
         Columns of the data to write beside the predictions.
     """
-    from rbfit.cli import using
+    from rbfit.cli import predicting
     from rbfit.cli.results import Wanted
 
     wanted = Wanted(interval, std, quantiles, proba, explain)
-    using.predict(model, data, file or FileFlags(), output, wanted, threshold, keep)
+    predicting.predict(model, data, file or FileFlags(), output, wanted, threshold, keep)
 
 
 @app.command(sort_key=3)
@@ -167,9 +167,9 @@ def evaluate(
     json
         Print the result as one JSON object.
     """
-    from rbfit.cli import using
+    from rbfit.cli import evaluating
 
-    using.evaluate(model, data, file or FileFlags(), target, metric, threshold, json)
+    evaluating.evaluate(model, data, file or FileFlags(), target, metric, threshold, json)
 
 
 @app.command(sort_key=4)

@@ -84,7 +84,6 @@ def _fit(
             raise InputError(f"--metric {metric} needs a loss with a log link. Leave out --loss.")
 
     def train_on(part: InMemory | Streamed) -> None:
-        model.__dict__.pop("_model", None)  # the last one's memory is needed
         part.train(model, has_own_cv="cv" in parameters)
         model._notes |= notes
 
@@ -94,7 +93,7 @@ def _fit(
     else:
         files.test.stat()  # a wrong name should fail before the work
         train_on(train := rows)
-        test = columns.labelled_rows(model, files.test, files.flags, None)
+        test = columns.labelled_rows(model._model, model._notes, files.test, files.flags, None)
     known = train.sample
     for leak in leak_warnings(known.table, known.y, model._encoder.used, rows.task):
         warn(leak)
@@ -112,6 +111,7 @@ def _fit(
         _report(model, test, units, refits, files.report)
     if refits:
         _say(model, "Fitting again, with the held-out rows too")
+        model._expect_more_rows(isinstance(rows, Streamed))
         train_on(rows)
     if files.model is not None:
         model._notes |= {"test": asdict(result), "refitted": refits}

@@ -1,17 +1,19 @@
 """The columns that `rbfit predict` writes."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import polars as pl
 
 from rbfit.arrays import Array
-from rbfit.assess.explanation import explainer_of, reasons
+from rbfit.compute.resources import Resources
 from rbfit.errors import InputError
-from rbfit.estimators.classifier import RBFClassifier
-from rbfit.estimators.regressor import RBFRegressor
-from rbfit.explaining.explainer import Explainer
+from rbfit.estimators.saved import Saved
+from rbfit.model.classes import Classes
+from rbfit.model.fitted import Model
+from rbfit.planning import options
 from rbfit.tables.table import Table
 
 
@@ -24,59 +26,74 @@ class Wanted:
     n_reasons: int | None = None
 
 
+def checked_threshold(model: Model, threshold: float | None) -> float | None:
+    if isinstance(model.link, Classes):
+        return options.threshold(threshold, len(model.link.labels))
+    if threshold is not None:
+        raise InputError("--threshold is for two classes, and this model is a regression.")
+    return None
+
+
 class Results:
-    def __init__(self, model: RBFRegressor | RBFClassifier, wanted: Wanted) -> None:
-        self.model, self.wanted = model, wanted
-        if isinstance(model, RBFClassifier) and (wanted.std or wanted.quantiles is not None):
+    def __init__(self, saved: Saved, wanted: Wanted, threshold: float | None) -> None:
+        self.model, self.wanted = saved.model, wanted
+        own = saved.parameters.get("threshold") if threshold is None else threshold
+        self.threshold = checked_threshold(saved.model, own)
+        room = options.memory(saved.parameters.get("memory_budget"))
+        self.resources = Resources(options.threads(None), room)
+        if saved.classifies and (wanted.std or wanted.quantiles is not None):
             flag = "--std" if wanted.std else "--quantiles"
             raise InputError(
                 f"{flag} is for regression. For classes, --proba gives probabilities, and "
                 "--interval sets of labels."
             )
-        if isinstance(model, RBFRegressor) and wanted.proba:
+        if not saved.classifies and wanted.proba:
             raise InputError("--proba is for classes. For regression, use --quantiles.")
         if wanted.n_reasons is not None and wanted.n_reasons < 1:
             raise InputError(f"--explain takes a count from 1, not {wanted.n_reasons}.")
 
     @cached_property
-    def _explainer(self) -> Explainer:
-        return explainer_of(self.model)
+    def _reasons(self) -> Callable[[Table, int], list[list[str]]]:
+        from rbfit.assess.explanation import explainer_of, reasons  # which are slow to import
+
+        return partial(reasons, explainer_of(self.model, self.resources))
 
     def __call__(self, table: Table) -> pl.DataFrame:
-        model, count = self.model, self.wanted.n_reasons
-        if isinstance(model, RBFClassifier):
-            found = self._of_classes(model, table)
-        else:
-            found = self._of_numbers(model, table)
+        link, count = self.model.link, self.wanted.n_reasons
+        found = (
+            self._of_classes(link, table) if isinstance(link, Classes) else self._of_numbers(table)
+        )
         if count:
-            texts = np.array(reasons(self._explainer, table, count), object)
+            texts = np.array(self._reasons(table, count), object)
             for number, own in enumerate(texts.T, start=1):
                 found |= _columns(f"reason_{number}", own)
         return pl.DataFrame(found)
 
-    def _of_classes(self, model: RBFClassifier, table: Table) -> dict[str, Array]:
-        found = _columns("prediction", model.predict(table))
+    def _of_classes(self, link: Classes, table: Table) -> dict[str, Array]:
+        scores = self.model.scores(table, self.resources)
+        found = _columns("prediction", link.values(scores, self.threshold))
         if self.wanted.proba:
-            by_label = zip(model.classes_, model.predict_proba(table).T, strict=True)
+            by_label = zip(link.labels, link.probabilities(scores).T, strict=True)
             found |= {f"p_{label}": own for label, own in by_label}
         if self.wanted.level is not None:
-            sets = model.predict_set(table, self.wanted.level)
-            texts = ["|".join(map(str, model.classes_[row])) for row in sets]
+            level = options.level(self.wanted.level)
+            sets = self.model.sets(table, level, self.resources, self.threshold)
+            texts = ["|".join(map(str, link.labels[row])) for row in sets]
             found |= _columns("set", np.array(texts))
         return found
 
-    def _of_numbers(self, model: RBFRegressor, table: Table) -> dict[str, Array]:
-        wanted = self.wanted
+    def _of_numbers(self, table: Table) -> dict[str, Array]:
+        model, wanted, resources = self.model, self.wanted, self.resources
         if wanted.std:
-            values, deviations = model.predict(table, return_std=True)
-            found = _columns("prediction", values) | _columns("std", deviations)
+            both = model.values_and_deviations(table, resources)
+            found = _columns("prediction", both[..., 0]) | _columns("std", both[..., 1])
         else:
-            found = _columns("prediction", model.predict(table))
+            found = _columns("prediction", model.link.values(model.scores(table, resources)))
         if wanted.level is not None:
-            ends = model.predict_interval(table, wanted.level)
+            ends = model.intervals(table, options.level(wanted.level), resources)
             found |= _columns("low", ends[..., 0]) | _columns("high", ends[..., 1])
         if wanted.quantiles is not None:
-            quantiles = model.predict_quantiles(table, wanted.quantiles)
+            quantiles = model.quantiles_at(table, options.quantiles(wanted.quantiles), resources)
             for place, level in enumerate(wanted.quantiles):
                 found |= _columns(f"q_{level}", quantiles[..., place])
         return found

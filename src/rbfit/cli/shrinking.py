@@ -26,7 +26,7 @@ def compress(
 
     def labelled(path: Path) -> Labelled:
         """With the columns of weights and groups that the model was fitted with."""
-        rows = labelled_rows(model, path, flags, target)
+        rows = labelled_rows(model._model, model._notes, path, flags, target)
         return Labelled(rows.table, rows.y, rows.groups, rows.weights)
 
     train = labelled(data)

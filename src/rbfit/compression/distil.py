@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from rbfit.arrays import Array
 from rbfit.compression import lessons
 from rbfit.compression.student import Student, error_of, imitate
@@ -12,34 +14,70 @@ from rbfit.kernels import Fused, Matching
 from rbfit.kernels.basis import Basis, mean_width
 from rbfit.model.fitted import Model
 from rbfit.model.terms import Term
-from rbfit.prototypes import greedy
+from rbfit.prototypes import greedy, random_rows
 from rbfit.solvers.system import System
+from rbfit.tables.codings import Number, TargetEncoding, Unused
 
-AUDITION_STEPS = 15
-STEPS = 150
+AUDITION_STEPS, AUDITION_SHARE = 12, 0.3  # of the lesson
+STEPS = 100
+STEPS_AFTER_A_REHEARSAL = 50
 
 
 def distil(
-    teacher: Model, X: Array, weights: Array, count: int, resources: Resources, seed: int
+    teacher: Model,
+    X: Array,
+    weights: Array,
+    count: int,
+    resources: Resources,
+    seed: int,
+    rehearsed: Model | None = None,
 ) -> Model:
     """Each of the teacher's terms lends its kernel and metric to a student, and the one that starts
-    best is trained on. A single term keeps the prediction of one row quick."""
+    best is trained on. A single term keeps the prediction of one row quick.
+
+    The student of a like teacher, if one was `rehearsed`, is trained on in their place."""
     if teacher.n_prototypes <= count:
         return teacher
     lesson = lessons.lesson(teacher, X, weights, count, resources, seed)
-    lenders = (term for term in teacher.terms if not isinstance(term.basis.kernel, Matching))
-    students = [(term, _chosen(term.basis, lesson, count, resources, seed)) for term in lenders]
-    if len(students) > 1:
-        students = [(t, _trained(b, lesson, AUDITION_STEPS, resources)) for t, b in students]
-    term, basis = min(students, key=lambda student: error_of(student[1], lesson, resources))
-    basis = _trained(basis, lesson, STEPS, resources)
+    if rehearsed is not None and _may_go_on(rehearsed, teacher, count):
+        term = rehearsed.terms[0]
+        basis = _trained(term.basis, lesson, STEPS_AFTER_A_REHEARSAL, resources)
+    else:
+        term, basis = _best_start(teacher, lesson, count, resources, seed)
+        basis = _trained(basis, lesson, STEPS, resources)
 
-    Z = kernel_matrix(basis, resources).block(lesson.X)
-    found, intercept, _ = imitate(Z, lesson, resources)
+    found, intercept, _ = imitate(kernel_matrix(basis, resources), lesson)
     sigma = term.sigma * mean_width(basis.metric) / mean_width(term.basis.metric)
     trend = replace(teacher.trend, intercept=teacher.trend.intercept + intercept)
     student = Term(basis, found, "double", sigma, term.alpha)
     return replace(teacher, terms=(student,), column_terms=(), trend=trend)
+
+
+def _best_start(
+    teacher: Model, lesson: System, count: int, resources: Resources, seed: int
+) -> tuple[Term, Basis]:
+    lenders = [term for term in teacher.terms if not isinstance(term.basis.kernel, Matching)]
+    if len(lenders) == 1:
+        return lenders[0], _chosen(lenders[0].basis, lesson, count, resources, seed)
+    size = max(int(AUDITION_SHARE * len(lesson)), 2 * count)
+    short = lesson.take(random_rows(np.arange(len(lesson)), size, seed))
+    starts = (_chosen(term.basis, short, count, resources, seed) for term in lenders)
+    students = [_trained(basis, short, AUDITION_STEPS, resources) for basis in starts]
+    best = np.argmin([error_of(basis, lesson, resources) for basis in students])
+    return lenders[best], students[best]
+
+
+def _may_go_on(student: Model, teacher: Model, count: int) -> bool:
+    """Whether its centres can move, and mean the same in the teacher's columns."""
+    pairs = zip(student.encoder.codings, teacher.encoder.codings, strict=True)
+    alike = all(
+        type(own) is type(other)
+        and own.width == other.width
+        and (own == other or isinstance(own, Number | TargetEncoding | Unused))
+        for own, other in pairs
+    )
+    is_student = len(student.terms) == 1 and student.n_prototypes == count
+    return alike and is_student and isinstance(student.terms[0].basis.kernel, Fused)
 
 
 def _chosen(basis: Basis, lesson: System, count: int, resources: Resources, seed: int) -> Basis:
@@ -51,4 +89,4 @@ def _trained(basis: Basis, lesson: System, steps: int, resources: Resources) -> 
     """A box or a Radial has no gradient, so its centres stay where they were chosen."""
     if not isinstance(basis.kernel, Fused):
         return basis
-    return Student(basis, lesson, resources).train(steps)
+    return Student(basis, lesson, resources, "single").train(steps)

@@ -20,7 +20,6 @@ from rbfit.model.fitted import Model
 from rbfit.model.targets import Exponential, Logarithm, LogLink, Target
 from rbfit.planning import options
 from rbfit.planning.choices import Settings, is_auto
-from rbfit.planning.planner import plan_resources
 from rbfit.planning.splits import held_together, own_folds
 from rbfit.planning.tasks import OutOfFold
 from rbfit.refitting.recovery import task_of, with_its_loss
@@ -55,14 +54,14 @@ def compressed(
 ) -> Compressed:
     """For classes, y is (n, 1) positions among the teacher's labels."""
     progress, link = Progress(bool(settings["verbose"])), teacher.link
-    resources, seed = plan_resources(settings), options.seed(settings["random_state"])
+    resources, seed = options.resources(settings), options.seed(settings["random_state"])
     rows = Rows.merge(teacher.encoder.aligned(table), y, weights, groups)
     task = task_of(teacher, settings)
     target, labels = (task.target(rows), link.labels) if isinstance(link, Classes) else (link, None)
 
-    def shrunk(model: Model, part: Rows) -> Model:
+    def shrunk(model: Model, part: Rows, rehearsed: Model | None = None) -> Model:
         X = model.encoder.encode(part.table)
-        return distil(model, X, part.total_weight, count, resources, seed)
+        return distil(model, X, part.total_weight, count, resources, seed, rehearsed)
 
     def predicted(model: Model, part: Rows) -> Array:
         scores = model.scores(part.table, resources)
@@ -88,9 +87,9 @@ def compressed(
                 full = _with_shift_of(link, full)
             held_out.append(rest)
             before.append(predicted(full, rest))
-            after.append(predicted(shrunk(full, part), rest))
+            after.append(predicted(student := shrunk(full, part), rest))
         progress(f"Compressing {teacher.n_prototypes:,} prototypes to {count:,}")
-        small, judged = shrunk(teacher, rows), Rows.join(held_out)
+        small, judged = shrunk(teacher, rows, student), Rows.join(held_out)
         validated = [OutOfFold(judged, np.concatenate(parts)) for parts in (before, after)]
         X = teacher.encoder.encode(rows.table)
         calibrator = Calibrator(rows, X, teacher.encoder, target, task, resources, seed)

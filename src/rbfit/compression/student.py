@@ -4,6 +4,8 @@ The weights are solved exactly at every step (variable projection), so only the 
 """
 
 from dataclasses import replace
+from functools import reduce
+from operator import add
 
 import numpy as np
 from scipy.linalg import cho_solve
@@ -21,33 +23,52 @@ from rbfit.solvers.system import System
 
 RIDGE = 1e-9  # of the rows' total weight: it only keeps the weights from cancelling
 MOST_COLUMNS_TO_MIX = 64
+ROWS_PER_TASK = 1000
+ENTRIES = 2**18  # of a gradient, held at once
 
 
-def imitate(Z: Array, lesson: System, resources: Resources) -> tuple[Array, Array, Array]:
-    """Weights and an intercept for the features Z, and the residuals that they leave."""
-    share = lesson.weights / lesson.weights.sum()
-    mean = share @ Z
-    centred = Z - mean
-    normal = dense.gram(centred, share, resources)
+def imitate(matrix: KernelMatrix, lesson: System) -> tuple[Array, Array, Array]:
+    """Weights and an intercept for these features, and the residuals that they leave."""
+    size, share = matrix.size, lesson.weights / lesson.weights.sum()
+    projected, parts = matrix.project(lesson.X), row_slices(len(lesson), ROWS_PER_TASK)
+    # Features about their mean lose few digits when they are squared.
+    middle = matrix.new_block(projected[:: 1 + len(lesson) // 64]).mean(axis=0)
+    Z, roots = np.empty((len(lesson), size)), np.sqrt(share)[:, None]
+    others = roots * np.c_[np.ones(len(lesson)), lesson.y]
+
+    def sums(rows: slice) -> tuple[Array, Array]:
+        matrix.fill(projected[rows], own := Z[rows])
+        own -= middle
+        own *= roots[rows]
+        return own.T @ own, own.T @ others[rows]
+
+    normal, crossed = (
+        reduce(add, own) for own in zip(*matrix.resources.map(sums, parts), strict=True)
+    )
+    mean, level = crossed[:, 0], share @ lesson.y
+    normal -= np.outer(mean, mean)
     np.einsum("ii->i", normal)[:] += RIDGE
-    dense.cholesky(normal, resources)
-    weights = cho_solve((normal, True), centred.T @ (share[:, None] * lesson.y))
-    intercept = share @ lesson.y - mean @ weights
-    return weights, intercept, Z @ weights + intercept - lesson.y
+    dense.cholesky(normal.T, matrix.resources)
+    weights = cho_solve((normal.T, True), crossed[:, 1:] - np.outer(mean, level))
+    residuals = Z @ weights / roots + (level - mean @ weights) - lesson.y
+    return weights, level - (middle + mean) @ weights, residuals
 
 
 def error_of(basis: Basis, lesson: System, resources: Resources) -> float:
-    residuals = imitate(kernel_matrix(basis, resources).block(lesson.X), lesson, resources)[2]
+    residuals = imitate(kernel_matrix(basis, resources), lesson)[2]
     return float(np.average(np.square(residuals).sum(axis=1), weights=lesson.weights))
 
 
 class Student:
     """A vector holds each centre's shift, in widths, and then a map that follows the metric."""
 
-    def __init__(self, basis: Basis, lesson: System, resources: Resources) -> None:
+    def __init__(
+        self, basis: Basis, lesson: System, resources: Resources, precision: str = "double"
+    ) -> None:
+        """`precision` is that of the gradient."""
         assert isinstance(basis.kernel, Fused)
         self.kernel, self.start = basis.kernel, basis
-        self.lesson, self.resources = lesson, resources
+        self.lesson, self.resources, self.precision = lesson, resources, precision
         self.centres = basis.scaler(basis.prototypes)
         self.origin = self.centres.mean(axis=0)
         self.rows = basis.stretch(basis.scaler(lesson.X) - self.origin)
@@ -98,23 +119,22 @@ class Student:
         U, C = self.rows @ mapping, stretched @ mapping
         matrix: KernelMatrix = on_points(self.kernel, C, "double", sparse=False)
         matrix.resources = self.resources
-        weights, _, residuals = imitate(matrix.block(U), self.lesson, self.resources)
+        weights, _, residuals = imitate(matrix, replace(self.lesson, X=U))
         slopes = self.lesson.weights[:, None] / self.lesson.weights.sum() * residuals
         error = np.vdot(slopes, residuals) + RIDGE * np.square(weights).sum() + 1e-300
         slopes *= 2 / error
 
-        def pulls(rows: slice) -> tuple[Array, Array]:
-            on_rows = self._pull(U[rows], C, slopes[rows], weights)
-            return on_rows, self._pull(C, U[rows], weights, slopes[rows])
-
-        by_rows, by_centres = zip(*self.resources.map(pulls, row_slices(len(U), 2048)), strict=True)
-        by_C = np.sum(by_centres, axis=0)
-        by_mapping = self.rows.T @ np.concatenate(by_rows) + stretched.T @ by_C
+        sides = [(U, C, slopes, weights), (C, U, weights, slopes)]
+        by_U, by_C = self.resources.map(lambda side: self._pull(*side), sides)
+        by_mapping = self.rows.T @ by_U + stretched.T @ by_C
         by_shifts = replace(self.start, metric=self.start.metric.T).stretch(by_C @ mapping.T)
         by_rest = by_mapping.ravel() if self.mixes else np.diag(by_mapping) * np.diag(mapping)
         return np.log(error), np.r_[(self.widths * by_shifts).ravel(), self.pace * by_rest]
 
     def _pull(self, moving: Array, fixed: Array, left: Array, right: Array) -> Array:
         """The gradient of Σᵢⱼ ⟨leftᵢ, rightⱼ⟩·k(movingᵢ, fixedⱼ) by the moving points."""
-        matrix = on_points(self.kernel, fixed, "double", sparse=False)
-        return matrix.pull_back(matrix.project(moving), np.dot(left, right.T))[1]
+        matrix = on_points(self.kernel, fixed, self.precision, sparse=False)
+        left, right = left.astype(matrix.dtype), right.astype(matrix.dtype)
+        moving, parts = matrix.project(moving), row_slices(len(left), 1 + ENTRIES // len(right))
+        pulls = (matrix.pull_back(moving[part], np.dot(left[part], right.T)) for part in parts)
+        return np.concatenate([pull for _, pull in pulls])

@@ -87,9 +87,15 @@ def symmetric_product(A: Array, B: Array) -> Array:
 
 
 def gram(A: Array, weights: Array, resources: Resources) -> Array:
-    """Aᵀ·diag(weights)·A, both triangles, in A's precision. Rows of zero weight cost nothing."""
-    size, counted = A.shape[1], np.flatnonzero(weights)
-    out, roots = np.zeros((size, size), A.dtype, order="F"), np.sqrt(weights).astype(A.dtype)
+    """Aᵀ·diag(weights)·A, both triangles, in A's precision."""
+    add_gram(out := np.zeros((A.shape[1],) * 2, A.dtype, order="F"), A, weights, resources)
+    mirror(out)
+    return out
+
+
+def add_gram(out: Array, A: Array, weights: Array, resources: Resources) -> None:
+    """out += Aᵀ·diag(weights)·A. Rows of zero weight cost nothing."""
+    size, counted, roots = A.shape[1], np.flatnonzero(weights), np.sqrt(weights).astype(A.dtype)
     is_serial = size < SMALLEST_THREADED // 2 or resources.threads == 1
 
     def add(rows: Array, panel: slice) -> None:
@@ -102,8 +108,6 @@ def gram(A: Array, weights: Array, resources: Resources) -> Array:
     for part in row_slices(len(counted), MOST_ROWS_PER_TASK):
         rows = np.multiply(A[counted[part]], roots[counted[part], None], order="C")
         resources.run(partial(add, rows.T), row_slices(size, size if is_serial else PANEL))
-    mirror(out)
-    return out
 
 
 def solve_lower(L: Array, B: Array, transposed: bool = False) -> None:

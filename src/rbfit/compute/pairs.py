@@ -9,19 +9,18 @@ from math import ceil
 import numpy as np
 
 from rbfit.arrays import Array
-from rbfit.compute import dense, profiles
+from rbfit.compute import dense, profiles, starting
 from rbfit.compute.layout import VECTOR_LENGTH, aligned, profile_of
 from rbfit.kernels import Decaying, Fused
 
-MOST_PLAIN_CELLS = 400_000  # pairs times columns, with the profile as some more of those
-COLUMNS_OF_A_PROFILE = 8
+MOST_PLAIN_CELLS = 400_000
 MOST_COLUMNS_WITHOUT_BLAS = 16
 ROWS_FOR_AN_ORIGIN = 32
 
 
 def are_few(n_points: int, n_columns: int) -> bool:
     """Whether NumPy will do."""
-    return n_points**2 * (n_columns + COLUMNS_OF_A_PROFILE) <= MOST_PLAIN_CELLS
+    return starting.cells(n_points**2, n_columns) <= MOST_PLAIN_CELLS
 
 
 class PlainPairs:

@@ -1,7 +1,7 @@
 """What the estimators share."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os import PathLike
 from typing import Any
 
@@ -16,16 +16,18 @@ from rbfit.estimators.parameters import Parameters
 from rbfit.model import file
 from rbfit.model.fitted import Model
 from rbfit.model.seen import Seen
+from rbfit.planning import options
 from rbfit.planning.options import is_count, is_rows, is_word
-from rbfit.planning.planner import plan_resources
 from rbfit.planning.stream import Stream
 from rbfit.prototypes import random_rows
+from rbfit.refitting import second_fit
 from rbfit.tables import lazy, vectors
 from rbfit.tables.drift import Watch, watching
 from rbfit.tables.encoder import Encoder
 from rbfit.tables.hashing import row_hashes
+from rbfit.tables.rows import Rows
 from rbfit.tables.table import Table
-from rbfit.training.fit import fit_model
+from rbfit.training.fit import Fitted, fit_model
 from rbfit.training.skill import no_skill
 
 MOST_KEPT_CELLS = 2_000_000
@@ -64,8 +66,7 @@ class TableEstimator(BaseEstimator):
 
     def _require_columns(self, action: str, error: type[Exception] = InputError) -> None:
         self._require_fit()
-        if self._encoder.n_sparse_columns:
-            raise error(f"A wide sparse X is projected to a few columns, so it has no {action}.")
+        self._encoder.require_columns(action, error)
 
     def _table(self, X: Any) -> Table:
         self._require_fit()
@@ -99,12 +100,23 @@ class RBFEstimator(TableEstimator, Parameters):
     ) -> None:
         if groups is not None:
             groups = vectors.labels(groups, len(table), "groups")
-        fitted = fit_model(self.get_params(deep=False), table, y, weights, groups, labels, stream)
+        settings, fitted = self.get_params(deep=False), None
+        if (first := self.__dict__.pop("_first", None)) is not None:
+            rows = Rows.merge(first.model.encoder.aligned(table), y, weights, groups)
+            model = second_fit.continued(first.model, settings, rows, labels, stream)
+            fitted = model and replace(first, model=model)
+        fitted = fitted or fit_model(settings, table, y, weights, groups, labels, stream)
         self._adopt(fitted.model, fitted.cv_results)
         self._notes["has_skill"] = fitted.has_skill
         self._remember_rows(table, y, weights, groups, stream)
         if not fitted.has_skill:
             warn(no_skill(labels is not None))
+
+    def _expect_more_rows(self, is_streamed: bool) -> None:
+        """The next fit has these rows and some more of their kind, so it need not tune again."""
+        model = self.__dict__.pop("_model")  # whose memory may be needed
+        if second_fit.may_be_continued(model, vars(self), is_streamed):
+            self._first = Fitted(model, self.cv_results_, self._notes["has_skill"])
 
     def _remember_rows(
         self, table: Table, y: Array, weights: Array, groups: Array | None, stream: Stream
@@ -138,7 +150,7 @@ class RBFEstimator(TableEstimator, Parameters):
         self._model = model
         self._notes: dict[str, Any] = {}  # plain values that are saved with the model
         self._remember_columns(model.encoder)
-        self._watch = Watch(model.encoder, model.usual) if model.usual else None
+        self._watch = model.watch()
         self.sigma_ = np.array([term.sigma for term in model.terms])
         self.alpha_ = np.array([term.alpha for term in model.terms])
         self.n_prototypes_ = model.n_prototypes
@@ -178,7 +190,7 @@ class RBFEstimator(TableEstimator, Parameters):
         return self._by_pieces(X, self._model.scores)
 
     def _resources(self) -> Resources:
-        return plan_resources(vars(self))
+        return options.resources(vars(self))
 
     def novelty(self, X: Any) -> Array:
         """(n,) from 0 to 1. Near 1, a row is farther from the prototypes than training rows are,

@@ -2,7 +2,6 @@
 
 from typing import Any, TypeVar
 
-import numpy as np
 from sklearn.base import clone
 
 from rbfit.errors import InputError, warn
@@ -10,8 +9,8 @@ from rbfit.estimators.base import RBFEstimator, require_ours
 from rbfit.planning import options
 from rbfit.planning.stream import IN_MEMORY
 from rbfit.refitting.new_rows import refitted
+from rbfit.refitting.second_fit import new_levels
 from rbfit.tables import lazy, vectors
-from rbfit.tables.codings import Category
 from rbfit.tables.encoder import Encoder
 from rbfit.tables.frames import without_named
 from rbfit.tables.rows import Rows
@@ -75,11 +74,8 @@ def refit(
 
 
 def _warn_of_new_levels(encoder: Encoder, table: Table) -> None:
-    for column, coding in enumerate(encoder.codings):
-        if isinstance(coding, Category):
-            coding.write(table, column, known := np.empty((len(table), coding.width), bool))
-            if count := int((~known.any(axis=1)).sum()):
-                warn(
-                    f"Column {table.name(column)!r} has levels that the first fit did not have, in "
-                    f"{count:,} rows. They count as one level. To tell them apart, fit again."
-                )
+    for column, count in new_levels(encoder, table).items():
+        warn(
+            f"Column {table.name(column)!r} has levels that the first fit did not have, in "
+            f"{count:,} rows. They count as one level. To tell them apart, fit again."
+        )

@@ -122,11 +122,6 @@ class RBFRegressor(RegressorMixin, RBFEstimator):
         """
         if return_std:
             self._require_fit()
-            if self._model.posterior is None:
-                raise InputError(
-                    "This model is of a release that kept no deviation. Fit it again, or pass its "
-                    "rows to rbfit.refit."
-                )
             both = self._by_pieces(X, self._model.values_and_deviations)
             both = both.reshape(-1, *self._notes["target_shape"], 2)
             return both[..., 0], both[..., 1]
@@ -198,8 +193,5 @@ class RBFRegressor(RegressorMixin, RBFEstimator):
         True
         """
         levels = options.quantiles(quantiles)
-        self._require_fit()
-        if self._model.quantiles is None:
-            raise InputError("This model is of a release that kept no quantiles. Fit it again.")
         found = self._by_pieces(X, lambda table, r: self._model.quantiles_at(table, levels, r))
         return found.reshape(-1, *self._notes["target_shape"], len(levels))

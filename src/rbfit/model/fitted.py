@@ -2,12 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.special import stdtrit
 
 from rbfit.arrays import Array
+from rbfit.compute import starting
 from rbfit.compute.resources import Resources, row_slices, serial_blas
+from rbfit.errors import InputError
 from rbfit.kernels import Linear, Matching, Monomials
 from rbfit.kernels.basis import inverse_widths
 from rbfit.model.classes import Classes
@@ -19,7 +22,7 @@ from rbfit.model.targets import Exponential, Target
 from rbfit.model.terms import Term
 from rbfit.model.trend import Trend
 from rbfit.model.uncertainty import Conformal, Novelty, Spread
-from rbfit.tables.drift import Usual
+from rbfit.tables.drift import Usual, Watch
 from rbfit.tables.encoder import Encoder
 from rbfit.tables.scaling import Affine
 from rbfit.tables.table import Table
@@ -53,9 +56,16 @@ class Model:
     def n_prototypes(self) -> int:
         return sum(term.n_prototypes for term in self.terms)
 
+    @cached_property
+    def _cells_of_a_row(self) -> float:
+        return starting.cells(self.n_prototypes, len(self.encoder.sources))
+
     @property
     def is_local(self) -> bool:
         return any(term.gate is not None for term in self.terms)
+
+    def watch(self) -> Watch | None:
+        return Watch(self.encoder, self.usual) if self.usual else None
 
     def linear_form(self) -> tuple[Array, Array] | None:
         """If the scores are linear in the encoded columns, their (D, t) slopes and intercepts.
@@ -73,6 +83,7 @@ class Model:
     def _in_batches(
         self, work: Callable[[Array, Resources], Array], table: Table, resources: Resources
     ) -> Array:
+        resources = starting.for_predicting(resources, len(table) * self._cells_of_a_row)
         if len(table) == 1:  # too small for BLAS to use threads
             return work(self.encoder.encode(table), resources)
         width = len(self.encoder.sources) + len(self.trend.intercept)
@@ -98,7 +109,11 @@ class Model:
         """(n, t, 2) in the user's units."""
         link, posterior = self.link, self.posterior
         assert isinstance(link, Target)
-        assert posterior is not None
+        if posterior is None:
+            raise InputError(
+                "This model is of a release that kept no deviation. Fit it again, or pass its "
+                "rows to rbfit.refit."
+            )
 
         def both(X: Array, resources: Resources) -> Array:
             scores, deviations = (
@@ -162,7 +177,8 @@ class Model:
         link, spread, quantiles = self.link, self.spread, self.quantiles
         assert isinstance(link, Target)
         assert spread is not None
-        assert quantiles is not None
+        if quantiles is None:
+            raise InputError("This model is of a release that kept no quantiles. Fit it again.")
         falls = isinstance(link.transform, Exponential) and link.transform.tau < 0
         ranks = 1 - levels if falls else levels
         deviations = stdtrit(max(len(self.conformal.misses) - 1, 1), ranks)[:, None, None]

@@ -50,7 +50,7 @@ def require_types(record: Any) -> None:
 
 def rehearse(model: Model) -> None:
     """Use every part, on one row and on several, which take different paths."""
-    resources, outputs = Resources(), len(model.trend.intercept)
+    resources, outputs = Resources(compiles=False), len(model.trend.intercept)
     if model.posterior is not None:  # on few prototypes, since its factor may take seconds
         members = (
             m.take(np.arange(1)) if isinstance(m, Process) else m for m in model.posterior.members

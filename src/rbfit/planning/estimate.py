@@ -11,7 +11,7 @@ from rbfit.planning.splits import Folds
 from rbfit.searches import learned
 from rbfit.searches.space import Search
 from rbfit.solvers.cells import overlap
-from rbfit.solvers.nystrom import sketch_size
+from rbfit.solvers.sketch import sketch_size
 from rbfit.tables.rows import Rows
 from rbfit.widths.learned_kernel import Priors
 from rbfit.widths.learning import BLOCK_ROWS, rounds
@@ -20,13 +20,16 @@ from rbfit.widths.learning import BLOCK_ROWS, rounds
 # benchmarks/routes.py.
 ENTRY = 25  # of a kernel matrix, beside its columns
 COLUMN = 1.2
-CELL_OF_A_TABLE = 40_000  # to merge, encode and scale it
+CELL_OF_A_TABLE = 25_000  # to merge, encode and scale it
+STEP_IN_PYTHON = 2e8  # around one block of a descent
+TRIAL = 4e10
 SEARCHED_POINTS = 16
 LEARNED_POINTS: dict[Search, int] = {learned.search: 1, learned.search_alpha: 2}
 NEWTON_STEPS = 6
-ITERATIONS = 14
-PASSES = 7
+ITERATIONS = (10, 6)  # for a trial, and from its weights
+PASSES = 5
 PROCESS_BYTES = 280e6
+TRIALS, FINISH = "trials", "finish"  # stages, beside "try MEMBER" and "fit MEMBER"
 DESCRIPTIONS = {
     "dense": "a dense solve",
     "iterative": "conjugate gradients with every row a prototype",
@@ -45,49 +48,65 @@ def _operations_per_second() -> float:
     return 2 * 256**3 / min(times)
 
 
+def duration(seconds: float) -> str:
+    return f"{max(seconds, 1):,.0f} s" if seconds < 600 else f"{seconds / 60:,.0f} min"
+
+
 def statement(plan: Plan, rows: Rows, n_outputs: int) -> str:
-    seconds, peak = expected(plan, len(rows), sizing.encoded_width(rows.table), n_outputs)
+    n, width = len(rows), sizing.encoded_width(rows.table)
+    time = duration(sum(seconds(plan, n, width, n_outputs).values()))
+    held = _table_bytes(plan, n, width) + _solver_bytes(plan, n * plan.stream.growth, width)
     route = DESCRIPTIONS[plan.route].format(**vars(plan))
     elsewhere = plan.resources.device or plan.stream.client
-    time = f"{seconds:,.0f} s" if seconds < 600 else f"{seconds / 60:,.0f} min"
     return (
-        f"Route: {route}, for {len(rows) * plan.stream.growth:,.0f} rows. Expect about "
-        f"{time if seconds >= 1 else '1 s'} and {peak / 1e9:.1f} GB"
+        f"Route: {route}, for {n * plan.stream.growth:,.0f} rows. Expect about "
+        f"{time} and {(PROCESS_BYTES + held) / 1e9:.1f} GB"
         + (", if this machine's cores did it all." if elsewhere else ".")
     )
 
 
-def expected(plan: Plan, n: int, width: int, n_outputs: int) -> tuple[float, float]:
-    """Seconds, and the peak bytes of the whole process."""
+def seconds(plan: Plan, n: int, width: int, n_outputs: int) -> dict[str, float]:
+    """Of each stage of a fit with n rows in memory."""
     speed = _operations_per_second() * plan.resources.threads**0.85
-    held = _table_bytes(plan, n, width) + _solver_bytes(plan, n * plan.stream.growth, width)
-    return operations(plan, width, n_outputs, n) / speed, PROCESS_BYTES + held
+    return {name: count / speed for name, count in _stages(plan, width, n_outputs, n).items()}
 
 
 def operations(plan: Plan, width: int, n_outputs: int, n: int) -> float:
-    """Of a whole fit with n rows in memory."""
+    return sum(_stages(plan, width, n_outputs, n).values())
+
+
+def _stages(plan: Plan, width: int, n_outputs: int, n: int) -> dict[str, float]:
     total, folds = n * plan.stream.growth, plan.cv.used if isinstance(plan.cv, Folds) else 1
     points = len(plan.sigmas or ()) * len(plan.alphas or ()) or SEARCHED_POINTS
     tuned = min(n if plan.cv == "loo" else 0.85 * n, plan.tuning_rows)
-    count = CELL_OF_A_TABLE * width * (n + 0.1 * total)
+    table = CELL_OF_A_TABLE * (width + 10) * (n + 0.1 * total)
+    trials = (plan.lineup.hopeful is not None) + (plan.rival_task is not None)
+    stages = {TRIALS: TRIAL * trials + table / 2, FINISH: table / 2}
     for member in plan.members:
-        entry = ENTRY + COLUMN * (width + n_outputs)
+        entry, learning = ENTRY + COLUMN * (min(width, 20 + width / 3) + n_outputs), 0.0
         if member.priors:
             entry *= 1 + member.priors.two_scales
-            count += _learning(member.priors, n, entry) * (1 if n > 2500 else folds + 1)
-        trials = folds * LEARNED_POINTS.get(plan.search_for(member), points)
-        count += trials * _solve(plan, tuned, entry, False) * (1 + (plan.cv == "loo"))
-        count += _solve(plan, total, entry, True)
+            if n > 2500:
+                learning = _learning(member.priors, n, entry)
+            else:
+                learning = sum(_learning(member.priors, k, entry) for k in [n, *[0.8 * n] * folds])
+        solves = folds * LEARNED_POINTS.get(plan.search_for(member), points)
+        validation = solves * _solve(plan, tuned, entry, False) * (1 + (plan.cv == "loo"))
+        stages[f"try {member}"] = learning + validation
+        stages[f"fit {member}"] = _solve(plan, total, entry, True)
     for other in plan.lineup.column_members:
-        count += folds * other.operations(min(tuned, sizing.MOST_TUNING_ROWS), width, n_outputs)
-        count += other.operations(total, width, n_outputs) / 2  # it often gets no share
-    return count
+        rows = min(tuned, sizing.MOST_TUNING_ROWS)
+        stages[f"try {other}"] = folds * other.operations(rows, width, n_outputs)
+        stages[f"fit {other}"] = (
+            other.operations(total, width, n_outputs) / 2
+        )  # it may get no share
+    return stages
 
 
-def _learning(priors: Priors, n: int, entry: float) -> float:
+def _learning(priors: Priors, n: float, entry: float) -> float:
     block = min(n, BLOCK_ROWS)
-    blocks = sum(1.2 * steps * min(rows, n) / block for rows, steps in rounds(priors, n == block))
-    return blocks * (3 * block**3 + (300 + 4 * entry) * block**2)
+    blocks = sum(steps * min(rows, n) / block for rows, steps in rounds(priors, n == block))
+    return blocks * (STEP_IN_PYTHON + 1.5 * block**3 + (150 + 4 * entry) * block**2)
 
 
 def _solve(plan: Plan, n: float, entry: float, final: bool) -> float:
@@ -98,10 +117,10 @@ def _solve(plan: Plan, n: float, entry: float, final: bool) -> float:
         case "dense":
             return steps * (3 * n * m**2 + 2 * m**3 + 3 * entry * n * m)
         case "nystrom":
-            passes = PASSES * (1 + (plan.rechecks and final)) * steps**0.7
+            passes = PASSES * (1 if plan.method.is_ridge else (1 + plan.rechecks) * steps)
             return 3 * (sketch_size(int(n), int(m)) + m) * m**2 + passes * 2 * entry * n * m
         case "iterative":
-            return steps * (8 * n * plan.cell_rows**2 + ITERATIONS * entry * n**2 / 2)
+            return steps * (5 * n * plan.cell_rows**2 + ITERATIONS[final] * entry * n**2 / 2)
         case "cells":
             size = 0.8 * min(plan.local_rows, n)
             return steps * n * overlap(n, plan.local_rows) * (size**2 / 2 + 4 * entry * size)

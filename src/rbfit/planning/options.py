@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cache
 from importlib.util import find_spec
@@ -13,6 +13,7 @@ import joblib
 import numpy as np
 
 from rbfit.arrays import Array
+from rbfit.compute.resources import Resources
 from rbfit.errors import InputError
 from rbfit.kernels import KERNELS, Kernel, Polynomial, Radial
 
@@ -151,6 +152,11 @@ def threads(n_jobs: Any) -> int:
     if not is_count(n_jobs) or n_jobs == 0:
         raise InputError(f"n_jobs must be None or a whole number other than 0, not {n_jobs!r}.")
     return int(n_jobs) if n_jobs > 0 else max(1, _cores() + 1 + int(n_jobs))
+
+
+def resources(settings: Mapping[str, Any]) -> Resources:
+    room, device = memory(settings["memory_budget"]), backend(settings["backend"]).device
+    return Resources(threads(settings["n_jobs"]), room, device=device)
 
 
 def seed(random_state: Any) -> int:

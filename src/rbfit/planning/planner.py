@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from rbfit.arrays import Array
-from rbfit.compute.resources import Resources
+from rbfit.compute import starting
 from rbfit.errors import InputError, warn
 from rbfit.kernels import Monomials, trend_degree
 from rbfit.losses import LOSSES
@@ -31,6 +31,7 @@ from rbfit.tables.scaling import SCALINGS
 
 VALIDATION_ROWS = {"learned": 1000, "searched": 2000}  # by how σ and λ are found
 RARE_ROWS, MOST_FOLDS_FOR_RARE_ROWS = 100, 3  # to validate on, beside the most common class
+SOLVES_OF_A_SEARCH = 10  # for each one that follows learned widths
 PLACEHOLDER = (1.0,)  # the candidates for a σ or λ that the model does not have
 
 
@@ -52,7 +53,7 @@ def make_plan(
     widths = choices.widths(settings, kernel, rows.n_units)
     scale = chosen(settings, "scale", SCALINGS)
     trend, blends = choices.trend(settings), False
-    resources = plan_resources(settings)
+    resources = options.resources(settings)
     if isinstance(kernel, Monomials):
         sigmas = PLACEHOLDER
     task: Task
@@ -111,6 +112,8 @@ def make_plan(
         lineup = replace(lineup, hopeful=very_smooth(situation))
     closed_form = method.is_ridge and selection != "greedy"
     n_rows, width = len(rows) * stream.growth, sizing.encoded_width(rows.table)
+    solves = 1 if method.is_ridge and learns else SOLVES_OF_A_SEARCH
+    resources = starting.for_fitting(resources, solves * starting.cells(n_rows**2, width))
     return Plan(
         **vars(replace(size, tuning_rows=len(rows)) if trusts_learning else size),
         task=task,
@@ -151,11 +154,6 @@ def trial(plan: Plan, grouped: bool) -> Plan:
     alphas = plan.alphas if plan.method.is_ridge else None
     plan = replace(plan, lineup=Lineup.alone(plan.lineup.for_trials.simplified()), stream=IN_MEMORY)
     return replace(plan, method=method, alphas=alphas, selection="random", cv=cv)
-
-
-def plan_resources(settings: Settings) -> Resources:
-    threads, memory = options.threads(settings["n_jobs"]), options.memory(settings["memory_budget"])
-    return Resources(threads, memory, device=options.backend(settings["backend"]).device)
 
 
 def _may_be_noiseless(settings: Settings, method: Method) -> bool:

@@ -12,8 +12,8 @@ from rbfit.planning.stream import Stream
 from rbfit.solvers.cells import overlap
 from rbfit.solvers.kernel_ridge import KernelRidge
 from rbfit.solvers.least_squares import LeastSquares
-from rbfit.solvers.nystrom import sketch_size
 from rbfit.solvers.preconditioner import Preconditioner
+from rbfit.solvers.sketch import sketch_size
 from rbfit.solvers.spaces import Primal
 from rbfit.tables.codings import MOST_LEVELS
 from rbfit.tables.columns import like_training

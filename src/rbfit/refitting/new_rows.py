@@ -17,6 +17,7 @@ from rbfit.model.targets import Target
 from rbfit.model.terms import Term
 from rbfit.model.trend import Trend
 from rbfit.planning.choices import Settings, loss_of
+from rbfit.planning.stream import IN_MEMORY, Stream
 from rbfit.refitting.recovery import kernels_of, plan_of
 from rbfit.tables.codings import Coding, TargetEncoding
 from rbfit.tables.drift import Usual
@@ -38,14 +39,14 @@ LEVEL, LEAST_COVERAGE = 0.9, 0.5
 USUAL_ERROR_OF_CLASSES = 0.3  # over a constant's
 
 
-def refitted(model: Model, settings: Settings, rows: Rows) -> Model:
+def refitted(model: Model, settings: Settings, rows: Rows, stream: Stream = IN_MEMORY) -> Model:
     """The rows have the columns of training. For classes, y is positions among the labels."""
     rows = rows.by_unit() if model.encoder.uses_targets else rows
     rows = rows.by_record() if isinstance(loss_of(settings), HuberLoss) else rows
     old, link = model, model.link
     if isinstance(link, Target):
-        model = replace(model, link=(link := link.covering(rows.y)))
-    plan = replace(plan_of(model, settings, rows), rechecks=False)
+        model = replace(model, link=(link := link.covering(stream.target_range(rows.y))))
+    plan = replace(plan_of(model, settings, rows, stream), rechecks=False)
     with serial_blas:
         _warn_if_unlike(old, rows, plan.resources)
         target = link if isinstance(link, Target) else plan.task.target(rows)

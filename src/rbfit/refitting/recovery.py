@@ -11,6 +11,7 @@ from rbfit.model.targets import LogLink, Target
 from rbfit.planning.choices import Settings, is_auto, loss_of
 from rbfit.planning.plan import Plan
 from rbfit.planning.planner import make_plan
+from rbfit.planning.stream import IN_MEMORY, Stream
 from rbfit.planning.tasks import Classification, Task, regression
 from rbfit.tables.codings import Unused
 from rbfit.tables.rows import Rows
@@ -46,10 +47,10 @@ def task_of(model: Model, settings: Settings) -> Task:
     return regression(loss, model.link.transform, settings["target_transform"] != "none")
 
 
-def plan_of(model: Model, settings: Settings, rows: Rows) -> Plan:
-    """For solving the model again on these rows, in this process."""
+def plan_of(model: Model, settings: Settings, rows: Rows, stream: Stream = IN_MEMORY) -> Plan:
+    """For solving the model again on these rows, or on those that they are a sample of."""
     unused = {j: c for j, c in enumerate(model.encoder.codings) if isinstance(c, Unused)}
     labels = model.link.labels if isinstance(model.link, Classes) else None
     settings = {**with_its_loss(settings, model.link), "cv": "auto"}
-    plan = make_plan(settings, rows, unused, labels, intake.most_levels(rows))
+    plan = make_plan(settings, rows, unused, labels, intake.most_levels(rows), stream)
     return replace(plan, task=task_of(model, settings))

@@ -37,7 +37,7 @@ def worst(found: Findings) -> Listing:
     if model.encoder.n_sparse_columns or work > MOST_EXPLAINED_CELLS:
         return _listing(found, "The worst rows", reading, badness, name, values)
     listing = _listing(found, "The worst rows", reading, badness, name, values, n_columns=0)
-    explainer = explainer_of(found.estimator)
+    explainer = explainer_of(found.estimator._model, found.estimator._resources())
     texts = reasons(explainer, found.table.take(_first(badness)), N_REASONS)
     what = f"the prediction, from its mean of {_text(explainer.base[0])}"
     if found.classifies:

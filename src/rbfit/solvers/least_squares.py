@@ -20,11 +20,14 @@ class LeastSquares:
     their number. Each λ then folds √λ·U into a copy of that triangle.
     """
 
-    def __init__(self, system: System, matrix: KernelMatrix, penalty: str) -> None:
+    def __init__(
+        self, system: System, matrix: KernelMatrix, penalty: str, root: Array | None = None
+    ) -> None:
+        """`root` is U, if that is known."""
         self.system = system
         self.matrix = matrix
         self.n_unknowns = matrix.size + system.trend.shape[1]
-        self.penalty_root = kernel_root(matrix) if penalty == "kernel" else np.eye(matrix.size)
+        self.penalty_root = penalty_root(matrix, penalty) if root is None else root
         self.triangle = np.zeros((self.n_unknowns + system.y.shape[1],) * 2, order="F")
         for _, rows in self._weighted_rows():
             dense.fold_rows(self.triangle, rows, matrix.resources)
@@ -90,6 +93,10 @@ class NormalFactor:
 
     def solve_normal(self, right: Array) -> Array:
         return cho_solve((self.L, True), right, check_finite=False)
+
+
+def penalty_root(matrix: KernelMatrix, penalty: str) -> Array:
+    return kernel_root(matrix) if penalty == "kernel" else np.eye(matrix.size)
 
 
 def kernel_root(matrix: KernelMatrix) -> Array:

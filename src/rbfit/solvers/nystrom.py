@@ -19,19 +19,15 @@ from rbfit.compute.matrix import Parts
 from rbfit.compute.pieces import LocalPieces, Pieces
 from rbfit.compute.resources import Resources
 from rbfit.compute.sums import SumMatrix
-from rbfit.kernels import Monomials
 from rbfit.losses.loss import Loss
 from rbfit.solvers.conjugate_gradients import iterates
 from rbfit.solvers.descents import Descents
 from rbfit.solvers.least_squares import LeastSquares, NormalFactor
 from rbfit.solvers.newton import Newton
+from rbfit.solvers.sketch import Sketch, sketch_size
 from rbfit.solvers.spaces import Primal
 from rbfit.solvers.system import Solution, System
 
-# A larger sketch saves passes, which pays as they grow longer.
-SKETCH_ROWS_PER_PROTOTYPE = (3, 20)
-SKETCH_SHARE = 0.01
-FEWEST_SKETCH_ROWS = 3000
 MOST_STEPS = 200
 PROBED_ROWS = 2000
 MOST_ROUNDING = 0.3  # of the tolerance
@@ -84,11 +80,6 @@ def _sums(
     return np.r_[sums, piece.trend.T @ slopes, value]
 
 
-def sketch_size(n_rows: int, n_prototypes: int) -> int:
-    least, most = (factor * n_prototypes for factor in SKETCH_ROWS_PER_PROTOTYPE)
-    return max(FEWEST_SKETCH_ROWS, least, min(most, int(SKETCH_SHARE * n_rows)))
-
-
 class Nystrom:
     """Solves what LeastSquares does, in n·m operations a step where that takes n·m² in all."""
 
@@ -105,16 +96,9 @@ class Nystrom:
         """`tolerance` bounds the error of the fitted values, over the target's size."""
         self.rows, self.matrix, self.penalty, self.tolerance = rows, matrix, penalty, tolerance
         self.loss, self.tries_single = loss, tries_single
-        self.system = _sketch(rows.sample, matrix, self._sketch_size(), seed)
+        self.sketch = Sketch(rows.sample, rows.count, matrix, penalty, seed)
         self.unknowns: Array | None = None  # the last solution starts the next
         self.slopes: Array | None = None  # of the squared loss there, which spares it a pass
-        self.sketch = self._prepare()
-
-    def _sketch_size(self) -> int:
-        return sketch_size(self.rows.count, self.matrix.size)
-
-    def _prepare(self) -> LeastSquares:
-        return LeastSquares(self.system, self.matrix, self.penalty)
 
     def _penalty_slopes(self, unknowns: Array) -> Array:
         """Half the gradient of the penalty."""
@@ -150,14 +134,14 @@ class Nystrom:
         return float(np.sqrt(np.max(energy / self._target_squares)))
 
     def _for_passes(self, factor: NormalFactor, unknowns: Array) -> SumMatrix:
-        """In single precision, if its rounding on some of the sketch is well within tolerance."""
+        """In single precision, if its rounding on some rows is well within tolerance."""
         if not self.tries_single:
             return self.matrix
-        single, step = self.matrix.in_precision("single"), 1 + len(self.system) // PROBED_ROWS
-        probe = AllRows.of(some := self.system.take(slice(0, None, step)))
+        single, sample = self.matrix.in_precision("single"), self.rows.sample
+        probe = AllRows.of(some := sample.take(slice(0, None, 1 + len(sample) // PROBED_ROWS)))
         exact, rounded = (probe.total("squared", m, unknowns)[:-1] for m in (self.matrix, single))
         # The rounding of a row is its own, so among all rows it adds in squares.
-        growth = self.system.weights.sum() / some.weights.sum()
+        growth = sample.weights.sum() / some.weights.sum()
         miss = (rounded - exact) * growth * np.sqrt(len(some) / self.rows.count)
         energy = np.einsum("ij,ij->j", miss, factor.solve_normal(miss))
         return single if self._error(energy) < MOST_ROUNDING * self.tolerance else self.matrix
@@ -189,11 +173,9 @@ class Nystrom:
 class NystromDescent(Nystrom):
     """L-BFGS from the sketch's own solution, in coordinates that its Hessian whitens."""
 
-    def _sketch_size(self) -> int:
-        return sketch_size(0, self.matrix.size)  # its features are held in memory
-
-    def _prepare(self) -> LeastSquares:
-        return LeastSquares(self.system.take(slice(0)), self.matrix, self.penalty)
+    @cached_property
+    def system(self) -> System:
+        return self.sketch.rows(sketch_size(0, self.matrix.size))  # its features are held in memory
 
     def _start(self, alpha: float) -> tuple[Array, Array]:
         """Unknowns, and the Cholesky factor of the Hessian there."""
@@ -211,7 +193,8 @@ class NystromDescent(Nystrom):
         diagonal, coupling = self.loss.on(system.y, system.weights).curvature(scores)
         bends = (diagonal if coupling is None else diagonal - np.square(coupling)).mean(axis=1)
         bent = replace(system, weights=np.maximum(bends, LEAST_CURVATURE * system.weights))
-        return start, LeastSquares(bent, self.matrix, self.penalty).factor(2 * alpha).L
+        squares = LeastSquares(bent, self.matrix, self.penalty, self.sketch.penalty_root)
+        return start, squares.factor(2 * alpha).L
 
     def solve(self, alpha: float, leave_one_out: bool = False) -> Solution:
         assert not leave_one_out
@@ -239,18 +222,3 @@ class NystromDescent(Nystrom):
             objective, origin, jac=True, method="L-BFGS-B", callback=stop_when_flat, options=limits
         )
         return self._solution(best[1], best[0])
-
-
-def _sketch(system: System, matrix: SumMatrix, size: int, seed: int) -> System:
-    """A sample weighted to stand for all rows, favouring those that a uniform one would miss."""
-    influence = system.weights
-    if not isinstance(matrix.parts[0][1].kernel, Monomials):
-        density = np.abs(matrix.apply(system.X, np.ones((matrix.size, 1))))[:, 0]
-        # A row near few prototypes does much to decide them, unless it is near none.
-        influence = influence * (np.minimum(density, 1) / np.maximum(density, 1) + 1 / matrix.size)
-    trend_leverage = np.square(np.linalg.qr(system.trend)[0]).sum(axis=1)
-    chance = size * influence / influence.sum() + 50 * trend_leverage
-    chance = np.minimum(1, chance + (size >= len(system)))
-    rows = np.flatnonzero(np.random.default_rng(seed).random(len(system)) < chance)
-    sample = system.take(rows)
-    return replace(sample, weights=sample.weights / chance[rows])

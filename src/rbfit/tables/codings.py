@@ -135,7 +135,7 @@ def _prior_rows(residuals: Array, y: Array, weights: Array, n_levels: int) -> fl
 def learn_coding(
     table: Table, column: int, weights: Array, y: Array | None, most_levels: int, signed: bool
 ) -> Coding:
-    values = table.values[:, column]
+    values = np.ascontiguousarray(table.values[:, column])
     gaps = np.isnan(values)
     if table.readings and (reading := table.readings[column]).is_projected and y is not None:
         return Projection.learn(table, column, weights, y, reading.width)

@@ -37,14 +37,17 @@ class Usual:
         counts = np.zeros((2, len(encoder.used)))
         ends = np.full_like(counts, np.inf) * [[-1], [1]]
         for k, (j, reading) in enumerate(zip(encoder.used, encoder.used_readings, strict=True)):
-            known = table.values[:, j][~np.isnan(table.values[:, j])]
+            known = np.ascontiguousarray(table.values[:, j])
+            known = known[~np.isnan(known)]
             counts[GAP, k] = len(table) - len(known)
             if j in table.levels:  # by Good and Turing, new levels are as common as single ones
                 sizes = np.bincount(known.astype(np.intp), minlength=len(table.levels[j]))
                 coded = np.array([level in reading.known for level in table.levels[j]], bool)
                 counts[ODD, k] = sizes[(sizes == 1) | ~coded].sum()
             elif len(known) > 2:
-                least, low, high, greatest = np.sort(known)[[0, 1, -2, -1]]
+                least, greatest = known.min(), known.max()
+                others = np.delete(known, [known.argmin(), known.argmax()])
+                low, high = others.min(), others.max()
                 ends[:, k] = _widened(least, greatest)
                 counts[ODD, k] = 1.0 * (least < _widened(low, greatest)[0])
                 counts[ODD, k] += greatest > _widened(least, high)[1]

@@ -130,6 +130,10 @@ class Encoder:
         projected = (j for j, coding in enumerate(self.codings) if isinstance(coding, Projection))
         return [] if self.n_sparse_columns else list(projected)
 
+    def require_columns(self, action: str, error: type[Exception] = InputError) -> None:
+        if self.n_sparse_columns:
+            raise error(f"A wide sparse X is projected to a few columns, so it has no {action}.")
+
     def absent_text(self, names: Sequence[str]) -> list[str]:
         """The columns of free text that new rows lack. Whether such a column is used is up to
         validation, so it is never required."""

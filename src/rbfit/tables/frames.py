@@ -21,7 +21,7 @@ from rbfit.tables.table import MICROSECONDS_PER_DAY, Table, level_text, require_
 EPOCH = np.datetime64(0, "us")
 DAY = np.timedelta64(MICROSECONDS_PER_DAY, "us")
 LIKE_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
-NUMBERS, TEXTS = {float, int, type(None)}, {str, type(None)}
+NUMBERS, TEXTS = {float, int, np.float64, np.int64, type(None)}, {str, type(None)}
 
 
 class Column(NamedTuple):
@@ -36,6 +36,8 @@ def raw_table(X: Any, wanted: Sequence[str] | None = None) -> Table:
         return checked(_from_array(X))
     if (columns := named_columns(X := collected(X))) is None:
         return checked(_from_array(X))
+    if wanted is not None and isinstance(columns, _FrameColumns):
+        columns = columns.plain_row() or columns
     labels = list(columns)
     names = list(map(str, labels))
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
@@ -93,6 +95,12 @@ class _FrameColumns(Mapping[Any, Any]):
 
     def __len__(self) -> int:
         return len(self.frame.columns)
+
+    def plain_row(self) -> dict[Any, list[Any]] | None:
+        """If it is one row of numbers and text, which is far quicker to fetch than its columns."""
+        if len(self.frame) != 1 or not set(map(type, row := self.frame.row(0))) <= NUMBERS | TEXTS:
+            return None
+        return {label: [cell] for label, cell in zip(self.frame.columns, row, strict=True)}
 
 
 def named_columns(X: Any) -> Mapping[Any, Any] | None:
@@ -182,6 +190,8 @@ def _is_categorical(cells: Any) -> bool:
 
 
 def _column(cells: Any) -> Column:
+    if type(cells) is list:
+        return _from_cells(cells)
     if isinstance(cells, nw.Series) or nw.dependencies.is_into_series(cells):
         return series_column(cells)
     if isinstance(cells, np.ndarray) and cells.ndim == 1:

@@ -152,7 +152,8 @@ def _order_by_shape(values: Array) -> Array:
     """Columns by where their mean lies in their range, which neither place nor unit changes."""
 
     def shape(column: Array) -> float:
-        known = column[~np.isnan(column)] / 2  # so that no range overflows
+        known = column / 2  # so that no range overflows
+        known = known[~np.isnan(known)]
         if not len(known) or not np.ptp(known):
             return 0.0
         return round(float(np.mean((known - known.min()) / np.ptp(known))), 9)

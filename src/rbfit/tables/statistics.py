@@ -1,5 +1,7 @@
 """Summaries and samples of columns. A weight of 2 is the same as a row given twice."""
 
+from math import ceil
+
 import numpy as np
 
 from rbfit.arrays import Array
@@ -16,6 +18,9 @@ def mean_and_deviation(values: Array, weights: Array) -> tuple[Array, Array]:
 
 def quantiles(values: Array, weights: Array, levels: float | Array) -> Array:
     """The smallest values that have at least these shares of the weight at or below them."""
+    if np.ndim(levels) == 0 and not np.ptp(weights):  # which needs no sort
+        place = min(max(ceil((levels - 1e-10) * len(values)) - 1, 0), len(values) - 1)
+        return np.partition(values, place)[place]
     order = np.argsort(values)
     shares = np.cumsum(weights[order]) / weights.sum()
     # The slack keeps rounding in the sums from deciding an exact tie.

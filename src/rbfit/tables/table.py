@@ -70,13 +70,26 @@ class Table:
 
     def distinct(self) -> tuple["Table", Array]:
         """The distinct rows in lexicographic order, and which of them each row is."""
+        leading = _sortable(self.values[:, 0])
+        order = np.argsort(leading)
+        is_new = np.diff(leading[order], prepend=~leading[order[:1]]) != 0
+        tied = np.flatnonzero(~(is_new & np.r_[is_new[1:], True]))
         # Bytes that sort as the numbers do need one sort, where lexsort needs one a column.
-        bits = np.where(np.isnan(self.values), np.inf, self.values + 0.0).view(np.int64)
-        keys = (bits ^ ((bits >> 63) | np.iinfo(np.int64).min)).astype(">i8", order="C")
-        _, first, owner = np.unique(
-            keys.view(f"V{8 * self.n_columns}").ravel(), return_index=True, return_inverse=True
-        )
-        return self.take(first), owner
+        rows = np.sort(order[tied])
+        keys = _sortable(self.values[rows]).astype(">u8", order="C")
+        keys = keys.view(f"V{8 * self.n_columns}").ravel()
+        places = np.argsort(keys, kind="stable")
+        order[tied], keys = rows[places], keys[places]
+        is_new[tied[1:]] = keys[1:] != keys[:-1]
+        owner = np.empty(len(self), np.intp)
+        owner[order] = np.cumsum(is_new) - 1
+        return self.take(order[is_new]), owner
+
+
+def _sortable(values: Array) -> Array:
+    """Whole numbers in the order of these, with gaps last."""
+    bits = np.where(np.isnan(values), np.inf, values + 0.0).view(np.int64)
+    return (bits ^ ((bits >> 63) | np.iinfo(np.int64).min)).view(np.uint64)
 
 
 def require_few_columns(count: int) -> None:

@@ -55,7 +55,9 @@ def tune_column_members(
     rival, tuned = min(loss(kernel.validated) for kernel in kernels) / constant, []
     for member in plan.lineup.column_members:
         progress(f"Trying {member}")
-        if (found := member.validate(trials, job_of(plan), rival)) is None:
+        found = member.validate(trials, job_of(plan), rival)
+        progress.ended(f"try {member}")
+        if found is None:
             progress("  It would not help")
             continue
         parts = zip(folds, found[1], strict=True)

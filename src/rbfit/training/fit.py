@@ -35,6 +35,7 @@ from rbfit.training.tuner import TunedMember
 from rbfit.training.tuning import tune_members
 
 TRIAL_ROWS = 1000
+BUDGET = "the time budget"  # as the one stage of a fit
 NOISELESS_RATIO = 1e-3  # of the squared error to a constant's
 LEAST_NOISINESS = 0.01  # so low because a narrow kernel can take up most of the noise
 RIVAL_MARGIN = 0.9  # of the squared error
@@ -86,13 +87,16 @@ def fit_model(
 
     with serial_blas:
         n_outputs = plan.task.truth(rows).shape[1]
+        width = sizing.encoded_width(rows.table)
         if progress.verbose:
             progress(estimate.statement(plan, rows, n_outputs))
-        if np.isfinite(deadline):
-            width = sizing.encoded_width(rows.table)
-            cost = partial(estimate.operations, replace(plan, stream=IN_MEMORY), width, n_outputs)
+        stages = estimate.seconds(plan, len(rows), width, n_outputs) if progress.verbose else {}
+        if np.isinf(deadline):
+            with progress.through(stages):
+                return _fit(rows, splitter, plan, progress)
+        cost = partial(estimate.operations, replace(plan, stream=IN_MEMORY), width, n_outputs)
+        with progress.through({BUDGET: deadline - progress.start}):
             return budget.within(deadline, len(rows), cost, fit_sample, progress)
-        return _fit(rows, splitter, plan, progress)
 
 
 def _fit(rows: Rows, splitter: Splitter, plan: Plan, progress: Progress) -> Fitted:
@@ -105,6 +109,7 @@ def _fit(rows: Rows, splitter: Splitter, plan: Plan, progress: Progress) -> Fitt
             progress("  The logarithm predicts better")
             plan = rival
     splits = splitter(rows, plan.cv, plan.task, plan.seed)
+    progress.ended(estimate.TRIALS)
     problem, kernels, others = tune_members(rows, splits, plan, progress, verdict.has_winner)
     members: list[TunedMember | TunedColumnMember] = [*kernels, *others]
     if (winner := verdict.winner(kernels)) is None:
@@ -119,17 +124,19 @@ def _fit(rows: Rows, splitter: Splitter, plan: Plan, progress: Progress) -> Fitt
 
     terms, column_terms, coefficients = [], [], []
     kept = blend.kept()
+    progress.only({BUDGET, estimate.FINISH, *(f"fit {members[number]}" for number in kept)})
     for step, number in enumerate(kept, start=1):
         tuned, share = members[number], blend.shares[number]
         progress(f"Fitting {step} of {len(kept)} on all rows: {tuned}, {share:.0%} of the model")
         weighing = float(trust * share), float(blend.scales[number])
         if isinstance(tuned, TunedColumnMember):
             column_terms.append(tuned.solve(problem, *weighing))
-            continue
-        own, trend, rechecked = solve(problem, tuned, number, *weighing)
-        terms += own
-        coefficients.append(trend)
-        validated = rechecked or validated
+        else:
+            own, trend, rechecked = solve(problem, tuned, number, *weighing)
+            terms += own
+            coefficients.append(trend)
+            validated = rechecked or validated
+        progress.ended(f"fit {tuned}")
 
     encoded = problem.system.X, problem.encoder, replace(problem.target, floor=plan.floor)
     seen = np.mean([len(train) for train, _ in splits]) / len(rows.y) if splits else 1.0

@@ -10,7 +10,6 @@ from rbfit.compute import cluster
 from rbfit.compute.pieces import Loader, LocalPieces, Pieces
 from rbfit.errors import InputError
 from rbfit.planning import choices, options, sizing
-from rbfit.planning.planner import plan_resources
 from rbfit.planning.stream import Stream
 from rbfit.tables import lazy, sparse
 from rbfit.tables.batches import Batch, Survey
@@ -39,7 +38,7 @@ def open_training_data(
             yield X, y, weights, groups, Stream(client)
             return
 
-        resources = plan_resources(settings)
+        resources = options.resources(settings)
         most = partial(sizing.sampled_rows, choices.wants_every_row(settings), resources.memory)
         if client is None and (whole := _if_small(loaders(), most)) is not None:
             yield _read(whole.table), whole.y, whole.weights, whole.groups, Stream()

@@ -55,6 +55,7 @@ def tune_members(
         kernels = _learn(problems, member, plan.resources)
         validation = Validation(folds, kernels[: len(folds)], kernels[teacher])
         tuned.append(Tuner(validation.thinned(plan.tuning_rows), plan, progress).tune(member))
+        progress.ended(f"try {member}")
     return whole, tuned, [] if suffice(tuned) else tune_column_members(folds, tuned, plan, progress)
 
 

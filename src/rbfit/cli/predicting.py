@@ -1,0 +1,62 @@
+"""`rbfit predict`."""
+
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from itertools import starmap
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from rbfit.cli import columns, output
+from rbfit.cli.flags import FileFlags
+from rbfit.cli.results import Results, Wanted
+from rbfit.errors import InputError
+from rbfit.estimators.saved import Saved
+from rbfit.files.source import Piece
+from rbfit.tables.drift import watching
+from rbfit.tables.spool import Item
+from rbfit.tables.table import Table
+
+
+def predict(
+    model_path: Path,
+    data: Path,
+    flags: FileFlags,
+    path: Path | None,
+    wanted: Wanted,
+    threshold: float | None,
+    keep: list[str] | None,
+) -> None:
+    output.require_writable(path, model_path, data)
+    results_of = Results(saved := Saved.read(model_path), wanted, threshold)
+    source, reader = columns.for_model(saved.model, saved.notes, data, flags, labelled=False)
+    kept = columns.named(source, keep)
+    source.numbers.update(reader.plain_numbers(next(source.pieces())) - set(kept))
+
+    def read(piece: Piece) -> tuple[Piece, Table]:
+        if piece.whole.any():
+            return piece, seen(reader.table(piece.usable()))
+        return piece, reader.table(Piece.of_rows(piece.cells.clear(1)))
+
+    def predicted(piece: Piece, table: Table) -> pl.DataFrame:
+        """A broken row keeps its place, with no prediction."""
+        results = results_of(table)
+        if clashing := set(kept) & set(results.columns):
+            raise InputError(f"--keep cannot keep {min(clashing)!r}: the output has that column.")
+        rows = pl.Series(np.cumsum(piece.whole) - 1).set(pl.Series(~piece.whole), None)
+        return pl.DataFrame(
+            [*(piece.cells[name] for name in kept), *(c.gather(rows) for c in results)]
+        )
+
+    with watching(saved.model.watch()) as seen:
+        output.write(starmap(predicted, _ahead(map(read, source.pieces()))), path)
+
+
+def _ahead(items: Iterator[Item]) -> Iterator[Item]:
+    """Another thread makes the next while this one is used."""
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(next, items, None)
+        while (item := coming.result()) is not None:
+            coming = pool.submit(next, items, None)
+            yield item

@@ -1,0 +1,96 @@
+"""A sample of rows whose normal equations are like those of all the rows."""
+
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from rbfit.arrays import Array
+from rbfit.compute import dense
+from rbfit.compute.resources import row_slices
+from rbfit.compute.sums import SumMatrix
+from rbfit.kernels import Monomials
+from rbfit.solvers.least_squares import LeastSquares, NormalFactor, penalty_root
+from rbfit.solvers.system import System
+
+# A larger sketch saves passes, which pays as they grow longer.
+ROWS_PER_PROTOTYPE = (3, 20)
+SHARE_FOR_QR, SHARE_FOR_GRAM = 0.01, 0.1  # of the rows. A Gram matrix takes a fifth of the time.
+FEWEST_ROWS = 3000
+CLEARANCE = 1e4  # of the penalty's least pivot, over a Gram matrix's rounding
+
+
+def sketch_size(n_rows: int, n_prototypes: int, share: float = SHARE_FOR_QR) -> int:
+    least, most = (factor * n_prototypes for factor in ROWS_PER_PROTOTYPE)
+    return max(FEWEST_ROWS, least, min(most, int(share * n_rows)))
+
+
+class Sketch:
+    def __init__(
+        self, sample: System, n_rows: int, matrix: SumMatrix, penalty: str, seed: int
+    ) -> None:
+        """The sample is weighted to stand for `n_rows`."""
+        self.sample, self.n_rows, self.matrix = sample, n_rows, matrix
+        self.penalty, self.seed = penalty, seed
+        self.penalty_root = penalty_root(matrix, penalty)
+
+    @cached_property
+    def _chances(self) -> tuple[Array, Array]:
+        """Each row's share of the draws, and its leverage on the trend."""
+        sample, matrix = self.sample, self.matrix.in_precision("single")
+        influence = sample.weights
+        if not isinstance(matrix.parts[0][1].kernel, Monomials):
+            density = np.abs(matrix.apply(sample.X, np.ones((matrix.size, 1))))[:, 0]
+            # A row near few prototypes does much to decide them, unless it is near none.
+            own = np.minimum(density, 1) / np.maximum(density, 1)
+            influence = influence * (own + 1 / matrix.size)
+        return influence / influence.sum(), np.square(np.linalg.qr(sample.trend)[0]).sum(axis=1)
+
+    def rows(self, size: int) -> System:
+        """Weighted to stand for them all, and favouring those that uniform draws would miss."""
+        if size >= len(self.sample):
+            return self.sample
+        chance = np.minimum(1, size * self._chances[0] + 50 * self._chances[1])
+        kept = np.flatnonzero(np.random.default_rng(self.seed).random(len(chance)) < chance)
+        return replace(some := self.sample.take(kept), weights=some.weights / chance[kept])
+
+    def factor(self, alpha: float) -> NormalFactor:
+        """By Cholesky where the penalty hides the rounding of squared features, or else by QR."""
+        if "_folded" not in vars(self):
+            least = alpha * np.diag(self.penalty_root).min() ** 2
+            if least > CLEARANCE * self._gram_rounding and (found := self._by_cholesky(alpha)):
+                return found
+            vars(self).pop("_gram", None)
+        return self._folded.factor(alpha)
+
+    @cached_property
+    def _folded(self) -> LeastSquares:
+        rows = self.rows(sketch_size(self.n_rows, self.matrix.size))
+        return LeastSquares(rows, self.matrix, self.penalty, self.penalty_root)
+
+    @cached_property
+    def _gram_rounding(self) -> float:
+        X = self.sample.X[:: 1 + len(self.sample) // 64]
+        size = np.square(self.matrix.block(X)).max() * self.sample.weights.sum()
+        return float(np.finfo(float).eps * size * np.sqrt(self.matrix.size))
+
+    @cached_property
+    def _gram(self) -> Array:
+        """Of the features, the trend and the targets, side by side."""
+        matrix = self.matrix
+        rows = self.rows(sketch_size(self.n_rows, matrix.size, SHARE_FOR_GRAM))
+        gram = np.zeros((matrix.size + rows.trend.shape[1] + rows.y.shape[1],) * 2, order="F")
+        for part in map(rows.take, row_slices(len(rows), max(matrix.size, 256))):
+            features = np.hstack([matrix.block(part.X), part.trend, part.y])
+            dense.add_gram(gram, features, part.weights, matrix.resources)
+        return gram
+
+    def _by_cholesky(self, alpha: float) -> NormalFactor | None:
+        size, resources = self.matrix.size, self.matrix.resources
+        count = size + self.sample.trend.shape[1]
+        L = self._gram[:count, :count].copy(order="F")
+        dense.add_gram(L[:size, :size], self.penalty_root, np.full(size, alpha), resources)
+        if not dense.cholesky(L, resources):
+            return None
+        dense.solve_lower(L, rotated := self._gram[count:, :count].T.copy(order="F"))
+        return NormalFactor(L.T, rotated)
