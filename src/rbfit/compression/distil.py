@@ -20,7 +20,7 @@ from rbfit.tables.codings import Number, TargetEncoding, Unused
 
 AUDITION_STEPS, AUDITION_SHARE = 12, 0.3  # of the lesson
 STEPS = 100
-STEPS_AFTER_A_REHEARSAL = 50
+FURTHER_STEPS = 50
 
 
 def distil(
@@ -35,16 +35,18 @@ def distil(
     """Each of the teacher's terms lends its kernel and metric to a student, and the one that starts
     best is trained on. A single term keeps the prediction of one row quick.
 
-    The student of a like teacher, if one was `rehearsed`, is trained on in their place."""
+    The student of a like teacher, if one was `rehearsed`, stands in for those of its kernel."""
     if teacher.n_prototypes <= count:
         return teacher
     lesson = lessons.lesson(teacher, X, weights, count, resources, seed)
-    if rehearsed is not None and _may_go_on(rehearsed, teacher, count):
-        term = rehearsed.terms[0]
-        basis = _trained(term.basis, lesson, STEPS_AFTER_A_REHEARSAL, resources)
-    else:
-        term, basis = _best_start(teacher, lesson, count, resources, seed)
-        basis = _trained(basis, lesson, STEPS, resources)
+    lenders = [term for term in teacher.terms if not isinstance(term.basis.kernel, Matching)]
+    veteran = rehearsed.terms[0] if rehearsed and _may_go_on(rehearsed, teacher, count) else None
+    if veteran is not None:
+        lenders = [term for term in lenders if term.basis.kernel != veteran.basis.kernel]
+    starts = _starts(lenders, lesson, count, resources, seed, veteran is None)
+    starts += [(veteran, veteran.basis)] if veteran else []
+    term, basis = min(starts, key=lambda start: error_of(start[1], lesson, resources))
+    basis = _trained(basis, lesson, FURTHER_STEPS if term is veteran else STEPS, resources)
 
     found, intercept, _ = imitate(kernel_matrix(basis, resources), lesson)
     sigma = term.sigma * mean_width(basis.metric) / mean_width(term.basis.metric)
@@ -53,18 +55,16 @@ def distil(
     return replace(teacher, terms=(student,), column_terms=(), trend=trend)
 
 
-def _best_start(
-    teacher: Model, lesson: System, count: int, resources: Resources, seed: int
-) -> tuple[Term, Basis]:
-    lenders = [term for term in teacher.terms if not isinstance(term.basis.kernel, Matching)]
-    if len(lenders) == 1:
-        return lenders[0], _chosen(lenders[0].basis, lesson, count, resources, seed)
+def _starts(
+    lenders: list[Term], lesson: System, count: int, resources: Resources, seed: int, alone: bool
+) -> list[tuple[Term, Basis]]:
+    """Those that must compete are trained a little first, on a part of the lesson."""
+    if alone and len(lenders) == 1:
+        return [(lenders[0], _chosen(lenders[0].basis, lesson, count, resources, seed))]
     size = max(int(AUDITION_SHARE * len(lesson)), 2 * count)
     short = lesson.take(random_rows(np.arange(len(lesson)), size, seed))
-    starts = (_chosen(term.basis, short, count, resources, seed) for term in lenders)
-    students = [_trained(basis, short, AUDITION_STEPS, resources) for basis in starts]
-    best = np.argmin([error_of(basis, lesson, resources) for basis in students])
-    return lenders[best], students[best]
+    chosen = [(term, _chosen(term.basis, short, count, resources, seed)) for term in lenders]
+    return [(term, _trained(basis, short, AUDITION_STEPS, resources)) for term, basis in chosen]
 
 
 def _may_go_on(student: Model, teacher: Model, count: int) -> bool:

@@ -67,8 +67,8 @@ def _shows_every_column(sample: Rows, rows: Rows) -> bool:
 def _learn(
     problems: Sequence[Problem], member: Member, resources: Resources
 ) -> list[LearnedKernel]:
-    """Small problems take a thread each. A large one shares its blocks among them."""
-    if len(problems[0].rows) > 2 * BLOCK_ROWS:
+    """Problems take a thread each. Large ones that would leave some idle share out their blocks."""
+    if len(problems[0].rows) > 2 * BLOCK_ROWS and len(problems) % resources.threads:
         return [problem.learn(member, resources) for problem in problems]
     alone = resources.serial
     # The last, on all rows, takes the longest, so it starts first.
