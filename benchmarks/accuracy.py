@@ -2,8 +2,8 @@
 
 Three quarters of the shuffled rows train and the rest test, with seeds 0, 1 and 2 for tables of up
 to 5,000 rows and seed 0 for larger ones. Error is the RMSE, or the root of the Brier score,
-averaged over the seeds and divided by CatBoost's. Seconds are for fitting and predicting, summed
-over the seeds. Each fit runs alone in a new process, and is stopped after ten minutes.
+averaged over the seeds and divided by CatBoost's. Seconds are summed over the seeds.
+Each fit runs alone in a new process, and is stopped after ten minutes.
 """
 
 import argparse
@@ -13,7 +13,7 @@ from pathlib import Path
 import accuracy_report
 import stored
 import tables
-from contenders import CONTENDERS, VARIANTS
+from contenders import CONTENDERS, VARIANTS, warm_up
 
 QUICK = ["concrete", "energy", "kin8nm", "german_credit", "titanic"]
 
@@ -38,6 +38,7 @@ def main():
     flags = parser.parse_args()
     names = flags.tables or (QUICK if flags.quick else list(tables.index().index))
     models = flags.models or [m for m in CONTENDERS if not (flags.quick and m == "sklearn_rbf")]
+    warm_up()
     results = {
         (model, name): [run(model, name, seed, flags.results) for seed in tables.seeds(name)]
         for name in names

@@ -17,7 +17,7 @@ import pandas as pd
 import stored
 import tables
 from accuracy_report import print_table, summary
-from contenders import VARIANTS, bagged_catboost, default
+from contenders import VARIANTS, bagged_catboost, default, warm_up
 from sklearn.metrics import roc_auc_score
 
 FOLDER = Path(os.environ.get("RBFIT_BUSINESS", tables.DEFAULT_FOLDER.parent / "business"))
@@ -50,12 +50,12 @@ def error(split, predicted):
 
 
 def measure(model, name, seed, folder):
-    """The error and the CPU seconds."""
+    """The error and the seconds of the fit."""
     path = folder / f"{model}-{name}-{seed}.npz"
     result = stored.result(MODELS[model], partial(split, name, seed), path)
     if "prediction" not in result:
         return np.nan, np.nan
-    return error(split(name, seed), result["prediction"]), float(result["cpu_seconds"])
+    return error(split(name, seed), result["prediction"]), float(result["fit_seconds"])
 
 
 def main():
@@ -72,6 +72,7 @@ def main():
     flags, peers = parser.parse_args(), listing("peers.csv")
     names = flags.tables or list(peers.index)
     models = dict.fromkeys([*flags.models, *["catboost"] * bool(flags.seed)])
+    warm_up()
     found = {m: {n: measure(m, n, flags.seed, flags.results) for n in names} for m in models}
     errors, seconds = (pd.DataFrame(found).map(lambda pair, k=k: pair[k]) for k in range(2))
     peer = errors.pop("catboost") if "catboost" in errors else peers["catboost_error"][names]
@@ -82,7 +83,7 @@ def main():
     print_table("Error over the peer's", pd.concat([ratios, summary(ratios)]))
     if unseen.any():
         print_table("The unseen tables alone", summary(ratios[unseen]))
-    print_table("CPU seconds", seconds.sum().map("{:.0f}".format).to_frame("total"))
+    print_table("Seconds to fit", seconds.sum().map("{:.0f}".format).to_frame("total"))
 
 
 if __name__ == "__main__":

@@ -27,10 +27,13 @@ if __name__ == "__main__":
     for name in TABLES:
         split = tables.split(name)
         X, y = split.X_train[:3000], split.y_train[:3000]
-        full = RBFRegressor().fit(X, y)
-        seconds, small = best_time(partial(compress, full, X, y, 300), 1)
+        fitting, full = best_time(partial(RBFRegressor().fit, X, y), 2)
+        seconds, small = best_time(partial(compress, full, X, y, 300), 2)
         models = [full, small, *(RBFRegressor(**given).fit(X, y) for given in RIVALS.values())]
         base, *errors = (evaluate(model, split.X_test, split.y_test).error for model in models)
         cells = [f"{error / base:.3f}" for error in errors]
         cells[1] += f" ({models[2].n_prototypes_})"
-        print(f"| {name} | {' | '.join(cells)} | {seconds:.0f} |", flush=True)
+        print(
+            f"| {name} | {' | '.join(cells)} | {seconds:.0f} ({seconds / fitting:.1f} fits) |",
+            flush=True,
+        )

@@ -1,5 +1,6 @@
 """The models of the accuracy benchmark. Each takes a split and returns its test predictions."""
 
+import time
 from dataclasses import replace
 from functools import partial
 
@@ -30,6 +31,19 @@ def predictions(model, split, X):
     return {"prediction": method(X)}
 
 
+def timed(fit, *arguments, **keywords):
+    """The model, and what to add to its results."""
+    start = time.perf_counter()
+    return fit(*arguments, **keywords), {"fit_seconds": time.perf_counter() - start}
+
+
+def warm_up():
+    """So that no fit of ours is timed on imports and on Numba's cache, as none of a peer's is."""
+    X = np.random.default_rng(0).random((6500, 3))
+    for rows in (X, X[:300]):
+        rbfit.RBFRegressor().fit(rows, np.floor(4 * rows[:, 0]) + X[::-1, 1][: len(rows)])
+
+
 def fit_catboost(task, X, y):
     kind = CatBoostRegressor if task == "regression" else CatBoostClassifier
     model = kind(verbose=False, allow_writing_files=False, cat_features=text_columns(X))
@@ -41,8 +55,8 @@ def without_text_gaps(X):
 
 
 def catboost(split):
-    model = fit_catboost(split.task, split.X_train, split.y_train)
-    return predictions(model, split, without_text_gaps(split.X_test))
+    model, times = timed(fit_catboost, split.task, split.X_train, split.y_train)
+    return predictions(model, split, without_text_gaps(split.X_test)) | times
 
 
 def bagged_catboost(split):
@@ -51,14 +65,15 @@ def bagged_catboost(split):
     kind = CatBoostRegressor if regression else CatBoostClassifier
     folds = (KFold if regression else StratifiedKFold)(5, shuffle=True, random_state=0)
     settings = {"learning_rate": 0.05, "iterations": 2000, "early_stopping_rounds": 60}
-    found = []
+    found, seconds = [], 0.0
     for train, test in folds.split(X, y):
         model = kind(
             **settings, verbose=False, allow_writing_files=False, cat_features=text_columns(X)
         )
-        model.fit(X.iloc[train], y[train], eval_set=(X.iloc[test], y[test]))
+        held_out = X.iloc[test], y[test]
+        seconds += timed(model.fit, X.iloc[train], y[train], eval_set=held_out)[1]["fit_seconds"]
         found.append(predictions(model, split, without_text_gaps(split.X_test))["prediction"])
-    return {"prediction": np.mean(found, axis=0)}
+    return {"prediction": np.mean(found, axis=0), "fit_seconds": seconds}
 
 
 def conformal_catboost(split):
@@ -103,8 +118,8 @@ def default(split, **parameters):
     kind = rbfit.RBFRegressor if split.task == "regression" else rbfit.RBFClassifier
     if split.task != "regression":
         parameters.pop("target_transform", None)
-    model = kind(**parameters).fit(split.X_train, split.y_train)
-    result = predictions(model, split, split.X_test)
+    model, times = timed(kind(**parameters).fit, split.X_train, split.y_train)
+    result = predictions(model, split, split.X_test) | times
     if split.task == "regression":
         result["interval"] = model.predict_interval(split.X_test, LEVEL)
     return result

@@ -14,9 +14,9 @@ MOST_SECONDS = 600
 def _fit(contender, make_split, path):
     os.setsid()  # so that a peer's own workers can be stopped with it
     split = make_split()
-    start, used = time.perf_counter(), time.process_time()
+    start = time.perf_counter()
     result = contender(split)
-    times = {"seconds": time.perf_counter() - start, "cpu_seconds": time.process_time() - used}
+    times = {"seconds": time.perf_counter() - start}
     megabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1000
     np.savez(path, megabytes=megabytes, **times, **result)
 

@@ -94,9 +94,9 @@ class AdditiveMember:
         return Additive(ramps, weights, evidence.precisions * evidence.dispersion * units.weight)
 
     def operations(self, n_rows: float, n_columns: int, n_outputs: int) -> float:
-        size = min(FINE_RAMPS * n_columns, MOST_FEATURES / np.cbrt(n_outputs))
+        size = min(min(FINE_RAMPS, n_rows**0.5) * n_columns / 2, MOST_FEATURES / np.cbrt(n_outputs))
         sampled = min(n_rows, MOST_ROWS)
-        updates = self.updates * n_outputs * (sampled + 2 * size) * size**2
+        updates = self.updates * n_outputs * (sampled + size) * size**2
         return float(updates + 200 * MOST_PASSES * n_rows * size)
 
     def __str__(self) -> str:

@@ -77,7 +77,7 @@ class BoxesMember:
 
     def operations(self, n_rows: float, n_columns: int, n_outputs: int) -> float:
         cuts = min(n_rows, MOST_TREE_ROWS) * self.depth * min(n_columns, 2 * TRIED_COLUMNS[1])
-        return self.n_trees / 3 * (2e7 + 100 * cuts + 3000 * min(n_rows, MOST_ROWS) * n_outputs)
+        return self.n_trees / 3 * (6e6 + 100 * cuts + 3000 * min(n_rows, MOST_ROWS) * n_outputs)
 
     def __str__(self) -> str:
         return "boxes with learned edges"

@@ -1,6 +1,7 @@
 """The time and memory that a plan should take, from counts of its operations."""
 
 from functools import cache
+from math import ceil
 from time import perf_counter
 
 import numpy as np
@@ -21,7 +22,7 @@ from rbfit.widths.learning import BLOCK_ROWS, rounds
 ENTRY = 25  # of a kernel matrix, beside its columns
 COLUMN = 1.2
 CELL_OF_A_TABLE = 25_000  # to merge, encode and scale it
-STEP_IN_PYTHON = 2e8  # around one block of a descent
+STEP_IN_PYTHON = 1e8  # around one block of a descent
 TRIAL = 4e10
 SEARCHED_POINTS = 16
 LEARNED_POINTS: dict[Search, int] = {learned.search: 1, learned.search_alpha: 2}
@@ -86,10 +87,8 @@ def _stages(plan: Plan, width: int, n_outputs: int, n: int) -> dict[str, float]:
         entry, learning = ENTRY + COLUMN * (min(width, 20 + width / 3) + n_outputs), 0.0
         if member.priors:
             entry *= 1 + member.priors.two_scales
-            if n > 2500:
-                learning = _learning(member.priors, n, entry)
-            else:
-                learning = sum(_learning(member.priors, k, entry) for k in [n, *[0.8 * n] * folds])
+            learning = _learning(member.priors, n, entry)
+            learning += (folds - (n > 2500)) * _learning(member.priors, 0.8 * n, entry)
         solves = folds * LEARNED_POINTS.get(plan.search_for(member), points)
         validation = solves * _solve(plan, tuned, entry, False) * (1 + (plan.cv == "loo"))
         stages[f"try {member}"] = learning + validation
@@ -104,9 +103,9 @@ def _stages(plan: Plan, width: int, n_outputs: int, n: int) -> dict[str, float]:
 
 
 def _learning(priors: Priors, n: float, entry: float) -> float:
-    block = min(n, BLOCK_ROWS)
+    block = n / ceil(n / BLOCK_ROWS)
     blocks = sum(steps * min(rows, n) / block for rows, steps in rounds(priors, n == block))
-    return blocks * (STEP_IN_PYTHON + 1.5 * block**3 + (150 + 4 * entry) * block**2)
+    return blocks * (STEP_IN_PYTHON + block**3 + (150 + 2 * entry) * block**2)
 
 
 def _solve(plan: Plan, n: float, entry: float, final: bool) -> float:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import product
+from itertools import combinations_with_replacement
 
 import numpy as np
 from scipy.special import softmax
@@ -57,8 +57,8 @@ def weigh(task: Task, members: Sequence[OutOfFold], may_lead: Array, discounts: 
     """
     if len(members) == 1:
         return Blend(np.ones(1), np.ones(1), may_lead)
-    counts = np.array(list(product(range(STEPS + 1), repeat=len(members))))
-    mixtures = counts[counts.sum(axis=1) == STEPS] / STEPS
+    cuts = np.array(list(combinations_with_replacement(range(STEPS + 1), len(members) - 1)))
+    mixtures = np.diff(cuts, prepend=0, append=STEPS) / STEPS
     rows = _without_giants(members[0].rows)
     surprises, scales = _surprises(task, [replace(m, rows=rows) for m in members], mixtures)
     shares = softmax(-EVIDENCE_PER_ROW * len(rows) * surprises) @ mixtures

@@ -38,6 +38,7 @@ class BlockGradient:
     by_logs: Array  # of λ, of the temperature, and of the first amplitude
     by_rows: list[Array]  # for each component
     squares: float  # of the leave-one-out residuals
+    is_single: bool = False
 
 
 def gradient(inputs: BlockInputs) -> BlockGradient | None:
@@ -54,6 +55,7 @@ def gradient(inputs: BlockInputs) -> BlockGradient | None:
         np.array([by_noise, loss.by_temperature, amplitudes[0] * totals[0]]),
         [amplitude * own for amplitude, own in zip(amplitudes, by_rows, strict=True)],
         block.unit_weights @ np.square(block.residuals).mean(axis=1),
+        block.P.dtype == np.float32,
     )
 
 

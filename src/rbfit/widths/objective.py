@@ -22,6 +22,7 @@ FIRST_BROAD_AMPLITUDE = 10.0
 FIRST_TWO_WIDTHS = (4.0, 0.5)
 LOOSE_PRIOR = 0.05  # the precision for amplitudes and for the common widths
 LARGEST_PARAMETER = 14.0
+RETRY = 4  # evaluations until single precision is tried again, where rounding refused it
 # Without noise, λ is a share of both amplitudes together, since rounding is.
 NOISELESS_ALPHA, NOISELESS_AMPLITUDE, NOISELESS_WIDTHS = 1e-5, 3.0, (1.5, 0.4)
 LEAST_ALPHA_PER_ROW = 4e-16
@@ -77,6 +78,7 @@ class Objective:
             self.bounds[LOG_ALPHA, 0] = np.log(LEAST_ALPHA_PER_ROW * len(y))
             self.bounds[LOG_AMPLITUDE, 1] = LARGEST_PARAMETER
         self.error = 1.0  # of the last evaluation's leave-one-out predictions
+        self.evaluations_in_double = 0  # in a row
 
     def components(self, vector: Array) -> list[tuple[float, Position]]:
         """Amplitudes, and views of the vector. The narrowest has the amplitude 1."""
@@ -113,7 +115,8 @@ class Objective:
         self, vector: Array, parts: Sequence[Array], criterion: str
     ) -> tuple[float, Array]:
         results = list(self.resources.map(partial(self._on_block, vector, criterion), parts))
-        value, gradient, squares = (sum(column) for column in zip(*results, strict=True))
+        value, gradient, squares, n_single = (sum(own) for own in zip(*results, strict=True))
+        self.evaluations_in_double = 0 if n_single else self.evaluations_in_double + 1
         n_rows = sum(map(len, parts))
         self.error = np.sqrt(squares / n_rows)
         if criterion == "squared_error":  # as a likelihood, to weigh against the prior
@@ -129,17 +132,20 @@ class Objective:
         value += self.precision @ penalty
         return float(value), gradient + self.precision * offset / softness
 
-    def _on_block(self, vector: Array, criterion: str, rows: Array) -> tuple[float, Array, float]:
+    def _on_block(
+        self, vector: Array, criterion: str, rows: Array
+    ) -> tuple[float, Array, float, bool]:
         kernel, geometry = self.geometry.kernel, self.geometry
         assert isinstance(kernel, Fused)
         units = self.units.take(rows, len(self.y))
         varies = np.ptp(self.y[rows], axis=0).any() or units.deviation.any()
         if criterion == "likelihood" and not varies:
-            return 0.0, np.zeros_like(vector), 0.0  # it would be infinitely likely
+            return 0.0, np.zeros_like(vector), 0.0, False  # it would be infinitely likely
         trend = None if self.trend is None else orth(self.trend[rows], rcond=1e-9)
         if trend is not None and trend.shape[1] >= len(rows):
-            return 0.0, np.zeros_like(vector), 0.0
+            return 0.0, np.zeros_like(vector), 0.0, False
         components = [(a, at, *geometry.project(at, rows)) for a, at in self.components(vector)]
+        is_due = self.evaluations_in_double % RETRY == 0
         inputs = blocks.BlockInputs(
             kernel,
             [(amplitude, U) for amplitude, _, _, U in components],
@@ -151,7 +157,7 @@ class Objective:
             tied=not geometry.mixing_unit,
             units=units,
             trend=trend,
-            tries_single=not self.priors.noiseless and trend is None,
+            tries_single=is_due and not self.priors.noiseless and trend is None,
         )
         if self.resources.device is None:
             found = blocks.gradient(inputs)
@@ -160,7 +166,7 @@ class Objective:
 
             found = on_device.gradient(inputs, self.resources.device)
         if found is None:
-            return 1e10, np.zeros_like(vector), len(rows)
+            return 1e10, np.zeros_like(vector), len(rows), False
         head = found.by_logs * [1, 1, self.priors.two_scales]
         if self.priors.noiseless and self.priors.two_scales:
             head[LOG_AMPLITUDE] += head[LOG_ALPHA] * expit(vector[LOG_AMPLITUDE])
@@ -168,4 +174,4 @@ class Objective:
             geometry.pull_back(at, rows, stretched, by_rows)
             for (_, at, stretched, _), by_rows in zip(components, found.by_rows, strict=True)
         ]
-        return found.value, np.concatenate([head, *tail]), found.squares
+        return found.value, np.concatenate([head, *tail]), found.squares, found.is_single
