@@ -100,7 +100,12 @@ def draw(results, path):
 
 def show(results):
     ratios = over_catboost(measured(results, error))
-    seconds = pd.Series({key: sum(run["seconds"] for run in runs) for key, runs in results.items()})
+    seconds = pd.Series(
+        {
+            key: sum(run.get("fit_seconds", run["seconds"]) for run in runs)
+            for key, runs in results.items()
+        }
+    )
     seconds = seconds.unstack(0).drop(columns="conformal_catboost", errors="ignore")
     columns = ratios.copy()
     if "rbfit" in ratios:
@@ -116,7 +121,9 @@ def show(results):
     seconds = seconds.astype(float).loc[ratios.index]
     seconds.loc["total"] = seconds.sum()
     seconds.loc["over CatBoost's"] = seconds.loc["total"] / seconds.loc["total", "catboost"]
-    print_table("Seconds", seconds.map("{:.1f}".format))
+    print_table(
+        "Seconds to fit, and for scikit-learn's models to predict too", seconds.map("{:.1f}".format)
+    )
     if "rbfit" in ratios:
         peaks = measured(results, lambda _, run: run["megabytes"], "megabytes")["rbfit"]
         print_table(

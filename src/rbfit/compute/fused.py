@@ -13,11 +13,13 @@ from rbfit.compute.distances import ABSOLUTE, DTYPES, EXPANDED, SPARSE, distance
 from rbfit.compute.layout import VECTOR_LENGTH, aligned, profile_of
 from rbfit.compute.matrix import FARTHEST, BasisMatrix
 from rbfit.compute.resources import Resources, row_slices
+from rbfit.compute.starting import cells
 from rbfit.kernels import Decaying, Fused
 from rbfit.kernels.basis import Basis
 
-ENTRIES_PER_TASK = 2**23  # long enough to hide Python, short enough for Ctrl-C
+CELLS_PER_TASK = 2**27  # long enough to hide Python, short enough for Ctrl-C
 PANEL_WIDTH = 512
+TILE_HEIGHTS = (8, 256)  # by whether BLAS is used
 FEWEST_PANELS_TO_SKIP = 8
 
 
@@ -93,7 +95,7 @@ class FusedMatrix(BasisMatrix):
     def _tile_height(self, n_outputs: int, n_tiles: int = 1) -> int:
         """BLAS wants tall tiles. The loops want theirs to stay in the first-level cache."""
         uses_blas = self.method == EXPANDED or n_outputs > loops.MOST_OUTPUTS_WITHOUT_BLAS
-        return self.resources.rows_that_fit(8 * self.width * n_tiles, most=128 if uses_blas else 8)
+        return self.resources.rows_that_fit(8 * self.width * n_tiles, most=TILE_HEIGHTS[uses_blas])
 
     def _workspace(self, n_outputs: int = 1) -> Array:
         return aligned(self.dtype, self._tile_height(n_outputs), self.width)
@@ -133,7 +135,7 @@ class FusedMatrix(BasisMatrix):
         return out, mirrored
 
     def _tasks(self, X: Array) -> list[slice]:
-        most = min(4096, max(512, ENTRIES_PER_TASK // self.size))
+        most = min(4096, max(512, int(CELLS_PER_TASK / cells(self.size, X.shape[1]))))
         return row_slices(len(X), self.resources.rows_that_fit(32 * (X.shape[1] + 2), most))
 
     def _in_given_order(self, values: Array) -> Array:

@@ -87,4 +87,4 @@ class BasisMatrix(KernelMatrix):
     def project(self, X: Array) -> Array:
         """Centred in double precision, before any cast."""
         stretched = self.basis.stretch(self.basis.scaler(X) - self.origin)
-        return np.minimum(np.maximum(stretched, -FARTHEST), FARTHEST)
+        return np.minimum(np.maximum(stretched, -FARTHEST, out=stretched), FARTHEST, out=stretched)

@@ -12,8 +12,6 @@ from rbfit.compute.precision import rounding_bound
 from rbfit.compute.resources import Resources
 from rbfit.kernels import trend_degree
 
-PROBED_ROWS = 256
-
 
 class SumMatrix(KernelMatrix):
     """K = Σ amplitude·Kₚ"""
@@ -75,11 +73,6 @@ class SumMatrix(KernelMatrix):
             return super().apply_both_ways(X, V, offsets, weights)
         scores, sums = matrix.apply_both_ways(X, amplitude * V, offsets, weights)
         return scores, amplitude * sums
-
-    def single_errors(self, V: Array) -> Array:
-        """By how much single precision misses K·V, at a few of the prototypes."""
-        X = self.prototypes[:: 1 + self.size // PROBED_ROWS]
-        return self.in_precision("single").apply(X, V) - self.in_precision("double").apply(X, V)
 
     def single_rounding(self) -> float:
         """About the error of one entry in single precision."""

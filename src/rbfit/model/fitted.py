@@ -27,7 +27,7 @@ from rbfit.tables.encoder import Encoder
 from rbfit.tables.scaling import Affine
 from rbfit.tables.table import Table
 
-CELLS_PER_BATCH = 2**22
+CELLS_PER_BATCH = 2**21
 SHUFFLED_ROWS = 256
 CAUTION = 2.0  # a process takes its widths and amplitude as known, so far out it is too sure
 
@@ -90,7 +90,8 @@ class Model:
         step = resources.rows_that_fit(32 * width, most=CELLS_PER_BATCH // width)
         with serial_blas:
             batches = (
-                self.encoder.encode(table.take(part)) for part in row_slices(len(table), step)
+                self.encoder.encode(table.take(part), may_share=True)
+                for part in row_slices(len(table), step)
             )
             return np.concatenate([work(X, resources) for X in batches])
 

@@ -16,6 +16,7 @@ from rbfit.solvers.system import Solution, System
 MOST_STEPS = 150
 PATIENCE = 25  # steps without a better residual
 USABLE_RESIDUAL = 0.05
+PROBED_ROWS = 256
 ROUNDING_GROWTH = 5  # over the steps of an iteration
 CERTAIN = 10  # with rounding this far below the tolerance, a residual needs no check
 MOST_ROUNDING = 0.1  # of the residual that a round in single precision starts from
@@ -120,7 +121,9 @@ class _Iteration:
 
     def _single_rounding(self) -> float:
         """The error of one product in single precision, over the target's size, on a few rows."""
-        errors = self.matrices["double"].single_errors(self._precondition(self.system.y))
+        exact, V = self.matrices["double"], self._precondition(self.system.y)
+        X = exact.prototypes[:: 1 + exact.size // PROBED_ROWS]
+        errors = self.matrices["single"].apply(X, V) - exact.apply(X, V)
         return float(np.sqrt(np.square(errors).mean())) / self.target_size
 
     def _iterate(self, precision: str, first: Array, tolerance: float) -> tuple[Array, Array]:

@@ -211,11 +211,13 @@ class Encoder:
         has_projections = bool(self.free_text or self.n_sparse_columns)  # which only readings tell
         return Table(values, self.names, levels, dates, self.readings if has_projections else None)
 
-    def encode(self, table: Table) -> Array:
-        """(n, D)"""
+    def encode(self, table: Table, may_share: bool = False) -> Array:
+        """(n, D). With `may_share`, it may be the table's own array."""
         columns = self.found(table)
         if not table.levels and self._is_plain:
-            out = table.values.take(columns, axis=1, out=np.empty((len(table), len(columns))))
+            out = table.values
+            if not (may_share and out.flags.c_contiguous and columns == [*range(out.shape[1])]):
+                out = out.take(columns, axis=1, out=np.empty((len(table), len(columns))))
             if not np.isnan(out).any():
                 return out
         out, start = np.empty((len(table), len(self.sources))), 0

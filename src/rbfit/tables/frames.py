@@ -21,7 +21,7 @@ from rbfit.tables.table import MICROSECONDS_PER_DAY, Table, level_text, require_
 EPOCH = np.datetime64(0, "us")
 DAY = np.timedelta64(MICROSECONDS_PER_DAY, "us")
 LIKE_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
-NUMBERS, TEXTS = {float, int, np.float64, np.int64, type(None)}, {str, type(None)}
+NUMBERS, TEXTS = {float, int, type(None)}, {str, type(None)}
 
 
 class Column(NamedTuple):
@@ -34,10 +34,9 @@ def raw_table(X: Any, wanted: Sequence[str] | None = None) -> Table:
     """`wanted` names the columns to take from a frame. The others may hold anything."""
     if type(X) is np.ndarray and X.dtype.names is None:
         return checked(_from_array(X))
-    if (columns := named_columns(X := collected(X))) is None:
+    row = None if wanted is None else _plain_row(X)
+    if (columns := row or named_columns(X := collected(X))) is None:
         return checked(_from_array(X))
-    if wanted is not None and isinstance(columns, _FrameColumns):
-        columns = columns.plain_row() or columns
     labels = list(columns)
     names = list(map(str, labels))
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
@@ -56,6 +55,18 @@ def raw_table(X: Any, wanted: Sequence[str] | None = None) -> Table:
     return checked(
         replace(table, declared=frozenset(declared), labels=None if named else tuple(names))
     )
+
+
+def _plain_row(X: Any) -> dict[Any, list[Any]] | None:
+    """A frame's one row of numbers and text, which is far quicker to fetch than its columns."""
+    if nw.dependencies.is_pandas_dataframe(X) and len(X) == 1:
+        labels, row = X.columns.tolist(), X.to_numpy(object)[0].tolist()
+    elif nw.dependencies.is_polars_dataframe(X) and len(X) == 1:
+        labels, row = X.columns, X.row(0)
+    else:
+        return None
+    found = {label: [cell] for label, cell in zip(labels, row, strict=True)}
+    return found if len(found) == len(row) and set(map(type, row)) <= NUMBERS | TEXTS else None
 
 
 def checked(table: Table) -> Table:
@@ -95,12 +106,6 @@ class _FrameColumns(Mapping[Any, Any]):
 
     def __len__(self) -> int:
         return len(self.frame.columns)
-
-    def plain_row(self) -> dict[Any, list[Any]] | None:
-        """If it is one row of numbers and text, which is far quicker to fetch than its columns."""
-        if len(self.frame) != 1 or not set(map(type, row := self.frame.row(0))) <= NUMBERS | TEXTS:
-            return None
-        return {label: [cell] for label, cell in zip(self.frame.columns, row, strict=True)}
 
 
 def named_columns(X: Any) -> Mapping[Any, Any] | None:

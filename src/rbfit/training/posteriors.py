@@ -89,7 +89,7 @@ class _Fit:
         self.known = known_rows(X, model.terms[-1].basis.prototypes, solve.seed)
 
     def member(self, terms: list[Term]) -> Process | Covariance:
-        basis = terms[0].basis
+        basis = terms[-1].basis  # a broad one may have been thinned
         if isinstance(basis.kernel, Monomials) and 0 < len(basis.prototypes) <= MOST_MONOMIALS:
             return self._covariance(terms[0])
         if self.solve.penalty == "kernel" and basis.prototypes is self.X:
@@ -113,15 +113,15 @@ class _Fit:
 
     def _exact(self, terms: list[Term]) -> Process:
         """Kernel ridge on every row is the process's mean, and yᵀw its energy."""
-        first, alpha = terms[0], terms[0].alpha
-        weights = first.weights / (first.origin.share * first.origin.amplitude)
+        last, alpha = terms[-1], terms[-1].alpha
+        weights = last.weights / (last.origin.share * last.origin.amplitude)
         y = self.y - self.y.mean(axis=0) * (self.solve.trend != "none")
         energy, count = (weights * y).sum(axis=0), len(y)
         if alpha:
             energy, count = energy + self._scatter() / alpha, self._n_observations
         n_trend = TrendColumns.learn(self.solve.trend, self.X, self.weights)(self.X[:1]).size
         process = self._process(terms, self.X, alpha / self.weights)
-        if isinstance(first.basis.kernel, Radial) and not self._is_definite(process):
+        if isinstance(last.basis.kernel, Radial) and not self._is_definite(process):
             return self._approximate(terms, stands_in=True)
         return replace(process, scale=np.maximum(energy, 0) / max(count - n_trend, 1))
 

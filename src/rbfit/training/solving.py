@@ -18,12 +18,11 @@ from rbfit.solvers.matrix_free import MatrixFree
 from rbfit.solvers.nystrom import Nystrom
 from rbfit.solvers.system import Solution, ill_conditioned
 from rbfit.tables.statistics import mean_and_deviation
-from rbfit.training import all_rows, routes
+from rbfit.training import all_rows, economies, routes
 from rbfit.training.problem import Problem
 from rbfit.training.tuner import Chosen, TunedMember
 
 FEWEST_PROTOTYPES_IN_SINGLE = (2001, 1000)  # by whether the rows are wide
-PROBE_MARGIN = 5  # over the largest rounding error that a few rows show
 # Bounds on a prediction's rounding error, as shares of the target's deviation.
 SINGLE_TOLERANCE = 5e-4
 NOISE_TOLERANCE = 1e-2
@@ -85,6 +84,8 @@ def solve(
         )
         for component, (amplitude, basis) in zip(learned.components, matrix.parts, strict=True)
     ]
+    if gate is None and plan.precision is None and _is_large(weights, matrix):
+        terms = _economical(terms, problem, tuned.relative_error)
     return terms, factor * solution.trend, validated
 
 
@@ -140,8 +141,7 @@ def _shortfall(method: Method, measure: float) -> str:
 
 
 def _precision(problem: Problem, matrix: SumMatrix, solution: Solution, alpha: float) -> str:
-    mean, deviation = mean_and_deviation(problem.system.y, problem.system.weights)
-    size = np.where(deviation > 1e-9 * np.abs(mean), deviation, np.maximum(np.abs(mean), 1e-300))
+    size = _target_size(problem)
     weights = solution.weights
     if solution.gate is not None and solution.prototypes is not None:  # the cell that is worst off
         cell = np.searchsorted(solution.gate.starts, np.abs(weights).max(axis=1).argmax(), "right")
@@ -156,11 +156,30 @@ def _precision(problem: Problem, matrix: SumMatrix, solution: Solution, alpha: f
             f"In single precision, rounding may move a prediction by {single:.0e} of the "
             "target's deviation. Use precision='auto', or raise alpha."
         )
-    count = np.count_nonzero(weights.any(axis=1))
+    return asked or (
+        "single" if _is_large(weights, matrix) and single <= SINGLE_TOLERANCE else "double"
+    )
+
+
+def _is_large(weights: Array, matrix: SumMatrix) -> bool:
     is_wide = matrix.prototypes.shape[1] > MOST_COLUMNS_WITHOUT_BLAS
-    if asked or count < FEWEST_PROTOTYPES_IN_SINGLE[is_wide]:
-        return asked or "double"
-    if SINGLE_TOLERANCE < single <= NOISE_TOLERANCE and solution.gate is None:
-        # The bound takes every kernel value as 1, which is far off for a narrow kernel.
-        single = PROBE_MARGIN * float(np.max(np.abs(matrix.single_errors(weights)) / size))
-    return "single" if single <= SINGLE_TOLERANCE else "double"
+    return bool(np.count_nonzero(weights.any(axis=1)) >= FEWEST_PROTOTYPES_IN_SINGLE[is_wide])
+
+
+def _target_size(problem: Problem) -> Array:
+    mean, deviation = mean_and_deviation(problem.system.y, problem.system.weights)
+    return np.where(deviation > 1e-9 * np.abs(mean), deviation, np.maximum(np.abs(mean), 1e-300))
+
+
+def _economical(terms: list[Term], problem: Problem, relative_error: float) -> list[Term]:
+    """The last term is the narrowest, and keeps every prototype."""
+    size, resources = _target_size(problem), replace(problem.plan.resources, device=None)
+    origin = terms[0].origin
+    error = origin.share * origin.scale * relative_error * float(size.mean())
+    if error and problem.plan.method.is_ridge:
+        terms = [*(economies.thinned(term, error, resources) for term in terms[:-1]), terms[-1]]
+    tolerance = SINGLE_TOLERANCE * size
+    return [
+        economies.in_single(term, tolerance, resources) if term.precision == "double" else term
+        for term in terms
+    ]
