@@ -1,7 +1,7 @@
 """Prediction from the default model, against default CatBoost, and at 100 columns against BLAS.
 
 Both models are fitted on california_housing, and given its test rows as a pandas frame. Each time
-is the best of 15 runs, and for one row of 15 means of 200 calls.
+is the best of 15 means of 10 calls, or for one row of 200.
 
 The wide model has 2,000 Gaussian prototypes. Its 50,000 rows are also multiplied by 2,000 others in
 single precision, into an array that exists, in blocks of whichever height is quickest.
@@ -19,7 +19,7 @@ from rbfit import RBFRegressor
 
 
 def milliseconds(predict, X):
-    calls = 200 if len(X) == 1 else 1
+    calls = 200 if len(X) == 1 else 10
     return 1e3 * best_time(lambda: [predict(X) for _ in range(calls)], 15)[0] / calls
 
 

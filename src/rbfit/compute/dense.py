@@ -17,7 +17,7 @@ from scipy.linalg import cython_blas, cython_lapack
 from rbfit.arrays import Array
 from rbfit.compute.resources import Resources, row_slices
 
-PANEL = 192
+PANEL = 256
 REFLECTORS = 48
 MOST_ROWS_PER_TASK = 1024
 SMALLEST_THREADED = 700

@@ -39,7 +39,13 @@ LEVEL, LEAST_COVERAGE = 0.9, 0.5
 USUAL_ERROR_OF_CLASSES = 0.3  # over a constant's
 
 
-def refitted(model: Model, settings: Settings, rows: Rows, stream: Stream = IN_MEMORY) -> Model:
+def refitted(
+    model: Model,
+    settings: Settings,
+    rows: Rows,
+    stream: Stream = IN_MEMORY,
+    holds_prototypes: bool = False,
+) -> Model:
     """The rows have the columns of training. For classes, y is positions among the labels."""
     rows = rows.by_unit() if model.encoder.uses_targets else rows
     rows = rows.by_record() if isinstance(loss_of(settings), HuberLoss) else rows
@@ -52,7 +58,9 @@ def refitted(model: Model, settings: Settings, rows: Rows, stream: Stream = IN_M
         target = link if isinstance(link, Target) else plan.task.target(rows)
         scores = rows.mean(target.observed(plan.task.truth(rows)))
         problem = Problem(rows, plan, _with_new_effects(model.encoder, rows, scores), target)
-        terms, trend = _kernel_terms(model, problem)
+        if holds_prototypes := holds_prototypes and plan.route == "nystrom" and len(old.terms) == 1:
+            problem.hold(old.terms[0].basis.prototypes)
+        terms, trend = _kernel_terms(model, problem, holds_prototypes)
         model = replace(
             model,
             encoder=problem.encoder,
@@ -83,13 +91,17 @@ def _with_new_effects(encoder: Encoder, rows: Rows, scores: Array) -> Encoder:
     return replace(encoder, codings=tuple(starmap(renewed, enumerate(encoder.codings))))
 
 
-def _kernel_terms(model: Model, problem: Problem) -> tuple[tuple[Term, ...], Trend]:
+def _kernel_terms(
+    model: Model, problem: Problem, holds_prototypes: bool
+) -> tuple[tuple[Term, ...], Trend]:
     terms, coefficients, error = list[Term](), [], _relative_error(model, problem)
     for learned, _ in kernels_of(model):
         before = model.terms[len(terms) :][: len(learned.components)]
-        learned, origin = _reaching(learned, problem.system.X), before[0].origin
+        learned = learned if holds_prototypes else _reaching(learned, problem.system.X)
+        origin = before[0].origin
         chosen = Chosen(learned, 1.0, learned.alpha, len(problem.prototypes), error)
-        own, trend, _ = solve(problem, chosen, origin.member, origin.share, origin.scale)
+        start = before[0].weights / (origin.share * origin.scale) if holds_prototypes else None
+        own, trend, _ = solve(problem, chosen, origin.member, origin.share, origin.scale, start)
         terms += [
             replace(new, sigma=new.sigma * old.sigma) for new, old in zip(own, before, strict=True)
         ]

@@ -38,7 +38,7 @@ def continued(
         return None
     if plan_of(first, settings, rows, stream).route == "cells":
         return None
-    return refitted(first, settings, rows, stream)
+    return refitted(first, settings, rows, stream, holds_prototypes=True)
 
 
 def new_levels(encoder: Encoder, table: Table) -> dict[int, int]:

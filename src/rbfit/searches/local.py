@@ -10,7 +10,7 @@ from rbfit.searches import grid
 from rbfit.searches.space import Axis, Objective, Point, Space, logarithms
 
 MOST_STEPS = 15
-LEAST_GAIN = 1e-3  # in the log of the squared error
+LEAST_GAIN = 3e-3  # in the log of the squared error
 LITTLE_SKILL = 0.8  # of a constant's error
 
 

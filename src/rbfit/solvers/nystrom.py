@@ -113,6 +113,14 @@ class Nystrom:
             weights, trend, unconverged=remaining if remaining > self.tolerance else None
         )
 
+    def start_from(self, weights: Array) -> None:
+        sample = self.rows.sample
+        roots, rest = (
+            np.sqrt(sample.weights)[:, None],
+            sample.y - self.matrix.apply(sample.X, weights),
+        )
+        self.unknowns = np.r_[weights, np.linalg.lstsq(roots * sample.trend, roots * rest)[0]]
+
     def include_every_row(self) -> None:
         """Those too that the passes have left out so far."""
         held, self.rows = (

@@ -17,6 +17,8 @@ from rbfit.solvers.system import System
 ROWS_PER_PROTOTYPE = (3, 20)
 SHARE_FOR_QR, SHARE_FOR_GRAM = 0.01, 0.1  # of the rows. A Gram matrix takes a fifth of the time.
 FEWEST_ROWS = 3000
+ROWS_THAT_PAY_FOR_A_PILOT = 200  # for each prototype
+DIRECTIONS = 16  # random ones, whose squares estimate a leverage
 CLEARANCE = 1e4  # of the penalty's least pivot, over a Gram matrix's rounding
 
 
@@ -33,6 +35,7 @@ class Sketch:
         self.sample, self.n_rows, self.matrix = sample, n_rows, matrix
         self.penalty, self.seed = penalty, seed
         self.penalty_root = penalty_root(matrix, penalty)
+        self._folded: LeastSquares | None = None
 
     @cached_property
     def _chances(self) -> tuple[Array, Array]:
@@ -46,27 +49,41 @@ class Sketch:
             influence = influence * (own + 1 / matrix.size)
         return influence / influence.sum(), np.square(np.linalg.qr(sample.trend)[0]).sum(axis=1)
 
-    def rows(self, size: int) -> System:
+    def rows(self, size: int, shares: Array | None = None) -> System:
         """Weighted to stand for them all, and favouring those that uniform draws would miss."""
         if size >= len(self.sample):
             return self.sample
-        chance = np.minimum(1, size * self._chances[0] + 50 * self._chances[1])
+        shares = self._chances[0] if shares is None else shares
+        chance = np.minimum(1, size * shares + 50 * self._chances[1])
         kept = np.flatnonzero(np.random.default_rng(self.seed).random(len(chance)) < chance)
         return replace(some := self.sample.take(kept), weights=some.weights / chance[kept])
 
     def factor(self, alpha: float) -> NormalFactor:
         """By Cholesky where the penalty hides the rounding of squared features, or else by QR."""
-        if "_folded" not in vars(self):
+        if self._folded is None:
             least = alpha * np.diag(self.penalty_root).min() ** 2
             if least > CLEARANCE * self._gram_rounding and (found := self._by_cholesky(alpha)):
                 return found
-            vars(self).pop("_gram", None)
+            self.__dict__.pop("_gram", None)
+            size = sketch_size(self.n_rows, self.matrix.size)
+            pays = self.n_rows > ROWS_THAT_PAY_FOR_A_PILOT * self.matrix.size
+            shares = self._by_leverage(alpha) if pays and size < len(self.sample) else None
+            self._folded = self._squares(self.rows(size, shares))
         return self._folded.factor(alpha)
 
-    @cached_property
-    def _folded(self) -> LeastSquares:
-        rows = self.rows(sketch_size(self.n_rows, self.matrix.size))
+    def _squares(self, rows: System) -> LeastSquares:
         return LeastSquares(rows, self.matrix, self.penalty, self.penalty_root)
+
+    def _by_leverage(self, alpha: float) -> Array:
+        """Shares of the draws, by a pilot sketch. With a broad kernel and a tiny λ, the rows at the
+        edge of the data have most of the leverage, and no less density than the others."""
+        sample, size = self.sample, self.matrix.size
+        L = self._squares(self.rows(sketch_size(0, size))).factor(alpha).L
+        directions = np.random.default_rng(self.seed).normal(size=(DIRECTIONS, len(L))).T
+        dense.solve_lower(L, directions, transposed=True)
+        along = self.matrix.apply(sample.X, directions[:size]) + sample.trend @ directions[size:]
+        leverages = np.minimum(1, sample.weights * np.square(along).mean(axis=1))
+        return (leverages / (leverages.sum() or 1) + self._chances[0]) / 2
 
     @cached_property
     def _gram_rounding(self) -> float:

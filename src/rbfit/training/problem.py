@@ -57,6 +57,11 @@ class Problem:
         self._selected: dict[tuple[LearnedKernel, float | None], Array] = {}
         self.pieces: Pieces | None = None  # of all the rows, once a final solve has needed them
 
+    def hold(self, prototypes: Array) -> None:
+        """These encoded rows, in place of any that would be chosen."""
+        self.prototypes, self.every_row = prototypes, False
+        self.plan = replace(self.plan, selection="random")
+
     def observed(self, rows: Rows) -> Array:
         """(N, t) these observations, as a solver is given them."""
         return self.target.observed(self.plan.task.truth(rows))

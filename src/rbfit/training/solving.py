@@ -35,10 +35,17 @@ RECHECK_STEP = 10.0
 
 
 def solve(
-    problem: Problem, tuned: Chosen, number: int, share: float, scale: float
+    problem: Problem,
+    tuned: Chosen,
+    number: int,
+    share: float,
+    scale: float,
+    start: Array | None = None,
 ) -> tuple[list[Term], Array, OutOfFold | None]:
     """The member's terms and trend coefficients, times its share of the blend and its scale there;
-    and its held-out predictions at full size, if λ was checked again there."""
+    and its held-out predictions at full size, if λ was checked again there.
+
+    Passes over the rows may `start` from weights on the same prototypes."""
     plan, learned = problem.plan, tuned.learned
     alpha, validated = tuned.alpha, None
     if plan.alphas is None and plan.method.penalty == "l2" and not plan.has_monomials:
@@ -48,6 +55,8 @@ def solve(
     solver = routes.solver(problem, matrix, tuned.relative_error, final=True)
     if isinstance(solver, MatrixFree) and isinstance(tuned, TunedMember) and tuned.start:
         solver = replace(solver, start=tuned.start.of(problem))
+    if isinstance(solver, Nystrom) and start is not None and plan.method.is_ridge:
+        solver.start_from(start)
     if isinstance(solver, Nystrom) and plan.rechecks and isinstance(tuned, TunedMember):
         alpha, validated = _rechecked(problem, solver, tuned.validated, alpha)
     # More rows than were validated may be too many for so small a λ, or with λ = 0 so large a σ.
