@@ -5,8 +5,9 @@ import pandas as pd
 import pytest
 
 from rbfit.cli import main
+from rbfit.compute import fused  # noqa: F401  (so that no test depends on those before it)
 from rbfit.planning import sizing
-from rbfit.solvers import nystrom
+from rbfit.solvers import sketch
 from rbfit.tables import lazy
 
 
@@ -56,5 +57,5 @@ def run(capsys, houses, tmp_path, monkeypatch):
 @pytest.fixture
 def small_memory(monkeypatch):
     monkeypatch.setattr(sizing, "sampled_rows", lambda *_: 1000)
-    monkeypatch.setattr(nystrom, "FEWEST_SKETCH_ROWS", 0)
+    monkeypatch.setattr(sketch, "FEWEST_ROWS", 0)
     monkeypatch.setattr(lazy, "CELLS_PER_PIECE", 8 * 700)

@@ -16,7 +16,7 @@ from rbfit import InputError, RBFClassifier, RBFRegressor
 from rbfit.compute.cluster import ClusterPieces
 from rbfit.kernels import KERNELS, Decaying
 from rbfit.planning import sizing
-from rbfit.solvers import nystrom
+from rbfit.solvers import sketch
 from rbfit.solvers.replicates import Replicates
 from rbfit.widths import blocks, on_device
 from rbfit.widths.criteria import CRITERIA
@@ -107,7 +107,7 @@ def client():
 class TestDask:
     @pytest.fixture(autouse=True)
     def small_sketch(self, monkeypatch):
-        monkeypatch.setattr(nystrom, "FEWEST_SKETCH_ROWS", 0)
+        monkeypatch.setattr(sketch, "FEWEST_ROWS", 0)
 
     @pytest.mark.parametrize("kind", ["arrays", "dask arrays", "dask frame"])
     def test_it_agrees_with_one_process_and_both_workers_work(self, client, kind):

@@ -8,8 +8,10 @@ from numpy.testing import assert_allclose
 from threadpoolctl import threadpool_info
 
 from rbfit import Radial
-from rbfit.compute import loops
+from rbfit.compute import distances
 from rbfit.compute.backends import kernel_matrix
+from rbfit.compute.gradient import on_points
+from rbfit.compute.pairs import CompiledPairs, PlainPairs
 from rbfit.compute.precision import rounding_bound
 from rbfit.compute.resources import Resources
 from rbfit.kernels import KERNELS
@@ -25,7 +27,9 @@ def basis(kernel, C, sigma):
 @pytest.mark.parametrize("name", reference.DECAYING)
 @pytest.mark.parametrize("d", [1, 7, 40])
 @pytest.mark.parametrize(
-    "resources", [Resources(1), Resources(3, memory=2000), *ON_DEVICES], ids=repr
+    "resources",
+    [Resources(1), Resources(3, memory=2000), Resources(compiles=False), *ON_DEVICES],
+    ids=repr,
 )
 @pytest.mark.parametrize(("precision", "tolerance"), [("double", 1e-12), ("single", 1e-5)])
 def test_tiles_equal_the_naive_kernel(rng, name, d, resources, precision, tolerance):
@@ -41,15 +45,57 @@ def test_tiles_equal_the_naive_kernel(rng, name, d, resources, precision, tolera
         assert_allclose(matrix.apply_among_prototypes(V), among, atol=tolerance, rtol=0)
     R = rng.normal(size=(len(X), 9)) / 5
     assert_allclose(matrix.apply_transposed(X, R), K.T @ R, atol=tolerance, rtol=0)
+    for own in (slice(1), slice(9)):
+        weights, expected = rng.random(len(X)), K @ V[:, own] + R[:, own]
+        scores, sums = matrix.apply_both_ways(X, V[:, own], R[:, own], weights)
+        assert_allclose(scores, expected, atol=tolerance, rtol=0)
+        assert_allclose(sums, (K.T * weights) @ expected, atol=5 * tolerance, rtol=0)
+
+
+@pytest.mark.parametrize(("name", "d"), [("laplace", 3), ("matern32", 3), ("gaussian", 40)])
+@pytest.mark.parametrize("n_outputs", [1, 6])
+def test_a_narrow_kernel_skips_far_prototypes_within_its_rounding(rng, name, d, n_outputs):
+    C, X = (rng.normal(size=(n, d)) * np.r_[40, np.full(d - 1, 1 / d)] for n in (4200, 300))
+    V, R = rng.normal(size=(4200, n_outputs)), rng.normal(size=(300, n_outputs))
+    matrix, K = (
+        kernel_matrix(basis(name, C, 1), Resources(2), "single"),
+        reference.kernel(name, X, C, 1),
+    )
+    bound = rounding_bound(basis(name, C, 1), V, "single").max() / 3
+    assert_allclose(matrix.apply(X, V), K @ V, atol=bound, rtol=0)
+    assert_allclose(matrix.apply(X[:1], V), K[:1] @ V, atol=bound, rtol=0)
+    assert_allclose(matrix.apply_transposed(X, R), K.T @ R, atol=bound, rtol=0)
+    among = reference.kernel(name, C[::14], C, 1) @ V
+    assert_allclose(matrix.apply_among_prototypes(V)[::14], among, atol=bound, rtol=0)
+    V[C[:, 0].argmax()] = np.nan  # which would show in every sum that it entered
+    assert np.isfinite(matrix.apply(X[X[:, 0] < 0], V)).all()
+
+
+@pytest.mark.parametrize("name", reference.DECAYING)
+@pytest.mark.parametrize("d", [3, 20])
+@pytest.mark.parametrize("dtype", [None, np.float64, np.float32])
+def test_pairs_have_the_kernel_and_its_gradient(rng, name, d, dtype):
+    U, G = rng.normal(size=(70, d)) / d**0.5, rng.normal(size=(70, 70))
+    G, step = G + G.T, 1e-7 * rng.normal(size=U.shape)
+    pairs = CompiledPairs(KERNELS[name], U, dtype, False) if dtype else PlainPairs(KERNELS[name], U)
+    K, A = reference.kernel(name, U, U, 1), np.zeros((70, 70), dtype, order="F")
+    pairs.add_to(A, 2.0)
+    assert_allclose(np.tril(A), np.tril(2 * K), atol=1e-4 if dtype == np.float32 else 1e-12)
+    total, gradient = pairs.pull_back(np.asfortranarray(np.tril(G), dtype))
+    ahead, behind = (reference.kernel(name, at, at, 1) for at in (U + step, U - step))
+    expected = [np.vdot(G, K), np.vdot(G, ahead - behind) / 2]
+    assert_allclose(
+        [total, np.vdot(gradient, step)], expected, 1e-2 if dtype == np.float32 else 1e-5
+    )
 
 
 @pytest.mark.parametrize(
     ("name", "d", "method"),
     [
-        ("laplace", 6, loops.ABSOLUTE),
-        ("laplace", 40, loops.SPARSE),
-        ("gaussian", 6, loops.SQUARED),
-        ("matern32", 40, loops.EXPANDED),
+        ("laplace", 6, distances.ABSOLUTE),
+        ("laplace", 40, distances.SPARSE),
+        ("gaussian", 6, distances.SQUARED),
+        ("matern32", 40, distances.EXPANDED),
     ],
 )
 def test_each_way_to_a_distance_has_the_right_values_and_gradient(rng, name, d, method):
@@ -59,6 +105,7 @@ def test_each_way_to_a_distance_has_the_right_values_and_gradient(rng, name, d, 
     assert matrix.method == method
     K, G = reference.kernel(name, X, C, 1), rng.normal(size=(30, 600))
     assert_allclose(matrix.block(X), K, atol=1e-12)
+    matrix = on_points(KERNELS[name], C, "double", sparse=False)
     total, gradient = matrix.pull_back(matrix.project(X), G)
     step = 1e-7 * rng.normal(size=X.shape) * (X != 0)
     change = reference.kernel(name, X + step, C, 1) - reference.kernel(name, X - step, C, 1)

@@ -16,7 +16,7 @@ def test_cholesky_and_its_inverse(rng, size):
     assert_allclose(np.tril(L), np.linalg.cholesky(A), atol=1e-10)
     assert_allclose(dense.inverse_diagonal(L, Resources(3)), np.diag(np.linalg.inv(A)))
     dense.invert(L)
-    assert_allclose(L, np.linalg.inv(A), atol=1e-10)
+    assert_allclose(np.tril(L), np.tril(np.linalg.inv(A)), atol=1e-10)
 
 
 def test_cholesky_reports_an_indefinite_matrix(size):

@@ -91,6 +91,21 @@ def test_single_precision_that_falls_short_is_finished_in_double(monkeypatch):
 
 
 @pytest.mark.usefixtures("iterative")
+def test_a_start_from_nine_tenths_of_the_rows_saves_steps(iterative, monkeypatch):
+    counts, product = [], matrix_free._Iteration._product
+    monkeypatch.setattr(
+        matrix_free._Iteration,
+        "_product",
+        lambda own, *a: counts.append(len(a[1])) or product(own, *a),
+    )
+    X, y = wave(2600, d=5, noise=0.03)
+    warm, n_warm = RBFRegressor(kernel="laplace").fit(X, y), counts.count(2600)
+    monkeypatch.setattr("rbfit.training.validation.Validation.start", None)
+    cold = RBFRegressor(kernel="laplace").fit(X, y)
+    assert n_warm < counts.count(2600) - n_warm
+    assert rmse(warm.predict(X + 0.1), cold.predict(X + 0.1)) < 0.005
+
+
 def test_a_diverged_result_is_never_returned():
     model = RBFRegressor(kernel="gaussian", sigma=3, alpha=1e-8, precision="single")
     with pytest.raises(InputError, match=r"did not converge.*residual"):

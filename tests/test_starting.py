@@ -1,0 +1,60 @@
+"""What a new process imports and compiles."""
+
+import os
+import subprocess
+import sys
+
+import numpy as np
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose
+from reference import wave
+
+from rbfit import RBFClassifier, RBFRegressor
+
+SLOW = "import sys; print(*sorted({'numba', 'sklearn'} & set(sys.modules)))"
+
+
+def last_line(code, folder, **environment):
+    given = {"cwd": folder, "env": os.environ | environment, "text": True}
+    return subprocess.check_output([sys.executable, "-c", code], **given).splitlines()[-1]
+
+
+@pytest.mark.parametrize("classifies", [False, True])
+def test_the_command_predicts_a_few_rows_without_numba_or_scikit_learn(tmp_path, classifies):
+    X, y = wave(200)
+    frame = pl.DataFrame(X, list("abc"))
+    model = RBFClassifier().fit(frame, y > 0) if classifies else RBFRegressor().fit(frame, y)
+    model.save(tmp_path / "m")
+    frame[:3].write_csv(tmp_path / "rows.csv")
+    command = f"predict m rows.csv -o out.csv --interval 0.8 {'--proba' if classifies else '--std'}"
+    assert not last_line(f"from rbfit.cli import main; main({command.split()}); {SLOW}", tmp_path)
+    expected = model.predict_proba(frame[:3])[:, 1] if classifies else model.predict(frame[:3])
+    found = pl.read_csv(tmp_path / "out.csv")["p_True" if classifies else "prediction"]
+    assert_allclose(found, expected, atol=1e-8)
+
+
+@pytest.mark.parametrize(("n_rows", "imported"), [(5, "sklearn"), (500_000, "numba sklearn")])
+def test_only_many_rows_are_worth_the_compiler(tmp_path, n_rows, imported):
+    RBFRegressor(kernel="gaussian", sigma=1, alpha=0.1).fit(*wave(300)).save(tmp_path / "m")
+    code = f"import numpy, rbfit; rbfit.load('m').predict(numpy.zeros(({n_rows}, 3))); {SLOW}"
+    assert last_line(code, tmp_path) == imported
+
+
+def test_a_small_fit_needs_no_compiler(tmp_path):
+    code = "import numpy, rbfit; X = numpy.random.default_rng(0).random((100, 4))"
+    assert (
+        last_line(f"{code}; rbfit.RBFRegressor().fit(X, X[:, 0] > 0.5); {SLOW}", tmp_path)
+        == "sklearn"
+    )
+
+
+def test_the_loops_work_where_no_cache_can_be_written(tmp_path):
+    code = """
+import numba.core.caching, numpy
+numba.core.caching.CacheImpl._locator_classes = []  # as when none has a folder to write to
+from rbfit.compute import tree_loops
+from rbfit.model.column_terms import find_boxes
+print(find_boxes(numpy.array([[0.0], [2.0]]), numpy.zeros((1, 1), int), numpy.ones((1, 1)), True))
+"""
+    assert last_line(code, tmp_path) == str(np.array([[0, 1]]))
