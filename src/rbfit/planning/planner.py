@@ -113,7 +113,8 @@ def make_plan(
     closed_form = method.is_ridge and selection != "greedy"
     n_rows, width = len(rows) * stream.growth, sizing.encoded_width(rows.table)
     solves = 1 if method.is_ridge and learns else SOLVES_OF_A_SEARCH
-    resources = starting.for_fitting(resources, solves * starting.cells(n_rows**2, width))
+    if (precision := choices.precision(settings, kernel)) != "single":  # which NumPy's path lacks
+        resources = starting.for_fitting(resources, solves * starting.cells(n_rows**2, width))
     return Plan(
         **vars(replace(size, tuning_rows=len(rows)) if trusts_learning else size),
         task=task,
@@ -135,7 +136,7 @@ def make_plan(
         may_try_log=may_try_log,
         floor=None if labels is not None else regressions.floor(settings, rows, ends[0]),
         bounded=kernel is None and not _extrapolates(settings),
-        precision=choices.precision(settings, kernel),
+        precision=precision,
         resources=resources,
         seed=options.seed(settings["random_state"]),
     )

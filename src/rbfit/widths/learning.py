@@ -1,5 +1,6 @@
 """Descending the objective: on random blocks of rows, then on cells of neighbours."""
 
+from functools import partial
 from math import ceil
 
 import numpy as np
@@ -8,12 +9,14 @@ from scipy.optimize import OptimizeResult, minimize
 from rbfit.arrays import Array
 from rbfit.compute.resources import Resources
 from rbfit.kernels import Kernel
+from rbfit.kernels.basis import inverse_widths
 from rbfit.solvers.cells import cells
 from rbfit.solvers.replicates import Replicates
 from rbfit.tables.scaling import Scaler
 from rbfit.tables.statistics import mean_and_deviation, with_witnesses
 from rbfit.widths.geometry import Geometry, snapped
 from rbfit.widths.learned_kernel import (
+    Component,
     EncodedRows,
     LearnedKernel,
     Priors,
@@ -119,6 +122,11 @@ def learn_kernel(
     components = [geometry.component(at, a) for a, at in objective.components(vector)]
     if not priors.noiseless:
         components = [own for own in components if own.amplitude > LEAST_AMPLITUDE]
+        components.sort(key=partial(_narrowness, system.X[:BLOCK_ROWS]))  # they may have swapped
     alpha = objective.alpha(vector) * float(system.weights.mean())
     error = objective.error / (np.sqrt((observed / unit).var(axis=0).mean()) or 1)
     return LearnedKernel(kernel, components, components[-1].sigma, alpha, error, found.fun)
+
+
+def _narrowness(X: Array, component: Component) -> float:
+    return float(component.scaler(X).std(axis=0) @ inverse_widths(component.metric))
