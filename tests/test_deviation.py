@@ -155,4 +155,4 @@ def test_classes_and_the_first_format_say_that_they_have_none(run):
     assert "--std is for regression" in run("predict m.rbfit rows.csv --std", code=2).err
     old = rbfit.load(Path(__file__).parent / "released" / "format1" / "blend.rbfit")
     with pytest.raises(InputError, match=r"rbfit\.refit"):
-        old.predict(X, return_std=True)
+        old.predict(np.zeros((1, old.n_features_in_)), return_std=True)

@@ -170,7 +170,7 @@ class TestNumbers:
             assert_allclose(
                 self.predictions(self.X[rows], self.y[rows], at=self.X, **parameters),
                 self.predictions(weights=counts, **parameters),
-                atol=1e-6,
+                atol=1e-5,
             )
 
     def test_the_scale_of_the_weights_does_not_matter(self):

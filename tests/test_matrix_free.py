@@ -91,7 +91,7 @@ def test_single_precision_that_falls_short_is_finished_in_double(monkeypatch):
 
 
 @pytest.mark.usefixtures("iterative")
-def test_a_start_from_nine_tenths_of_the_rows_saves_steps(iterative, monkeypatch):
+def test_a_start_from_a_folds_weights_saves_steps(monkeypatch):
     counts, product = [], matrix_free._Iteration._product
     monkeypatch.setattr(
         matrix_free._Iteration,
@@ -106,6 +106,7 @@ def test_a_start_from_nine_tenths_of_the_rows_saves_steps(iterative, monkeypatch
     assert rmse(warm.predict(X + 0.1), cold.predict(X + 0.1)) < 0.005
 
 
+@pytest.mark.usefixtures("iterative")
 def test_a_diverged_result_is_never_returned():
     model = RBFRegressor(kernel="gaussian", sigma=3, alpha=1e-8, precision="single")
     with pytest.raises(InputError, match=r"did not converge.*residual"):
@@ -115,6 +116,7 @@ def test_a_diverged_result_is_never_returned():
 @pytest.mark.usefixtures("iterative")
 def test_stopping_short_of_the_users_alpha_warns(monkeypatch):
     monkeypatch.setattr(matrix_free, "MOST_STEPS", 6)
+    monkeypatch.setattr(matrix_free, "MOST_ROUNDS", 1)
     with pytest.warns(RBFitWarning, match="residual"):
         model = RBFRegressor(kernel="laplace", sigma=3, alpha=0.1).fit(*wave(900))
     assert model.alpha_ == [0.1]

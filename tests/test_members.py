@@ -95,7 +95,10 @@ class TestEvidence:
         X, y = blobs(90, classes)
         found, variance = self.fitted("logistic", Z := np.c_[np.ones(90), X], signs(y, classes))
         peer = LogisticRegression(C=variance, tol=1e-10).fit(X, y)
-        assert_allclose(Z @ found.weights, peer.decision_function(X).reshape(90, -1), atol=0.02)
+        logits = Z @ found.weights
+        if classes > 2:  # a shift of all the logits changes no probability
+            logits -= logits.mean(axis=1, keepdims=True)
+        assert_allclose(logits, peer.decision_function(X).reshape(90, -1), atol=0.02)
 
 
 class TestAdditive:
