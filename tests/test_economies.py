@@ -131,6 +131,12 @@ class TestPasses:
         solver.include_every_row()
         assert self.miss(solver, solver.solve(30), 30) < 2e-4
 
+    def test_a_gradient_in_single_precision_is_not_carried_into_double(self, passes):
+        solver = self.solver(30, 1e-3)
+        solver.solve(1e4)
+        assert self.miss(solver, solver.solve(1e-7), 1e-7) < 2e-3
+        assert (passes[0], passes[-1]) == ("single", "double")
+
     def test_leverage_draws_a_better_sketch(self, passes, monkeypatch):
         monkeypatch.setattr(sketch, "FEWEST_ROWS", 600)
         self.solver(100, 1e-4, 100_000).solve(1e-8)

@@ -23,7 +23,7 @@ def test_who_watches_gets_one_bar(monkeypatch, kind):
     monkeypatch.setenv("COLUMNS", "60")
     RBFRegressor(verbose=True).fit(*wave(200))
     route, bar, rest = screen.getvalue().split("\n")
-    _, *frames, last = bar.split("\r")
+    *frames, last = bar.split("\r")
     assert "Route" in route
     assert frames
     assert all(re.match(r"\[#*\.*\] \d+ s left", frame) and len(frame) == 59 for frame in frames)

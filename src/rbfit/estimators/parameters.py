@@ -70,7 +70,8 @@ class Parameters:
     random_state : int, generator or None
         0, or another seed for the samples and the folds, so that a fit repeats.
     verbose : bool
-        False, or True to print progress to standard error.
+        False, or True to show progress on standard error: a bar with the time left, or in a
+        log plain lines.
 
     Attributes
     ----------

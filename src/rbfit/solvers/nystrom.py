@@ -99,6 +99,7 @@ class Nystrom:
         self.sketch = Sketch(rows.sample, rows.count, matrix, penalty, seed)
         self.unknowns: Array | None = None  # the last solution starts the next
         self.slopes: Array | None = None  # of the squared loss there, which spares it a pass
+        self._precision = "double"  # of the passes that gave those
 
     def _penalty_slopes(self, unknowns: Array) -> Array:
         """Half the gradient of the penalty."""
@@ -159,7 +160,8 @@ class Nystrom:
         factor = self.sketch.factor(alpha)
         start = factor.solution() if self.unknowns is None else self.unknowns
         matrix = self._for_passes(factor, start)
-        if self.slopes is None:
+        was_single, self._precision = self._precision == "single", matrix.precision
+        if self.slopes is None or (was_single and matrix.precision == "double"):
             self.slopes = self.rows.total("squared", matrix, start)[:-1]
 
         def curvature(direction: Array) -> Array:

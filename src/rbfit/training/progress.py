@@ -74,7 +74,7 @@ class Progress:
             left, spent = self.seconds_left(), monotonic() - self.start
             share = max(share, spent / (spent + left + 1e-9))  # a bar does not go back
             bar = ("#" * int(BAR_WIDTH * share)).ljust(BAR_WIDTH, ".")
-            _draw(f"[{bar}] {duration(left)} left  {self._heading}", end="")
+            _draw(f"[{bar}] {duration(left)} left  {self._heading}", end="\r")
             if stop.wait(SECONDS_BETWEEN_FRAMES):
                 return
 
@@ -84,6 +84,6 @@ def _is_watched() -> bool:
 
 
 def _draw(line: str, end: str) -> None:
-    """Over the line before. Notebooks know no escape codes for that."""
+    """Padded, to cover the line before. Notebooks know no escape codes for that."""
     width = shutil.get_terminal_size().columns - 1
-    print("\r" + line[:width].ljust(width), end=end, file=sys.stderr, flush=True)
+    print(line[:width].ljust(width), end=end, file=sys.stderr, flush=True)

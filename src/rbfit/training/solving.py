@@ -26,6 +26,7 @@ FEWEST_PROTOTYPES_IN_SINGLE = (2001, 1000)  # by whether the rows are wide
 # Bounds on a prediction's rounding error, as shares of the target's deviation.
 SINGLE_TOLERANCE = 5e-4
 NOISE_TOLERANCE = 1e-2
+ROUNDING_PER_ERROR = 0.05
 MOST_RAISES = 8
 NARROWING = 1.4
 MOST_HELD_OUT_SHARE = 0.1
@@ -93,7 +94,7 @@ def solve(
         )
         for component, (amplitude, basis) in zip(learned.components, matrix.parts, strict=True)
     ]
-    if gate is None and plan.precision is None and _is_large(weights, matrix):
+    if alpha and gate is None and plan.precision is None and _is_large(weights, matrix):
         terms = _economical(terms, problem, tuned.relative_error)
     return terms, factor * solution.trend, validated
 
@@ -182,12 +183,15 @@ def _target_size(problem: Problem) -> Array:
 
 def _economical(terms: list[Term], problem: Problem, relative_error: float) -> list[Term]:
     """The last term is the narrowest, and keeps every prototype."""
-    size, resources = _target_size(problem), replace(problem.plan.resources, device=None)
+    size, resources = (
+        _target_size(problem),
+        replace(problem.plan.resources, device=None, compiles=True),
+    )
     origin = terms[0].origin
     error = origin.share * origin.scale * relative_error * float(size.mean())
     if error and problem.plan.method.is_ridge:
         terms = [*(economies.thinned(term, error, resources) for term in terms[:-1]), terms[-1]]
-    tolerance = SINGLE_TOLERANCE * size
+    tolerance = min(SINGLE_TOLERANCE, ROUNDING_PER_ERROR * relative_error) * size
     return [
         economies.in_single(term, tolerance, resources) if term.precision == "double" else term
         for term in terms
