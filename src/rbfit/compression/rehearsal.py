@@ -121,7 +121,9 @@ def _refit(settings: Settings, rows: Rows, labels: Array | None) -> Model:
         table = rows.table.take(rows.owner)
         alone = rows.group is None or not np.ptp(rows.group)  # one group cannot be held out
         groups = None if alone else rows.group
-        return fit_model(settings, table, rows.y, rows.weight, groups, labels).model
+        return fit_model(
+            settings, table, rows.y, rows.weight, groups, labels, is_rehearsal=True
+        ).model
 
 
 def _with_shift_of(link: Target, model: Model) -> Model:

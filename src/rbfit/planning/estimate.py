@@ -19,11 +19,11 @@ from rbfit.widths.learning import BLOCK_ROWS, rounds
 
 # Costs are in floating-point operations of a large matrix product, as measured by
 # benchmarks/routes.py.
-ENTRY = 25  # of a kernel matrix, beside its columns
+ENTRY = 45  # of a kernel matrix, beside its columns
 COLUMN = 1.2
 CELL_OF_A_TABLE = 25_000  # to merge, encode and scale it
-STEP_IN_PYTHON = 1e8  # around one block of a descent
-TRIAL = 4e10
+STEP_IN_PYTHON = 6e7  # around one block of a descent
+TRIAL = 3e10
 SEARCHED_POINTS = 16
 LEARNED_POINTS: dict[Search, int] = {learned.search: 1, learned.search_alpha: 2}
 NEWTON_STEPS = 6
@@ -105,7 +105,7 @@ def _stages(plan: Plan, width: int, n_outputs: int, n: int) -> dict[str, float]:
 def _learning(priors: Priors, n: float, entry: float) -> float:
     block = n / ceil(n / BLOCK_ROWS)
     blocks = sum(steps * min(rows, n) / block for rows, steps in rounds(priors, n == block))
-    return blocks * (STEP_IN_PYTHON + block**3 + (150 + 2 * entry) * block**2)
+    return blocks * (STEP_IN_PYTHON + 2.3 * block**3 + (50 + entry) * block**2)
 
 
 def _solve(plan: Plan, n: float, entry: float, final: bool) -> float:

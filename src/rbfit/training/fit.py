@@ -17,7 +17,7 @@ from rbfit.model.targets import Target
 from rbfit.planning import choices, estimate, options, sizing
 from rbfit.planning.plan import Plan
 from rbfit.planning.planner import cheapest, make_plan, trial
-from rbfit.planning.splits import Splitter
+from rbfit.planning.splits import Folds, Splitter
 from rbfit.planning.stream import IN_MEMORY, Stream
 from rbfit.planning.tasks import Classification, OutOfFold
 from rbfit.tables.drift import Usual
@@ -35,6 +35,7 @@ from rbfit.training.tuner import TunedMember
 from rbfit.training.tuning import tune_members
 
 TRIAL_ROWS = 1000
+FEWEST_ROWS_FOR_ONE_FOLD = 1500
 BUDGET = "the time budget"  # as the one stage of a fit
 NOISELESS_RATIO = 1e-3  # of the squared error to a constant's
 LEAST_NOISINESS = 0.01  # so low because a narrow kernel can take up most of the noise
@@ -56,8 +57,10 @@ def fit_model(
     groups: Array | None,
     labels: Array | None = None,
     stream: Stream = IN_MEMORY,
+    is_rehearsal: bool = False,
 ) -> Fitted:
-    """With `labels`, y is (n, 1) positions among them."""
+    """With `labels`, y is (n, 1) positions among them. A rehearsal's intervals are never used,
+    so one fold of ample rows will do for it."""
     progress = Progress(bool(settings["verbose"]))
     deadline = progress.start + options.seconds(settings["time_budget"])
     if isinstance(settings["cv"], Iterator):  # a time budget goes through the splits many times
@@ -77,6 +80,8 @@ def fit_model(
             if log_link.is_favoured(rows, plan, linked):
                 progress("  The log link predicts better")
                 plan = linked
+    if is_rehearsal and isinstance(plan.cv, Folds) and len(rows) >= FEWEST_ROWS_FOR_ONE_FOLD:
+        plan = replace(plan, cv=replace(plan.cv, used=1))
     splitter = Splitter(table.values, y, groups)
 
     def fit_sample(size: int, first: bool) -> Fitted:
