@@ -13,6 +13,7 @@ from rbfit.widths.learned_kernel import Priors
 
 # With fewer rows, bends, a full metric and a leave-one-out criterion all fit the noise.
 MANY_ROWS = 1500
+VERY_MANY_ROWS = 100_000  # which show the last gains of a descent, and dwarf its cost
 MOST_COLUMNS_TO_MIX = 200
 LOOSE, TIGHT = 0.5, 0.25  # prior deviations: a factor of 1.6 or 1.3 between widths is usual
 VERY_LOOSE = 1.5  # a simulator often has inputs that hardly matter
@@ -32,6 +33,7 @@ class Situation:
     is_local: bool  # whether the route is cells
     widths: str  # the user's, or "auto"
     scale: str | None  # the user's
+    growth: float = 1.0  # all the rows, over those in memory
 
     @property
     def has_many_rows(self) -> bool:
@@ -63,6 +65,8 @@ class Situation:
 
     def applied_to(self, member: Member) -> Member:
         """The user's `scale` and `widths` come before the member's own."""
+        if member.priors and self.n_rows * self.growth > VERY_MANY_ROWS:
+            member = replace(member, priors=replace(member.priors, thorough=True))
         if self.scale is not None:
             priors = member.priors and replace(member.priors, bend_sd=0.0)
             member = replace(member, scaling=SCALINGS[self.scale], priors=priors)

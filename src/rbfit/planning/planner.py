@@ -85,7 +85,9 @@ def make_plan(
         blends = kernel is None and size.every_row and not (sigmas or method.is_sparse)
         blends &= isinstance(asked, str) and size.route != "nystrom"
         width, is_local = sizing.encoded_width(rows.table, most_levels), size.route == "cells"
-        situation = Situation(len(rows), width, labels is not None, is_local, widths, scale)
+        situation = Situation(
+            len(rows), width, labels is not None, is_local, widths, scale, stream.growth
+        )
         lineup = Lineup.of(kernel, blends, situation)
 
     learns, name = widths != "shared", chosen(settings, "search", SEARCHES)

@@ -25,6 +25,11 @@ class Priors:
     two_scales: bool = False  # a broad kernel plus a narrow one
     noiseless: bool = False  # whether λ starts near 0, and may go as low as rounding allows
     least_alpha: float = 1e-8  # otherwise, over the mean weight
+    thorough: bool = False  # whether every step is taken, in double precision
+
+    @property
+    def takes_shortcuts(self) -> bool:
+        return not (self.thorough or self.noiseless)
 
 
 @dataclass(frozen=True, eq=False)

@@ -114,7 +114,7 @@ def learn_kernel(
             jac=True,
             method="L-BFGS-B",
             bounds=objective.bounds,
-            callback=None if priors.noiseless else _Plateau(),
+            callback=_Plateau() if priors.takes_shortcuts else None,
             options={"maxiter": steps, "maxfun": steps + 5, "maxcor": 20, "ftol": tolerance},
         )
         vector = found.x

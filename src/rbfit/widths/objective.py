@@ -157,7 +157,7 @@ class Objective:
             tied=not geometry.mixing_unit,
             units=units,
             trend=trend,
-            tries_single=is_due and not self.priors.noiseless and trend is None,
+            tries_single=is_due and self.priors.takes_shortcuts and trend is None,
         )
         if self.resources.device is None:
             found = blocks.gradient(inputs)
