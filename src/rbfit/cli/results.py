@@ -8,7 +8,6 @@ import numpy as np
 import polars as pl
 
 from rbfit.arrays import Array
-from rbfit.compute.resources import Resources
 from rbfit.errors import InputError
 from rbfit.estimators.saved import Saved
 from rbfit.model.classes import Classes
@@ -39,8 +38,8 @@ class Results:
         self.model, self.wanted = saved.model, wanted
         own = saved.parameters.get("threshold") if threshold is None else threshold
         self.threshold = checked_threshold(saved.model, own)
-        room = options.memory(saved.parameters.get("memory_budget"))
-        self.resources = Resources(options.threads(None), room)
+        here = {"n_jobs": None, "backend": "cpu"}
+        self.resources = options.resources({"memory_budget": None} | saved.parameters | here)
         if saved.classifies and (wanted.std or wanted.quantiles is not None):
             flag = "--std" if wanted.std else "--quantiles"
             raise InputError(

@@ -4,8 +4,6 @@ The weights are solved exactly at every step (variable projection), so only the 
 """
 
 from dataclasses import replace
-from functools import reduce
-from operator import add
 
 import numpy as np
 from scipy.linalg import cho_solve
@@ -42,9 +40,10 @@ def imitate(matrix: KernelMatrix, lesson: System) -> tuple[Array, Array, Array]:
         own *= roots[rows]
         return own.T @ own, own.T @ others[rows]
 
-    normal, crossed = (
-        reduce(add, own) for own in zip(*matrix.resources.map(sums, parts), strict=True)
-    )
+    normal, crossed = np.zeros((size, size)), np.zeros((size, others.shape[1]))
+    for square, product in matrix.resources.map(sums, parts):
+        normal += square
+        crossed += product
     mean, level = crossed[:, 0], share @ lesson.y
     normal -= np.outer(mean, mean)
     np.einsum("ii->i", normal)[:] += RIDGE

@@ -13,7 +13,6 @@ from rbfit.searches import learned
 from rbfit.searches.space import Search
 from rbfit.solvers.cells import overlap
 from rbfit.solvers.sketch import sketch_size
-from rbfit.tables.rows import Rows
 from rbfit.widths.learned_kernel import Priors
 from rbfit.widths.learning import BLOCK_ROWS, rounds
 
@@ -53,9 +52,9 @@ def duration(seconds: float) -> str:
     return f"{max(seconds, 1):,.0f} s" if seconds < 600 else f"{seconds / 60:,.0f} min"
 
 
-def statement(plan: Plan, rows: Rows, n_outputs: int) -> str:
-    n, width = len(rows), sizing.encoded_width(rows.table)
-    time = duration(sum(seconds(plan, n, width, n_outputs).values()))
+def statement(plan: Plan, n: int, width: int, stages: dict[str, float]) -> str:
+    """With the `seconds` of the stages."""
+    time = duration(sum(stages.values()))
     held = _table_bytes(plan, n, width) + _solver_bytes(plan, n * plan.stream.growth, width)
     route = DESCRIPTIONS[plan.route].format(**vars(plan))
     elsewhere = plan.resources.device or plan.stream.client
@@ -96,9 +95,8 @@ def _stages(plan: Plan, width: int, n_outputs: int, n: int) -> dict[str, float]:
     for other in plan.lineup.column_members:
         rows = min(tuned, sizing.MOST_TUNING_ROWS)
         stages[f"try {other}"] = folds * other.operations(rows, width, n_outputs)
-        stages[f"fit {other}"] = (
-            other.operations(total, width, n_outputs) / 2
-        )  # it may get no share
+        # It often gets no share.
+        stages[f"fit {other}"] = other.operations(total, width, n_outputs) / 2
     return stages
 
 

@@ -92,10 +92,10 @@ def fit_model(
 
     with serial_blas:
         n_outputs = plan.task.truth(rows).shape[1]
-        width = sizing.encoded_width(rows.table)
+        width, stages = sizing.encoded_width(rows.table), {}
         if progress.verbose:
-            progress(estimate.statement(plan, rows, n_outputs))
-        stages = estimate.seconds(plan, len(rows), width, n_outputs) if progress.verbose else {}
+            stages = estimate.seconds(plan, len(rows), width, n_outputs)
+            progress(estimate.statement(plan, len(rows), width, stages))
         if np.isinf(deadline):
             with progress.through(stages):
                 return _fit(rows, splitter, plan, progress)
