@@ -59,3 +59,10 @@ def small_memory(monkeypatch):
     monkeypatch.setattr(sizing, "sampled_rows", lambda *_: 1000)
     monkeypatch.setattr(sketch, "FEWEST_ROWS", 0)
     monkeypatch.setattr(lazy, "CELLS_PER_PIECE", 8 * 700)
+
+
+@pytest.fixture
+def small_cells(monkeypatch):
+    monkeypatch.setattr(sizing, "LOCAL_ROWS", (250, 250))
+    monkeypatch.setattr(sizing, "MOST_DENSE_ROWS", 600)
+    monkeypatch.setattr(sizing, "MOST_ITERATED_WORK", 0)

@@ -1,22 +1,20 @@
 import subprocess
 import sys
-from itertools import count
+from functools import partial
+from threading import current_thread
 
-import dask.array as da
-import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
 import torch
-from distributed import Client, LocalCluster, get_task_stream
 from numpy.testing import assert_allclose
 from reference import DEVICES, blobs, raw_scores, wave
 
 from rbfit import InputError, RBFClassifier, RBFRegressor
-from rbfit.compute.cluster import ClusterPieces
+from rbfit.compute import device as on_torch
+from rbfit.compute.resources import Resources
 from rbfit.kernels import KERNELS, Decaying
 from rbfit.planning import sizing
-from rbfit.solvers import sketch
 from rbfit.solvers.replicates import Replicates
 from rbfit.widths import blocks, on_device
 from rbfit.widths.criteria import CRITERIA
@@ -62,9 +60,22 @@ class TestTorch:
         asked = blocks.BlockInputs(
             KERNELS[name], parts, 0.2 / weights, y, weights, criterion, 0.1, False, units
         )
-        ours, theirs = blocks.gradient(asked), on_device.gradient(asked, device)
+        ours, theirs = blocks.gradient(asked), on_device.gradient(asked, Resources(device=device))
         for field in ("value", "by_logs", "by_rows", "squares"):
             assert_allclose(getattr(theirs, field), getattr(ours, field), rtol=1e-3, atol=1e-3)
+
+    @pytest.mark.parametrize("loss", ["auto", "poisson", "gamma", "huber", "logistic", "hinge"])
+    def test_every_member_and_loss_takes_part(self, device, loss, rng):
+        X = pd.DataFrame({"x": rng.normal(size=200), "side": rng.choice(list("ab"), 200)})
+        X["shop"] = pd.Categorical(rng.integers(0, 70, 200))
+        y = np.exp(np.sin(2 * X["x"]) + (X["side"] == "a") + rng.normal(0, 0.3, 200))
+        kind, y = (RBFClassifier, y > 2) if loss in ("logistic", "hinge") else (RBFRegressor, y)
+        here, there = (kind(loss=loss, backend=b).fit(X, y) for b in ("cpu", f"torch:{device}"))
+        tried = set(there.cv_results_["param_kernel"])
+        assert tried == set(here.cv_results_["param_kernel"])
+        assert kind is RBFClassifier or "matching" in tried
+        ours, theirs = raw_scores(here, X), raw_scores(there, X)
+        assert np.sqrt(np.square(ours - theirs).mean()) < 0.1 * ours.std()
 
     def test_its_model_predicts_without_pytorch(self, device, tmp_path):
         X, y = blobs(120)
@@ -97,63 +108,91 @@ def test_a_backend_that_cannot_work_is_named(parameters, named):
         RBFRegressor(**parameters).fit(*wave(30))
 
 
-@pytest.fixture(scope="class")
-def client():
-    options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
-    with LocalCluster(n_workers=2, **options) as cluster, Client(cluster) as connected:
-        yield connected
+class TestWhatPyTorchDocuments:
+    """On the CPU, with the device's faults imitated."""
 
+    @pytest.mark.parametrize(
+        "mode", [partial(torch.autocast, "cpu"), torch.inference_mode, torch.no_grad]
+    )
+    def test_the_callers_mode_changes_nothing(self, mode):
+        X, y = wave(150)
+        model = RBFRegressor(kernel="matern32", precision="single", backend="torch:cpu", n_jobs=1)
+        expected = model.fit(X, y).predict(X)
+        with mode():
+            assert_allclose(model.fit(X, y).predict(X), expected, atol=1e-9)
 
-class TestDask:
-    @pytest.fixture(autouse=True)
-    def small_sketch(self, monkeypatch):
-        monkeypatch.setattr(sketch, "FEWEST_ROWS", 0)
+    def test_tf32_is_noticed_after_a_model_has_predicted(self, monkeypatch):
+        X, y = wave(150)
+        model = RBFRegressor(**GIVEN, precision="single", backend="torch:cpu").fit(X, y)
+        dtypes, profile = [], on_torch.profile
+        monkeypatch.setattr(
+            on_torch, "profile", lambda k, d: dtypes.append(d.dtype) or profile(k, d)
+        )
+        model.predict(X)
+        torch.set_float32_matmul_precision("high")
+        try:
+            model.predict(X)
+        finally:
+            torch.set_float32_matmul_precision("highest")
+        assert dtypes == [torch.float32, torch.float64]
 
-    @pytest.mark.parametrize("kind", ["arrays", "dask arrays", "dask frame"])
-    def test_it_agrees_with_one_process_and_both_workers_work(self, client, kind):
-        X, y = wave(3000)
-        given = {
-            "arrays": (X, y),
-            "dask arrays": (da.from_array(X, chunks=(400, 2)), da.from_array(y, chunks=1000)),
-            "dask frame": (
-                dd.from_pandas(pd.DataFrame(X, columns=list("abc")).assign(y=y), 6),
-                "y",
-            ),
-        }[kind]
-        expected = RBFRegressor(**GIVEN, prototypes=50).fit(X, y).predict(X)
-        with get_task_stream(client) as tasks:
-            model = RBFRegressor(**GIVEN, prototypes=50, backend="dask").fit(*given)
-        assert_allclose(model.predict(given[0]), expected, atol=1e-5)
-        assert len({task["worker"] for task in tasks.data if "folded" in str(task["key"])}) == 2
+    def test_the_first_linalg_call_is_on_the_callers_thread(self, monkeypatch):
+        threads, factorize = [], torch.linalg.cholesky_ex
+        monkeypatch.setattr(
+            torch.linalg, "cholesky_ex", lambda A: threads.append(current_thread()) or factorize(A)
+        )
+        on_torch.require.cache_clear()
+        RBFRegressor(kernel="laplace", backend="torch:cpu", n_jobs=2).fit(*wave(60))
+        assert threads[0] is current_thread()
+        assert len(set(threads)) > 1
 
-    def test_a_named_scheduler_and_the_logistic_loss(self, client):
-        X, y = blobs(2000, classes=3)
-        model = RBFClassifier(**GIVEN, prototypes=30, loss="logistic")
-        expected = raw_scores(model.fit(X, y), X)
-        model.set_params(backend=f"dask:{client.scheduler.address}").fit(X, y)
-        assert_allclose(raw_scores(model, X), expected, atol=1e-3)
+    def test_cdist_and_its_derivatives_stay_small(self, monkeypatch, rng):
+        sizes, cdist = [], torch.cdist
+        monkeypatch.setattr(
+            torch, "cdist", lambda U, C, *how: sizes.append(len(U) * len(C)) or cdist(U, C, *how)
+        )
+        U = torch.tensor(rng.normal(size=(4100, 1)))
+        assert_allclose(
+            on_torch.exact_distances(KERNELS["laplace"], U, U)[-1], (U - U[-1]).abs()[:, 0]
+        )
+        assert max(sizes) < 2**24 < sum(sizes)
+        sizes.clear()
+        X = rng.normal(size=(200, 60))
+        RBFRegressor(kernel="laplace", backend="torch:cpu", memory_budget="8MB").fit(X, X[:, 0])
+        assert 8 * 60 * max(sizes) < 8 * 60 * 200**2 / 2
 
-    def test_a_pass_returns_as_much_for_ten_times_the_rows(self, client):
-        def bytes_of_a_pass(n):
-            X, y = wave(n)
-            with get_task_stream(client) as tasks:
-                RBFRegressor(**GIVEN, prototypes=50, backend="dask").fit(da.from_array(X, 500), y)
-            folds = [task for task in tasks.data if "folded" in str(task["key"])]
-            return sum(task["nbytes"] for task in folds[-2:])
+    def test_the_qr_is_tiled_to_the_budget(self, monkeypatch, rng):
+        heights, qr = [], torch.linalg.qr
+        monkeypatch.setattr(torch.linalg, "qr", lambda A, m: heights.append(len(A)) or qr(A, m))
+        R, rows = np.zeros((20, 20)), rng.normal(size=(3000, 20))
+        assert on_torch.fold_rows(R, rows, Resources(memory=1e5, device="cpu"))
+        assert_allclose(R.T @ R, rows.T @ rows, atol=1e-9)
+        assert 8 * 20 * max(heights) < 1e5
 
-        assert bytes_of_a_pass(20_000) == bytes_of_a_pass(2000) < 2000
+    @pytest.mark.parametrize("parameters", [{"cv": "loo"}, {"prototypes": 40}, {}])
+    @pytest.mark.parametrize("most", [1000, 12_000])
+    def test_running_out_of_memory_changes_nothing(self, parameters, most, monkeypatch):
+        refused = []
 
-    def test_losing_a_worker_changes_nothing(self, client, monkeypatch):
-        X, y = wave(3000)
-        model = RBFRegressor(**GIVEN, prototypes=50, backend="dask")
-        expected, fold, passes = model.fit(X, y).predict(X), ClusterPieces.fold, count()
-        before = set(client.nthreads())
+        def limit(owner, name):
+            function = getattr(owner, name)
 
-        def fold_after_a_loss(*arguments):
-            if next(passes) == 2:
-                client.cluster.workers[0].process.process.kill()
-            return fold(*arguments)
+            def limited(*given, **named):
+                if max(own.numel() for own in given if torch.is_tensor(own)) > most:
+                    refused.append(name)
+                    raise torch.cuda.OutOfMemoryError
+                return function(*given, **named)
 
-        monkeypatch.setattr(ClusterPieces, "fold", fold_after_a_loss)
-        assert_allclose(model.fit(X, y).predict(X), expected, atol=1e-6)
-        assert not before <= set(client.nthreads())
+            monkeypatch.setattr(owner, name, limited)
+
+        X, y = wave(150)
+        model = RBFRegressor(kernel="laplace", backend="torch:cpu", **parameters)
+        expected = model.fit(X, y).predict(X)
+        for owner, name in [(torch, "exp"), (torch.linalg, "qr"), (torch.linalg, "cholesky_ex")]:
+            limit(owner, name)
+        assert_allclose(model.fit(X, y).predict(X), expected, atol=2e-3)
+        assert refused
+
+    def test_a_factor_with_nan_is_no_factor(self, monkeypatch):
+        monkeypatch.setattr(torch.linalg, "cholesky_ex", lambda A: (A * np.nan, torch.tensor(0)))
+        assert on_torch.cholesky(np.eye(3), Resources(device="cpu")) is False

@@ -4,12 +4,14 @@ import tracemalloc
 import numpy as np
 import pytest
 import reference
+from llvmlite import ir
 from numpy.testing import assert_allclose
 from threadpoolctl import threadpool_info
 
 from rbfit import Radial
 from rbfit.compute import distances
 from rbfit.compute.backends import kernel_matrix
+from rbfit.compute.compiler import ask_for_widest_vectors
 from rbfit.compute.gradient import on_points
 from rbfit.compute.pairs import CompiledPairs, PlainPairs
 from rbfit.compute.precision import rounding_bound
@@ -166,3 +168,22 @@ def test_nested_work_ends_and_leaves_no_thread_even_after_an_error():
     with pytest.raises(ZeroDivisionError):
         resources.run(lambda n: resources.run(lambda k: n / k, [1, 0]), [1, 2, 3])
     assert set(threading.enumerate()) <= before
+
+
+def test_wide_vectors_are_asked_for_only_where_llvmlite_can_write_that():
+    def function():
+        return ir.Function(ir.Module(), ir.FunctionType(ir.VoidType(), []), "f")
+
+    class Unwritable(set):
+        def _to_list(self, *_):
+            return [{}[name] for name in self]
+
+        def __repr__(self):
+            return " ".join(self._to_list())
+
+    ask_for_widest_vectors(usual := function())
+    assert "prefer-vector-width" in str(usual)
+    for attributes in (Unwritable(), []):
+        (changed := function()).attributes = attributes
+        ask_for_widest_vectors(changed)
+        assert not changed.attributes

@@ -222,3 +222,18 @@ def test_threads_forks_workers_and_pickles_agree():
             assert_array_equal(pool.apply_async(model.predict, [X]).get(60), expected)
     scores = [cross_val_score(model, X[:200], y[:200], cv=2, n_jobs=jobs) for jobs in (1, 2)]
     assert_allclose(*scores)
+
+
+@pytest.mark.parametrize("generator", [np.random.RandomState, np.random.default_rng])
+def test_a_generator_seeds_a_fit(generator):
+    X, y = wave(60)
+    first, again, other = (
+        RBFRegressor(
+            kernel="gaussian", sigma=1, alpha=1, prototypes=5, random_state=generator(seed)
+        )
+        .fit(X, y)
+        .predict(X)
+        for seed in (0, 0, 1)
+    )
+    assert (first == again).all()
+    assert (first != other).any()

@@ -16,13 +16,6 @@ from rbfit.solvers import recheck
 GIVEN = {"kernel": "matern32", "sigma": 1.5, "alpha": 0.05}
 
 
-@pytest.fixture
-def small_cells(monkeypatch):
-    monkeypatch.setattr(sizing, "LOCAL_ROWS", (250, 250))
-    monkeypatch.setattr(sizing, "MOST_DENSE_ROWS", 600)
-    monkeypatch.setattr(sizing, "MOST_ITERATED_WORK", 0)
-
-
 def lazily(X, y):
     return pl.DataFrame(X).with_columns(y=y).lazy()
 

@@ -1,6 +1,8 @@
 """The error and warning classes."""
 
 import warnings
+from collections.abc import Callable
+from contextvars import ContextVar
 
 
 class InputError(ValueError):
@@ -15,5 +17,12 @@ class RBFitWarning(UserWarning):
     """The work went on, but there is something that the user should know."""
 
 
+# Where the user is not in this process, it takes a warning to them.
+messenger: ContextVar[Callable[[str], None] | None] = ContextVar("messenger", default=None)
+
+
 def warn(message: str) -> None:
-    warnings.warn(message, RBFitWarning, stacklevel=2)
+    if send := messenger.get():
+        send(message)
+    else:
+        warnings.warn(message, RBFitWarning, stacklevel=2)

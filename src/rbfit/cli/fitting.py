@@ -53,7 +53,8 @@ def fit_file(
     require_writable(files.report, data, files.test)
     names_kernel = any(parameters.get(name, "auto") != "auto" for name in ("kernel", "sigma"))
     source, reader, sample = columns.for_training(data, roles, task, files.flags, names_kernel)
-    rows = training_rows(source, reader, sample, parameters.get("memory_budget"))
+    model = _estimator(reader.task, parameters)
+    rows = training_rows(source, reader, sample, model.get_params(deep=False))
     summary = _fit(
         rows,
         asdict(reader.roles) | columns.remembered(source, reader, files.flags),
@@ -64,6 +65,13 @@ def fit_file(
     _print(summary, files, as_json)
 
 
+def _estimator(task: str, parameters: dict[str, Any]) -> Estimator:
+    model = RBFRegressor() if task == "regression" else RBFClassifier()
+    if foreign := set(parameters) - set(model.get_params()):
+        raise InputError(f"--{min(foreign).replace('_', '-')} does not apply to {task}.")
+    return model.set_params(**parameters)
+
+
 def _fit(
     rows: InMemory | Streamed,
     notes: dict[str, Any],
@@ -72,10 +80,7 @@ def _fit(
     metric: str = "auto",
 ) -> dict[str, Any]:
     metric = metrics.of_task(metric, rows.task == "classification")
-    model = RBFRegressor() if rows.task == "regression" else RBFClassifier()
-    if foreign := set(parameters) - set(model.get_params()):
-        raise InputError(f"--{min(foreign).replace('_', '-')} does not apply to {rows.task}.")
-    model.set_params(**parameters)
+    model = _estimator(rows.task, parameters)
     if metric in DEVIANCES:  # a target that it cannot take should fail before the work
         metrics.costs(rows.sample.y, np.ones(len(rows.sample.y)), metric)
         if model.loss == "auto":

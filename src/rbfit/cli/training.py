@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
+from math import inf
 from typing import Any
 
 from rbfit.arrays import Array
@@ -10,7 +11,7 @@ from rbfit.cli import holding_out
 from rbfit.cli.datasets import Dataset, Reader
 from rbfit.errors import InputError, warn
 from rbfit.files.source import Held, Piece, Source
-from rbfit.planning import options, sizing
+from rbfit.planning import choices, options, sizing
 from rbfit.tables import lazy
 from rbfit.tables.batches import Batch
 from rbfit.tables.spool import Spool
@@ -101,9 +102,13 @@ def _batch(
 
 
 def training_rows(
-    source: Source, reader: Reader, sample: Dataset, memory_budget: Any
+    source: Source, reader: Reader, sample: Dataset, settings: choices.Settings
 ) -> InMemory | Streamed:
-    most = sizing.sampled_rows(True, options.memory(memory_budget), sample.table)
+    """Only rows in memory are held out by class, and tuned on in their order. So a file is loaded
+    where the default model's would be, unless its rows are to stay on a cluster."""
+    most = sizing.sampled_rows(inf, options.room(settings["memory_budget"]), sample.table)
+    if options.backend(settings["backend"]).address is not None and sample.times is None:
+        most = sizing.sampling(settings)(sample.table)
     if source.n_rows > most and not source.packed:
         return Streamed.of(source, reader, sample)
     if source.is_small and len(sample.y):

@@ -1,20 +1,27 @@
-"""Pieces that stay on the workers of a Dask cluster.
+"""A Dask cluster, whose workers may be late, and may come and go."""
 
-Each is the result of a task, never scattered, so Dask makes it again if its worker is lost.
-"""
-
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
-from functools import reduce
+import pickle
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from functools import partial
 from importlib.util import find_spec
+from itertools import chain, islice
+from threading import Event
+from time import monotonic, sleep
 from typing import Any
+from uuid import uuid4
 
-from rbfit.compute.pieces import Loader, Result
-from rbfit.compute.resources import Resources
-from rbfit.errors import InputError
+from rbfit.compute import tasks
+from rbfit.compute.resources import Item, OutOfTime, Resources, Result
+from rbfit.errors import InputError, warn
 
 CONNECT_SECONDS = 10
+SECONDS_BETWEEN_LOOKS = 0.25
+QUIET_SECONDS = 2  # of waiting for a worker, before we say so
+TASKS_PER_THREAD = 3  # that are under way at once. The scheduler holds their rows until they end.
+MOST_ATTEMPTS = 20
 HOW_TO_START = (
     "Start one with `from dask.distributed import Client; Client()`, or run `dask scheduler` and "
     "`dask worker ADDRESS` and use backend='dask:ADDRESS'."
@@ -26,6 +33,7 @@ def connected(address: str) -> Iterator[Any]:
     """The current client, or with an address, a new one for as long as it is needed."""
     if find_spec("distributed") is None:
         raise InputError("backend='dask' needs Dask: pip install 'rbfit[dask]'.")
+    import dask
     from distributed import Client, get_client
 
     try:
@@ -40,85 +48,137 @@ def connected(address: str) -> Iterator[Any]:
         )
         raise InputError(f"{fault}. {HOW_TO_START}") from error
     try:
-        yield client
+        # Its advice is to scatter, but a task that holds its own rows outlives its worker.
+        with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1TB"}):
+            yield client
     finally:
         if address:
             client.close()
 
 
-class ClusterPieces:
-    def __init__(self, client: Any, futures: list[Any]) -> None:
-        self.client, self.futures = client, futures
+class Cluster:
+    def __init__(self, client: Any, patience: float) -> None:
+        """It waits for workers until `patience` seconds from now."""
+        self.client, self.waited = client, 0.0
+        self._deadline = monotonic() + patience
+        self._has_warned, self._abandoned = False, Event()
 
-    @classmethod
-    def load(cls, client: Any, loaders: Iterable[Loader]) -> "ClusterPieces":
-        """A loader with a `graph` is part of a Dask collection. The others go round the workers."""
-        loaders, workers = list(loaders), sorted(client.nthreads())
-        if graphs := [loader.graph for loader in loaders if hasattr(loader, "graph")]:
-            return cls(client, client.compute(graphs))
-        futures = [
-            client.submit(
-                _loaded,
-                _Opaque(loader),
-                pure=False,
-                workers=workers[number % len(workers)] if workers else None,
-                allow_other_workers=bool(workers),
+    def threads(self) -> int:
+        """Of all the workers, now."""
+        return sum(self.client.nthreads().values())
+
+    def submit(self, name: str, function: Callable[..., Any], *given: Any, **options: Any) -> Any:
+        return self.client.submit(function, *given, key=f"{name}-{uuid4().hex}", **options)
+
+    def held(self, content: bytes) -> Any:
+        """A future of something small that many tasks need. The scheduler keeps a copy."""
+        return self.submit("held", bytes, content)
+
+    def job(self, work: Callable[[Any, Resources], Any], resources: Resources, count: int) -> bytes:
+        """For `count` tasks. If they are few, each may use several of its worker's threads."""
+        return tasks.packed(tasks.Job.of(work, resources, max(1, self.threads() // max(count, 1))))
+
+    def wait(self, future: Any, resources: Resources) -> Any:
+        """Its result."""
+        idle = 0.0
+        while not future.done():
+            resources.check_clock()
+            if self._abandoned.is_set():
+                raise OutOfTime
+            start = monotonic()
+            with suppress(TimeoutError):
+                future.exception(min(SECONDS_BETWEEN_LOOKS, max(resources.deadline - start, 0.01)))
+            if not future.done() and not self.threads():
+                idle, self.waited = idle + monotonic() - start, self.waited + monotonic() - start
+                self._without_workers(idle)
+        return _result(future)
+
+    def _without_workers(self, seconds: float) -> None:
+        is_late = monotonic() > self._deadline
+        if (is_late or seconds > QUIET_SECONDS) and not self._has_warned:
+            self._has_warned, address = True, self.client.scheduler.address
+            warn(
+                f"The Dask scheduler at {address} has no workers, so the fit waits for one. Start "
+                f"it with `dask worker {address}`."
             )
-            for number, loader in enumerate(loaders)
-        ]
-        return cls(client, futures)
+        if is_late:
+            raise OutOfTime
 
-    def mapped(self, change: Callable[[Any], Any], resources: Resources) -> "ClusterPieces":
-        futures = self.client.map(_changed, self.futures, change=_Opaque(change), pure=False)
-        return ClusterPieces(self.client, futures)
+    def wait_for_a_worker(self, resources: Resources) -> None:
+        """By a task, since a cluster that scales itself starts workers only for tasks."""
+        if not self.threads():
+            self.wait(self.held(b""), resources)
 
-    def _batches(self) -> list[list[Any]]:
-        """A few for each worker, of pieces that it holds. Their number bounds a pass's traffic."""
-        from distributed import wait
+    def compute(self, graphs: Sequence[Any], resources: Resources) -> list[Any]:
+        """The values of Dask's delayed objects."""
+        return [self.wait(future, resources) for future in self.client.compute(list(graphs))]
 
-        wait(self.futures)
-        holders, threads = self.client.who_has(self.futures), self.client.nthreads()
-        by_worker = defaultdict(list)
-        for future in self.futures:
-            by_worker[min(holders.get(future.key) or [""])].append(future)
-        return [
-            held[first::count]
-            for worker, held in sorted(by_worker.items())
-            for count in [min(len(held), threads.get(worker, 1))]
-            for first in range(count)
-        ]
+    def outlasting(self, attempt: Callable[[], Result]) -> Result:
+        """Dask repeats lost tasks, but cancels those whose rows were sent to a lost worker. Each
+        attempt sends such rows again."""
+        for _ in range(MOST_ATTEMPTS):
+            try:
+                return attempt()
+            except CancelledError as error:
+                cause = error
+            if self.client.status != "running":
+                raise InputError("The connection to the Dask scheduler was lost.") from cause
+            sleep(SECONDS_BETWEEN_LOOKS)  # until the client has heard of all that is gone
+        raise InputError(f"The Dask cluster keeps losing the fit's rows: {cause}") from cause
 
-    def fold(
+    def map(
         self,
-        work: Callable[[Any, Resources], Result],
-        combine: Callable[[Result, Result], Result],
+        name: str,
+        work: Callable[[Item, Resources], Result],
+        items: Iterable[Item],
+        count: int,
         resources: Resources,
-    ) -> Result:
-        resources.check_clock()
-        job = _Opaque((work, combine, Resources(memory=resources.memory)))
-        partials = [
-            self.client.submit(_folded, job, *batch, pure=False) for batch in self._batches()
-        ]
-        results = (future.result() for future in partials)
-        return reduce(combine, (result for result in results if result is not None))
+        together: int = 1,
+    ) -> list[Result]:
+        """The result for each of `count` items, which are made only as there is room for them.
+        One task takes up to `together` of them."""
+        together = max(1, min(together, count // (TASKS_PER_THREAD * self.threads() or 1)))
+        job, unsent = self.job(partial(_each, work), resources, count), iter(items)
+        batches = iter(lambda: list(islice(unsent, together)), [])
+        pending, results = deque[Any](), list[bytes]()
+        try:
+            for batch in batches:
+                pending.append(self.submit(name, tasks.run, job, tasks.packed(batch)))
+                while len(pending) >= TASKS_PER_THREAD * max(self.threads(), 1):
+                    results.append(self.wait(pending.popleft(), resources))
+            while pending:
+                results.append(self.wait(pending.popleft(), resources))
+        except CancelledError as error:
+            raise InputError(f"Dask cancelled the fit's tasks: {error}") from error
+        finally:
+            pending.clear()  # which withdraws them
+        return list(chain.from_iterable(map(pickle.loads, results)))
+
+    def side_by_side(self, work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+        """For work that mostly waits for the workers. If one item fails, the others give up."""
+        try:
+            with ThreadPoolExecutor(len(items)) as pool:
+                try:
+                    return list(pool.map(work, items))
+                finally:
+                    self._abandoned.set()
+        finally:
+            self._abandoned.clear()
 
 
-class _Opaque:
-    """Keeps Dask from searching an argument for its own collections."""
-
-    def __init__(self, content: Any) -> None:
-        self.content = content
-
-
-def _loaded(loader: _Opaque) -> Any:
-    return loader.content()
+def _each(
+    work: Callable[[Item, Resources], Result], items: list[Item], resources: Resources
+) -> list[Result]:
+    return [work(item, resources) for item in items]
 
 
-def _changed(piece: Any, change: _Opaque) -> Any:
-    return None if piece is None else change.content(piece)
+def _result(future: Any) -> Any:
+    from distributed import KilledWorker
 
-
-def _folded(job: _Opaque, *pieces: Any) -> Any:
-    work, combine, resources = job.content
-    present = [piece for piece in pieces if piece is not None]
-    return reduce(combine, (work(piece, resources) for piece in present)) if present else None
+    try:
+        return future.result()
+    except KilledWorker as error:
+        raise InputError(
+            "One task of the fit has ended several Dask workers, most likely for lack of memory. "
+            "Give them more, or lower memory_budget to what each of their threads has."
+        ) from error

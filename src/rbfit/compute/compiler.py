@@ -29,12 +29,24 @@ def inner(function: Function) -> Function:
     return cast(Function, njit(**OPTIONS, no_cpython_wrapper=True)(function))
 
 
+def ask_for_widest_vectors(function: Any) -> None:
+    """llvmlite's own `add` takes no attribute with a value, so this goes to the set beneath it.
+    If llvmlite ever keeps or writes them another way, only some speed is lost."""
+    attribute, held = '"prefer-vector-width"="512"', getattr(function, "attributes", None)
+    if not isinstance(held, set):
+        return
+    set.add(held, attribute)
+    with suppress(Exception):
+        if attribute in str(function).split():
+            return
+    set.discard(held, attribute)
+
+
 def _widest_vectors(_context: Any) -> Any:
     """Lets the calling loop use 512-bit vectors, which LLVM avoids on Intel unless it is asked."""
 
     def generate(context: Any, builder: Any, _signature: Any, _arguments: Any) -> Any:
-        # llvmlite's own `add` takes no attribute with a value.
-        set.add(builder.function.attributes, '"prefer-vector-width"="512"')
+        ask_for_widest_vectors(builder.function)
         return context.get_dummy_value()
 
     return types.none(), generate

@@ -132,7 +132,8 @@ def cholesky(A: Array, resources: Resources) -> bool:
     if resources.device is not None:
         from rbfit.compute import device
 
-        return device.cholesky(A, resources.device)
+        if (exists := device.cholesky(A, resources)) is not None:
+            return exists
     if (size := len(A)) < SMALLEST_THREADED:
         return small_cholesky(A)
     status = ctypes.c_int()
@@ -239,8 +240,8 @@ def fold_rows(R: Array, rows: Array, resources: Resources, triangular: bool = Fa
     if resources.device is not None:
         from rbfit.compute import device
 
-        device.fold_rows(R, rows, resources.device)
-        return
+        if device.fold_rows(R, rows, resources):
+            return
     size = len(R)
     if size < SMALLEST_THREADED:
         resources = Resources()

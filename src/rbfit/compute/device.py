@@ -1,7 +1,10 @@
 """Kernel products and factorizations in PyTorch. Only vectors and small results come back."""
 
 from collections.abc import Callable, Iterator
-from functools import cache
+from contextlib import contextmanager, suppress
+from functools import cache, partial
+from math import inf
+from threading import Lock
 
 import numpy as np
 import torch
@@ -17,6 +20,12 @@ from rbfit.kernels.basis import Basis
 
 TILES_AT_ONCE = 6
 MOST_ENTRIES = {"cpu": 2**20, "cuda": 2**28}  # of a tile
+MOST_CDIST_ENTRIES = 2**24 - 1  # of one call, beyond which it fails on ROCm
+COPIES_IN_A_QR = 3
+FEWEST_FOLDED_ROWS = 64
+OUT_OF_MEMORY = (torch.cuda.OutOfMemoryError, MemoryError)
+
+_first_call = Lock()
 
 
 def _make_first_calls() -> None:
@@ -31,13 +40,53 @@ _make_first_calls()
 
 @cache
 def require(name: str) -> None:
+    """Every fit calls this before it starts threads, since the first call to torch.linalg loads a
+    library and must be alone (PyTorch issue 90613)."""
     try:
-        torch.ones(1, dtype=torch.float64, device=name).item()
+        with _first_call:
+            one = torch.ones(1, 1, dtype=torch.float64, device=name)
+            torch.linalg.cholesky_ex(one).L.item()
     except (AssertionError, ImportError, RuntimeError, TypeError) as error:
         raise InputError(
             f"PyTorch cannot work in double precision on the device {name!r}: "
             f"{str(error).splitlines()[0]} Use backend='cpu'."
         ) from None
+
+
+@contextmanager
+def ordinary_modes(device: str | None) -> Iterator[None]:
+    """Whatever the caller's are. Autocast keeps three digits, and inference has no gradients."""
+    kind = torch.device(device or "cpu").type
+    with torch.inference_mode(False), torch.enable_grad(), torch.autocast(kind, enabled=False):
+        yield
+
+
+def room(resources: Resources) -> float:
+    """Bytes for working arrays: the budget, or half of what is free on the device now."""
+    device = torch.device(resources.device or "cpu")
+    if device.type != "cuda":
+        return resources.memory
+    return min(resources.memory, torch.cuda.mem_get_info(device)[0] / 2)
+
+
+def in_tiles(
+    n_rows: int, step: float, work: Callable[[slice], object], resources: Resources
+) -> None:
+    """Other programs may take the device's memory at any time. A tile that runs out is halved and
+    tried again, so `work` must keep nothing until it has allocated all."""
+    start, size = 0, int(max(1, min(step, n_rows)))
+    with ordinary_modes(resources.device):
+        while start < n_rows:
+            resources.check_clock()
+            try:
+                work(rows := slice(start, min(start + size, n_rows)))
+                start = rows.stop
+            except torch.cuda.OutOfMemoryError as error:
+                if not (size := (rows.stop - start) // 2):
+                    raise MemoryError(
+                        f"The device {resources.device!r} has no memory left for even one row. "
+                        "Free some, or use backend='cpu'."
+                    ) from error
 
 
 def tensor(array: Array, device: str | None, dtype: torch.dtype = torch.float64) -> Tensor:
@@ -69,88 +118,145 @@ def profile(kernel: Fused, distances: Tensor) -> Tensor:
     return decay * (1 + r * (kernel.linear + r * kernel.quadratic)) if kernel.linear else decay
 
 
-def exact_distances(kernel: Fused, U: Tensor, C: Tensor) -> Tensor:
-    return torch.cdist(U, C, 1 if kernel.distance == "l1" else 2, "donot_use_mm_for_euclid_dist")
+def exact_distances(kernel: Fused, U: Tensor, C: Tensor, most_bytes: float = inf) -> Tensor:
+    """`most_bytes` is for the derivatives, which hold every column of every pair in a call."""
+    entries = min(MOST_CDIST_ENTRIES, most_bytes / (U.element_size() * U.shape[1]))
+    power, mode = 1 if kernel.distance == "l1" else 2, "donot_use_mm_for_euclid_dist"
+    steps = row_slices(len(U), max(1, int(entries // len(C))))
+    parts = [torch.cdist(U[rows], C, power, mode) for rows in steps]
+    return parts[0] if len(parts) == 1 else torch.cat(parts)
+
+
+def factorized(A: Tensor) -> Tensor | None:
+    """Cholesky's L, if A is positive definite. On CUDA, a NaN counts as a success."""
+    L, status = torch.linalg.cholesky_ex(A)
+    return None if status.item() or not L.diagonal().isfinite().all() else L
 
 
 class DeviceMatrix(BasisMatrix):
     def __init__(self, kernel: Fused, basis: Basis, resources: Resources, precision: str) -> None:
         super().__init__(basis, resources)
-        self.kernel, self.device = kernel, resources.device
-        single = precision == "single" and _is_true_single()
-        self.dtype = torch.float32 if single else torch.float64
-        self.C = tensor(self.centres, self.device, self.dtype)
+        self.kernel, self.device, self.precision = kernel, resources.device, precision
+        self._centres: dict[torch.dtype, Tensor] = {}
 
     def _distances(self, U: Tensor) -> Tensor:
+        if (C := self._centres.get(U.dtype)) is None:
+            C = self._centres[U.dtype] = tensor(self.centres, self.device, U.dtype)
         if self.kernel.distance == "l1":
-            return exact_distances(self.kernel, U, self.C)
+            return exact_distances(self.kernel, U, C)
         norms = U.square().sum(1, keepdim=True)
-        squares = torch.addmm(norms + self.C.square().sum(1), U, self.C.T, alpha=-2)
+        squares = torch.addmm(norms + C.square().sum(1), U, C.T, alpha=-2)
         rows, columns = torch.nonzero(squares <= CANCELLATION * norms, as_tuple=True)
         if len(rows) * U.shape[1] > squares.numel():
-            return exact_distances(self.kernel, U, self.C)
-        squares[rows, columns] = (U[rows] - self.C[columns]).square().sum(1)
+            return exact_distances(self.kernel, U, C)
+        squares[rows, columns] = (U[rows] - C[columns]).square().sum(1)
         return squares.sqrt_()
 
-    def tiles(self, projected: Array) -> Iterator[tuple[slice, Tensor]]:
+    def for_tiles(self, projected: Array, use: Callable[[slice, Tensor], object]) -> None:
         """Rows of K, as many as the device's free memory and the budget allow."""
-        resources, kind = self.resources, self.C.device.type
-        room = resources.memory
-        if kind == "cuda":
-            room = min(room, torch.cuda.mem_get_info(self.C.device)[0] / 2)
-        entries = min(MOST_ENTRIES.get(kind, 2**24), room / (8 * TILES_AT_ONCE))
-        for rows in row_slices(len(projected), max(1, int(entries // self.size))):
-            resources.check_clock()
-            U = tensor(projected[rows], self.device, self.dtype)
-            yield rows, profile(self.kernel, self._distances(U))
+
+        def work(rows: slice) -> None:
+            single = self.precision == "single" and _is_true_single()
+            U = tensor(projected[rows], self.device, torch.float32 if single else torch.float64)
+            use(rows, profile(self.kernel, self._distances(U)))
+
+        most = MOST_ENTRIES.get(torch.device(self.device or "cpu").type, 2**24)
+        entries = min(most, room(self.resources) / (8 * TILES_AT_ONCE))
+        in_tiles(len(projected), entries // self.size, work, self.resources)
 
     def fill(self, projected: Array, out: Array) -> None:
-        for rows, tile in self.tiles(projected):
-            out[rows] = array(tile)
+        self.for_tiles(projected, lambda rows, tile: np.copyto(out[rows], array(tile)))
 
     def reduce(self, X: Array, summary: Callable[[Array], Array]) -> Array:
-        return np.concatenate([summary(array(tile)) for _, tile in self.tiles(self.project(X))])
+        parts: list[Array] = []
+        self.for_tiles(self.project(X), lambda _, tile: parts.append(summary(array(tile))))
+        return np.concatenate(parts)
 
     def apply(self, X: Array, V: Array) -> Array:
-        vectors = tensor(V, self.device, self.dtype)
-        return array(torch.cat([tile @ vectors for _, tile in self.tiles(self.project(X))]))
+        out, vectors = np.empty((len(X), V.shape[1])), cache(partial(tensor, V, self.device))
+
+        def multiply(rows: slice, tile: Tensor) -> None:
+            out[rows] = array(tile @ vectors(tile.dtype))
+
+        self.for_tiles(self.project(X), multiply)
+        return out
 
     def apply_transposed(self, X: Array, R: Array) -> Array:
-        vectors = tensor(R, self.device, self.dtype)
-        total = tensor(np.zeros((self.size, R.shape[1])), self.device)
-        for rows, tile in self.tiles(self.project(X)):
-            total += tile.T @ vectors[rows]
-        return array(total)
+        total = np.zeros((self.size, R.shape[1]))
+
+        def add(rows: slice, tile: Tensor) -> None:
+            total[:] += array(tile.T @ tensor(R[rows], self.device, tile.dtype))
+
+        self.for_tiles(self.project(X), add)
+        return total
 
 
 class DeviceFactor:
     """L with LLᵀ = K + diag(noise), made and kept on the device."""
 
-    def __init__(self, parts: Parts, noise: Array, resources: Resources) -> None:
-        self.device = resources.device
-        A = torch.diag(tensor(noise, self.device))
-        for amplitude, basis in parts:
-            assert isinstance(basis.kernel, Fused)
-            matrix = DeviceMatrix(basis.kernel, basis, resources, "double")
-            for rows, tile in matrix.tiles(matrix.centres):
-                A[rows].add_(tile, alpha=amplitude)
-        self.L, status = torch.linalg.cholesky_ex(A)
-        self.exists = not status.item()
+    def __init__(self, L: Tensor | None, resources: Resources) -> None:
+        self._L, self.exists, self.resources = L, L is not None, resources
+
+    @classmethod
+    def of(cls, parts: Parts, noise: Array, resources: Resources) -> "DeviceFactor | None":
+        """None if the device cannot hold it, or has no code for a kernel."""
+
+        def add(A: Tensor, amplitude: float, rows: slice, tile: Tensor) -> None:
+            A[rows].add_(tile, alpha=amplitude)
+
+        with suppress(*OUT_OF_MEMORY), ordinary_modes(resources.device):
+            A = torch.diag(tensor(noise, resources.device))
+            for amplitude, basis in parts:
+                if not isinstance(basis.kernel, Fused):
+                    return None
+                matrix = DeviceMatrix(basis.kernel, basis, resources, "double")
+                matrix.for_tiles(matrix.centres, partial(add, A, amplitude))
+            return cls(factorized(A), resources)
+        return None
 
     def divided(self, B: Array, transposed: bool = False) -> Array:
-        L = self.L.T if transposed else self.L
-        return array(torch.linalg.solve_triangular(L, tensor(B, self.device), upper=transposed))
+        assert self._L is not None
+        L, right = self._L.T if transposed else self._L, tensor(B, self.resources.device)
+        return array(torch.linalg.solve_triangular(L, right, upper=transposed))
 
     def inverse_diagonal(self) -> Array:
-        return array(torch.cholesky_inverse(self.L).diagonal())
+        """The squares of L⁻¹, summed down some of its columns at a time."""
+        L = self._L
+        assert L is not None
+        out = np.empty(len(L))
+
+        def solve(at: slice) -> None:
+            unit = torch.eye(len(L) - at.start, at.stop - at.start, dtype=L.dtype, device=L.device)
+            columns = torch.linalg.solve_triangular(L[at.start :, at.start :], unit, upper=False)
+            out[at] = array(columns.square().sum(0))
+
+        in_tiles(len(L), room(self.resources) / (8 * TILES_AT_ONCE * len(L)), solve, self.resources)
+        return out
 
 
-def cholesky(A: Array, device: str) -> bool:
-    lower = tensor(np.tril(A), device)
-    L, status = torch.linalg.cholesky_ex(lower + lower.tril(-1).T)
-    A[:] = array(L)
-    return not status.item()
+def cholesky(A: Array, resources: Resources) -> bool | None:
+    """As `dense.cholesky`. None, with A as it was, if the device cannot hold it."""
+    with suppress(*OUT_OF_MEMORY):
+        lower = tensor(np.tril(A), resources.device)
+        if (L := factorized(lower + lower.tril(-1).T)) is not None:
+            A[:] = array(L)
+        return L is not None
+    return None
 
 
-def fold_rows(R: Array, rows: Array, device: str) -> None:
-    R[:] = array(torch.linalg.qr(torch.cat([tensor(R, device), tensor(rows, device)]), "r").R)
+def fold_rows(R: Array, rows: Array, resources: Resources) -> bool:
+    """As `dense.fold_rows`. False, with R as it was, if the device cannot hold it."""
+    triangle: Tensor
+
+    def fold(some: slice) -> None:
+        nonlocal triangle
+        stacked = torch.cat([triangle, tensor(rows[some], resources.device)])
+        triangle = torch.linalg.qr(stacked, "r").R
+
+    with suppress(*OUT_OF_MEMORY):
+        triangle = tensor(R, resources.device)
+        step = room(resources) / (8 * COPIES_IN_A_QR * len(R)) - len(R)
+        in_tiles(len(rows), max(step, FEWEST_FOLDED_ROWS), fold, resources)
+        R[:] = array(triangle)
+        return True
+    return False

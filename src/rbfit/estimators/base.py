@@ -12,6 +12,7 @@ from sklearn.exceptions import NotFittedError
 from rbfit.arrays import Array
 from rbfit.compute.resources import Resources
 from rbfit.errors import InputError, warn
+from rbfit.estimators.on_workers import lazy_on_dask
 from rbfit.estimators.parameters import Parameters
 from rbfit.model import file
 from rbfit.model.fitted import Model
@@ -192,6 +193,7 @@ class RBFEstimator(TableEstimator, Parameters):
     def _resources(self) -> Resources:
         return options.resources(vars(self))
 
+    @lazy_on_dask
     def novelty(self, X: Any) -> Array:
         """(n,) from 0 to 1. Near 1, a row is farther from the prototypes than training rows are,
         and neither its prediction nor its interval should be trusted.
@@ -211,6 +213,7 @@ class RBFEstimator(TableEstimator, Parameters):
         self._require_fit()
         return self._by_pieces(X, self._model.novelties, watched=False)
 
+    @lazy_on_dask
     def gradient(self, X: Any) -> Array:
         """(n, columns) or (n, outputs, columns): the slopes of `predict`, or for classes of
         `decision_function`, by the columns of `fit` and in their units.

@@ -12,6 +12,7 @@ from sklearn.utils import column_or_1d
 from rbfit.arrays import Array
 from rbfit.errors import InputError
 from rbfit.estimators.base import RBFEstimator
+from rbfit.estimators.on_workers import lazy_on_dask
 from rbfit.estimators.parameters import with_shared_help
 from rbfit.model.classes import Classes
 from rbfit.planning import options
@@ -119,6 +120,7 @@ class RBFClassifier(ClassifierMixin, RBFEstimator):
         """The sorted labels."""
         return self._classes.labels
 
+    @lazy_on_dask
     def predict(self, X: Any) -> Array:
         """(n,) the most probable labels, or those by `threshold`. It warns of rows unlike training.
 
@@ -155,6 +157,7 @@ class RBFClassifier(ClassifierMixin, RBFEstimator):
         """
         return super().score(*without_named(X, y, sample_weight))
 
+    @lazy_on_dask
     def predict_proba(self, X: Any) -> Array:
         """(n, classes) calibrated probabilities, in the order of `classes_`.
 
@@ -171,6 +174,7 @@ class RBFClassifier(ClassifierMixin, RBFEstimator):
         """
         return self._classes.probabilities(self._scores(X))
 
+    @lazy_on_dask
     def decision_function(self, X: Any) -> Array:
         """Calibrated logits: (n,) for the second of two classes, else (n, classes).
 
@@ -188,6 +192,7 @@ class RBFClassifier(ClassifierMixin, RBFEstimator):
         logits = self._classes.logits(self._scores(X))
         return logits[:, 0] if logits.shape[1] == 1 else logits
 
+    @lazy_on_dask
     def predict_set(self, X: Any, level: float = 0.9, *, by_class: bool = False) -> Array:
         """(n, classes) booleans: conformal sets of the labels that cannot be ruled out.
 

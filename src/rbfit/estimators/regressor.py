@@ -8,6 +8,7 @@ from sklearn.base import RegressorMixin
 from rbfit.arrays import Array
 from rbfit.errors import InputError
 from rbfit.estimators.base import RBFEstimator
+from rbfit.estimators.on_workers import lazy_on_dask
 from rbfit.estimators.parameters import with_shared_help
 from rbfit.losses.tweedie import Tweedie
 from rbfit.model.targets import ExpTarget
@@ -99,6 +100,7 @@ class RBFRegressor(RegressorMixin, RBFEstimator):
     @overload
     def predict(self, X: Any, return_std: Literal[True]) -> tuple[Array, Array]: ...
 
+    @lazy_on_dask
     def predict(self, X: Any, return_std: bool = False) -> Array | tuple[Array, Array]:
         """(n,) or (n, targets) values, as y was in `fit`. It warns of rows unlike training.
 
@@ -149,6 +151,7 @@ class RBFRegressor(RegressorMixin, RBFEstimator):
         """
         return super().score(*without_named(X, y, sample_weight))
 
+    @lazy_on_dask
     def predict_interval(self, X: Any, level: float = 0.9) -> Array:
         """Conformal intervals in the units of y: (n, 2), or (n, targets, 2).
 
@@ -173,6 +176,7 @@ class RBFRegressor(RegressorMixin, RBFEstimator):
         ends = self._by_pieces(X, lambda table, r: self._model.intervals(table, level, r))
         return ends.reshape(-1, *self._notes["target_shape"], 2)
 
+    @lazy_on_dask
     def predict_quantiles(self, X: Any, quantiles: Any = (0.1, 0.5, 0.9)) -> Array:
         """Values that y stays at or below with these chances: (n, quantiles), or
         (n, targets, quantiles). They follow skewed errors, and never cross.

@@ -67,7 +67,7 @@ def _variance(process: Process, resources: Resources, whole: bool) -> Variance:
     lead, everyone = process.bases[-1], np.arange(len(process.noise))
     scaled = np.ascontiguousarray(lead.scaler(lead.prototypes))
     tree = overlapping_cells(scaled, lead.metric, CELL_ROWS, everyone)
-    cells = [rows[:MOST_ROWS_WITHOUT_CELLS] for rows, _ in leaves(tree)]
+    cells = [rows[:MOST_ROWS_WITHOUT_CELLS] for rows in leaves(tree)]
     gate = gate_of(tree, lead.scaler, scaled.shape[1], [], np.zeros((len(cells), 0)))
 
     @lru_cache(int(np.clip(resources.memory / (16 * CELL_ROWS**2), 1, MOST_KEPT_CELLS)))

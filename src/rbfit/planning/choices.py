@@ -154,8 +154,24 @@ def wants_every_row(settings: Settings) -> bool:
         and method(settings, kernel(settings)).has_dual
         and not has_sloped_trend(settings)
         and trend_degree(kernel(settings)) < 0
-        and options.backend(settings["backend"]).address is None
     )
+
+
+def _has_own_folds(settings: Settings) -> bool:
+    return isinstance(settings["cv"], str) or options.is_count(settings["cv"])
+
+
+def can_stream(settings: Settings) -> bool:
+    """Whether the fit could do with only a sample of its rows in memory."""
+    named = kernel(settings)
+    own = method(settings, named)
+    is_one_solve = (
+        options.is_word(settings["prototypes"], "all")
+        or (trend_degree(named) >= 0 and own.penalty == "kernel")
+        or 0 in (options.candidates("alpha", settings["alpha"]) or ())
+    )
+    has_a_route = wants_every_row(settings) or own.takes_passes
+    return has_a_route and _has_own_folds(settings) and not is_one_solve
 
 
 def fixes_the_features(settings: Settings) -> bool:
@@ -165,8 +181,8 @@ def fixes_the_features(settings: Settings) -> bool:
 
 def counts_weights(settings: Settings) -> bool:
     """With σ and λ given, a whole weight is the same as a repeat, in calibration too."""
-    own_folds = isinstance(settings["cv"], str) or options.is_count(settings["cv"])
-    return fixes_the_features(settings) and not is_auto(settings, "alpha") and own_folds
+    is_given = fixes_the_features(settings) and not is_auto(settings, "alpha")
+    return is_given and _has_own_folds(settings)
 
 
 def name(kernel: Kernel) -> str:

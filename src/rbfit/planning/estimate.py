@@ -57,7 +57,7 @@ def statement(plan: Plan, n: int, width: int, stages: dict[str, float]) -> str:
     time = duration(sum(stages.values()))
     held = _table_bytes(plan, n, width) + _solver_bytes(plan, n * plan.stream.growth, width)
     route = DESCRIPTIONS[plan.route].format(**vars(plan))
-    elsewhere = plan.resources.device or plan.stream.client
+    elsewhere = plan.resources.device or plan.stream.cluster
     return (
         f"Route: {route}, for {n * plan.stream.growth:,.0f} rows. Expect about "
         f"{time} and {(PROCESS_BYTES + held) / 1e9:.1f} GB"

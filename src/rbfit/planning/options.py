@@ -13,12 +13,14 @@ import joblib
 import numpy as np
 
 from rbfit.arrays import Array
+from rbfit.compute import memory as machine
 from rbfit.compute.resources import Resources
 from rbfit.errors import InputError
 from rbfit.kernels import KERNELS, Kernel, Polynomial, Radial
 
 BYTE_UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12}
 BYTE_UNITS |= {"ki": 2**10, "mi": 2**20, "gi": 2**30, "ti": 2**40}
+USABLE_SHARE = 0.85  # of the machine's memory. Passing that kills, where a budget is only an aim.
 
 
 def is_word(value: Any, word: str) -> bool:
@@ -116,6 +118,11 @@ def memory(value: Any) -> float:
     return float(size)
 
 
+def room(memory_budget: Any) -> float:
+    """The budget, or without one what the machine or its container has."""
+    return USABLE_SHARE * machine.limit() if memory_budget is None else memory(memory_budget)
+
+
 @dataclass(frozen=True)
 class Backend:
     device: str | None = None  # PyTorch's
@@ -155,16 +162,16 @@ def threads(n_jobs: Any) -> int:
 
 
 def resources(settings: Mapping[str, Any]) -> Resources:
-    room, device = memory(settings["memory_budget"]), backend(settings["backend"]).device
-    return Resources(threads(settings["n_jobs"]), room, device=device)
+    device = backend(settings["backend"]).device
+    return Resources(threads(settings["n_jobs"]), room(settings["memory_budget"]), device=device)
 
 
 def seed(random_state: Any) -> int:
     if is_count(random_state) and random_state >= 0:
         return int(random_state)
-    if random_state is None or isinstance(
-        random_state, np.random.RandomState | np.random.Generator
-    ):
+    if isinstance(random_state, np.random.RandomState):
+        return int(random_state.randint(2**31))
+    if random_state is None or isinstance(random_state, np.random.Generator):
         return int(np.random.default_rng(random_state).integers(2**31))
     raise InputError(
         f"random_state must be a whole number from 0, None or a generator, not {random_state!r}."

@@ -1,6 +1,6 @@
 """Everything about a fit that is decided before it starts."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import nan
 from typing import Any
 
@@ -12,7 +12,7 @@ from rbfit.planning.default_model import Lineup
 from rbfit.planning.member import Member
 from rbfit.planning.method import Method
 from rbfit.planning.scoring import Scorer
-from rbfit.planning.stream import Stream
+from rbfit.planning.stream import IN_MEMORY, Stream
 from rbfit.planning.tasks import Task
 from rbfit.searches import learned, local
 from rbfit.searches.space import Point, Search
@@ -56,6 +56,10 @@ class Plan(sizing.Size):
     def has_monomials(self) -> bool:
         return any(isinstance(member.kernel, Monomials) for member in self.members)
 
+    def detached(self, resources: Resources) -> "Plan":
+        """For solves in another process, which has no stream and judges nothing."""
+        return replace(self, resources=resources, stream=IN_MEMORY, cv=None, scorer=None)
+
     def search_for(self, member: Member) -> Search:
         """Only a descent leaves values that need no search."""
         if member.is_noiseless and not self.alphas:  # a search would not reach so small a λ again
@@ -68,7 +72,8 @@ class Plan(sizing.Size):
         is_large = n_rows > self.dense_rows
         if self.route == "cells" and (final or is_large):
             return "cells"
-        if final and self.stream.is_elsewhere:
+        is_shared = self.stream.cluster is not None and self.route == "nystrom"
+        if final and (self.stream.is_elsewhere or is_shared):
             return "nystrom"
         if self.route == "nystrom" and not (leave_one_out or self.has_monomials):
             count = min(self.n_prototypes, int(n_rows))

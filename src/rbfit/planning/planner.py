@@ -66,7 +66,8 @@ def make_plan(
         by_log_loss, may_try_log = method.loss.solver != "ridge", False
         task, rival_task = Classification(labels, is_auto(settings, "loss"), by_log_loss), None
 
-    capacity = sizing.Capacity(len(rows), method, resources.memory, stream)
+    budget = options.memory(settings["memory_budget"])
+    capacity = sizing.Capacity(len(rows), method, resources.memory, stream, budget)
     if isinstance(kernel, Monomials):
         y = rows.mean(task.truth(rows))
         encoder = Encoder.learn(rows.table, rows.total_weight, unused, y, most_levels)
@@ -107,8 +108,7 @@ def make_plan(
         and (is_auto(settings, "loss") or has_own_likelihood)
         and is_auto(settings, "penalty")
     ):
-        on_host = resources.device is None and size.route != "cells"
-        matches = on_host and suits_matching(level_counts(rows.table), most_levels, len(rows))
+        matches = not is_local and suits_matching(level_counts(rows.table), most_levels, len(rows))
         lineup = lineup.completed(rows.n_units, task.truth(rows).shape[1], matches)
     if blends and labels is None and size.route == "dense" and _may_be_noiseless(settings, method):
         lineup = replace(lineup, hopeful=very_smooth(situation))

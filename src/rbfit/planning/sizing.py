@@ -1,12 +1,14 @@
 """How many prototypes and rows each kind of solve takes, within a memory budget."""
 
 from bisect import bisect_right
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from math import isfinite, isqrt
+from functools import partial
+from math import inf, isfinite, isqrt
 from typing import Any, Literal
 
 from rbfit.errors import InputError
-from rbfit.planning import options
+from rbfit.planning import choices, options
 from rbfit.planning.method import Method
 from rbfit.planning.stream import Stream
 from rbfit.solvers.cells import overlap
@@ -48,9 +50,9 @@ MOST_ROWS_WITHOUT_PASSES = 20_000
 SAMPLE_SHARE = 0.25
 STREAMED_SOLVER_SHARE = 0.35
 MODEL_SHARE = 0.15
-USUAL_BUDGET = 16e9
+LOADING_BUDGET = 16e9  # the least, without a budget, for a method that cannot stream
 COPIES_OF_A_SAMPLE = 12
-MOST_SAMPLED_FOR_PASSES = 100_000
+MOST_SAMPLED_ROWS = 100_000  # unless more would spare one machine from streaming its cells
 
 
 @dataclass(frozen=True)
@@ -72,16 +74,25 @@ def encoded_width(table: Table, most_levels: int = MOST_LEVELS) -> int:
     return table.n_columns + levels + N_TOPICS * len(table.projected)
 
 
-def sampled_rows(wants_every_row: bool, memory: float, table: Table) -> int:
-    """How many rows of a stream are held in memory."""
-    room = SAMPLE_SHARE * (memory if isfinite(memory) else USUAL_BUDGET)
-    rows = max(1000, int(room / (200 + 8 * COPIES_OF_A_SAMPLE * encoded_width(table))))
-    return rows if wants_every_row else min(rows, MOST_SAMPLED_FOR_PASSES)
+def sampling(settings: choices.Settings) -> Callable[[Table], int]:
+    """How many rows of a stream like this table are held in memory. The function does not hold the
+    settings, so it may go to a machine with another limit."""
+    memory, streams = options.room(settings["memory_budget"]), choices.can_stream(settings)
+    if settings["memory_budget"] is None and not streams:  # trying is better than refusing
+        memory = max(memory, LOADING_BUDGET)
+    stays_on_workers = streams and options.backend(settings["backend"]).address is not None
+    is_capped = stays_on_workers or not choices.wants_every_row(settings)
+    return partial(sampled_rows, MOST_SAMPLED_ROWS if is_capped else inf, memory)
+
+
+def sampled_rows(most: float, memory: float, table: Table) -> int:
+    bytes_of_a_row = 200 + 8 * COPIES_OF_A_SAMPLE * encoded_width(table)
+    return int(min(most, max(1000, SAMPLE_SHARE * memory / bytes_of_a_row)))
 
 
 def kept_share(size: Size, n_rows: float, width: int, n_members: int, memory: float) -> float:
     """The share of a cell's rows that may stay in the model as its prototypes."""
-    room = MODEL_SHARE * (memory if isfinite(memory) else USUAL_BUDGET)
+    room = MODEL_SHARE * memory
     needed = 8 * (width + 3) * n_members * n_rows * overlap(n_rows, size.local_rows or 1)
     return min(1.0, max(FEWEST_PROTOTYPES / LOCAL_ROWS[0], room / needed))
 
@@ -98,8 +109,9 @@ class Capacity:
 
     n_rows: int  # in memory
     method: Method
-    memory: float
+    memory: float  # that the automatic choices keep within
     stream: Stream
+    budget: float  # the user's, which alone refuses what they ask for
 
     def for_prototypes(self, asked: Any, selects: bool, may_cut: bool, table: Table) -> Size:
         """`may_cut` allows local models on cells."""
@@ -115,17 +127,18 @@ class Capacity:
             count = len(own)
         else:
             count = options.prototype_count(asked)
-            count = count if self.stream.growth > 1 else min(n_rows, count)
+            count = count if elsewhere else min(n_rows, count)
         dual = own is None and count == n_rows and self.method.has_dual and not elsewhere
         way_out = "leave prototypes at 'auto'" if elsewhere else "for 'all' with penalty='kernel'"
-        self.require(count, dual, "prototypes", f", or {way_out}")
+        self._as_budgeted.require(count, dual, "prototypes", f", or {way_out}")
         if dual:
             return self._size("dense" if n_rows <= self.dense_rows else "iterative", count)
         return self._size(self.primal_route(count), count if own else min(count, n_rows), own)
 
     def for_projection(self, name: str) -> Size:
         """For a kernel that grows. Only the dense solve projects its trend out."""
-        most = min(MOST_PROJECTED_ROWS, isqrt(int(self.allowed / KernelRidge.bytes_needed(1))))
+        allowed = self._as_budgeted.allowed
+        most = min(MOST_PROJECTED_ROWS, isqrt(int(allowed / KernelRidge.bytes_needed(1))))
         if self.stream.is_elsewhere or self.n_rows > most:
             raise InputError(
                 f"With every row as a prototype, {name} needs one dense solve in one process, of "
@@ -135,10 +148,21 @@ class Capacity:
         return replace(self._size("dense", self.n_rows), dense_rows=most)
 
     def for_monomials(self, count: int) -> Size:
-        self.require(count, False, "monomials", ": lower the degree, or use kernel='gaussian'")
-        route = self.primal_route(count) if self.stream.is_elsewhere else "dense"
+        way_out = ": lower the degree, or use kernel='gaussian'"
+        self._as_budgeted.require(count, False, "monomials", way_out)
+        route = self.primal_route(count) if self._needs_passes else "dense"
         size = replace(self._size(route, count), tuning_rows=self.tuning_rows(count, dual=False))
         return replace(size, n_prototypes=self.n_rows, every_row=False)
+
+    @property
+    def _as_budgeted(self) -> "Capacity":
+        return replace(self, memory=self.budget)
+
+    @property
+    def _needs_passes(self) -> bool:
+        """With few prototypes, that is how rows beyond memory are read, and workers share them."""
+        on_cluster = self.stream.cluster is not None and self.method.takes_passes
+        return self.stream.is_elsewhere or on_cluster
 
     def _size(
         self, route: Route, count: int, own: Table | None = None, local_rows: int = 0
@@ -154,7 +178,7 @@ class Capacity:
         n = self.n_rows
         too_long = n > MOST_ROWS_AS_PROTOTYPES[True] or n * n * width > MOST_ITERATED_WORK
         too_large = self.bytes_needed(n, dual=True) > self.allowed
-        wanted = self.stream.growth > 1 or (n > self.dense_rows and too_long) or too_large
+        wanted = self.stream.is_elsewhere or (n > self.dense_rows and too_long) or too_large
         return wanted and self.local_rows(width) >= FEWEST_LOCAL_ROWS
 
     def local_rows(self, width: int) -> int:
@@ -171,12 +195,12 @@ class Capacity:
                 "streamed or distributed rows, use a smooth loss, such as the squared or logistic "
                 "one, with a quadratic penalty."
             )
-        passes = self.stream.is_elsewhere or passes_pay(method, self.n_rows, count)
+        passes = self._needs_passes or passes_pay(method, self.n_rows, count)
         return "nystrom" if passes else "dense"
 
     @property
     def share(self) -> float:
-        return STREAMED_SOLVER_SHARE if self.stream.growth > 1 else SOLVER_SHARE
+        return STREAMED_SOLVER_SHARE if self.stream.is_elsewhere else SOLVER_SHARE
 
     @property
     def allowed(self) -> float:
@@ -205,7 +229,7 @@ class Capacity:
         if self.method.is_ridge:
             return LeastSquares.bytes_needed(count)
         held = self.n_rows
-        if self.stream.is_elsewhere or passes_pay(self.method, held, count):
+        if self._needs_passes or passes_pay(self.method, held, count):
             held = min(held, sketch_size(0, count))
         return Primal.bytes_needed(held, count)
 

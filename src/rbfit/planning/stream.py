@@ -1,11 +1,11 @@
-"""What a fit knows of rows beyond those in memory, and of where its passes run."""
+"""What a fit knows of rows beyond those in memory, and of where its work runs."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from rbfit.arrays import Array
+from rbfit.compute.cluster import Cluster
 from rbfit.compute.pieces import Pieces
 from rbfit.tables.batches import Batch, Survey
 
@@ -26,7 +26,7 @@ class Coder:
 
 @dataclass(frozen=True, eq=False)
 class Stream:
-    client: Any = None  # Dask's
+    cluster: Cluster | None = None
     pieces: Pieces | None = None  # of Batches. Without them, every row is in memory.
     survey: Survey | None = None
     coder: Coder = Coder()
@@ -42,12 +42,8 @@ class Stream:
 
     @property
     def is_elsewhere(self) -> bool:
-        return self.client is not None or self.growth > 1
-
-    @property
-    def is_in_pieces(self) -> bool:
-        """Whether the final solve reads and encodes the rows anew."""
-        return self.pieces is not None and self.is_elsewhere
+        """Whether some rows are not in memory, so that the final solve reads them all anew."""
+        return self.growth > 1
 
 
 IN_MEMORY = Stream()

@@ -1,6 +1,6 @@
 """Dividing rows into compact cells."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import count
 from math import ceil
@@ -87,20 +87,29 @@ def _band(ordered: Array, share: float) -> Array | None:
     return ordered[nearest : nearest + 2].copy()
 
 
-def leaves(tree: Any, way: tuple[tuple[Cut, int], ...] = ()) -> Iterator[tuple[Any, Any]]:
-    """Each leaf, with the cuts and the sides that lead to it."""
+def leaves(tree: Any) -> list[Any]:
     if not isinstance(tree, Cut):
-        yield tree, way
-        return
-    for side, child in enumerate(tree.children):
-        yield from leaves(child, (*way, (tree, side)))
+        return [tree]
+    return [leaf for child in tree.children for leaf in leaves(child)]
 
 
-def with_leaves(tree: Any, next_leaf: Callable[[], Any]) -> Any:
+def with_leaves(tree: Any, new: Iterator[Any]) -> Any:
     if not isinstance(tree, Cut):
-        return next_leaf()
-    first, second = (with_leaves(child, next_leaf) for child in tree.children)
+        return next(new)
+    first, second = (with_leaves(child, new) for child in tree.children)
     return Cut(tree.direction, tree.band, (first, second))
+
+
+def divided(tree: Any, scaled: Array, rows: Array) -> Iterator[tuple[Any, Array]]:
+    """Each leaf that some of these rows belong to, with those rows."""
+    if not len(rows):
+        return
+    if not isinstance(tree, Cut):
+        yield tree, rows
+        return
+    along = scaled[rows] @ tree.direction
+    yield from divided(tree.children[0], scaled, rows[along < tree.band[1]])
+    yield from divided(tree.children[1], scaled, rows[along > tree.band[0]])
 
 
 def gate_of(tree: Any, scaler: Scaler, n_columns: int, sizes: list[int], levels: Array) -> Gate:

@@ -73,7 +73,8 @@ class KernelRidge:
         if self.resources.device is not None and isinstance(matrix, SumMatrix) and not grows:
             from rbfit.compute.device import DeviceFactor
 
-            return DeviceFactor(matrix.parts, noise, self.resources)
+            if on_device := DeviceFactor.of(matrix.parts, noise, self.resources):
+                return on_device
         if factor := self._single_factor(noise):
             return factor
         K = matrix.block(self.system.X)  # making K costs less than keeping a copy

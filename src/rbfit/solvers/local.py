@@ -1,129 +1,183 @@
 """One small model for each cell of neighbours, joined by a smooth gate."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain, count
 from math import ceil
 from typing import Any
 
 import numpy as np
 
 from rbfit.arrays import Array
+from rbfit.compute.cluster import Cluster
+from rbfit.compute.matrix import Parts
 from rbfit.compute.pieces import Pieces
-from rbfit.compute.resources import Resources
+from rbfit.compute.resources import Item, Resources, Result
 from rbfit.compute.sums import SumMatrix
 from rbfit.solvers import recheck
-from rbfit.solvers.cells import Cut, gate_of, leaves, overlapping_cells, with_leaves
+from rbfit.solvers.cells import divided, gate_of, leaves, overlapping_cells, with_leaves
 from rbfit.solvers.system import Solution, Solver, System
 from rbfit.tables.scaling import Scaler
 
 RECHECKED_ROWS = 8000
 RECHECK_STEP = 2.5
 MOST_OVERSIZE = 1.5  # of a cell whose rows the kernel cannot tell apart
+CELLS_PER_TASK = 8
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
+class CellMethod:
+    """How rows are cut into cells, and a cell is solved. It holds no rows, so it travels light."""
+
+    parts: Parts
+    solver: Callable[[System, SumMatrix], Solver]
+    size: int  # the most rows in a cell
+    kept: float  # the share of them that become prototypes
+    seed: int
+
+    @property
+    def scaler(self) -> Scaler:
+        return self.parts[-1][1].scaler
+
+    def tree(self, X: Array, size: int) -> Any:
+        scaled, metric = np.ascontiguousarray(self.scaler(X)), self.parts[-1][1].metric
+        return overlapping_cells(scaled, metric, size, np.arange(len(X)))
+
+    def prototypes(self, X: Array) -> Array:
+        """Of the cell with these rows."""
+        wanted = ceil(self.kept * min(len(X), MOST_OVERSIZE * self.size))
+        if wanted >= len(X):
+            return X
+        return X[np.random.default_rng(self.seed).permutation(len(X))[:wanted]]
+
+    def _matrix(self, cell: System, resources: Resources) -> SumMatrix:
+        return SumMatrix(self.parts, resources).on(self.prototypes(cell.X), resources)
+
+    def solved(self, alpha: float, cell: System, resources: Resources) -> Solution:
+        return self.solver(cell, self._matrix(cell, resources)).solve(alpha)
+
+    def held_out_squares(self, alpha: float, cell: System, resources: Resources) -> float:
+        """Of a cell's rows, left out one at a time; with groups, of a fifth of its groups."""
+        if cell.groups is None:
+            predicted = self.solver(cell, self._matrix(cell, resources)).solve(alpha, True).left_out
+        else:
+            held = np.unique(cell.groups, return_inverse=True)[1] % 5 == 1
+            if not held.any():
+                return 0.0
+            rest, cell = cell.take(~held), cell.take(held)
+            matrix = self._matrix(rest, resources)
+            fit = self.solver(rest, matrix).solve(alpha)
+            predicted = matrix.apply(cell.X, fit.weights) + cell.trend @ fit.trend
+        return float(np.sum(cell.weights @ np.square(cell.y - predicted)))
+
+
+@dataclass(frozen=True, eq=False)
 class Regions:
-    """Rows that do not fit in memory, to be loaded one large cell at a time."""
+    """Rows that are not in memory. They are shuffled into large cells, each loaded on its own."""
 
     pieces: Pieces  # of Systems
+    sample: Array  # some of their rows, encoded as they are, so that no region is empty
     sampled_rows: int  # that stand for one region
 
 
-@dataclass(eq=False)
+@dataclass(frozen=True, eq=False)
 class Local:
     """The system's trend is a constant or nothing. Each cell gets its own."""
 
     system: System
-    matrix: SumMatrix
-    solver: Callable[[System, SumMatrix], Solver]
-    size: int  # the most rows in a cell
-    kept: float  # the share of them that become prototypes
+    method: CellMethod
     rechecks: bool
-    seed: int
+    resources: Resources
+    cluster: Cluster | None = None
     regions: Regions | None = None
 
     def solve(self, alpha: float, leave_one_out: bool = False) -> Solution:
         assert not leave_one_out
-        self.alpha, self.checked = alpha, not self.rechecks
         if self.regions is None:
-            return self._joined(self._fitted(self.system))
-        top, scaler = self._tree(self.system, self.regions.sampled_rows), self._scaler
-        fold = self.regions.pieces.fold
-        loaded = (
-            System.join(fold(partial(_within, scaler, way), list.__add__, self.matrix.resources))
-            for _, way in leaves(top)
-        )
-        return self._joined(with_leaves(top, lambda: self._fitted(next(loaded).merged())))
-
-    @property
-    def _scaler(self) -> Scaler:
-        return self.matrix.parts[-1][1].scaler
-
-    def _tree(self, system: System, size: int) -> Any:
-        scaled, metric = self._scaler(system.X), self.matrix.parts[-1][1].metric
-        return overlapping_cells(np.ascontiguousarray(scaled), metric, size, np.arange(len(system)))
-
-    def _cell(self, system: System, rows: Array, alpha: float, leave_one_out: bool) -> Solution:
-        cell = system.take(rows)
-        count = ceil(self.kept * min(len(cell), MOST_OVERSIZE * self.size))
-        prototypes = cell.X
-        if count < len(cell):
-            prototypes = cell.X[np.random.default_rng(self.seed).permutation(len(cell))[:count]]
-        matrix = self.matrix.on(prototypes, self.matrix.resources.serial)
-        return replace(self.solver(cell, matrix).solve(alpha, leave_one_out), prototypes=prototypes)
-
-    def _held_out_squares(self, system: System, alpha: float, rows: Array) -> float:
-        """Of a cell's rows, left out one at a time; with groups, of a fifth of its groups."""
-        if system.groups is None:
-            predicted = self._cell(system, rows, alpha, True).left_out
+            alpha, tree = self._in_memory(alpha)
         else:
-            held = np.unique(system.groups[rows], return_inverse=True)[1] % 5 == 1
-            if not held.any():
-                return 0.0
-            fit, rows = self._cell(system, rows[~held], alpha, False), rows[held]
-            assert fit.prototypes is not None
-            matrix = self.matrix.on(fit.prototypes, self.matrix.resources.serial)
-            predicted = matrix.apply(system.X[rows], fit.weights) + system.trend[rows] @ fit.trend
-        return float(np.sum(system.weights[rows] @ np.square(system.y[rows] - predicted)))
-
-    def _fitted(self, system: System) -> Any:
-        """A tree whose leaves are solutions."""
-        tree, resources = self._tree(system, self.size), self.matrix.resources
-        cells = [rows for rows, _ in leaves(tree)]
-
-        def left_out_error(alpha: float) -> float:
-            squares = partial(self._held_out_squares, system, alpha)
-            return sum(resources.map(squares, cells[:: ceil(len(cells) / n_rechecked)]))
-
-        if not self.checked:
-            n_rechecked = max(2, RECHECKED_ROWS // self.size)
-            self.alpha, self.checked = recheck.walk(left_out_error, self.alpha, RECHECK_STEP), True
-        solved = list(
-            resources.map(lambda rows: self._cell(system, rows, self.alpha, False), cells)
-        )
-        return with_leaves(tree, iter(solved).__next__)
-
-    def _joined(self, tree: Any) -> Solution:
-        cells = [cell for cell, _ in leaves(tree)]
+            alpha, tree = self._by_regions(alpha, self.regions)
+        cells = leaves(tree)
         levels = np.array([cell.trend.sum(axis=0) for cell in cells])
         sizes = [len(cell.weights) for cell in cells]
-        gate = gate_of(tree, self._scaler, self.system.X.shape[1], sizes, levels)
         return Solution(
             np.concatenate([cell.weights for cell in cells]),
             np.zeros_like(cells[0].trend),
             unconverged=max(cell.unconverged or 0 for cell in cells) or None,
             prototypes=np.concatenate([cell.prototypes for cell in cells]),
-            gate=gate,
-            alpha=self.alpha,
+            gate=gate_of(tree, self.method.scaler, self.system.X.shape[1], sizes, levels),
+            alpha=alpha,
         )
 
+    @property
+    def _n_rechecked(self) -> int:
+        return max(2, RECHECKED_ROWS // self.method.size)
 
-def _within(
-    scaler: Scaler, way: tuple[tuple[Cut, int], ...], piece: System, _: Resources
-) -> list[System]:
-    scaled, inside = scaler(piece.X), np.ones(len(piece), bool)
-    for cut, side in way:
-        along = scaled @ cut.direction
-        inside &= along > cut.band[0] if side else along < cut.band[1]
-    return [piece.take(inside).merged()] if inside.any() else []
+    def _each(
+        self,
+        work: Callable[[System, Resources], Result],
+        cell_of: Callable[[Item], System],
+        items: Sequence[Item],
+    ) -> Iterable[Result]:
+        resources = self.resources
+        if self.cluster is None:
+            return resources.map(lambda item: work(cell_of(item), resources.serial), items)
+        cells = map(cell_of, items)
+        return self.cluster.map("cells", work, cells, len(items), resources, CELLS_PER_TASK)
+
+    def _rechecked(self, alpha: float, cells: list[System]) -> float:
+        def error(value: float) -> float:
+            squares = partial(self.method.held_out_squares, value)
+            return sum(self._each(squares, cells.__getitem__, range(len(cells))))
+
+        return recheck.walk(error, alpha, RECHECK_STEP)
+
+    def _in_memory(self, alpha: float) -> tuple[float, Any]:
+        """λ, and a tree whose leaves are solutions."""
+        system, method = self.system, self.method
+        cells = leaves(tree := method.tree(system.X, method.size))
+        if self.rechecks:
+            alpha = self._rechecked(alpha, [*map(system.take, _spaced(cells, self._n_rechecked))])
+        solved = self._each(partial(method.solved, alpha), system.take, cells)
+        found = [
+            replace(own, prototypes=method.prototypes(system.X[rows]))
+            for own, rows in zip(solved, cells, strict=True)
+        ]
+        return alpha, with_leaves(tree, iter(found))
+
+    def _by_regions(self, alpha: float, regions: Regions) -> tuple[float, Any]:
+        method, resources = self.method, self.resources
+        top = with_leaves(method.tree(regions.sample, regions.sampled_rows), count())
+        numbers = leaves(top)
+        piles = regions.pieces.shuffled(
+            partial(_parts, method.scaler, top), len(numbers), resources
+        )
+        if self.rechecks:
+            some = _spaced(numbers, self._n_rechecked)
+            from_each = partial(_some_cells, method, ceil(self._n_rechecked / len(some)))
+            alpha = self._rechecked(alpha, [*chain(*piles.map(from_each, some, resources))])
+        trees = piles.map(partial(_solved_region, method, alpha), numbers, resources)
+        return alpha, with_leaves(top, iter(trees))
+
+
+def _spaced(items: list[Item], most: int) -> list[Item]:
+    return items[:: ceil(len(items) / most)]
+
+
+def _parts(scaler: Scaler, top: Any, piece: System) -> Iterator[tuple[int, System]]:
+    piece = piece.merged()  # or a row with millions of copies would bring them all to its region
+    scaled = np.ascontiguousarray(scaler(piece.X))
+    for region, rows in divided(top, scaled, np.arange(len(piece))):
+        yield region, piece.take(rows)
+
+
+def _some_cells(method: CellMethod, most: int, parts: list[System], _: Resources) -> list[System]:
+    region = System.join(parts).merged()
+    return list(map(region.take, _spaced(leaves(method.tree(region.X, method.size)), most)))
+
+
+def _solved_region(
+    method: CellMethod, alpha: float, parts: list[System], resources: Resources
+) -> Any:
+    return Local(System.join(parts).merged(), method, False, resources)._in_memory(alpha)[1]

@@ -27,7 +27,7 @@ class Batch:
 
     @classmethod
     def checked(
-        cls, classifies: bool, first_row: int, X: Any, y: Any, weights: Any, groups: Any
+        cls, classifies: bool, place: str, X: Any, y: Any, weights: Any, groups: Any
     ) -> "Batch | None":
         """The rows of positive weight, if there are any. Their table is raw."""
         if not len(X) or (weights is not None and not np.any(weights)):
@@ -39,7 +39,7 @@ class Batch:
             groups = None if groups is None else vectors.labels(groups, n, "groups")
             batch = cls(table, y, vectors.row_weights(weights, n), groups)
         except InputError as error:
-            raise InputError(f"In the piece that follows row {first_row:,}: {error}") from None
+            raise InputError(f"In {place}: {error}") from None
         return batch if batch.weights.all() else batch.take(batch.weights > 0)
 
     @classmethod

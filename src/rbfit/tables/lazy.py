@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 
 from rbfit.errors import InputError
+from rbfit.tables import partitions
+from rbfit.tables.partitions import is_dask
 
 CELLS_PER_PIECE = 2**21
 JOIN = r"(?<!ASOF) JOIN:"
@@ -22,16 +24,8 @@ class Loaders:
     each: Callable[[], Iterator[Callable[[], Any]]]
 
 
-def _library(X: Any) -> str:
-    return type(X).__module__.partition(".")[0]
-
-
-def is_dask(X: Any) -> bool:
-    return _library(X) in ("dask", "dask_expr")
-
-
 def _is_lazy_frame(X: Any) -> bool:
-    return type(X).__name__ == "LazyFrame" and _library(X) == "polars"
+    return type(X).__name__ == "LazyFrame" and type(X).__module__.startswith("polars.")
 
 
 def is_lazy(X: Any) -> bool:
@@ -50,7 +44,7 @@ def rows_per_piece(n_columns: int) -> int:
 
 def pieces(X: Any) -> Iterator[Any]:
     if is_dask(X):
-        yield from (part.compute() for part in _partitions(X)[0])
+        yield from (part.compute() for part in partitions.of(X))
     elif _is_lazy_frame(X):
         yield from X.collect_batches(chunk_size=rows_per_piece(len(X.collect_schema())))
     else:
@@ -62,9 +56,9 @@ def pieces(X: Any) -> Iterator[Any]:
 
 
 def loaders(
-    X: Any, vectors: Sequence[Any], make: Callable[..., Any]
+    X: Any, vectors: Sequence[Any], make: Callable[..., Any], compute: partitions.Compute
 ) -> Iterator[Callable[[], Any]]:
-    """Each gives make(first row, a piece of X, the same rows of each vector).
+    """Each gives make(its name, a piece of X, the same rows of each vector).
 
     A vector may be None, or the name of a column of X, which is then no input.
     """
@@ -78,14 +72,15 @@ def loaders(
             "groups in the frame and pass their names, as in fit(frame, 'y'), or collect it first."
         )
     if is_dask(X):
-        yield from _dask_loaders(X, vectors, make)
+        vectors = [v if v is None or is_dask(v) else _as_array(v) for v in vectors]
+        yield from partitions.loaders(X, vectors, make, compute)
         return
     vectors = [None if vector is None else _as_array(vector) for vector in vectors]
     start = 0
     for piece in pieces(X):
         rows = slice(start, start := start + len(piece))
         parts = [None if vector is None else vector[rows].copy() for vector in vectors]
-        yield partial(make, rows.start, piece, *parts)
+        yield partial(make, f"the piece that follows row {rows.start:,}", piece, *parts)
     for vector in vectors:
         if vector is not None and len(vector) != start:
             raise InputError(f"X has {start:,} rows, but what comes with it has {len(vector):,}.")
@@ -115,50 +110,12 @@ def _as_array(vector: Any) -> Any:
 
 
 def _with_columns(
-    make: Callable[..., Any], names: list[str | None], first_row: int, X: Any, *vectors: Any
+    make: Callable[..., Any], names: list[str | None], place: str, X: Any, *vectors: Any
 ) -> Any:
     if not any(names):
-        return make(first_row, X, *vectors)
+        return make(place, X, *vectors)
     columns = list(getattr(X, "columns", []))
     if missing := [name for name in names if name and name not in columns]:
         raise InputError(f"X has no column {missing[0]!r}.")
     found = [X[name].to_numpy() if name else v for name, v in zip(names, vectors, strict=True)]
-    return make(first_row, X[[name for name in columns if name not in names]], *found)
-
-
-def _partitions(X: Any) -> tuple[list[Any], tuple[int, ...]]:
-    if hasattr(X, "map_partitions"):
-        return X.to_delayed(), tuple(map(int, X.map_partitions(len).compute()))
-    if np.isnan(X.shape[0]):
-        X = X.copy().compute_chunk_sizes()
-    X = X.rechunk(dict.fromkeys(range(1, X.ndim), -1))
-    return list(X.to_delayed().ravel()), X.chunks[0]
-
-
-@dataclass(frozen=True)
-class _Partition:
-    graph: Any
-
-    def __call__(self) -> Any:
-        return self.graph.compute()
-
-
-def _dask_loaders(X: Any, vectors: list[Any], make: Callable[..., Any]) -> Iterator[_Partition]:
-    import dask.array
-
-    parts, sizes = _partitions(X)
-
-    def aligned(vector: Any) -> list[Any]:
-        if vector is None:
-            return [None] * len(parts)
-        if hasattr(vector, "to_dask_array"):
-            vector = vector.to_dask_array(lengths=True)
-        array = vector if is_dask(vector) else dask.array.from_array(np.asarray(vector), chunks=-1)
-        if (size := sum(_partitions(array)[1])) != sum(sizes):
-            raise InputError(f"X has {sum(sizes):,} rows, but what comes with it has {size:,}.")
-        array = array.copy().compute_chunk_sizes() if np.isnan(array.shape[0]) else array
-        return _partitions(array.rechunk({0: sizes}))[0]
-
-    firsts = np.cumsum([0, *sizes[:-1]]).tolist()
-    for arguments in zip(firsts, parts, *map(aligned, vectors), strict=True):
-        yield _Partition(dask.delayed(make)(*arguments))
+    return make(place, X[[name for name in columns if name not in names]], *found)

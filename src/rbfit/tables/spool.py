@@ -1,5 +1,6 @@
 """Pieces that wait on disk, so that another pass need not make them again."""
 
+import os
 import pickle
 import tempfile
 import weakref
@@ -12,15 +13,23 @@ Item = TypeVar("Item")
 class Spool(Generic[Item]):
     """In a temporary file that has no name, and goes with this object."""
 
-    def __init__(self, items: Iterable[Item]) -> None:
+    def __init__(self, items: Iterable[Item] = ()) -> None:
         self._file = tempfile.TemporaryFile()  # noqa: SIM115
         weakref.finalize(self, self._file.close)
-        self._starts = []
+        self._starts: list[int] = []
         for item in items:
-            self._starts.append(self._file.tell())
-            pickle.dump(item, self._file, pickle.HIGHEST_PROTOCOL)
+            self.append(item)
+
+    def append(self, item: Item) -> None:
+        self._starts.append(self._file.seek(0, os.SEEK_END))
+        pickle.dump(item, self._file, pickle.HIGHEST_PROTOCOL)
+
+    def __len__(self) -> int:
+        return len(self._starts)
+
+    def __getitem__(self, number: int) -> Item:
+        self._file.seek(self._starts[number])
+        return pickle.load(self._file)
 
     def __iter__(self) -> Iterator[Item]:
-        for start in self._starts:
-            self._file.seek(start)
-            yield pickle.load(self._file)
+        return map(self.__getitem__, range(len(self)))

@@ -6,7 +6,7 @@ from math import ceil
 
 import numpy as np
 
-from rbfit.compute.cluster import ClusterPieces
+from rbfit.compute.cluster_pieces import ClusterPieces
 from rbfit.compute.pieces import Pieces
 from rbfit.compute.resources import row_slices
 from rbfit.model.targets import Target
@@ -21,6 +21,8 @@ from rbfit.tables.encoder import Encoder
 from rbfit.tables.hashing import label_hashes
 from rbfit.tables.rows import Rows
 from rbfit.training.problem import Problem
+
+FEWEST_PIECES = 8  # on a cluster, whose workers may not all have come
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,18 +72,18 @@ def _elsewhere(problem: Problem) -> Pieces | None:
     system, stream = problem.system, problem.plan.stream
     if stream.pieces is not None and stream.is_elsewhere:
         return stream.pieces.mapped(Encoding.of(problem), problem.plan.resources)
-    if stream.client is None:
+    if stream.cluster is None or problem.plan.route != "nystrom":
         return None
-    threads = max(1, sum(stream.client.nthreads().values()))
-    step = min(lazy.rows_per_piece(system.X.shape[1]) // 4, ceil(len(system) / threads))
-    parts = map(system.take, row_slices(len(system), max(1, step)))
-    return ClusterPieces.load(stream.client, (partial(replace, part) for part in parts))
+    share = ceil(len(system) / max(stream.cluster.threads(), FEWEST_PIECES))
+    step = max(1, min(lazy.rows_per_piece(system.X.shape[1]) // 4, share))
+    parts = row_slices(len(system), step)
+    return ClusterPieces.of(stream.cluster, (partial(replace, system.take(at)) for at in parts))
 
 
 def held_out(problem: Problem, rows: Rows) -> System:
     """Some of the problem's observations, exactly as its passes see them."""
     stream = problem.plan.stream
-    if stream.is_in_pieces:
+    if stream.is_elsewhere:
         return Encoding.of(problem).system(rows)
     part = problem.system.take(problem.rows.rows_of(rows))
     return replace(part, y=rows.mean(problem.observed(rows)), weights=rows.total_weight)

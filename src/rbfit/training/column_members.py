@@ -1,12 +1,15 @@
 """The members without prototypes: validated on the kernels' folds, and fitted to all rows."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
+from rbfit.arrays import Array
+from rbfit.compute.resources import Resources
 from rbfit.losses import LOSSES
-from rbfit.members.column_member import ColumnMember, Job
+from rbfit.members.column_member import ColumnMember, Job, Trial
 from rbfit.model.column_terms import ColumnTerm
 from rbfit.planning.plan import Plan
 from rbfit.planning.tasks import Classification, OutOfFold
@@ -52,20 +55,30 @@ def tune_column_members(
     trials, judged = [fold.trial() for fold in folds], kernels[0].validated.rows
     loss = plan.task.loss
     constant = loss(kernels[0].constant) or 1
-    rival, tuned = min(loss(kernel.validated) for kernel in kernels) / constant, []
-    for member in plan.lineup.column_members:
-        progress(f"Trying {member}")
-        found = member.validate(trials, job_of(plan), rival)
-        progress.ended(f"try {member}")
+    rival, members = min(loss(k.validated) for k in kernels) / constant, plan.lineup.column_members
+    validate, cluster = partial(_validated, trials, job_of(plan), rival), plan.stream.cluster
+    n_rows = min(plan.tuning_rows, max(len(fold.problem.rows) for fold in folds))
+
+    def tune(number: int, say: Callable[[str], None]) -> TunedColumnMember | None:
+        say(f"Trying {(member := members[number])}")
+        if cluster is None:
+            found = validate(member, plan.resources)
+        else:
+            (found,) = cluster.map("validate", validate, [member], 1, plan.resources)
         if found is None:
-            progress("  It would not help")
-            continue
+            say("  It would not help")
+            return None
         parts = zip(folds, found[1], strict=True)
         scores = np.vstack([fold.problem.target.transformed(own) for fold, own in parts])
         validated = OutOfFold(judged, scores)
-        progress(
-            f"  validation loss {loss(validated) / constant / (rival or 1):.3f} of the kernels'"
-        )
-        n_rows = min(plan.tuning_rows, max(len(fold.problem.rows) for fold in folds))
-        tuned.append(TunedColumnMember(found[0], validated, n_rows))
-    return tuned
+        say(f"  validation loss {loss(validated) / constant / (rival or 1):.3f} of the kernels'")
+        return TunedColumnMember(found[0], validated, n_rows)
+
+    tuned = progress.each(tune, [f"try {member}" for member in members], cluster)
+    return [member for member in tuned if member is not None]
+
+
+def _validated(
+    trials: Sequence[Trial], job: Job, rival: float, member: ColumnMember, resources: Resources
+) -> tuple[ColumnMember, list[Array]] | None:
+    return member.validate(trials, replace(job, resources=resources), rival)

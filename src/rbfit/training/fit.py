@@ -1,8 +1,9 @@
 """The whole way from a table to a model: plan, tune, blend, solve, calibrate."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -12,8 +13,10 @@ from rbfit.arrays import Array
 from rbfit.compute.resources import serial_blas
 from rbfit.kernels import Polynomial
 from rbfit.losses.huber import HuberLoss
+from rbfit.model.column_terms import ColumnTerm
 from rbfit.model.fitted import Model
 from rbfit.model.targets import Target
+from rbfit.model.terms import Term
 from rbfit.planning import choices, estimate, options, sizing
 from rbfit.planning.plan import Plan
 from rbfit.planning.planner import cheapest, make_plan, trial
@@ -28,6 +31,7 @@ from rbfit.training.blending import Blend, best_degree, weigh
 from rbfit.training.calibration import Calibrator
 from rbfit.training.column_members import TunedColumnMember
 from rbfit.training.posteriors import Solve, with_posterior
+from rbfit.training.problem import Problem
 from rbfit.training.progress import Progress
 from rbfit.training.skill import Skill
 from rbfit.training.solving import solve
@@ -63,10 +67,11 @@ def fit_model(
     so one fold of ample rows will do for it."""
     progress = Progress(bool(settings["verbose"]))
     deadline = progress.start + options.seconds(settings["time_budget"])
+    deadline -= stream.cluster.waited if stream.cluster else 0
     if isinstance(settings["cv"], Iterator):  # a time budget goes through the splits many times
         settings = {**settings, "cv": list(settings["cv"])}
     counted = choices.counts_weights(settings)
-    rows, unused = intake.usable_rows(table, y, weights, groups, counted, stream.is_in_pieces)
+    rows, unused = intake.usable_rows(table, y, weights, groups, counted, stream.is_elsewhere)
     most_levels = intake.most_levels(rows)
     rows = intake.ready_to_code(rows, most_levels)
     if isinstance(choices.loss_of(settings), HuberLoss):  # a mean of replicates is not robust
@@ -127,21 +132,8 @@ def _fit(rows: Rows, splitter: Splitter, plan: Plan, progress: Progress) -> Fitt
     if trust < 1:
         progress(f"Validation shows little skill, so a constant is {1 - trust:.0%} of the model")
 
-    terms, column_terms, coefficients = [], [], []
-    kept = blend.kept()
-    progress.only({BUDGET, estimate.FINISH, *(f"fit {members[number]}" for number in kept)})
-    for step, number in enumerate(kept, start=1):
-        tuned, share = members[number], blend.shares[number]
-        progress(f"Fitting {step} of {len(kept)} on all rows: {tuned}, {share:.0%} of the model")
-        weighing = float(trust * share), float(blend.scales[number])
-        if isinstance(tuned, TunedColumnMember):
-            column_terms.append(tuned.solve(problem, *weighing))
-        else:
-            own, trend, rechecked = solve(problem, tuned, number, *weighing)
-            terms += own
-            coefficients.append(trend)
-            validated = rechecked or validated
-        progress.ended(f"fit {tuned}")
+    terms, column_terms, coefficients, rechecked = _solved(problem, members, blend, trust, progress)
+    validated = rechecked or validated
 
     encoded = problem.system.X, problem.encoder, replace(problem.target, floor=plan.floor)
     seen = np.mean([len(train) for train, _ in splits]) / len(rows.y) if splits else 1.0
@@ -163,6 +155,33 @@ def _fit(rows: Rows, splitter: Splitter, plan: Plan, progress: Progress) -> Fitt
     if plan.bounded and is_noisy and isinstance(model.link, Target):
         model = replace(model, bounds=model.link.bounds(*plan.stream.target_range(rows.y)))
     return Fitted(model, _cv_results(kernels, plan), skill.is_shown)
+
+
+def _solved(
+    problem: Problem,
+    members: Sequence[TunedMember | TunedColumnMember],
+    blend: Blend,
+    trust: float,
+    progress: Progress,
+) -> tuple[list[Term], list[ColumnTerm], list[Array], OutOfFold | None]:
+    """As `solve`, for all the members that have a share."""
+    kept, stream = blend.kept(), problem.plan.stream
+
+    def fit(step: int, say: Callable[[str], None]) -> Any:
+        tuned, share = members[number := kept[step]], blend.shares[kept[step]]
+        say(f"Fitting {step + 1} of {len(kept)} on all rows: {tuned}, {share:.0%} of the model")
+        weighing = float(trust * share), float(blend.scales[number])
+        if isinstance(tuned, TunedColumnMember):
+            return tuned.solve(problem, *weighing)
+        return solve(problem, tuned, number, *weighing)
+
+    stages = [f"fit {members[number]}" for number in kept]
+    progress.only({BUDGET, estimate.FINISH, *stages})
+    # Rows that are elsewhere are shuffled for one member at a time, which keeps all workers busy.
+    found = progress.each(fit, stages, None if stream.is_elsewhere else stream.cluster)
+    terms, trends, rechecks = zip(*(own for own in found if isinstance(own, tuple)), strict=True)
+    column_terms = [own for own in found if not isinstance(own, tuple)]
+    return [*chain(*terms)], column_terms, list(trends), next(filter(None, rechecks[::-1]), None)
 
 
 def _blend(

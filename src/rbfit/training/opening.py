@@ -6,16 +6,20 @@ from functools import partial
 from operator import add
 from typing import Any
 
-from rbfit.compute import cluster
-from rbfit.compute.pieces import Loader, LocalPieces, Pieces
+from rbfit.compute.cluster import Cluster, connected
+from rbfit.compute.cluster_pieces import ClusterPieces
+from rbfit.compute.pieces import Loader, LocalPieces
+from rbfit.compute.resources import OutOfTime, Resources
 from rbfit.errors import InputError
 from rbfit.planning import choices, options, sizing
 from rbfit.planning.stream import Stream
-from rbfit.tables import lazy, sparse
+from rbfit.tables import lazy, partitions, sparse
 from rbfit.tables.batches import Batch, Survey
 from rbfit.tables.columns import settled
 from rbfit.tables.frames import without_named
 from rbfit.tables.table import Table
+
+NO_ROWS = "There are no rows, or none of positive weight."
 
 
 @contextmanager
@@ -24,51 +28,91 @@ def open_training_data(
 ) -> Iterator[tuple[Any, Any, Any, Any, Stream]]:
     """X, y, weights and groups in memory, and what lies beyond them."""
     address = options.backend(settings["backend"]).address
-    with nullcontext() if address is None else cluster.connected(address) as client:
-        if isinstance(X, lazy.Loaders):
-            loaders = X.each
-        elif lazy.is_lazy(X):
-            loaders = partial(lazy.loaders, X, vectors, partial(Batch.checked, classifies))
-        else:
+    with nullcontext() if address is None else connected(address) as client:
+        patience = options.seconds(settings["time_budget"])
+        cluster = None if client is None else Cluster(client, patience)
+        if not (isinstance(X, lazy.Loaders) or lazy.is_lazy(X)):
             X, y, weights, groups = without_named(X, *vectors)
             is_named = not (
                 choices.is_auto(settings, "kernel") and choices.is_auto(settings, "sigma")
             )
             X = sparse.for_training(X, is_named, choices.fixes_the_features(settings))
-            yield X, y, weights, groups, Stream(client)
+            yield X, y, weights, groups, Stream(cluster)
             return
 
-        resources = options.resources(settings)
-        most = partial(sizing.sampled_rows, choices.wants_every_row(settings), resources.memory)
-        if client is None and (whole := _if_small(loaders(), most)) is not None:
-            yield _read(whole.table), whole.y, whole.weights, whole.groups, Stream()
-            return
-        cv = settings["cv"]
-        if not (isinstance(cv, str) or options.is_count(cv)):
+        reading = _Reading(settings, classifies)
+        if cluster is None:
+            rows, stream = reading.here(reading.loaders(X, vectors, partitions.compute_here))
+        else:
+            try:
+                compute = partial(cluster.compute, resources=reading.resources)
+                rows, stream = reading.on(cluster, reading.loaders(X, vectors, compute)())
+            except OutOfTime:
+                raise InputError(
+                    "time_budget ended while the fit waited for a Dask worker to read its rows."
+                ) from None
+        yield _read(rows.table), rows.y, rows.weights, rows.groups, stream
+
+
+class _Reading:
+    """Either way gives all the rows in their own order if a sample would hold them anyway, and
+    otherwise that sample."""
+
+    def __init__(self, settings: choices.Settings, classifies: bool) -> None:
+        self.cv, self.classifies = settings["cv"], classifies
+        self.resources, self.most = options.resources(settings), sizing.sampling(settings)
+        self.survey = partial(
+            Survey.of, classifies, self.most, options.seed(settings["random_state"])
+        )
+
+    def loaders(
+        self, X: Any, vectors: tuple[Any, ...], compute: partitions.Compute
+    ) -> Callable[[], Iterator[Loader]]:
+        if isinstance(X, lazy.Loaders):
+            return X.each
+        return partial(lazy.loaders, X, vectors, partial(Batch.checked, self.classifies), compute)
+
+    def here(self, loaders: Callable[[], Iterator[Loader]]) -> tuple[Batch, Stream]:
+        if (whole := self._if_small(load() for load in loaders())) is not None:
+            return whole, Stream()
+        self._require_own_folds()
+        pieces = LocalPieces(lambda: (load() for load in loaders()))
+        survey = pieces.fold(self.survey, add, self.resources).unmerged()
+        return survey.sample, Stream(None, pieces, survey)
+
+    def on(self, cluster: Cluster, loaders: Iterable[Loader]) -> tuple[Batch, Stream]:
+        pieces = ClusterPieces.of(cluster, loaders)
+        survey: Survey | None = pieces.fold(self.survey, add, self.resources)
+        if survey is None:
+            raise InputError(NO_ROWS)
+        if survey.n_rows <= survey.most:
+            parts = pieces.map(_itself, range(pieces.count), self.resources)
+            return Batch.join([part for part in parts if part is not None]), Stream(cluster)
+        self._require_own_folds()
+        survey = survey.unmerged()
+        return survey.sample, Stream(cluster, pieces, survey)
+
+    def _if_small(self, batches: Iterable[Batch | None]) -> Batch | None:
+        parts: list[Batch] = []
+        for batch in filter(None, batches):
+            parts.append(batch)
+            if sum(len(part.y) for part in parts) > self.most(batch.table):
+                return None
+        if not parts:
+            raise InputError(NO_ROWS)
+        return Batch.join(parts)
+
+    def _require_own_folds(self) -> None:
+        if not (isinstance(self.cv, str) or options.is_count(self.cv)):
             raise InputError(
                 "A splitter needs all the rows in memory. For these, use cv='auto' or a count."
             )
-        pieces: Pieces = LocalPieces(lambda: (load() for load in loaders()))
-        if client is not None:
-            pieces = cluster.ClusterPieces.load(client, loaders())
-        seed = options.seed(settings["random_state"])
-        survey = pieces.fold(partial(Survey.of, classifies, most, seed), add, resources).unmerged()
-        sample, stream = survey.sample, Stream(client, pieces, survey)
-        yield _read(sample.table), sample.y, sample.weights, sample.groups, stream
+
+
+def _itself(batch: Batch, _: Resources) -> Batch:
+    return batch
 
 
 def _read(table: Table) -> Table:
     """Pieces of a frame are raw, so that one sample of them all decides how they are read."""
     return settled(table) if table.readings is None else table
-
-
-def _if_small(loaders: Iterable[Loader], most: Callable[[Any], int]) -> Batch | None:
-    """All the rows in their own order, if a sample would hold them anyway."""
-    parts: list[Batch] = []
-    for batch in filter(None, (load() for load in loaders)):
-        parts.append(batch)
-        if sum(len(part.y) for part in parts) > most(batch.table):
-            return None
-    if not parts:
-        raise InputError("There are no rows, or none of positive weight.")
-    return Batch.join(parts)

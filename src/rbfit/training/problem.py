@@ -1,5 +1,6 @@
 """Training rows with everything that preprocessing learns from them."""
 
+from copy import copy
 from dataclasses import replace
 from functools import cached_property
 
@@ -56,6 +57,12 @@ class Problem:
         self.every_row = self.prototypes is X and not plan.has_monomials
         self._selected: dict[tuple[LearnedKernel, float | None], Array] = {}
         self.pieces: Pieces | None = None  # of all the rows, once a final solve has needed them
+
+    def detached(self, resources: Resources) -> "Problem":
+        """The same rows, to be sent to a worker, or to be solved there with its resources."""
+        other = copy(self)
+        other.plan, other.pieces = self.plan.detached(resources), None
+        return other
 
     def hold(self, prototypes: Array) -> None:
         """These encoded rows, in place of any that would be chosen."""

@@ -2,11 +2,13 @@
 
 import shutil
 import sys
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from threading import Event, Thread
 from time import monotonic
 
+from rbfit.compute.cluster import Cluster
+from rbfit.compute.resources import Result
 from rbfit.planning.estimate import duration
 
 BAR_WIDTH = 20
@@ -51,6 +53,29 @@ class Progress:
             painter.join()
             self._heading = None
             _draw(f"{last} {duration(monotonic() - self.start)}", end="\n")
+
+    def each(
+        self,
+        work: Callable[[int, Callable[[str], None]], Result],
+        stages: Sequence[str],
+        cluster: Cluster | None,
+    ) -> list[Result]:
+        """work(number, say) for each stage. On a cluster they run side by side, and what each
+        says is kept until all have ended."""
+        if cluster is None or len(stages) == 1:
+            found = []
+            for number, stage in enumerate(stages):
+                found.append(work(number, self))
+                self.ended(stage)
+            return found
+        self(f"The workers take {len(stages)} members at once")
+        said: list[list[str]] = [[] for _ in stages]
+        found = cluster.side_by_side(lambda k: work(k, said[k].append), range(len(stages)))
+        for stage, messages in zip(stages, said, strict=True):
+            for message in messages:
+                self(message)
+            self.ended(stage)
+        return found
 
     def ended(self, stage: str) -> None:
         if stage in self._stages:

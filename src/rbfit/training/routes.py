@@ -12,7 +12,7 @@ from rbfit.planning.plan import Plan
 from rbfit.solvers.descents import Descents
 from rbfit.solvers.kernel_ridge import KernelRidge
 from rbfit.solvers.least_squares import LeastSquares
-from rbfit.solvers.local import Local, Regions
+from rbfit.solvers.local import CellMethod, Local, Regions
 from rbfit.solvers.matrix_free import MatrixFree
 from rbfit.solvers.newton import Newton
 from rbfit.solvers.nystrom import Nystrom, NystromDescent
@@ -34,6 +34,7 @@ PASS_ERROR_PER_ERROR = 0.02  # which adds 0.02% to it
 MOST_ROWS_SOLVED_EXACTLY = 100_000
 EXACT_PASSES = 1e-7
 REGION_PER_SAMPLE = 1.5  # in rows: a region needs fewer copies than the sample did
+MOST_REGION_ROWS = 30_000  # a few seconds of work, so that many workers have some
 FEWEST_SAMPLED = 50
 
 # Each for a trial, then for a final solve.
@@ -49,7 +50,7 @@ def solver(
 ) -> Solver:
     """`error` is the model's expected error over a constant's."""
     plan, system, method = problem.plan, problem.system, problem.plan.method
-    elsewhere = final and plan.stream.is_elsewhere
+    elsewhere = final and (plan.stream.is_elsewhere or plan.stream.cluster is not None)
     route = plan.route_at(len(system), final, leave_one_out)
     if route == "cells":
         return _local(problem, matrix, final)
@@ -86,13 +87,18 @@ def solver(
 def _local(problem: Problem, matrix: SumMatrix, final: bool) -> Local:
     plan, regions = problem.plan, None
     if final and plan.stream.is_elsewhere:
-        sampled = REGION_PER_SAMPLE * len(problem.system) / plan.stream.growth
-        pieces = all_rows.all_rows(problem, final).pieces
-        regions = Regions(pieces, max(FEWEST_SAMPLED, int(sampled)))
+        size = min(REGION_PER_SAMPLE * len(problem.system), MOST_REGION_ROWS)
+        sampled = max(FEWEST_SAMPLED, int(size / plan.stream.growth))
+        encoder, X = problem.encoder, problem.system.X
+        sample = encoder.encode(problem.rows.table) if encoder.uses_targets else X
+        regions = Regions(all_rows.all_rows(problem, final).pieces, sample, sampled)
     # A cell can hold out only whole inputs. Where they recur, their scatter has measured the noise.
     rechecks = final and plan.rechecks and plan.method.is_ridge and not problem.rows.is_replicated
-    in_cell, sizes = partial(_in_cell, plan), (plan.local_rows, plan.kept_share)
-    return Local(problem.system, matrix, in_cell, *sizes, rechecks, plan.seed, regions)
+    parts = matrix.on(matrix.prototypes[:1].copy(), plan.resources).parts
+    in_cell = partial(_in_cell, plan.detached(plan.resources))
+    method = CellMethod(parts, in_cell, plan.local_rows, plan.kept_share, plan.seed)
+    cluster = plan.stream.cluster if final else None
+    return Local(problem.system, method, rechecks, matrix.resources, cluster, regions)
 
 
 def _in_cell(plan: Plan, system: System, matrix: SumMatrix) -> Solver:

@@ -1,11 +1,16 @@
 """A member's final weights, on all rows."""
 
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from rbfit.arrays import Array
+from rbfit.compute.cluster import Cluster
 from rbfit.compute.distances import MOST_COLUMNS_WITHOUT_BLAS
+from rbfit.compute.matrix import Parts
+from rbfit.compute.resources import Resources
 from rbfit.compute.sums import SumMatrix
 from rbfit.errors import IllConditioned, warn
 from rbfit.model.terms import Origin, Term
@@ -16,7 +21,7 @@ from rbfit.planning.tasks import OutOfFold
 from rbfit.solvers import recheck
 from rbfit.solvers.matrix_free import MatrixFree
 from rbfit.solvers.nystrom import Nystrom
-from rbfit.solvers.system import Solution, ill_conditioned
+from rbfit.solvers.system import Solution, Solver, ill_conditioned
 from rbfit.tables.statistics import mean_and_deviation
 from rbfit.training import all_rows, economies, routes
 from rbfit.training.problem import Problem
@@ -46,18 +51,16 @@ def solve(
     """The member's terms and trend coefficients, times its share of the blend and its scale there;
     and its held-out predictions at full size, if λ was checked again there.
 
-    Passes over the rows may `start` from weights on the same prototypes."""
+    An iteration may `start` from weights on the same prototypes."""
     plan, learned = problem.plan, tuned.learned
     alpha, validated = tuned.alpha, None
     if plan.alphas is None and plan.method.penalty == "l2" and not plan.has_monomials:
         # More prototypes share the same function among smaller weights.
         alpha *= len(problem.prototypes) / tuned.n_prototypes
     matrix = problem.matrix(learned, tuned.sigma)
-    solver = routes.solver(problem, matrix, tuned.relative_error, final=True)
-    if isinstance(solver, MatrixFree) and isinstance(tuned, TunedMember) and tuned.start:
-        solver = replace(solver, start=tuned.start.of(problem))
-    if isinstance(solver, Nystrom) and start is not None and plan.method.is_ridge:
-        solver.start_from(start)
+    if isinstance(tuned, TunedMember) and tuned.start and plan.route != "nystrom":
+        start = tuned.start.of(problem)
+    solver = _solver(problem, matrix, tuned.relative_error, start)
     if isinstance(solver, Nystrom) and plan.rechecks and isinstance(tuned, TunedMember):
         alpha, validated = _rechecked(problem, solver, tuned.validated, alpha)
     # More rows than were validated may be too many for so small a λ, or with λ = 0 so large a σ.
@@ -74,7 +77,7 @@ def solve(
         alpha *= 10
         if narrows:
             matrix = problem.matrix(learned, sigma := sigma / NARROWING)
-            solver = routes.solver(problem, matrix, tuned.relative_error, final=True)
+            solver = _solver(problem, matrix, tuned.relative_error, None)
     if solution.unconverged is not None:
         warn(_shortfall(plan.method, solution.unconverged))
 
@@ -97,6 +100,41 @@ def solve(
     if alpha and gate is None and plan.precision is None and _is_large(weights, matrix):
         terms = _economical(terms, problem, tuned.relative_error)
     return terms, factor * solution.trend, validated
+
+
+def _solver(problem: Problem, matrix: SumMatrix, error: float, start: Array | None) -> Solver:
+    """Cells and passes are shared among a cluster's workers. Any other solve goes to one."""
+    plan, route = problem.plan, problem.plan.route_at(len(problem.system), final=True)
+    if plan.stream.cluster is not None and route in ("dense", "iterative"):
+        portable = partial(_solved, problem.detached(plan.resources), matrix.parts, error, start)
+        return _OnWorker(plan.stream.cluster, portable, plan.resources)
+    solver = routes.solver(problem, matrix, error, final=True)
+    if isinstance(solver, Nystrom) and start is not None and plan.method.is_ridge:
+        solver.start_from(start)
+    return replace(solver, start=start) if isinstance(solver, MatrixFree) else solver
+
+
+@dataclass(frozen=True)
+class _OnWorker:
+    cluster: Cluster
+    solved: Callable[[float, Resources], Solution]
+    resources: Resources
+
+    def solve(self, alpha: float, leave_one_out: bool = False) -> Solution:
+        assert not leave_one_out
+        return self.cluster.map("solve", self.solved, [alpha], 1, self.resources)[0]
+
+
+def _solved(
+    problem: Problem,
+    parts: Parts,
+    error: float,
+    start: Array | None,
+    alpha: float,
+    resources: Resources,
+) -> Solution:
+    matrix = SumMatrix(parts, resources)
+    return _solver(problem.detached(resources), matrix, error, start).solve(alpha)
 
 
 def _rechecked(

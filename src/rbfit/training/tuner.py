@@ -1,6 +1,6 @@
 """Choosing σ and λ by validation error."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import groupby
@@ -56,7 +56,7 @@ class TunedMember(Chosen):
 class Tuner:
     """A search's objective. It validates each point once, and keeps the best predictions."""
 
-    def __init__(self, validation: Validation, plan: Plan, progress: Progress) -> None:
+    def __init__(self, validation: Validation, plan: Plan, progress: Callable[[str], None]) -> None:
         self.validation = validation
         self.plan = plan
         self.progress = progress

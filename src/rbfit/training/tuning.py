@@ -1,6 +1,7 @@
 """Each member of a plan, with its kernel learned and its σ and λ validated."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from rbfit.compute.resources import Resources
 from rbfit.planning.member import Member
@@ -48,14 +49,17 @@ def tune_members(
         whole, teacher = Problem(rows, plan), len(problems)
         problems.append(whole)
 
-    tuned = []
-    for number, member in enumerate(plan.members, start=1):
-        method = "leave-one-out" if splits is None else f"{len(splits)} split(s)"
-        progress(f"Trying {number} of {len(plan.members)}: {member}, validated by {method}")
-        kernels = _learn(problems, member, plan.resources)
+    method = "leave-one-out" if splits is None else f"{len(splits)} split(s)"
+
+    def tune(number: int, say: Callable[[str], None]) -> TunedMember:
+        member = plan.members[number]
+        say(f"Trying {number + 1} of {len(plan.members)}: {member}, validated by {method}")
+        kernels = _learn(problems, member, plan)
         validation = Validation(folds, kernels[: len(folds)], kernels[teacher])
-        tuned.append(Tuner(validation.thinned(plan.tuning_rows), plan, progress).tune(member))
-        progress.ended(f"try {member}")
+        return Tuner(validation.thinned(plan.tuning_rows), plan, say).tune(member)
+
+    stages = [f"try {member}" for member in plan.members]
+    tuned = progress.each(tune, stages, plan.stream.cluster)
     return whole, tuned, [] if suffice(tuned) else tune_column_members(folds, tuned, plan, progress)
 
 
@@ -64,12 +68,18 @@ def _shows_every_column(sample: Rows, rows: Rows) -> bool:
     return bool(constant_columns(rows.table.values[:, hidden]).all())
 
 
-def _learn(
-    problems: Sequence[Problem], member: Member, resources: Resources
-) -> list[LearnedKernel]:
+def _learn(problems: Sequence[Problem], member: Member, plan: Plan) -> list[LearnedKernel]:
     """Problems take a thread each. Large ones that would leave some idle share out their blocks."""
+    resources, cluster = plan.resources, plan.stream.cluster
+    if cluster is not None and member.priors:
+        sent = (problem.detached(resources) for problem in problems[::-1])
+        return cluster.map("learn", partial(_learned, member), sent, len(problems), resources)[::-1]
     if len(problems[0].rows) > 2 * BLOCK_ROWS and len(problems) % resources.threads:
         return [problem.learn(member, resources) for problem in problems]
     alone = resources.serial
     # The last, on all rows, takes the longest, so it starts first.
     return list(resources.map(lambda problem: problem.learn(member, alone), problems[::-1]))[::-1]
+
+
+def _learned(member: Member, problem: Problem, resources: Resources) -> LearnedKernel:
+    return problem.learn(member, resources)

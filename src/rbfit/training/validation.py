@@ -7,8 +7,11 @@ from functools import cached_property
 import numpy as np
 
 from rbfit.arrays import Array
+from rbfit.compute.cluster import Cluster
+from rbfit.compute.resources import Resources
 from rbfit.errors import IllConditioned
 from rbfit.members.column_member import Trial
+from rbfit.planning.plan import Plan
 from rbfit.planning.sizing import MOST_TUNING_ROWS
 from rbfit.planning.tasks import OutOfFold, left_out_mean
 from rbfit.solvers.matrix_free import MatrixFree
@@ -18,6 +21,8 @@ from rbfit.tables.rows import Rows
 from rbfit.training import routes
 from rbfit.training.problem import Problem
 from rbfit.widths.learned_kernel import LearnedKernel
+
+BYTES_OF_A_FOLD = 1.5e9  # at most, for its solve
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +62,10 @@ class Fold:
             return self
         sample = problem.rows.sample(size, problem.plan.seed)
         return Fold(Problem(sample, problem.plan, problem.encoder), self.held_out)
+
+    def detached(self, resources: Resources) -> "Fold":
+        held_out = None if self.held_out is None else self.judged
+        return Fold(self.problem.detached(resources), held_out)
 
     def constant(self) -> Array:
         """Predictions for the judged rows by the mean of the training rows."""
@@ -123,17 +132,58 @@ class Validation:
     def validate(self, sigma: float, alphas: Sequence[float]) -> list[OutOfFold]:
         """An automatic σ or λ is the same multiple of each fold's own. The user's is as given."""
         plan, final = self.folds[0].problem.plan, self.final
-
-        def predict(number: int) -> list[Array]:
-            learned = self.kernels[number]
-            return self.folds[number].predict(
+        questions = [
+            _Question(
+                fold,
                 learned,
                 sigma if plan.sigmas else sigma / final.sigma * learned.sigma,
                 alphas if plan.alphas else [a / final.alpha * learned.alpha for a in alphas],
             )
-
-        # A factorization takes every thread itself. The other solvers have long serial parts.
-        side_by_side = not plan.method.is_ridge and np.isinf(plan.resources.memory)
-        resources = plan.resources if side_by_side else replace(plan.resources, threads=1)
-        by_fold = list(resources.map(predict, range(len(self.folds))))
+            for fold, learned in zip(self.folds, self.kernels, strict=True)
+        ]
+        if plan.stream.cluster is None:
+            by_fold = _predicted_here(questions, plan)
+        else:
+            by_fold = _predicted_on_workers(questions, plan.stream.cluster, plan.resources)
         return [OutOfFold(self.judged, np.vstack(parts)) for parts in zip(*by_fold, strict=True)]
+
+
+@dataclass(frozen=True, eq=False)
+class _Question:
+    """What one fold is asked to predict with."""
+
+    fold: Fold
+    learned: LearnedKernel
+    sigma: float
+    alphas: Sequence[float]
+
+    def answer(self) -> list[Array]:
+        return self.fold.predict(self.learned, self.sigma, self.alphas)
+
+    def detached(self, resources: Resources) -> "_Question":
+        return replace(self, fold=self.fold.detached(resources))
+
+
+def _predicted_here(questions: list[_Question], plan: Plan) -> list[list[Array]]:
+    """A factorization takes every thread itself. The other solvers have long serial parts."""
+    resources = plan.resources
+    room = resources.memory / min(resources.threads, len(questions))
+    if plan.method.is_ridge or room < BYTES_OF_A_FOLD:
+        resources = replace(resources, threads=1)
+    return list(resources.map(_Question.answer, questions))
+
+
+def _predicted_on_workers(
+    questions: list[_Question], cluster: Cluster, resources: Resources
+) -> list[list[Array]]:
+    sent = (question.detached(resources) for question in questions)
+    answers = cluster.map("validate", _answered, sent, len(questions), resources)
+    for question, (_, start) in zip(questions, answers, strict=True):
+        if start is not None:
+            question.fold.starts[question.learned] = start
+    return [predicted for predicted, _ in answers]
+
+
+def _answered(question: _Question, resources: Resources) -> tuple[list[Array], Start | None]:
+    question = question.detached(resources)
+    return question.answer(), question.fold.starts.get(question.learned)

@@ -164,7 +164,7 @@ class Objective:
         else:
             from rbfit.widths import on_device  # PyTorch is optional
 
-            found = on_device.gradient(inputs, self.resources.device)
+            found = on_device.gradient(inputs, self.resources.serial)
         if found is None:
             return 1e10, np.zeros_like(vector), len(rows), False
         head = found.by_logs * [1, 1, self.priors.two_scales]

@@ -1,16 +1,40 @@
 """What `blocks.gradient` gives, in PyTorch and by its automatic derivatives."""
 
+from contextlib import suppress
+
 import numpy as np
 import torch
 from torch import Tensor
 
-from rbfit.compute.device import array, exact_distances, profile, tensor
+from rbfit.compute.device import (
+    OUT_OF_MEMORY,
+    array,
+    exact_distances,
+    factorized,
+    ordinary_modes,
+    profile,
+    room,
+    tensor,
+)
+from rbfit.compute.resources import Resources
+from rbfit.widths import blocks
 from rbfit.widths.blocks import BlockGradient, BlockInputs
 from rbfit.widths.criteria import FIRST_TEMPERATURE, TINY, scatter
 
+MOST_DERIVATIVE_BYTES = 2**28  # of the distances, at once
+SHARES_OF_THE_ROOM = (1 / 4, 1 / 64)  # for those, at each attempt
 
-@torch.enable_grad()
-def gradient(inputs: BlockInputs, device: str) -> BlockGradient | None:
+
+def gradient(inputs: BlockInputs, resources: Resources) -> BlockGradient | None:
+    """On the host, if the device keeps running out of memory."""
+    for share in SHARES_OF_THE_ROOM:
+        most_bytes = share * min(room(resources), 4 * MOST_DERIVATIVE_BYTES)
+        with suppress(*OUT_OF_MEMORY), ordinary_modes(resources.device):
+            return _gradient(inputs, resources.device, most_bytes)
+    return blocks.gradient(inputs)
+
+
+def _gradient(inputs: BlockInputs, device: str | None, most_bytes: float) -> BlockGradient | None:
     kernel = inputs.kernel
     y, weights = tensor(inputs.y, device), tensor(inputs.weights, device)
     logs = tensor(np.array([0, inputs.log_temperature, 0]), device).requires_grad_()
@@ -18,14 +42,13 @@ def gradient(inputs: BlockInputs, device: str) -> BlockGradient | None:
     noise = tensor(inputs.noise, device) * logs[0].exp()
     A = torch.diag(noise)
     for number, ((amplitude, _), U) in enumerate(zip(inputs.components, rows, strict=True)):
-        K = amplitude * profile(kernel, exact_distances(kernel, U, U))
+        K = amplitude * profile(kernel, exact_distances(kernel, U, U, most_bytes))
         A = A + (K if number else K * logs[2].exp())
     T = tensor(np.ones((len(y), 1)) if inputs.trend is None else inputs.trend, device)
     if inputs.trend is not None:
         away = torch.eye(len(y), dtype=T.dtype, device=device) - T @ T.T
         A = away @ A @ away + A[0].abs().mean().detach() * T @ T.T
-    L, status = torch.linalg.cholesky_ex(A)
-    if status.item():
+    if (L := factorized(A)) is None:
         return None
 
     inverse = torch.cholesky_inverse(L)

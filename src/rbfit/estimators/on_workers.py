@@ -1,0 +1,70 @@
+"""Predictions for a Dask collection that stay on the workers."""
+
+import pickle
+from collections.abc import Callable
+from copy import copy
+from functools import partial, wraps
+from typing import Any, TypeVar, cast
+
+import numpy as np
+
+from rbfit.compute import tasks
+from rbfit.errors import RBFitWarning, messenger
+from rbfit.planning import options
+from rbfit.tables import partitions
+from rbfit.tables.table import Table
+
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+def lazy_on_dask(method: Method) -> Method:
+    """With a Dask backend, the method gives a Dask array for a Dask collection."""
+
+    @wraps(method)
+    def either(self: Any, X: Any, *given: Any, **named: Any) -> Any:
+        if self.backend == "cpu" or not partitions.is_dask(X):
+            return method(self, X, *given, **named)
+        if (address := options.backend(self.backend).address) is None:
+            return method(self, X, *given, **named)
+        self._require_fit()
+        alone = copy(self).set_params(backend="cpu", n_jobs=1)
+        return _lazily(alone, partial(_called, method.__name__, given, named), X, address)
+
+    return cast(Method, either)
+
+
+def _called(name: str, given: tuple[Any, ...], named: dict[str, Any], model: Any, X: Any) -> Any:
+    return getattr(model, name)(X, *given, **named)
+
+
+def _lazily(model: Any, call: Callable[[Any, Any], Any], X: Any, address: str) -> Any:
+    import dask
+
+    from rbfit.estimators.lazy_array import LazyArray
+
+    # A row of gaps shows the results' shapes, and checks the other arguments.
+    like = call(model, Table(np.full((1, len(model._encoder.codings)), np.nan)))
+    likes = like if isinstance(like, tuple) else (like,)
+    held, parts = dask.delayed(pickle.loads)(tasks.packed(model)), partitions.of(X)
+    work = partial(_on_partition, call, tuple(own[:0] for own in likes))
+    results = [dask.delayed(work)(held, part) for part in parts]
+    arrays = [
+        LazyArray.of([result[k] for result in results], own, X, parts, address)
+        for k, own in enumerate(likes)
+    ]
+    return tuple(arrays) if isinstance(like, tuple) else arrays[0]
+
+
+def _on_partition(
+    call: Callable[[Any, Any], Any], nothing: tuple[Any, ...], model: Any, X: Any
+) -> tuple[Any, ...]:
+    import distributed
+
+    if not len(X):
+        return nothing
+    before = messenger.set(partial(distributed.warn, category=RBFitWarning))
+    try:
+        found = call(model, X)
+    finally:
+        messenger.reset(before)
+    return found if isinstance(found, tuple) else (found,)

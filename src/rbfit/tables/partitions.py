@@ -1,0 +1,104 @@
+"""Dask collections as pieces of rows."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from rbfit.errors import InputError
+
+Compute = Callable[[Sequence[Any]], Sequence[Any]]  # the values of delayed objects
+
+
+def is_dask(X: Any) -> bool:
+    return any(kind.__module__.startswith(("dask.", "dask_expr.")) for kind in type(X).__mro__)
+
+
+def _is_frame(X: Any) -> bool:
+    return is_dask(X) and hasattr(X, "map_partitions")
+
+
+def compute_here(graphs: Sequence[Any]) -> Sequence[Any]:
+    import dask
+
+    return dask.compute(*graphs)
+
+
+def of(X: Any, optimized: bool = True) -> list[Any]:
+    """Delayed pieces. Optimizing may fuse a frame's partitions, so they are not X's own."""
+    if _is_frame(X):
+        return X.to_delayed(optimize_graph=optimized)
+    return list(X.rechunk(dict.fromkeys(range(1, X.ndim), -1)).to_delayed().ravel())
+
+
+def known_sizes(X: Any) -> Sequence[int] | None:
+    return None if _is_frame(X) or np.isnan(X.chunks[0]).any() else X.chunks[0]
+
+
+def counted(parts: Sequence[Any], compute: Compute) -> Sequence[int]:
+    import dask
+
+    return compute([dask.delayed(len)(part) for part in parts])
+
+
+@dataclass(frozen=True)
+class Partition:
+    graph: Any
+
+    def __call__(self) -> Any:
+        return self.graph.compute()
+
+
+def loaders(
+    X: Any, vectors: Sequence[Any], make: Callable[..., Any], compute: Compute
+) -> Iterator[Partition]:
+    """Each gives make(its name, a piece of X, the same rows of each vector).
+
+    A vector is None, an array or a Dask collection."""
+    import dask
+
+    # Optimized apart, X and y of one frame would each get a shuffle or a join of their own, and
+    # those give their rows in any order.
+    optimized = not any(map(_is_frame, vectors))
+    parts = of(X, optimized)
+    columns: list[list[Any]] = [[None] * len(parts)] * len(vectors)
+    if any(vector is not None for vector in vectors):
+        ends = np.cumsum([0, *(known_sizes(X) or counted(parts, compute))])
+        columns = [
+            nothing if vector is None else _cut(vector, ends, optimized, compute)
+            for vector, nothing in zip(vectors, columns, strict=True)
+        ]
+    for number, given in enumerate(zip(parts, *columns, strict=True)):
+        yield Partition(dask.delayed(make)(f"partition {number:,}", *given))
+
+
+def _cut(vector: Any, ends: Any, optimized: bool, compute: Compute) -> list[Any]:
+    """Delayed pieces of a vector, between these rows."""
+    import dask
+
+    if not is_dask(vector):
+        _require_length(len(vector), ends[-1])
+        return [dask.delayed(vector[start:stop], pure=False) for start, stop in pairwise(ends)]
+    parts = of(vector, optimized)
+    own = np.cumsum([0, *(known_sizes(vector) or counted(parts, compute))])
+    _require_length(own[-1], ends[-1])
+
+    def between(start: int, stop: int) -> Any:
+        first = min(int(np.searchsorted(own, start, "right")) - 1, len(parts) - 1)
+        last = max(int(np.searchsorted(own, stop)), first + 1)
+        return dask.delayed(_rows)(parts[first:last], int(start - own[first]), int(stop - start))
+
+    return [between(start, stop) for start, stop in pairwise(ends)]
+
+
+def _require_length(length: int, n_rows: int) -> None:
+    if length != n_rows:
+        raise InputError(f"X has {n_rows:,} rows, but what comes with it has {length:,}.")
+
+
+def _rows(parts: Sequence[Any], start: int, count: int) -> Any:
+    arrays = [np.asanyarray(part) for part in parts]
+    join = np.ma.concatenate if any(map(np.ma.isMA, arrays)) else np.concatenate
+    return join(arrays)[start : start + count]
