@@ -33,7 +33,7 @@ def test_the_limits_of_a_cgroup_and_of_those_above_it(membership, files, expecte
 class TestInASmallContainer:
     @pytest.fixture(autouse=True)
     def limit(self, monkeypatch):
-        monkeypatch.setattr(memory, "limit", lambda: 12e6)
+        monkeypatch.setattr(memory, "limit", lambda: 14e6)
 
     def test_rows_that_are_too_many_for_it_stream(self):
         (X, y), test = wave(12_000, d=2), wave(500, d=2, seed=1)

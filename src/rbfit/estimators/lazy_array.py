@@ -1,7 +1,7 @@
 """A Dask array for programs that expect a NumPy one. Only a prediction on Dask imports this."""
 
 from collections.abc import Callable, Sequence
-from functools import partial, wraps
+from functools import cache, wraps
 from inspect import isfunction
 from typing import Any
 
@@ -46,7 +46,7 @@ class LazyArray(da.Array):
 
     @property
     def __dask_scheduler__(self) -> Callable[..., Any]:
-        return partial(_get, self._address) if self._address else da.Array.__dask_scheduler__
+        return _scheduler_at(self._address) if self._address else da.Array.__dask_scheduler__
 
     def _count(self) -> None:
         if parts := self._uncounted:
@@ -78,9 +78,13 @@ class LazyArray(da.Array):
         return round(self.compute(), digits)
 
 
-def _get(address: str, graph: Any, keys: Any, **_: Any) -> Any:
-    with connected(address) as client:
-        return client.get(graph, keys)
+@cache  # since Dask computes collections together only if their schedulers are the same object
+def _scheduler_at(address: str) -> Callable[..., Any]:
+    def get(graph: Any, keys: Any, **_: Any) -> Any:
+        with connected(address) as client:
+            return client.get(graph, keys)
+
+    return get
 
 
 def _passed_on(operation: Callable[..., Any]) -> Callable[..., Any]:
