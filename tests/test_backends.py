@@ -74,7 +74,8 @@ class TestTorch:
         tried = set(there.cv_results_["param_kernel"])
         assert tried == set(here.cv_results_["param_kernel"])
         assert kind is RBFClassifier or "matching" in tried
-        ours, theirs = raw_scores(here, X), raw_scores(there, X)
+        scores = raw_scores if kind is RBFClassifier else RBFRegressor.predict
+        ours, theirs = scores(here, X), scores(there, X)
         assert np.sqrt(np.square(ours - theirs).mean()) < 0.1 * ours.std()
 
     def test_its_model_predicts_without_pytorch(self, device, tmp_path):
@@ -116,7 +117,7 @@ class TestWhatPyTorchDocuments:
     )
     def test_the_callers_mode_changes_nothing(self, mode):
         X, y = wave(150)
-        model = RBFRegressor(kernel="matern32", precision="single", backend="torch:cpu", n_jobs=1)
+        model = RBFRegressor(kernel="laplace", precision="single", backend="torch:cpu", n_jobs=1)
         expected = model.fit(X, y).predict(X)
         with mode():
             assert_allclose(model.fit(X, y).predict(X), expected, atol=1e-9)
@@ -147,19 +148,20 @@ class TestWhatPyTorchDocuments:
         assert len(set(threads)) > 1
 
     def test_cdist_and_its_derivatives_stay_small(self, monkeypatch, rng):
-        sizes, cdist = [], torch.cdist
-        monkeypatch.setattr(
-            torch, "cdist", lambda U, C, *how: sizes.append(len(U) * len(C)) or cdist(U, C, *how)
-        )
+        def noted(U, C, *how):
+            sizes[U.requires_grad].append(len(U) * len(C))
+            return cdist(U, C, *how)
+
+        sizes, cdist = {False: [], True: []}, torch.cdist
+        monkeypatch.setattr(torch, "cdist", noted)
         U = torch.tensor(rng.normal(size=(4100, 1)))
         assert_allclose(
             on_torch.exact_distances(KERNELS["laplace"], U, U)[-1], (U - U[-1]).abs()[:, 0]
         )
-        assert max(sizes) < 2**24 < sum(sizes)
-        sizes.clear()
+        assert max(sizes[False]) < 2**24 < sum(sizes[False])
         X = rng.normal(size=(200, 60))
         RBFRegressor(kernel="laplace", backend="torch:cpu", memory_budget="8MB").fit(X, X[:, 0])
-        assert 8 * 60 * max(sizes) < 8 * 60 * 200**2 / 2
+        assert 8 * 60 * max(sizes[True]) < 8e6 < 8 * 60 * 200**2
 
     def test_the_qr_is_tiled_to_the_budget(self, monkeypatch, rng):
         heights, qr = [], torch.linalg.qr

@@ -58,8 +58,8 @@ class Parameters:
     time_budget : float or None
         None, or seconds. Ever larger samples are fitted, and the last to finish is kept.
     memory_budget : float, str or None
-        None, bytes, or a size such as "2GB". It bounds kernel matrices and their tiles, and for
-        streamed rows the whole process.
+        None (the machine's or the container's memory), bytes, or a size such as "2GB". It bounds
+        kernel matrices and their tiles, and for streamed rows the whole process.
     precision : str
         Of kernel products: "auto" (single where rounding is shown to be harmless), "single" or
         "double".
