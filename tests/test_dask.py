@@ -20,7 +20,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from reference import blobs, raw_scores, rmse, wave
 from sklearn.model_selection import KFold
 
-from rbfit import InputError, RBFClassifier, RBFitWarning, RBFRegressor
+from rbfit import InputError, RBFClassifier, RBFitWarning, RBFRegressor, refit
 from rbfit.compute import cluster as clusters
 from rbfit.compute.cluster_pieces import ClusterPieces
 from rbfit.planning import sizing
@@ -172,6 +172,13 @@ class TestCollections:
         rows.loc[250, "y"] = np.nan
         with pytest.raises(InputError, match="In partition 2"):
             model.fit(dd.from_pandas(rows, 3), "y")
+
+
+def test_a_model_from_a_cluster_is_refitted_here(backend):
+    X, y = wave(200)
+    model = RBFRegressor(**GIVEN, backend=backend).fit(X[:100], y[:100])
+    found = refit(model, X, y).predict(X)
+    assert_allclose(found, refit(model.set_params(backend="cpu"), X, y).predict(X))
 
 
 class TestPredictions:

@@ -6,7 +6,6 @@ from sklearn.base import clone
 
 from rbfit.errors import InputError, warn
 from rbfit.estimators.base import RBFEstimator, require_ours
-from rbfit.planning import options
 from rbfit.planning.stream import IN_MEMORY
 from rbfit.refitting.new_rows import refitted
 from rbfit.refitting.second_fit import new_levels
@@ -53,10 +52,8 @@ def refit(
         raise InputError(
             "refit does not take a compressed model. Refit the full one, and compress."
         )
-    if lazy.is_lazy(X) or options.backend(settings["backend"]).address is not None:
-        raise InputError(
-            "refit takes rows in this process's memory. For streams and Dask, use fit."
-        )
+    if lazy.is_lazy(X):
+        raise InputError("refit takes rows in this process's memory. For streams, use fit.")
     X, y, sample_weight, groups = without_named(X, y, sample_weight, groups)
     table = model._table(X)
     targets, class_weights = model._observed(y, len(table))
