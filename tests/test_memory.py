@@ -8,6 +8,7 @@ from sklearn.model_selection import ShuffleSplit
 
 from rbfit import RBFRegressor
 from rbfit.compute import memory
+from rbfit.files import source
 
 GIVEN = {"kernel": "matern32", "sigma": 1.5, "alpha": 0.05}
 
@@ -51,3 +52,12 @@ class TestInASmallContainer:
         model = RBFRegressor(**parameters).fit(pl.DataFrame(X).with_columns(y=y).lazy(), "y")
         assert model.n_prototypes_ == parameters["prototypes"]
         assert np.corrcoef(model.predict(X), y)[0, 1] > 0.9
+
+
+def test_a_sample_of_a_file_lets_go_of_the_other_rows_text(monkeypatch):
+    monkeypatch.setattr(source, "SAMPLED_CELLS", 1)
+    cells = pl.DataFrame({"note": [f"{row:040}" for row in range(100_000)] + [None] * 5000})
+    sample = source.Source.of(source.Piece.of_rows(cells), named=True).sample()
+    assert sample.cells.equals(cells[sample.places - 1])
+    held = sample.cells.to_arrow(compat_level=pl.CompatLevel.newest()).get_total_buffer_size()
+    assert held < 0.1 * 40 * len(cells)

@@ -52,6 +52,10 @@ class Piece:
     def take(self, rows: Array) -> "Piece":
         return Piece(self.cells[rows], self.places[rows], self.unit, self.whole[rows])
 
+    def copied(self) -> "Piece":
+        """Rows that polars has taken still hold on to the text of all the others."""
+        return replace(self, cells=self.cells.with_columns(pl.col(pl.String) + ""))
+
     def usable(self) -> "Piece":
         return self if self.whole.all() else self.take(np.flatnonzero(self.whole))
 
@@ -126,9 +130,9 @@ class Source:
         rng, parts = np.random.default_rng(0), []
         for piece in map(Piece.usable, self.pieces()):
             n = len(piece.cells)
-            parts.append(
-                piece if share >= 1 else piece.take(np.sort(rng.permutation(n)[: ceil(share * n)]))
-            )
+            if share < 1:
+                piece = piece.take(np.sort(rng.permutation(n)[: ceil(share * n)])).copied()
+            parts.append(piece)
         return Piece.join(parts)
 
     def find(self, name: str) -> str | None:
