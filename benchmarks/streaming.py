@@ -18,7 +18,6 @@ from synthetic import friedman
 ROWS_PER_WRITE = 500_000
 RUNS = {
     "default": ("parquet", "--memory-budget 2GB"),
-    "prototypes": ("parquet", "--memory-budget 2GB --prototypes 2000"),
     "container": ("csv", ""),
 }
 
