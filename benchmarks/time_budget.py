@@ -14,7 +14,7 @@ if __name__ == "__main__":
     print(__doc__)
     warnings.simplefilter("ignore", RBFitWarning)
     split = tables.split("california_housing")
-    RBFRegressor().fit(split.X_train[:100], split.y_train[:100])
+    RBFRegressor().fit(split.X_train[:1000], split.y_train[:1000])
     print("| budget, s | time over budget | rows used | test RMSE |\n" + "| --- " * 4 + "|")
     for budget in (0.5, 2, 5, 20):
         start = time.perf_counter()
