@@ -157,7 +157,7 @@ def wants_every_row(settings: Settings) -> bool:
     )
 
 
-def _has_own_folds(settings: Settings) -> bool:
+def has_own_folds(settings: Settings) -> bool:
     return isinstance(settings["cv"], str) or options.is_count(settings["cv"])
 
 
@@ -171,7 +171,7 @@ def can_stream(settings: Settings) -> bool:
         or 0 in (options.candidates("alpha", settings["alpha"]) or ())
     )
     has_a_route = wants_every_row(settings) or own.takes_passes
-    return has_a_route and _has_own_folds(settings) and not is_one_solve
+    return has_a_route and has_own_folds(settings) and not is_one_solve
 
 
 def fixes_the_features(settings: Settings) -> bool:
@@ -182,7 +182,7 @@ def fixes_the_features(settings: Settings) -> bool:
 def counts_weights(settings: Settings) -> bool:
     """With σ and λ given, a whole weight is the same as a repeat, in calibration too."""
     is_given = fixes_the_features(settings) and not is_auto(settings, "alpha")
-    return is_given and _has_own_folds(settings)
+    return is_given and has_own_folds(settings)
 
 
 def name(kernel: Kernel) -> str:

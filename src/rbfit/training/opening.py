@@ -40,13 +40,13 @@ def open_training_data(
             yield X, y, weights, groups, Stream(cluster)
             return
 
-        reading = _Reading(settings, classifies)
+        opener = _Opener(settings, classifies)
         if cluster is None:
-            rows, stream = reading.here(reading.loaders(X, vectors, partitions.compute_here))
+            rows, stream = opener.here(opener.loaders(X, vectors, partitions.compute_here))
         else:
             try:
-                compute = partial(cluster.compute, resources=reading.resources)
-                rows, stream = reading.on(cluster, reading.loaders(X, vectors, compute)())
+                compute = partial(cluster.compute, resources=opener.resources)
+                rows, stream = opener.on(cluster, opener.loaders(X, vectors, compute)())
             except OutOfTime:
                 raise InputError(
                     "time_budget ended while the fit waited for a Dask worker to read its rows."
@@ -54,12 +54,12 @@ def open_training_data(
         yield _read(rows.table), rows.y, rows.weights, rows.groups, stream
 
 
-class _Reading:
+class _Opener:
     """Either way gives all the rows in their own order if a sample would hold them anyway, and
     otherwise that sample."""
 
     def __init__(self, settings: choices.Settings, classifies: bool) -> None:
-        self.cv, self.classifies = settings["cv"], classifies
+        self.has_own_folds, self.classifies = choices.has_own_folds(settings), classifies
         self.resources, self.most = options.resources(settings), sizing.sampling(settings)
         self.survey = partial(
             Survey.of, classifies, self.most, options.seed(settings["random_state"])
@@ -103,7 +103,7 @@ class _Reading:
         return Batch.join(parts)
 
     def _require_own_folds(self) -> None:
-        if not (isinstance(self.cv, str) or options.is_count(self.cv)):
+        if not self.has_own_folds:
             raise InputError(
                 "A splitter needs all the rows in memory. For these, use cv='auto' or a count."
             )
