@@ -23,8 +23,9 @@ CASES = {
 
 
 def holds(errors, groups):
-    result = score(errors, 0 * errors, "rmse", 0.9, groups)
-    return result.low <= 1 <= result.high
+    """By the default, and by Student's plain interval."""
+    results = (score(errors, 0 * errors, "rmse", 0.9, groups, method=m) for m in ("auto", "t"))
+    return [result.low <= 1 <= result.high for result in results]
 
 
 def holds_auc(n_rows, distance, groups):
@@ -47,9 +48,10 @@ AUC_CASES = {
 }
 
 if __name__ == "__main__":
-    print(__doc__, "\n\n| test set | covered |\n| --- | --- |")
+    print(__doc__, "\n\n| test set | covered | by Student's t |\n| --- | --- | --- |")
     for name, draw in CASES.items():
-        print(f"| {name} | {np.mean([holds(*draw()) for _ in range(2000)]):.1%} |")
+        default, plain = np.mean([holds(*draw()) for _ in range(2000)], axis=0)
+        print(f"| {name} | {default:.1%} | {plain:.1%} |")
 
     for name, case in AUC_CASES.items():
-        print(f"| {name} | {np.mean([holds_auc(*case) for _ in range(2000)]):.1%} |", flush=True)
+        print(f"| {name} | {np.mean([holds_auc(*case) for _ in range(2000)]):.1%} | |", flush=True)

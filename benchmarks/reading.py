@@ -29,8 +29,9 @@ def rows(n, width):
 def write(folder, shape):
     rows(*shape).write_csv(folder / "rows.csv")
     train = rows(2000, shape[1])
-    model = RBFRegressor(kernel="gaussian", sigma=8, alpha=0.1, prototypes=100)
-    model.fit(train, train["c0"] + train["c1"]).save(folder / "model")
+    noise = np.random.default_rng(1).normal(size=len(train))
+    y = train["c0"].to_numpy() + np.sin(2 * train["c1"].to_numpy()) + 0.1 * noise
+    RBFRegressor(prototypes=100).fit(train, y).save(folder / "model")
 
 
 def predicting(folder):

@@ -1,3 +1,4 @@
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -52,6 +53,14 @@ def run(capsys, houses, tmp_path, monkeypatch):
         return SimpleNamespace(out=out, err=err)
 
     return run
+
+
+@pytest.fixture
+def rows(rng, run):
+    """y is 3a + b. In the file `new`, it would be 8 and 32."""
+    frame = pd.DataFrame(rng.uniform(1, 10, (60, 2)).round(2), columns=["a", "b"])
+    Path("new").write_text("a,b\n1,5\n9,5\n")
+    return frame.assign(y=(3 * frame["a"] + frame["b"]).round(2))
 
 
 @pytest.fixture

@@ -53,7 +53,7 @@ def test_every_parameter_is_a_flag():
 
 def test_number_coded_classes(run, houses):
     houses.assign(price=pd.qcut(houses["price"], 3, labels=False)).to_csv("c.csv", index=False)
-    assert "zero_one" in run("fit c.csv --target price --task classification -o m").out
+    assert "error rate" in run("fit c.csv --target price --task classification -o m").out
     run("predict m c.csv -o out.csv")
     assert set(pd.read_csv("out.csv", dtype=str)["prediction"]) == {"0", "1", "2"}
     sets = table(run("predict m c.csv --interval 0.99"))

@@ -27,6 +27,7 @@ class TestInputs:
         scaler = SCALINGS["rank"](X, np.ones(60), np.ones(2, bool))
         assert_allclose(scaler(X), zscore(rankdata(X, axis=0)), atol=1e-12)
 
+    @pytest.mark.filterwarnings("ignore:-9999 stands far")
     def test_skew_outliers_and_sentinels_cost_little(self, rng):
         X, y = wave(1400)
         dirty = np.c_[np.exp(3 * X[:, 0]), X[:, 1:]]

@@ -19,7 +19,7 @@ def interval(costs, level=0.9):
 
 def test_the_interval_is_students(rng):
     y = rng.normal(size=40)
-    mse, rmse = evaluate(ZERO, y, y, "mse", level=0.8), evaluate(ZERO, y, y, level=0.8)
+    mse, rmse = (evaluate(ZERO, y, y, name, 0.8, method="t") for name in ("mse", "auto"))
     expected = [np.mean(y**2), *interval(y**2, 0.8)]
     assert_allclose([mse.error, mse.low, mse.high], expected)
     assert_allclose([rmse.error, rmse.low, rmse.high], np.sqrt(expected))
@@ -27,7 +27,7 @@ def test_the_interval_is_students(rng):
 
 def test_a_classifier_is_judged_by_its_mistakes():
     y = np.array(["a"] * 70 + ["b"] * 30)
-    result = evaluate(ALWAYS_A, y, y)
+    result = evaluate(ALWAYS_A, y, y, method="t")
     assert result.metric == "zero_one"
     assert_allclose([result.error, result.low, result.high], [0.3, *interval(1.0 * (y == "b"))])
 
@@ -39,7 +39,9 @@ def test_no_mistakes_is_not_certainty():
 
 def test_groups_weights_and_own_costs(rng):
     y, weights = rng.normal(size=60), rng.random(60)
-    grouped = evaluate(ZERO, y, y, lambda y, p: np.abs(y - p), groups=np.arange(60) // 6)
+    grouped = evaluate(
+        ZERO, y, y, lambda y, p: np.abs(y - p), groups=np.arange(60) // 6, method="t"
+    )
     assert_allclose([grouped.low, grouped.high], interval(np.abs(y).reshape(10, 6).mean(axis=1)))
     weighted = evaluate(ZERO, y, y, "mse", sample_weight=weights)
     assert_allclose(weighted.error, np.average(y**2, weights=weights))
@@ -50,6 +52,7 @@ def test_groups_weights_and_own_costs(rng):
     [
         (ZERO, [1, 2], {"level": 90}, "level"),
         (ZERO, [1, 2], {"metric": "r2"}, "metric"),
+        (ZERO, [1, 2], {"method": "z"}, "method"),
         (ALWAYS_A, [0, 1], {}, "labels"),
     ],
 )
@@ -67,7 +70,7 @@ def test_few_mistakes_get_the_exact_interval_and_one_row_none():
 
 def test_the_factor_for_a_thousand_rows(rng):
     y = rng.normal(size=1000)
-    result = evaluate(ZERO, y, y, "mse")
+    result = evaluate(ZERO, y, y, "mse", method="t")
     assert round((result.high - result.error) / stats.sem(y**2), 3) == 1.646
 
 
@@ -83,10 +86,31 @@ def test_intervals_hold_the_true_error(rng, groups):
     assert 0.87 <= np.mean([holds() for _ in range(2000)]) <= 0.93
 
 
+@pytest.mark.parametrize("n", [30, 200, 1000])
+def test_intervals_allow_for_rare_large_errors(rng, n):
+    found = [evaluate(ZERO, y, y, "mse") for y in rng.standard_t(3, (1500, n))]
+    assert np.mean([result.low <= 3 <= result.high for result in found]) > 0.76
+
+
+def test_the_far_end_is_halls(rng):
+    costs = rng.exponential(size=50)
+    result, plain = (evaluate(ZERO, costs, costs, "mae", method=m) for m in ("auto", "t"))
+    a, T = stats.skew(costs) / 3 / 50**0.5, (result.error - result.high) / stats.sem(costs)
+    assert_allclose(T + a * T**2 + a**2 * T**3 / 3 + a / 2, stats.t.ppf(0.05, 49))
+    assert result.low == plain.low
+
+
+def test_a_regressor_with_empty_classes_is_no_classifier(rng):
+    like_catboost, y = DummyRegressor().fit([[0]], [0]), rng.normal(size=50)
+    like_catboost.classes_ = np.array([])
+    assert evaluate(like_catboost, y, y) == evaluate(ZERO, y, y)
+    assert compare(like_catboost, ZERO, y, y).metric == "mse"
+
+
 def test_compare_is_the_paired_t_interval(rng):
     y = rng.normal(0.5, 1, size=200)
     half = DummyRegressor(strategy="constant", constant=0.5).fit([[0]], [0])
-    result = compare(half, ZERO, y, y)
+    result = compare(half, ZERO, y, y, method="t")
     paired = stats.ttest_rel((y - 0.5) ** 2, y**2).confidence_interval(0.9)
     assert_allclose([result.low, result.high], paired)
     assert (result.metric, result.significant) == ("mse", True)

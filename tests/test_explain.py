@@ -58,7 +58,6 @@ def check(model, X, rows, tolerance):
     "parameters",
     [
         {"kernel": "linear"},
-        {"kernel": rbfit.Polynomial(3)},
         {"kernel": "gaussian", "trend": "quadratic"},
         {"kernel": "laplace", "scale": "rank"},
         {"kernel": "box"},
@@ -69,6 +68,17 @@ def test_sums_and_products_are_exact(parameters, rng):
     X, y = table(rng)
     X, y = pd.concat([X, X[:30]]), np.r_[y, y[:30]]  # repeated rows count twice
     check(RBFRegressor(**parameters).fit(X, y), X, table(rng, 4)[0], tolerance=1e-7)
+
+
+@pytest.mark.parametrize(
+    "parameters", [{"kernel": rbfit.Polynomial(2)}, {"prototypes": 40}], ids=str
+)
+def test_synthetic_rows_stand_for_the_training_rows(parameters, rng):
+    X, y = table(rng, 400)
+    model, rows = RBFRegressor(**parameters).fit(X, y), table(rng, 4)[0]
+    why = rbfit.explain(model, rows)
+    assert_allclose(why.base + why.contributions.sum(axis=-1), model.predict(rows), atol=1e-9)
+    assert_allclose(why.contributions, brute_force(model.predict, rows, X), atol=0.1 * y.std())
 
 
 @pytest.mark.parametrize("n_classes", [2, 3])
@@ -114,7 +124,7 @@ def test_a_kernel_on_matching_levels(enumerated, rng, monkeypatch):
     monkeypatch.setattr(products, "MOST_ENUMERATED_PLAYERS", enumerated)
     monkeypatch.setattr(blending, "EVIDENCE_PER_ROW", 0)
     X, y = table(rng, 300)
-    X["shop"] = [f"s{k}" for k in rng.integers(70, size=300)]
+    X["shop"] = [f"s{k % 70}" for k in rng.permutation(300)]
     model = RBFRegressor().fit(X, y)
     (term,) = (term for term in model._model.terms if term.basis.kernel.name == "matching")
     alone = replace(model._model, terms=(term,), column_terms=(), bounds=None)

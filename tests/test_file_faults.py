@@ -1,6 +1,5 @@
 """Files that invite a silently wrong number. In each, y is 3a + b."""
 
-import io
 import json
 import os
 import stat
@@ -12,6 +11,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from linear_files import LINEAR, fit, lines, predicted
 from numpy.testing import assert_allclose
 
 import rbfit
@@ -19,31 +19,6 @@ from rbfit.cli import datasets, fitting
 from rbfit.files import blocks
 from rbfit.files.opening import Hints, open_table
 from rbfit.tables import lazy
-
-LINEAR = "--kernel linear --alpha 1e-8 -o m --json"
-
-
-@pytest.fixture
-def rows(rng, run):
-    frame = pd.DataFrame(rng.uniform(1, 10, (60, 2)).round(2), columns=["a", "b"])
-    Path("new").write_text("a,b\n1,5\n9,5\n")
-    return frame.assign(y=(3 * frame["a"] + frame["b"]).round(2))
-
-
-def lines(frame, **options):
-    return frame.to_csv(index=False, **options).splitlines()
-
-
-def fit(run, content, flags="", target="y", encoding="utf-8"):
-    if content is not None:
-        Path("data").write_text("\n".join(content) + "\n", encoding)
-    result = run(f"fit data --target {target} {LINEAR} {flags}")
-    return json.loads(result.out) | {"err": result.err}
-
-
-def predicted(run, arguments="new"):
-    out = io.StringIO(run(f"predict m {arguments}").out)
-    return pd.read_csv(out, keep_default_na=False)["prediction"].tolist()
 
 
 def with_cells(frame, column, cell, every=8):
@@ -323,7 +298,7 @@ def test_a_workbook_with_a_far_cell_is_refused(run, rows):
         book.book.add_worksheet("Far").write_column(0, 0, [1, 2])
         book.book.get_worksheet_by_name("Far").write(1_048_575, 16_383, 1)
     Path("data.xlsx").rename("data")
-    assert "1,048,576 rows and 16,384 columns" in run("fit data --target y", code=2).err
+    assert "Delete any stray cell" in run("fit data --target y", code=2).err
     assert fit(run, None, "--sheet rows")["rows"] == 60
 
 

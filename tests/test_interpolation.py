@@ -1,6 +1,8 @@
 """alpha=0, SciPy's kernels and the quadratic trend."""
 
+import re
 import warnings
+from pathlib import Path
 
 import numpy as np
 import onnxruntime
@@ -173,3 +175,13 @@ def test_a_radial_that_is_not_positive_definite_is_told_so():
     tent = rbfit.Radial(lambda r: np.maximum(1 - r**2, 0), positive_definite=True)
     with pytest.warns(RBFitWarning, match="not positive definite"):
         RBFRegressor(kernel=tent, sigma=1, alpha=5).fit(X, y)
+
+
+@pytest.mark.parametrize("smoothing", [0, 0.1])
+def test_the_manuals_recipe_for_scipys_linear_kernel(smoothing):
+    page = (Path(__file__).parents[1] / "docs" / "surrogates.md").read_text()
+    recipe = re.search(r"which is −r \| `(.*?)`", page)[1]
+    (X, y), (new, _) = field(80), field(200, seed=1)
+    model = eval(f"RBFRegressor({recipe}, scale='none')").fit(X, y)
+    peer = RBFInterpolator(X, y, kernel="linear", smoothing=smoothing)
+    assert_allclose(model.predict(new), peer(new), atol=1e-4)

@@ -57,7 +57,8 @@ class TestInASmallContainer:
 def test_a_sample_of_a_file_lets_go_of_the_other_rows_text(monkeypatch):
     monkeypatch.setattr(source, "SAMPLED_CELLS", 1)
     cells = pl.DataFrame({"note": [f"{row:040}" for row in range(100_000)] + [None] * 5000})
-    sample = source.Source.of(source.Piece.of_rows(cells), named=True).sample()
+    held = [source.Held(source.Piece.of_rows(cells))]
+    sample = source.Source(["note"], True, len(cells), lambda: iter(held)).sample()
     assert sample.cells.equals(cells[sample.places - 1])
     held = sample.cells.to_arrow(compat_level=pl.CompatLevel.newest()).get_total_buffer_size()
     assert held < 0.1 * 40 * len(cells)

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from numpy.testing import assert_allclose
 from reference import rmse
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import RBF, ConstantKernel
@@ -70,3 +71,11 @@ def test_spectra_are_no_worse_than_ridge(noise, rng):
     y = shares[:, 0] + 0.02 * rng.normal(size=550)
     model, peer = (m.fit(X[:50], y[:50]) for m in (RBFRegressor(), RidgeCV(np.logspace(-8, 3, 45))))
     assert rmse(model.predict(X[50:]), y[50:]) < 1.05 * rmse(peer.predict(X[50:]), y[50:])
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_line_with_a_step_for_each_level(seed):
+    rng = np.random.default_rng(seed)
+    X = {"area": rng.uniform(1, 10, 80).round(2), "city": ["a", "b", "c"] * 26 + ["a", "b"]}
+    model = RBFRegressor().fit(X, X["area"] + 10 * (np.arange(80) % 3))
+    assert_allclose(model.predict({"area": [5] * 3, "city": [*"abc"]}), [5, 15, 25], atol=0.01)

@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import onnx
 import onnxruntime
@@ -103,3 +105,25 @@ def test_the_users_own_kernel_is_refused_before_writing(tmp_path):
     with pytest.raises(InputError, match="holds no code"):
         export_onnx(model, tmp_path / "m.onnx")
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("has_text", [False, True])
+def test_the_metadata_names_every_column_and_class(has_text, run, tmp_path):
+    X, y = blobs(60, 3, d=23)
+    frame = pd.DataFrame(X[:, ::-1], columns=[f"größe {j}" for j in range(23, 0, -1)])
+    frame = frame.assign(kind=["a", "b"] * 30) if has_text else frame
+    export_onnx(RBFClassifier(kernel="linear").fit(frame, np.array([*"zyx"])[y]), tmp_path / "m")
+    file = onnx.load(tmp_path / "m")
+    metadata = {entry.key: json.loads(entry.value) for entry in file.metadata_props}
+    assert metadata == {"columns": list(frame.columns), "classes": [*"xyz"]}
+    assert ", ".join(map(repr, frame.columns[:23])) in file.doc_string
+
+
+@pytest.mark.parametrize("name", ["prediction", "probabilities", "value1", "constant0"])
+def test_an_input_keeps_its_name(name, houses, tmp_path):
+    X = houses[["town", "area"]].dropna().set_axis(["town", name], axis=1)
+    model = RBFClassifier(kernel="linear").fit(X, X[name] > 100)
+    export_onnx(model, tmp_path / "m")
+    feed = {"town": X[["town"]].to_numpy(object), name: X[[name]].to_numpy()}
+    predicted, _ = onnxruntime.InferenceSession(tmp_path / "m").run(None, feed)
+    assert_array_equal(predicted, model.predict(X))

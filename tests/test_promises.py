@@ -5,6 +5,7 @@ import re
 import zipfile
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from released.record import HERE, interface, outputs
@@ -24,7 +25,8 @@ def test_a_released_model_predicts_as_it_did(path, run):
             assert_allclose(found[method], expected, atol=tolerance)
         else:
             assert found[method] == expected
-    assert run(f"predict {path} {HERE / 'rows.csv'}").out.count("\n") == 11
+    pd.read_csv(HERE / "rows.csv").assign(note="Visit 1 was fair.").to_csv("rows", index=False)
+    assert run(f"predict {path} rows").out.count("\n") == 11
 
 
 def test_the_released_models_hold_every_kind_of_record():

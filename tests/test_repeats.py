@@ -1,6 +1,7 @@
 """Equal inputs: replicates are evidence, and copies are not."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -8,6 +9,8 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from reference import rmse, wave
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import LeaveOneOut
 
 import rbfit
@@ -40,8 +43,8 @@ def coverage(model, X, y):
     return np.mean((low <= y) & (y <= high))
 
 
-def units(X, y):
-    return Rows.merge(as_table(X), np.asarray(y, float)[:, None], np.ones(len(y))).n_units
+def units(X, y, groups=None):
+    return Rows.merge(as_table(X), np.asarray(y, float)[:, None], np.ones(len(y)), groups).n_units
 
 
 class TestReplicatesOrCopies:
@@ -62,13 +65,27 @@ class TestReplicatesOrCopies:
         rows = np.repeat(np.arange(200), np.where(y > 1, 12, 1))
         assert units(X[rows], y[rows] > 1) == 200
 
-    def test_a_few_continuous_records_that_come_twice(self, rng):
-        X, y, _ = experiment(rng, [3, 3], 100)
-        assert units(pd.concat([X, X[:7]]), np.r_[y, y[:7]]) == 100
+    def test_a_few_records_of_a_grid_that_come_twice(self, rng):
+        X, y = np.arange(100)[:, None], rng.normal(size=100)
+        assert units(np.r_[X, X[:7]], np.r_[y, y[:7]]) == 100
 
-    def test_subjects_that_are_measured_twice(self, rng):
+    def test_equal_inputs_with_unlike_targets_are_no_copies(self, rng):
         X, y = wave(100)
-        assert units(np.r_[X, X], np.r_[y, y + 0.1 * rng.normal(size=100)]) == 100
+        assert units(np.r_[X, X], np.r_[y, y + 0.1 * rng.normal(size=100)]) == 200
+        assert units(np.r_[X, np.full((30, 3), -9)], np.r_[y, y[:30]] > 0) == 130
+
+    def test_equal_targets_are_no_sign_where_many_are_unlike(self, rng):
+        X, y = wave(100)
+        assert units(np.r_[X, X], np.r_[y, y + rng.normal(size=100)] > 0) == 200
+
+    def test_a_block_of_replicates_beside_copies(self):
+        X, y = wave(100)
+        assert units(np.r_[X, X[:50], np.full((30, 3), -9)], np.r_[y, y[:50], y[:30]] > 0) == 130
+
+    def test_groups_settle_it(self):
+        X, y = wave(100)
+        assert units(np.r_[X, X], np.r_[y, y], groups=np.arange(200)) == 200
+        assert units(np.r_[X, X], np.r_[y, -y], groups=np.arange(200) % 100) == 100
 
     def test_zeros_among_amounts_are_no_copies(self, rng):
         X, y, _ = experiment(rng, [30], 100, noise=1)
@@ -87,7 +104,7 @@ class TestReplicatesOrCopies:
 
 @pytest.mark.parametrize(
     ("levels", "n"),
-    [([5], 1500), ([20], 1500), ([100], 1500), ([3, 3], 600), ([100, 2], 1500), ([300], 2000)],
+    [([5], 1500), ([20], 1500), ([100], 1500), ([3, 3], 600), ([100, 2], 1500), ([300], 4500)],
 )
 def test_cells_are_predicted_as_well_as_by_their_means(rng, levels, n):
     X, y, cell = experiment(rng, levels, n + 3000)
@@ -152,6 +169,45 @@ def test_six_cells_from_the_command_line(run, rng):
     assert 0.82 < coverage(model, X[72:], y[72:]) < 0.97
     found = rbfit.diagnose(model, X[:72], y[:72])
     assert (found.verdict, round(found.held_out_error, 1)) == ("good", 0.3)
+
+
+def test_a_block_of_blank_records_falls_on_both_sides(run, rng):
+    X = rng.normal(size=(1000, 4)).round(2)
+    y = rng.random(1000) < 1 / (1 + np.exp(-2 * X[:, 0]))
+    X[:200], y[:200] = -9, rng.random(200) < 0.5
+    pd.DataFrame(X).add_prefix("x").assign(y=y).to_csv("data", index=False)
+    for seed in range(3):
+        summary = json.loads(
+            run(f"fit data --target y --json --kernel gaussian --random-state {seed}").out
+        )
+        assert abs(summary["test"]["rows"] - 200) <= 2
+        assert 0.72 < summary["metrics"]["roc_auc"]["error"] < 0.88
+
+
+HELOC = Path(__file__).parents[2] / "shared" / "data" / "business" / "heloc.csv.gz"
+
+
+@pytest.mark.skipif(not HELOC.exists(), reason="the table is not part of the project")
+@pytest.mark.filterwarnings("ignore:-9 stands far")
+def test_the_stated_auc_of_a_credit_table_holds(run):
+    table = pd.read_csv(HELOC).sample(frac=1, random_state=0)
+    table[:2500].to_csv("data", index=False)
+    summary = json.loads(run("fit data --target RiskPerformance --json -o m").out)
+    model, rest = rbfit.load("m"), table[2500:]
+    true = roc_auc_score(rest["RiskPerformance"], model.decision_function(rest))
+    assert abs(summary["metrics"]["roc_auc"]["error"] - true) < 0.06
+    line = LogisticRegression(C=1e6).fit(
+        model.decision_function(rest)[:, None], rest["RiskPerformance"]
+    )
+    assert 0.8 < line.coef_[0, 0] < 1.25
+    rbfit.evaluate(model, rest, "RiskPerformance")  # blank records recur, and were not seen
+
+
+def test_a_group_for_each_row_makes_equal_rows_replicates(rng):
+    X = np.repeat(rng.normal(size=(40, 3)), 4, axis=0)
+    y = np.repeat(rng.normal(size=40), 4)
+    model = RBFRegressor().fit(X, y, groups=np.arange(160))
+    assert rmse(model.predict(X), y) < 0.05
 
 
 def test_copies_under_new_ids_are_held_out_together(run):

@@ -3,6 +3,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from reference import wave
 
+import rbfit
 from rbfit import ExpTarget, InputError, RBFClassifier, RBFitWarning, RBFRegressor
 from rbfit.model.uncertainty import Conformal
 
@@ -59,3 +60,16 @@ def test_novelty_is_even_for_ordinary_rows_and_one_for_strange_ones():
     assert_array_equal(model.novelty(X[:5]), 0)
     with pytest.raises(InputError, match="level"):
         model.predict_interval(X, 90)
+
+
+@pytest.mark.parametrize("parameters", [{}, {"target_transform": "standard"}], ids=str)
+@pytest.mark.parametrize("seed", range(3))
+def test_a_positive_skewed_target_gets_nothing_negative(seed, parameters, tmp_path):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(570, 3))
+    y = 300 * np.exp(0.6 * X[:, 0] + rng.normal(size=570))
+    RBFRegressor(**parameters).fit(X[:70], y[:70]).save(tmp_path / "m")
+    model = rbfit.load(tmp_path / "m")
+    low, high = model.predict_interval(X[70:]).T
+    assert min(low.min(), model.predict_quantiles(3 * X, [0.05, 0.5]).min()) >= 0
+    assert np.mean((low <= y[70:]) & (y[70:] <= high)) > 0.78

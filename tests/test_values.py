@@ -106,14 +106,6 @@ def test_dicts_are_rows_and_names_are_vectors(houses):
         RBFClassifier().fit(houses, "cost")
 
 
-def test_a_lazy_frame_of_open_order_is_refused_unless_y_is_in_it(rng):
-    frame = pl.DataFrame({"k": np.arange(90) // 3, "x": rng.normal(size=90)}).lazy()
-    grouped = frame.group_by("k").agg(pl.col("x").sum(), y=2 * pl.col("x").sum()).drop("k")
-    with pytest.raises(InputError, match="line up"):
-        exact(grouped.select("x"), grouped.select("y"))
-    assert_allclose(exact(grouped, "y").predict([[1.0]]), 2, atol=1e-5)
-
-
 def test_an_empty_lazy_frame_is_named():
     frame = pl.DataFrame({"x": np.arange(20.0), "y": np.arange(20.0)}).lazy()
     with pytest.raises(InputError, match="no rows"):

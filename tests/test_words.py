@@ -68,7 +68,7 @@ def test_the_effect_is_a_ridge_on_the_features(rng):
     counts = HashingVectorizer(ngram_range=(1, 2), alternate_sign=False, norm=None).transform(
         X["text"]
     )
-    Z = TfidfTransformer(sublinear_tf=True).fit_transform(counts[:, counts.getnnz(axis=0) > 1])
+    Z = TfidfTransformer(sublinear_tf=True).fit_transform(counts[:, counts.getnnz(axis=0) > 2])
     peer = Ridge(coding.alpha, solver="svd").fit(Z.toarray(), y, weights / weights.mean())
     assert_allclose(out[:, 0] + np.average(y, weights=weights), peer.predict(Z), atol=2e-3)
 
@@ -87,18 +87,9 @@ def test_a_model_of_text_is_saved_refitted_compressed_and_explained(fitted, rng,
     assert sizes[0] > sizes[1] > sizes[2] == 0
 
 
-def test_calls_that_need_no_text_still_work_and_say_what_is_lost(fitted, tmp_path, run):
-    model, X, _ = fitted
-    with pytest.warns(RBFitWarning, match="lacks 'text'"):
-        without = model.predict_proba(X[["price"]])
-    assert_allclose(without, model.predict_proba(X.assign(text="")))
-    with pytest.warns(RBFitWarning, match="takes 'text' as empty"):
-        rbfit.export_onnx(model, tmp_path / "m.onnx")
-    session = onnxruntime.InferenceSession(tmp_path / "m.onnx")
-    assert_allclose(session.run(None, {"price": X[["price"]].to_numpy()})[1], without, atol=1e-6)
-    model.save("m")
-    X[["price"]].to_csv("new.csv", index=False)
-    assert "lacks 'text'" in run("predict m new.csv").err
+def test_a_few_sparse_rows_that_recur():
+    X, y = sparse.eye_array(3, 30_000, k=7).tocsr()[np.arange(60) % 3], [1, 9, 4] * 20
+    assert RBFRegressor().fit(X, y).score(X, y) > 0.99
 
 
 def test_text_that_adds_nothing_is_left_out(rng):

@@ -19,6 +19,12 @@ class RBFitWarning(UserWarning):
 
 # Where the user is not in this process, it takes a warning to them.
 messenger: ContextVar[Callable[[str], None] | None] = ContextVar("messenger", default=None)
+on_command_line: ContextVar[bool] = ContextVar("on_command_line", default=False)
+
+
+def advice(with_flags: str, in_python: str) -> str:
+    """The way out that the user can take from where they are."""
+    return with_flags if on_command_line.get() else in_python
 
 
 def warn(message: str) -> None:

@@ -16,6 +16,7 @@ from rbfit.planning.options import is_word
 from rbfit.refitting.refits import Change, Outcome, Refits
 from rbfit.tables import vectors
 from rbfit.tables.frames import without_named
+from rbfit.tables.pooling import pooled_rows
 from rbfit.tables.rows import Rows
 from rbfit.training.skill import no_skill
 
@@ -103,7 +104,9 @@ def diagnose(
     weights = weights * vectors.row_weights(sample_weight, len(table))
     if groups is not None:
         groups = vectors.labels(groups, len(table), "groups")
-    return diagnose_rows(model, Rows.merge(model._encoder.aligned(table), targets, weights, groups))
+    return diagnose_rows(
+        model, pooled_rows(model._encoder.aligned(table), targets, weights, groups)
+    )
 
 
 def diagnose_rows(model: RBFEstimator, rows: Rows, by_its_loss: bool = False) -> Diagnosis:

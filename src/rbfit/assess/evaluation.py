@@ -14,6 +14,7 @@ from rbfit.errors import InputError, warn
 from rbfit.estimators.base import RBFEstimator
 from rbfit.planning import options
 from rbfit.tables.frames import without_named
+from rbfit.tables.text import counted
 
 FEWEST_MISTAKES_FOR_STUDENT = 5
 
@@ -33,8 +34,8 @@ class Evaluation:
 
     def __str__(self) -> str:
         return (
-            f"{self.metric} {self.error:.5g} ({100 * self.level:g}% interval {self.low:.5g} to "
-            f"{self.high:.5g}, {self.rows:,} rows)"
+            f"{metrics.spoken(self.metric)} {self.error:.5g} ({100 * self.level:g}% interval "
+            f"{self.low:.5g} to {self.high:.5g}, {counted(self.rows, 'row')})"
         )
 
 
@@ -60,8 +61,10 @@ def evaluate(
     level: float = 0.9,
     groups: Any = None,
     sample_weight: Any = None,
+    *,
+    method: str = "auto",
 ) -> Evaluation:
-    """A model's test error with its interval: mean ± t·s/√k over the k rows' costs.
+    """A model's test error with its interval.
 
     "roc_auc" and "average_precision" are better when higher, and take the jackknife's interval.
 
@@ -83,6 +86,9 @@ def evaluate(
         Labels of rows that are not independent. The interval then counts groups.
     sample_weight : array of shape (n,), str or None
         Each row's weight in the mean. A heavy row is still one observation.
+    method : str, default "auto"
+        "auto" widens the interval on the side of rare large costs. "t" is Student's plain one,
+        mean ± t·s/√k over the k rows' costs.
 
     Returns
     -------
@@ -99,7 +105,8 @@ def evaluate(
     """
     metric = metrics.resolved(metric, model)
     X, y, groups, sample_weight = without_named(X, y, groups, sample_weight)
-    result = score(y, metrics.outputs(model, X, metric), metric, level, groups, sample_weight)
+    predicted = metrics.outputs(model, X, metric)
+    result = score(y, predicted, metric, level, groups, sample_weight, method=method)
     warn_if_seen(model, X, y)
     return result
 
@@ -113,6 +120,8 @@ def compare(
     level: float = 0.9,
     groups: Any = None,
     sample_weight: Any = None,
+    *,
+    method: str = "auto",
 ) -> Comparison:
     """As `evaluate`, for one model's cost less another's. "rmse" is compared as "mse".
 
@@ -137,6 +146,9 @@ def compare(
         Labels of rows that are not independent. The interval then counts groups.
     sample_weight : array of shape (n,), str or None
         Each row's weight in the mean. A heavy row is still one observation.
+    method : str, default "auto"
+        "auto" widens the interval on the side of rare large costs. "t" is Student's plain one,
+        mean ± t·s/√k over the k rows' costs.
 
     Returns
     -------
@@ -152,26 +164,31 @@ def compare(
     >>> rbfit.compare(model, line, new, np.sin(new[:, 0])).significant
     True
     """
-    if hasattr(a, "classes_") != hasattr(b, "classes_") and options.is_word(metric, "auto"):
+    if metrics.has_classes(a) != metrics.has_classes(b) and options.is_word(metric, "auto"):
         raise InputError("Only one of these models is a classifier. Name a metric.")
-    metric, level = metrics.resolved(metric, a), options.level(level)
+    metric, level, corrects = metrics.resolved(metric, a), options.level(level), _corrects(method)
     X, y, groups, sample_weight = without_named(X, y, groups, sample_weight)
     outputs = [metrics.outputs(model, X, metric) for model in (a, b)]
     if isinstance(metric, str) and metric in RANKINGS:
         mean = jackknife(
             [metrics.ranking(y, own, str(metric)) for own in outputs], groups, sample_weight
         )
-        margin = mean.margin(level)
+        ends = mean.ends(level, corrects)
     else:
         first, second = (metrics.costs(y, own, metric) for own in outputs)
         mean = Mean.of(first - second, groups, sample_weight)
-        margin = mean.margin(level)
-        if metric == "zero_one" and np.ptp(first - second) == 0:  # the next row may still differ
-            margin = exact_binomial(0.0, mean.units, level)[1]
+        ends = mean.ends(level, corrects)
+        if corrects and metric == "zero_one" and np.ptp(first - second) == 0:
+            # The next row may still differ.
+            ends = mean.value + exact_binomial(0.0, mean.units, level)[1] * np.array([-1, 1])
     for model in (a, b):
         warn_if_seen(model, X, y)
     name = "mse" if metric == "rmse" else metrics.name(metric)
-    return Comparison(name, mean.value, mean.value - margin, mean.value + margin, level, mean.rows)
+    return Comparison(name, mean.value, float(ends[0]), float(ends[1]), level, mean.rows)
+
+
+def _corrects(method: str) -> bool:
+    return options.choice("method", method, ["auto", "t"]) == "auto"
 
 
 def warn_if_seen(model: Any, X: Any, y: Any) -> None:
@@ -191,15 +208,17 @@ def score(
     level: float,
     groups: Any = None,
     sample_weight: Any = None,
+    *,
+    method: str = "auto",
 ) -> Evaluation:
     """`predicted` is what `metrics.outputs` gives for this metric."""
-    level = options.level(level)
+    level, corrects = options.level(level), _corrects(method)
     if isinstance(metric, str) and metric in RANKINGS:
         mean = jackknife([metrics.ranking(y, predicted, str(metric))], groups, sample_weight)
         return Evaluation(str(metric), mean.value, *share_ends(mean, level), level, mean.rows)
     mean = Mean.of(metrics.costs(y, predicted, metric), groups, sample_weight)
-    ends = mean.value + mean.margin(level) * np.array([-1, 1])
-    if metric == "zero_one":
+    ends = mean.ends(level, corrects)
+    if corrects and metric == "zero_one":
         rate = min(mean.value, 1.0)
         if min(rate, 1 - rate) * mean.units < FEWEST_MISTAKES_FOR_STUDENT - 1e-9:
             ends = exact_binomial(rate, mean.units, level)

@@ -16,6 +16,7 @@ class Mean:
     standard_error: float
     units: int  # independent rows, or groups
     rows: int
+    skewness: float = 0.0  # of the mean: that of the units' costs, over the root of their number
 
     @classmethod
     def of(cls, costs: Array, groups: Any = None, sample_weight: Any = None) -> "Mean":
@@ -29,10 +30,23 @@ class Mean:
             deviations = np.bincount(np.unique(labels, return_inverse=True)[1], deviations)
         k = len(deviations)
         error = np.sqrt(k / (k - 1) * np.square(deviations).sum()) if k > 1 else np.inf
-        return cls(value, float(error), k, len(share))
+        scaled = deviations / (np.abs(deviations).max() or 1)
+        skewness = np.sum(scaled**3) / (np.square(scaled).sum() or 1) ** 1.5
+        return cls(value, float(error), k, len(share), float(skewness))
 
     def margin(self, level: float) -> float:
         return float(stdtrit(max(self.units - 1, 1), (1 + level) / 2) * self.standard_error)
+
+    def ends(self, level: float, corrects_skew: bool) -> Array:
+        """Student's interval, or that with one end moved out to where Hall's transformation puts
+        it: a sample that missed the rare large costs has both a low mean and a low spread.
+
+        g(T) = T + aT² + a²T³/3 + a/2, with a = skewness/3, takes the skew out of Student's T."""
+        t = stdtrit(max(self.units - 1, 1), (1 + level) / 2) * np.array([1.0, -1.0])
+        if corrects_skew and abs(a := self.skewness / 3) > 1e-8:
+            moved = (np.cbrt(1 + 3 * a * (t - a / 2)) - 1) / a
+            t = np.array([max(t[0], moved[0]), min(t[1], moved[1])])
+        return self.value - t * self.standard_error
 
 
 def exact_binomial(rate: float, k: int, level: float) -> Array:

@@ -30,7 +30,13 @@ class Probabilities:
 
     def marks(self, y: Any) -> Array:
         """(n, c) True at each row's class. A label that the model does not know has none."""
-        return _labels(y, len(self.values), self.labels[0])[:, None] == self.labels
+        return vectors.labels_like(y, len(self.values), self.labels[0])[:, None] == self.labels
+
+
+def has_classes(model: Any) -> bool:
+    """A regressor of CatBoost has `classes_` too, with nothing in it."""
+    classes = getattr(model, "classes_", None)
+    return classes is not None and len(classes) > 0
 
 
 def resolved(metric: str | Cost, model: Any) -> str | Cost:
@@ -38,7 +44,7 @@ def resolved(metric: str | Cost, model: Any) -> str | Cost:
         return metric
     if options.choice("metric", metric, ["auto", *OF_NUMBERS, *OF_CLASSES]) != "auto":
         return metric
-    return "zero_one" if hasattr(model, "classes_") else "rmse"
+    return "zero_one" if has_classes(model) else "rmse"
 
 
 def of_task(metric: str, classifies: bool) -> str:
@@ -54,9 +60,14 @@ def beside_the_usual(model: RBFEstimator, y: Array) -> list[str]:
     if isinstance(link, Classes):
         has_both = bool(0 < np.mean(y == link.labels[-1]) < 1)
         return ["roc_auc"] * has_both + ["log_loss"] if len(link.labels) == 2 else []
-    if isinstance(link, LogLink) and (least := y.astype(float).min()) >= 0:
+    if isinstance(link, LogLink) and (least := vectors.numeric_targets(y, len(y)).min()) >= 0:
         return ["gamma_deviance" if link.power >= 2 and least > 0 else "poisson_deviance"]
     return ["mae"] * options.is_word(model.get_params()["loss"], "huber")
+
+
+def spoken(metric: str) -> str:
+    """Its name in output for people."""
+    return "error rate" if metric == "zero_one" else metric
 
 
 def name(metric: str | Cost) -> str:
@@ -66,7 +77,7 @@ def name(metric: str | Cost) -> str:
 def outputs(model: Any, X: Any, metric: str | Cost) -> Array | Probabilities:
     if metric not in OF_PROBABILITIES:
         return np.asarray(model.predict(X))
-    if hasattr(model, "classes_"):
+    if has_classes(model):
         if hasattr(model, "predict_proba"):
             return Probabilities(
                 np.asarray(model.classes_), np.asarray(model.predict_proba(X), float)
@@ -106,7 +117,7 @@ def costs(y: Any, predicted: Any, metric: str | Cost) -> Array:
             raise InputError("A metric must give one finite cost for each row.")
         return found
     if metric == "zero_one":
-        return (_labels(y, n_rows, predicted.flat[0]) != predicted.ravel()).astype(float)
+        return 1.0 * (vectors.labels_like(y, n_rows, predicted.flat[0]) != predicted.ravel())
     truth = vectors.numeric_targets(y, n_rows)
     if truth.size != predicted.size:
         raise InputError(f"y has the shape {truth.shape}, and the predictions {predicted.shape}.")
@@ -114,15 +125,6 @@ def costs(y: Any, predicted: Any, metric: str | Cost) -> Array:
     if metric in DEVIANCES:
         return _deviances(truth, predicted, metric).mean(axis=1)
     return np.mean(np.abs(truth - predicted) if metric == "mae" else (truth - predicted) ** 2, 1)
-
-
-def _labels(y: Any, n_rows: int, example: Any) -> Array:
-    truth = vectors.labels(np.ravel(y), n_rows, "y")
-    if isinstance(truth[0], str) != isinstance(example, str):
-        raise InputError(
-            f"y has labels such as {truth[0]!r}, but the model's are like {example!r}."
-        )
-    return truth
 
 
 def _deviances(truth: Array, predicted: Array, metric: str) -> Array:

@@ -6,18 +6,26 @@ import sys
 import warnings
 from collections.abc import Sequence
 from contextlib import redirect_stderr
+from contextvars import copy_context
 from typing import Any, TextIO
 
 from cyclopts import CycloptsError
 
 from rbfit.cli.commands import app
-from rbfit.errors import InputError, RBFitWarning
+from rbfit.errors import InputError, RBFitWarning, on_command_line
 from rbfit.tables.text import printable
 
 MISTAKE = 2
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    copy_context().run(_main, arguments)
+
+
+def _main(arguments: Sequence[str] | None) -> None:
+    on_command_line.set(True)
+    # A zone such as +05:30 makes polars panic, though only the instants are read.
+    os.environ.setdefault("POLARS_IGNORE_TIMEZONE_PARSE_ERROR", "1")
     if isinstance(sys.stdout, io.TextIOWrapper):  # a name that the terminal cannot show is no error
         sys.stdout.reconfigure(errors="backslashreplace")
     with (
@@ -32,8 +40,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
             _discard(sys.stdout)
         except MemoryError:
             _fail(
-                "The machine ran out of memory. To fit within less, lower --memory-budget, as in "
-                "--memory-budget 1GB."
+                "The machine ran out of memory. A model keeps within less if it is fitted with a "
+                "budget, as in rbfit fit --memory-budget 1GB."
             )
         except OSError as error:
             _fail(f"{error.filename}: {error.strerror}." if error.filename else str(error))

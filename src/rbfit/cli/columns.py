@@ -1,8 +1,8 @@
 """From a file, the flags and what a model remembers, to the way each column is read."""
 
 import re
-from collections import defaultdict
 from dataclasses import astuple, replace
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -20,11 +20,11 @@ from rbfit.model.classes import Classes
 from rbfit.model.fitted import Model
 from rbfit.tables import sparse
 from rbfit.tables.drift import watching
+from rbfit.tables.encoder import is_unnamed_index
 from rbfit.tables.readings import CATEGORY, NUMBER, Reading
-from rbfit.tables.sentinels import sentinel
 from rbfit.tables.spelling import dates
 from rbfit.tables.spelling.inference import Ambiguous, Inference
-from rbfit.tables.text import listed, matched
+from rbfit.tables.text import matched
 from rbfit.tables.vectors import MOST_CLASSES
 
 MOST_VALUES_THAT_MAY_BE_CLASSES = 10
@@ -38,7 +38,8 @@ def named(source: Source, flags: list[str] | None) -> list[str]:
     return list(dict.fromkeys(map(source.column, words)))
 
 
-def _inference(source: Source, sample: Piece, flags: FileFlags) -> Inference:
+def _orders(source: Source, flags: FileFlags) -> dict[str, str]:
+    """For each column that --date names, its order or format, or ""."""
     orders: dict[str, str] = {}
     for flag in flags.date or []:
         name, _, order = flag.rpartition(":")
@@ -47,7 +48,11 @@ def _inference(source: Source, sample: Piece, flags: FileFlags) -> Inference:
         elif order not in dates.ORDERS:
             name, order = flag, ""
         orders |= dict.fromkeys(named(source, [name]), order)
-    missing = tuple(mark.strip() for mark in flags.missing or [])
+    return orders
+
+
+def _inference(source: Source, sample: Piece, flags: FileFlags) -> Inference:
+    orders, missing = _orders(source, flags), tuple(mark.strip() for mark in flags.missing or [])
     return Inference(sample.cells, sample.place, source.separator, flags.decimal, orders, missing)
 
 
@@ -58,15 +63,23 @@ def for_training(
     given = [*astuple(roles), *chain(*filter(None, [flags.drop, flags.numeric, flags.categorical]))]
     by_column = names_kernel or bool(set(given) - {None, "1", "qid"} or flags.missing or flags.date)
     hints = Hints([roles.target], flags.sheet, flags.encoding, by_column=by_column)
-    source = open_table(path, hints).kept()
+    source = open_table(path, hints)
     if names_kernel and source.packed:
         sparse.warn_of_projection(sum(source.packed.values()))
     roles = Roles(*(name and source.column(name) for name in astuple(roles)))
     aside = {roles.target, roles.weight, roles.group, *named(source, flags.drop)}
     numeric, categorical = named(source, flags.numeric), named(source, flags.categorical)
+    kinds = [*numeric, *categorical, *_orders(source, flags)]
+    for name in sorted(source.incidental - aside - {*kinds, roles.order_by}):
+        aside.add(name)
+        if name in source.index and not is_unnamed_index(name):
+            warn(
+                f"Column {name!r} is pandas' index, so it is no input. To make it one, name it "
+                "with --numeric, --categorical or --date."
+            )
+    source.unused.update(name for name in source.names if name in aside - set(astuple(roles)))
+    source = source.kept()
     infer = _inference(source, sample := source.sample(), flags)
-    kinds = [*numeric, *categorical, *infer.orders]
-    aside |= source.incidental - set(kinds)
     if twice := [name for name in kinds if kinds.count(name) > 1]:
         raise InputError(
             f"Column {twice[0]!r} can take only one of --numeric, --categorical and --date."
@@ -77,10 +90,12 @@ def for_training(
             return sparse.reading_of(source.packed[name])
         if name in categorical:
             return infer.declared(name, name == roles.target)
-        if name in numeric or (name == roles.target and task == "regression"):
-            return infer.number(name)
         if name in infer.orders:
             return infer.date(name)
+        if name in numeric:
+            return infer.number(name)
+        if name == roles.target and task == "regression":
+            return infer.number_or_date(name)
         by = infer.declared if name in source.declared else infer.reading
         return by(name, name == roles.target)
 
@@ -104,29 +119,7 @@ def for_training(
             f"{str((levels or distinct)[0])[:60]!r}. The limit is {MOST_CLASSES:,} classes."
         )
     reader = Reader(inputs, roles, others, task)
-    data = reader(sample)
-    _warn_of_sentinels(data, reader)
-    return source, reader, data
-
-
-def _warn_of_sentinels(data: Dataset, reader: Reader) -> None:
-    readings = [reading for _, reading in reader.inputs.values()]
-    numbers = {
-        name: values
-        for name, reading, values in zip(reader.inputs, readings, data.table.values.T, strict=True)
-        if reading.kind == "number"
-    }
-    if reader.task == "regression" and reader.others["target"].kind == "number":
-        numbers = {reader.roles.target: data.y} | numbers
-    found = defaultdict(list)
-    for name, values in numbers.items():
-        if mark := sentinel(values):
-            found[mark].append(repr(name))
-    for mark, names in found.items():
-        warn(
-            f"{mark} stands far from the other values of {listed(names)}. If it marks a gap, add "
-            f"--missing={mark}."
-        )
+    return source, reader, reader(sample)
 
 
 def _weight_and_group(infer: Inference, roles: Roles) -> dict[str, Reading]:
@@ -164,8 +157,9 @@ def for_model(
     flags: FileFlags,
     labelled: bool,
     target: str | None = None,
+    keep: list[str] | None = None,
 ) -> tuple[Source, Reader]:
-    """The source can be read once."""
+    """The source can be read once. Its pieces have the columns to `keep` too."""
     encoder = model.encoder
     if labelled and (target := target or notes.get("target")) is None:
         raise InputError("This model does not know its target's name. Give it with --target.")
@@ -175,46 +169,52 @@ def for_model(
     usual = notes.get("encoding") or USUAL_ENCODING
     source = open_table(path, Hints(wanted, flags.sheet, flags.encoding, usual))
     target = target and source.column(target)
+    located = _located(model, notes, source, target)
+    others = [notes.get(role) and source.find(notes[role]) for role in ("weight", "group")]
+    as_they_are = {target, *others, *named(source, keep)}
+    source.unused.update({*source.names} - {*located.values(), *as_they_are})
+    if encoder.readings and flags.decimal != "comma":
+        # Beside semicolons, a point may mark thousands unless training showed that it does not.
+        styles = ("point",) if source.separator == ";" else ("point", "")
+        own = zip(encoder.used, encoder.used_readings, strict=True)
+        numbers = {located[j] for j, r in own if r.kind == "number" and r.style in styles}
+        source.numbers.update(numbers & source.plain - as_they_are)
+    reader = partial(_reader, model, notes, located, Roles(target, *others) if target else None)
     try:
-        return source, _reader(model, notes, source, next(source.pieces()).usable(), flags, target)
+        return source, reader(_inference(source, next(source.pieces()).usable(), flags))
     except Ambiguous:  # later rows may settle it
         source = source.kept()
-        return source, _reader(model, notes, source, source.sample(), flags, target)
+        return source, reader(_inference(source, source.sample(), flags))
 
 
 def _reader(
-    model: Model, notes: Notes, source: Source, sample: Piece, flags: FileFlags, target: str | None
+    model: Model, notes: Notes, located: dict[int, str], roles: Roles | None, infer: Inference
 ) -> Reader:
     encoder, link = model.encoder, model.link
     # In a model of format 1, the notes hold the inputs' readings too.
     noted = {name: Reading(*fields[:3]) for name, fields in notes.get("readings", {}).items()}
-    absent = encoder.absent_text(source.names) if source.named else []
-    located, readings = _located(model, notes, source, target, absent), {}
+    readings = {}
     names = {column: encoder.names[column] if encoder.names else n for column, n in located.items()}
     own = dict(zip(encoder.used, encoder.used_readings, strict=True))
     for column, found in located.items():
         reading = readings[found] = own.get(column, CATEGORY)
         if encoder.readings is None and reading.kind != "category":
             readings[found] = noted.get(names[column], reading)
-    if target:
+    if roles:
         truth = noted.get(notes.get("target", ""), NUMBER)
         if isinstance(link, Classes) and link.labels.dtype.kind not in "biuf":
             truth = replace(CATEGORY, levels=tuple(map(str, link.labels)))
-        readings[target] = replace(truth, missing=tuple(notes.get("missing", [])))
-    infer = _inference(source, sample, flags)
+        readings[roles.target] = replace(truth, missing=tuple(notes.get("missing", [])))
     readings = infer.adapted(readings)
     inputs = {names[column]: (found, readings[found]) for column, found in located.items()}
-    if not target:
-        return Reader(inputs, absent=tuple(absent))
-    roles = Roles(target, *(notes.get(r) and source.find(notes[r]) for r in ("weight", "group")))
+    if not roles:
+        return Reader(inputs)
     task = "classification" if isinstance(link, Classes) else "regression"
-    others = {"target": readings[target]} | _weight_and_group(infer, roles)
-    return Reader(inputs, roles, others, task, tuple(absent))
+    others = {"target": readings[roles.target]} | _weight_and_group(infer, roles)
+    return Reader(inputs, roles, others, task)
 
 
-def _located(
-    model: Model, notes: Notes, source: Source, target: str | None, absent: list[str]
-) -> dict[int, str]:
+def _located(model: Model, notes: Notes, source: Source, target: str | None) -> dict[int, str]:
     """The file's name for each column that the model needs."""
     encoder = model.encoder
     present = [name for name in source.names if name not in source.incidental]
@@ -238,7 +238,7 @@ def _located(
             f"without the target. It has {len(present)}."
         )
     taken = [*encoder.names, *header]  # t is not T, if training had both
-    needed = {j: encoder.names[j] for j in encoder.used if encoder.names[j] not in absent}
+    needed = {j: encoder.names[j] for j in encoder.used}
     spelled = matched(list(needed.values()), source.names, taken)
     if missing := [name for name in needed.values() if name not in spelled]:
         raise InputError(f"The model needs columns that the file lacks: {missing[:20]}.")

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from cyclopts import App, Parameter
 
 from rbfit import __version__
-from rbfit.cli.flags import ColumnFlags, FileFlags, ModelFlags
+from rbfit.cli.flags import ColumnFlags, Count, FileFlags, ModelFlags
 
 app = App(
     name="rbfit",
@@ -101,7 +101,7 @@ def predict(
     quantiles: list[float] | None = None,
     proba: bool = False,
     threshold: float | None = None,
-    explain: int | None = None,
+    explain: Count = None,
     keep: list[str] | None = None,
     file: FileFlags | None = None,
 ) -> None:
@@ -145,6 +145,7 @@ def evaluate(
     *,
     target: str | None = None,
     metric: str = "auto",
+    method: Literal["auto", "t"] = "auto",
     threshold: float | None = None,
     json: bool = False,
     file: FileFlags | None = None,
@@ -162,6 +163,8 @@ def evaluate(
     metric
         What to measure: rmse, mse, mae, poisson_deviance or gamma_deviance; for classes zero_one,
         log_loss, brier, roc_auc or average_precision. auto is the first of each.
+    method
+        Of the interval. auto allows for skewed errors, and t is Student's plain one.
     threshold
         Of two classes, predict the second above this probability, in place of the model's rule.
     json
@@ -169,7 +172,7 @@ def evaluate(
     """
     from rbfit.cli import evaluating
 
-    evaluating.evaluate(model, data, file or FileFlags(), target, metric, threshold, json)
+    evaluating.evaluate(model, data, file or FileFlags(), target, metric, method, threshold, json)
 
 
 @app.command(sort_key=4)
@@ -193,7 +196,7 @@ def compress(
     /,
     *,
     output: NeededOutput,
-    prototypes: int = 300,
+    prototypes: Count = 300,
     test: Path | None = None,
     target: str | None = None,
     file: FileFlags | None = None,
@@ -217,7 +220,7 @@ def compress(
     """
     from rbfit.cli import shrinking
 
-    shrinking.compress(model, data, file or FileFlags(), prototypes, output, test, target)
+    shrinking.compress(model, data, file or FileFlags(), prototypes or 0, output, test, target)
 
 
 @app.command(sort_key=6)
@@ -231,13 +234,6 @@ def export(model: Path, /, *, output: NeededOutput) -> None:
     output
         The ONNX file to write.
     """
-    from rbfit.cli.output import require_writable
-    from rbfit.estimators.exporting import export_onnx
-    from rbfit.estimators.loading import load
-    from rbfit.tables.text import printable
+    from rbfit.cli import shrinking
 
-    require_writable(output, model)
-    export_onnx(estimator := load(model), output)
-    from rbfit.model.onnx.inputs import callers_duties
-
-    print(printable(f"Saved {output}. {callers_duties(estimator._encoder)}"))
+    shrinking.export(model, output)

@@ -5,15 +5,13 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
-import polars as pl
 
 from rbfit.arrays import Array
 from rbfit.errors import InputError, warn
 from rbfit.files.cells import read_cells
 from rbfit.files.source import Piece
-from rbfit.tables.frames import Column, from_columns, joined
-from rbfit.tables.readings import CATEGORY, Reading
-from rbfit.tables.spelling.numbers import are_plain
+from rbfit.tables.frames import from_columns, joined
+from rbfit.tables.readings import Reading
 from rbfit.tables.table import Table
 
 
@@ -59,24 +57,11 @@ class Reader:
     roles: Roles = Roles("")
     others: dict[str, Reading] = field(default_factory=dict)  # by role
     task: str = "regression"
-    absent: tuple[str, ...] = ()  # inputs that the file lacks, and that count as empty text
 
     def table(self, piece: Piece) -> Table:
         columns = [read_cells(reading, piece, name) for name, reading in self.inputs.values()]
         readings = tuple(reading for _, reading in self.inputs.values())
-        columns += [Column(np.full(len(piece.cells), np.nan), ())] * len(self.absent)
-        table = from_columns(columns, [*self.inputs, *self.absent])
-        return replace(table, readings=readings + (CATEGORY,) * len(self.absent))
-
-    def plain_numbers(self, piece: Piece) -> set[str]:
-        """The columns of text whose first cells here need only be parsed as floats."""
-        cells = piece.cells.head(2000)
-        return {
-            name
-            for name, reading in self.inputs.values()
-            if reading.kind == "number" and reading.style != "comma"
-            if cells[name].dtype == pl.String and are_plain(cells[name], "point")
-        }
+        return replace(from_columns(columns, list(self.inputs)), readings=readings)
 
     def _role(self, piece: Piece, role: str) -> tuple[Array, Array]:
         """Its values, and where they are gaps."""

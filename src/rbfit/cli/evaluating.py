@@ -21,9 +21,11 @@ def evaluate(
     flags: FileFlags,
     target: str | None,
     metric: str,
+    method: str,
     threshold: float | None,
     as_json: bool,
 ) -> None:
+    flags.require_a_workbook(data)
     model = load(model_path).set_params(n_jobs=None)
     if threshold is not None:
         model.set_params(threshold=checked_threshold(model._model, threshold))
@@ -43,7 +45,8 @@ def evaluate(
     y, weights, groups = (
         None if arrays[0] is None else np.concatenate(arrays) for arrays in zip(*parts, strict=True)
     )
-    result = evaluation.score(y, metrics.joined(outputs), metric, 0.9, groups, weights)
+    predicted = metrics.joined(outputs)
+    result = evaluation.score(y, predicted, metric, 0.9, groups, weights, method=method)
     if trained_on:
         warn(evaluation.seen_warning(trained_on / result.rows))
     print(json.dumps(result.as_json()) if as_json else result)

@@ -2,6 +2,7 @@
 
 import json
 import sys
+import warnings
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from textwrap import wrap
@@ -12,22 +13,22 @@ import numpy as np
 from rbfit.arrays import Array
 from rbfit.assess import baselines, metrics
 from rbfit.assess.evaluation import Evaluation, evaluate
-from rbfit.assess.leaks import leak_warnings
 from rbfit.cli import columns
 from rbfit.cli.datasets import Dataset, Roles
+from rbfit.cli.describing import held_rows_text, rows_in_file, target_text
 from rbfit.cli.flags import ColumnFlags
 from rbfit.cli.holding_out import independent_parts
 from rbfit.cli.output import require_writable
 from rbfit.cli.training import InMemory, Streamed, training_rows
-from rbfit.errors import InputError, warn
+from rbfit.errors import InputError
 from rbfit.estimators.classifier import RBFClassifier
 from rbfit.estimators.regressor import RBFRegressor
 from rbfit.losses.tweedie import DEVIANCES
 from rbfit.model.description import column_term_summary, term_summary
 from rbfit.planning import options
 from rbfit.tables.table import Table
-from rbfit.tables.text import printable
-from rbfit.training.skill import no_skill
+from rbfit.tables.text import counted, printable
+from rbfit.training.skill import NO_SKILL, no_skill
 
 Estimator = RBFRegressor | RBFClassifier
 
@@ -51,18 +52,19 @@ def fit_file(
 ) -> None:
     require_writable(files.model, data, files.test, files.report)
     require_writable(files.report, data, files.test)
+    files.flags.require_a_workbook(data, files.test)
     names_kernel = any(parameters.get(name, "auto") != "auto" for name in ("kernel", "sigma"))
     source, reader, sample = columns.for_training(data, roles, task, files.flags, names_kernel)
     model = _estimator(reader.task, parameters)
     rows = training_rows(source, reader, sample, model.get_params(deep=False))
-    summary = _fit(
-        rows,
-        asdict(reader.roles) | columns.remembered(source, reader, files.flags),
-        parameters,
-        files,
-        metric,
-    )
-    _print(summary, files, as_json)
+    notes = asdict(reader.roles) | columns.remembered(source, reader, files.flags)
+    if not as_json:  # the first line of the result says it
+        warnings.filterwarnings("ignore", NO_SKILL.partition(":")[0])
+    model, summary = _fit(rows, notes, parameters, files, metric)
+    if as_json:
+        print(json.dumps(summary, default=Evaluation.as_json))
+    else:
+        _print(model, summary, files)
 
 
 def _estimator(task: str, parameters: dict[str, Any]) -> Estimator:
@@ -78,7 +80,7 @@ def _fit(
     parameters: dict[str, Any],
     files: Files,
     metric: str = "auto",
-) -> dict[str, Any]:
+) -> tuple[Estimator, dict[str, Any]]:
     metric = metrics.of_task(metric, rows.task == "classification")
     model = _estimator(rows.task, parameters)
     if metric in DEVIANCES:  # a target that it cannot take should fail before the work
@@ -100,8 +102,6 @@ def _fit(
         train_on(train := rows)
         test = columns.labelled_rows(model._model, model._notes, files.test, files.flags, None)
     known = train.sample
-    for leak in leak_warnings(known.table, known.y, model._encoder.used, rows.task):
-        warn(leak)
     units = independent_parts(test, model._encoder.select(test.table))
     constant = baselines.Constant(known.y, known.weights, rows.task)
 
@@ -121,7 +121,7 @@ def _fit(
     if files.model is not None:
         model._notes |= {"test": asdict(result), "refitted": refits}
         model.save(files.model)
-    return {
+    return model, {
         "task": rows.task,
         "target": notes["target"],
         "rows": rows.count(),
@@ -135,6 +135,7 @@ def _fit(
         "terms": [term_summary(term) for term in model._model.terms],
         "column_terms": [column_term_summary(term) for term in model._model.column_terms],
         "model": files.model and str(files.model),
+        "rows_in_model": files.model and rows_in_file(model),
     }
 
 
@@ -163,11 +164,9 @@ def _report(model: Estimator, test: Dataset, units: Array, refits: bool, path: P
     report.write(found, path)
 
 
-def _print(summary: dict[str, Any], files: Files, as_json: bool) -> None:
-    if as_json:
-        print(json.dumps(summary, default=Evaluation.as_json))
-        return
-    lines = ["{task} of {target!r} from {columns} columns and {rows:,} rows".format(**summary)]
+def _print(model: Estimator, summary: dict[str, Any], files: Files) -> None:
+    size = f"{counted(summary['columns'], 'column')} and {counted(summary['rows'], 'row')}"
+    lines = [f"{summary['task']} of {target_text(model._notes)} from {size}"]
     if not summary["has_skill"]:
         lines = [*wrap(no_skill(summary["task"] == "classification"), 100), *lines]
     for kind in dict.fromkeys(summary["read_as"].values()):
@@ -182,7 +181,7 @@ def _print(summary: dict[str, Any], files: Files, as_json: bool) -> None:
         lines.append(f"Wrote {files.report}.")
     if files.model:
         refitted = "" if files.test else ", refitted on all rows after this was measured"
-        lines.append(f"Saved {files.model}{refitted}.")
+        lines += [f"Saved {files.model}{refitted}.", held_rows_text(model)]
     else:
         lines.append("No model was saved. To keep one, fit with -o MODEL.")
     print("\n".join(map(printable, lines)))
@@ -196,5 +195,5 @@ def demo() -> None:
     table = Table(source.data, tuple(map(str, source.feature_names)))
     y = source.target_names[source.target]
     rows = InMemory(Dataset(table, y, np.ones(len(y)), np.arange(len(y))), "classification")
-    _print(_fit(rows, {"target": "diagnosis"}, {"verbose": True}, Files()), Files(), as_json=False)
+    _print(*_fit(rows, {"target": "diagnosis"}, {"verbose": True}, Files()), Files())
     print("Try your own table: rbfit fit data.csv --target COLUMN -o model.rbfit")

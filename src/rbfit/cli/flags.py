@@ -1,9 +1,12 @@
 """The flags that several commands share, and the estimators' parameters as flags."""
 
+import re
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from cyclopts import Parameter
+from cyclopts import Parameter, Token
 
 import rbfit
 from rbfit.errors import InputError
@@ -15,6 +18,27 @@ OBJECTS = {
     "penalty": ("l0", "L0", str),
     "target_transform": ("exp", "ExpTarget", float),
 }
+
+
+def _count(_: object, tokens: Sequence[Token]) -> int:
+    """The library would round 2.5."""
+    if not re.fullmatch(r"[+-]?[0-9]{1,30}(\.0*)?|[0-9]e[0-9]", text := tokens[0].value):
+        raise InputError(f"{tokens[0].keyword} takes a whole number, not {text!r}.")
+    return int(text) if text.isdecimal() else int(float(text))
+
+
+def _count_or_word(kind: object, tokens: Sequence[Token]) -> int | str:
+    return tokens[0].value if tokens[0].value.isalpha() else _count(kind, tokens)
+
+
+def _require_marks(_: object, marks: list[str] | None) -> None:
+    for mark in marks or []:
+        if re.match(r"--[a-z]|-o$", mark):
+            raise InputError(f"--missing needs a mark, as in --missing=-999, and {mark} is a flag.")
+
+
+Count = Annotated[int | None, Parameter(converter=_count)]
+CountOrWord = Annotated[int | str | None, Parameter(converter=_count_or_word)]
 
 
 @Parameter(name="*", group="File")
@@ -34,16 +58,24 @@ class FileFlags:
     missing
         More marks of a gap, as in --missing=-999. A model remembers those of its fit.
     encoding
-        The encoding of a text that is not in UTF-8, UTF-16 or Windows-1252, such as cp1250.
+        The encoding of a text that is not in Unicode or Windows-1252, such as cp1250.
     """
 
     sheet: str | None = None
     decimal: Literal["point", "comma"] | None = None
     date: list[str] | None = None
     missing: Annotated[
-        list[str] | None, Parameter(allow_leading_hyphen=True, consume_multiple=False)
+        list[str] | None,
+        Parameter(allow_leading_hyphen=True, consume_multiple=False, validator=_require_marks),
     ] = None
     encoding: str | None = None
+
+    def require_a_workbook(self, *paths: Path | None) -> None:
+        """--sheet is for whichever of a command's files is one. What is piped may be."""
+        from rbfit.files.opening import may_be_a_workbook
+
+        if self.sheet is not None and not any(path and may_be_a_workbook(path) for path in paths):
+            raise InputError(f"--sheet is for Excel files, and {paths[0]} is none.")
 
 
 @Parameter(name="*", group="File")
@@ -127,7 +159,7 @@ class ModelFlags:
     alpha: list[str] | None = None
     widths: str | None = None
     penalty: str | None = None
-    prototypes: int | str | None = None
+    prototypes: CountOrWord = None
     selection: str | None = None
     trend: str | None = None
     scale: str | None = None
@@ -136,14 +168,14 @@ class ModelFlags:
     class_weight: str | None = None
     threshold: float | None = None
     search: str | None = None
-    cv: int | str | None = None
+    cv: CountOrWord = None
     scoring: str | None = None
     time_budget: float | None = None
     memory_budget: str | None = None
     precision: str | None = None
     backend: str | None = None
-    n_jobs: int | None = None
-    random_state: int | None = None
+    n_jobs: Count = None
+    random_state: Count = None
 
     def given(self) -> dict[str, Any]:
         flags = {name: value for name, value in asdict(self).items() if value is not None}

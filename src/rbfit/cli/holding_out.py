@@ -31,10 +31,9 @@ def hold_out(data: Dataset, regresses: bool, seed: int) -> tuple[Dataset, Datase
     """The latest rows if they have an order. Otherwise an even share of each class or range of
     the target, with copies and groups kept whole."""
     rows = _merged(data)
-    if rows.n_units < FEWEST_ROWS:
+    if (count := rows.counts.sum()) < FEWEST_ROWS:
         raise InputError(
-            f"Measuring a model takes at least {FEWEST_ROWS} rows, copies aside, not "
-            f"{rows.n_units}."
+            f"Measuring a model takes at least {FEWEST_ROWS} rows, copies aside, not {count}."
         )
     if data.times is not None:
         late = later_than(data.times, 1 - 1 / PARTS)
@@ -69,16 +68,19 @@ def streamed_rule(
     """Which rows of any piece of a file of `n_rows` are held out.
 
     Those are the latest, or are chosen by a hash of what belongs together: the group, or else the
-    inputs. Where inputs recur, it is the record if the target is continuous, and else the one row.
+    record. Replicates of a target that is not continuous can be equal, and go one by one.
     """
     if sample.times is not None:
         return partial(_is_after, sample.times[~later_than(sample.times, 1 - share)].max())
-    together = _inputs
     if sample.groups is not None:
-        together = _group
-    elif (rows := _merged(sample)).is_replicated or would_recur(rows.table, rows.owner, n_rows):
-        together = _record if is_continuous(rows.y[:, 0]) else _row
-    return partial(_hashes_low, together, share, seed)
+        return partial(_hashes_low, _group, share, seed)
+    rows = _merged(sample)
+    if is_continuous(rows.y[:, 0]):
+        return partial(_hashes_low, _record, share, seed)
+    if rows.is_replicated or would_recur(rows.table, rows.owner, n_rows):
+        return partial(_hashes_low, _row, share, seed)
+    replicates = sample.table.take(rows.position[rows.counts[rows.owner] > 1])
+    return partial(_hashes_low, partial(_inputs, row_hashes(replicates)), share, seed)
 
 
 def _is_after(time: float, data: Dataset) -> Array:
@@ -91,8 +93,10 @@ def _group(data: Dataset) -> Table:
     return from_columns([text_column(list(data.groups))], None)
 
 
-def _inputs(data: Dataset) -> Table:
-    return data.table
+def _inputs(replicated: Array, data: Dataset) -> Table:
+    """With the row's place, at those inputs that the sample showed to have replicates."""
+    places = data.places * np.isin(row_hashes(data.table), replicated)
+    return replace(data.table, values=np.c_[data.table.values, places], names=None)
 
 
 def _record(data: Dataset) -> Table:

@@ -1,14 +1,17 @@
 """Predictions to CSV or Parquet."""
 
+import os
+import stat
 import sys
 import tempfile
 from collections.abc import Iterable
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from pathlib import Path
 
 import polars as pl
 
 from rbfit.errors import InputError
+from rbfit.files import parquet
 from rbfit.files.cells import is_text
 from rbfit.tables.atomic import replacing
 from rbfit.tables.text import spreadsheet_cell
@@ -20,8 +23,21 @@ def require_writable(output: Path | None, *others: Path | None) -> None:
         return
     if output.is_dir() or not output.parent.is_dir():
         raise InputError(f"Nothing can be saved as {output}: name a file in a folder that exists.")
-    if any(other and other.resolve() == output.resolve() for other in others):
-        raise InputError(f"Writing {output} would replace another file of this command.")
+    for other in filter(None, others):
+        if _is_part_of(output, other):
+            name = "standard input" if str(other) == "-" else other
+            raise InputError(f"Writing {output} would replace or change {name}. Name another file.")
+
+
+def _is_part_of(output: Path, other: Path) -> bool:
+    """Whether it is that file under any name, or would be read along with that folder."""
+    if other.is_dir():
+        inside = other.resolve() in output.resolve().parents and output.suffix == ".parquet"
+        return inside or any(_is_part_of(output, file) for file in parquet.files(other))
+    with suppress(OSError):
+        status = os.fstat(sys.stdin.fileno()) if str(other) == "-" else other.stat()
+        return stat.S_ISREG(status.st_mode) and os.path.samestat(status, output.stat())
+    return other.resolve() == output.resolve()
 
 
 def write(frames: Iterable[pl.DataFrame], output: Path | None) -> None:

@@ -29,10 +29,10 @@ def predict(
     keep: list[str] | None,
 ) -> None:
     output.require_writable(path, model_path, data)
+    flags.require_a_workbook(data)
     results_of = Results(saved := Saved.read(model_path), wanted, threshold)
-    source, reader = columns.for_model(saved.model, saved.notes, data, flags, labelled=False)
+    source, reader = columns.for_model(saved.model, saved.notes, data, flags, False, keep=keep)
     kept = columns.named(source, keep)
-    source.numbers.update(reader.plain_numbers(next(source.pieces())) - set(kept))
 
     def read(piece: Piece) -> tuple[Piece, Table]:
         if piece.whole.any():

@@ -20,6 +20,7 @@ from rbfit.tables.codings import Number, TargetEncoding, Unused
 
 AUDITION_STEPS, AUDITION_SHARE = 12, 0.3  # of the lesson
 STEPS = 100
+MIXED_ROWS = 3
 FURTHER_STEPS = 50
 
 
@@ -36,8 +37,7 @@ def distil(
     best is trained on. A single term keeps the prediction of one row quick.
 
     The student of a like teacher, if one was `rehearsed`, stands in for those of its kernel."""
-    if teacher.n_prototypes <= count:
-        return teacher
+    count = max(1, min(count, teacher.n_prototypes))
     lesson = lessons.lesson(teacher, X, weights, count, resources, seed)
     lenders = [term for term in teacher.terms if not isinstance(term.basis.kernel, Matching)]
     veteran = rehearsed.terms[0] if rehearsed and _may_go_on(rehearsed, teacher, count) else None
@@ -81,8 +81,11 @@ def _may_go_on(student: Model, teacher: Model, count: int) -> bool:
 
 
 def _chosen(basis: Basis, lesson: System, count: int, resources: Resources, seed: int) -> Basis:
-    matrix = SumMatrix([(1.0, basis)], resources)
-    return replace(basis, prototypes=greedy.select(lesson, matrix, count, seed))
+    """Each centre starts at the mean of a chosen row and its neighbours, so that none is a row."""
+    chosen = greedy.select(lesson, SumMatrix([(1.0, basis)], resources), count, seed)
+    pool = np.unique(lesson.X, axis=0)
+    nearest = lessons.neighbours(basis, chosen, pool, MIXED_ROWS, resources)
+    return replace(basis, prototypes=pool[nearest].mean(axis=1))
 
 
 def _trained(basis: Basis, lesson: System, steps: int, resources: Resources) -> Basis:

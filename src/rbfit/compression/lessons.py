@@ -29,7 +29,7 @@ def lesson(
     X, weights = X[real], weights[real]
     if len(X) < wanted:
         pool = random_rows(X, MOST_POSSIBLE_NEIGHBOURS, seed)
-        nearest = _neighbours(teacher, X, pool, resources)
+        nearest = neighbours(teacher.terms[-1].basis, X, pool, NEIGHBOURS, resources)
         own = rng.integers(len(X), size=int(wanted) - len(X))
         others = pool[nearest[own, rng.integers(nearest.shape[1], size=len(own))]]
         encoder = teacher.encoder
@@ -40,9 +40,9 @@ def lesson(
     return System(X, y, weights, np.ones((len(X), 1)))
 
 
-def _neighbours(teacher: Model, X: Array, pool: Array, resources: Resources) -> Array:
-    lead = teacher.terms[-1].basis
-    count = min(NEIGHBOURS, len(pool))
+def neighbours(lead: Basis, X: Array, pool: Array, count: int, resources: Resources) -> Array:
+    """(n, count) the rows of the pool that are nearest in the basis's metric."""
+    count = min(count, len(pool))
     nearness = Basis(KERNELS["exponential"], pool, lead.scaler, 1e-3 * lead.metric)
     return kernel_matrix(nearness, resources).reduce(
         X, lambda K: np.sort(np.argpartition(-K, count - 1)[:, :count])

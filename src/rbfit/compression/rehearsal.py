@@ -23,6 +23,7 @@ from rbfit.planning.choices import Settings, is_auto
 from rbfit.planning.splits import held_together, own_folds
 from rbfit.planning.tasks import OutOfFold
 from rbfit.refitting.recovery import task_of, with_its_loss
+from rbfit.tables.pooling import pooled_rows
 from rbfit.tables.rows import Rows
 from rbfit.tables.table import Table
 from rbfit.training.calibration import Calibrator
@@ -55,7 +56,7 @@ def compressed(
     """For classes, y is (n, 1) positions among the teacher's labels."""
     progress, link = Progress(bool(settings["verbose"])), teacher.link
     resources, seed = options.resources(settings), options.seed(settings["random_state"])
-    rows = Rows.merge(teacher.encoder.aligned(table), y, weights, groups)
+    rows = pooled_rows(teacher.encoder.aligned(table), y, weights, groups)
     task = task_of(teacher, settings)
     target, labels = (task.target(rows), link.labels) if isinstance(link, Classes) else (link, None)
 
@@ -94,10 +95,8 @@ def compressed(
         X = teacher.encoder.encode(rows.table)
         calibrator = Calibrator(rows, X, teacher.encoder, target, task, resources, seed)
         model = calibrator.model(small.terms, small.column_terms, small.trend, validated[1])
-        if small is teacher:
-            model = replace(model, posterior=teacher.posterior)
-        else:
-            model = with_posterior(model, rows, X, Solve(resources, seed))
+        model = with_posterior(model, rows, X, Solve(resources, seed))
+        model = replace(model, is_never_negative=teacher.is_never_negative)
     return Compressed(
         replace(model, bounds=teacher.bounds, usual=teacher.usual),
         judged,

@@ -66,7 +66,9 @@ def room(resources: Resources) -> float:
     device = torch.device(resources.device or "cpu")
     if device.type != "cuda":
         return resources.memory
-    return min(resources.memory, torch.cuda.mem_get_info(device)[0] / 2)
+    # PyTorch 2.4 takes no device without an index here.
+    index = torch.cuda.current_device() if device.index is None else device.index
+    return min(resources.memory, torch.cuda.mem_get_info(index)[0] / 2)
 
 
 def in_tiles(

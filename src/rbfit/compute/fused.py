@@ -14,8 +14,10 @@ from rbfit.compute.layout import VECTOR_LENGTH, aligned, profile_of
 from rbfit.compute.matrix import FARTHEST, BasisMatrix
 from rbfit.compute.resources import Resources, row_slices
 from rbfit.compute.starting import cells
+from rbfit.compute.warp_loop import warped
 from rbfit.kernels import Decaying, Fused
 from rbfit.kernels.basis import Basis
+from rbfit.tables.scaling import Warp
 
 CELLS_PER_TASK = 2**27  # long enough to hide Python, short enough for Ctrl-C
 PANEL_WIDTH = 512
@@ -51,6 +53,10 @@ class FusedMatrix(BasisMatrix):
         self.width = VECTOR_LENGTH * ceil(self.size / ceil(self.size / PANEL_WIDTH) / VECTOR_LENGTH)
         self.kernel, self.profile = kernel, (self.method, *profile_of(kernel, self.dtype))
         self.panels = self._centre_panels(self.centres)
+
+    def _scaled(self, X: Array) -> Array:
+        scaler = self.basis.scaler
+        return warped(scaler, X) if isinstance(scaler, Warp) else scaler(X)
 
     def _centre_panels(self, centres: Array) -> Array:
         if self.method == SPARSE:

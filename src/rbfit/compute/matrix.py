@@ -84,7 +84,11 @@ class BasisMatrix(KernelMatrix):
         centres, self.origin = basis.centres()
         self.centres = np.clip(centres, -FARTHEST, FARTHEST)
 
+    def _scaled(self, X: Array) -> Array:
+        return self.basis.scaler(X)
+
     def project(self, X: Array) -> Array:
         """Centred in double precision, before any cast."""
-        stretched = self.basis.stretch(self.basis.scaler(X) - self.origin)
+        scaled = self._scaled(X)
+        stretched = self.basis.stretch(np.subtract(scaled, self.origin, out=scaled))
         return np.minimum(np.maximum(stretched, -FARTHEST, out=stretched), FARTHEST, out=stretched)

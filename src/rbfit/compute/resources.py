@@ -6,7 +6,7 @@ SciPy each bundle an OpenBLAS, whose waiting threads would spin against each oth
 
 import os
 import threading
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -72,20 +72,37 @@ def row_slices(stop: int, step: int, start: int = 0) -> list[slice]:
 
 
 @cache
-def _blas() -> Any:
-    return ThreadpoolController().select(user_api="blas")
+def _blas() -> list[Any]:
+    return ThreadpoolController().select(user_api="blas").lib_controllers
+
+
+def _set_threads(counts: Sequence[int], process_wide: bool) -> None:
+    """For this thread, which is how MKL and OpenMP take a limit; or for the whole process too."""
+    for library, count in zip(_blas(), counts, strict=True):
+        if library.internal_api == "mkl" or getattr(library, "threading_layer", "") == "openmp":
+            library.set_num_threads(count)
+        elif process_wide:
+            # From threadpoolctl 3.8, OpenBLAS heeds only the thread that set its limit first.
+            release = getattr(library, "clear_controlling_thread", lambda force: None)
+            release(force=True)
+            library.set_num_threads(count)
+            release(force=True)
+
+
+def _be_serial(process_wide: bool = False) -> None:
+    _set_threads([1] * len(_blas()), process_wide)
 
 
 class _SerialBlas:
-    """The limit is process-wide, so the last of several concurrent callers restores it. It also
-    ends our own threads, so that a later fork inherits none."""
+    """The last of several concurrent callers restores the limit of the process. It also ends our
+    own threads, so that a later fork inherits none."""
 
     def __init__(self) -> None:
         self.reset()
 
     def reset(self) -> None:
         self.lock = threading.Lock()
-        self.callers = 0
+        self.callers = Counter[int]()  # how deep each thread is
         self.idle: defaultdict[int, list[ThreadPoolExecutor]] = defaultdict(list)
 
     @contextmanager
@@ -93,7 +110,8 @@ class _SerialBlas:
         """Lent to one caller at a time, so nested work cannot deadlock. Starting threads for each
         step of a factorization would cost what they gain."""
         with self.lock:
-            pool = self.idle[threads].pop() if self.idle[threads] else ThreadPoolExecutor(threads)
+            idle = self.idle[threads]
+            pool = idle.pop() if idle else ThreadPoolExecutor(threads, initializer=_be_serial)
         try:
             yield pool
         except BaseException:
@@ -104,15 +122,18 @@ class _SerialBlas:
 
     def __enter__(self) -> None:
         with self.lock:
-            if self.callers == 0:
-                self.limit = _blas().limit(limits=1)
-            self.callers += 1
+            if not self.callers:
+                self.original = [library.num_threads for library in _blas()]
+            if not self.callers[thread := threading.get_ident()]:
+                _be_serial(process_wide=not self.callers)
+            self.callers[thread] += 1
 
     def __exit__(self, *_: object) -> None:
         with self.lock:
-            self.callers -= 1
-            if self.callers == 0:
-                self.limit.restore_original_limits()
+            self.callers -= Counter([thread := threading.get_ident()])
+            if not self.callers[thread]:
+                _set_threads(self.original, process_wide=not self.callers)
+            if not self.callers:
                 for pool in chain.from_iterable(self.idle.values()):
                     pool.shutdown()
                 self.idle.clear()

@@ -26,9 +26,10 @@ from rbfit.tables import lazy, vectors
 from rbfit.tables.drift import Watch, watching
 from rbfit.tables.encoder import Encoder
 from rbfit.tables.hashing import row_hashes
-from rbfit.tables.rows import Rows
+from rbfit.tables.pooling import pooled_rows
 from rbfit.tables.table import Table
 from rbfit.training.fit import Fitted, fit_model
+from rbfit.training.leaks import leak_warnings
 from rbfit.training.skill import no_skill
 
 MOST_KEPT_CELLS = 2_000_000
@@ -103,7 +104,7 @@ class RBFEstimator(TableEstimator, Parameters):
             groups = vectors.labels(groups, len(table), "groups")
         settings, fitted = self.get_params(deep=False), None
         if (first := self.__dict__.pop("_first", None)) is not None:
-            rows = Rows.merge(first.model.encoder.aligned(table), y, weights, groups)
+            rows = pooled_rows(first.model.encoder.aligned(table), y, weights, groups)
             model = second_fit.continued(first.model, settings, rows, labels, stream)
             fitted = model and replace(first, model=model)
         fitted = fitted or fit_model(settings, table, y, weights, groups, labels, stream)
@@ -112,6 +113,11 @@ class RBFEstimator(TableEstimator, Parameters):
         self._remember_rows(table, y, weights, groups, stream)
         if not fitted.has_skill:
             warn(no_skill(labels is not None))
+        kept = self._training
+        assert kept is not None
+        known = self._encoder.aligned(kept.table)
+        for leak in leak_warnings(known, kept.y, self._encoder, labels is not None):
+            warn(leak)
 
     def _expect_more_rows(self, is_streamed: bool) -> None:
         """The next fit has these rows and some more of their kind, so it need not tune again."""
@@ -131,13 +137,26 @@ class RBFEstimator(TableEstimator, Parameters):
             table.take(kept), y[kept], weights[kept], None if groups is None else groups[kept]
         )
 
+    def __dir__(self) -> list[str]:
+        """scikit-learn reads each attribute that it lists, here and for a notebook's display."""
+        names = set(object.__dir__(self)) - {"feature_importances_"}
+        return [name for name in names if hasattr(self, name)]
+
     def __getstate__(self) -> dict[str, Any]:
         state = dict(super().__getstate__())
         state.pop("_training", None)
         return state
 
     def _hashes(self, table: Table, y: Array) -> Array:
-        return row_hashes(self._encoder.select(table), Table(y.astype(float)))
+        """Without the levels that the model does not store, or they would confirm a guess."""
+        used = self._encoder.select(table)
+        for column, reading in enumerate(self._encoder.used_readings):
+            if column in used.levels and not reading.is_projected:
+                unknown = [
+                    k for k, text in enumerate(used.levels[column]) if text not in reading.known
+                ]
+                used.values[np.isin(used.values[:, column], unknown), column] = np.nan
+        return row_hashes(used, Table(y.astype(float)))
 
     def _seen_share(self, X: Any, y: Any) -> float:
         table = self._table(next(filter(len, lazy.pieces(X))) if lazy.is_lazy(X) else X)

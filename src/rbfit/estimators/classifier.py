@@ -86,7 +86,7 @@ class RBFClassifier(ClassifierMixin, RBFEstimator):
             weights = vectors.row_weights(sample_weight, len(table))
             totals = np.bincount(codes, weights, len(labels))
             if known:
-                totals = np.array([known[label] for label in labels.tolist()])
+                totals = np.array([known[label] for label in labels])
             factors = _class_weights(self.class_weight, labels, totals)
             if not (weights := weights * factors[codes]).any():
                 raise InputError("class_weight makes all the weights zero.")
@@ -155,7 +155,10 @@ class RBFClassifier(ClassifierMixin, RBFEstimator):
         >>> model.score({"size": [3, 33]}, ["small", "small"])
         0.5
         """
-        return super().score(*without_named(X, y, sample_weight))
+        X, y, sample_weight = without_named(X, y, sample_weight)
+        predicted = np.asarray(self.predict(X))
+        right = vectors.labels_like(y, len(predicted), self.classes_[0]) == predicted
+        return float(np.average(right, weights=vectors.row_weights(sample_weight, len(right))))
 
     @lazy_on_dask
     def predict_proba(self, X: Any) -> Array:
@@ -229,8 +232,7 @@ def _classes(y: Any, n_rows: int, known: Iterable[Any] | None) -> tuple[Array, A
     if known:
         everyone = np.array(sorted(known))
         labels, codes = everyone, np.searchsorted(everyone, labels)[codes]
-    if labels.dtype == object and not isinstance(labels[0], str):
-        labels = np.array(labels.tolist())
+    labels = vectors.plain_labels(labels)
     if labels.dtype.kind == "f" and len(labels) > 2 and (labels % 1).any():
         raise InputError("Unknown label type: y is continuous. Use a regressor for it.")
     vectors.require_few_classes(len(labels))

@@ -14,7 +14,8 @@ def export_onnx(model: RBFEstimator, path: str | PathLike[str]) -> None:
     If every column is a number, the input is `X`, with NaN for a gap. Otherwise each column that
     the model uses is an (n, 1) input under its own name, with "" for a gap in text. The outputs
     are `prediction` and, for a classifier, `probabilities`. The file's `doc_string` says how the
-    caller must spell each input.
+    caller must spell each input, and its metadata lists the `columns` and the `classes` in JSON.
+    A model that reads free text is refused.
 
     Parameters
     ----------

@@ -12,8 +12,8 @@ from rbfit.refitting.second_fit import new_levels
 from rbfit.tables import lazy, vectors
 from rbfit.tables.encoder import Encoder
 from rbfit.tables.frames import without_named
+from rbfit.tables.pooling import pooled_rows
 from rbfit.tables.rows import Rows
-from rbfit.tables.table import Table
 
 Estimator = TypeVar("Estimator", bound=RBFEstimator)
 
@@ -60,8 +60,8 @@ def refit(
     weights = class_weights * vectors.row_weights(sample_weight, len(table))
     if groups is not None:
         groups = vectors.labels(groups, len(table), "groups")
-    rows = Rows.merge(model._encoder.aligned(table), targets, weights, groups)
-    _warn_of_new_levels(model._encoder, rows.table)
+    rows = pooled_rows(model._encoder.aligned(table), targets, weights, groups)
+    _warn_of_new_levels(model._encoder, rows)
 
     new: Estimator = clone(model)
     new._adopt(refitted(model._model, settings, rows), model.cv_results_)
@@ -70,9 +70,9 @@ def refit(
     return new
 
 
-def _warn_of_new_levels(encoder: Encoder, table: Table) -> None:
-    for column, count in new_levels(encoder, table).items():
+def _warn_of_new_levels(encoder: Encoder, rows: Rows) -> None:
+    for column, count in new_levels(encoder, rows).items():
         warn(
-            f"Column {table.name(column)!r} has levels that the first fit did not have, in "
+            f"Column {rows.table.name(column)!r} has levels that the first fit did not have, in "
             f"{count:,} rows. They count as one level. To tell them apart, fit again."
         )

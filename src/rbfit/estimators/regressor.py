@@ -3,7 +3,9 @@
 from dataclasses import dataclass
 from typing import Any, Literal, Self, overload
 
+import numpy as np
 from sklearn.base import RegressorMixin
+from sklearn.metrics import r2_score
 
 from rbfit.arrays import Array
 from rbfit.errors import InputError
@@ -62,7 +64,8 @@ class RBFRegressor(RegressorMixin, RBFEstimator):
             text, dates and gaps; or a sparse matrix. Lazy frames, memory-mapped arrays and Dask
             collections stream.
         y : array of shape (n,) or (n, targets), or str
-            The targets, or the name of their column, which is then no input.
+            The targets, or the name of their column, which is then no input. Durations are fitted
+            and predicted as days, and dates as days since 1970-01-01.
         sample_weight : array of shape (n,), str or None
             Each row's weight in the loss, or a column's name. By default all are 1.
         groups : array of shape (n,), str or None
@@ -149,7 +152,10 @@ class RBFRegressor(RegressorMixin, RBFEstimator):
         >>> round(model.score(X[:-1] + 0.1, np.sin(X[:-1, 0] + 0.1)), 2)
         1.0
         """
-        return super().score(*without_named(X, y, sample_weight))
+        X, y, sample_weight = without_named(X, y, sample_weight)
+        predicted = np.asarray(self.predict(X))
+        truth = vectors.numeric_targets(y, len(predicted))
+        return float(r2_score(truth, predicted, sample_weight=sample_weight))
 
     @lazy_on_dask
     def predict_interval(self, X: Any, level: float = 0.9) -> Array:

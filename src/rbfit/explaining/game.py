@@ -34,6 +34,7 @@ class Game:
                 np.argsort(model.scores_at(X[rows], resources)[:, 0].round(9), kind="stable")
             ]
             totals = np.cumsum(np.ones(len(rows)) if weights is None else weights[rows])
+            totals *= 1 + model.novelty.is_synthetic  # each of a pair has half of whole weights
             is_few = totals[-1] <= MOST_BACKGROUND_ROWS and not (totals % 1).any()
             size = round(totals[-1]) if is_few else MOST_BACKGROUND_ROWS
             X = X[rows[np.searchsorted(totals, totals[-1] * (np.arange(size) + 0.5) / size)]]

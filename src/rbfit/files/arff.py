@@ -53,7 +53,7 @@ def read(text: Text) -> Source:
     rows = partial(_rows_up_to, text, zeros)
     pieces = body.finished(blocks.pieces(text, body, ",", length, rows, special=b"'{%\\\t"))
     source = Source.once(names, True, pieces, ",")
-    return replace(source, declared=frozenset(nominal), numbers=body.numbers)
+    return replace(source, declared=frozenset(nominal))
 
 
 def _rows_up_to(text: Text, zeros: list[str], last: int) -> Iterator[Row]:

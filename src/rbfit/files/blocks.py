@@ -1,7 +1,6 @@
 """The body of delimited text. polars parses each block of lines that holds only plain rows."""
 
 import re
-from codecs import BOM_UTF8
 from collections.abc import Callable, Iterator
 
 import numpy as np
@@ -35,7 +34,7 @@ def pieces(
         if cells is not None and body.is_plain(cells):
             yield Piece(cells, np.arange(first, last + 1), "line", np.ones(len(cells), bool))
         else:
-            text.give_back(line + "\n" for line in block[:-1].decode().split("\n"))
+            text.give_back([line + "\n" for line in block[:-1].decode().split("\n")])
             yield from body.one_by_one(rows_up_to(last))
 
 
@@ -57,8 +56,9 @@ def _parsed(
         return None
     types = [pl.Float64 if name in numbers else pl.String for name in names]
     schema = {str(j): types[j] if j < len(names) else pl.String for j in range(width)}
+    header = separator.join(schema).encode() + b"\n"  # or polars would sniff the user's first cell
     try:
-        cells = pl.read_csv(block, has_header=False, separator=separator, schema=schema)
+        cells = pl.read_csv(header + block, separator=separator, schema=schema)
     except pl.exceptions.PolarsError:
         if not numbers:
             return None
@@ -73,7 +73,7 @@ def _parsed(
 
 def _is_regular(block: bytes, separator: str) -> bool:
     """Whether its lines are short, and its quotes stand around whole cells within a line."""
-    if not separator.isascii() or block.startswith(BOM_UTF8):
+    if not separator.isascii():
         return False
     starts = range(0, len(block), MOST_CELL_CHARACTERS // 2)
     if any(block.find(b"\n", start, start + starts.step) < 0 for start in starts):

@@ -77,7 +77,9 @@ class Body:
                 titles = [n for n, _ in waiting]
                 self.skipped["that repeat the header or a title"] += [*titles, number]
                 waiting.clear()
-            elif self.is_comment(cells):
+            elif cells in self.layout.units:
+                self.skipped["of units"].append(number)
+            elif self.is_comment(cells) or cells == ["```"]:  # as pasted from Markdown
                 if width == n_columns > 1:
                     self.skipped["marked as comments"].append(number)
             else:
@@ -90,7 +92,7 @@ class Body:
 
     def _piece(self, rows: list[Row]) -> Piece:
         names, width = self.layout.names, len(self.layout.names)
-        whole = [len(cells) == width or filled(cells) <= width < len(cells) for _, cells in rows]
+        whole = [filled(c) <= width <= len(c) or len(c) == self.layout.short for _, c in rows]
         padded = [
             cells if len(cells) == width else (cells + [""] * width)[:width] for _, cells in rows
         ]
@@ -109,12 +111,14 @@ class Body:
             elif last is not None:
                 yield last
             last = piece
-        if last is not None and _ends_with_totals(last.cells):
+        if last is not None and n_rows > 1 and _ends_with_totals(last.cells):
             self.skipped["of totals"].append(place := last.places[-1])
             self.skipped[BROKEN] = [number for number in self.skipped[BROKEN] if number != place]
             last = last.take(np.arange(len(last.places) - 1))
         self._report(n_rows)
-        if last is not None and len(last.cells):
+        if last is None:
+            raise InputError(f"{self.name} has a header but no rows.")
+        if len(last.cells):
             yield last
 
     def _left_waiting(self) -> Iterator[Piece]:

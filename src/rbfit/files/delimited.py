@@ -2,17 +2,16 @@
 
 import csv
 import re
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
 from rbfit.errors import InputError, warn
-from rbfit.files import blocks, layout
+from rbfit.files import aligned, blocks, layout
 from rbfit.files.body import Body
 from rbfit.files.source import Source
 from rbfit.files.text import Text
-from rbfit.tables.readings import GAP_WORDS
+from rbfit.tables.readings import GAP_WORDS, PLAIN_NUMBER
 
 SEPARATORS = "\t;|, "  # the first wins a tie; a space stands for runs of blanks
 SNIFFED_CHARACTERS = 2**21
@@ -23,20 +22,40 @@ def read(text: Text, wanted: Sequence[str]) -> Source:
     csv.field_size_limit(blocks.MOST_CELL_CHARACTERS)
     if not (head := _head(text)):
         raise InputError(f"{text.name} is empty.")
+    if "\0" in head[0].rstrip("\0\n"):
+        raise InputError(f"{text.name} has zero bytes. If it is text, try --encoding utf-16-le.")
     if declared := re.fullmatch(r'(?i)"?sep=([^"\n])"?\s*', head[0]):
         separator, head[0] = declared[1], "\n"
     else:
         separator = max(SEPARATORS, key=lambda candidate: _fitness(head, candidate, wanted))
     text.give_back(head)
     lines = Lines(text, separator)
-    rows = list(lines.rows_up_to(len(head), keeps=True))
+    rows = _spaced(lines, head, wanted) if separator == " " else lines.head(len(head))
     found = layout.find_layout(rows, text.name, wanted, is_text=True)
     first = next((number for number, _ in rows if number >= found.first), text.number + 1)
     text.give_back(lines.taken[first - 1 :])
     body, length = Body(found, text.name, "line"), sum(map(len, head)) / len(head)
     pieces = blocks.pieces(text, body, separator, length, lines.rows_up_to)
     source = Source.once(found.names, bool(found.header), body.finished(pieces), separator)
-    return replace(source, numbers=body.numbers)
+    data = [cells for n, cells in rows if n >= first and len(cells) >= len(found.names)]
+    columns = zip(found.names, zip(*data, strict=False), strict=False)
+    plain = (name for name, own in columns if all(map(PLAIN_NUMBER.fullmatch, filter(None, own))))
+    return replace(source, plain=frozenset(plain), numbers=body.numbers)
+
+
+def _spaced(lines: "Lines", head: list[str], wanted: Sequence[str]) -> list[layout.Row]:
+    """The first rows, without the words of the comments that cannot be the header."""
+    if not (table := list(filter(_is_plain, head))):
+        return lines.head(len(head))
+    rows = [[word.strip('"') for word in aligned.WORD.findall(line)] for line in table]
+    start = head.index(table[0])
+    header, width = layout.naming_row(rows, wanted), layout.commonest(map(len, rows))
+    lines.width = width if header is None else len(rows[header])
+    lines.spans = aligned.spans(table[header:], lines.width)
+    return [
+        (n, cells if n > start or aligned.may_be_header(head[n - 1], table[:20], width) else ["#"])
+        for n, cells in lines.head(len(head))
+    ]
 
 
 def _head(text: Text) -> list[str]:
@@ -80,8 +99,8 @@ def _lines_fitness(
         return False, 0.0, False
     header = layout.naming_row(rows, wanted)
     if header is None:
-        width, count = Counter(map(len, rows)).most_common(1)[0]
-        return False, min(CONSISTENT, count / len(rows)) * (width > 1), False
+        width = layout.commonest(widths := list(map(len, rows)))
+        return False, min(CONSISTENT, widths.count(width) / len(rows)) * (width > 1), False
     width, below = layout.filled(rows[header]), rows[header + 1 :] or [rows[header]]
     count = sum(layout.filled(row) <= width + (width > 1) and len(row) >= width for row in below)
     return True, min(CONSISTENT, count / len(below)), width > 1
@@ -93,6 +112,7 @@ class Lines:
     def __init__(self, text: Text, separator: str) -> None:
         self.text, self.separator = text, separator
         self.taken: list[str] = []
+        self.width, self.spans = 0, list[aligned.Span]()  # of a table with spaces
 
     def _feed(self, record: list[str]) -> Iterator[str]:
         """The reader asks for one more line within a record only while a quote is open."""
@@ -106,6 +126,9 @@ class Lines:
 
     def _opens_a_quote(self, line: str) -> bool:
         return len(list(_reader([line, "next"], self.separator))) == 1
+
+    def head(self, n_lines: int) -> list[layout.Row]:
+        return list(self.rows_up_to(n_lines, keeps=True))
 
     def rows_up_to(self, last: int, keeps: bool = False) -> Iterator[layout.Row]:
         """Of the records that start by that line. If it `keeps` the lines, they are in `taken`."""
@@ -121,7 +144,13 @@ class Lines:
                     f"Line {first} of {self.text.name} cannot be read: {error}."
                 ) from None
             self.taken += record * keeps
+            if self.width not in (0, len(cells)) and _is_plain(line := record[0]):
+                cells = self._with_empty_cells(line) or cells
             yield from enumerate(apart or [cells], start=first)
+
+    def _with_empty_cells(self, line: str) -> list[str]:
+        singly = [] if self.spans else next(csv.reader([line], delimiter=" "))
+        return singly if len(singly) == self.width else aligned.cells(line, self.spans)
 
     def _as_rows(self, record: list[str], first: int) -> list[list[str]] | None:
         """A stray quote, as in 3/4", swallows the rows up to the next."""

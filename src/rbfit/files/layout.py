@@ -6,15 +6,16 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from rbfit.errors import InputError
+from rbfit.errors import InputError, warn
 from rbfit.files.source import require_usable_names
 from rbfit.tables.readings import GAP_WORDS
 from rbfit.tables.table import require_few_columns
-from rbfit.tables.text import name_key
+from rbfit.tables.text import listed, name_key
 
 Row = tuple[int, list[str]]  # its number in the file, and its cells
 
 HEAD_ROWS = 200
+MOST_ROWS_OF_UNITS = 4
 FIGURE = re.compile(r"\W{0,3}\d[\d\s.,:/']*(e[+-]?\d+)?\W{0,2}", re.IGNORECASE)
 COMMENT_MARKS = ("#", "%", "//")
 SHEET_ERROR = re.compile(r"#N/A|#[A-Z/0]+[!?]|#{4,}", re.IGNORECASE)
@@ -30,7 +31,7 @@ class Comments:
     @classmethod
     def among(cls, rows: list[list[str]]) -> "Comments":
         plain = [row for row in rows if not is_marked(row)]
-        width = _commonest(map(len, plain or rows))
+        width = commonest(map(len, plain or rows))
         full = [row for row in (plain if len(plain) > 1 else rows) if len(row) == width]
         figures = [
             j for j, cells in enumerate(zip(*full[1:][-20:], strict=True)) if _figures(cells)
@@ -57,6 +58,8 @@ class Layout:
     first: int  # the number of the first row that may be data
     comments: Comments | None = None
     skipped: dict[str, list[int]] = field(default_factory=dict)  # rows' numbers, by the reason
+    units: Sequence[list[str]] = ()  # the rows between the header and the data
+    short: int = 0  # the width of most rows, if they leave out last columns of rare words
 
 
 def filled(cells: list[str]) -> int:
@@ -72,7 +75,7 @@ def is_marked(cells: list[str]) -> bool:
     return first.startswith(COMMENT_MARKS) and not SHEET_ERROR.fullmatch(first)
 
 
-def _commonest(widths: Iterable[int]) -> int:
+def commonest(widths: Iterable[int]) -> int:
     return Counter(widths).most_common(1)[0][0]
 
 
@@ -118,7 +121,7 @@ def _header(rows: list[Row], commented: list[Row], wanted: Sequence[str]) -> tup
     candidates = [*rows, *reversed(commented)]
     if (found := naming_row([cells for _, cells in candidates], wanted)) is not None:
         return candidates[found], True
-    width = _commonest(len(cells) for _, cells in rows)
+    width = commonest(len(cells) for _, cells in rows)
     full = [row for row in rows if len(row[1]) == width]
     start = next((row for row in full if sum(map(bool, row[1])) > 1), full[0])
     below = [cells for number, cells in full if number > start[0]]
@@ -134,7 +137,7 @@ def _header(rows: list[Row], commented: list[Row], wanted: Sequence[str]) -> tup
 
 
 def _names(header: list[str], below: list[list[str]], name: str) -> list[str]:
-    usual = _commonest(map(filled, below)) if below else 0
+    usual = commonest(map(filled, below)) if below else 0
     if usual == len(header) + 1:  # R writes no name over its row names
         header = ["", *header]
     header = header[: max(filled(header), usual)]
@@ -161,7 +164,7 @@ def _without_comments(rows: list[Row]) -> tuple[Comments, list[Row], list[Row]]:
             others.append((number, cells))
         elif cells[0] in COMMENT_MARKS and len(cells) == comments.width + 1:  # as in "# a b c"
             commented.append((number, cells[1:]))
-        elif comments.width - 1 <= len(cells) <= comments.width:
+        elif len(cells) == comments.width:
             commented.append((number, cells))
     return comments, others, commented
 
@@ -180,10 +183,31 @@ def find_layout(head: list[Row], name: str, wanted: Sequence[str], is_text: bool
         alike = (cells for _, cells in below if len(cells) == len(header))
         names = list(map(str, range(1, max(map(filled, [header, *alike])) + 1)))
         return Layout(names, [], start, comments if is_text else None, skipped)
-    names, first = _names(header, [cells for _, cells in below], name), start + 1
-    if len(below) > 2:
-        full = [cells for _, cells in below[1:] if len(cells) >= len(names)]
-        words, figures = _words_over_figures(below[0][1], full)
-        if words and not figures and not _recurs(below[0][1], full):
-            skipped["of units"], first = [below[0][0]], below[0][0] + 1
-    return Layout(names, header, first, comments if is_text else None, skipped)
+    names = _names(header, table := [cells for _, cells in below], name)
+    if start in dict(commented):
+        warn(f"The comment in line {start} is taken as the header: {listed(names, 12)}.")
+    units = _units(table)
+    skipped["of units"] = [number for number, _ in below[: len(units)]]
+    first, short = max([start, *skipped["of units"]]) + 1, _short(table[len(units) :], len(names))
+    return Layout(names, header, first, comments if is_text else None, skipped, units, short)
+
+
+def _units(rows: list[list[str]]) -> list[list[str]]:
+    """The first rows, as far as they have only words over the figures of the rest."""
+
+    def is_units(row: list[str], below: list[list[str]]) -> bool:
+        words, figures = _words_over_figures(row, below)
+        return words > (len(below) < 2) and not figures and not _recurs(row, below)
+
+    for count in range(min(MOST_ROWS_OF_UNITS, len(rows) - 1), 0, -1):
+        width = commonest(map(len, rows[count:]))
+        if all(is_units(row, [r for r in rows[count:] if len(r) >= width]) for row in rows[:count]):
+            return rows[:count]
+    return []
+
+
+def _short(rows: list[list[str]], width: int) -> int:
+    usual = commonest([*map(len, rows), width])
+    ends = [cells[-1] for cells in rows if len(cells) == usual]
+    extra = [cell for cells in rows if len(cells) == width for cell in cells[usual:]]
+    return usual if extra and _figures(ends) and not any(map(FIGURE.fullmatch, extra)) else 0

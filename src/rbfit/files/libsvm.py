@@ -8,7 +8,7 @@ from typing import IO, Any
 import polars as pl
 
 from rbfit.errors import InputError
-from rbfit.files.source import Piece, Source
+from rbfit.files.source import Held, Piece, Source
 from rbfit.tables import sparse
 from rbfit.tables.table import MOST_COLUMNS, require_few_columns
 
@@ -60,5 +60,6 @@ def _first_packed(X: Any, wanted: Sequence[str], by_column: bool) -> int | None:
 
 
 def _source(columns: dict[str, Any]) -> Source:
-    source = Source.of(Piece.of_rows(pl.DataFrame(columns)), named=False)
-    return replace(source, is_sparse=True, incidental=frozenset(["qid"]))
+    held = [Held(piece := Piece.of_rows(pl.DataFrame(columns)))]
+    source = Source(list(columns), False, len(piece.cells), lambda: iter(held), is_sparse=True)
+    return replace(source, incidental=frozenset(["qid"]))

@@ -12,14 +12,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import IO, Any
 
-import polars as pl
+from python_calamine import CalamineError
 
 from rbfit.errors import InputError
 from rbfit.files import arff, delimited, excel, libsvm, parquet
 from rbfit.files.source import Piece, Source
 from rbfit.files.text import USUAL_ENCODING, Text, encoding_of
 
-WORKBOOK = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+WORKBOOK, GZIP = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"), b"\x1f\x8b"
 
 
 @dataclass(frozen=True)
@@ -48,11 +48,18 @@ def open_table(path: Path, hints: Hints) -> Source:
     return replace(source, loaders=loaders)
 
 
+def may_be_a_workbook(path: Path) -> bool:
+    if not path.is_file():
+        return not path.is_dir()
+    with path.open("rb") as file:
+        return file.read(4).startswith((*WORKBOOK, GZIP))
+
+
 @contextmanager
 def _naming_damage(name: str) -> Iterator[None]:
     try:
         yield
-    except (*parquet.FAILURES, gzip.BadGzipFile, zlib.error, EOFError) as error:
+    except (*parquet.FAILURES, CalamineError, gzip.BadGzipFile, zlib.error, EOFError) as error:
         reason = str(error).partition("\n")[0]
         raise InputError(f"{name} cannot be read: {reason}") from error
 
@@ -65,17 +72,13 @@ def _open(path: Path, name: str, hints: Hints, stack: ExitStack) -> Source:
         copy = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
         shutil.copyfileobj(file, copy)
         file = copy
-    if zipped := _start(file).startswith(b"\x1f\x8b"):
+    if zipped := _start(file).startswith(GZIP):
         file = stack.enter_context(gzip.GzipFile(fileobj=file, mode="rb"))
     start = _start(file)
     if start.startswith(WORKBOOK):
-        return excel.read(file.read(), name, hints.wanted, hints.sheet)
-    if hints.sheet is not None:
-        raise InputError(f"--sheet is for Excel files, and {name} is none.")
+        return excel.read(file, name, hints.wanted, hints.sheet)
     if start.startswith(b"PAR1"):
-        if piped or zipped:
-            return Source.of(Piece.of_rows(pl.read_parquet(file.read())), named=True)
-        return parquet.read(path)
+        return parquet.read(path, file.read() if piped or zipped else None)
     if libsvm.START.match(start):
         return libsvm.read(file, name, hints.wanted, hints.by_column)
     text = Text(file, name, hints.encoding or encoding_of(file, name, hints.usual_encoding))

@@ -1,8 +1,11 @@
 """A Parquet file, or a folder of them. Folders named as `year=2024` give columns too."""
 
+import json
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 from urllib.parse import unquote
 
 import numpy as np
@@ -17,28 +20,32 @@ FAILURES = (pl.exceptions.PolarsError, pl.exceptions.PanicException)
 NO_KEY = "__HIVE_DEFAULT_PARTITION__"
 
 
-def read(path: Path) -> Source:
-    """A file's own columns come before any folder's. Folders above `path` are no part of the
-    table, so theirs count only where they are asked for."""
-    paths = _files(path) if path.is_dir() else [path]
-    own = _scan(paths[0]).collect_schema().names()
+def read(path: Path, content: bytes | None = None) -> Source:
+    """`content` is that of a file that cannot be read in place. A file's own columns come before
+    any folder's. Folders above `path`, and pandas' index, count only where they are asked for."""
+    paths = files(path) if path.is_dir() else [path]
+    places = [content or file.resolve() for file in paths]
+    own = _scan(places[0]).collect_schema().names()
     keys = _keys(paths).drop(own, strict=False)
     require_usable_names(names := own + keys.columns)
-    inner = _keys([paths[0].relative_to(path)]).columns
-    sizes = [int(_scan(file).select(pl.len()).collect().item()) for file in paths]
-    step, firsts = rows_per_piece(len(names)), np.cumsum([0, *sizes]).tolist()
+    sizes = [int(_scan(place).select(pl.len()).collect().item()) for place in places]
+    step, firsts, unused = rows_per_piece(len(names)), np.cumsum([0, *sizes]).tolist(), set[str]()
 
     def loaders() -> Iterator[partial[Piece]]:
-        for k, file in enumerate(paths):
+        wanted = [name for name in own if name not in unused] or own[:1]
+        for k, place in enumerate(places):
             for start in range(0, sizes[k], step):
                 rows = slice(start, start + step)
-                yield partial(_piece, file.resolve(), own, keys.slice(k, 1), rows, firsts[k])
+                yield partial(_piece, place, wanted, keys.slice(k, 1), rows, firsts[k])
 
-    incidental = frozenset(keys.columns) - set(inner)
-    return Source(names, True, sum(sizes), loaders, incidental=incidental)
+    outer = set(keys.columns) - set(_keys([paths[0].relative_to(path)]).columns)
+    pandas = json.loads(pl.read_parquet_metadata(places[0]).get("pandas", "{}"))
+    index = frozenset(name for name in own if name in pandas.get("index_columns", ()))
+    source = Source(names, True, sum(sizes), loaders, unused=unused)
+    return replace(source, incidental=index | outer, index=index)
 
 
-def _files(folder: Path) -> list[Path]:
+def files(folder: Path) -> list[Path]:
     """Without what writers hide, such as the unfinished work in `_temporary`."""
 
     def is_hidden(path: Path) -> bool:
@@ -53,8 +60,7 @@ def _files(folder: Path) -> list[Path]:
 def _keys(paths: list[Path]) -> pl.DataFrame:
     """A row for each file."""
     rows = [dict(_pairs(path)) for path in paths]
-    text = [pl.Series(name, [row.get(name) for row in rows], pl.String) for name in rows[0]]
-    return pl.DataFrame(list(map(_typed, text)))
+    return pl.DataFrame([pl.Series(key, [r.get(key) for r in rows], pl.String) for key in rows[0]])
 
 
 def _pairs(path: Path) -> Iterator[tuple[str, str | None]]:
@@ -63,19 +69,17 @@ def _pairs(path: Path) -> Iterator[tuple[str, str | None]]:
             yield unquote(name), None if value == NO_KEY else unquote(value)
 
 
-def _typed(keys: pl.Series) -> pl.Series:
-    casts = (keys.cast(dtype, strict=False) for dtype in (pl.Int64, pl.Float64))
-    return next((cast for cast in casts if cast.count() == keys.count()), keys)
+def _scan(file: Path | bytes) -> pl.LazyFrame:
+    return pl.scan_parquet(file, glob=False, hive_partitioning=False)
 
 
-def _scan(path: Path) -> pl.LazyFrame:
-    return pl.scan_parquet(path, glob=False, hive_partitioning=False)
-
-
-def _piece(path: Path, names: list[str], keys: pl.DataFrame, rows: slice, first: int) -> Piece:
+def _piece(file: Any, names: list[str], keys: pl.DataFrame, rows: slice, first: int) -> Piece:
     try:
-        cells = _scan(path)[rows].collect()[names]
+        cells = _scan(file).select(pl.selectors.by_name(names))[rows].collect()
     except FAILURES as error:
-        raise InputError(f"{path} cannot be read: {str(error).splitlines()[0]}") from error
+        for name in names * (len(names) > 1):  # to name the one that fails
+            _piece(file, [name], keys, rows, first)
+        where, reason = f" of {file}" * isinstance(file, Path), str(error).splitlines()[0]
+        raise InputError(f"Column {names[0]!r}{where} cannot be read: {reason}") from error
     cells = cells.hstack([key.new_from_index(0, len(cells)) for key in keys])
     return Piece.of_rows(cells, first + rows.start)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
-from functools import cached_property
+from functools import cache
 from itertools import chain
 from math import ceil
 from typing import Generic
@@ -15,7 +15,7 @@ from rbfit.arrays import Array
 from rbfit.errors import InputError
 from rbfit.tables.spool import Item, Spool
 from rbfit.tables.table import require_few_columns
-from rbfit.tables.text import folded, name_key
+from rbfit.tables.text import matched
 
 SAMPLED_CELLS = 2**21
 
@@ -70,26 +70,22 @@ class Source:
     is_sparse: bool = False  # if a column that it lacks is 0
     declared: frozenset[str] = frozenset()  # the columns that the file calls categories
     incidental: frozenset[str] = frozenset()  # columns that count only where they are asked for
+    index: frozenset[str] = frozenset()  # those of them that were a frame's index
     packed: dict[str, int] = field(default_factory=dict)  # columns of sparse rows, and their widths
-    # A reader may add columns here, which later pieces of text may then hold as numbers.
+    plain: frozenset[str] = frozenset()  # the columns of text that start with plain numbers
+    # A reader may add some of those here, which pieces may then hold as numbers.
     numbers: set[str] = field(default_factory=set)
-
-    @classmethod
-    def of(cls, piece: Piece, named: bool) -> "Source":
-        require_usable_names(piece.cells.columns)
-        return cls(piece.cells.columns, named, len(piece.cells), lambda: iter([Held(piece)]))
+    unused: set[str] = field(default_factory=set)  # the same, for those that pieces may lack
 
     @classmethod
     def once(
         cls, names: Sequence[str], named: bool, pieces: Iterator[Piece], separator: str
     ) -> "Source":
         """Pieces that are made as they are asked for. Only the first can be had twice."""
-        if (first := next(pieces, None)) is None:
-            return cls(names, named, 0, lambda: iter([]))
-        unread = [pieces]
+        first, unread = cache(lambda: next(pieces)), [pieces]
 
         def loaders() -> Iterator[Held[Piece]]:
-            yield Held(first)
+            yield Held(first())
             yield from map(Held, unread.pop())
 
         return cls(names, named, None, loaders, separator)
@@ -136,16 +132,7 @@ class Source:
         return Piece.join(parts)
 
     def find(self, name: str) -> str | None:
-        alike = self._by_key.get(name_key(name), [])
-        closer = [other for other in alike if folded(other) == folded(name)] or alike
-        return name if name in alike else closer[0] if len(closer) == 1 else None
-
-    @cached_property
-    def _by_key(self) -> dict[str, list[str]]:
-        found: dict[str, list[str]] = {}
-        for name in self.names:
-            found.setdefault(name_key(name), []).append(name)
-        return found
+        return matched([name], self.names).get(name)
 
     def column(self, name: str) -> str:
         """By its name, however that is spelled, or by its position from 1."""
@@ -154,7 +141,7 @@ class Source:
         if name.isdecimal() and 1 <= int(name) <= len(self.names):
             return self.names[int(name) - 1]
         if not self.named:
-            hint = f"The file has no header, so its columns are 1 to {len(self.names)}."
+            hint = f"No line is clearly a header, so give its position, 1 to {len(self.names)}."
         elif close := get_close_matches(name, self.names, n=1):
             hint = f"Did you mean {close[0]!r}?"
         else:

@@ -2,16 +2,16 @@
 
 import io
 from collections import deque
-from collections.abc import Iterable
-from typing import IO
+from collections.abc import Sequence
+from typing import IO, Any
 
-import charset_normalizer
 import numpy as np
+from charset_normalizer import from_bytes
 
 from rbfit.errors import InputError
 
 MOST_LINE_CHARACTERS = 20_000_000
-SNIFFED_MEGABYTES = 16
+SNIFFED_BYTES = 2**24
 USUAL_ENCODING = "cp1252"  # of a file that is not in Unicode
 
 
@@ -34,11 +34,10 @@ class Text:
         self.number += 1
         return line if self.number > 1 else line.removeprefix("\ufeff")
 
-    def give_back(self, lines: Iterable[str]) -> None:
+    def give_back(self, lines: Sequence[str]) -> None:
         """The last lines that were taken will come again."""
-        for line in reversed(list(lines)):
-            self._returned.appendleft(line)
-            self.number -= 1
+        self._returned.extendleft(reversed(lines))
+        self.number -= len(lines)
 
     def block(self, characters: int) -> bytes:
         """Whole lines in UTF-8, of about this length together. At the end, none."""
@@ -64,17 +63,16 @@ class Text:
 
 
 def encoding_of(file: IO[bytes], name: str, usual: str) -> str:
-    chunks = (file.read(2**20) for _ in range(SNIFFED_MEGABYTES))
-    start = b"".join(chunk for chunk in chunks if not chunk.isascii())  # which tells nothing
-    start = start[: start.rfind(b"\n")] if file.read(1) else start
+    """That of the byte-order mark, or else the first of UTF-8 and the usual one that is valid."""
+    start = file.read(SNIFFED_BYTES + 2)
+    if len(start) > SNIFFED_BYTES:  # no character of any of these spans such a place
+        places = range(SNIFFED_BYTES, 0, -4)
+        start = start[: next((at for at in places if start[at : at + 2].isascii()), 0)]
     file.seek(0)
-    # With no threshold, any valid text passes, however unlike a language it is.
-    found = charset_normalizer.from_bytes(
-        start, cp_isolation=["utf_8", "utf_16", usual], threshold=float("inf")
-    )
-    if not found:
-        raise InputError(
-            f"{name} is not text in UTF-8, UTF-16 or {usual}, nor a known format. If it is other "
-            "text, add --encoding."
-        )
-    return min((match.encoding for match in found), key=lambda encoding: encoding != "utf_8")
+    # A table is like no language, so the library judges one character of it, and accepts any.
+    lenient: dict[str, Any] = {"steps": 1, "chunk_size": 1, "threshold": float("inf")}
+    known = ["utf_8", "utf_16", "utf_32", usual]
+    found = from_bytes(start, cp_isolation=known, preemptive_behaviour=False, **lenient).best()
+    if found is None:
+        raise InputError(f"{name} is no text in Unicode or {usual}. If it is text, add --encoding.")
+    return found.encoding

@@ -17,7 +17,7 @@ from rbfit.model.records import from_json, to_json, too_deep
 from rbfit.model.soundness import rehearse
 from rbfit.tables.atomic import replacing
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MANIFEST = "model.json"
 SEAL = "checksums"
 # A larger model is stored uncompressed, so no honest file unpacks to more than this and itself.

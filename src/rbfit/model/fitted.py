@@ -47,6 +47,7 @@ class Model:
     posterior: Posterior | None = None  # for regression, but not in a model of format 1
     quantiles: Quantiles | None = None  # the same
     by_class: tuple[Conformal, ...] = ()  # the misses within each class; none in format 1
+    is_never_negative: Array | None = None  # (t,) of the training targets; None before format 3
 
     @property
     def all_terms(self) -> tuple[Term | ColumnTerm, ...]:
@@ -153,6 +154,13 @@ class Model:
         found = np.divide(1, inverses, np.full(inverses.shape, np.nan), where=inverses > 0)
         return by_user_columns(self.encoder, found, with_dates=True)
 
+    def _floored(self, ends: Array, scores: Array) -> Array:
+        """A target that was never negative gets no negative bound, until its prediction is."""
+        if self.is_never_negative is None:
+            return ends
+        least = np.minimum(0, 2 * self.link.values(scores))
+        return np.where(self.is_never_negative, np.maximum(ends, least), ends)
+
     def intervals(self, table: Table, level: float, resources: Resources) -> Array:
         """(n, t, 2) in the user's units. Each holds its prediction."""
         link, spread = self.link, self.spread
@@ -166,7 +174,7 @@ class Model:
             radius = threshold * spread(X, scores, resources)
             if self.posterior is not None:
                 radius = np.hypot(radius, deviations * np.sqrt(self.posterior.excess(X, resources)))
-            both = link.shifted(scores, np.array([-radius, radius]))
+            both = self._floored(link.shifted(scores, np.array([-radius, radius])), scores)
             # A log target's prediction is a capped mean, and the ends lie around its median.
             three = np.r_[both, [link.values(scores)]]
             return np.stack([three.min(axis=0), three.max(axis=0)], axis=-1)
@@ -192,7 +200,7 @@ class Model:
                 unsure = CAUTION * deviations * np.sqrt(self.posterior.excess(X, resources))
                 offsets = np.sign(deviations) * np.hypot(offsets, unsure)
             found = quantiles.snapped(link.shifted(scores, middle + offsets), scores, levels)
-            return np.moveaxis(link.floored(found), 0, -1)
+            return np.moveaxis(self._floored(link.floored(found), scores), 0, -1)
 
         return self._in_batches(values, table, resources)
 

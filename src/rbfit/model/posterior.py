@@ -48,10 +48,12 @@ class Process:
         )
         return ways(whole)(X)[:, None] * self.scale
 
+    def on(self, prototypes: Array, noise: Array) -> "Process":
+        bases = tuple(replace(basis, prototypes=prototypes) for basis in self.bases)
+        return replace(self, bases=bases, noise=noise)
+
     def take(self, rows: Array) -> "Process":
-        kept = self.bases[0].prototypes[rows]
-        bases = tuple(replace(basis, prototypes=kept) for basis in self.bases)
-        return replace(self, bases=bases, noise=self.noise[rows])
+        return self.on(self.bases[0].prototypes[rows], self.noise[rows])
 
     def conditioned(self, resources: Resources) -> tuple[Conditioned, TrendColumns]:
         X = self.bases[0].prototypes

@@ -29,8 +29,7 @@ class Seen:
         if len(self.hashes) == MOST_HASHES:
             hashes = hashes[hashes <= self.hashes[-1]]
         matches = int(np.isin(hashes, self.hashes).sum())
-        if not matches or (
-            self.repeats and bdtrc(matches - 1, len(hashes), self.repeats) > SURPRISE
-        ):
+        chance = min(1, self.repeats + 3 * (self.repeats / len(self.hashes)) ** 0.5)  # at most
+        if not matches or (chance and bdtrc(matches - 1, len(hashes), chance) > SURPRISE):
             return 0.0
         return matches / len(hashes)

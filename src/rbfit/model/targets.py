@@ -200,6 +200,9 @@ class Target:
         ends = np.array([least - margin, greatest + margin])
         if isinstance(self.transform, Logarithm):
             ends = np.maximum(ends, least / 2) / self.transform.smearing
+        else:  # they keep the sign of a target that never was negative
+            keeps_sign = least >= 0 if self.floor is None else least > 0
+            ends = np.where(keeps_sign, np.maximum(ends, least / 2 + LEAST_MEAN * margin), ends)
         return np.sort((self.transform.forward(ends) - self.centre) / self.unit, axis=0)
 
 

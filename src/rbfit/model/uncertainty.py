@@ -50,7 +50,8 @@ class Novelty:
 
     basis: Basis  # a broad kernel, whose largest value tells the nearest prototype
     similarities: Array  # of training rows, sorted
-    weights: Array | None = None  # of the prototypes, which are training rows; None if all equal
+    weights: Array | None = None  # of the prototypes; None if all are equal
+    is_synthetic: bool = False  # or else they are training rows, as are the spread's
 
     def __call__(self, X: Array, resources: Resources) -> Array:
         matrix = prepared(self, resources, lambda: kernel_matrix(self.basis, resources))

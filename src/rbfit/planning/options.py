@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cache
@@ -153,8 +154,10 @@ def backend(value: Any) -> Backend:
 
 def threads(n_jobs: Any) -> int:
     if n_jobs is None:
-        # joblib sets this in its workers, so that nested fits do not fight for the cores.
-        limit = os.environ.get("OMP_NUM_THREADS", "")
+        # joblib and Dask set this for their workers, so that nested fits do not fight for cores.
+        # Dask leaves it set in the process that started them, along with a seed for hashes.
+        is_dasks = "distributed" in sys.modules and "PYTHONHASHSEED" in os.environ
+        limit = (_first_environment() if is_dasks else os.environ).get("OMP_NUM_THREADS", "")
         return max(1, min(_cores(), int(limit))) if limit.isdecimal() else _cores()
     if not is_count(n_jobs) or n_jobs == 0:
         raise InputError(f"n_jobs must be None or a whole number other than 0, not {n_jobs!r}.")
@@ -176,6 +179,14 @@ def seed(random_state: Any) -> int:
     raise InputError(
         f"random_state must be a whole number from 0, None or a generator, not {random_state!r}."
     )
+
+
+@cache
+def _first_environment() -> dict[str, str]:
+    """As it was when the process started."""
+    import psutil
+
+    return psutil.Process().environ()
 
 
 @cache

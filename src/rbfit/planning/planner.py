@@ -49,7 +49,7 @@ def make_plan(
     kernel = choices.kernel(settings)
     method = choices.method(settings, kernel)
     selection = choices.selection(settings, kernel, ["random", *SELECTIONS])
-    scorer = scoring.scorer(settings["scoring"])
+    scorer = scoring.scorer(settings["scoring"], rows, stream.coder.class_weights)
     widths = choices.widths(settings, kernel, rows.n_units)
     scale = chosen(settings, "scale", SCALINGS)
     trend, blends = choices.trend(settings), False

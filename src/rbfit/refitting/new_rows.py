@@ -69,11 +69,14 @@ def refitted(
             column_terms=tuple(_column_term(term, problem) for term in model.column_terms),
             bounds=None,
         )
-        X, lead = problem.system.X, terms[-1].basis
+        X = problem.system.X
         model = replace(
             model,
             trend=trend.raised(_constant_part(model, problem)),
-            novelty=novelty_of(rows, X, problem.encoder, lead, plan.resources, plan.seed),
+            novelty=novelty_of(rows, X, problem.encoder, terms[-1], plan.resources, plan.seed),
+            is_never_negative=None
+            if old.is_never_negative is None
+            else old.is_never_negative & (stream.target_range(rows.y)[0] >= 0),
             usual=Usual.learn(problem.encoder, rows.by_unit().table),
         )
         if old.bounds is not None and isinstance(link, Target):

@@ -12,8 +12,8 @@ from rbfit.refitting.new_rows import refitted
 from rbfit.refitting.recovery import plan_of
 from rbfit.tables.codings import Category
 from rbfit.tables.encoder import Encoder
+from rbfit.tables.pooling import POOLED
 from rbfit.tables.rows import Rows
-from rbfit.tables.table import Table
 
 AMPLE_ROWS = 6000  # beyond which widths are learned on a sample, however many there are
 
@@ -34,18 +34,19 @@ def continued(
     else:
         least, is_logged = stream.target_range(rows.y).min(), isinstance(link.transform, Logarithm)
         suits = least > 0 or not is_logged or (isinstance(link, LogLink) and least == 0)
-    if not suits or new_levels(first.encoder, rows.table):
+    if not suits or new_levels(first.encoder, rows):
         return None
     if plan_of(first, settings, rows, stream).route == "cells":
         return None
     return refitted(first, settings, rows, stream, holds_prototypes=True)
 
 
-def new_levels(encoder: Encoder, table: Table) -> dict[int, int]:
-    """By column, how many rows have a level that has no encoded column."""
-    found = {}
+def new_levels(encoder: Encoder, rows: Rows) -> dict[int, int]:
+    """By column, how many rows have a level that a new fit would give an encoded column."""
+    found, table = {}, rows.table
     for column, coding in enumerate(encoder.codings):
-        if isinstance(coding, Category):
+        if isinstance(coding, Category) and column in table.levels:
             coding.write(table, column, known := np.empty((len(table), coding.width), bool))
-            found[column] = int((~known.any(axis=1)).sum())
+            is_pooled = (table.values[:, column] == 0) & (table.levels[column][:1] == (POOLED,))
+            found[column] = int((~is_pooled & ~known.any(axis=1)).sum())
     return {column: count for column, count in found.items() if count}

@@ -10,7 +10,6 @@ from rbfit.arrays import Array
 from rbfit.assess import baselines, metrics
 from rbfit.assess.diagnosis import Diagnosis, diagnose_rows
 from rbfit.assess.evaluation import Evaluation, score, seen_warning
-from rbfit.assess.leaks import leak_warnings
 from rbfit.errors import InputError, warn
 from rbfit.estimators.base import RBFEstimator, Training
 from rbfit.kernels import Linear
@@ -19,8 +18,9 @@ from rbfit.model.fitted import Model
 from rbfit.prototypes import random_rows
 from rbfit.refitting.recovery import with_its_loss
 from rbfit.tables import vectors
-from rbfit.tables.rows import Rows
+from rbfit.tables.pooling import pooled_rows
 from rbfit.tables.table import Table
+from rbfit.training.leaks import leak_warnings
 from rbfit.training.skill import no_skill
 
 LEVEL = 0.9
@@ -65,6 +65,8 @@ class Findings:
     ) -> "Findings":
         table, link = model._encoder.aligned(model._table(X)), model._model.link
         training = _training(model, X_train, y_train)
+        name = model._notes.get("target") or getattr(y, "name", None) or "target"
+        y = y if isinstance(link, Classes) else vectors.numeric_targets(y, len(table))
         predicted, classifies = model.predict(table), isinstance(link, Classes)
         rivals: dict[str, Any] = {OURS: model}
         is_binary = isinstance(link, Classes) and len(link.labels) == 2
@@ -78,9 +80,11 @@ class Findings:
             task = "classification" if classifies else "regression"
             loss = with_its_loss(model.get_params(deep=False), link)["loss"]
             rivals |= baselines.rivals(training.table, own, training.weights, task, loss)
-            warnings += leak_warnings(training.table, training.y[:, 0], model._encoder.used, task)
+            warnings += leak_warnings(
+                model._encoder.aligned(training.table), training.y, model._encoder, classifies
+            )
             try:
-                merged = Rows.merge(training.table, training.y, training.weights, training.groups)
+                merged = pooled_rows(training.table, training.y, training.weights, training.groups)
                 diagnosis = diagnose_rows(model, merged, by_its_loss=is_binary or not classifies)
             except InputError as reason:
                 diagnosis = str(reason)
@@ -110,7 +114,6 @@ class Findings:
             coded = np.array([[places.get(label, -1)] for label in truth.tolist()])
         else:
             coded = model._coded(truth, len(shown))
-        name = model._notes.get("target") or getattr(y, "name", None) or "target"
         test = table.take(shown), coded, truth, predicted[shown], weights[shown], shown + 1
         return cls(model, str(name), errors, diagnosis, warnings, suffices, training, *test)
 

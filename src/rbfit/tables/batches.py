@@ -9,13 +9,14 @@ import numpy as np
 
 from rbfit.arrays import Array
 from rbfit.errors import InputError
-from rbfit.tables import vectors
+from rbfit.tables import pairing, vectors
 from rbfit.tables.frames import joined, raw_table, text_column
 from rbfit.tables.hashing import label_hashes, row_hashes
 from rbfit.tables.statistics import constant_columns, with_witnesses
 from rbfit.tables.table import Table
 
 MOST_UNMERGED = 200_000
+LARGE_PRIME = 2**53 - 111
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,23 +25,33 @@ class Batch:
     y: Array  # (n,) labels, or targets shaped as the user gave them
     weights: Array
     groups: Array | None
+    unit: str | None = None  # of targets that were dates or durations
 
     @classmethod
     def checked(
-        cls, classifies: bool, place: str, X: Any, y: Any, weights: Any, groups: Any
+        cls,
+        classifies: bool,
+        keeps_all: bool,
+        place: str,
+        X: Any,
+        y: Any,
+        weights: Any,
+        groups: Any,
     ) -> "Batch | None":
-        """The rows of positive weight, if there are any. Their table is raw."""
-        if not len(X) or (weights is not None and not np.any(weights)):
+        """The rows of positive weight, or with `keeps_all` every row; None if there are none.
+        Their table is raw."""
+        if not len(X) or not (keeps_all or weights is None or np.any(weights)):
             return None
         try:
-            table = raw_table(X)
+            pairing.require_same_order(X, y, weights, groups)
+            table, unit = raw_table(X), None if classifies else vectors.unit_of(y)
             n = len(table)
             y = vectors.labels(np.ravel(y), n, "y") if classifies else vectors.numeric_targets(y, n)
             groups = None if groups is None else vectors.labels(groups, n, "groups")
-            batch = cls(table, y, vectors.row_weights(weights, n), groups)
+            batch = cls(table, y, vectors.weights_or_zeros(weights, n), groups, unit)
         except InputError as error:
             raise InputError(f"In {place}: {error}") from None
-        return batch if batch.weights.all() else batch.take(batch.weights > 0)
+        return batch if keeps_all or batch.weights.all() else batch.take(batch.weights > 0)
 
     @classmethod
     def join(cls, parts: "Sequence[Batch]") -> "Batch":
@@ -50,15 +61,18 @@ class Batch:
             np.concatenate([part.y for part in parts]),
             np.concatenate([part.weights for part in parts]),
             np.concatenate(groups) if groups else None,
+            parts[0].unit,
         )
 
     def take(self, rows: Array) -> "Batch":
         groups = None if self.groups is None else self.groups[rows]
-        return Batch(self.table.take(rows), self.y[rows], self.weights[rows], groups)
+        return Batch(self.table.take(rows), self.y[rows], self.weights[rows], groups, self.unit)
 
     def hashes(self, seed: int) -> Array:
         if self.y.dtype.kind in "biuf":
-            target = Table(self.y.reshape(len(self.y), -1).astype(float))
+            y = self.y.reshape(len(self.y), -1)
+            is_long = y.dtype.kind in "iu" and y.dtype.itemsize == 8  # floats would merge labels
+            target = Table((np.fmod(y, LARGE_PRIME) if is_long else y).astype(float))
         else:
             codes, levels, _ = text_column(self.y.tolist())
             target = Table(codes[:, None], levels={0: levels or ()})
@@ -90,9 +104,7 @@ class Survey:
         if classifies:
             labels, codes = np.unique(batch.y, return_inverse=True)
             vectors.require_few_classes(len(labels))
-            totals.update(
-                dict(zip(labels.tolist(), np.bincount(codes, batch.weights), strict=True))
-            )
+            totals.update(dict(zip(labels, np.bincount(codes, batch.weights), strict=True)))
         else:
             ends = _ends(batch.y.reshape(len(batch.y), -1))
         n, weight = len(batch.y), float(batch.weights.sum())

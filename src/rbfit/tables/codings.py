@@ -8,6 +8,7 @@ import numpy as np
 
 from rbfit.arrays import Array
 from rbfit.errors import InputError
+from rbfit.tables.pooling import POOLED
 from rbfit.tables.projection import Projection
 from rbfit.tables.statistics import quantiles
 from rbfit.tables.table import Table, level_text
@@ -43,8 +44,9 @@ class Number:
         values = table.values[:, column]
         if column in table.levels:
             values = _look_up(values, _parse(table, column), gap=np.nan)
-        gaps = np.isnan(values)
-        out[:, 0] = values = np.where(gaps, self.fill, values)
+        if (gaps := np.isnan(values)).any():
+            values = np.where(gaps, self.fill, values)
+        out[:, 0] = values
         if self.marks_gaps:
             out[:, 1] = gaps
         if self.periods:
@@ -72,7 +74,7 @@ class TargetEncoding:
     """Too many levels for a column each: a level stands for its effect on each target.
 
     Its share of the rows and a signature may follow. The signature is a hash of the level, by which
-    a kernel can tell whether two rows have the same one."""
+    a kernel can tell whether two rows have the same one. All other levels are pooled as one."""
 
     levels: tuple[str, ...]
     effects: Array  # (levels + 1, width); the last row, of zeros, is for any other level
@@ -89,9 +91,11 @@ class TargetEncoding:
         np.add.at(sums, codes, weights[:, None] * y)
         totals = np.bincount(codes, weights, len(sums))[:, None]
         prior = _prior_rows(y - sums[codes] / totals[codes], y, weights, len(present))
-        found, effects = tuple(levels[code] for code in present), sums / (totals + prior)
+        stored = np.array([*(levels[code] != POOLED for code in present), True])
+        found = tuple(levels[code] for code in present[stored[:-1]])
+        effects = (sums / (totals + prior))[stored]
         if signed:
-            effects = np.c_[effects, totals / len(y), _signatures(found)]
+            effects = np.c_[effects, totals[stored] / len(y), _signatures(found)]
         return cls(found, effects, signed)
 
     @property
@@ -153,7 +157,8 @@ def learn_coding(
     if np.count_nonzero(totals) > most_levels and y is not None and y.shape[1] <= MOST_LEVELS:
         return TargetEncoding.learn(table, column, weights, y, signed)
     heaviest = np.argsort(-np.round(totals / totals.sum(), 12), kind="stable")[:most_levels]
-    return Category(tuple(levels[code] for code in sorted(heaviest) if totals[code] > 0))
+    kept = (levels[code] for code in sorted(heaviest) if totals[code] > 0)
+    return Category(tuple(level for level in kept if level != POOLED) or ("",))
 
 
 def level_counts(table: Table) -> list[int]:

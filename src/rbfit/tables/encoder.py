@@ -1,7 +1,6 @@
 """A Table to a matrix of finite numbers."""
 
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -22,6 +21,7 @@ from rbfit.tables.codings import (
 )
 from rbfit.tables.columns import read_table
 from rbfit.tables.frames import raw_table
+from rbfit.tables.pooling import common_levels
 from rbfit.tables.projection import N_TOPICS, Projection
 from rbfit.tables.readings import CATEGORY, DATE, NUMBER, Reading
 from rbfit.tables.table import Table
@@ -53,8 +53,8 @@ class Encoder:
         signed: bool = False,
     ) -> "Encoder":
         codings = (
-            unused.get(column) or learn_coding(table, column, weights, y, most_levels, signed)
-            for column in range(table.n_columns)
+            unused.get(j) or learn_coding(table, j, weights, y, most_levels, signed)
+            for j in range(table.n_columns)
         )
         # The codings hold the levels.
         bare = tuple(
@@ -134,15 +134,6 @@ class Encoder:
         if self.n_sparse_columns:
             raise error(f"A wide sparse X is projected to a few columns, so it has no {action}.")
 
-    def absent_text(self, names: Sequence[str]) -> list[str]:
-        """The columns of free text that new rows lack. Whether such a column is used is up to
-        validation, so it is never required."""
-        wanted = [self.names[column] for column in self.free_text] if self.names else []
-        absent = [name for name in wanted if name not in matched(wanted, names, self.names or ())]
-        for name in absent:
-            warn(f"The data lacks {name!r}, whose free text the model reads. It counts as empty.")
-        return absent
-
     def matches(self, table: Table) -> bool:
         """Whether the table's columns can be told: by their names, or by their number."""
         by_name = self.names is not None and table.names is not None
@@ -191,9 +182,6 @@ class Encoder:
     def read(self, raw: Table) -> Table:
         if self.labels and raw.labels and set(self.labels) <= set(raw.labels):
             raw = raw.select(list(map(raw.labels.index, self.labels)))
-        if self.free_text and raw.names and (absent := self.absent_text(raw.names)):
-            gaps = np.full((len(raw), len(absent)), np.nan)
-            raw = replace(raw, values=np.c_[raw.values, gaps], names=(*raw.names, *absent))
         if not self.matches(raw) or (self._takes_numbers_as_they_are and not raw.levels):
             return raw
         return read_table(raw, zip(self.found(raw), self.used_readings, strict=True))
@@ -212,7 +200,7 @@ class Encoder:
         return Table(values, self.names, levels, dates, self.readings if has_projections else None)
 
     def encode(self, table: Table, may_share: bool = False) -> Array:
-        """(n, D). With `may_share`, it may be the table's own array."""
+        """(n, D). With `may_share`, it may be the table's own array, and in any layout."""
         columns = self.found(table)
         if not table.levels and self._is_plain:
             out = table.values
@@ -220,12 +208,12 @@ class Encoder:
                 out = out.take(columns, axis=1, out=np.empty((len(table), len(columns))))
             if not np.isnan(out).any():
                 return out
-        out, start = np.empty((len(table), len(self.sources))), 0
+        out, start = np.empty((len(table), len(self.sources)), order="F"), 0  # written by column
         for source, column in zip(self.used, columns, strict=True):
             coding = self.codings[source]
             coding.write(table, column, out[:, start : start + coding.width])
             start += coding.width
-        return out
+        return out if may_share else np.ascontiguousarray(out)
 
     @property
     def uses_targets(self) -> bool:
@@ -257,27 +245,47 @@ def readings_of(table: Table) -> tuple[Reading, ...]:
     )
 
 
-def unusable_columns(table: Table) -> dict[int, Unused]:
-    """The columns that are empty, or name rows without describing them. Give each unit once."""
+def is_unnamed_index(name: str) -> bool:
+    """As pandas and Dask name one in Parquet."""
+    return bool(re.fullmatch(r"__index_level_\d+__|__null_dask_index__", name))
+
+
+def unusable_columns(table: Table, pools: bool = False) -> dict[int, Unused]:
+    """The columns that are empty, or name rows without describing them. Give each unit once.
+
+    `pools` says whether rare levels will be pooled."""
     empty = np.flatnonzero(np.isnan(table.values).all(axis=0))
     found = dict.fromkeys(empty.tolist(), Unused("it is empty"))
-    for column in range(table.n_columns):
-        if column not in table.levels and not ID_NAME.fullmatch(table.name(column)):
-            continue
-        if column in table.projected:
-            continue
-        values = table.values[:, column]
-        levels, counts = np.unique(values[~np.isnan(values)], return_counts=True)
-        if len(levels) < FEWEST_LEVELS_OF_AN_ID:
-            continue
-        once = np.sum(counts == 1)
-        # A short sample of a category has many single cells too, but also many pairs.
-        may_be_a_category = len(levels) <= MOST_REPLICATED_LEVELS and once < ID_SHARE * len(levels)
-        if column in table.levels and once > counts.sum() / 2 and not may_be_a_category:
-            found[column] = Unused("it is an ID or free text: most of its values occur once")
-        elif len(levels) >= NUMBERED_SHARE * len(table) and np.all(levels % 1 == 0):
-            found[column] = Unused("it is an ID by its name, and by its distinct whole numbers")
-    return found
+    for column in set(range(table.n_columns)) - {*found, *table.projected}:
+        if is_unnamed_index(table.name(column)):
+            found[column] = Unused("it is the index of the frame that was saved")
+        elif column in table.levels:
+            if reason := _too_rare(table, column, pools):
+                found[column] = Unused(reason)
+        elif ID_NAME.fullmatch(table.name(column)):
+            numbers = np.unique(table.values[~np.isnan(table.values[:, column]), column])
+            is_many = len(numbers) >= max(FEWEST_LEVELS_OF_AN_ID, NUMBERED_SHARE * len(table))
+            if is_many and np.all(numbers % 1 == 0):
+                found[column] = Unused("it is an ID by its name, and by its distinct whole numbers")
+    return dict(sorted(found.items()))
+
+
+def _too_rare(table: Table, column: int, pools: bool) -> str | None:
+    """Why nothing can be learned of a column's levels, if that is so."""
+    values = table.values[:, column]
+    counts = np.unique(values[~np.isnan(values)], return_counts=True)[1]
+    if (n_levels := len(counts)) < FEWEST_LEVELS_OF_AN_ID:
+        return None
+    once, has = np.sum(counts == 1), f"it has {n_levels:,} levels in {counts.sum():,} rows"
+    # A short sample of a category has many single cells too, but also many pairs.
+    may_be_a_category = n_levels <= MOST_REPLICATED_LEVELS and once < ID_SHARE * n_levels
+    if (once > counts.sum() / 2 and not may_be_a_category) or n_levels >= NUMBERED_SHARE * len(
+        table
+    ):
+        return f"{has}, and most of them occur only once"
+    if pools and not common_levels(table, column).any():
+        return f"{has}, and none occurs more than twice"
+    return None
 
 
 def announced(table: Table, found: dict[int, Unused]) -> dict[int, Unused]:

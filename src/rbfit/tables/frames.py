@@ -3,7 +3,7 @@
 import datetime
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from decimal import Decimal
 from numbers import Real
@@ -15,12 +15,15 @@ from scipy.sparse import issparse
 
 from rbfit.arrays import Array
 from rbfit.errors import InputError
+from rbfit.tables import pairing
 from rbfit.tables.lazy import collected
 from rbfit.tables.table import MICROSECONDS_PER_DAY, Table, level_text, require_few_columns
 
 EPOCH = np.datetime64(0, "us")
+FIRST_DAY = datetime.datetime.min
 DAY = np.timedelta64(MICROSECONDS_PER_DAY, "us")
 LIKE_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
+MAX_EXACT = 2**53  # of the whole numbers that floats hold
 NUMBERS, TEXTS = {float, int, type(None)}, {str, type(None)}
 
 
@@ -47,7 +50,9 @@ def raw_table(X: Any, wanted: Sequence[str] | None = None) -> Table:
         names, labels = list(wanted), [by_name[name] for name in wanted]
     require_few_columns(len(names))
     cells = [columns[label] for label in labels]
-    found = list(map(_column, cells))
+    if row is None and isinstance(X, Mapping):
+        pairing.require_same_order(*cells)
+    found = list(map(column_of, cells))
     if len({len(column.values) for column in found}) > 1:
         raise InputError("The columns of X differ in length.")
     declared = (j for j, series in enumerate(cells) if _is_categorical(series))
@@ -125,8 +130,10 @@ def _is_sequence(cells: Any) -> bool:
     return np.iterable(cells) and not isinstance(cells, str | bytes)
 
 
-def without_named(X: Any, *vectors: Any) -> tuple[Any, ...]:
+def without_named(X: Any, *given: Any) -> tuple[Any, ...]:
     """X and the vectors. One that is a column's name becomes that column, which leaves X."""
+    X, vectors = pairing.computed_together(*pairing.in_one_query(X, given))
+    pairing.require_same_order(X, *vectors)
     names = [vector for vector in vectors if isinstance(vector, str)]
     if not names:
         return X, *vectors
@@ -194,7 +201,7 @@ def _is_categorical(cells: Any) -> bool:
     return isinstance(cells, nw.Series) and cells.dtype in (nw.Categorical, nw.Enum)
 
 
-def _column(cells: Any) -> Column:
+def column_of(cells: Any) -> Column:
     if type(cells) is list:
         return _from_cells(cells)
     if isinstance(cells, nw.Series) or nw.dependencies.is_into_series(cells):
@@ -209,6 +216,8 @@ def _column(cells: Any) -> Column:
 def series_column(native: Any) -> Column:
     series = nw.from_native(native, series_only=True)
     dtype = series.dtype
+    if dtype.is_integer() and series.count() and _are_long([series.min(), series.max()]):
+        return _with_gaps(series, lambda known: _long_numbers(known.to_list()))
     if dtype.is_numeric():
         return Column(series.cast(nw.Float64).to_numpy().astype(np.float64, copy=False))
     if dtype in (nw.Date, nw.Datetime):
@@ -220,11 +229,26 @@ def series_column(native: Any) -> Column:
         return _from_vector(series.to_numpy())
     if dtype == nw.Boolean:
         return _truths(series.cast(nw.Float64).to_numpy())
-    cells = series.to_list()
-    if series.null_count():
-        gaps = series.is_null().to_list()
-        cells = [None if gap else cell for cell, gap in zip(cells, gaps, strict=True)]
-    return text_column(cells) if _is_categorical(series) else _from_cells(cells)
+    read = text_column if _is_categorical(series) else _from_cells
+    return _with_gaps(series, lambda known: read(known.to_list()))
+
+
+def _with_gaps(series: Any, read: Callable[[Any], Column]) -> Column:
+    """Beside a gap, pandas would hand over whole numbers as floats."""
+    if not series.null_count():
+        return read(series)
+    column, values = read(series.drop_nulls()), np.full(len(series), np.nan)
+    values[~series.is_null().to_numpy()] = column.values
+    return column._replace(values=values)
+
+
+def _are_long(numbers: Iterable[Any]) -> bool:
+    return any(isinstance(n, int | np.integer) and abs(int(n)) > MAX_EXACT for n in numbers)
+
+
+def _long_numbers(numbers: list[Any]) -> Column:
+    """As text, since they may be codes that floats would merge."""
+    return _from_texts([None if is_gap(number) else _number_text(number) for number in numbers])
 
 
 def _truths(values: Array) -> Column:
@@ -240,8 +264,10 @@ def two_dimensional(X: Any) -> Array:
         array = np.asarray(X)
     except ValueError:
         raise InputError("The rows of X differ in length.") from None
-    if array.dtype.kind == "U" and not isinstance(X, np.ndarray):
-        array = np.asarray(X, dtype=object)  # the numbers in a list of mixed rows stay numbers
+    if isinstance(X, list | tuple) and (
+        array.dtype.kind == "U" or (array.dtype.kind == "f" and (abs(array) >= MAX_EXACT).any())
+    ):
+        array = np.asarray(X, dtype=object)  # each cell in a list of mixed rows keeps its type
     if array.dtype.kind == "c":
         raise InputError("Complex data not supported.")
     if array.ndim != 2:
@@ -259,7 +285,8 @@ def _from_array(X: Any) -> Table:
         X = np.ma.array(X)
     if np.ma.isMA(X):
         return from_columns(list(map(_from_vector, X.T)), None)
-    if array.dtype.kind in "biuf":
+    is_long = array.dtype.kind in "iu" and array.size and _are_long([array.min(), array.max()])
+    if array.dtype.kind in "biuf" and not is_long:
         return Table(np.asarray(array, dtype=np.float64))
     if array.dtype.kind == "O":
         return from_columns(list(map(_from_cells, array.T.tolist())), None)
@@ -272,6 +299,8 @@ def _from_vector(cells: Array) -> Column:
         column = Column((data.astype(EPOCH.dtype) - EPOCH) / DAY, is_date=True)
     elif kind == "m":
         column = Column(data / DAY)
+    elif kind in "iu" and len(data) and _are_long([data.min(), data.max()]):
+        return _long_numbers(cells.tolist())
     elif kind in "biuf":
         column = _truths(data) if kind == "b" else Column(data.astype(np.float64))
     else:
@@ -284,12 +313,14 @@ def is_gap(cell: Any) -> bool:
         return True  # by name, since pandas is optional
     if isinstance(cell, str):
         return not cell.strip()
-    return isinstance(cell, Real | Decimal | np.datetime64) and cell != cell
+    return isinstance(cell, Real | Decimal | np.datetime64 | np.timedelta64) and cell != cell
 
 
 def _from_cells(cells: list[Any]) -> Column:
     """Python objects are numbers, dates or durations if all are that, and otherwise text."""
     kinds = set(map(type, cells))
+    if not kinds <= {float, str, type(None)} and str not in kinds and _are_long(cells):
+        return _long_numbers(cells)
     if kinds <= NUMBERS:
         return Column(np.array(cells, dtype=np.float64))
     if kinds <= TEXTS:
@@ -311,6 +342,9 @@ def _typed(cell: Any) -> tuple[Any, bool | None]:
     if isinstance(cell, datetime.timedelta | np.timedelta64):
         exact = cell.to_timedelta64() if hasattr(cell, "to_timedelta64") else cell
         return np.timedelta64(exact) / DAY, False
+    if isinstance(cell, datetime.time):
+        since_midnight = datetime.datetime.combine(FIRST_DAY, cell, None) - FIRST_DAY
+        return since_midnight / datetime.timedelta(days=1), False
     if isinstance(cell, Real | Decimal) and not isinstance(cell, bool):
         return cell if isinstance(cell, int | np.integer) else float(cell), False
     return cell.decode(errors="replace") if isinstance(cell, bytes) else str(cell), None

@@ -1,7 +1,6 @@
 """Memory-mapped arrays, polars lazy frames and Dask collections, a piece at a time."""
 
 import mmap
-import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -14,7 +13,6 @@ from rbfit.tables import partitions
 from rbfit.tables.partitions import is_dask
 
 CELLS_PER_PIECE = 2**21
-JOIN = r"(?<!ASOF) JOIN:"
 
 
 @dataclass(frozen=True)
@@ -24,18 +22,18 @@ class Loaders:
     each: Callable[[], Iterator[Callable[[], Any]]]
 
 
-def _is_lazy_frame(X: Any) -> bool:
+def is_lazy_frame(X: Any) -> bool:
     return type(X).__name__ == "LazyFrame" and type(X).__module__.startswith("polars.")
 
 
 def is_lazy(X: Any) -> bool:
     if isinstance(X, np.ndarray):
         return isinstance(X, np.memmap) and X.ndim == 2 and X.size > CELLS_PER_PIECE
-    return _is_lazy_frame(X) or is_dask(X)
+    return is_lazy_frame(X) or is_dask(X)
 
 
 def collected(X: Any) -> Any:
-    return X.collect() if _is_lazy_frame(X) else X.compute() if is_dask(X) else X
+    return X.collect() if is_lazy_frame(X) else X.compute() if is_dask(X) else X
 
 
 def rows_per_piece(n_columns: int) -> int:
@@ -45,7 +43,7 @@ def rows_per_piece(n_columns: int) -> int:
 def pieces(X: Any) -> Iterator[Any]:
     if is_dask(X):
         yield from (part.compute() for part in partitions.of(X))
-    elif _is_lazy_frame(X):
+    elif is_lazy_frame(X):
         yield from X.collect_batches(chunk_size=rows_per_piece(len(X.collect_schema())))
     else:
         step = rows_per_piece(X.shape[1])
@@ -60,17 +58,12 @@ def loaders(
 ) -> Iterator[Callable[[], Any]]:
     """Each gives make(its name, a piece of X, the same rows of each vector).
 
-    A vector may be None, or the name of a column of X, which is then no input.
+    A vector may be None, or the name of a column of X, which is then no input. None of them is
+    a lazy frame.
     """
     names = [vector if isinstance(vector, str) else None for vector in vectors]
     vectors = [None if name else vector for name, vector in zip(names, vectors, strict=True)]
     make = partial(_with_columns, make, names)
-    if any(vector is not None for vector in vectors) and any(map(_is_unordered, [X, *vectors])):
-        raise InputError(
-            "After a join, a group_by or unique, a lazy frame gives its rows in another order each "
-            "time, so X would not line up with what comes with it. Keep y, the weights and the "
-            "groups in the frame and pass their names, as in fit(frame, 'y'), or collect it first."
-        )
     if is_dask(X):
         vectors = [v if v is None or is_dask(v) else _as_array(v) for v in vectors]
         yield from partitions.loaders(X, vectors, make, compute)
@@ -86,27 +79,8 @@ def loaders(
             raise InputError(f"X has {start:,} rows, but what comes with it has {len(vector):,}.")
 
 
-def _is_unordered(X: Any) -> bool:
-    """Whether a step of a lazy frame's plan leaves its rows' order open, with no sort after it."""
-    if not _is_lazy_frame(X):
-        return False
-    plan = re.sub(r'"[^"]*"', "", X.explain(optimized=False))
-    last_steps = re.split(r"^\s*SORT BY", plan, maxsplit=1, flags=re.MULTILINE)[0]
-    if "maintain_order: false" in last_steps or ".unique()" in last_steps:
-        return True
-    if not re.search(JOIN, last_steps):
-        return False
-    # The text of a plan does not say whether a join keeps its order.
-    try:
-        ordered = re.findall(rb"maintain_order.(?:Left|Right)", X.serialize(), re.DOTALL)
-    except Exception:  # a plan that holds a Python function may not serialize
-        return True
-    return len(ordered) < len(re.findall(JOIN, plan))
-
-
 def _as_array(vector: Any) -> Any:
-    array = vector if np.ma.isMA(vector) else np.asarray(collected(vector))
-    return array[:, 0] if _is_lazy_frame(vector) and array.shape[1] == 1 else array
+    return vector if np.ma.isMA(vector) else np.asarray(vector)
 
 
 def _with_columns(

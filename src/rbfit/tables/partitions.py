@@ -16,7 +16,7 @@ def is_dask(X: Any) -> bool:
     return any(kind.__module__.startswith(("dask.", "dask_expr.")) for kind in type(X).__mro__)
 
 
-def _is_frame(X: Any) -> bool:
+def is_frame(X: Any) -> bool:
     return is_dask(X) and hasattr(X, "map_partitions")
 
 
@@ -28,13 +28,13 @@ def compute_here(graphs: Sequence[Any]) -> Sequence[Any]:
 
 def of(X: Any, optimized: bool = True) -> list[Any]:
     """Delayed pieces. Optimizing may fuse a frame's partitions, so they are not X's own."""
-    if _is_frame(X):
+    if is_frame(X):
         return X.to_delayed(optimize_graph=optimized)
     return list(X.rechunk(dict.fromkeys(range(1, X.ndim), -1)).to_delayed().ravel())
 
 
 def known_sizes(X: Any) -> Sequence[int] | None:
-    return None if _is_frame(X) or np.isnan(X.chunks[0]).any() else X.chunks[0]
+    return None if is_frame(X) or np.isnan(X.chunks[0]).any() else X.chunks[0]
 
 
 def counted(parts: Sequence[Any], compute: Compute) -> Sequence[int]:
@@ -61,7 +61,7 @@ def loaders(
 
     # Optimized apart, X and y of one frame would each get a shuffle or a join of their own, and
     # those give their rows in any order.
-    optimized = not any(map(_is_frame, vectors))
+    optimized = not any(map(is_frame, vectors))
     parts = of(X, optimized)
     columns: list[list[Any]] = [[None] * len(parts)] * len(vectors)
     if any(vector is not None for vector in vectors):
@@ -79,11 +79,11 @@ def _cut(vector: Any, ends: Any, optimized: bool, compute: Compute) -> list[Any]
     import dask
 
     if not is_dask(vector):
-        _require_length(len(vector), ends[-1])
+        require_length(len(vector), ends[-1])
         return [dask.delayed(vector[start:stop], pure=False) for start, stop in pairwise(ends)]
     parts = of(vector, optimized)
     own = np.cumsum([0, *(known_sizes(vector) or counted(parts, compute))])
-    _require_length(own[-1], ends[-1])
+    require_length(own[-1], ends[-1])
 
     def between(start: int, stop: int) -> Any:
         first = min(int(np.searchsorted(own, start, "right")) - 1, len(parts) - 1)
@@ -93,12 +93,14 @@ def _cut(vector: Any, ends: Any, optimized: bool, compute: Compute) -> list[Any]
     return [between(start, stop) for start, stop in pairwise(ends)]
 
 
-def _require_length(length: int, n_rows: int) -> None:
+def require_length(length: int, n_rows: int) -> None:
     if length != n_rows:
         raise InputError(f"X has {n_rows:,} rows, but what comes with it has {length:,}.")
 
 
 def _rows(parts: Sequence[Any], start: int, count: int) -> Any:
+    if len(parts) == 1 and hasattr(parts[0], "iloc"):  # with its index, which is checked
+        return parts[0].iloc[start : start + count]
     arrays = [np.asanyarray(part) for part in parts]
     join = np.ma.concatenate if any(map(np.ma.isMA, arrays)) else np.concatenate
     return join(arrays)[start : start + count]

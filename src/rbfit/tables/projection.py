@@ -92,7 +92,8 @@ class Projection:
         y, weights = targets_of(y, weights), weights / weights.mean()
         seen = np.bincount(counts.indices, minlength=1)
         kept = np.argsort(-seen, kind="stable")[: MOST_WEIGHTS // (y.shape[1] + N_TOPICS)]
-        kept = np.sort(kept[: max(1, np.count_nonzero(seen > 1))])
+        # A word of one or two rows may be a name, whose weight would give their targets back.
+        kept = np.sort(kept[: max(1, np.count_nonzero(seen > (1 if n_columns else 2)))])
         counts_kept, shares = counts[:, kept], seen[kept] / n
         if n_columns:  # no column's unit may decide, and the mean squared length of a row is 1
             factors = 1 / np.maximum(abs(counts_kept).max(axis=0).toarray().ravel(), 1)

@@ -7,10 +7,10 @@ from functools import cached_property
 
 from rbfit.tables.text import folded
 
-GAP_WORDS = frozenset(
-    ["", "?", "na", "n/a", "nan", "<na>", "null", "#n/a", "#div/0!", "#value!", "#ref!", "#num!"]
-)
+SHEET_ERRORS = "#n/a #div/0! #value! #ref! #num! #name? #null! #spill! #calc! #field! #blocked!"
+GAP_WORDS = frozenset(["", "?", "na", "n/a", "nan", "<na>", "null", *SHEET_ERRORS.split()])
 TRUTHS = {"true": 1.0, "false": 0.0}
+WHOLE_NUMBER = re.compile(r"[+-]?[0-9]+")
 PLAIN_NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
 
 
@@ -58,7 +58,7 @@ class Reading:
     def _alike(self) -> dict[str | float | None, str]:
         """The levels by ever looser keys. Of those that share one, the first has it."""
         found: dict[str | float | None, str] = {}
-        for key in (gist, folded, plain_number):
+        for key in (gist, folded, _exact_number):
             found = {key(level): level for level in reversed(self.levels)} | found
         found.pop(None, None)
         return found
@@ -71,7 +71,9 @@ class Reading:
         if text.lower() in GAP_WORDS or text in self.missing or number in self.missing_numbers:
             return ""
         alike = self._alike
-        return alike.get(gist(text)) or alike.get(folded(text)) or alike.get(number, text)
+        return (
+            alike.get(gist(text)) or alike.get(folded(text)) or alike.get(_exact_number(text), text)
+        )
 
 
 NUMBER, DATE, CATEGORY = Reading("number"), Reading("date"), Reading("category")
@@ -80,6 +82,11 @@ NUMBER, DATE, CATEGORY = Reading("number"), Reading("date"), Reading("category")
 def plain_number(text: str) -> float | None:
     """The value of digits with a decimal point, or of true or false."""
     return float(text) if PLAIN_NUMBER.fullmatch(text) else TRUTHS.get(text.lower())
+
+
+def _exact_number(text: str) -> float | None:
+    """As `plain_number`, but long whole numbers stay apart."""
+    return int(text) if len(text) < 100 and WHOLE_NUMBER.fullmatch(text) else plain_number(text)
 
 
 def gist(level: str) -> str:

@@ -42,7 +42,7 @@ class Rows:
             distinct, owner = distinct.take(np.argsort(places)), places[owner]
         y, weight = y[position], weight[position]
         group = None if groups is None else label_hashes(groups[position])
-        unit = units(distinct, owner, y, [weight] if group is None else [weight, group])
+        unit = units(distinct, owner, y, weight, group)
         return cls(distinct, owner, y, weight, position, unit, group)
 
     @classmethod
@@ -78,6 +78,11 @@ class Rows:
     def n_units(self) -> int:
         return len(self.unit_rows)
 
+    @cached_property
+    def counts(self) -> Array:
+        """(n,) the observations at each input, copies aside."""
+        return np.bincount(self.owner[np.unique(self.by_record().unit, return_index=True)[1]])
+
     @property
     def is_replicated(self) -> bool:
         """Whether a notable share of new rows will be at inputs that are here."""
@@ -100,6 +105,8 @@ class Rows:
 
     def by_record(self) -> "Rows":
         """As `by_unit`, with a unit split where its targets differ, so that none are averaged."""
+        if self.n_units == len(self.unit):
+            return self.by_unit()
         unit = Table(np.c_[self.unit, self.y].astype(float)).distinct()[1]
         return replace(self, unit=unit).by_unit()
 

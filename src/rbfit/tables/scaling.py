@@ -69,6 +69,11 @@ class Warp:
         )
         return np.array([self.knots[self.starts[:-1]], self.knots[lasts]]), keys, slopes
 
+    @property
+    def knot_slopes(self) -> Array:
+        """To the right of each knot."""
+        return self._segments[2]
+
     def __call__(self, X: Array) -> Array:
         if len(X) <= FEW_ROWS:  # one search for all columns, since each call costs more than a row
             ends, keys, slopes = self._segments
@@ -82,7 +87,7 @@ class Warp:
 
     def slopes(self, X: Array) -> Array:
         """(n, D). At a knot, the mean of both sides."""
-        out, slopes = np.zeros(X.shape), self._segments[2]
+        out, slopes = np.zeros(X.shape), self.knot_slopes
         for j, part in enumerate(self.columns()):
             own = np.r_[0, slopes[part]]
             sides = (self.knots[part].searchsorted(X[:, j], side) for side in SIDES)

@@ -1,14 +1,36 @@
 """Numbers that stand for a gap, such as −999."""
 
 import re
+from collections import defaultdict
 
 import numpy as np
 
 from rbfit.arrays import Array
+from rbfit.errors import advice, warn
+from rbfit.tables.rows import Rows
 from rbfit.tables.table import level_text
+from rbfit.tables.text import listed
 
 MARK = re.compile(r"[-9]9+(\.9+)?|-[1-9]00+|-3276[78]")
 FEWEST_VALUES = 10
+MAX_PEEKED_CELLS = 2**22
+
+
+def warn_of_sentinels(rows: Rows, classifies: bool) -> None:
+    table, found = rows.table, defaultdict(list)
+    for mark in dict.fromkeys(() if classifies else map(sentinel, rows.y.T)):
+        found[mark].append("the target")
+    peeked = rows.owner[:: 1 + len(rows.owner) * table.n_columns // MAX_PEEKED_CELLS]
+    for column in range(table.n_columns):
+        if column not in table.levels and column not in table.dates:
+            found[sentinel(table.values[peeked, column])].append(repr(table.name(column)))
+    found.pop(None, None)
+    for mark, names in found.items():
+        in_python = "leave out the rows where y has it, and make it NaN in X"
+        warn(
+            f"{mark} stands far from the other values of {listed(names)}. If it marks a gap, "
+            f"{advice(f'add --missing={mark}', in_python)}."
+        )
 
 
 def sentinel(values: Array) -> str | None:

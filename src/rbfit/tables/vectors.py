@@ -1,22 +1,32 @@
 """Checks of what comes with a table: targets, weights and groups."""
 
+from datetime import date, timedelta
 from typing import Any
 
 import numpy as np
 
 from rbfit.arrays import Array
 from rbfit.errors import InputError
-from rbfit.tables.frames import is_gap
+from rbfit.tables.frames import column_of, is_gap
 
 MOST_CLASSES = 1000
 
 
 def numeric_targets(y: Any, n_rows: int) -> Array:
-    """(n,) or (n, t)"""
+    """(n,) or (n, t). Dates and durations count days, as they do in X."""
     targets = _finite(_rows_of(y, n_rows, "y"), "y")
     if targets.ndim > 2 or targets.size == 0:
         raise InputError(f"y must have one or more columns, but its shape is {targets.shape}.")
     return targets
+
+
+def unit_of(y: Any) -> str | None:
+    """In which dates or durations are fitted."""
+    cells = np.asarray(y).ravel()
+    first = next((cell for cell in cells if not is_gap(cell)), cells[0] if len(cells) else None)
+    if isinstance(first, date | np.datetime64):
+        return "days since 1970-01-01"
+    return "days" if isinstance(first, timedelta | np.timedelta64) else None
 
 
 def labels(values: Any, n_rows: int, name: str) -> Array:
@@ -26,12 +36,36 @@ def labels(values: Any, n_rows: int, name: str) -> Array:
         raise InputError(f"{name} should be a 1d array, but its shape is {array.shape}.")
     if array.dtype.kind == "f":
         _finite(array, name)
-    if array.dtype.kind == "O":
+    if array.dtype.kind == "T":  # NumPy's StringDType
+        array = array.astype(object)
+    if array.dtype.kind in "OmM":
         if gaps := [row for row, label in enumerate(array) if is_gap(label)]:
             raise InputError(f"{name} has a gap in row {gaps[0] + 1}.")
         if len({isinstance(label, str) for label in array}) > 1:
             raise InputError(f"{name} mixes text and numbers.")
     return array
+
+
+def labels_like(y: Any, n_rows: int, example: Any) -> Array:
+    """(n,) true classes, to compare with a model's."""
+    truth = labels(np.ravel(y), n_rows, "y")
+    if isinstance(truth[0], str) != isinstance(example, str):
+        raise InputError(
+            f"y has labels such as {truth[0]!r}, but the model's are like {example!r}."
+        )
+    return truth
+
+
+def plain_labels(classes: Array) -> Array:
+    """In a type that metrics, model files and ONNX all take."""
+    if classes.dtype == object and not isinstance(classes[0], str):
+        classes = np.array(classes.tolist())
+    if classes.dtype.kind not in "biufUmM" and not isinstance(classes[0], str):
+        raise InputError(
+            f"Labels must be text, numbers or booleans, and y holds {classes[0]!r}. Pass "
+            "y.astype(str)."
+        )
+    return classes
 
 
 def require_few_classes(count: int) -> None:
@@ -40,6 +74,12 @@ def require_few_classes(count: int) -> None:
 
 
 def row_weights(sample_weight: Any, n_rows: int, name: str = "sample_weight") -> Array:
+    if not (weights := weights_or_zeros(sample_weight, n_rows, name)).any():
+        raise InputError("All the weights are zero.")
+    return weights
+
+
+def weights_or_zeros(sample_weight: Any, n_rows: int, name: str = "sample_weight") -> Array:
     if sample_weight is None:
         return np.ones(n_rows)
     if np.isscalar(sample_weight):
@@ -49,8 +89,6 @@ def row_weights(sample_weight: Any, n_rows: int, name: str = "sample_weight") ->
         raise InputError(f"{name} must be one number a row, not of shape {weights.shape}.")
     if weights.min() < 0:
         raise InputError(f"The weight in row {np.argmax(weights < 0) + 1} is negative.")
-    if weights.max() == 0:
-        raise InputError("All the weights are zero.")
     return weights
 
 
@@ -68,7 +106,15 @@ def _rows_of(values: Any, n_rows: int, name: str) -> Array:
     return array
 
 
+def _days(array: Array, name: str) -> Array:
+    if (column := column_of(array.ravel())).levels is not None:
+        raise InputError(f"{name} mixes dates or durations with other values.")
+    return column.values.reshape(array.shape)
+
+
 def _finite(array: Array, name: str) -> Array:
+    if unit_of(array):
+        array = _days(array, name)
     try:
         numbers = np.asarray(array, dtype=np.float64)
     except (TypeError, ValueError) as error:

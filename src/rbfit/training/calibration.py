@@ -29,6 +29,7 @@ from rbfit.tables.encoder import Encoder
 from rbfit.tables.rows import Rows
 from rbfit.tables.scaling import softened, standard
 from rbfit.tables.statistics import quantiles
+from rbfit.training.synthetic import levels_to_draw, synthetic_rows
 
 SPREAD_PROTOTYPES = 128
 SPREAD_ALPHAS = (1.0, 10.0, 100.0, 1e4)
@@ -37,7 +38,7 @@ LEAST_ROOT_SHARE = 0.3  # of the mean root
 SMEARING_ROWS = 1000
 NOISY_SHARE = 0.03  # of the validation error's square, that a noisy fit leaves in training
 LEAST_SEEN = 0.75  # of the rows, from which errors are carried over to all of them
-NOVELTY_ROWS = 500
+NOVELTY_ROWS, NOVELTY_FOLDS = 500, 10
 KNOWN_ROWS = (300, 20_000)
 
 
@@ -62,7 +63,7 @@ class Calibrator:
         validated: OutOfFold,
     ) -> Model:
         """The last term is the one that leads."""
-        link, lead = self.task.link(self.target, validated), terms[-1].basis
+        link, lead = self.task.link(self.target, validated), terms[-1]
         if isinstance(link, Classes):
             probabilities = link.probabilities(validated.by_observation)
             misses, spread = 1 - np.take_along_axis(probabilities, validated.rows.y, 1), None
@@ -121,7 +122,7 @@ class Calibrator:
         return replace(model, link=replace(link, transform=transform))
 
     def _errors_and_spread(
-        self, lead: Basis, link: Target, rows: Rows, scores: Array
+        self, lead: Term, link: Target, rows: Rows, scores: Array
     ) -> tuple[Array, Spread]:
         """Errors are measured in units of a small model of their size that did not see them."""
         errors = link.errors(rows.y, scores[rows.owner])
@@ -153,41 +154,72 @@ class Calibrator:
         spread = Spread(term, mean, np.maximum(LEAST_ROOT_SHARE * mean, 1e-150))
         return errors / spread.from_roots(mean + predicted)[rows.owner], spread
 
-    def _spread_basis(self, lead: Basis, X: Array, weights: Array) -> Basis:
+    def _spread_basis(self, lead: Term, X: Array, weights: Array) -> Basis:
         """Half of the distance is in the prediction, and half in the columns the model heeds."""
         n_inputs = len(self.encoder.sources)
         n_scores = X.shape[1] - n_inputs
-        scaler = softened(0.7)(X, weights, np.r_[self.encoder.is_number, np.ones(n_scores, bool)])
-        heed = inverse_widths(lead.metric) * lead.scaler(X[:, :n_inputs]).std(axis=0)
+        is_number = np.r_[self.encoder.is_number, np.ones(n_scores, bool)]
+        scaler = softened(0.7)(X, weights, is_number)
+        heed = inverse_widths(lead.basis.metric) * lead.basis.scaler(X[:, :n_inputs]).std(axis=0)
         metric = np.r_[heed / (heed.sum() or 1), np.full(n_scores, 1 / n_scores)] / 2
-        prototypes = random_rows(X, SPREAD_PROTOTYPES, self.seed)
+        if holds_rows(lead, self.X):
+            prototypes = random_rows(X, SPREAD_PROTOTYPES, self.seed)
+        else:
+            prototypes = synthetic_rows(X, weights, SPREAD_PROTOTYPES, self.seed)[0]
         return Basis(KERNELS["laplace"], prototypes, scaler, metric)
 
 
-def known_rows(X: Array, prototypes: Array, seed: int) -> Array:
-    """The numbers of the rows that a model keeps, to tell where the data lie.
+def holds_rows(lead: Term, X: Array) -> bool:
+    """Whether prediction needs the training rows. If not, nothing else may bring them along."""
+    return lead.basis.prototypes is X or lead.gate is not None
 
-    Support vectors and moved centres are not typical rows, so random ones stand in for them."""
-    count = len(X) if prototypes is X else int(np.clip(len(prototypes), *KNOWN_ROWS))
+
+def known_rows(X: Array, prototypes: Array, seed: int) -> Array:
+    """The numbers of enough rows to tell where the data lie."""
+    count = len(X) if prototypes is X else _known_count(prototypes)
     return random_rows(np.arange(len(X)), count, seed)
 
 
+def _known_count(prototypes: Array) -> int:
+    return int(np.clip(len(prototypes), *KNOWN_ROWS))
+
+
 def novelty_of(
-    rows: Rows, X: Array, encoder: Encoder, lead: Basis, resources: Resources, seed: int
+    rows: Rows, X: Array, encoder: Encoder, lead: Term, resources: Resources, seed: int
 ) -> Novelty:
     """In standardized columns: a learned map is level where a row is most unusual."""
-    scaler = standard(X, rows.total_weight, encoder.is_number)
+    weights, prototypes = rows.total_weight, lead.basis.prototypes
+    scaler = standard(X, weights, encoder.is_number)
     metric = np.full(X.shape[1], 0.1 / np.sqrt(X.shape[1]))
-    numbers = np.arange(len(X)) if lead.prototypes is X else known_rows(X, lead.prototypes, seed)
-    known, weights = X if lead.prototypes is X else X[numbers], rows.total_weight[numbers]
-    basis = Basis(KERNELS["exponential"], known, scaler, metric)
+    basis = Basis(KERNELS["exponential"], X, scaler, metric)
 
-    def nearest_other(K: Array) -> Array:
-        return np.where(K < 1 - 1e-12, K, 0).max(axis=1)
+    def nearest_other(known: Array, at: Array) -> Array:
+        matrix = kernel_matrix(replace(basis, prototypes=known), resources)
+        most = np.inf if is_synthetic else 1 - 1e-12  # which is the row itself
+        return matrix.reduce(at, lambda K: np.where(most > K, K, 0).max(axis=1))
 
-    sample = random_rows(X, NOVELTY_ROWS, seed + 1)
-    similarities = kernel_matrix(basis, resources).reduce(sample, nearest_other)
-    return Novelty(basis, np.sort(similarities), weights if np.ptp(weights) else None)
+    def synthetic(some: Array | slice) -> tuple[Array, Array]:
+        return synthetic_rows(X[some], weights[some], _known_count(prototypes), seed, drawn)
+
+    if is_synthetic := not holds_rows(lead, X):
+        drawn = levels_to_draw(X, encoder, lead)
+        # A row is nearer than a new one to what was made from it, so each is left out in turn.
+        order = np.random.default_rng(seed + 1).permutation(len(X))
+        size = min(max(1, len(X) // NOVELTY_FOLDS), NOVELTY_ROWS)
+        folds = [order[start:][:size] for start in range(0, min(len(X), NOVELTY_ROWS), size)]
+        similarities = np.concatenate(
+            [
+                nearest_other(synthetic(np.setdiff1d(order, own) if len(X) > 1 else own)[0], X[own])
+                for own in folds
+            ]
+        )
+        known, weights = synthetic(slice(None))
+    else:
+        numbers = slice(None) if prototypes is X else known_rows(X, prototypes, seed)
+        known, weights = X if prototypes is X else X[numbers], weights[numbers]
+        similarities = nearest_other(known, random_rows(X, NOVELTY_ROWS, seed + 1))
+    uneven = weights if np.ptp(weights) else None
+    return Novelty(replace(basis, prototypes=known), np.sort(similarities), uneven, is_synthetic)
 
 
 def _by_folds(system: System, matrix: KernelMatrix, fold: Array) -> Array:

@@ -25,6 +25,7 @@ from rbfit.planning.stream import IN_MEMORY, Stream
 from rbfit.planning.tasks import Classification, OutOfFold
 from rbfit.tables.drift import Usual
 from rbfit.tables.rows import Rows
+from rbfit.tables.sentinels import warn_of_sentinels
 from rbfit.tables.table import Table
 from rbfit.training import budget, intake, log_link, noiseless
 from rbfit.training.blending import Blend, best_degree, weigh
@@ -39,6 +40,7 @@ from rbfit.training.tuner import TunedMember
 from rbfit.training.tuning import tune_members
 
 TRIAL_ROWS = 1000
+MIN_ROWS_TO_SHOW_A_SIGN = 20  # the next target is then the least of all 1 time in 21 at most
 FEWEST_ROWS_FOR_ONE_FOLD = 1500
 BUDGET = "the time budget"  # as the one stage of a fit
 NOISELESS_RATIO = 1e-3  # of the squared error to a constant's
@@ -72,6 +74,7 @@ def fit_model(
         settings = {**settings, "cv": list(settings["cv"])}
     counted = choices.counts_weights(settings)
     rows, unused = intake.usable_rows(table, y, weights, groups, counted, stream.is_elsewhere)
+    warn_of_sentinels(rows, classifies=labels is not None)
     most_levels = intake.most_levels(rows)
     rows = intake.ready_to_code(rows, most_levels)
     if isinstance(choices.loss_of(settings), HuberLoss):  # a mean of replicates is not robust
@@ -154,6 +157,8 @@ def _fit(rows: Rows, splitter: Splitter, plan: Plan, progress: Progress) -> Fitt
     )
     if plan.bounded and is_noisy and isinstance(model.link, Target):
         model = replace(model, bounds=model.link.bounds(*plan.stream.target_range(rows.y)))
+    if isinstance(model.link, Target) and rows.n_units >= MIN_ROWS_TO_SHOW_A_SIGN:
+        model = replace(model, is_never_negative=plan.stream.target_range(rows.y)[0] >= 0)
     return Fitted(model, _cv_results(kernels, plan), skill.is_shown)
 
 

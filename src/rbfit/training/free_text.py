@@ -22,7 +22,7 @@ TRIAL_ROWS = 10_000
 MOST_RIVALS = 1000  # encoded columns
 FOLDS = 5
 LEAST_EVIDENCE = 3.5  # in standard errors, which folds that share rows make too small
-NO_GAIN = Unused("it is an ID or free text, and validation shows no gain from its words")
+NO_GAIN = Unused("its cells seldom recur, and validation shows no gain from their words")
 STREAMED = Unused("it is free text, which needs all the rows in one process's memory")
 
 

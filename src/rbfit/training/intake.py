@@ -7,6 +7,7 @@ import numpy as np
 from rbfit.arrays import Array
 from rbfit.tables.codings import MOST_LEVELS, Unused, level_counts
 from rbfit.tables.encoder import MOST_REPLICATED_LEVELS, announced, unusable_columns
+from rbfit.tables.pooling import pooled_rows
 from rbfit.tables.rows import Rows
 from rbfit.tables.table import Table
 from rbfit.training import free_text
@@ -33,14 +34,15 @@ def usable_rows(
         table, y, weights = table.take(source), y[source], np.ones(len(source))
         groups = None if groups is None else groups[source]
     rows = Rows.merge(table, y, weights, groups)
-    doubtful = unusable_columns(rows.by_unit().table)
+    doubtful = unusable_columns(rows.by_record().table, pools=True)
     unused = announced(table, free_text.sorted_out(rows.by_unit(), doubtful, is_streamed))
     if words := set(doubtful) - set(unused):
         table = free_text.with_words(table, words)
     if doubtful:  # rows that differed only in an ID have equal inputs
         blanked = table.values.copy()
         blanked[:, list(unused)] = np.nan
-        rows = Rows.merge(replace(table, values=blanked), y, weights, groups)
+        rows = Rows.merge(table := replace(table, values=blanked), y, weights, groups)
+    rows = pooled_rows(table, y, weights, groups, rows)
     return replace(rows, position=source[rows.position]), unused
 
 
@@ -56,7 +58,7 @@ def most_levels(rows: Rows) -> int:
 
 
 def ready_to_code(rows: Rows, most: int) -> Rows:
-    """A category with more than `most` levels is coded by the mean target of other folds. Each
-    replicate then needs a row of its own, so that its fellows can be among them."""
-    by_target = max(level_counts(rows.table), default=0) > most
+    """Text, sparse rows and a category with more than `most` levels are coded by the targets of
+    other folds. Each replicate then needs a row of its own, so that its fellows are among them."""
+    by_target = rows.table.projected or max(level_counts(rows.table), default=0) > most
     return rows.by_unit() if by_target and rows.is_replicated else rows

@@ -10,21 +10,22 @@ from rbfit.compute.cluster import Cluster, connected
 from rbfit.compute.cluster_pieces import ClusterPieces
 from rbfit.compute.pieces import Loader, LocalPieces
 from rbfit.compute.resources import OutOfTime, Resources
-from rbfit.errors import InputError
+from rbfit.errors import InputError, warn
 from rbfit.planning import choices, options, sizing
 from rbfit.planning.stream import Stream
-from rbfit.tables import lazy, partitions, sparse
+from rbfit.tables import lazy, pairing, partitions, sparse
 from rbfit.tables.batches import Batch, Survey
 from rbfit.tables.columns import settled
 from rbfit.tables.frames import without_named
 from rbfit.tables.table import Table
+from rbfit.tables.vectors import unit_of
 
 NO_ROWS = "There are no rows, or none of positive weight."
 
 
 @contextmanager
 def open_training_data(
-    settings: choices.Settings, X: Any, vectors: tuple[Any, Any, Any], classifies: bool
+    settings: choices.Settings, X: Any, given: tuple[Any, Any, Any], classifies: bool
 ) -> Iterator[tuple[Any, Any, Any, Any, Stream]]:
     """X, y, weights and groups in memory, and what lies beyond them."""
     address = options.backend(settings["backend"]).address
@@ -32,14 +33,16 @@ def open_training_data(
         patience = options.seconds(settings["time_budget"])
         cluster = None if client is None else Cluster(client, patience)
         if not (isinstance(X, lazy.Loaders) or lazy.is_lazy(X)):
-            X, y, weights, groups = without_named(X, *vectors)
+            X, y, weights, groups = without_named(X, *given)
             is_named = not (
                 choices.is_auto(settings, "kernel") and choices.is_auto(settings, "sigma")
             )
             X = sparse.for_training(X, is_named, choices.fixes_the_features(settings))
+            _state(None if classifies else unit_of(y))
             yield X, y, weights, groups, Stream(cluster)
             return
 
+        X, vectors = pairing.in_one_query(X, given)
         opener = _Opener(settings, classifies)
         if cluster is None:
             rows, stream = opener.here(opener.loaders(X, vectors, partitions.compute_here))
@@ -51,7 +54,13 @@ def open_training_data(
                 raise InputError(
                     "time_budget ended while the fit waited for a Dask worker to read its rows."
                 ) from None
+        _state(rows.unit)
         yield _read(rows.table), rows.y, rows.weights, rows.groups, stream
+
+
+def _state(unit: str | None) -> None:
+    if unit:
+        warn(f"y is fitted as a number of {unit}, and its predictions and errors are in days too.")
 
 
 class _Opener:
@@ -66,11 +75,13 @@ class _Opener:
         )
 
     def loaders(
-        self, X: Any, vectors: tuple[Any, ...], compute: partitions.Compute
+        self, X: Any, vectors: list[Any], compute: partitions.Compute
     ) -> Callable[[], Iterator[Loader]]:
         if isinstance(X, lazy.Loaders):
             return X.each
-        return partial(lazy.loaders, X, vectors, partial(Batch.checked, self.classifies), compute)
+        # The user's splits count the rows of zero weight too.
+        checked = partial(Batch.checked, self.classifies, not self.has_own_folds)
+        return partial(lazy.loaders, X, vectors, checked, compute)
 
     def here(self, loaders: Callable[[], Iterator[Loader]]) -> tuple[Batch, Stream]:
         if (whole := self._if_small(load() for load in loaders())) is not None:

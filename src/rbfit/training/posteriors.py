@@ -28,6 +28,7 @@ from rbfit.solvers.system import System
 from rbfit.tables.rows import Rows
 from rbfit.tables.scaling import Warp, standard
 from rbfit.training.calibration import known_rows
+from rbfit.training.synthetic import levels_to_draw, synthetic_rows
 from rbfit.widths.learned_kernel import typical_distance
 
 MOST_MONOMIALS = 500
@@ -145,7 +146,8 @@ class _Fit:
         return Process(tuple(bases), amplitudes, noise, list(TRENDS)[1 + degree], scale, is_dense)
 
     def _approximate(self, terms: list[Term], stands_in: bool) -> Process:
-        """On the known rows, which take the weight of all. A few of them give the amplitude."""
+        """On the rows that the model knows, which take the weight of all. A few training rows give
+        the amplitude."""
         solve, weights = self.solve, self.weights[self.known]
         alphas = [terms[0].alpha] if solve.penalty == "kernel" else ALPHAS * weights.mean()
         if stands_in or (trend_degree(terms[0].basis.kernel) > 0 and _is_bent(terms[0].basis)):
@@ -153,7 +155,7 @@ class _Fit:
                 [replace(terms[0], basis=self._stand_in(terms[0].basis))],
                 list(ALPHAS * weights.mean()),
             )
-        process = self._process(terms, self.model.novelty.basis.prototypes, 1 / weights)
+        process = self._process(terms, self.X[self.known], 1 / weights)
         some = random_rows(np.arange(len(weights)), AMPLITUDE_ROWS, solve.seed)
         sample, y = process.take(some), self.y[self.known[some]]
 
@@ -162,8 +164,16 @@ class _Fit:
             return noisy.conditioned(solve.resources)[0].amplitudes(y)
 
         alpha, (scale, _) = min(((a, fitted(a)) for a in alphas), key=lambda found: found[1][1])
+        novelty = self.model.novelty
+        known = novelty.basis.prototypes
+        weights = np.ones(len(known)) if novelty.weights is None else novelty.weights
         share = weights.sum() / (self.weights.sum() * solve.growth)
-        return replace(process, noise=alpha * share / weights, scale=scale)
+        return replace(process.on(known, alpha * share / weights), scale=scale)
+
+    def _synthetic(self, weights: Array) -> tuple[Array, Array]:
+        some, count = weights > 0, len(self.model.novelty.basis.prototypes)
+        drawn = levels_to_draw(self.X, self.model.encoder, self.model.terms[-1])
+        return synthetic_rows(self.X[some], weights[some], count, self.solve.seed, drawn)
 
     def _stand_in(self, basis: Basis) -> Basis:
         """A Matérn kernel, for one that is no covariance."""
@@ -200,6 +210,10 @@ class _Fit:
         def without_them(member: Process | Covariance) -> Process | Covariance:
             if isinstance(member, Covariance):
                 return member
+            if self.model.novelty.is_synthetic:
+                known, weights = self._synthetic(left * self.weights)
+                per_weight = np.sum(1 / member.noise) / self.weights.sum()
+                return member.on(known, 1 / (per_weight * weights))
             share = left if len(member.noise) == len(left) else left[self.known]
             kept = member.take(np.flatnonzero(share))
             return replace(kept, noise=kept.noise / share[share > 0])

@@ -11,6 +11,10 @@ from rbfit.kernels.basis import mean_width
 from rbfit.tables.scaling import Scaler, Warp
 from rbfit.widths.learned_kernel import Component, Priors, typical_distance
 
+# In a column's deviations. Without noise, a descent may narrow the width of a category without
+# end, and the rounding of so stretched a column would swamp the fit.
+MIN_WIDTH = 1e-6
+
 
 def snapped(values: Array, exact: bool = False) -> Array:
     """Values of about 1, rounded. A descent magnifies their last bits, which differ with units."""
@@ -97,7 +101,7 @@ class Geometry:
 
     def component(self, at: Position, amplitude: float) -> Component:
         scaler = self.bends.warp(self._slopes(at)) if self.bends else self.scaler
-        metric = self.varies * self._inverse_widths(at) / self.units
+        metric = self.varies * np.minimum(self._inverse_widths(at), 1 / MIN_WIDTH) / self.units
         if self.mixing_unit:
             metric = metric[:, None] * self._mixing(at)
         return Component(amplitude, scaler, metric, mean_width(metric))

@@ -1,5 +1,7 @@
 """The whole model: encoder, terms, trend and link."""
 
+import json
+
 import numpy as np
 
 from rbfit.arrays import Array
@@ -9,7 +11,7 @@ from rbfit.model.fitted import Model
 from rbfit.model.onnx.bases import features
 from rbfit.model.onnx.column_terms import column_scores
 from rbfit.model.onnx.graph import Graph, Operand
-from rbfit.model.onnx.inputs import callers_duties, encoded
+from rbfit.model.onnx.inputs import callers_duties, column_names, encoded, takes_a_matrix
 from rbfit.model.targets import Exponential, Identity, Logarithm
 
 DOUBLE = np.dtype(np.float64)
@@ -19,7 +21,9 @@ MOST_BYTES = 2**31 - 2**20  # of a protocol buffer
 def serialized(model: Model, threshold: float | None = None) -> bytes:
     if model.is_local:
         raise InputError("Local models on cells cannot be exported. Compress the model first.")
-    graph, link = Graph(), model.link
+    link, columns = model.link, column_names(model.encoder)
+    graph = Graph(["X"] if takes_a_matrix(model.encoder) else columns)
+    metadata = {} if model.encoder.n_sparse_columns else {"columns": columns}
     n_scores = len(model.trend.intercept)
     if isinstance(link, Classes):
         # With two classes, the first one's logit is 0.
@@ -28,6 +32,7 @@ def serialized(model: Model, threshold: float | None = None) -> bytes:
         graph("Softmax", logits, axis=1)
         probabilities = graph.output("probabilities", DOUBLE, [len(link.labels)])
         labels = _labels(link.labels)
+        metadata["classes"] = labels.tolist()
         if threshold is not None:  # the second class must beat it, and a tie goes to the first
             logits = graph("Gemm", probabilities, np.diag([0.0, 1.0]), np.array([threshold, 0.0]))
         graph("Gather", labels, graph("ArgMax", logits, axis=1, keepdims=0))
@@ -44,7 +49,8 @@ def serialized(model: Model, threshold: float | None = None) -> bytes:
         graph.output("prediction", DOUBLE, [n_scores])
     if (size := sum(constant.ByteSize() for constant in graph.constants)) > MOST_BYTES:
         raise InputError(f"An ONNX file holds 2 GB, and this needs {size:,} bytes. Compress it.")
-    return graph.model(callers_duties(model.encoder)).SerializeToString()
+    texts = {key: json.dumps(items, ensure_ascii=False) for key, items in metadata.items()}
+    return graph.model(callers_duties(model.encoder), texts).SerializeToString()
 
 
 def _scores(graph: Graph, model: Model, matrix: Array, offset: Array) -> str:

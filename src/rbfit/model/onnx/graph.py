@@ -1,5 +1,6 @@
 """Building a graph one operator at a time."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -14,12 +15,12 @@ Operand = str | Array | float  # a value's name, or a constant
 
 
 class Graph:
-    def __init__(self) -> None:
+    def __init__(self, input_names: Iterable[str] = ()) -> None:
         self.nodes: list[NodeProto] = []
         self.constants: list[TensorProto] = []
         self.inputs: list[ValueInfoProto] = []
         self.outputs: list[ValueInfoProto] = []
-        self.names = {"", "prediction", "probabilities"}
+        self.names = {*input_names}  # which are the user's, so all others give way to them
 
     def _unused(self, name: str) -> str:
         while name in self.names:
@@ -28,8 +29,8 @@ class Graph:
         return name
 
     def input(self, name: str, dtype: type, width: int) -> str:
-        self.inputs.append(_typed(self._unused(name), np.dtype(dtype), [width]))
-        return self.inputs[-1].name
+        self.inputs.append(_typed(name, np.dtype(dtype), [width]))
+        return name
 
     def _named(self, operand: Operand) -> str:
         if isinstance(operand, str):
@@ -46,20 +47,22 @@ class Graph:
 
     def output(self, name: str, dtype: np.dtype[Any], row_shape: list[int]) -> str:
         """The last value becomes an output."""
-        self.nodes[-1].output[0] = name
+        self.nodes[-1].output[0] = name = self._unused(name)
         self.outputs.append(_typed(name, dtype, row_shape))
         return name
 
-    def model(self, doc: str) -> ModelProto:
+    def model(self, doc: str, metadata: dict[str, str]) -> ModelProto:
         graph = helper.make_graph(self.nodes, "rbfit", self.inputs, self.outputs, self.constants)
         opsets = [helper.make_opsetid("", OPSET)]
-        return helper.make_model(
+        model = helper.make_model(
             graph,
             opset_imports=opsets,
             ir_version=IR_VERSION,
             producer_name="rbfit",
             doc_string=doc,
         )
+        helper.set_model_props(model, metadata)
+        return model
 
 
 def _typed(name: str, dtype: np.dtype[Any], row_shape: list[int]) -> ValueInfoProto:

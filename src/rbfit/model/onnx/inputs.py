@@ -7,18 +7,19 @@ import numpy as np
 from onnx import TensorProto
 
 from rbfit.arrays import Array
-from rbfit.errors import InputError, warn
+from rbfit.errors import InputError, advice
 from rbfit.model.onnx.graph import Graph
 from rbfit.tables.codings import Category, Coding, Number, TargetEncoding
 from rbfit.tables.encoder import Encoder
 from rbfit.tables.projection import Projection
 from rbfit.tables.readings import GAP_WORDS, NUMBER, Reading
 from rbfit.tables.scaling import Affine, Scaler
-from rbfit.tables.text import listed
 
 CASES = (str.lower, str.upper, str.capitalize, str.title)
 DUTIES = {
-    "number": "Give {} as plain numbers, with NaN for a gap, 1 for true and 0.05 for 5%.",
+    "number": (
+        "Give {} as plain numbers, with NaN for a gap, 1 for true, 0.05 for 5%, and times in days."
+    ),
     "date": "Give {} as days since 1970-01-01 in UTC, with NaN for a gap.",
     "category": (
         "Give {} as text in Unicode form NFC, with single spaces and none around it, and with '' "
@@ -28,34 +29,39 @@ DUTIES = {
 }
 
 
+def column_names(encoder: Encoder) -> list[str]:
+    """Of the columns that the model uses, in their order."""
+    return encoder.used_names or [f"x{column}" for column in encoder.used]
+
+
+def takes_a_matrix(encoder: Encoder) -> bool:
+    return bool(encoder.n_sparse_columns) or all(isinstance(c, Number) for c in encoder.codings)
+
+
 def encoded(graph: Graph, encoder: Encoder) -> str:
     """The (n, D) encoded rows."""
-    numbers = [coding for coding in encoder.codings if isinstance(coding, Number)]
-    readings = encoder.used_readings
-    if len(numbers) == len(encoder.codings):
-        return _numbers(graph, graph.input("X", np.float64, len(numbers)), numbers, readings)
+    names, readings = column_names(encoder), encoder.used_readings
     codings = [encoder.codings[column] for column in encoder.used]
-    if isinstance(first := codings[0], Projection) and first.n_columns:
+    if encoder.free_text:
+        name = names[encoder.used.index(encoder.free_text[0])]
+        raise InputError(
+            f"The model reads the free text in {name!r}, and ONNX has no operator that hashes "
+            f"words. To export it, fit again without that column{advice(', with --drop', '')}."
+        )
+    if isinstance(first := codings[0], Projection):
         kept = graph("Gather", graph.input("X", np.float64, first.n_columns), first.kept, axis=1)
         return graph("Gemm", kept, first.factors[:, None] * first.directions, first.offset)
-    names = encoder.used_names or [f"x{column}" for column in encoder.used]
+    if takes_a_matrix(encoder):
+        numbers = [coding for coding in codings if isinstance(coding, Number)]
+        return _numbers(graph, graph.input("X", np.float64, len(numbers)), numbers, readings)
+    if "" in names:
+        raise InputError("An input of ONNX needs a name, and a column has none. Name it, and fit.")
     rules = [None] * len(codings) if encoder.readings is None else readings
-    parts = {
-        place: _column(graph, graph.input(name, _kind(coding), 1), coding, rule)
-        for place, (name, coding, rule) in enumerate(zip(names, codings, rules, strict=True))
-        if not isinstance(coding, Projection)
-    }
-    if not parts:
-        raise InputError("ONNX has no operator that hashes words, and this model reads only text.")
-    some, width = next((part, codings[place].width) for place, part in parts.items())
-    for place, coding in enumerate(codings):
-        if isinstance(coding, Projection):
-            warn(
-                f"ONNX has no operator that hashes words, so the file takes {names[place]!r} as "
-                "empty, and predicts less well than the model. For an exact copy, fit without it."
-            )
-            parts[place] = graph("Gemm", some, np.zeros((width, coding.width)), coding.offset)
-    return graph("Concat", *(parts[place] for place in sorted(parts)), axis=1)
+    parts = [
+        _column(graph, graph.input(name, _kind(coding), 1), coding, rule)
+        for name, coding, rule in zip(names, codings, rules, strict=True)
+    ]
+    return graph("Concat", *parts, axis=1)
 
 
 def _kind(coding: Coding) -> type:
@@ -64,21 +70,24 @@ def _kind(coding: Coding) -> type:
 
 def callers_duties(encoder: Encoder) -> str:
     """The rules of reading that standard operators cannot follow."""
-    names = encoder.used_names or [f"x{column}" for column in encoder.used]
-    kinds = defaultdict(list)
+    if encoder.n_sparse_columns:
+        return f"Give X as {encoder.n_sparse_columns:,} plain numbers a row."
+    names, kinds = list(map(repr, column_names(encoder))), defaultdict(list)
     for name, reading in zip(names, encoder.used_readings, strict=True):
-        if reading.style == "sparse":
-            return f"Give X as {reading.width:,} plain numbers a row."
-        if not reading.is_projected:
-            kinds[reading.kind].append(repr(name))
-    return " ".join(DUTIES[kind].format(listed(columns, 20)) for kind, columns in kinds.items())
+        kinds[reading.kind].append(name)
+    order = f"The columns of X are {', '.join(names)}, in that order. " * takes_a_matrix(encoder)
+    whom = {
+        kind: ", ".join(own) if len(kinds) > 1 or not order else "them"
+        for kind, own in kinds.items()
+    }
+    return order + " ".join(DUTIES[kind].format(whom[kind]) for kind in kinds)
 
 
 def _column(graph: Graph, cells: str, coding: Coding, reading: Reading | None) -> str:
     if isinstance(coding, Number):
         return _numbers(graph, cells, [coding], [reading or NUMBER])
     assert isinstance(coding, Category | TargetEncoding)
-    slots = _spellings(coding.levels, reading)
+    slots = _spellings(coding.levels, reading) or {"": -1}  # where every level was pooled
     matches = graph("Equal", cells, np.array([list(slots)], dtype=object))
     rows = np.eye(coding.width) if isinstance(coding, Category) else coding.effects
     marks = graph("Cast", matches, to=TensorProto.DOUBLE)

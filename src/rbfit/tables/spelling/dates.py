@@ -37,6 +37,7 @@ REWRITINGS = {
 ISO_FORMATS = {10: "%Y-%m-%d", 19: "%Y-%m-%d %H:%M:%S"}  # by their length
 YEAR_1000 = -354_285  # in days
 FIRST_YEAR_OF_TWO_DIGITS = 1969
+SERIALS = (25_569, 73_051)  # a spreadsheet's numbers for 1970-01-01 and 2100-01-01
 
 
 def _days(times: pl.Series) -> pl.Series:
@@ -56,7 +57,7 @@ def plain(cells: pl.Series, style: str) -> pl.Series:
     if not isinstance(first, str) or len(first) not in ISO_FORMATS:
         return pl.Series(values=[None], dtype=pl.Float64).new_from_index(0, len(cells))
     spelling = ISO_FORMATS[len(first)].replace(" ", "T" if "T" in first else " ")
-    days = _days(cells.str.to_datetime(spelling, time_unit="us", strict=False))
+    days = _days(cells.str.to_datetime(spelling, time_unit="us", strict=False, cache=False))
     return days.set(
         ((days < YEAR_1000) | (cells.str.len_bytes() != len(first))).fill_null(False), None
     )
@@ -117,6 +118,11 @@ def parsed(cells: pl.Series, style: str) -> tuple[pl.Series, pl.Series]:
         days=pl.coalesce(own, "ymd", only),
         swapped=own.is_null() & only.is_not_null() & in_figures & (style in ORDERS[1:]),
     )
+    if style in ORDERS:  # a sheet saves a date whose format was lost as its number
+        serial = cells.cast(pl.Float64, strict=False)
+        days = days.fill_null(
+            serial.set(~serial.is_between(*SERIALS).fill_null(False), None) - SERIALS[0]
+        )
     return days, swapped
 
 

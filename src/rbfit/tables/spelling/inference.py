@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from rbfit.errors import InputError, warn
+from rbfit.errors import InputError, advice, warn
 from rbfit.tables.readings import CATEGORY, DATE, NUMBER, Reading, gist
 from rbfit.tables.spelling import dates, numbers
 from rbfit.tables.spelling.numbers import FEWEST_DISTINCT_MEASUREMENTS
@@ -40,22 +40,22 @@ class Inference:
         """With null for a gap."""
         return numbers.without_gaps(as_text(self.sample[name]), self.missing)
 
-    def _advice(self, for_files: str, for_frames: str) -> str:
-        return for_frames if self.separator is None else for_files
-
     def reading(self, name: str, is_target: bool = False) -> Reading:
         dtype = self.sample[name].dtype
         if dtype in (pl.Date, pl.Datetime):
             return DATE
         if dtype in (pl.Categorical, pl.Enum):
             return self.declared(name, is_target)
+        if _are_long_codes(self.sample[name], is_target) or (is_target and dtype == pl.Boolean):
+            return self.category(name)
         if dtype != pl.String:
-            return self.category(name) if is_target and dtype == pl.Boolean else self.number(name)
+            return self.number(name)
         cells = self._text(name).drop_nulls()
-        if is_target and cells.str.contains(r"(?i)^(true|false)$").any():
+        is_few = is_target and cells.n_unique() < FEWEST_DISTINCT_MEASUREMENTS
+        if is_few and cells.str.contains(r"(?i)^(true|false)$|\d:\d|\d day").any():
             return self.category(name)
         first = cells.head(PEEKED_CELLS).append(cells.unique().sort().head(PEEKED_CELLS))
-        unit = numbers.common_unit(cells.head(PEEKED_CELLS))
+        unit = numbers.common_unit(cells)
         has_numbers = any(numbers.parsed(first, mark, unit).count() for mark in numbers.SPELLINGS)
         if not len(cells) or (has_numbers and _reads(replace(NUMBER, unit=unit), cells)):
             return self.number(name)
@@ -66,13 +66,13 @@ class Inference:
         figures = cells.filter(cells.str.contains(NUMBER_WITH_MARKS))
         if len(figures) > len(cells) / 2 and figures.n_unique() >= FEWEST_DISTINCT_MEASUREMENTS:
             odd = cells.filter(parse(NUMBER, cells).stray).append(figures)[0]
-            advice = self._advice(
-                "--numeric or --categorical settles it.",
-                "To settle it, give it the dtype of numbers or of categories.",
-            )
+            settle = f"--numeric {name!r} reads those as gaps, and --categorical" * has_numbers
             warn(
                 f"Column {name!r} is read as categories, because of cells such as {odd[:60]!r}. "
-                + advice
+                + advice(
+                    f"{settle or '--categorical'} confirms it.",
+                    "To settle it, give it the dtype of numbers or of categories.",
+                )
             )
         return self.category(name)
 
@@ -105,17 +105,17 @@ class Inference:
             return marks[0]
         if self._tables_mark or usual or row < 0:
             return self._tables_mark or usual or "point"
-        cell, advice = self.sample[name][row], "--decimal comma or --decimal point settles it."
+        cell, flags = self.sample[name][row], "Add --decimal comma or --decimal point."
         doubt = f"of {cell!r} in {self.place(row)} may mark decimals or thousands"
         if "," in cell and self.separator != ",":
-            advice = self._advice("Add --decimal comma or --decimal point.", "Make it a number.")
-            raise Ambiguous(f"In column {name!r}, the comma {doubt}. {advice}")
+            way_out = advice(flags, "Make it a number.")
+            raise Ambiguous(f"In column {name!r}, the comma {doubt}. {way_out}")
         thousands = "," not in cell and self._groups_thousands(name, unit)
         if thousands or ("," not in cell and self.separator == ";"):
             warn(
                 f"In column {name!r}, the point {doubt}. It is read as "
                 f"{'thousands' if thousands else 'decimals'}. "
-                + self._advice(advice, "To settle it, make it a number.")
+                + advice(flags, "To settle it, make it a number.")
             )
         return "comma" if thousands else "point"
 
@@ -138,12 +138,21 @@ class Inference:
 
     def number(self, name: str) -> Reading:
         if self.sample[name].dtype not in (pl.String, pl.Categorical, pl.Enum):
-            return replace(NUMBER, missing=self.missing)
+            is_time = self.sample[name].dtype in (pl.Duration, pl.Time)
+            return replace(NUMBER, unit=numbers.DAYS * is_time, missing=self.missing)
         if self.sample[name].dtype != pl.String:
             return replace(self, sample=self.sample.cast({name: pl.String})).number(name)
-        unit = numbers.common_unit(self._text(name).drop_nulls().head(PEEKED_CELLS))
+        unit = numbers.common_unit(cells := self._text(name))
+        if not unit and len(flagged := cells.filter(cells.str.contains(numbers.FLAG))):
+            warn(f"In column {name!r}, the flag after a number, as in {flagged[0]!r}, is ignored.")
         style = self.decimal or self._mark(name, unit)
         return self._with_its_gaps(name, Reading("number", style, unit, self.missing))
+
+    def number_or_date(self, name: str) -> Reading:
+        cells = self.sample[name].drop_nulls().head(PEEKED_CELLS)
+        is_text = cells.dtype == pl.String and not numbers.parsed(cells, "point").count()
+        is_date = dates.orders_that_fit(cells) if is_text else cells.dtype in (pl.Date, pl.Datetime)
+        return self.date(name) if is_date else self.number(name)
 
     def _with_its_gaps(self, name: str, reading: Reading) -> Reading:
         """A few words that stand for all its strays are its own marks of a gap."""
@@ -181,9 +190,7 @@ class Inference:
             raise Ambiguous(
                 f"In column {name!r}, day and month cannot be told apart, as in {cells[row]!r} in "
                 f"{self.place(row)}. "
-                + self._advice(
-                    f"Add --date '{name}:dmy' or --date '{name}:mdy'.", "Make it a date."
-                )
+                + advice(f"Add --date '{name}:dmy' or --date '{name}:mdy'.", "Make it a date.")
             )
         style = orders[0] if len(orders) == 1 else usual
         return self._with_its_gaps(name, Reading("date", style, missing=self.missing))
@@ -212,7 +219,7 @@ class Inference:
             warn(
                 f"In column {name!r}, {merged[0][1][:60]!r} is read as {merged[0][0][:60]!r}, "
                 f"and so on for {len(merged):,} value(s). "
-                f"{self._advice('--categorical', 'A categorical dtype')} keeps them apart."
+                f"{advice('--categorical', 'A categorical dtype')} keeps them apart."
             )
         levels = tuple(alike[0] for alike in spellings.values())
         return replace(CATEGORY, missing=self.missing, levels=levels)
@@ -222,19 +229,23 @@ class Inference:
         the file's cells show that it was written in another style."""
         text = {n: r for n, r in readings.items() if self.sample[n].dtype == pl.String}
         regular = {n: r for n, r in text.items() if not r.irregular}
-        restyled = any(
-            r.kind == "number"
-            and not numbers.are_plain(self.sample[n], r.style or "point")
-            and self._marks(n, r.unit)[0] == [numbers.OTHER_MARK[r.style or "point"]]
+        spelled = {
+            n: r.style or "point"
             for n, r in regular.items()
+            if r.kind == "number" and not numbers.are_plain(self.sample[n], r.style or "point")
+        }
+        restyled = any(
+            self._marks(n, regular[n].unit)[0] == [numbers.OTHER_MARK[mark]]
+            for n, mark in spelled.items()
         )
 
         def adapt(name: str, reading: Reading) -> Reading:
             style, unit = reading.style, reading.unit
             if reading.kind == "number" and name in text:
-                first = self.sample[name].head(PEEKED_CELLS)
-                if name in regular and not unit and not numbers.are_plain(first, "point"):
-                    unit = numbers.common_unit(first)
+                if name in spelled and not unit:
+                    unit = numbers.common_unit(self.sample[name])
+                    # Only a typed column can have held durations without saying so.
+                    unit *= not (style and unit.startswith(numbers.DAYS))
                 is_settled = not restyled and (style or self.separator != ";")
                 if name in regular and not self.decimal and not is_settled:
                     style = self._mark(name, unit, usual=style or "point" * (self.separator != ";"))
@@ -249,6 +260,16 @@ class Inference:
         return {name: adapt(name, reading) for name, reading in readings.items()}
 
 
+def _are_long_codes(cells: pl.Series, is_target: bool) -> bool:
+    """Whole numbers that recur, and that floats would merge; or labels that floats would change."""
+    if not (cells.dtype == pl.String or cells.dtype.is_integer()):
+        return False
+    if not (codes := cells.cast(pl.Int128, strict=False).drop_nulls()).abs().gt(2**53).any():
+        return False
+    merges = codes.cast(pl.Float64).n_unique() < codes.n_unique()
+    return 2 * codes.n_unique() <= len(codes) and (is_target or merges)
+
+
 def _gap_marks(strays: pl.Series) -> tuple[str, ...]:
     marks = strays.unique().sort()
     few = len(marks) <= MOST_GAP_MARKS and not marks.str.contains(r"\d").any()
@@ -259,10 +280,13 @@ def _reads(reading: Reading, cells: pl.Series) -> bool:
     """Whether the cells that it cannot read are few, or mark gaps. A word that recurs among a few
     values, such as 5+ after 1 to 4, is a level; so is one among codes."""
     found = parse(reading, cells)
-    if not (n_strays := int(found.stray.sum())):
+    flagged = cells.str.contains(numbers.FLAG) & (reading.kind == "number" and not reading.unit)
+    if not (n_strays := int(found.stray.sum())) and not flagged.any():
         return True
     strays, values = cells.filter(found.stray), found.values[~found.stray]
     n_distinct = len(np.unique(values))
+    if flagged.all() or (flagged.sum() > 1 and n_distinct < FEWEST_DISTINCT_MEASUREMENTS):
+        return False
     if n_distinct > 1 and strays.str.contains(DASHES).all() and _gap_marks(strays):
         return True
     if n_distinct < FEWEST_DISTINCT_MEASUREMENTS:

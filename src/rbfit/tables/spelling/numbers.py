@@ -1,5 +1,7 @@
 """Numbers as people spell them."""
 
+import re
+
 import polars as pl
 
 from rbfit.tables.readings import GAP_WORDS, TRUTHS
@@ -18,12 +20,26 @@ CURRENCY = r"^([+-]?)\p{Sc} ?| ?\p{Sc}$"
 NEGATIVE = r"^(\p{Sc} ?)?\( ?([^()+-]+?) ?\)( ?\p{Sc}|%)?$|^([\d.,' ]*\d)-$"
 UNIT = r"\d ?([\p{L}°][\p{L}/°]*[23]?)$"
 WORDS = TRUTHS | {sign + w: float(sign + w) for sign in ("", "-") for w in ("inf", "infinity")}
+# A statistics office's marks of a figure that is estimated or the like, and of one that is absent.
+FLAG = r"(\d)(?: ?[*†‡]+| ?[(\[][a-zA-Z]{1,3}[)\]]| [bcdefprsuz]{1,3}| ?[eprEPR])$"
+ABSENT = r"^:( ?[a-z]{1,3})?$"
+# Where one of these is the unit, the other stands for a minus.
+OPPOSITES = {"N": "S", "S": "N", "E": "W", "W": "E", "CR": "DR", "DR": "CR"}
+LETTER_FIRST = r"^([NSEW]) ?(\d+[.,°].*)$"
+DIRECTION = r"""^\d[\d.,:°'′" ]*(N|S|E|W|CR|DR)$"""
+PLACE = re.compile(r"(?i)(?<![a-z])(lat|lon|long|lng)(itude)?(?![a-z])")
+ANGLE = r"""^(\d+(?:\.\d+)?)(?:[°: ]+([\d.]+)(?:['′: ]+([\d.]+))?)?[°'′" ]*$"""
+CLOCK = (
+    r"(?i)^(?:(-?\d+) days?,? ?\+?)?"
+    r"(?:(-)?(\d+):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?(?: ?([ap])m)?)?$"
+)
+DAYS, FROM_MINUTES = "days", "days (from m:s)"
 
 
 def without_gaps(cells: pl.Series, missing: tuple[str, ...] = ()) -> pl.Series:
     stripped = cells.str.strip_chars()
     gaps = stripped.str.to_lowercase().is_in(list(GAP_WORDS)) | stripped.is_in(list(missing))
-    return stripped.set(gaps.fill_null(True), None)
+    return stripped.set((gaps | stripped.str.contains(ABSENT)).fill_null(True), None)
 
 
 def plain(cells: pl.Series, decimal: str) -> pl.Series:
@@ -38,11 +54,20 @@ def are_plain(cells: pl.Series, decimal: str) -> bool:
 
 
 def parsed(cells: pl.Series, decimal: str, unit: str = "") -> pl.Series:
-    """Null where a cell spells no number. 5% is 0.05, and true and false are 1 and 0."""
+    """Null where a cell spells no number. 5% is 0.05, true is 1, and a clock counts days."""
     quick = plain(cells, decimal)
     if quick.null_count() == cells.null_count():
         return quick
-    text = _bare(cells).str.strip_suffix(unit).str.strip_chars()
+    text = _bare(cells)
+    if unit in OPPOSITES:
+        text = text.str.to_uppercase().str.replace(LETTER_FIRST, "${2}${1}")
+        sign = 1 - 2 * text.str.ends_with(OPPOSITES[unit]).cast(pl.Float64)
+        text = text.str.replace(f" ?({unit}|{OPPOSITES[unit]})$", "")
+        angles = _sixtieths(*text.str.replace(",", ".").str.extract_groups(ANGLE).struct.unnest())
+        return sign * parsed(text, decimal).zip_with(~text.str.contains("[°:]"), angles)
+    if unit in (DAYS, FROM_MINUTES):
+        quick = quick.fill_null(_days(text, unit))
+    text = (text.str.strip_suffix(unit) if unit else text.str.replace(FLAG, "$1")).str.strip_chars()
     percent = text.str.ends_with("%")
     text = text.str.strip_suffix("%").str.strip_chars()
     digits = text.str.replace_all(THOUSANDS[decimal], "").str.replace(",", ".", literal=True)
@@ -52,14 +77,46 @@ def parsed(cells: pl.Series, decimal: str, unit: str = "") -> pl.Series:
     return quick.fill_null(values)
 
 
+def _sixtieths(*parts: pl.Series) -> pl.Series:
+    whole, minutes, seconds = (part.cast(pl.Float64, strict=False) for part in parts)
+    return whole + minutes.fill_null(0) / 60 + seconds.fill_null(0) / 3600
+
+
+def _days(text: pl.Series, unit: str) -> pl.Series:
+    """Of a time of day or a duration. Two parts are hours and minutes, unless they end in a
+    fraction or the unit says otherwise."""
+    of_minutes = r"^(-?)([0-5]?\d:\d\d" + (r"(\.\d+)?)$" if unit == FROM_MINUTES else r"\.\d+)$")
+    text = text.str.replace(of_minutes, "${1}0:${2}").str.replace(r"0:(\d):", "0:0${1}:")
+    days, minus, *clock, half = text.str.to_lowercase().str.extract_groups(CLOCK).struct.unnest()
+    hours = _sixtieths(*clock)
+    hours = (hours % 12 + 12 * (half == "p").cast(pl.Float64)).fill_null(hours)
+    part, whole = hours / (24 - 48 * minus.is_not_null().cast(pl.Float64)), days.cast(pl.Float64)
+    return (whole + part).fill_null(whole).fill_null(part)
+
+
 def _bare(cells: pl.Series) -> pl.Series:
     text = cells.str.normalize("NFKC").str.replace_many({"−": "-", "’": "'"})
     return text.str.replace(NEGATIVE, "-${2}${3}${4}").str.replace(CURRENCY, "${1}")
 
 
 def common_unit(cells: pl.Series) -> str:
-    """What stands behind nearly every figure of a column of measurements, as in 12 kg."""
-    units = _bare(cells.drop_nulls()).str.extract(UNIT)
-    if units.count() < 0.9 * len(units) or cells.n_unique() < FEWEST_DISTINCT_MEASUREMENTS:
+    """What stands behind nearly every figure of a column, as in 12 kg; or the direction that is
+    positive; or days, for clocks."""
+    if are_plain(cells, "point"):
         return ""
-    return str(units.drop_nulls()[0]) if units.drop_nulls().n_unique() == 1 else ""
+    text = _bare(cells.drop_nulls().unique().sort().gather_every(1 + cells.n_unique() // 1000))
+    if text.str.contains(CLOCK).sum() > len(text) / 2:
+        are_minutes = text.str.contains(r"^(2[5-9]|[3-5]\d):\d\d$").any()
+        return FROM_MINUTES if are_minutes and text.str.contains(r":.*:").any() else DAYS
+    upper = text.str.to_uppercase().str.replace(LETTER_FIRST, "${2}${1}")
+    letters, is_measured = upper.str.extract(DIRECTION), len(text) >= FEWEST_DISTINCT_MEASUREMENTS
+    found = set(letters.drop_nulls())
+    if found and found <= {"CR", "DR"} and letters.n_unique() > 1:  # bare numbers are positive
+        return "CR" if "DR" in found else "DR"
+    for unit in ("N", "E"):
+        is_sure = PLACE.search(cells.name) or (len(found) == 2 and is_measured)
+        if found and found <= {unit, OPPOSITES[unit]} and is_sure:
+            return unit
+    units = text.str.extract(UNIT).drop_nulls()
+    is_common = is_measured and len(units) >= 0.9 * len(text) and units.n_unique() == 1
+    return units[0] if is_common else ""

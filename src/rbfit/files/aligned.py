@@ -1,0 +1,47 @@
+"""Text with spaces between its cells, where only a word's place in the line tells its column."""
+
+import re
+from itertools import pairwise
+
+from rbfit.files.layout import FIGURE
+
+Span = tuple[int, int]
+
+WORD = re.compile(r'"[^"]*"|\S+')
+MARK = re.compile(r"\s*(#+|%+|//)")
+PROSE = re.compile(
+    r"(?i:\s(the|of|in|and|is|it|for|with|by|at|on|per|are|was|this)\s)"
+    r"|[a-z][,.:;]\s|^\s*[A-Z][a-z]+( [a-z]+){3}"
+)
+
+
+def spans(lines: list[str], width: int) -> list[Span]:
+    """Of the columns, by the lines that have every cell. Empty unless those are padded to align."""
+    full = [words for line in lines if len(words := [*WORD.finditer(line.expandtabs())]) == width]
+    found = [(min(w.start() for w in c), max(w.end() for w in c)) for c in zip(*full, strict=True)]
+    is_padded = any("  " in words[0].string.rstrip() for words in full)
+    return found if is_padded and all(a[1] <= b[0] for a, b in pairwise(found)) else []
+
+
+def cells(line: str, columns: list[Span]) -> list[str]:
+    """Each word goes to the column that it stands in, and text may spread beyond that. Empty if
+    the words do not fit."""
+    found, last = [""] * len(columns), -1
+    for word in WORD.finditer(line.expandtabs()):
+        under = [j for j, (a, b) in enumerate(columns) if a < word.end() and word.start() < b]
+        text, is_taken = word[0].strip('"'), last < 0 or bool(FIGURE.fullmatch(found[last]))
+        last, *others = under or [last + is_taken * (not FIGURE.fullmatch(text))]
+        if not 0 <= last < len(found) or others or FIGURE.fullmatch(found[last]):
+            return []
+        found[last] = f"{found[last]} {text}".lstrip()
+    return found
+
+
+def may_be_header(comment: str, below: list[str], width: int) -> bool:
+    """That a comment has a word for each column proves little. They must also be no sentence, and
+    be evenly spaced or stand over their columns."""
+    bare = MARK.sub(lambda mark: " " * len(mark[0]), comment, count=1)
+    is_even = len({len(gap) > 1 for gap in re.findall(r"\s+", bare.strip())}) < 2
+    words = WORD.findall(line := bare if len(WORD.findall(bare)) == width else comment)
+    is_aligned = cells(line, spans(below, width)) == words
+    return not PROSE.search(bare) and (is_aligned or (is_even and line is bare))

@@ -1,0 +1,24 @@
+"""How many training rows can be read from a model's file."""
+
+import numpy as np
+
+from rbfit.kernels import Monomials
+from rbfit.model.fitted import Model
+from rbfit.tables.hashing import row_hashes
+from rbfit.tables.table import Table
+
+
+def held_rows(model: Model, is_student: bool, is_exported: bool) -> int:
+    """Distinct ones, at most: a prototype from k-means or from the user counts as one too.
+
+    An export has the terms alone. The centres of a compressed model's student are no rows."""
+    terms = [term for term in model.terms if not isinstance(term.basis.kernel, Monomials)]
+    known = model.novelty.basis.prototypes
+    parts = [] if is_student else [term.basis.prototypes for term in terms]
+    if not (is_exported or model.novelty.is_synthetic):
+        parts.append(known)
+        if model.spread is not None:
+            parts.append(model.spread.term.basis.prototypes[:, : known.shape[1]])
+    distinct = {id(part): part for part in parts if len(part)}.values()
+    hashes = [row_hashes(Table(np.asarray(part, float))) for part in distinct]
+    return len(np.unique(np.concatenate(hashes))) if hashes else 0
