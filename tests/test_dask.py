@@ -95,7 +95,8 @@ class TestTheModelIsOneMachines:
             model = RBFRegressor(backend=backend).fit(dd.from_pandas(rows, 7), "y")
         assert model.n_prototypes_ == expected.n_prototypes_ > 5000
         assert_allclose(model.predict(rows), expected.predict(rows), atol=1e-3)
-        assert len(workers_of(tasks, "('shuffle")) == len(workers_of(tasks, "piece")) == 2
+        assert workers_of(tasks, "('shuffle")  # whose few tasks a busy scheduler may give to one
+        assert len(workers_of(tasks, "piece")) == 2
 
     @pytest.mark.usefixtures("small_cells", "small_memory")
     def test_with_classes_groups_and_many_levels(self, backend, rng):

@@ -96,6 +96,8 @@ def _require_agreement(model: Model) -> None:
             raise ValueError("its columns and what is usual in them disagree")
     if model.bounds is not None and model.bounds.shape != (2, len(model.trend.intercept)):
         raise ValueError("its scores and their bounds differ in number")
+    if model.widths().ndim != 2:
+        raise ValueError("a kernel's widths are not one for each column")
     if model.is_never_negative is not None and model.is_never_negative.ndim != 1:
         raise ValueError("its targets and their signs differ in number")
     for term in model.column_terms:
