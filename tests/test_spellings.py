@@ -153,3 +153,10 @@ def test_a_spreadsheets_number_for_a_date(run):
     fit(run, lines(pd.DataFrame({"day": pd.date_range("2024-03-01", periods=60), "y": range(60)})))
     Path("new").write_text("```csv\nday,b\n45382,1\n2024-03-02,1\n```\n")
     assert_allclose(predicted(run), [30, 1], atol=0.01)
+
+
+@pytest.mark.parametrize("separator", [";", "\t"])
+def test_a_decimal_comma_in_one_column_tells_the_thousands_of_another(run, rows, separator):
+    fit(run, lines(rows))
+    Path("new").write_text("a;b\n1.250;0,5\n2.000;1,5\n".replace(";", separator))
+    assert_allclose(predicted(run), [3750.5, 6001.5], rtol=1e-5)

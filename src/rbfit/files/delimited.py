@@ -15,6 +15,7 @@ from rbfit.tables.readings import GAP_WORDS, PLAIN_NUMBER
 
 SEPARATORS = "\t;|, "  # the first wins a tie; a space stands for runs of blanks
 SNIFFED_CHARACTERS = 2**21
+WITH_A_COMMA = re.compile(r"^\W*[\d. ]*\d,\d")
 CONSISTENT = 0.8  # of the rows have the header's width
 
 
@@ -38,6 +39,8 @@ def read(text: Text, wanted: Sequence[str]) -> Source:
     pieces = blocks.pieces(text, body, separator, length, lines.rows_up_to)
     source = Source.once(found.names, bool(found.header), body.finished(pieces), separator)
     data = [cells for n, cells in rows if n >= first and len(cells) >= len(found.names)]
+    if any(WITH_A_COMMA.search(cell) for cells in data for cell in cells):
+        return source  # then a point may mark thousands, in any column
     columns = zip(found.names, zip(*data, strict=False), strict=False)
     plain = (name for name, own in columns if all(map(PLAIN_NUMBER.fullmatch, filter(None, own))))
     return replace(source, plain=frozenset(plain), numbers=body.numbers)

@@ -279,9 +279,8 @@ def _too_rare(table: Table, column: int, pools: bool) -> str | None:
     once, has = np.sum(counts == 1), f"it has {n_levels:,} levels in {counts.sum():,} rows"
     # A short sample of a category has many single cells too, but also many pairs.
     may_be_a_category = n_levels <= MOST_REPLICATED_LEVELS and once < ID_SHARE * n_levels
-    if (once > counts.sum() / 2 and not may_be_a_category) or n_levels >= NUMBERED_SHARE * len(
-        table
-    ):
+    is_mostly_single = once > counts.sum() / 2 and not may_be_a_category
+    if is_mostly_single or n_levels >= NUMBERED_SHARE * len(table):
         return f"{has}, and most of them occur only once"
     if pools and not common_levels(table, column).any():
         return f"{has}, and none occurs more than twice"
