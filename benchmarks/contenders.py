@@ -1,8 +1,9 @@
 """The models of the accuracy benchmark. Each takes a split and returns its test predictions."""
 
 import time
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
+from unittest.mock import patch
 
 import numpy as np
 from catboost import CatBoostClassifier, CatBoostRegressor
@@ -16,8 +17,10 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.svm import SVC, SVR
 
 import rbfit
+from rbfit.members import MEMBERS
 from rbfit.members.additive import AdditiveMember
-from rbfit.planning import default_model
+from rbfit.members.kernel import defaults
+from rbfit.planning import plan
 
 LEVEL = 0.9
 
@@ -125,31 +128,41 @@ def default(split, **parameters):
     return result
 
 
-def with_constants(**constants):
-    """The default with a part that has no parameter changed. Each fit has its own process."""
+def with_constants(module, **constants):
+    """The default with a part that has no parameter changed."""
 
     def contender(split):
-        vars(default_model).update(constants)
-        return default(split)
+        with patch.multiple(module, **constants):
+            return default(split)
 
     return contender
 
 
-def with_members(members):
-    return with_constants(MEMBERS=members)
+def with_members(**changes):
+    members = {name: kind for name, kind in (MEMBERS | changes).items() if kind}
+
+    def contender(split):
+        with patch.dict(MEMBERS, members, clear=True):
+            return default(split)
+
+    return contender
 
 
-def with_column_members(**changes):
-    members = default_model.COLUMN_MEMBERS | changes
-    return with_constants(COLUMN_MEMBERS={name: m for name, m in members.items() if m})
+def with_kernels(**kernels):
+    return with_constants(defaults, BLENDED=kernels)
 
 
 def with_priors(**changes):
     def changed(make, situation):
-        member = make(situation)
-        return replace(member, priors=replace(member.priors, **changes))
+        learner = make(situation)
+        return replace(learner, priors=replace(learner.priors, **changes))
 
-    return with_members({name: partial(changed, m) for name, m in default_model.MEMBERS.items()})
+    return with_kernels(**{name: partial(changed, m) for name, m in defaults.BLENDED.items()})
+
+
+@dataclass(frozen=True)
+class WithoutPairs(AdditiveMember):
+    max_pairs: int = 0
 
 
 CONTENDERS = {
@@ -164,17 +177,16 @@ CONTENDERS = {
 VARIANTS = {
     "no_widths": partial(default, widths="shared"),
     "no_metric": partial(default, widths="per_column"),
-    "no_warp": partial(default, scale="standard"),
+    "no_ranks": partial(default, scale="standard"),
     "no_log": partial(default, target_transform="standard"),
-    "no_rough": with_members({"smooth": default_model.smooth}),
-    "no_smooth": with_members({"rough": default_model.rough}),
-    "no_additive": with_column_members(additive=None),
-    "no_pairs": with_column_members(
-        additive=(AdditiveMember(0), default_model.COLUMN_MEMBERS["additive"][1])
-    ),
-    "no_boxes": with_column_members(boxes=None),
-    "no_matching": with_constants(MOST_MATCHED_ROWS=0),
+    "no_rough": with_kernels(smooth=defaults.smooth),
+    "no_smooth": with_kernels(rough=defaults.rough),
+    "no_additive": with_members(additive=None),
+    "no_pairs": with_members(additive=WithoutPairs),
+    "no_trees": with_members(trees=None),
+    "no_matching": with_constants(plan, MAX_MATCHED_ROWS=0),
+    "no_shortcuts": with_priors(thorough=True),
     "no_broad": with_priors(two_scales=False),
-    "no_bends": with_priors(bend_sd=0.0),
+    "no_warping": with_priors(warp_sd=0.0),
     "no_loo": with_priors(criteria=("likelihood", "likelihood")),
 }

@@ -8,7 +8,7 @@ import time
 
 import numpy as np
 
-MOST_SECONDS = 600
+MAX_SECONDS = 600
 
 
 def _fit(contender, make_split, path):
@@ -29,7 +29,7 @@ def result(contender, make_split, path):
         process = context.Process(target=_fit, args=(contender, make_split, path))
         process.start()
         try:
-            process.join(MOST_SECONDS)
+            process.join(MAX_SECONDS)
         finally:
             if late := process.is_alive():
                 os.killpg(process.pid, signal.SIGKILL)

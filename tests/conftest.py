@@ -7,6 +7,8 @@ import pytest
 
 from rbfit.cli import main
 from rbfit.compute import fused  # noqa: F401  (so that no test depends on those before it)
+from rbfit.ensemble import blend
+from rbfit.members import trees
 from rbfit.planning import sizing
 from rbfit.solvers import sketch
 from rbfit.tables import lazy
@@ -66,12 +68,19 @@ def rows(rng, run):
 @pytest.fixture
 def small_memory(monkeypatch):
     monkeypatch.setattr(sizing, "sampled_rows", lambda *_: 1000)
-    monkeypatch.setattr(sketch, "FEWEST_ROWS", 0)
+    monkeypatch.setattr(sketch, "MIN_ROWS", 0)
     monkeypatch.setattr(lazy, "CELLS_PER_PIECE", 8 * 700)
 
 
 @pytest.fixture
 def small_cells(monkeypatch):
     monkeypatch.setattr(sizing, "LOCAL_ROWS", (250, 250))
-    monkeypatch.setattr(sizing, "MOST_DENSE_ROWS", 600)
-    monkeypatch.setattr(sizing, "MOST_ITERATED_WORK", 0)
+    monkeypatch.setattr(sizing, "MAX_DENSE_ROWS", 600)
+    monkeypatch.setattr(sizing, "MAX_ITERATED_WORK", 0)
+
+
+@pytest.fixture
+def every_member(monkeypatch):
+    """Equal shares, so that none is dropped."""
+    monkeypatch.setattr(blend, "EVIDENCE_PER_ROW", 0)
+    monkeypatch.setattr(trees, "HOPELESS", dict.fromkeys(trees.HOPELESS, np.inf))

@@ -40,9 +40,9 @@ class TestTorch:
 
     @pytest.mark.parametrize("prototypes", ["all", "auto"], ids=["iterative", "cells"])
     def test_so_do_the_large_routes(self, device, prototypes, monkeypatch):
-        monkeypatch.setattr(sizing, "MOST_DENSE_ROWS", 300)
+        monkeypatch.setattr(sizing, "MAX_DENSE_ROWS", 300)
         monkeypatch.setattr(sizing, "LOCAL_ROWS", (250, 250))
-        monkeypatch.setattr(sizing, "MOST_ITERATED_WORK", 0)
+        monkeypatch.setattr(sizing, "MAX_ITERATED_WORK", 0)
         X, y = wave(700)
         model = RBFRegressor(**GIVEN, prototypes=prototypes)
         expected = model.fit(X, y).predict(X)

@@ -45,7 +45,7 @@ def watcher(cluster):
 
 @pytest.fixture
 def backend(cluster, watcher, monkeypatch):
-    monkeypatch.setattr(sketch, "FEWEST_ROWS", 0)
+    monkeypatch.setattr(sketch, "MIN_ROWS", 0)
     return f"dask:{cluster.scheduler_address}"
 
 
@@ -80,7 +80,7 @@ class TestTheModelIsOneMachines:
         assert len(workers_of(tasks, "cells")) == 2
 
     def test_by_iteration_from_a_folds_weights(self, backend, monkeypatch):
-        monkeypatch.setattr(sizing, "MOST_DENSE_ROWS", 300)
+        monkeypatch.setattr(sizing, "MAX_DENSE_ROWS", 300)
         X, y = wave(3000, d=2)
         here, there = (
             RBFRegressor(kernel="laplace", backend=b).fit(X, y) for b in ("cpu", backend)
@@ -199,22 +199,12 @@ class TestPredictions:
         assert list(tmp_path.iterdir())
         assert not (tmp_path / str(os.getpid())).exists()
 
-    def test_a_program_for_numpys_arrays_still_works(self, backend):
+    def test_scores_and_numpy_take_them(self, backend):
         rows = frame(300)
         model, y = RBFRegressor(**GIVEN).fit(rows, "y"), rows["y"].to_numpy()
-        X = dd.from_pandas(rows, 4)
-
-        def program():
-            error = np.sqrt(np.mean((model.predict(X) - y) ** 2))
-            first = [round(value, 6) for value in model.predict(X)[:3].tolist()]
-            sizes = len(model.predict(X)), model.predict(X).shape
-            column = rows.assign(p=model.predict(X))["p"].round(6).tolist()
-            score = round(model.score(X, y), 6)
-            return f"{error:.5f}", round(error, 5), first, sizes, column, score
-
-        expected = program()
-        model.set_params(backend=backend)
-        assert program() == expected
+        expected, X = model.predict(rows), dd.from_pandas(rows, 4)
+        assert_allclose(np.asarray(model.set_params(backend=backend).predict(X)), expected)
+        assert_allclose(model.score(X, y), model.score(rows, y))
 
     def test_every_kind_with_empty_partitions(self, backend):
         rows = frame(300)

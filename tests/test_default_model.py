@@ -7,16 +7,14 @@ from numpy.testing import assert_allclose, assert_array_equal
 from reference import rmse, wave
 from scipy.stats import rankdata, zscore
 
-from rbfit import ExpTarget, InputError, RBFitWarning, RBFRegressor
+from rbfit import ExpTarget, InputError, RBFitWarning, RBFRegressor, progress
 from rbfit.compute import resources
+from rbfit.ensemble import blend, budget
 from rbfit.model.targets import Identity, Logarithm
-from rbfit.planning.planner import make_plan
 from rbfit.planning.tasks import OutOfFold, Regression
-from rbfit.tables.columns import as_table
 from rbfit.tables.rows import Rows
 from rbfit.tables.scaling import SCALINGS
 from rbfit.tables.table import Table
-from rbfit.training import blending, budget, progress
 
 FIXED = {"kernel": "gaussian", "sigma": 1.5, "alpha": 0.1}
 
@@ -45,11 +43,10 @@ class TestInputs:
         model = RBFRegressor(kernel="matern32").fit(X[:1200], y[:1200])
         assert rmse(model.predict(X[1200:]), y[1200:]) < 0.5
 
-    def test_a_target_coded_column_counts_as_one_for_the_full_metric(self, rng):
-        X = pd.DataFrame(rng.integers(90, size=(2000, 4))).map("level {}".format)
-        rows = Rows.merge(as_table(X), rng.normal(size=(2000, 1)), np.ones(2000))
-        plan = make_plan(RBFRegressor().get_params(), rows, {}, None, 64)
-        assert any(member.priors.mixing_sd for member in plan.members)
+    def test_a_target_coded_column_counts_as_one_for_the_full_metric(self, rng, capsys):
+        X = pd.DataFrame(rng.integers(90, size=(1500, 4))).map("level {}".format)
+        RBFRegressor(prototypes=20, verbose=True).fit(X, rng.normal(size=1500))
+        assert "a full metric" in capsys.readouterr().err
 
     def test_a_meaningless_category_does_not_leak_the_target(self, rng):
         X, y = wave(1500, noise=0.5)
@@ -97,7 +94,7 @@ class TestBlend:
         y = rng.normal(size=(300, 1))
         rows = Rows.merge(Table(np.arange(300.0)[:, None]), y, np.ones(300))
         members = [OutOfFold(rows, y + noise * rng.normal(size=y.shape)) for noise in noises]
-        return blending.weigh(Regression(Identity(), True), members, *np.ones((2, 2))).shares
+        return blend.weigh(Regression(Identity(), True), members, *np.ones((2, 2))).shares
 
     def test_equals_share_equally_and_a_poor_member_gets_nothing(self, rng):
         assert_allclose(self.shares(rng, 1, 1), 0.5, atol=0.1)
@@ -109,7 +106,7 @@ class TestBlend:
         assert model.n_prototypes_ == 120 * len(model.sigma_) == 120 * len(model.alpha_)
         assert RBFRegressor(prototypes=40).fit(X, y).n_prototypes_ == 40
 
-    def test_many_rows_bring_bends_and_a_full_metric(self, rng):
+    def test_many_rows_bring_warping_and_a_full_metric(self, rng):
         X = rng.normal(size=(3600, 4))
         y = np.sin(2 * (X[:, 0] + X[:, 1])) + (X[:, 2] > 0.7) + 0.1 * rng.normal(size=3600)
         default, plain = (

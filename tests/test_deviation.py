@@ -74,11 +74,11 @@ def test_the_larger_routes_come_near_the_dense_deviation(route, monkeypatch):
     (X, y), (new, _) = wave(2000, d=2), wave(200, d=2, seed=1)
     settings = {"kernel": "matern52", "sigma": 1.5, "alpha": 0.01}
     exact = deviation(RBFRegressor(**settings).fit(X, y), 1.5 * new)
-    monkeypatch.setattr(sizing, "MOST_DENSE_ROWS", 500)
+    monkeypatch.setattr(sizing, "MAX_DENSE_ROWS", 500)
     if route == "cells":
         monkeypatch.setattr(sizing, "LOCAL_ROWS", (300, 300))
-        monkeypatch.setattr(sizing, "MOST_ITERATED_WORK", 0)
-    monkeypatch.setattr(sizing, "passes_pay", lambda *_: route == "nystrom")
+        monkeypatch.setattr(sizing, "MAX_ITERATED_WORK", 0)
+    monkeypatch.setattr(sizing, "nystrom_pays", lambda *_: route == "nystrom")
     model = RBFRegressor(**settings, prototypes=600 if route == "nystrom" else "auto").fit(X, y)
     ratios = deviation(model, 1.5 * new) / exact
     assert 0.7 < np.median(ratios) < 1.5

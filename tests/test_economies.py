@@ -14,12 +14,13 @@ import rbfit
 from rbfit import RBFRegressor
 from rbfit.compute.resources import Resources
 from rbfit.compute.sums import SumMatrix
+from rbfit.ensemble import refit
 from rbfit.estimators import base
 from rbfit.kernels import KERNELS
 from rbfit.kernels.basis import Basis
 from rbfit.losses import LOSSES
-from rbfit.model.terms import Term
-from rbfit.refitting import second_fit
+from rbfit.members.kernel import economies, solving
+from rbfit.model.terms import KernelTerm
 from rbfit.solvers import sketch
 from rbfit.solvers.kernel_ridge import KernelRidge
 from rbfit.solvers.least_squares import LeastSquares
@@ -27,7 +28,6 @@ from rbfit.solvers.nystrom import AllRows, Nystrom
 from rbfit.solvers.system import System
 from rbfit.tables.statistics import quantiles
 from rbfit.tables.table import Table
-from rbfit.training import economies, solving
 
 
 def basis(name, C, sigma):
@@ -42,14 +42,14 @@ class TestTerms:
     @pytest.mark.parametrize(("sigma", "count"), [(30, 1000), (0.1, 4000)])
     def test_only_a_broad_term_is_thinned_and_within_its_bound(self, rng, sigma, count):
         C, X, weights = rng.random((4000, 2)), rng.random((500, 2)), rng.normal(size=(4000, 1))
-        term = Term(basis("laplace", C, sigma), weights, "double", 1, 1)
+        term = KernelTerm(basis("laplace", C, sigma), weights, "double", 1, 1)
         thin = economies.thinned(term, 0.3, Resources(2))
         assert len(thin.weights) == count
         exact = reference.kernel("laplace", X, C, sigma) @ weights
         assert rmse(thin(X, Resources()), exact) < 0.04 * 0.3
 
     def test_single_precision_is_taken_only_where_it_misses_little(self, rng):
-        term = Term(
+        term = KernelTerm(
             basis("matern32", rng.random((3000, 2)), 1), rng.normal(size=(3000, 1)), "double", 1, 1
         )
         terms = [term, replace(term, weights=1e4 * term.weights)]
@@ -60,9 +60,9 @@ class TestTerms:
         X, y = wave(700, noise=0.3)
         y, new = y + np.sign(X[:, 0] * X[:, 1]), wave(300, seed=1)[0]
         whole = RBFRegressor().fit(X, y)
-        monkeypatch.setattr(solving, "FEWEST_PROTOTYPES_IN_SINGLE", (500, 500))
+        monkeypatch.setattr(solving, "MIN_PROTOTYPES_IN_SINGLE", (500, 500))
         monkeypatch.setattr(economies, "COUNTS", (200,))
-        monkeypatch.setattr(economies, "MOST_CHANGE", (0.3, 3))
+        monkeypatch.setattr(economies, "MAX_CHANGE", (0.3, 3))
         RBFRegressor().fit(X, y).save(tmp_path / "m")
         thin = rbfit.load(tmp_path / "m")
         assert thin.n_prototypes_ == whole.n_prototypes_ - 500
@@ -138,7 +138,7 @@ class TestPasses:
         assert (passes[0], passes[-1]) == ("single", "double")
 
     def test_leverage_draws_a_better_sketch(self, passes, monkeypatch):
-        monkeypatch.setattr(sketch, "FEWEST_ROWS", 600)
+        monkeypatch.setattr(sketch, "MIN_ROWS", 600)
         self.solver(100, 1e-4, 100_000).solve(1e-8)
         by_leverage = len(passes)
         monkeypatch.setattr(sketch, "ROWS_THAT_PAY_FOR_A_PILOT", np.inf)
@@ -150,12 +150,14 @@ class TestSecondFit:
     @pytest.fixture
     def tunings(self, monkeypatch):
         found, fit_model = [], base.fit_model
-        monkeypatch.setattr(base, "fit_model", lambda *a: found.append(len(a[1])) or fit_model(*a))
+        monkeypatch.setattr(
+            base, "fit_model", lambda *a: found.append(len(a[1].y)) or fit_model(*a)
+        )
         return found
 
     @pytest.mark.parametrize(("ample", "count"), [(100, 1), (6000, 2)])
     def test_it_tunes_again_only_on_few_rows(self, run, houses, tunings, monkeypatch, ample, count):
-        monkeypatch.setattr(second_fit, "AMPLE_ROWS", ample)
+        monkeypatch.setattr(refit, "AMPLE_ROWS", ample)
         run("fit houses.csv --target price -o m")
         model = rbfit.load("m")
         assert (len(tunings), model._model.usual.n_rows) == (count, len(houses))
@@ -165,7 +167,7 @@ class TestSecondFit:
     def test_what_the_first_fit_has_no_place_for_is_tuned_again(
         self, run, tunings, monkeypatch, news
     ):
-        monkeypatch.setattr(second_fit, "AMPLE_ROWS", 10)
+        monkeypatch.setattr(refit, "AMPLE_ROWS", 10)
         x = np.arange(100.0)
         frame = pd.DataFrame({"x": x, "kind": ["a", "b"] * 50, "y": np.exp(8 * np.sin(x / 20))})
         if news == "class":
@@ -186,7 +188,7 @@ class TestSecondFit:
         pl.DataFrame(X, list("ab")).with_columns(y=y).write_parquet("rows.parquet")
         run("fit rows.parquet --target y --kernel gaussian --prototypes 40 -o m")
         model = rbfit.load("m")
-        term, link = model._model.terms[0], model._model.link
+        term, link = model._model.kernels[0], model._model.link
         system = system_of(X, link.observed(y[:, None])[:, 0])
         matrix = SumMatrix([(1.0, term.basis)], Resources())
         exact = LeastSquares(system, matrix, "kernel").solve(term.alpha)

@@ -200,7 +200,7 @@ class TestPrecision:
     def test_single_is_chosen_only_where_it_is_close_enough(self, n, alpha, expected):
         X, y = wave(n, d=8)
         model = RBFRegressor(kernel="gaussian", sigma=2, alpha=alpha).fit(X, y)
-        assert model._model.terms[0].precision == expected
+        assert model._model.kernels[0].precision == expected
         exact = clone(model).set_params(precision="double").fit(X, y)
         assert_allclose(model.predict(X), exact.predict(X), atol=5e-4 * y.std())
 

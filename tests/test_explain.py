@@ -11,9 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import rbfit
 from rbfit import RBFClassifier, RBFRegressor
-from rbfit.explaining import products
-from rbfit.members import boxes
-from rbfit.training import blending
+from rbfit.shapley import products
 
 
 def table(rng, n=160):
@@ -83,13 +81,11 @@ def test_synthetic_rows_stand_for_the_training_rows(parameters, rng):
 
 @pytest.mark.parametrize("n_classes", [2, 3])
 @pytest.mark.parametrize("enumerated", [8, 0])
-def test_every_member_of_the_blend(n_classes, enumerated, rng, monkeypatch):
-    monkeypatch.setattr(blending, "EVIDENCE_PER_ROW", 0)
-    monkeypatch.setattr(boxes, "HOPELESS", dict.fromkeys(boxes.HOPELESS, np.inf))
-    monkeypatch.setattr(products, "MOST_ENUMERATED_PLAYERS", enumerated)
+def test_every_member_of_the_blend(n_classes, enumerated, every_member, rng, monkeypatch):
+    monkeypatch.setattr(products, "MAX_ENUMERATED_PLAYERS", enumerated)
     X, y = table(rng)
     model = RBFClassifier().fit(X, np.digitize(y, [-0.5, 1][: n_classes - 1]))
-    assert len(model._model.column_terms) == 2
+    assert len(model._model.ensemble.others) == 2
     why = check(model, X, table(rng, 4)[0], tolerance=0.025)
     assert why.contributions.shape == ((4, 4) if n_classes == 2 else (4, 3, 4))
 
@@ -120,15 +116,14 @@ def test_a_bounded_prediction_still_adds_up(rng):
 
 
 @pytest.mark.parametrize("enumerated", [8, 0])
-def test_a_kernel_on_matching_levels(enumerated, rng, monkeypatch):
-    monkeypatch.setattr(products, "MOST_ENUMERATED_PLAYERS", enumerated)
-    monkeypatch.setattr(blending, "EVIDENCE_PER_ROW", 0)
+def test_a_kernel_on_matching_levels(enumerated, every_member, rng, monkeypatch):
+    monkeypatch.setattr(products, "MAX_ENUMERATED_PLAYERS", enumerated)
     X, y = table(rng, 300)
     X["shop"] = [f"s{k % 70}" for k in rng.permutation(300)]
     model = RBFRegressor().fit(X, y)
-    (term,) = (term for term in model._model.terms if term.basis.kernel.name == "matching")
-    alone = replace(model._model, terms=(term,), column_terms=(), bounds=None)
-    model._model = alone
+    (term,) = (term for term in model._model.kernels if term.basis.kernel.name == "matching")
+    alone = replace(model._model.ensemble, members=((term,),))
+    model._model = replace(model._model, ensemble=alone, bounds=None)
     check(model, X, X[:3], tolerance=0.025)
 
 

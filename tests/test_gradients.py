@@ -9,7 +9,7 @@ from reference import blobs, wave
 import rbfit
 from rbfit import RBFClassifier, RBFRegressor
 from rbfit.kernels import KERNELS
-from rbfit.model.column_terms import Additive
+from rbfit.model.terms import Additive
 from rbfit.planning import sizing
 
 GIVEN = {"sigma": 1.5, "alpha": 0.01}
@@ -64,11 +64,11 @@ def test_through_scaling_trend_and_link(settings):
 
 @pytest.mark.parametrize("route", ["iterative", "nystrom", "cells", "wide"])
 def test_every_route(route, monkeypatch):
-    monkeypatch.setattr(sizing, "MOST_DENSE_ROWS", 300)
+    monkeypatch.setattr(sizing, "MAX_DENSE_ROWS", 300)
     if route == "cells":
         monkeypatch.setattr(sizing, "LOCAL_ROWS", (200, 200))
-        monkeypatch.setattr(sizing, "MOST_ITERATED_WORK", 0)
-    monkeypatch.setattr(sizing, "passes_pay", lambda *_: route == "nystrom")
+        monkeypatch.setattr(sizing, "MAX_ITERATED_WORK", 0)
+    monkeypatch.setattr(sizing, "nystrom_pays", lambda *_: route == "nystrom")
     X, y = wave(1100, d=40 if route == "wide" else 3)
     settings = {"prototypes": 100} if route == "nystrom" else {}
     model = RBFRegressor(kernel="matern32", scale="rank", sigma=3, alpha=0.1, **settings)
@@ -81,7 +81,9 @@ def test_the_default_with_its_additive_pairs(rng):
     X = rng.uniform(-1, 1, (500, 4))
     y = np.abs(X[:, 0]) + 2 * X[:, 1] * X[:, 2] + X[:, 3] + 0.5 * rng.normal(size=500)
     model = RBFRegressor().fit(X[:450], y[:450])
-    assert any(isinstance(t, Additive) and t.ramps.pairs.size for t in model._model.column_terms)
+    assert any(
+        isinstance(t, Additive) and t.splines.pairs.size for t in model._model.ensemble.terms
+    )
     assert_agrees(model, 0.9 * X[450:])
 
 

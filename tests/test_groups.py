@@ -77,10 +77,10 @@ def test_a_category_that_names_the_group_does_not_leak_its_target():
 def test_a_recheck_holds_out_whole_groups(request, monkeypatch, route, streamed):
     if streamed:
         request.getfixturevalue("small_memory")
-    monkeypatch.setattr(sizing, "passes_pay", lambda _, n_rows, __: n_rows > 2200)
+    monkeypatch.setattr(sizing, "nystrom_pays", lambda _, n_rows, __: n_rows > 2200)
     monkeypatch.setattr(sizing, "LOCAL_ROWS", (400, 400))
-    monkeypatch.setattr(sizing, "MOST_DENSE_ROWS", 600)
-    monkeypatch.setattr(sizing, "MOST_ITERATED_WORK", 0)
+    monkeypatch.setattr(sizing, "MAX_DENSE_ROWS", 600)
+    monkeypatch.setattr(sizing, "MAX_ITERATED_WORK", 0)
     walk, checked = recheck.walk, []
 
     def watched(error_at, alpha, step):

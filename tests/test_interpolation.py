@@ -72,10 +72,10 @@ def test_alpha_zero_interpolates_noise_too(rng):
 
 @pytest.mark.parametrize("route", ["iterative", "cells"])
 def test_alpha_zero_interpolates_on_the_larger_routes(route, monkeypatch):
-    monkeypatch.setattr(sizing, "MOST_DENSE_ROWS", 300)
+    monkeypatch.setattr(sizing, "MAX_DENSE_ROWS", 300)
     if route == "cells":
         monkeypatch.setattr(sizing, "LOCAL_ROWS", (200, 200))
-        monkeypatch.setattr(sizing, "MOST_ITERATED_WORK", 0)
+        monkeypatch.setattr(sizing, "MAX_ITERATED_WORK", 0)
     X, y = field(900)
     model = RBFRegressor(kernel="exponential", sigma=1, alpha=0).fit(X, y)
     assert model._model.is_local == (route == "cells")

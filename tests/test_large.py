@@ -25,7 +25,7 @@ class TestCells:
     def test_they_are_about_as_good_as_one_model_and_have_no_seams(self, tmp_path):
         (X, y), test = wave(3000, d=2), wave(2000, d=2, noise=0, seed=1)
         model = RBFRegressor(**GIVEN).fit(X, y)
-        assert len(model._model.terms[0].gate.levels) >= 12
+        assert len(model._model.kernels[0].gate.levels) >= 12
         whole = RBFRegressor(**GIVEN, prototypes="all").fit(X, y)
         assert rmse(model.predict(test[0]), test[1]) < 1.2 * rmse(whole.predict(test[0]), test[1])
         line = np.linspace([-2, -1], [2, 1.5], 20_000)
@@ -39,7 +39,7 @@ class TestCells:
     def test_within_a_cell_it_is_a_fit_to_that_cell(self):
         X, y = wave(1000, d=2)
         model = RBFRegressor(**GIVEN, scale="none").fit(X, y)
-        term = model._model.terms[0]
+        term = model._model.kernels[0]
         cell, rows, shares = next(term.gate.route(X))
         own = np.isin(X[:, 0], term.basis.prototypes[term.gate.prototypes(cell), 0])
         alone = RBFRegressor(**GIVEN, scale="none").fit(X[own], y[own])
@@ -72,7 +72,7 @@ class TestCells:
     def test_streamed_rows_all_become_prototypes(self):
         (X, y), test = wave(5000, d=2), wave(1000, d=2, seed=1)
         model = RBFRegressor(kernel="laplace").fit(lazily(X, y), "y")
-        assert len(np.unique(model._model.terms[0].basis.prototypes, axis=0)) == 5000
+        assert len(np.unique(model._model.kernels[0].basis.prototypes, axis=0)) == 5000
         assert rmse(model.predict(test[0]), test[1]) < 0.115
 
 

@@ -73,7 +73,7 @@ def test_a_refusal_names_the_limit(run, limit):
 
 
 def test_so_does_that_of_too_many_categories(run, monkeypatch):
-    monkeypatch.setattr("rbfit.tables.codings.MOST_CATEGORIES", 3)
+    monkeypatch.setattr("rbfit.tables.codings.MAX_CATEGORIES", 3)
     assert (
         "'town' has 4 categories. The limit is 3"
         in run("fit houses.csv --target price", code=2).err

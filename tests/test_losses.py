@@ -9,9 +9,9 @@ from sklearn.svm import SVC
 
 from rbfit import InputError, RBFClassifier, RBFitWarning, RBFRegressor
 from rbfit.losses import LOSSES
+from rbfit.members.kernel import routes
 from rbfit.planning import sizing
 from rbfit.solvers import newton
-from rbfit.training import routes
 
 SIGMA, ALPHA = 1.5, 0.2
 C = 1 / (2 * ALPHA)
@@ -82,7 +82,7 @@ def test_hinge_with_other_trends_reaches_the_dual_bound(trend):
         options={"ftol": 1e-14, "maxiter": 1000},
     )
     model = fixed("hinge", trend=trend).fit(X, y)
-    (term,) = model._model.terms
+    (term,) = model._model.kernels
     w, centres = term.weights[:, 0], term.basis.prototypes
     penalty = w @ kernel("gaussian", centres, centres, SIGMA) @ w
     objective = np.maximum(0, 1 - signs * raw_scores(model, X)).sum() + ALPHA * penalty
@@ -96,7 +96,7 @@ def test_hinge_with_l1_reaches_the_linear_program():
     costs = np.r_[np.full(120, ALPHA), 0, 0, np.ones(60)]
     best = linprog(costs, -np.c_[margins, np.eye(60)], -np.ones(60))
     model = fixed("hinge", penalty="l1").fit(X, y)
-    penalty = np.abs(model._model.terms[0].weights).sum()
+    penalty = np.abs(model._model.kernels[0].weights).sum()
     objective = np.maximum(0, 1 - signs * raw_scores(model, X)).sum() + ALPHA * penalty
     assert objective == pytest.approx(best.fun, rel=1e-6)
     assert model.n_prototypes_ < 20
@@ -134,7 +134,7 @@ def test_copies_that_disagree_count_as_the_rows_they_are(loss, rng):
 def test_without_room_for_the_kernel_matrix_the_fit_is_the_same(loss, classes, monkeypatch):
     X, y = blobs(400, classes)
     dense = raw_scores(fixed(loss).fit(X, y), X)
-    monkeypatch.setattr(sizing, "MOST_DENSE_ROWS", 100)
+    monkeypatch.setattr(sizing, "MAX_DENSE_ROWS", 100)
     assert_allclose(raw_scores(fixed(loss).fit(X, y), X), dense, atol=0.02)
 
 
@@ -183,7 +183,7 @@ def test_a_class_with_no_weight_keeps_its_column(loss):
 
 def test_a_solver_that_stops_short_says_so(monkeypatch):
     X, y = blobs(700)
-    monkeypatch.setattr(newton, "MOST_STEPS", 1)
+    monkeypatch.setattr(newton, "MAX_STEPS", 1)
     monkeypatch.setattr(routes, "MARGIN_STEPS_PER_ROW", (1, 1))
     for loss in ("logistic", "hinge"):
         with pytest.warns(RBFitWarning, match="optimality gap"):

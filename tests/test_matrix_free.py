@@ -10,12 +10,12 @@ from rbfit.compute.sums import SumMatrix
 from rbfit.errors import IllConditioned
 from rbfit.kernels import KERNELS
 from rbfit.kernels.basis import Basis
-from rbfit.model.trend import TRENDS
+from rbfit.model.terms.trend import TRENDS
 from rbfit.planning import sizing
 from rbfit.solvers import matrix_free
-from rbfit.solvers.cells import cells
 from rbfit.solvers.kernel_ridge import KernelRidge
 from rbfit.solvers.matrix_free import MatrixFree
+from rbfit.solvers.partitions import cells
 from rbfit.solvers.system import System
 
 
@@ -30,7 +30,7 @@ def fitted(system, matrix, solution):
 
 @pytest.fixture
 def iterative(monkeypatch):
-    monkeypatch.setattr(sizing, "MOST_DENSE_ROWS", 300)
+    monkeypatch.setattr(sizing, "MAX_DENSE_ROWS", 300)
 
 
 def test_a_sum_of_kernels_equals_its_formula(rng):
@@ -72,7 +72,7 @@ def test_repeated_rows_and_a_tiny_alpha(rng, monkeypatch, jitter):
     X, y = X[rows] + jitter * rng.normal(size=(1500, 3)), y[rows]
     model = RBFRegressor(kernel="laplace", sigma=3, alpha=1e-7)
     dense = model.fit(X, y).predict(X + 0.05)
-    monkeypatch.setattr(sizing, "MOST_DENSE_ROWS", 300)
+    monkeypatch.setattr(sizing, "MAX_DENSE_ROWS", 300)
     assert_allclose(model.fit(X, y).predict(X + 0.05), dense, atol=5e-4)
 
 
@@ -100,7 +100,7 @@ def test_a_start_from_a_folds_weights_saves_steps(monkeypatch):
     )
     X, y = wave(2600, d=5, noise=0.03)
     warm, n_warm = RBFRegressor(kernel="laplace").fit(X, y), counts.count(2600)
-    monkeypatch.setattr("rbfit.training.validation.Validation.start", None)
+    monkeypatch.setattr("rbfit.members.kernel.tuner.Tuner._start", lambda _: None)
     cold = RBFRegressor(kernel="laplace").fit(X, y)
     assert n_warm < counts.count(2600) - n_warm
     assert rmse(warm.predict(X + 0.1), cold.predict(X + 0.1)) < 0.005
@@ -115,8 +115,8 @@ def test_a_diverged_result_is_never_returned():
 
 @pytest.mark.usefixtures("iterative")
 def test_stopping_short_of_the_users_alpha_warns(monkeypatch):
-    monkeypatch.setattr(matrix_free, "MOST_STEPS", 6)
-    monkeypatch.setattr(matrix_free, "MOST_ROUNDS", 1)
+    monkeypatch.setattr(matrix_free, "MAX_STEPS", 6)
+    monkeypatch.setattr(matrix_free, "MAX_ROUNDS", 1)
     with pytest.warns(RBFitWarning, match="residual"):
         model = RBFRegressor(kernel="laplace", sigma=3, alpha=0.1).fit(*wave(900))
     assert model.alpha_ == [0.1]

@@ -1,4 +1,4 @@
-"""The additive member, the boxes, and the kernel on matching levels."""
+"""The additive member, the trees, and the kernel on matching levels."""
 
 from dataclasses import replace
 
@@ -17,48 +17,34 @@ from sklearn.metrics import log_loss
 
 import rbfit
 from rbfit import RBFClassifier, RBFRegressor
-from rbfit.compute.pieces import LocalPieces
 from rbfit.compute.resources import Resources
 from rbfit.compute.sums import SumMatrix
 from rbfit.kernels import Matching
 from rbfit.kernels.basis import Basis
 from rbfit.losses import LOSSES
-from rbfit.members import additive, boxes
-from rbfit.members.column_member import Job
+from rbfit.members import additive, trees
 from rbfit.model.classes import signs
 from rbfit.model.description import term_texts
-from rbfit.planning import default_model
+from rbfit.planning.plan import Columns, make_plan
+from rbfit.planning.problem import Problem
 from rbfit.solvers import evidence
-from rbfit.solvers.nystrom import AllRows
-from rbfit.solvers.replicates import Replicates
-from rbfit.solvers.system import System
+from rbfit.tables.rows import Rows
 from rbfit.tables.scaling import unscaled
-from rbfit.training import blending
-from rbfit.widths.learned_kernel import EncodedRows
+from rbfit.tables.table import Table
 
-ADDITIVE, BOXES = additive.AdditiveMember(12), boxes.BoxesMember(4, 0.2, 80)
-
-
-def system_of(X, y, weights=None):
-    weights = np.ones(len(X)) if weights is None else weights
-    return System(X, y.reshape(len(X), -1), weights, np.ones((len(X), 1)))
+ADDITIVE, TREES = additive.AdditiveMember(), trees.TreesMember(4, 0.2, 80)
 
 
-def term_of(member, X, y, loss="squared"):
-    system, numbers = system_of(X, y), np.ones(X.shape[1], bool)
-    rows = EncodedRows(
-        system, Replicates.single(system.y), np.arange(len(numbers)), numbers, ~numbers
-    )
-    everything = AllRows(LocalPieces(lambda: [system]), len(X), system)
-    return member.fit(rows, everything, Job(LOSSES[loss], Resources(2), seed=0))
-
-
-@pytest.fixture
-def every_member(monkeypatch):
-    """Equal shares, so that none is dropped."""
-    monkeypatch.setattr(blending, "EVIDENCE_PER_ROW", 0)
-    monkeypatch.setattr(boxes, "HOPELESS", dict.fromkeys(boxes.HOPELESS, np.inf))
-    monkeypatch.setitem(default_model.COLUMN_MEMBERS, "boxes", (BOXES, 0))
+def term_of(member, X, y):
+    """As a function of rows, in the units of y or as logits; and the term itself."""
+    labels = np.unique(y) if y.dtype == bool else None
+    config = (
+        RBFRegressor(target_transform="none") if labels is None else RBFClassifier()
+    )._config()
+    rows = Rows.merge(Table(X), y[:, None] + 0, np.ones(len(y)))
+    plan = make_plan(config, rows, Columns.of(rows, {}), labels)
+    (term,) = member.fit(member, Problem(rows, plan), 1.0).terms
+    return lambda at: term(at, Resources())[:, 0], term
 
 
 def shops(rng, n):
@@ -82,11 +68,11 @@ class TestEvidence:
         y = Z @ rng.normal(0, 0.3, (16, 1)) + 0.5 * rng.normal(size=(80, 1))
         found, variance = self.fitted("squared", Z, y)
 
-        def surprise(v):
+        def nll(v):
             covariance = v * Z[:, 1:] @ Z[:, 1:].T + 100 + found.noise * np.eye(80)
             return -multivariate_normal(cov=covariance).logpdf(y[:, 0])
 
-        assert_allclose(variance, minimize_scalar(surprise, bounds=(1e-3, 1)).x, rtol=1e-3)
+        assert_allclose(variance, minimize_scalar(nll, bounds=(1e-3, 1)).x, rtol=1e-3)
         peer = Ridge(found.noise / variance).fit(Z[:, 1:], y)
         assert_allclose(found.weights[1:, 0], peer.coef_.ravel(), atol=1e-4)
 
@@ -105,33 +91,32 @@ class TestAdditive:
     def test_it_finds_the_one_pair_that_matters(self, rng):
         X = rng.normal(size=(3000, 8))
         f = np.sin(2 * X[:, 0]) + np.tanh(X[:, 2]) * np.tanh(X[:, 5])
-        term = term_of(ADDITIVE, X[:1000], f[:1000] + 0.3 * rng.normal(size=1000))
-        assert_array_equal(term.ramps.columns[term.ramps.pairs[:, 0]], [2, 5])
-        assert rmse(term.scores(X[1000:])[:, 0], f[1000:]) < 0.17
+        scores, term = term_of(ADDITIVE, X[:1000], f[:1000] + 0.3 * rng.normal(size=1000))
+        assert_array_equal(term.splines.columns[term.splines.pairs[:, 0]], [2, 5])
+        assert rmse(scores(X[1000:]), f[1000:]) < 0.17
 
     def test_passes_bring_in_the_rows_beyond_its_sample(self, rng, monkeypatch):
-        monkeypatch.setattr(additive, "MOST_ROWS", 400)
+        monkeypatch.setattr(additive, "MAX_ROWS", 400)
         X = rng.normal(size=(8000, 3))
-        term = term_of(ADDITIVE, X, y := np.sin(2 * X[:, 0]) + X[:, 1] + rng.normal(size=8000))
-        Z = term.ramps(X)
+        scores, term = term_of(
+            ADDITIVE, X, y := np.sin(2 * X[:, 0]) + X[:, 1] + rng.normal(size=8000)
+        )
+        Z = term.splines(X)
         exact = np.linalg.solve(Z.T @ Z + np.diag(term.penalties), Z.T @ y)
-        assert rmse(term.scores(X)[:, 0], Z @ exact) < 0.005
+        assert rmse(scores(X), Z @ exact) < 0.005
 
     def test_it_is_level_far_outside_the_data(self, rng):
         X = rng.normal(size=(200, 3))
-        term = term_of(ADDITIVE, X, X.sum(axis=1))
-        assert_allclose(*term.scores(np.array([[9.0] * 3, [1e300] * 3])))
+        scores, _ = term_of(ADDITIVE, X, X.sum(axis=1))
+        assert_allclose(*scores(np.array([[9.0] * 3, [1e300] * 3])))
 
 
-@pytest.mark.parametrize("loss", ["squared", "logistic"])
-def test_stored_boxes_give_the_scores_that_boosting_reached(loss, rng, monkeypatch):
-    runs, grow = [], boxes._Boosting.grow
-    monkeypatch.setattr(boxes._Boosting, "grow", lambda run, n: runs.append(run) or grow(run, n))
-    X = np.c_[rng.normal(size=(900, 2)), rng.integers(3, size=900)]
-    y = np.where((X[:, 0] > 0.5) & (X[:, 2] == 1), 1.0, -1.0)
-    scores, units = term_of(BOXES, X, y, loss).scores(X), runs[0].units
-    assert_allclose(scores, units.centre + units.deviation * runs[0].scores, atol=1e-9)
-    assert np.mean(np.sign(scores[:, 0]) == y) > 0.995
+@pytest.mark.parametrize("kind", [float, bool])
+def test_trees_find_a_rule_in_two_columns(kind, rng):
+    X = np.c_[rng.normal(size=(1800, 2)), rng.integers(3, size=1800)]
+    y = (X[:, 0] > 0.5) & (X[:, 2] == 1)
+    scores, _ = term_of(TREES, X[:900], y[:900].astype(kind))
+    assert np.mean((scores(X[900:]) > 0.5 * (kind is float)) == y[900:]) > 0.99
 
 
 def test_the_matching_kernel_counts_the_categories_that_differ(rng):
@@ -164,12 +149,12 @@ def test_a_rare_class_falls_far_below_the_floor_of_the_squared_loss(rng):
 
 @pytest.mark.parametrize("classes", [0, 2, 3])
 def test_every_member_saves_exports_and_compresses(classes, every_member, rng, tmp_path):
-    X, y = shops(rng, 330)
+    X, y = shops(rng, 430)
     y = np.digitize(y, [0, 1][: classes - 1]) if classes else y
-    model = (RBFClassifier if classes else RBFRegressor)().fit(X[:300], y[:300])
+    model = (RBFClassifier if classes else RBFRegressor)().fit(X[:400], y[:400])
     words = {text.split()[0] for text in term_texts(model._model)}
-    assert {"matching:", "additive:", "boxes"} <= words
-    new = X[300:].assign(shop=["unheard of", *X["shop"][301:]])
+    assert {"matching:", "additive:", "boosted"} <= words
+    new = X[400:].assign(shop=["unheard of", *X["shop"][401:]])
     method = "predict_proba" if classes else "predict"
     expected = getattr(model, method)(new)
     assert_allclose(getattr(model, method)(new[3:4]), expected[3:4])
@@ -181,17 +166,17 @@ def test_every_member_saves_exports_and_compresses(classes, every_member, rng, t
     exported = onnxruntime.InferenceSession(tmp_path / "m.onnx").run(None, feed)[-1]
     assert_allclose(exported.reshape(expected.shape), expected, atol=1e-6)
 
-    assert "additive and boxes" in rbfit.diagnose(model, X[:300], y[:300]).method
+    assert "additive and trees" in rbfit.diagnose(model, X[:400], y[:400]).method
     if classes == 2:
-        small = rbfit.compress(model, X[:300], y[:300], n_prototypes=60)
-        assert len(small._model.all_terms) == 1
+        small = rbfit.compress(model, X[:400], y[:400], n_prototypes=60)
+        assert len(small._model.ensemble.terms) == 1
         assert np.mean(small.predict(X) == model.predict(X)) > 0.85
 
 
 def test_bias_and_variance_rebuild_every_term(every_member, rng):
     X, y = shops(rng, 200)
     model = RBFRegressor().fit(X := X.drop(columns="shop"), y, weights := rng.uniform(1, 3, 200))
-    assert len(model._model.column_terms) == 2
+    assert len(model._model.ensemble.others) == 2
     model._model = replace(model._model, bounds=None)
     found = rbfit.bias_variance(model, X, y, 1.0, weights)
     assert_allclose(found.bias, model.predict(X) - y, atol=1e-3)
@@ -217,4 +202,4 @@ def test_streamed_rows_get_an_additive_term(small_memory, every_member, rng):
 
 @pytest.mark.parametrize("named", [{"alpha": 0.1}, {"trend": "linear"}, {"loss": "squared"}])
 def test_they_stay_out_where_they_would_ignore_a_parameter(named, every_member, rng):
-    assert not RBFRegressor(**named).fit(*shops(rng, 60))._model.column_terms
+    assert not RBFRegressor(**named).fit(*shops(rng, 60))._model.ensemble.others

@@ -15,6 +15,7 @@ from sklearn.model_selection import KFold
 import rbfit
 from rbfit import InputError, Radial, RBFClassifier, RBFRegressor
 from rbfit.model import file
+from rbfit.model.notes import HeldOutError
 from rbfit.model.uncertainty import Conformal
 
 
@@ -132,9 +133,9 @@ def test_parts_that_do_not_fit_together_are_refused(saved, part):
 
 def test_so_is_a_note_with_a_word_for_a_figure(saved):
     model, about = file.read(saved)
-    test = {"metric": "rmse", "error": "x", "low": 0.1, "high": 0.2, "level": 0.9, "rows": 9}
-    file.write(saved, model, {**about, "notes": {**about["notes"], "test": test}})
-    with pytest.raises(InputError, match="'test' has the wrong parts"):
+    notes = replace(about["notes"], held_out=HeldOutError("rmse", "x", 0.1, 0.2, 0.9, 9))
+    file.write(saved, model, {**about, "notes": notes})
+    with pytest.raises(InputError, match="error of a HeldOutError has the wrong type"):
         rbfit.load(saved)
 
 
@@ -153,7 +154,7 @@ def test_a_pickled_array_is_not_loaded(saved):
 
 
 def test_a_large_model_loads_and_a_file_that_swells_does_not(saved, monkeypatch):
-    monkeypatch.setattr(file, "MOST_COMPRESSED_BYTES", 100)
+    monkeypatch.setattr(file, "MAX_COMPRESSED_BYTES", 100)
     RBFRegressor(kernel="gaussian").fit(*wave(40)).save(saved)
     assert rbfit.load(saved).n_prototypes_ == 40
     rewrite(saved, "0.npy", lambda _: bytes(10**6))

@@ -15,7 +15,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*outside:rbfit.RBFitWarning")
 
 
 def kernels(model):
-    return {term.basis.kernel.name for term in model._model.terms}
+    return {term.basis.kernel.name for term in model._model.kernels}
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
@@ -28,7 +28,7 @@ def test_it_keeps_up_with_a_gaussian_process(rows, rng):
     errors = [rmse(m.predict(X[rows:]), y[rows:]) for m in (model, peer.fit(X[:rows], y[:rows]))]
     assert errors[0] < min(2 * errors[1], 0.01)
     assert kernels(model) == {"inverse_multiquadric"}
-    assert not model._model.column_terms
+    assert not model._model.ensemble.others
 
 
 @pytest.mark.parametrize(("rows", "most"), [(5, 0.05), (8, 3e-3), (15, 1e-4)])

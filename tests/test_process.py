@@ -64,7 +64,7 @@ def test_blas_gets_its_threads_back_after_calls_that_overlap():
 
 CLIENT = """
 import distributed, joblib
-from rbfit.planning.options import threads
+from rbfit.options import threads
 
 if __name__ == "__main__":
     with distributed.Client(n_workers=1, host="127.0.0.1", dashboard_address=None) as client:

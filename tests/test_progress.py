@@ -4,8 +4,7 @@ import re
 import pytest
 from reference import wave
 
-from rbfit import RBFRegressor
-from rbfit.training import progress
+from rbfit import RBFRegressor, progress
 
 
 class Terminal(io.StringIO):
@@ -17,17 +16,21 @@ class Notebook(io.StringIO):
     __module__ = "ipykernel.iostream"
 
 
+def plain(screen):
+    return re.sub(r"\x1b\[[\d;?]*[a-zA-Z]", "", screen.getvalue())
+
+
 @pytest.mark.parametrize("kind", [Terminal, Notebook])
 def test_who_watches_gets_one_bar(monkeypatch, kind):
     monkeypatch.setattr("sys.stderr", screen := kind())
     monkeypatch.setenv("COLUMNS", "60")
     RBFRegressor(verbose=True).fit(*wave(200))
-    route, bar, rest = screen.getvalue().split("\n")
+    route, bar, rest = plain(screen).split("\n")
     *frames, last = bar.split("\r")
     assert "Route" in route
     assert frames
-    assert all(re.match(r"\[#*\.*\] \d+ s left", frame) and len(frame) == 59 for frame in frames)
-    assert (last.startswith("Fitted in"), rest) == (True, "")
+    assert all(re.search(r" \d+ s left", frame) and len(frame) == 60 for frame in frames)
+    assert ("Fitted in" in last, rest) == (True, "")
 
 
 def test_a_log_gets_plain_lines(capsys):
@@ -41,7 +44,7 @@ def test_an_interrupted_bar_ends_its_line(monkeypatch):
     monkeypatch.setattr("sys.stderr", screen := Terminal())
     with pytest.raises(KeyboardInterrupt), progress.Progress(True).through({"all": 5}):
         raise KeyboardInterrupt
-    assert re.search(r"\rStopped after \d+ s +\n$", screen.getvalue())
+    assert re.search(r"Stopped after \d+ s +\n$", plain(screen))
 
 
 def test_the_time_left_follows_the_pace(monkeypatch):

@@ -12,6 +12,7 @@ from released.record import HERE, interface, outputs
 
 import rbfit
 from rbfit.model.records import RECORDS
+from rbfit.model.terms.term import TERMS
 
 MODELS = sorted(HERE.glob("format*/*.rbfit"))
 
@@ -31,7 +32,8 @@ def test_a_released_model_predicts_as_it_did(path, run):
 
 def test_the_released_models_hold_every_kind_of_record():
     texts = (zipfile.Path(path, "model.json").read_text() for path in MODELS)
-    assert set(RECORDS) <= set(re.findall(r'"type": "(\w+)"', "".join(texts)))
+    terms = {tag for tag, kind in TERMS.items() if kind.__module__.startswith("rbfit")}
+    assert {*RECORDS, *terms} <= set(re.findall(r'"type": "(\w+)"', "".join(texts)))
 
 
 def test_the_public_interface_is_the_recorded_one():

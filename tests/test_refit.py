@@ -12,8 +12,6 @@ from released.record import rows as mixed_rows
 
 import rbfit
 from rbfit import InputError, RBFClassifier, RBFitWarning, RBFRegressor
-from rbfit.members import boxes
-from rbfit.training import blending
 
 
 @pytest.mark.parametrize(
@@ -40,15 +38,13 @@ def test_the_same_rows_give_the_same_model(settings):
 
 
 @pytest.mark.parametrize("classes", [0, 2, 3])
-def test_every_member_is_solved_again(classes, monkeypatch, tmp_path):
-    monkeypatch.setattr(blending, "EVIDENCE_PER_ROW", 0)
-    monkeypatch.setattr(boxes, "HOPELESS", dict.fromkeys(boxes.HOPELESS, np.inf))
+def test_every_member_is_solved_again(classes, every_member, tmp_path):
     X, y = mixed_rows(1200, seed=0)
     X = X.drop(columns="empty")
     y = np.digitize(y, [3.3, 4][: classes - 1]) if classes else y.to_numpy()
     (RBFClassifier if classes else RBFRegressor)().fit(X[:210], y[:210]).save(tmp_path / "m")
     model, method = rbfit.load(tmp_path / "m"), "predict_proba" if classes else "predict"
-    assert len(model._model.column_terms) == 2
+    assert len(model._model.ensemble.others) == 2
     before = getattr(model, method)(X[900:])
     same = rbfit.refit(model, X[:210], y[:210])
     assert_allclose(getattr(same, method)(X[900:]), before, atol=2e-3)

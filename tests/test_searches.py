@@ -5,11 +5,11 @@ from reference import blobs, wave
 from sklearn.metrics import get_scorer, make_scorer, max_error
 from sklearn.model_selection import KFold, cross_val_predict
 
-from rbfit import InputError, RBFClassifier, RBFitWarning, RBFRegressor
+from rbfit import InputError, RBFClassifier, RBFitWarning, RBFRegressor, progress
 from rbfit.compute import resources
+from rbfit.ensemble import budget
 from rbfit.searches import SEARCHES
 from rbfit.searches.space import Axis, Space
-from rbfit.training import budget, progress
 
 
 def tuned(**parameters):

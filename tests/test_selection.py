@@ -11,7 +11,7 @@ SELECTIONS = ["random", *prototypes.SELECTIONS]
 def chosen(selection, count, X, y, seed=0):
     settings = {"kernel": "gaussian", "sigma": 1, "alpha": 0.01, "cv": 2, **UNPROCESSED}
     model = RBFRegressor(prototypes=count, selection=selection, random_state=seed, **settings)
-    return model.fit(X, y)._model.terms[0].basis.prototypes
+    return model.fit(X, y)._model.kernels[0].basis.prototypes
 
 
 def test_kmeans_finds_the_means_of_clusters(rng):

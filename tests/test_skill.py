@@ -13,7 +13,7 @@ from sklearn.metrics import roc_auc_score
 
 import rbfit
 from rbfit import RBFClassifier, RBFitWarning, RBFRegressor
-from rbfit.training.skill import Skill
+from rbfit.ensemble.skill import Skill
 
 
 def useless(model, X, y, **given):

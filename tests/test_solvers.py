@@ -15,7 +15,7 @@ from rbfit.compute.sums import SumMatrix
 from rbfit.kernels import KERNELS
 from rbfit.kernels.basis import Basis
 from rbfit.losses import LOSSES
-from rbfit.model.trend import TRENDS
+from rbfit.model.terms.trend import TRENDS
 from rbfit.planning import sizing
 from rbfit.solvers import nystrom, sketch
 from rbfit.solvers.kernel_ridge import KernelRidge
@@ -121,7 +121,7 @@ def test_the_nystrom_solve_agrees_with_the_direct_one(rng, penalty, name, monkey
     system = System(X, np.c_[y, y**2, 0 * y], rng.uniform(0.1, 5, 3000), trend)
     matrix = matrix_on(X[:150], name)
     direct = LeastSquares(system, matrix, penalty).solve(1e-3)
-    monkeypatch.setattr(sketch, "FEWEST_ROWS", 0)
+    monkeypatch.setattr(sketch, "MIN_ROWS", 0)
     rows = nystrom.AllRows(LocalPieces(lambda: [system]), len(system), system)
     iterative = nystrom.Nystrom(rows, matrix, LOSSES["squared"], penalty, 1e-5, seed=0).solve(1e-3)
     fitted = [matrix.apply(X, s.weights) + trend @ s.trend for s in (direct, iterative)]
@@ -129,10 +129,10 @@ def test_the_nystrom_solve_agrees_with_the_direct_one(rng, penalty, name, monkey
 
 
 def test_a_solver_that_stops_early_says_so(monkeypatch):
-    monkeypatch.setattr(nystrom, "MOST_STEPS", 2)
+    monkeypatch.setattr(nystrom, "MAX_STEPS", 2)
     X, y = wave(2000)
-    monkeypatch.setattr(sketch, "FEWEST_ROWS", 0)
-    monkeypatch.setattr(sizing, "passes_pay", lambda *_: True)
+    monkeypatch.setattr(sketch, "MIN_ROWS", 0)
+    monkeypatch.setattr(sizing, "nystrom_pays", lambda *_: True)
     with pytest.warns(RBFitWarning, match="residual"):
         RBFRegressor(kernel="gaussian", sigma=1, alpha=1e-3, prototypes=100).fit(X, y)
 

@@ -40,7 +40,7 @@ def test_l1_equals_lasso(name, alpha, rng):
     model = RBFRegressor(kernel=name, penalty="l1", alpha=alpha, **width, **RAW).fit(X, y, weights)
     peer = Lasso(alpha / (2 * weights.sum()), tol=1e-13, max_iter=10**6).fit(Z, y, weights)
     assert_allclose(model.predict(X), peer.predict(Z), atol=1e-7)
-    assert len(model._model.terms[0].weights) == np.count_nonzero(peer.coef_)
+    assert len(model._model.kernels[0].weights) == np.count_nonzero(peer.coef_)
 
 
 def test_l1_is_optimal_on_features_that_are_nearly_alike():

@@ -54,7 +54,7 @@ def test_the_loops_work_where_no_cache_can_be_written(tmp_path):
 import numba.core.caching, numpy
 numba.core.caching.CacheImpl._locator_classes = []  # as when none has a folder to write to
 from rbfit.compute import tree_loops
-from rbfit.model.column_terms import find_boxes
-print(find_boxes(numpy.array([[0.0], [2.0]]), numpy.zeros((1, 1), int), numpy.ones((1, 1)), True))
+from rbfit.model.terms.trees import find_leaves
+print(find_leaves(numpy.array([[0.0], [2.0]]), numpy.zeros((1, 1), int), numpy.ones((1, 1)), True))
 """
     assert last_line(code, tmp_path) == str(np.array([[0, 1]]))

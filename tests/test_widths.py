@@ -13,14 +13,15 @@ from rbfit.compute.resources import Resources
 from rbfit.compute.sums import SumMatrix
 from rbfit.kernels import KERNELS
 from rbfit.model.classes import signs
+from rbfit.model.learned_kernel import LearnedKernel
 from rbfit.solvers.kernel_ridge import KernelRidge
 from rbfit.solvers.replicates import Replicates
 from rbfit.solvers.system import System
 from rbfit.tables.scaling import softened
 from rbfit.widths.criteria import CRITERIA
 from rbfit.widths.geometry import Geometry
-from rbfit.widths.learned_kernel import LearnedKernel, Priors
 from rbfit.widths.objective import LOG_ALPHA, Objective
+from rbfit.widths.priors import Priors
 
 N = 40
 
@@ -155,7 +156,7 @@ def test_widths_do_no_harm_where_all_columns_are_alike(rng):
 
 def test_a_given_sigma_is_the_geometric_mean_of_learned_widths():
     model = RBFRegressor(kernel="gaussian", widths="per_column", sigma=2.5).fit(*wave(100))
-    widths = 1 / model._model.terms[0].basis.metric
+    widths = 1 / model._model.kernels[0].basis.metric
     assert_allclose([model.sigma_[0], np.exp(np.log(widths).mean())], 2.5)
     assert widths.argmax() == 1
 

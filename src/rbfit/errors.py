@@ -27,6 +27,11 @@ def advice(with_flags: str, in_python: str) -> str:
     return with_flags if on_command_line.get() else in_python
 
 
+def not_kept(what: str, other_way: str = "") -> InputError:
+    """For what an earlier format lacks, and its upgrade cannot make without the training rows."""
+    return InputError(f"This model is of a release that kept no {what}. Fit it again{other_way}.")
+
+
 def warn(message: str) -> None:
     if send := messenger.get():
         send(message)

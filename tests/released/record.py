@@ -16,10 +16,10 @@ import pandas as pd
 import rbfit
 from rbfit.cli import main
 from rbfit.cli.commands import app
-from rbfit.members import boxes
+from rbfit.ensemble import blend
+from rbfit.members import trees
 from rbfit.model.file import FORMAT_VERSION
 from rbfit.planning import sizing
-from rbfit.training import blending
 
 HERE = Path(__file__).parent
 SHARED = {"sigma": 3, "alpha": 0.1}
@@ -62,7 +62,7 @@ def notes(y):
 
 def every_member(X, labels):
     """Equal shares, so that none is dropped."""
-    with patch.multiple(blending, EVIDENCE_PER_ROW=0), patch.dict(boxes.HOPELESS, {False: np.inf}):
+    with patch.multiple(blend, EVIDENCE_PER_ROW=0), patch.dict(trees.HOPELESS, {False: np.inf}):
         return rbfit.RBFClassifier().fit(X, labels)
 
 
@@ -79,7 +79,7 @@ def models():
     yield "threshold", rbfit.RBFClassifier(threshold=0.2, **SHARED).fit(X, y > 3.5)
     yield "floor", rbfit.RBFRegressor(loss="huber", **SHARED).fit(X, np.maximum(y - 3, 0))
     yield "words", rbfit.RBFRegressor(**SHARED).fit(X.assign(note=notes(y)), y)
-    small = {"LOCAL_ROWS": (200, 200), "MOST_DENSE_ROWS": 200, "MOST_ITERATED_WORK": 0}
+    small = {"LOCAL_ROWS": (200, 200), "MAX_DENSE_ROWS": 200, "MAX_ITERATED_WORK": 0}
     with patch.multiple(sizing, **small):
         yield "cells", rbfit.RBFRegressor(kernel="laplace", **SHARED).fit(X, y)
     with tempfile.TemporaryDirectory() as folder:

@@ -14,7 +14,7 @@ from rbfit.prototypes import random_rows
 from rbfit.tables.table import Table
 
 LINEAR, CONSTANT = "A linear model", "A constant"
-MOST_ROWS = {"regression": 20_000, "classification": 5000}
+MAX_ROWS = {"regression": 20_000, "classification": 5000}
 
 
 class Constant:
@@ -37,7 +37,7 @@ class Constant:
 
 def rivals(table: Table, y: Array, weights: Array, task: str, loss: Any) -> dict[str, Any]:
     """A linear model, where it can be fitted, and a constant. `loss` is a regression's own."""
-    rows = random_rows(np.arange(len(table)), MOST_ROWS[task], seed=0)
+    rows = random_rows(np.arange(len(table)), MAX_ROWS[task], seed=0)
     linear = (
         RBFRegressor(kernel="linear", loss=loss, target_transform="standard")
         if task == "regression"

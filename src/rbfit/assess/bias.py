@@ -11,11 +11,9 @@ from rbfit.compute.resources import serial_blas
 from rbfit.compute.sums import SumMatrix
 from rbfit.errors import InputError, warn
 from rbfit.estimators.base import RBFEstimator, require_ours
+from rbfit.model.learned_kernel import LearnedKernel
 from rbfit.model.targets import Identity, LogLink, Target
-from rbfit.model.trend import TrendColumns
-from rbfit.planning import choices
-from rbfit.refitting.column_terms import predictions
-from rbfit.refitting.recovery import kernels_of
+from rbfit.model.terms.trend import TrendColumns
 from rbfit.solvers.kernel_ridge import KernelRidge
 from rbfit.solvers.least_squares import LeastSquares
 from rbfit.solvers.system import System
@@ -23,7 +21,7 @@ from rbfit.tables import vectors
 from rbfit.tables.codings import TargetEncoding
 from rbfit.tables.rows import Rows
 
-MOST_ENTRIES = 36_000_000  # distinct rows times prototypes
+MAX_ENTRIES = 36_000_000  # distinct rows times prototypes
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,14 +93,13 @@ def bias_variance(
 
 
 def _penalty_if_linear(model: RBFEstimator) -> str:
-    settings, link = model.get_params(deep=False), model._model.link
-    method = choices.method(settings, choices.kernel(settings))
+    method, link = model._config().method, model._model.link
     obstacles = {
         "a classifier's labels are": not isinstance(link, Target),
         f"penalty={method.penalty!r} is": method.is_sparse,
         f"loss={method.loss.name!r} is": method.loss.solver != "ridge",
         "a log or exp target is": type(link) is Target and type(link.transform) is not Identity,
-        "a compressed model is": "compression" in model._notes,
+        "a compressed model is": model._notes.compression,
         "text coded by its mean target is": any(
             isinstance(coding, TargetEncoding) for coding in model._encoder.codings
         ),
@@ -122,20 +119,23 @@ def _penalty_if_linear(model: RBFEstimator) -> str:
 
 def _smoother(model: RBFEstimator, rows: Rows, penalty: str) -> tuple[Array, Array]:
     """Two factors of S, among the distinct rows."""
-    settings, prototypes = model.get_params(deep=False), model._model.terms[0].basis.prototypes
+    config, ensemble = model._config(), model._model.ensemble
+    prototypes = ensemble.kernels[0].basis.prototypes
     if model._model.is_local:
-        raise InputError("bias_variance takes one global model, not local ones on cells.")
-    if len(rows) * len(prototypes) > MOST_ENTRIES:
+        raise InputError("bias_variance takes one global model, not local experts.")
+    if len(rows) * len(prototypes) > MAX_ENTRIES:
         raise InputError(
-            f"bias_variance takes up to {MOST_ENTRIES:,} distinct rows times prototypes, and this "
+            f"bias_variance takes up to {MAX_ENTRIES:,} distinct rows times prototypes, and this "
             f"is {len(rows):,} times {len(prototypes):,}."
         )
     X, weights = model._encoder.encode(rows.table), rows.total_weight
-    kind = choices.trend(settings)
-    system = System(X, np.zeros((len(X), 1)), weights, TrendColumns.learn(kind, X, weights)(X))
+    system = System(
+        X, np.zeros((len(X), 1)), weights, TrendColumns.learn(config.trend, X, weights)(X)
+    )
     fits = [
-        (share, kernel.alpha, SumMatrix(kernel.parts(prototypes, 1.0), model._resources()))
-        for kernel, share in kernels_of(model._model)
+        (part.share, kernel.alpha, SumMatrix(kernel.parts(prototypes), config.resources))
+        for part in ensemble.recipe.parts
+        if isinstance(kernel := part.hyperparameters, LearnedKernel)
     ]
     trust = sum(share for share, _, _ in fits)
     if penalty == "kernel" and np.array_equal(prototypes, X):
@@ -152,13 +152,13 @@ def _smoother(model: RBFEstimator, rows: Rows, penalty: str) -> tuple[Array, Arr
             whitened.append(share**0.5 * solve_triangular(factor, features.T, lower=True))
         left = np.vstack(whitened).T
         right = left.T * weights
-    if column_terms := model._model.column_terms:
+    if ensemble.others:
         left, right = left @ right, np.eye(len(X))
-        for term in column_terms:
-            left += term.share * predictions(term, replace(system, y=right), X)
-            trust += term.share
+        left += sum(
+            share * term.linear_fit(replace(system, y=right)) for term, share in ensemble.others
+        )
     # The rest of the model is the mean.
-    if settings["target_transform"] == "none" and np.isclose(trust, 1):
+    if config.target_transform == "none" and ensemble.recipe.total_share == 1:
         return left, right
     # The mean is taken out first, which matters where no trend would absorb it.
     return np.c_[left, 1 - left @ right.sum(axis=1)], np.r_[right, [weights / weights.sum()]]

@@ -1,16 +1,17 @@
 """A smaller model, and what it cost."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 from sklearn.base import clone, is_classifier
 
+from rbfit import options
 from rbfit.assess.evaluation import evaluate, score
-from rbfit.compression.rehearsal import compressed
+from rbfit.compression.cross_fitting import compressed
 from rbfit.errors import InputError
 from rbfit.estimators.base import RBFEstimator, require_ours
 from rbfit.kernels import Monomials
-from rbfit.planning import options
+from rbfit.model.notes import CompressionCost
 from rbfit.tables import vectors
 from rbfit.tables.frames import without_named
 
@@ -61,7 +62,8 @@ def compress(
     -------
     RBFRegressor or RBFClassifier
         Its `compression_` maps "error_before" and "error_after" to the two models' errors in
-        "metric", "rows" to their number, and "measured_on" to "test" or "rehearsal".
+        "metric", "rows" to their number, and "measured_on" to "test" or, without test rows,
+        "rehearsal": held-out rows of a fit and a compression that were repeated on folds.
 
     Examples
     --------
@@ -84,39 +86,28 @@ def compress_rows(
     require_ours(model, "compress")
     if not options.is_count(n_prototypes) or n_prototypes < 1:
         raise InputError(f"n_prototypes must be a positive count, not {n_prototypes!r}.")
-    if isinstance(kernel := model._model.terms[0].basis.kernel, Monomials):
+    if isinstance(kernel := model._model.kernels[0].basis.kernel, Monomials):
         raise InputError(
             f"kernel={kernel.name!r} has no prototypes to compress. penalty='l1' makes it smaller."
         )
-    table, groups = model._table(train.X), train.groups
-    targets, weights = model._observed(train.y, len(table))
-    row_weights = vectors.row_weights(train.weights, len(table))
-    if groups is not None:
-        groups = vectors.labels(groups, len(table), "groups")
+    data = model._labelled(train.X, train.y, train.weights, train.groups)
     if test is not None:
         before = evaluate(model, test.X, test.y, groups=test.groups, sample_weight=test.weights)
-    settings, count = model.get_params(deep=False), int(n_prototypes)
-    found = compressed(model._model, settings, table, targets, weights * row_weights, groups, count)
+    found = compressed(model._model, model._config(), data, int(n_prototypes))
 
     small: Estimator = clone(model)
-    small._adopt(found.model, model.cv_results_)
+    small._adopt(found.model, model.cv_results_, model._notes)
     small._training = model._training
-    small._notes = {name: note for name, note in model._notes.items() if name != "test"}
     metric = "zero_one" if is_classifier(model) else "rmse"
     if test is None:
-        rows = found.rehearsed
+        rows, row_weights = found.judged, vectors.row_weights(train.weights, len(data.y))
         before, after = (
             score(rows.y, predicted, metric, 0.9, rows.group, row_weights[rows.position])
             for predicted in (found.before, found.after)
         )
     else:
         after = score(test.y, small.predict(test.X), metric, 0.9, test.groups, test.weights)
-    small._notes["compression"] = {
-        "prototypes_before": model.n_prototypes_,
-        "error_before": before.error,
-        "error_after": after.error,
-        "metric": after.metric,
-        "rows": after.rows,
-        "measured_on": "rehearsal" if test is None else "test",
-    }
+    errors = model.n_prototypes_, before.error, after.error, after.metric, after.rows
+    cost = CompressionCost(*errors, measured_on="rehearsal" if test is None else "test")
+    small._notes = replace(model._notes, held_out=None, compression=cost)
     return small

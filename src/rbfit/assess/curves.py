@@ -6,12 +6,12 @@ from math import ceil, floor, log
 import numpy as np
 
 from rbfit.arrays import Array
+from rbfit.assess.refits import Change, Refits
 from rbfit.kernels import Monomials, Polynomial
-from rbfit.refitting.refits import Change, Refits
 
-MOST_STEPS = 12
-MOST_MONOMIALS = 500
-MOST_PROTOTYPES = 1000
+MAX_STEPS = 12
+MAX_MONOMIALS = 500
+MAX_PROTOTYPES = 1000
 ROW_SHARES = (0.125, 0.25, 0.5, 1.0)
 
 
@@ -44,7 +44,7 @@ class Path:
 
 def paths(refits: Refits) -> dict[str, Path]:
     """Each spans the model's own value and the usual ones, however far apart they are."""
-    plan, lead = refits.plan, refits.model.terms[-1]
+    plan, lead = refits.plan, refits.model.kernels[-1]
     kernel, found = lead.basis.kernel, {}
     if isinstance(kernel, Monomials):
         own = (kernel.degree or 1) if isinstance(kernel, Polynomial) else 1
@@ -52,19 +52,19 @@ def paths(refits: Refits) -> dict[str, Path]:
         degrees = [
             degree
             for degree in range(1, min(30, max(own + 2, 10)) + 1)
-            if degree <= own or Polynomial(degree).size(n_columns) <= MOST_MONOMIALS
+            if degree <= own or Polynomial(degree).size(n_columns) <= MAX_MONOMIALS
         ]
         changes = [Change(degree=None if degree == own else degree) for degree in degrees]
         found["degree"] = Path(np.array(degrees), changes)
     else:
         factors = _factors(min(1, refits.spread / 2) / 8, max(4, refits.spread * 4), step=2)
         found["sigma"] = Path(lead.sigma * factors, [Change(sigma=f) for f in factors])
-        if plan.own_prototypes is None and plan.n_prototypes < refits.n_rows:
-            solved = plan.n_prototypes * (refits.part_share if refits.in_cells else 1)
-            most = min(refits.n_rows / plan.n_prototypes, max(MOST_PROTOTYPES / solved, 1))
+        if plan.size.own_prototypes is None and plan.size.n_prototypes < refits.n_rows:
+            solved = plan.size.n_prototypes * (refits.part_share if refits.is_partitioned else 1)
+            most = min(refits.n_rows / plan.size.n_prototypes, max(MAX_PROTOTYPES / solved, 1))
             factors = _factors(1 / 8, 32, step=2)
-            factors = factors[(factors <= most) & (factors * plan.n_prototypes >= 1)]
-            counts = np.round(plan.n_prototypes * factors)
+            factors = factors[(factors <= most) & (factors * plan.size.n_prototypes >= 1)]
+            counts = np.round(plan.size.n_prototypes * factors)
             found["prototypes"] = Path(counts, [Change(prototypes=f) for f in factors])
     if plan.method.has_alpha:
         unit = float(refits.judged.total_weight.mean()) / lead.alpha
@@ -76,12 +76,12 @@ def paths(refits: Refits) -> dict[str, Path]:
 
 def learning_path(refits: Refits) -> Path:
     shares = np.array(ROW_SHARES)
-    rows = refits.n_units * (1 if refits.in_cells else refits.part_share)
+    rows = refits.n_units * (1 if refits.is_partitioned else refits.part_share)
     return Path(np.round(rows * shares), [Change(rows=share) for share in shares])
 
 
 def _factors(low: float, high: float, step: float) -> Array:
     """Powers of one step, with 1 among them."""
-    stride = max(log(step), log(high / low) / MOST_STEPS)
+    stride = max(log(step), log(high / low) / MAX_STEPS)
     first, last = floor(log(low) / stride + 1e-9), ceil(log(high) / stride - 1e-9)
     return np.exp(stride * np.arange(first, last + 1))

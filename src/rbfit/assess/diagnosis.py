@@ -8,24 +8,20 @@ import numpy as np
 from rbfit.arrays import Array
 from rbfit.assess.curves import Curve, Path, learning_path, paths
 from rbfit.assess.means import Mean
+from rbfit.assess.refits import Change, Outcome, Refits
+from rbfit.ensemble.skill import no_skill
 from rbfit.errors import InputError
 from rbfit.estimators.base import RBFEstimator, require_ours
 from rbfit.model.classes import Classes
 from rbfit.model.targets import LogLink
-from rbfit.planning.options import is_word
-from rbfit.refitting.refits import Change, Outcome, Refits
-from rbfit.tables import vectors
-from rbfit.tables.frames import without_named
-from rbfit.tables.pooling import pooled_rows
 from rbfit.tables.rows import Rows
-from rbfit.training.skill import no_skill
 
 TOLERANCE = 1.1  # of the best error
 PLAIN_RATIO = 1.5  # a few huge errors can hide even this from a paired test
 NOISE_LEVEL = 0.9
 LITTLE_SKILL = 0.97
 WORTHWHILE_GAIN = 0.03
-FEWEST_ROWS = 10
+MIN_ROWS = 10
 SIMPLER_WHEN_LARGER = ("sigma", "alpha")
 
 
@@ -98,30 +94,24 @@ def diagnose(
     'underfit'
     """
     require_ours(model, "diagnose")
-    X, y, groups, sample_weight = without_named(X, y, groups, sample_weight)
-    table = model._table(X)
-    targets, weights = model._observed(y, len(table))
-    weights = weights * vectors.row_weights(sample_weight, len(table))
-    if groups is not None:
-        groups = vectors.labels(groups, len(table), "groups")
     return diagnose_rows(
-        model, pooled_rows(model._encoder.aligned(table), targets, weights, groups)
+        model, model._labelled(X, y, sample_weight, groups).rows_for(model._encoder)
     )
 
 
 def diagnose_rows(model: RBFEstimator, rows: Rows, by_its_loss: bool = False) -> Diagnosis:
     """`by_its_loss` judges classes by their probabilities, and a log link by a deviance."""
-    if "compression" in model._notes:
+    if model._notes.compression:
         raise InputError("A compressed model has no σ or λ to tune. Diagnose the full one.")
-    if rows.n_units < FEWEST_ROWS:
-        raise InputError(f"A diagnosis takes {FEWEST_ROWS} rows, copies aside, not {rows.n_units}.")
-    settings, classifies = model.get_params(deep=False), isinstance(model._model.link, Classes)
-    metric = "mae" if is_word(settings["loss"], "huber") else "rmse"
+    if rows.n_units < MIN_ROWS:
+        raise InputError(f"A diagnosis takes {MIN_ROWS} rows, copies aside, not {rows.n_units}.")
+    config, classifies = model._config(), isinstance(model._model.link, Classes)
+    metric = "mae" if config.method.loss.name == "huber" else "rmse"
     if by_its_loss and isinstance(link := model._model.link, LogLink):
         metric = "gamma_deviance" if link.power >= 2 else "poisson_deviance"
     if classifies:
         metric = "log_loss" if by_its_loss else "zero_one"
-    refits = Refits(model._model, settings, rows, metric)
+    refits = Refits(model._model, config, rows, metric)
     own, found = refits(Change()), paths(refits)
     learning = learning_path(refits).curve(refits)
     surface, corners = _surface(refits, found, own)
@@ -160,10 +150,10 @@ def _has_skill(model: RBFEstimator, own: Outcome) -> bool:
     """The fit's own validation knows best, since refits hold its learned widths fixed. They
     overrule it only by finding no gain at all, as they may with groups that it lacked."""
     if own.skill is None:
-        return bool(model._notes.get("has_skill", False))
-    if "has_skill" in model._notes:
-        return model._notes["has_skill"] and own.skill.ratio < 1
-    return own.skill.is_shown
+        return bool(model._notes.has_skill)
+    if model._notes.has_skill is None:
+        return own.skill.is_shown
+    return model._notes.has_skill and own.skill.ratio < 1
 
 
 def _rivals(refits: Refits, name: str, path: Path) -> list[_Rival]:
@@ -254,9 +244,9 @@ def _when_good(
 
 def _method(refits: Refits) -> str:
     how = "leaving one row out" if refits.leaves_one_out else "five folds"
-    where = " in cells of neighbours" if refits.in_cells else ""
-    kinds = [type(term).__name__.lower() for term in refits.model.column_terms]
-    others = sum(term.share for term in refits.model.column_terms)
+    where = " in partitions of neighbours" if refits.is_partitioned else ""
+    kinds = sorted(term.tag for term, _ in refits.model.ensemble.others)
+    others = sum(share for _, share in refits.model.ensemble.others)
     aside = (
         f" The {' and '.join(kinds)} part, {others:.0%} of the model, has no σ or λ: it is fitted "
         "again on five folds, with its shape held fixed."

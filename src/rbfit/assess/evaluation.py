@@ -6,17 +6,17 @@ from typing import Any
 
 import numpy as np
 
+from rbfit import options
 from rbfit.assess import metrics
 from rbfit.assess.means import Mean, exact_binomial
 from rbfit.assess.metrics import Cost
 from rbfit.assess.rankings import RANKINGS, jackknife, share_ends
 from rbfit.errors import InputError, warn
 from rbfit.estimators.base import RBFEstimator
-from rbfit.planning import options
 from rbfit.tables.frames import without_named
 from rbfit.tables.text import counted
 
-FEWEST_MISTAKES_FOR_STUDENT = 5
+MIN_MISTAKES_FOR_STUDENT = 5
 
 
 @dataclass(frozen=True)
@@ -220,7 +220,7 @@ def score(
     ends = mean.ends(level, corrects)
     if corrects and metric == "zero_one":
         rate = min(mean.value, 1.0)
-        if min(rate, 1 - rate) * mean.units < FEWEST_MISTAKES_FOR_STUDENT - 1e-9:
+        if min(rate, 1 - rate) * mean.units < MIN_MISTAKES_FOR_STUDENT - 1e-9:
             ends = exact_binomial(rate, mean.units, level)
     ends = np.r_[mean.value, ends]
     if not callable(metric):

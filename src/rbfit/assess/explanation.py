@@ -8,7 +8,7 @@ import numpy as np
 from rbfit.arrays import Array
 from rbfit.compute.resources import Resources
 from rbfit.estimators.base import RBFEstimator, require_ours
-from rbfit.explaining.explainer import Explainer
+from rbfit.model.explainer import Explainer
 from rbfit.model.fitted import Model
 from rbfit.tables.table import Table
 
@@ -53,7 +53,7 @@ def explain(model: RBFEstimator, X: Any) -> Explanation:
     explainer = explainer_of(model._model, model._resources())
     found, base = model._by_pieces(X, lambda table, _: explainer(table)), explainer.base
     names = model._encoder.names or [f"x{j}" for j in range(model.n_features_in_)]
-    if found.shape[1] == 1 and not model._notes.get("target_shape"):
+    if found.shape[1] == 1 and not model._notes.target_shape:
         return Explanation(float(base[0]), list(names), found[:, 0, :, 0], found[:, 0, :, 1])
     return Explanation(base, list(names), found[..., 0], found[..., 1])
 

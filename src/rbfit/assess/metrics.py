@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from rbfit import options
 from rbfit.arrays import Array
 from rbfit.assess.rankings import RANKINGS, Ranking
 from rbfit.errors import InputError
@@ -13,14 +14,13 @@ from rbfit.estimators.base import RBFEstimator
 from rbfit.losses.tweedie import DEVIANCES, deviances
 from rbfit.model.classes import Classes, by_class
 from rbfit.model.targets import LogLink
-from rbfit.planning import options
 from rbfit.tables import vectors
 
 Cost = Callable[[Array, Array], Array]
 OF_NUMBERS = ("rmse", "mse", "mae", *DEVIANCES)
 OF_PROBABILITIES = ("log_loss", "brier", *RANKINGS)
 OF_CLASSES = ("zero_one", *OF_PROBABILITIES)
-LEAST_PROBABILITY = np.finfo(float).eps
+MIN_PROBABILITY = np.finfo(float).eps
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,7 +106,7 @@ def costs(y: Any, predicted: Any, metric: str | Cost) -> Array:
     if isinstance(predicted, Probabilities):
         marks, values = predicted.marks(y), predicted.values
         if metric == "log_loss":
-            return -np.log(np.maximum((marks * values).sum(axis=1), LEAST_PROBABILITY))
+            return -np.log(np.maximum((marks * values).sum(axis=1), MIN_PROBABILITY))
         squares = np.square(marks - values).sum(axis=1) + ~marks.any(axis=1)
         return squares / 2 if len(predicted.labels) == 2 else squares
     predicted = np.asarray(predicted)

@@ -14,7 +14,7 @@ from rbfit.errors import InputError
 from rbfit.tables import vectors
 
 BLOCKS = (50, 5000)  # of rows or groups, that are left out in turn
-MOST_STEPS = 3e7  # blocks times scores
+MAX_STEPS = 3e7  # blocks times scores
 
 # Of the weights in the class and outside it, at each distinct score from the highest down.
 Area = Callable[[Array, Array], float]
@@ -69,7 +69,7 @@ def jackknife(rankings: Sequence[Ranking], groups: Any, sample_weight: Any) -> M
     unit = np.arange(len(rows))
     if groups is not None:
         unit = np.unique(vectors.labels(groups, n, "groups")[rows], return_inverse=True)[1]
-    count = min(unit.max() + 1, int(np.clip(MOST_STEPS / first.marks.size, *BLOCKS)))
+    count = min(unit.max() + 1, int(np.clip(MAX_STEPS / first.marks.size, *BLOCKS)))
     block = np.full(n, -1)
     block[rows] = np.random.default_rng(0).permutation(unit.max() + 1)[unit] % count
     values = np.array([statistic(weights * (block != own)) for own in range(count)])

@@ -5,7 +5,6 @@ from dataclasses import astuple, replace
 from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -18,18 +17,17 @@ from rbfit.files.source import Piece, Source
 from rbfit.files.text import USUAL_ENCODING
 from rbfit.model.classes import Classes
 from rbfit.model.fitted import Model
+from rbfit.model.notes import TrainingFile
 from rbfit.tables import sparse
 from rbfit.tables.drift import watching
 from rbfit.tables.encoder import is_unnamed_index
-from rbfit.tables.readings import CATEGORY, NUMBER, Reading
+from rbfit.tables.readings import CATEGORY, Reading
 from rbfit.tables.spelling import dates
 from rbfit.tables.spelling.inference import Ambiguous, Inference
 from rbfit.tables.text import matched
-from rbfit.tables.vectors import MOST_CLASSES
+from rbfit.tables.vectors import MAX_CLASSES
 
-MOST_VALUES_THAT_MAY_BE_CLASSES = 10
-
-Notes = dict[str, Any]  # that were saved with a model
+MAX_VALUES_THAT_MAY_BE_CLASSES = 10
 
 
 def named(source: Source, flags: list[str] | None) -> list[str]:
@@ -113,10 +111,10 @@ def for_training(
     if not len(distinct):
         raise InputError(f"The target {roles.target!r} is empty.")
     task = task or _likely_task(roles.target, distinct, levels is not None)
-    if task == "classification" and len(distinct) > MOST_CLASSES:
+    if task == "classification" and len(distinct) > MAX_CLASSES:
         raise InputError(
             f"The target {roles.target!r} has {len(distinct):,} different values, such as "
-            f"{str((levels or distinct)[0])[:60]!r}. The limit is {MOST_CLASSES:,} classes."
+            f"{str((levels or distinct)[0])[:60]!r}. The limit is {MAX_CLASSES:,} classes."
         )
     reader = Reader(inputs, roles, others, task)
     return source, reader, reader(sample)
@@ -130,7 +128,7 @@ def _weight_and_group(infer: Inference, roles: Roles) -> dict[str, Reading]:
 def _likely_task(name: str, values: np.ndarray, is_text: bool) -> str:
     if is_text or len(values) == 2:
         return "classification"
-    if 2 < len(values) <= MOST_VALUES_THAT_MAY_BE_CLASSES and (values % 1 == 0).all():
+    if 2 < len(values) <= MAX_VALUES_THAT_MAY_BE_CLASSES and (values % 1 == 0).all():
         warn(
             f"The target {name!r} has only {len(values)} values, and is fitted as a number. "
             "If they are classes, add --task classification."
@@ -138,21 +136,17 @@ def _likely_task(name: str, values: np.ndarray, is_text: bool) -> str:
     return "regression"
 
 
-def remembered(source: Source, reader: Reader, flags: FileFlags) -> dict[str, object]:
-    """What a model keeps for reading later files, beside its inputs' readings."""
-    target = reader.others["target"]
-    return {
-        "header": [name for name in source.names if name not in source.incidental],
-        "named": source.named,
-        "encoding": flags.encoding,
-        "readings": {reader.roles.target: (target.kind, target.style, target.unit)},
-        "missing": list(target.missing),
-    }
+def remembered(source: Source, reader: Reader, flags: FileFlags) -> TrainingFile:
+    roles, target = reader.roles, reader.others["target"]
+    header = tuple(name for name in source.names if name not in source.incidental)
+    reading = Reading(target.kind, target.style, target.unit, target.missing)
+    names = roles.target, roles.weight, roles.group
+    return TrainingFile(*names, header, source.named, flags.encoding, reading)
 
 
 def for_model(
     model: Model,
-    notes: Notes,
+    trained: TrainingFile,
     path: Path,
     flags: FileFlags,
     labelled: bool,
@@ -161,25 +155,25 @@ def for_model(
 ) -> tuple[Source, Reader]:
     """The source can be read once. Its pieces have the columns to `keep` too."""
     encoder = model.encoder
-    if labelled and (target := target or notes.get("target")) is None:
+    if labelled and (target := target or trained.target) is None:
         raise InputError("This model does not know its target's name. Give it with --target.")
     wanted = [*(encoder.used_names or []), *filter(None, [target])]
     if encoder.n_sparse_columns and encoder.names is None:
         raise InputError("This model was fitted on a sparse matrix, so it predicts only in Python.")
-    usual = notes.get("encoding") or USUAL_ENCODING
+    usual = trained.encoding or USUAL_ENCODING
     source = open_table(path, Hints(wanted, flags.sheet, flags.encoding, usual))
     target = target and source.column(target)
-    located = _located(model, notes, source, target)
-    others = [notes.get(role) and source.find(notes[role]) for role in ("weight", "group")]
+    located = _located(model, trained, source, target)
+    others = [name and source.find(name) for name in (trained.weight, trained.group)]
     as_they_are = {target, *others, *named(source, keep)}
     source.unused.update({*source.names} - {*located.values(), *as_they_are})
-    if encoder.readings and flags.decimal != "comma":
+    if flags.decimal != "comma":
         # Beside semicolons, a point may mark thousands unless training showed that it does not.
         styles = ("point",) if source.separator == ";" else ("point", "")
         own = zip(encoder.used, encoder.used_readings, strict=True)
         numbers = {located[j] for j, r in own if r.kind == "number" and r.style in styles}
         source.numbers.update(numbers & source.plain - as_they_are)
-    reader = partial(_reader, model, notes, located, Roles(target, *others) if target else None)
+    reader = partial(_reader, model, trained, located, Roles(target, *others) if target else None)
     try:
         return source, reader(_inference(source, next(source.pieces()).usable(), flags))
     except Ambiguous:  # later rows may settle it
@@ -188,23 +182,21 @@ def for_model(
 
 
 def _reader(
-    model: Model, notes: Notes, located: dict[int, str], roles: Roles | None, infer: Inference
+    model: Model,
+    trained: TrainingFile,
+    located: dict[int, str],
+    roles: Roles | None,
+    infer: Inference,
 ) -> Reader:
     encoder, link = model.encoder, model.link
-    # In a model of format 1, the notes hold the inputs' readings too.
-    noted = {name: Reading(*fields[:3]) for name, fields in notes.get("readings", {}).items()}
-    readings = {}
     names = {column: encoder.names[column] if encoder.names else n for column, n in located.items()}
     own = dict(zip(encoder.used, encoder.used_readings, strict=True))
-    for column, found in located.items():
-        reading = readings[found] = own.get(column, CATEGORY)
-        if encoder.readings is None and reading.kind != "category":
-            readings[found] = noted.get(names[column], reading)
+    readings = {found: own.get(column, CATEGORY) for column, found in located.items()}
     if roles:
-        truth = noted.get(notes.get("target", ""), NUMBER)
+        truth = trained.target_reading
         if isinstance(link, Classes) and link.labels.dtype.kind not in "biuf":
             truth = replace(CATEGORY, levels=tuple(map(str, link.labels)))
-        readings[roles.target] = replace(truth, missing=tuple(notes.get("missing", [])))
+        readings[roles.target] = replace(truth, missing=trained.target_reading.missing)
     readings = infer.adapted(readings)
     inputs = {names[column]: (found, readings[found]) for column, found in located.items()}
     if not roles:
@@ -214,7 +206,9 @@ def _reader(
     return Reader(inputs, roles, others, task)
 
 
-def _located(model: Model, notes: Notes, source: Source, target: str | None) -> dict[int, str]:
+def _located(
+    model: Model, trained: TrainingFile, source: Source, target: str | None
+) -> dict[int, str]:
     """The file's name for each column that the model needs."""
     encoder = model.encoder
     present = [name for name in source.names if name not in source.incidental]
@@ -226,10 +220,10 @@ def _located(model: Model, notes: Notes, source: Source, target: str | None) -> 
                 f"file has {len(columns)}."
             )
         return dict(enumerate(columns))
-    header = notes.get("header", [])
-    if header and not (notes["named"] and source.named) and not source.is_sparse:
+    header = list(trained.header)
+    if header and not (trained.is_named and source.named) and not source.is_sparse:
         # By position: all the columns of training, or those without the target, or the inputs.
-        layouts = header, [name for name in header if name != notes["target"]], list(encoder.names)
+        layouts = header, [name for name in header if name != trained.target], list(encoder.names)
         for names in layouts:
             if len(names) == len(present):
                 return {j: present[names.index(encoder.names[j])] for j in encoder.used}
@@ -246,9 +240,9 @@ def _located(model: Model, notes: Notes, source: Source, target: str | None) -> 
 
 
 def labelled_rows(
-    model: Model, notes: Notes, path: Path, flags: FileFlags, target: str | None
+    model: Model, trained: TrainingFile, path: Path, flags: FileFlags, target: str | None
 ) -> Dataset:
-    source, reader = for_model(model, notes, path, flags, labelled=True, target=target)
+    source, reader = for_model(model, trained, path, flags, labelled=True, target=target)
     data = Dataset.join(list(map(reader, source.pieces())))
     with watching(model.watch()) as seen:
         seen(data.table)

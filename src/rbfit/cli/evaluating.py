@@ -31,7 +31,7 @@ def evaluate(
         model.set_params(threshold=checked_threshold(model._model, threshold))
     metric = metrics.of_task(metric, isinstance(model, RBFClassifier))
     source, reader = columns.for_model(
-        model._model, model._notes, data, flags, labelled=True, target=target
+        model._model, model._notes.file, data, flags, labelled=True, target=target
     )
     parts, outputs, trained_on = [], [], 0.0
     with watching(model._watch) as seen:

@@ -3,32 +3,32 @@
 import json
 import sys
 import warnings
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from textwrap import wrap
 from typing import Any
 
 import numpy as np
 
+from rbfit import options
 from rbfit.arrays import Array
 from rbfit.assess import baselines, metrics
 from rbfit.assess.evaluation import Evaluation, evaluate
 from rbfit.cli import columns
 from rbfit.cli.datasets import Dataset, Roles
-from rbfit.cli.describing import held_rows_text, rows_in_file, target_text
+from rbfit.cli.describing import held_rows_text, rows_in_file
 from rbfit.cli.flags import ColumnFlags
 from rbfit.cli.holding_out import independent_parts
 from rbfit.cli.output import require_writable
 from rbfit.cli.training import InMemory, Streamed, training_rows
+from rbfit.ensemble.skill import NO_SKILL, no_skill
 from rbfit.errors import InputError
 from rbfit.estimators.classifier import RBFClassifier
 from rbfit.estimators.regressor import RBFRegressor
 from rbfit.losses.tweedie import DEVIANCES
-from rbfit.model.description import column_term_summary, term_summary
-from rbfit.planning import options
+from rbfit.model.notes import HeldOutError, TrainingFile
 from rbfit.tables.table import Table
 from rbfit.tables.text import counted, printable
-from rbfit.training.skill import NO_SKILL, no_skill
 
 Estimator = RBFRegressor | RBFClassifier
 
@@ -56,11 +56,11 @@ def fit_file(
     names_kernel = any(parameters.get(name, "auto") != "auto" for name in ("kernel", "sigma"))
     source, reader, sample = columns.for_training(data, roles, task, files.flags, names_kernel)
     model = _estimator(reader.task, parameters)
-    rows = training_rows(source, reader, sample, model.get_params(deep=False))
-    notes = asdict(reader.roles) | columns.remembered(source, reader, files.flags)
+    rows = training_rows(source, reader, sample, model._config())
+    trained = columns.remembered(source, reader, files.flags)
     if not as_json:  # the first line of the result says it
         warnings.filterwarnings("ignore", NO_SKILL.partition(":")[0])
-    model, summary = _fit(rows, notes, parameters, files, metric)
+    model, summary = _fit(rows, trained, parameters, files, metric)
     if as_json:
         print(json.dumps(summary, default=Evaluation.as_json))
     else:
@@ -76,7 +76,7 @@ def _estimator(task: str, parameters: dict[str, Any]) -> Estimator:
 
 def _fit(
     rows: InMemory | Streamed,
-    notes: dict[str, Any],
+    trained: TrainingFile,
     parameters: dict[str, Any],
     files: Files,
     metric: str = "auto",
@@ -92,7 +92,7 @@ def _fit(
 
     def train_on(part: InMemory | Streamed) -> None:
         part.train(model, has_own_cv="cv" in parameters)
-        model._notes |= notes
+        model._notes = replace(model._notes, file=trained)
 
     if files.test is None:
         train, test = rows.split(options.seed(model.random_state))
@@ -100,7 +100,7 @@ def _fit(
     else:
         files.test.stat()  # a wrong name should fail before the work
         train_on(train := rows)
-        test = columns.labelled_rows(model._model, model._notes, files.test, files.flags, None)
+        test = columns.labelled_rows(model._model, trained, files.test, files.flags, None)
     known = train.sample
     units = independent_parts(test, model._encoder.select(test.table))
     constant = baselines.Constant(known.y, known.weights, rows.task)
@@ -119,21 +119,24 @@ def _fit(
         model._expect_more_rows(isinstance(rows, Streamed))
         train_on(rows)
     if files.model is not None:
-        model._notes |= {"test": asdict(result), "refitted": refits}
+        held_out = HeldOutError(**asdict(result))
+        model._notes = replace(model._notes, held_out=held_out, is_refitted=refits)
         model.save(files.model)
     return model, {
         "task": rows.task,
-        "target": notes["target"],
+        "target": trained.target,
         "rows": rows.count(),
         "columns": len(model._encoder.used),
         "read_as": _read_as(model),
-        "has_skill": model._notes["has_skill"],
+        "has_skill": model._notes.has_skill,
         "test": result,
         "baseline": baseline,
         "metrics": others,
         "baseline_metrics": others_baselines,
-        "terms": [term_summary(term) for term in model._model.terms],
-        "column_terms": [column_term_summary(term) for term in model._model.column_terms],
+        "terms": [term.summary() for term in model._model.kernels],
+        "column_terms": [
+            term.summary() | {"share": share} for term, share in model._model.ensemble.others
+        ],
         "model": files.model and str(files.model),
         "rows_in_model": files.model and rows_in_file(model),
     }
@@ -166,7 +169,7 @@ def _report(model: Estimator, test: Dataset, units: Array, refits: bool, path: P
 
 def _print(model: Estimator, summary: dict[str, Any], files: Files) -> None:
     size = f"{counted(summary['columns'], 'column')} and {counted(summary['rows'], 'row')}"
-    lines = [f"{summary['task']} of {target_text(model._notes)} from {size}"]
+    lines = [f"{summary['task']} of {model._notes.file.target_text} from {size}"]
     if not summary["has_skill"]:
         lines = [*wrap(no_skill(summary["task"] == "classification"), 100), *lines]
     for kind in dict.fromkeys(summary["read_as"].values()):
@@ -195,5 +198,5 @@ def demo() -> None:
     table = Table(source.data, tuple(map(str, source.feature_names)))
     y = source.target_names[source.target]
     rows = InMemory(Dataset(table, y, np.ones(len(y)), np.arange(len(y))), "classification")
-    _print(*_fit(rows, {"target": "diagnosis"}, {"verbose": True}, Files()), Files())
+    _print(*_fit(rows, TrainingFile("diagnosis"), {"verbose": True}, Files()), Files())
     print("Try your own table: rbfit fit data.csv --target COLUMN -o model.rbfit")

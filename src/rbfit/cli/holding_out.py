@@ -13,16 +13,16 @@ from scipy.stats import rankdata
 from rbfit.arrays import Array
 from rbfit.cli.datasets import Dataset
 from rbfit.errors import InputError, RBFitWarning
+from rbfit.intake.rows import usable_rows
 from rbfit.planning.splits import own_folds
 from rbfit.tables.frames import from_columns, text_column
 from rbfit.tables.hashing import row_hashes
 from rbfit.tables.repeats import is_continuous, would_recur
 from rbfit.tables.rows import Rows
 from rbfit.tables.table import Table
-from rbfit.training.intake import usable_rows
 
 PARTS = 5  # one row in five is held out
-FEWEST_ROWS = 2 * PARTS
+MIN_ROWS = 2 * PARTS
 TARGET_BINS = 10
 MANY_ROWS = 5000
 
@@ -31,9 +31,9 @@ def hold_out(data: Dataset, regresses: bool, seed: int) -> tuple[Dataset, Datase
     """The latest rows if they have an order. Otherwise an even share of each class or range of
     the target, with copies and groups kept whole."""
     rows = _merged(data)
-    if (count := rows.counts.sum()) < FEWEST_ROWS:
+    if (count := rows.counts.sum()) < MIN_ROWS:
         raise InputError(
-            f"Measuring a model takes at least {FEWEST_ROWS} rows, copies aside, not {count}."
+            f"Measuring a model takes at least {MIN_ROWS} rows, copies aside, not {count}."
         )
     if data.times is not None:
         late = later_than(data.times, 1 - 1 / PARTS)

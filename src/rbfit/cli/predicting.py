@@ -31,7 +31,7 @@ def predict(
     output.require_writable(path, model_path, data)
     flags.require_a_workbook(data)
     results_of = Results(saved := Saved.read(model_path), wanted, threshold)
-    source, reader = columns.for_model(saved.model, saved.notes, data, flags, False, keep=keep)
+    source, reader = columns.for_model(saved.model, saved.notes.file, data, flags, False, keep=keep)
     kept = columns.named(source, keep)
 
     def read(piece: Piece) -> tuple[Piece, Table]:

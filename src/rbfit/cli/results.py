@@ -7,12 +7,12 @@ from functools import cached_property, partial
 import numpy as np
 import polars as pl
 
+from rbfit import options
 from rbfit.arrays import Array
 from rbfit.errors import InputError
 from rbfit.estimators.saved import Saved
 from rbfit.model.classes import Classes
 from rbfit.model.fitted import Model
-from rbfit.planning import options
 from rbfit.tables.table import Table
 
 
@@ -38,8 +38,7 @@ class Results:
         self.model, self.wanted = saved.model, wanted
         own = saved.parameters.get("threshold") if threshold is None else threshold
         self.threshold = checked_threshold(saved.model, own)
-        here = {"n_jobs": None, "backend": "cpu"}
-        self.resources = options.resources({"memory_budget": None} | saved.parameters | here)
+        self.resources = options.resources(memory_budget=saved.parameters.get("memory_budget"))
         if saved.classifies and (wanted.std or wanted.quantiles is not None):
             flag = "--std" if wanted.std else "--quantiles"
             raise InputError(

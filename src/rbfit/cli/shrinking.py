@@ -28,13 +28,13 @@ def compress(
 
     def labelled(path: Path) -> Labelled:
         """With the columns of weights and groups that the model was fitted with."""
-        rows = labelled_rows(model._model, model._notes, path, flags, target)
+        rows = labelled_rows(model._model, model._notes.file, path, flags, target)
         return Labelled(rows.table, rows.y, rows.groups, rows.weights)
 
     train = labelled(data)
-    if model._notes.get("group") and train.groups is None:
+    if (group := model._notes.file.group) and train.groups is None:
         warn(
-            f"{data} lacks the groups' column {model._notes['group']!r}, so the smaller model's "
+            f"{data} lacks the groups' column {group!r}, so the smaller model's "
             "error and intervals may not hold for new groups."
         )
     small = compress_rows(model, train, count, labelled(test) if test else None)
@@ -46,7 +46,7 @@ def compress(
 def export(model_path: Path, output: Path) -> None:
     require_writable(output, model_path)
     export_onnx(model := load(model_path), output)
-    from rbfit.model.onnx.inputs import callers_duties  # onnx is optional
+    from rbfit.onnx.inputs import callers_duties  # onnx is optional
 
     print(printable(f"Saved {output}. {held_rows_text(model, is_exported=True)}"))
     print(printable(callers_duties(model._encoder)))

@@ -9,14 +9,15 @@ from typing import Any
 from rbfit.arrays import Array
 from rbfit.cli import holding_out
 from rbfit.cli.datasets import Dataset, Reader
+from rbfit.config import Config
 from rbfit.errors import InputError, warn
 from rbfit.files.source import Held, Piece, Source
-from rbfit.planning import choices, options, sizing
+from rbfit.planning import sizing
 from rbfit.tables import lazy
 from rbfit.tables.batches import Batch
 from rbfit.tables.spool import Spool
 
-MOST_TEST_ROWS = 100_000
+MAX_TEST_ROWS = 100_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +69,7 @@ class Streamed:
         return self.n_rows
 
     def split(self, seed: int) -> tuple["Streamed", Dataset]:
-        most = min(MOST_TEST_ROWS, 2 * lazy.rows_per_piece(self.sample.table.n_columns + 1))
+        most = min(MAX_TEST_ROWS, 2 * lazy.rows_per_piece(self.sample.table.n_columns + 1))
         share = min(1 / holding_out.PARTS, most / max(self.n_rows, 1))
         rule = holding_out.streamed_rule(self.sample, self.n_rows, share, seed)
         parts = [data.take(rule(data)) for load in self.loaders() for data in [load()]]
@@ -102,13 +103,13 @@ def _batch(
 
 
 def training_rows(
-    source: Source, reader: Reader, sample: Dataset, settings: choices.Settings
+    source: Source, reader: Reader, sample: Dataset, config: Config
 ) -> InMemory | Streamed:
     """Only rows in memory are held out by class, and tuned on in their order. So a file is loaded
     where the default model's would be, unless its rows are to stay on a cluster."""
-    most = sizing.sampled_rows(inf, options.room(settings["memory_budget"]), sample.table)
-    if options.backend(settings["backend"]).address is not None and sample.times is None:
-        most = sizing.sampling(settings)(sample.table)
+    most = sizing.sampled_rows(inf, config.resources.memory, sample.table)
+    if config.address is not None and sample.times is None:
+        most = sizing.sampling(config)(sample.table)
     if source.n_rows > most and not source.packed:
         return Streamed.of(source, reader, sample)
     if source.is_small and len(sample.y):

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from rbfit.arrays import Array
-from rbfit.compression import lessons
+from rbfit.compression import transfer_set
 from rbfit.compression.student import Student, error_of, imitate
 from rbfit.compute.backends import kernel_matrix
 from rbfit.compute.resources import Resources
@@ -13,12 +13,14 @@ from rbfit.compute.sums import SumMatrix
 from rbfit.kernels import Fused, Matching
 from rbfit.kernels.basis import Basis, mean_width
 from rbfit.model.fitted import Model
-from rbfit.model.terms import Term
+from rbfit.model.learned_kernel import LearnedKernel
+from rbfit.model.recipe import Ensemble, Part, Recipe
+from rbfit.model.terms import KernelTerm
 from rbfit.prototypes import greedy, random_rows
 from rbfit.solvers.system import System
 from rbfit.tables.codings import Number, TargetEncoding, Unused
 
-AUDITION_STEPS, AUDITION_SHARE = 12, 0.3  # of the lesson
+AUDITION_STEPS, AUDITION_SHARE = 12, 0.3  # of the transfer set
 STEPS = 100
 MIXED_ROWS = 3
 FURTHER_STEPS = 50
@@ -31,38 +33,44 @@ def distil(
     count: int,
     resources: Resources,
     seed: int,
-    rehearsed: Model | None = None,
+    pilot: Model | None = None,
 ) -> Model:
     """Each of the teacher's terms lends its kernel and metric to a student, and the one that starts
     best is trained on. A single term keeps the prediction of one row quick.
 
-    The student of a like teacher, if one was `rehearsed`, stands in for those of its kernel."""
+    The student of a like teacher, if there is such a `pilot`, stands in for those of its kernel."""
     count = max(1, min(count, teacher.n_prototypes))
-    lesson = lessons.lesson(teacher, X, weights, count, resources, seed)
-    lenders = [term for term in teacher.terms if not isinstance(term.basis.kernel, Matching)]
-    veteran = rehearsed.terms[0] if rehearsed and _may_go_on(rehearsed, teacher, count) else None
+    transfer = transfer_set.of(teacher, X, weights, count, resources, seed)
+    lenders = [term for term in teacher.kernels if not isinstance(term.basis.kernel, Matching)]
+    veteran = pilot.kernels[0] if pilot and _may_go_on(pilot, teacher, count) else None
     if veteran is not None:
         lenders = [term for term in lenders if term.basis.kernel != veteran.basis.kernel]
-    starts = _starts(lenders, lesson, count, resources, seed, veteran is None)
+    starts = _starts(lenders, transfer, count, resources, seed, veteran is None)
     starts += [(veteran, veteran.basis)] if veteran else []
-    term, basis = min(starts, key=lambda start: error_of(start[1], lesson, resources))
-    basis = _trained(basis, lesson, FURTHER_STEPS if term is veteran else STEPS, resources)
+    term, basis = min(starts, key=lambda start: error_of(start[1], transfer, resources))
+    basis = _trained(basis, transfer, FURTHER_STEPS if term is veteran else STEPS, resources)
 
-    found, intercept, _ = imitate(kernel_matrix(basis, resources), lesson)
+    found, intercept, _ = imitate(kernel_matrix(basis, resources), transfer)
     sigma = term.sigma * mean_width(basis.metric) / mean_width(term.basis.metric)
-    trend = replace(teacher.trend, intercept=teacher.trend.intercept + intercept)
-    student = Term(basis, found, "double", sigma, term.alpha)
-    return replace(teacher, terms=(student,), column_terms=(), trend=trend)
+    trend = teacher.ensemble.trend.raised(intercept)
+    student = KernelTerm(basis, found, "double", sigma, term.alpha)
+    recipe = Recipe((Part("kernel", LearnedKernel.of([student], [1.0])),))
+    return replace(teacher, ensemble=Ensemble(recipe, ((student,),), trend))
 
 
 def _starts(
-    lenders: list[Term], lesson: System, count: int, resources: Resources, seed: int, alone: bool
-) -> list[tuple[Term, Basis]]:
-    """Those that must compete are trained a little first, on a part of the lesson."""
+    lenders: list[KernelTerm],
+    transfer: System,
+    count: int,
+    resources: Resources,
+    seed: int,
+    alone: bool,
+) -> list[tuple[KernelTerm, Basis]]:
+    """Those that must compete are trained a little first, on a part of the transfer set."""
     if alone and len(lenders) == 1:
-        return [(lenders[0], _chosen(lenders[0].basis, lesson, count, resources, seed))]
-    size = max(int(AUDITION_SHARE * len(lesson)), 2 * count)
-    short = lesson.take(random_rows(np.arange(len(lesson)), size, seed))
+        return [(lenders[0], _chosen(lenders[0].basis, transfer, count, resources, seed))]
+    size = max(int(AUDITION_SHARE * len(transfer)), 2 * count)
+    short = transfer.take(random_rows(np.arange(len(transfer)), size, seed))
     chosen = [(term, _chosen(term.basis, short, count, resources, seed)) for term in lenders]
     return [(term, _trained(basis, short, AUDITION_STEPS, resources)) for term, basis in chosen]
 
@@ -76,20 +84,20 @@ def _may_go_on(student: Model, teacher: Model, count: int) -> bool:
         and (own == other or isinstance(own, Number | TargetEncoding | Unused))
         for own, other in pairs
     )
-    is_student = len(student.terms) == 1 and student.n_prototypes == count
-    return alike and is_student and isinstance(student.terms[0].basis.kernel, Fused)
+    is_student = len(student.kernels) == 1 and student.n_prototypes == count
+    return alike and is_student and isinstance(student.kernels[0].basis.kernel, Fused)
 
 
-def _chosen(basis: Basis, lesson: System, count: int, resources: Resources, seed: int) -> Basis:
+def _chosen(basis: Basis, transfer: System, count: int, resources: Resources, seed: int) -> Basis:
     """Each centre starts at the mean of a chosen row and its neighbours, so that none is a row."""
-    chosen = greedy.select(lesson, SumMatrix([(1.0, basis)], resources), count, seed)
-    pool = np.unique(lesson.X, axis=0)
-    nearest = lessons.neighbours(basis, chosen, pool, MIXED_ROWS, resources)
+    chosen = greedy.select(transfer, SumMatrix([(1.0, basis)], resources), count, seed)
+    pool = np.unique(transfer.X, axis=0)
+    nearest = transfer_set.neighbours(basis, chosen, pool, MIXED_ROWS, resources)
     return replace(basis, prototypes=pool[nearest].mean(axis=1))
 
 
-def _trained(basis: Basis, lesson: System, steps: int, resources: Resources) -> Basis:
+def _trained(basis: Basis, transfer: System, steps: int, resources: Resources) -> Basis:
     """A box or a Radial has no gradient, so its centres stay where they were chosen."""
     if not isinstance(basis.kernel, Fused):
         return basis
-    return Student(basis, lesson, resources, "single").train(steps)
+    return Student(basis, transfer, resources, "single").train(steps)

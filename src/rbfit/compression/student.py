@@ -20,19 +20,19 @@ from rbfit.kernels.basis import Basis, inverse_widths
 from rbfit.solvers.system import System
 
 RIDGE = 1e-9  # of the rows' total weight: it only keeps the weights from cancelling
-MOST_COLUMNS_TO_MIX = 64
+MAX_COLUMNS_TO_MIX = 64
 ROWS_PER_TASK = 1000
 ENTRIES = 2**18  # of a gradient, held at once
 
 
-def imitate(matrix: KernelMatrix, lesson: System) -> tuple[Array, Array, Array]:
+def imitate(matrix: KernelMatrix, transfer: System) -> tuple[Array, Array, Array]:
     """Weights and an intercept for these features, and the residuals that they leave."""
-    size, share = matrix.size, lesson.weights / lesson.weights.sum()
-    projected, parts = matrix.project(lesson.X), row_slices(len(lesson), ROWS_PER_TASK)
+    size, share = matrix.size, transfer.weights / transfer.weights.sum()
+    projected, parts = matrix.project(transfer.X), row_slices(len(transfer), ROWS_PER_TASK)
     # Features about their mean lose few digits when they are squared.
-    middle = matrix.new_block(projected[:: 1 + len(lesson) // 64]).mean(axis=0)
-    Z, roots = np.empty((len(lesson), size)), np.sqrt(share)[:, None]
-    others = roots * np.c_[np.ones(len(lesson)), lesson.y]
+    middle = matrix.new_block(projected[:: 1 + len(transfer) // 64]).mean(axis=0)
+    Z, roots = np.empty((len(transfer), size)), np.sqrt(share)[:, None]
+    others = roots * np.c_[np.ones(len(transfer)), transfer.y]
 
     def sums(rows: slice) -> tuple[Array, Array]:
         matrix.fill(projected[rows], own := Z[rows])
@@ -44,37 +44,37 @@ def imitate(matrix: KernelMatrix, lesson: System) -> tuple[Array, Array, Array]:
     for square, product in matrix.resources.map(sums, parts):
         normal += square
         crossed += product
-    mean, level = crossed[:, 0], share @ lesson.y
+    mean, level = crossed[:, 0], share @ transfer.y
     normal -= np.outer(mean, mean)
     np.einsum("ii->i", normal)[:] += RIDGE
     dense.cholesky(normal.T, matrix.resources)
     weights = cho_solve((normal.T, True), crossed[:, 1:] - np.outer(mean, level))
-    residuals = Z @ weights / roots + (level - mean @ weights) - lesson.y
+    residuals = Z @ weights / roots + (level - mean @ weights) - transfer.y
     return weights, level - (middle + mean) @ weights, residuals
 
 
-def error_of(basis: Basis, lesson: System, resources: Resources) -> float:
-    residuals = imitate(kernel_matrix(basis, resources), lesson)[2]
-    return float(np.average(np.square(residuals).sum(axis=1), weights=lesson.weights))
+def error_of(basis: Basis, transfer: System, resources: Resources) -> float:
+    residuals = imitate(kernel_matrix(basis, resources), transfer)[2]
+    return float(np.average(np.square(residuals).sum(axis=1), weights=transfer.weights))
 
 
 class Student:
     """A vector holds each centre's shift, in widths, and then a map that follows the metric."""
 
     def __init__(
-        self, basis: Basis, lesson: System, resources: Resources, precision: str = "double"
+        self, basis: Basis, transfer: System, resources: Resources, precision: str = "double"
     ) -> None:
         """`precision` is that of the gradient."""
         assert isinstance(basis.kernel, Fused)
         self.kernel, self.start = basis.kernel, basis
-        self.lesson, self.resources, self.precision = lesson, resources, precision
+        self.transfer, self.resources, self.precision = transfer, resources, precision
         self.centres = basis.scaler(basis.prototypes)
         self.origin = self.centres.mean(axis=0)
-        self.rows = basis.stretch(basis.scaler(lesson.X) - self.origin)
+        self.rows = basis.stretch(basis.scaler(transfer.X) - self.origin)
         n_columns = len(self.origin)
         lengths = inverse_widths(basis.metric)
         self.widths = np.divide(1, lengths, out=np.zeros(n_columns), where=lengths > 0)
-        self.mixes = self.kernel.distance != "l1" and n_columns <= MOST_COLUMNS_TO_MIX
+        self.mixes = self.kernel.distance != "l1" and n_columns <= MAX_COLUMNS_TO_MIX
         # The map moves every centre, so it takes smaller steps.
         self.pace = 1 / np.sqrt(len(self.centres))
 
@@ -118,22 +118,22 @@ class Student:
         U, C = self.rows @ mapping, stretched @ mapping
         matrix: KernelMatrix = on_points(self.kernel, C, "double", sparse=False)
         matrix.resources = self.resources
-        weights, _, residuals = imitate(matrix, replace(self.lesson, X=U))
-        slopes = self.lesson.weights[:, None] / self.lesson.weights.sum() * residuals
+        weights, _, residuals = imitate(matrix, replace(self.transfer, X=U))
+        slopes = self.transfer.weights[:, None] / self.transfer.weights.sum() * residuals
         error = np.vdot(slopes, residuals) + RIDGE * np.square(weights).sum() + 1e-300
         slopes *= 2 / error
 
         sides = [(U, C, slopes, weights), (C, U, weights, slopes)]
-        by_U, by_C = self.resources.map(lambda side: self._pull(*side), sides)
+        by_U, by_C = self.resources.map(lambda side: self._gradient(*side), sides)
         by_mapping = self.rows.T @ by_U + stretched.T @ by_C
         by_shifts = replace(self.start, metric=self.start.metric.T).stretch(by_C @ mapping.T)
         by_rest = by_mapping.ravel() if self.mixes else np.diag(by_mapping) * np.diag(mapping)
         return np.log(error), np.r_[(self.widths * by_shifts).ravel(), self.pace * by_rest]
 
-    def _pull(self, moving: Array, fixed: Array, left: Array, right: Array) -> Array:
+    def _gradient(self, moving: Array, fixed: Array, left: Array, right: Array) -> Array:
         """The gradient of Σᵢⱼ ⟨leftᵢ, rightⱼ⟩·k(movingᵢ, fixedⱼ) by the moving points."""
         matrix = on_points(self.kernel, fixed, self.precision, sparse=False)
         left, right = left.astype(matrix.dtype), right.astype(matrix.dtype)
         moving, parts = matrix.project(moving), row_slices(len(left), 1 + ENTRIES // len(right))
-        pulls = (matrix.pull_back(moving[part], np.dot(left[part], right.T)) for part in parts)
-        return np.concatenate([pull for _, pull in pulls])
+        found = (matrix.pull_back(moving[part], np.dot(left[part], right.T)) for part in parts)
+        return np.concatenate([own for _, own in found])

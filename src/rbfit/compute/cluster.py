@@ -2,26 +2,32 @@
 
 import pickle
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from functools import partial
 from importlib.util import find_spec
 from itertools import chain, islice
+from math import ceil
 from threading import Event
 from time import monotonic, sleep
 from typing import Any
 from uuid import uuid4
 
 from rbfit.compute import tasks
-from rbfit.compute.resources import Item, OutOfTime, Resources, Result
+from rbfit.compute.cluster_pieces import ClusterPieces
+from rbfit.compute.executor import Executor
+from rbfit.compute.pieces import Pieces
+from rbfit.compute.resources import Item, OutOfTime, Resources, Result, row_slices
 from rbfit.errors import InputError, warn
 
 CONNECT_SECONDS = 10
 SECONDS_BETWEEN_LOOKS = 0.25
 QUIET_SECONDS = 2  # of waiting for a worker, before we say so
 TASKS_PER_THREAD = 3  # that are under way at once. The scheduler holds their rows until they end.
-MOST_ATTEMPTS = 20
+MAX_ATTEMPTS = 20
+MIN_PIECES = 8  # since the workers may not all have come
 HOW_TO_START = (
     "Start one with `from dask.distributed import Client; Client()`, or run `dask scheduler` and "
     "`dask worker ADDRESS` and use backend='dask:ADDRESS'."
@@ -56,7 +62,9 @@ def connected(address: str) -> Iterator[Any]:
             client.close()
 
 
-class Cluster:
+class Cluster(Executor):
+    is_remote = True
+
     def __init__(self, client: Any, patience: float) -> None:
         """It waits for workers until `patience` seconds from now."""
         self.client, self.waited = client, 0.0
@@ -116,7 +124,7 @@ class Cluster:
     def outlasting(self, attempt: Callable[[], Result]) -> Result:
         """Dask repeats lost tasks, but cancels those whose rows were sent to a lost worker. Each
         attempt sends such rows again."""
-        for _ in range(MOST_ATTEMPTS):
+        for _ in range(MAX_ATTEMPTS):
             try:
                 return attempt()
             except CancelledError as error:
@@ -128,17 +136,16 @@ class Cluster:
 
     def map(
         self,
-        name: str,
         work: Callable[[Item, Resources], Result],
-        items: Iterable[Item],
-        count: int,
+        items: Sequence[Any],
         resources: Resources,
+        threaded: bool = True,
+        load: Callable[[Any], Item] = lambda item: item,
         together: int = 1,
     ) -> list[Result]:
-        """The result for each of `count` items, which are made only as there is room for them.
-        One task takes up to `together` of them."""
+        name, count = getattr(work, "func", work).__name__.strip("_"), len(items)
         together = max(1, min(together, count // (TASKS_PER_THREAD * self.threads() or 1)))
-        job, unsent = self.job(partial(_each, work), resources, count), iter(items)
+        job, unsent = self.job(partial(_each, work), resources, count), map(load, items)
         batches = iter(lambda: list(islice(unsent, together)), [])
         pending, results = deque[Any](), list[bytes]()
         try:
@@ -155,7 +162,7 @@ class Cluster:
         return list(chain.from_iterable(map(pickle.loads, results)))
 
     def side_by_side(self, work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-        """For work that mostly waits for the workers. If one item fails, the others give up."""
+        """The work mostly waits for the workers. If one item fails, the others give up."""
         try:
             with ThreadPoolExecutor(len(items)) as pool:
                 try:
@@ -164,6 +171,11 @@ class Cluster:
                     self._abandoned.set()
         finally:
             self._abandoned.clear()
+
+    def spread(self, rows: Any, max_rows: int) -> Pieces:
+        share = ceil(len(rows) / max(self.threads(), MIN_PIECES))
+        parts = map(rows.take, row_slices(len(rows), max(1, min(max_rows, share))))
+        return ClusterPieces.of(self, (partial(replace, part) for part in parts))
 
 
 def _each(

@@ -4,15 +4,17 @@ import pickle
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import CancelledError
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rbfit.compute import tasks
-from rbfit.compute.cluster import Cluster
 from rbfit.compute.pieces import Divider, Loader, Result
 from rbfit.compute.resources import Resources, row_slices
 from rbfit.tables.spool import Spool
 
-MOST_HELD_BYTES = 2**14  # of a loader that the scheduler may keep: a path, but no rows
+if TYPE_CHECKING:
+    from rbfit.compute.cluster import Cluster
+
+MAX_HELD_BYTES = 2**14  # of a loader that the scheduler may keep: a path, but no rows
 RESULTS_PER_SUM = 8
 GONE = ("cancelled", "lost", "error")
 
@@ -22,12 +24,12 @@ Maker = Callable[[Sequence[int], Resources], list[Any]]  # the futures of these 
 class ClusterPieces:
     """Nothing is sent or computed until a pass needs it."""
 
-    def __init__(self, cluster: Cluster, count: int, make: Maker) -> None:
+    def __init__(self, cluster: "Cluster", count: int, make: Maker) -> None:
         self.cluster, self.count, self._make = cluster, count, make
         self._made: dict[int, Any] = {}
 
     @classmethod
-    def of(cls, cluster: Cluster, loaders: Iterable[Loader]) -> "ClusterPieces":
+    def of(cls, cluster: "Cluster", loaders: Iterable[Loader]) -> "ClusterPieces":
         """A loader with a `graph` is part of a Dask collection. The others may hold rows, so they
         wait on this machine's disk."""
         graphs, waiting = [], Spool[bytes]()
@@ -118,7 +120,7 @@ def _changed(change: Callable[[Any], Any], piece: Any, _: Resources) -> Any:
 
 
 def _computed(
-    cluster: Cluster, graphs: list[Any], numbers: Sequence[int], _: Resources
+    cluster: "Cluster", graphs: list[Any], numbers: Sequence[int], _: Resources
 ) -> list[Any]:
     import dask
 
@@ -126,10 +128,10 @@ def _computed(
 
 
 def _sent(
-    cluster: Cluster, waiting: Spool[bytes], numbers: Sequence[int], resources: Resources
+    cluster: "Cluster", waiting: Spool[bytes], numbers: Sequence[int], resources: Resources
 ) -> list[Any]:
     def send(loader: bytes) -> Any:
-        if len(loader) <= MOST_HELD_BYTES:
+        if len(loader) <= MAX_HELD_BYTES:
             return cluster.held(loader)
         cluster.wait_for_a_worker(resources)
         resources.check_clock()

@@ -19,7 +19,7 @@ from rbfit.compute.resources import Resources, row_slices
 
 PANEL = 256
 REFLECTORS = 48
-MOST_ROWS_PER_TASK = 1024
+MAX_ROWS_PER_TASK = 1024
 SMALLEST_THREADED = 700
 LARGEST_PLAIN_INVERSE = 128
 _ABOVE = ~np.tri(128, dtype=bool)
@@ -105,7 +105,7 @@ def add_gram(out: Array, A: Array, weights: Array, resources: Resources) -> None
             "gemm", "N", "T", *below.shape, rows.shape[1], 1.0, rows[panel.stop :], own, 1.0, below
         )
 
-    for part in row_slices(len(counted), MOST_ROWS_PER_TASK):
+    for part in row_slices(len(counted), MAX_ROWS_PER_TASK):
         rows = np.multiply(A[counted[part]], roots[counted[part], None], order="C")
         resources.run(partial(add, rows.T), row_slices(size, size if is_serial else PANEL))
 
@@ -151,7 +151,7 @@ def cholesky(A: Array, resources: Resources) -> bool:
 
     # A panel's division waits for the next one's update, so the threads meet once a panel.
     for previous, panel in pairwise([slice(0), *row_slices(size, PANEL)]):
-        height = min(MOST_ROWS_PER_TASK, 1 + (size - panel.stop) // (2 * resources.threads))
+        height = min(MAX_ROWS_PER_TASK, 1 + (size - panel.stop) // (2 * resources.threads))
         solve_upper_from_right(A[panel, previous], A[previous, previous])
         below = row_slices(size, height, start=panel.stop)
         resources.run(partial(update, previous, panel), [*below, panel])

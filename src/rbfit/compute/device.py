@@ -19,10 +19,10 @@ from rbfit.kernels import Algebraic, Fused
 from rbfit.kernels.basis import Basis
 
 TILES_AT_ONCE = 6
-MOST_ENTRIES = {"cpu": 2**20, "cuda": 2**28}  # of a tile
-MOST_CDIST_ENTRIES = 2**24 - 1  # of one call, beyond which it fails on ROCm
+MAX_ENTRIES = {"cpu": 2**20, "cuda": 2**28}  # of a tile
+MAX_CDIST_ENTRIES = 2**24 - 1  # of one call, beyond which it fails on ROCm
 COPIES_IN_A_QR = 3
-FEWEST_FOLDED_ROWS = 64
+MIN_FOLDED_ROWS = 64
 OUT_OF_MEMORY = (torch.cuda.OutOfMemoryError, MemoryError)
 
 _first_call = Lock()
@@ -120,9 +120,9 @@ def profile(kernel: Fused, distances: Tensor) -> Tensor:
     return decay * (1 + r * (kernel.linear + r * kernel.quadratic)) if kernel.linear else decay
 
 
-def exact_distances(kernel: Fused, U: Tensor, C: Tensor, most_bytes: float = inf) -> Tensor:
-    """`most_bytes` is for the derivatives, which hold every column of every pair in a call."""
-    entries = min(MOST_CDIST_ENTRIES, most_bytes / (U.element_size() * U.shape[1]))
+def exact_distances(kernel: Fused, U: Tensor, C: Tensor, max_bytes: float = inf) -> Tensor:
+    """`max_bytes` is for the derivatives, which hold every column of every pair in a call."""
+    entries = min(MAX_CDIST_ENTRIES, max_bytes / (U.element_size() * U.shape[1]))
     power, mode = 1 if kernel.distance == "l1" else 2, "donot_use_mm_for_euclid_dist"
     steps = row_slices(len(U), max(1, int(entries // len(C))))
     parts = [torch.cdist(U[rows], C, power, mode) for rows in steps]
@@ -162,7 +162,7 @@ class DeviceMatrix(BasisMatrix):
             U = tensor(projected[rows], self.device, torch.float32 if single else torch.float64)
             use(rows, profile(self.kernel, self._distances(U)))
 
-        most = MOST_ENTRIES.get(torch.device(self.device or "cpu").type, 2**24)
+        most = MAX_ENTRIES.get(torch.device(self.device or "cpu").type, 2**24)
         entries = min(most, room(self.resources) / (8 * TILES_AT_ONCE))
         in_tiles(len(projected), entries // self.size, work, self.resources)
 
@@ -258,7 +258,7 @@ def fold_rows(R: Array, rows: Array, resources: Resources) -> bool:
     with suppress(*OUT_OF_MEMORY):
         triangle = tensor(R, resources.device)
         step = room(resources) / (8 * COPIES_IN_A_QR * len(R)) - len(R)
-        in_tiles(len(rows), max(step, FEWEST_FOLDED_ROWS), fold, resources)
+        in_tiles(len(rows), max(step, MIN_FOLDED_ROWS), fold, resources)
         R[:] = array(triangle)
         return True
     return False

@@ -22,7 +22,7 @@ from rbfit.tables.scaling import Warp
 CELLS_PER_TASK = 2**27  # long enough to hide Python, short enough for Ctrl-C
 PANEL_WIDTH = 512
 TILE_HEIGHTS = (8, 256)  # by whether BLAS is used
-FEWEST_PANELS_TO_SKIP = 8
+MIN_PANELS_TO_SKIP = 8
 
 
 class Panels(NamedTuple):
@@ -73,7 +73,7 @@ class FusedMatrix(BasisMatrix):
     @cached_property
     def _by_place(self) -> Panels:
         kernel, count = self.kernel, len(self.panels)
-        may_skip = self.dtype == np.float32 and count >= FEWEST_PANELS_TO_SKIP
+        may_skip = self.dtype == np.float32 and count >= MIN_PANELS_TO_SKIP
         if may_skip and isinstance(kernel, Decaying) and neighbours.is_narrow(kernel, self.centres):
             centres = self.centres[order := neighbours.order_by_place(self.centres, self.width)]
             parts = (centres[part] for part in row_slices(self.size, self.width))
@@ -100,7 +100,7 @@ class FusedMatrix(BasisMatrix):
 
     def _tile_height(self, n_outputs: int, n_tiles: int = 1) -> int:
         """BLAS wants tall tiles. The loops want theirs to stay in the first-level cache."""
-        uses_blas = self.method == EXPANDED or n_outputs > loops.MOST_OUTPUTS_WITHOUT_BLAS
+        uses_blas = self.method == EXPANDED or n_outputs > loops.MAX_OUTPUTS_WITHOUT_BLAS
         return self.resources.rows_that_fit(8 * self.width * n_tiles, most=TILE_HEIGHTS[uses_blas])
 
     def _workspace(self, n_outputs: int = 1) -> Array:

@@ -15,8 +15,8 @@ from rbfit.compute.compiler import compiled, inner, widest_vectors
 from rbfit.compute.distances import ABSOLUTE, CANCELLATION, CUTOFF, EXPANDED, SPARSE, SQUARED
 
 COLUMN_STEP = 4
-MOST_SINGLE_REPAIRS = 16  # beyond it, a whole line in vectors is quicker
-MOST_OUTPUTS_WITHOUT_BLAS = 4
+MAX_SINGLE_REPAIRS = 16  # beyond it, a whole line in vectors is quicker
+MAX_OUTPUTS_WITHOUT_BLAS = 4
 
 
 def _vectorizable_exp(_context: Any, x: Any) -> Any:
@@ -105,7 +105,7 @@ def _distances_by_product(rows: Array, centres: Array, tile: Array) -> None:
         cancelled = 0
         for j in range(len(line)):
             cancelled += line[j] < floor
-        if cancelled > MOST_SINGLE_REPAIRS:
+        if cancelled > MAX_SINGLE_REPAIRS:
             for j in range(len(line)):
                 line[j] = 0
             for k in range(n_columns):
@@ -227,7 +227,7 @@ def fill_block(
 def _add_product(tile: Array, vectors: Array, out: Array) -> None:
     """out (n, t) += tile (n, width) · vectors (t, width)ᵀ."""
     widest_vectors()
-    if len(vectors) > MOST_OUTPUTS_WITHOUT_BLAS:
+    if len(vectors) > MAX_OUTPUTS_WITHOUT_BLAS:
         product = np.dot(tile, vectors.T)
         for i in range(len(tile)):
             for t in range(len(vectors)):
@@ -245,7 +245,7 @@ def _add_product(tile: Array, vectors: Array, out: Array) -> None:
 def _add_transposed_product(tile: Array, vectors: Array, out: Array) -> None:
     """out (t, width) += vectors (n, t)ᵀ · tile (n, width)."""
     widest_vectors()
-    if len(out) > MOST_OUTPUTS_WITHOUT_BLAS:
+    if len(out) > MAX_OUTPUTS_WITHOUT_BLAS:
         product = np.dot(vectors.T, tile)
         for t in range(len(out)):
             for j in range(tile.shape[1]):

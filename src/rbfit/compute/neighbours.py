@@ -11,7 +11,7 @@ from rbfit.kernels import Decaying
 # In single precision, smaller kernel values may count as 0. That is within `rounding_bound`.
 NEGLIGIBLE = 1e-6
 PROBES = 64
-MOST_NEEDED_SHARE = 0.8
+MAX_NEEDED_SHARE = 0.8
 
 
 @cache
@@ -24,7 +24,7 @@ def reach_of(kernel: Decaying) -> float:
 def is_narrow(kernel: Decaying, centres: Array) -> bool:
     """Whether enough pairs are out of reach for skipping them to pay."""
     some = centres[:: 1 + len(centres) // PROBES]
-    return bool(np.mean(profiles.sums(kernel, some, some) < reach_of(kernel)) < MOST_NEEDED_SHARE)
+    return bool(np.mean(profiles.sums(kernel, some, some) < reach_of(kernel)) < MAX_NEEDED_SHARE)
 
 
 def order_by_place(centres: Array, width: int) -> Array:

@@ -13,14 +13,14 @@ from rbfit.compute import dense, profiles, starting
 from rbfit.compute.layout import VECTOR_LENGTH, aligned, profile_of
 from rbfit.kernels import Decaying, Fused
 
-MOST_PLAIN_CELLS = 400_000
-MOST_COLUMNS_WITHOUT_BLAS = 16
+MAX_PLAIN_CELLS = 400_000
+MAX_COLUMNS_WITHOUT_BLAS = 16
 ROWS_FOR_AN_ORIGIN = 32
 
 
 def are_few(n_points: int, n_columns: int) -> bool:
     """Whether NumPy will do."""
-    return starting.cells(n_points**2, n_columns) <= MOST_PLAIN_CELLS
+    return starting.cells(n_points**2, n_columns) <= MAX_PLAIN_CELLS
 
 
 class PlainPairs:
@@ -72,7 +72,7 @@ class CompiledPairs:
             norms, found = self.columns.sum(axis=0), np.empty(2 * d + 4, np.intp)
             pair_loops.absolute_sums(self.columns, norms, found, self.sums)
             self.rounding = 1 + norms[:n]
-        elif d > MOST_COLUMNS_WITHOUT_BLAS and dtype == np.float32 and _is_smooth(kernel):
+        elif d > MAX_COLUMNS_WITHOUT_BLAS and dtype == np.float32 and _is_smooth(kernel):
             squares, ones = np.square(U).sum(axis=1, keepdims=True), np.ones((n, 1), dtype)
             np.matmul(
                 np.hstack([U, squares, ones]), self._columns(-2 * U, ones, squares)[:-1], self.sums

@@ -9,8 +9,8 @@ from dataclasses import replace
 from rbfit.compute.resources import Resources
 
 COLUMNS_OF_A_PROFILE = 8
-MOST_CELLS_OF_A_SMALL_FIT = 2e7  # in one kernel matrix
-MOST_PREDICTED_CELLS = 1e9
+MAX_CELLS_OF_A_SMALL_FIT = 2e7  # in one kernel matrix
+MAX_PREDICTED_CELLS = 1e9
 CELLS_OF_A_CALL = 5e4
 
 _predicted = 0.0
@@ -22,7 +22,7 @@ def cells(n_values: float, n_columns: int) -> float:
 
 def for_fitting(resources: Resources, n_cells: float) -> Resources:
     """By the size alone, so that a fit repeats."""
-    return replace(resources, compiles=n_cells > MOST_CELLS_OF_A_SMALL_FIT)
+    return replace(resources, compiles=n_cells > MAX_CELLS_OF_A_SMALL_FIT)
 
 
 def for_predicting(resources: Resources, n_cells: float) -> Resources:
@@ -31,4 +31,4 @@ def for_predicting(resources: Resources, n_cells: float) -> Resources:
     if not resources.compiles or "rbfit.compute.fused" in sys.modules:
         return resources
     _predicted += n_cells + CELLS_OF_A_CALL
-    return replace(resources, compiles=_predicted > MOST_PREDICTED_CELLS)
+    return replace(resources, compiles=_predicted > MAX_PREDICTED_CELLS)

@@ -7,28 +7,30 @@ from rbfit.compute.compiler import compiled, inner, widest_vectors
 
 
 @compiled
-def find_boxes(X: Array, columns: Array, edges: Array, depth: int, out: Array) -> None:
+def find_leaves(X: Array, columns: Array, thresholds: Array, depth: int, out: Array) -> None:
     """out (trees, n), from zeros. A level at a time, so that no row waits for the one before."""
     for tree in range(len(out)):
-        nodes, own_columns, own_edges = out[tree], columns[tree], edges[tree]
+        nodes, own_columns, own_thresholds = out[tree], columns[tree], thresholds[tree]
         for _ in range(depth):
             for i in range(len(nodes)):
                 node = np.uint32(nodes[i])
-                nodes[i] = 2 * node + 1 + (X[i, np.uint32(own_columns[node])] > own_edges[node])
+                nodes[i] = (
+                    2 * node + 1 + (X[i, np.uint32(own_columns[node])] > own_thresholds[node])
+                )
         for i in range(len(nodes)):
-            nodes[i] -= len(own_edges)
+            nodes[i] -= len(own_thresholds)
 
 
 @inner
-def _gain(cells: Array, cut: int, sums: Array, start: int, totals: Array, fewest: float) -> float:
-    """How much of the squares a cut explains, but for a constant; −1 if a side is too light."""
+def _gain(cells: Array, split: int, sums: Array, start: int, totals: Array, fewest: float) -> float:
+    """How much of the squares a split explains, but for a constant; −1 if a side is too light."""
     widest_vectors()
     gain, first_count, second_count = 0.0, 0.0, 0.0
     for k in range(len(sums)):
         first, own = 0.0, sums[k, start:]
         for i in range(len(cells)):
             value = own[i]
-            first += value if cells[i] <= cut else 0.0
+            first += value if cells[i] <= split else 0.0
         second = totals[k] - first
         if k:
             gain += first * first / first_count + second * second / second_count
@@ -40,7 +42,7 @@ def _gain(cells: Array, cut: int, sums: Array, start: int, totals: Array, fewest
 
 
 @compiled
-def choose_cuts(
+def choose_splits(
     bins: Array,
     rows: Array,
     sums: Array,
@@ -51,12 +53,12 @@ def choose_cuts(
     totals: Array,
     out: Array,
 ) -> None:
-    """Each node tries one random cut in each of some random columns, and keeps the best.
+    """Each node tries one random split in each of some random columns, and keeps the best.
 
-    `bins` is (d, n). `sums` (1 + t, r) holds the counts and then the slopes of these `rows`, and
-    both are reordered by box. `draws` (nodes, tried, 2) lie in [0, 1), and `order` holds the
+    `bins` is (d, n). `sums` (1 + t, r) holds the counts and then the gradients of these `rows`, and
+    both are reordered by leaf. `draws` (nodes, tried, 2) lie in [0, 1), and `order` holds the
     columns' numbers. A line of `out` becomes a node's column, its last bin on the first side or −1
-    for no cut, and where its rows start and stop. The root's must be given.
+    for no split, and where its rows start and stop. The root's must be given.
     """
     widest_vectors()
     n_nodes, n_tried, _ = draws.shape
@@ -68,7 +70,7 @@ def choose_cuts(
             for i in range(len(own)):
                 total += own[i]
             totals[k] = total
-        best, best_column, best_cut, varied = -1.0, 0, -1, False
+        best, best_column, best_split, varied = -1.0, 0, -1, False
         for place in range(len(order)):
             if (place >= n_tried and varied) or totals[0] < 2 * fewest:
                 break
@@ -82,21 +84,21 @@ def choose_cuts(
             for i in range(len(own_cells)):
                 low, high = min(low, own_cells[i]), max(high, own_cells[i])
             if low < high:
-                cut, varied = low + int(draw[1] * (high - low)), True
-                gain = _gain(own_cells, cut, sums, start, totals, fewest)
+                split, varied = low + int(draw[1] * (high - low)), True
+                gain = _gain(own_cells, split, sums, start, totals, fewest)
                 if gain > best:
-                    best, best_column, best_cut = gain, order[place], cut
-        out[node, 0], out[node, 1] = best_column, best_cut
+                    best, best_column, best_split = gain, order[place], split
+        out[node, 0], out[node, 1] = best_column, best_split
         if 2 * node + 2 >= n_nodes:
             continue
         middle = stop
-        if best_cut >= 0:
+        if best_split >= 0:
             middle, column = start, bins[best_column]
             for i in range(start, stop):  # a swap for every row costs less than a branch
                 row = rows[i]
                 rows[i], rows[middle] = rows[middle], row
                 for k in range(len(sums)):
                     sums[k, i], sums[k, middle] = sums[k, middle], sums[k, i]
-                middle += column[row] <= best_cut
+                middle += column[row] <= best_split
         out[2 * node + 1, 2], out[2 * node + 1, 3] = start, middle
         out[2 * node + 2, 2], out[2 * node + 2, 3] = middle, stop

@@ -1,48 +1,40 @@
 """What the estimators share."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import asdict, replace
 from os import PathLike
 from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, is_classifier
 from sklearn.exceptions import NotFittedError
 
+from rbfit import options
 from rbfit.arrays import Array
 from rbfit.compute.resources import Resources
+from rbfit.config import Config
+from rbfit.ensemble import refit
+from rbfit.ensemble.fit import Fitted, fit_model
+from rbfit.ensemble.skill import no_skill
 from rbfit.errors import InputError, warn
 from rbfit.estimators.on_workers import lazy_on_dask
 from rbfit.estimators.parameters import Parameters
+from rbfit.intake.leaks import leak_warnings
+from rbfit.intake.rows import TrainingData
 from rbfit.model import file
 from rbfit.model.fitted import Model
+from rbfit.model.notes import Notes
 from rbfit.model.seen import Seen
-from rbfit.planning import options
-from rbfit.planning.options import is_count, is_rows, is_word
-from rbfit.planning.stream import Stream
+from rbfit.options import is_count, is_rows, is_word
 from rbfit.prototypes import random_rows
-from rbfit.refitting import second_fit
 from rbfit.tables import lazy, vectors
 from rbfit.tables.drift import Watch, watching
 from rbfit.tables.encoder import Encoder
+from rbfit.tables.frames import without_named
 from rbfit.tables.hashing import row_hashes
-from rbfit.tables.pooling import pooled_rows
 from rbfit.tables.table import Table
-from rbfit.training.fit import Fitted, fit_model
-from rbfit.training.leaks import leak_warnings
-from rbfit.training.skill import no_skill
 
-MOST_KEPT_CELLS = 2_000_000
-
-
-@dataclass(frozen=True, eq=False)
-class Training:
-    """Training rows for the report. They are neither saved nor pickled."""
-
-    table: Table
-    y: Array  # as `_coded` gives it
-    weights: Array
-    groups: Array | None
+MAX_KEPT_CELLS = 2_000_000
 
 
 class TableEstimator(BaseEstimator):
@@ -84,58 +76,60 @@ class TableEstimator(BaseEstimator):
 class RBFEstimator(TableEstimator, Parameters):
     """The regressor and the classifier."""
 
-    _training: Training | None = None
+    _training: TrainingData | None = None
     _watch: Watch | None = None
 
     @property
     def _threshold(self) -> float | None:
         return None
 
-    def _fit(
-        self,
-        table: Table,
-        y: Array,
-        weights: Array,
-        groups: Any,
-        labels: Array | None,
-        stream: Stream,
-    ) -> None:
-        if groups is not None:
-            groups = vectors.labels(groups, len(table), "groups")
-        settings, fitted = self.get_params(deep=False), None
+    def _config(self) -> Config:
+        return Config.parse(self.get_params(deep=False), is_classifier(self))
+
+    def _fit(self, config: Config, data: TrainingData, target_shape: tuple[int, ...] = ()) -> None:
+        fitted = None
         if (first := self.__dict__.pop("_first", None)) is not None:
-            rows = pooled_rows(first.model.encoder.aligned(table), y, weights, groups)
-            model = second_fit.continued(first.model, settings, rows, labels, stream)
-            fitted = model and replace(first, model=model)
-        fitted = fitted or fit_model(settings, table, y, weights, groups, labels, stream)
-        self._adopt(fitted.model, fitted.cv_results)
-        self._notes["has_skill"] = fitted.has_skill
-        self._remember_rows(table, y, weights, groups, stream)
+            fitted = (model := refit.continued(first.model, config, data)) and replace(
+                first, model=model
+            )
+        fitted = fitted or fit_model(config, data)
+        self._remember_columns(fitted.model.encoder)
+        notes = Notes(self._remember_rows(data), target_shape, fitted.has_skill)
+        self._adopt(fitted.model, fitted.cv_results, notes)
         if not fitted.has_skill:
-            warn(no_skill(labels is not None))
+            warn(no_skill(data.labels is not None))
         kept = self._training
         assert kept is not None
         known = self._encoder.aligned(kept.table)
-        for leak in leak_warnings(known, kept.y, self._encoder, labels is not None):
+        for leak in leak_warnings(known, kept.y, self._encoder, data.labels is not None):
             warn(leak)
 
     def _expect_more_rows(self, is_streamed: bool) -> None:
         """The next fit has these rows and some more of their kind, so it need not tune again."""
         model = self.__dict__.pop("_model")  # whose memory may be needed
-        if second_fit.may_be_continued(model, vars(self), is_streamed):
-            self._first = Fitted(model, self.cv_results_, self._notes["has_skill"])
+        if refit.may_be_continued(model, self._config(), is_streamed):
+            self._first = Fitted(model, self.cv_results_, self._notes.has_skill)
 
-    def _remember_rows(
-        self, table: Table, y: Array, weights: Array, groups: Array | None, stream: Stream
-    ) -> None:
-        used = np.flatnonzero(weights)
-        self._notes["seen"] = Seen.learn(
-            self._hashes(table, y)[used], stream.survey.copies[used] if stream.survey else None
+    def _remember_rows(self, data: TrainingData) -> Seen:
+        """Keeps some for the report, which are neither saved nor pickled."""
+        table, y, used, survey = (
+            data.table,
+            data.y,
+            np.flatnonzero(data.weights),
+            data.stream.survey,
         )
-        kept = random_rows(used, max(1000, MOST_KEPT_CELLS // table.n_columns), seed=0)
-        self._training = Training(
-            table.take(kept), y[kept], weights[kept], None if groups is None else groups[kept]
-        )
+        kept = random_rows(used, max(1000, MAX_KEPT_CELLS // table.n_columns), seed=0)
+        groups = None if data.groups is None else data.groups[kept]
+        self._training = TrainingData(table.take(kept), y[kept], data.weights[kept], groups)
+        return Seen.learn(self._hashes(table, y)[used], survey.copies[used] if survey else None)
+
+    def _labelled(self, X: Any, y: Any, weights: Any = None, groups: Any = None) -> TrainingData:
+        """Training rows that the user gives to a fitted model. A vector may be a column's name."""
+        X, y, weights, groups = without_named(X, y, weights, groups)
+        table = self._table(X)
+        targets, class_weights = self._observed(y, len(table))
+        weights = class_weights * vectors.row_weights(weights, len(table))
+        return TrainingData(table, targets, weights, vectors.groups(groups, len(table)))
 
     def __dir__(self) -> list[str]:
         """scikit-learn reads each attribute that it lists, here and for a notebook's display."""
@@ -164,15 +158,14 @@ class RBFEstimator(TableEstimator, Parameters):
             targets = self._coded(np.asarray(y)[: len(table)], len(table))
         except InputError:  # labels that training did not have
             return 0.0
-        return self._notes["seen"].share(self._hashes(table, targets))
+        return self._notes.seen.share(self._hashes(table, targets))
 
-    def _adopt(self, model: Model, cv_results: dict[str, Any]) -> None:
-        self._model = model
-        self._notes: dict[str, Any] = {}  # plain values that are saved with the model
+    def _adopt(self, model: Model, cv_results: dict[str, Any], notes: Notes) -> None:
+        self._model, self._notes = model, notes
         self._remember_columns(model.encoder)
         self._watch = model.watch()
-        self.sigma_ = np.array([term.sigma for term in model.terms])
-        self.alpha_ = np.array([term.alpha for term in model.terms])
+        self.sigma_ = np.array([term.sigma for term in model.kernels])
+        self.alpha_ = np.array([term.alpha for term in model.kernels])
         self.n_prototypes_ = model.n_prototypes
         self.cv_results_ = cv_results
 
@@ -190,7 +183,7 @@ class RBFEstimator(TableEstimator, Parameters):
     def _by_pieces(
         self, X: Any, work: Callable[[Table, Resources], Array], watched: bool = True
     ) -> Array:
-        """With a warning if the rows have drifted. Who passes a Table watches for that itself."""
+        """With a warning if the rows have drifted, unless X is a Table: its reader has checked."""
         watch = self._watch if watched and not isinstance(X, Table) else None
         if lazy.is_lazy(X):
             tables: Iterable[Table] = map(self._table, filter(len, lazy.pieces(X)))
@@ -210,7 +203,7 @@ class RBFEstimator(TableEstimator, Parameters):
         return self._by_pieces(X, self._model.scores)
 
     def _resources(self) -> Resources:
-        return options.resources(vars(self))
+        return options.resources(self.n_jobs, self.memory_budget, self.backend)
 
     @lazy_on_dask
     def novelty(self, X: Any) -> Array:
@@ -234,11 +227,11 @@ class RBFEstimator(TableEstimator, Parameters):
 
     @lazy_on_dask
     def gradient(self, X: Any) -> Array:
-        """(n, columns) or (n, outputs, columns): the slopes of `predict`, or for classes of
+        """(n, columns) or (n, outputs, columns): the gradient of `predict`, or for classes of
         `decision_function`, by the columns of `fit` and in their units.
 
         A gap, and a column that is no number, get NaN. At a kink it is the mean of both sides, and
-        the steps of boxes count as level.
+        the steps of trees count as level.
 
         Parameters
         ----------
@@ -254,7 +247,7 @@ class RBFEstimator(TableEstimator, Parameters):
         """
         self._require_columns("gradient")
         found = self._by_pieces(X, self._model.gradients)
-        return found[:, 0] if found.shape[1] == 1 and not self._notes.get("target_shape") else found
+        return found[:, 0] if found.shape[1] == 1 and not self._notes.target_shape else found
 
     @property
     def widths_(self) -> Array:
@@ -295,9 +288,9 @@ class RBFEstimator(TableEstimator, Parameters):
     def compression_(self) -> dict[str, Any]:
         """What `rbfit.compress` cost, if this model came from it."""
         self._require_fit()
-        if "compression" not in self._notes:
+        if self._notes.compression is None:
             raise AttributeError("Only a model from rbfit.compress has compression_.")
-        return dict(self._notes["compression"])
+        return asdict(self._notes.compression)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the fitted model to a file that holds no code. `rbfit.load` reads it.

@@ -9,18 +9,19 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.utils import column_or_1d
 
+from rbfit import options
 from rbfit.arrays import Array
 from rbfit.errors import InputError
 from rbfit.estimators.base import RBFEstimator
 from rbfit.estimators.on_workers import lazy_on_dask
 from rbfit.estimators.parameters import with_shared_help
+from rbfit.intake.opening import open_training_data
+from rbfit.intake.rows import TrainingData
 from rbfit.model.classes import Classes
-from rbfit.planning import options
 from rbfit.planning.stream import Coder
 from rbfit.tables import vectors
 from rbfit.tables.columns import as_table
 from rbfit.tables.frames import without_named
-from rbfit.training.opening import open_training_data
 
 
 @with_shared_help
@@ -75,9 +76,8 @@ class RBFClassifier(ClassifierMixin, RBFEstimator):
         >>> rbfit.RBFClassifier().fit(rows, "adult").classes_
         array([False,  True])
         """
-        with open_training_data(
-            vars(self), X, (y, sample_weight, groups), classifies=True
-        ) as given:
+        config = self._config()
+        with open_training_data(config, X, (y, sample_weight, groups), classifies=True) as given:
             X, y, sample_weight, groups, stream = given
             table = as_table(X)
             known = stream.survey.class_weights if stream.survey else None
@@ -91,7 +91,8 @@ class RBFClassifier(ClassifierMixin, RBFEstimator):
             if not (weights := weights * factors[codes]).any():
                 raise InputError("class_weight makes all the weights zero.")
             stream = replace(stream, coder=Coder(labels, factors))
-            self._fit(table, codes[:, None], weights, groups, labels, stream)
+            groups = vectors.groups(groups, len(table))
+            self._fit(config, TrainingData(table, codes[:, None], weights, groups, labels, stream))
         return self
 
     def _coded(self, y: Any, n_rows: int) -> Array:
@@ -219,8 +220,6 @@ class RBFClassifier(ClassifierMixin, RBFEstimator):
         threshold = self._threshold
         if not by_class:
             return self._by_pieces(X, lambda table, r: self._model.sets(table, level, r, threshold))
-        if not self._model.by_class:
-            raise InputError("This model is of a release that kept no sets by class. Fit it again.")
         return self._by_pieces(X, lambda table, r: self._model.sets_by_class(table, level, r))
 
 

@@ -33,7 +33,7 @@ def export_onnx(model: RBFEstimator, path: str | PathLike[str]) -> None:
     require_ours(model, "export_onnx")
     if find_spec("onnx") is None:
         raise InputError("Exporting needs the onnx package: pip install 'rbfit[onnx]'.")
-    from rbfit.model.onnx.export import serialized
+    from rbfit.model.export import serialized
 
     content = serialized(model._model, model._threshold)
     with replacing(path) as file:

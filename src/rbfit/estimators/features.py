@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
+from rbfit import options
 from rbfit.arrays import Array
 from rbfit.compute.backends import kernel_matrix
 from rbfit.compute.resources import Resources
@@ -14,14 +15,13 @@ from rbfit.errors import InputError
 from rbfit.estimators.base import TableEstimator
 from rbfit.kernels import Linear, Monomials, Polynomial, Radial
 from rbfit.kernels.basis import Basis
-from rbfit.model.trend import TRENDS, with_products
-from rbfit.planning import options
-from rbfit.planning.sizing import MOST_LEAST_SQUARES_PROTOTYPES
+from rbfit.model.terms.trend import TRENDS, with_products
+from rbfit.planning.problem import encode_prototypes
+from rbfit.planning.sizing import MAX_LEAST_SQUARES_PROTOTYPES
 from rbfit.prototypes import random_rows
 from rbfit.tables.columns import as_table
 from rbfit.tables.encoder import Encoder, announced, unusable_columns
 from rbfit.tables.scaling import SCALINGS
-from rbfit.training.problem import encode_prototypes
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -116,10 +116,10 @@ class RBFFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstima
             raise InputError(
                 "Polynomial features take a degree, as in Polynomial(degree=2), and no prototypes."
             )
-        if (size := kernel.size(n_inputs)) > MOST_LEAST_SQUARES_PROTOTYPES:
+        if (size := kernel.size(n_inputs)) > MAX_LEAST_SQUARES_PROTOTYPES:
             raise InputError(
                 f"Degree {kernel.degree} in {n_inputs} columns makes {size:,} monomials. The limit "
-                f"is {MOST_LEAST_SQUARES_PROTOTYPES:,}."
+                f"is {MAX_LEAST_SQUARES_PROTOTYPES:,}."
             )
         return kernel.exponents(n_inputs)
 

@@ -25,6 +25,5 @@ def load(path: str | PathLike[str]) -> RBFRegressor | RBFClassifier:
     """
     saved = Saved.read(path)
     estimator = (RBFClassifier if saved.classifies else RBFRegressor)(**saved.parameters)
-    estimator._adopt(saved.model, saved.cv_results)
-    estimator._notes = saved.notes
+    estimator._adopt(saved.model, saved.cv_results, saved.notes)
     return estimator

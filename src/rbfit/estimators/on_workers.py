@@ -4,14 +4,15 @@ import pickle
 from collections.abc import Callable
 from copy import copy
 from functools import partial, wraps
+from itertools import starmap
 from typing import Any, TypeVar, cast
 
 import numpy as np
 
+from rbfit import options
 from rbfit.compute import tasks
 from rbfit.errors import RBFitWarning, messenger
-from rbfit.planning import options
-from rbfit.tables import partitions
+from rbfit.tables import dask_rows
 from rbfit.tables.table import Table
 
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -22,13 +23,13 @@ def lazy_on_dask(method: Method) -> Method:
 
     @wraps(method)
     def either(self: Any, X: Any, *given: Any, **named: Any) -> Any:
-        if self.backend == "cpu" or not partitions.is_dask(X):
+        if self.backend == "cpu" or not dask_rows.is_dask(X):
             return method(self, X, *given, **named)
-        if (address := options.backend(self.backend).address) is None:
+        if options.backend(self.backend).address is None:
             return method(self, X, *given, **named)
         self._require_fit()
         alone = copy(self).set_params(backend="cpu", n_jobs=1)
-        return _lazily(alone, partial(_called, method.__name__, given, named), X, address)
+        return _lazily(alone, partial(_called, method.__name__, given, named), X)
 
     return cast(Method, either)
 
@@ -37,21 +38,25 @@ def _called(name: str, given: tuple[Any, ...], named: dict[str, Any], model: Any
     return getattr(model, name)(X, *given, **named)
 
 
-def _lazily(model: Any, call: Callable[[Any, Any], Any], X: Any, address: str) -> Any:
+def _lazily(model: Any, call: Callable[[Any, Any], Any], X: Any) -> Any:
     import dask
-
-    from rbfit.estimators.lazy_array import LazyArray
+    import dask.array as da
 
     # A row of gaps shows the results' shapes, and checks the other arguments.
     like = call(model, Table(np.full((1, len(model._encoder.codings)), np.nan)))
     likes = like if isinstance(like, tuple) else (like,)
-    held, parts = dask.delayed(pickle.loads)(tasks.packed(model)), partitions.of(X)
+    held, parts = dask.delayed(pickle.loads)(tasks.packed(model)), dask_rows.of(X)
     work = partial(_on_partition, call, tuple(own[:0] for own in likes))
     results = [dask.delayed(work)(held, part) for part in parts]
-    arrays = [
-        LazyArray.of([result[k] for result in results], own, X, parts, address)
-        for k, own in enumerate(likes)
-    ]
+    sizes: Any = dask_rows.known_sizes(X) or [np.nan] * len(parts)
+
+    def array(k: int, own: Any) -> Any:
+        pieces = zip(results, sizes, strict=True)
+        return da.concatenate(
+            [da.from_delayed(r[k], (n, *own.shape[1:]), meta=own[:0]) for r, n in pieces]
+        )
+
+    arrays = list(starmap(array, enumerate(likes)))
     return tuple(arrays) if isinstance(like, tuple) else arrays[0]
 
 

@@ -1,19 +1,14 @@
 """A fitted estimator on other rows, without tuning again."""
 
+from dataclasses import replace
 from typing import Any, TypeVar
 
 from sklearn.base import clone
 
+from rbfit.ensemble.refit import new_levels, refitted
 from rbfit.errors import InputError, warn
 from rbfit.estimators.base import RBFEstimator, require_ours
-from rbfit.planning.stream import IN_MEMORY
-from rbfit.refitting.new_rows import refitted
-from rbfit.refitting.second_fit import new_levels
-from rbfit.tables import lazy, vectors
-from rbfit.tables.encoder import Encoder
-from rbfit.tables.frames import without_named
-from rbfit.tables.pooling import pooled_rows
-from rbfit.tables.rows import Rows
+from rbfit.tables import lazy
 
 Estimator = TypeVar("Estimator", bound=RBFEstimator)
 
@@ -47,32 +42,20 @@ def refit(
     array([-0.71])
     """
     require_ours(model, "refit")
-    settings = model.get_params(deep=False)
-    if "compression" in model._notes:
+    if model._notes.compression:
         raise InputError(
             "refit does not take a compressed model. Refit the full one, and compress."
         )
     if lazy.is_lazy(X):
         raise InputError("refit takes rows in this process's memory. For streams, use fit.")
-    X, y, sample_weight, groups = without_named(X, y, sample_weight, groups)
-    table = model._table(X)
-    targets, class_weights = model._observed(y, len(table))
-    weights = class_weights * vectors.row_weights(sample_weight, len(table))
-    if groups is not None:
-        groups = vectors.labels(groups, len(table), "groups")
-    rows = pooled_rows(model._encoder.aligned(table), targets, weights, groups)
-    _warn_of_new_levels(model._encoder, rows)
-
-    new: Estimator = clone(model)
-    new._adopt(refitted(model._model, settings, rows), model.cv_results_)
-    new._notes = {name: note for name, note in model._notes.items() if name != "test"}
-    new._remember_rows(table, targets, weights, groups, IN_MEMORY)
-    return new
-
-
-def _warn_of_new_levels(encoder: Encoder, rows: Rows) -> None:
-    for column, count in new_levels(encoder, rows).items():
+    data = model._labelled(X, y, sample_weight, groups)
+    rows = data.rows_for(model._encoder)
+    for column, count in new_levels(model._encoder, rows).items():
         warn(
             f"Column {rows.table.name(column)!r} has levels that the first fit did not have, in "
             f"{count:,} rows. They count as one level. To tell them apart, fit again."
         )
+    new: Estimator = clone(model)
+    new._adopt(refitted(model._model, model._config(), rows), model.cv_results_, model._notes)
+    new._notes = replace(model._notes, seen=new._remember_rows(data), held_out=None)
+    return new

@@ -7,18 +7,19 @@ import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
 
+from rbfit import options
 from rbfit.arrays import Array
 from rbfit.errors import InputError
 from rbfit.estimators.base import RBFEstimator
 from rbfit.estimators.on_workers import lazy_on_dask
 from rbfit.estimators.parameters import with_shared_help
+from rbfit.intake.opening import open_training_data
+from rbfit.intake.rows import TrainingData
 from rbfit.losses.tweedie import Tweedie
 from rbfit.model.targets import ExpTarget
-from rbfit.planning import options
 from rbfit.tables import vectors
 from rbfit.tables.columns import as_table
 from rbfit.tables.frames import without_named
-from rbfit.training.opening import open_training_data
 
 
 @with_shared_help
@@ -77,25 +78,25 @@ class RBFRegressor(RegressorMixin, RBFEstimator):
         >>> rbfit.RBFRegressor(kernel="linear").fit(rows, "pay").predict({"hours": 7}).round()
         array([140.])
         """
-        with open_training_data(
-            vars(self), X, (y, sample_weight, groups), classifies=False
-        ) as given:
+        config = self._config()
+        with open_training_data(config, X, (y, sample_weight, groups), classifies=False) as given:
             X, y, sample_weight, groups, stream = given
             table = as_table(X)
             targets = vectors.numeric_targets(y, len(table))
             weights = vectors.row_weights(sample_weight, len(table))
-            self._fit(table, targets.reshape(len(table), -1), weights, groups, None, stream)
-        self._notes["target_shape"] = targets.shape[1:]
+            y, groups = targets.reshape(len(table), -1), vectors.groups(groups, len(table))
+            data = TrainingData(table, y, weights, groups, None, stream)
+            self._fit(config, data, targets.shape[1:])
         return self
 
     def _coded(self, y: Any, n_rows: int) -> Array:
         targets = vectors.numeric_targets(y, n_rows).reshape(n_rows, -1)
-        if targets.shape[1] != (n_targets := len(self._model.trend.intercept)):
+        if targets.shape[1] != (n_targets := self._model.n_outputs):
             raise InputError(f"The model has {n_targets} target(s), and y {targets.shape[1]}.")
         return targets
 
     def _by_output(self, values: Array) -> Any:
-        return values if self._notes["target_shape"] else values[0]
+        return values if self._notes.target_shape else values[0]
 
     @overload
     def predict(self, X: Any, return_std: Literal[False] = False) -> Array: ...
@@ -128,10 +129,10 @@ class RBFRegressor(RegressorMixin, RBFEstimator):
         if return_std:
             self._require_fit()
             both = self._by_pieces(X, self._model.values_and_deviations)
-            both = both.reshape(-1, *self._notes["target_shape"], 2)
+            both = both.reshape(-1, *self._notes.target_shape, 2)
             return both[..., 0], both[..., 1]
         scores = self._scores(X)
-        return self._model.link.values(scores).reshape(-1, *self._notes["target_shape"])
+        return self._model.link.values(scores).reshape(-1, *self._notes.target_shape)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R², which is 1 for no error and 0 for the mean.
@@ -180,7 +181,7 @@ class RBFRegressor(RegressorMixin, RBFEstimator):
         """
         level = options.level(level)
         ends = self._by_pieces(X, lambda table, r: self._model.intervals(table, level, r))
-        return ends.reshape(-1, *self._notes["target_shape"], 2)
+        return ends.reshape(-1, *self._notes.target_shape, 2)
 
     @lazy_on_dask
     def predict_quantiles(self, X: Any, quantiles: Any = (0.1, 0.5, 0.9)) -> Array:
@@ -204,4 +205,4 @@ class RBFRegressor(RegressorMixin, RBFEstimator):
         """
         levels = options.quantiles(quantiles)
         found = self._by_pieces(X, lambda table, r: self._model.quantiles_at(table, levels, r))
-        return found.reshape(-1, *self._notes["target_shape"], len(levels))
+        return found.reshape(-1, *self._notes.target_shape, len(levels))

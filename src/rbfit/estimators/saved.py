@@ -10,28 +10,11 @@ from rbfit.estimators.parameters import Parameters
 from rbfit.model import file
 from rbfit.model.classes import Classes
 from rbfit.model.fitted import Model
-from rbfit.model.seen import Seen
-from rbfit.model.soundness import fits
+from rbfit.model.notes import Notes
+from rbfit.model.soundness import require_types
 
 # Beside the shared ones, by whether the model classifies.
 OWN_PARAMETERS = {True: {"loss", "class_weight", "threshold"}, False: {"loss", "target_transform"}}
-NOTES = {
-    "seen": Seen,
-    "target_shape": tuple[int, ...],
-    "target": str,
-    "has_skill": bool,
-    **dict.fromkeys(["weight", "group", "order_by", "encoding"], str | None),
-    **dict.fromkeys(["header", "missing"], list[str]),
-    "readings": dict[str, tuple[str, ...]],
-    **dict.fromkeys(["test", "compression"], dict[str, object]),
-}
-PARTS_OF_NOTES: dict[str, dict[str, type]] = {
-    "test": {"metric": str, **dict.fromkeys(["error", "low", "high", "level", "rows"], float)},
-    "compression": {
-        **dict.fromkeys(["metric", "measured_on"], str),
-        **dict.fromkeys(["error_before", "error_after", "prototypes_before", "rows"], float),
-    },
-}
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +22,7 @@ class Saved:
     model: Model
     parameters: dict[str, Any]
     cv_results: dict[str, Any]
-    notes: dict[str, Any]
+    notes: Notes
 
     @property
     def classifies(self) -> bool:
@@ -50,6 +33,7 @@ class Saved:
         model, about = file.read(path)
         try:
             saved = cls(model, about["parameters"], about["cv_results"], about["notes"])
+            require_types(saved)
             saved._require_sound()
         except file.MALFORMATION as error:
             raise InputError(f"{path} is damaged, or needs a newer rbfit ({error}).") from error
@@ -59,14 +43,5 @@ class Saved:
         known = {field.name for field in fields(Parameters)} | OWN_PARAMETERS[self.classifies]
         if unknown := self.parameters.keys() - known:
             raise TypeError(f"it has the unknown parameter {min(unknown)!r}")
-        notes = self.notes
-        if wrong := [name for name in notes.keys() & NOTES if not fits(notes[name], NOTES[name])]:
-            raise TypeError(f"its note {wrong[0]!r} has the wrong type")
-        for name in notes.keys() & PARTS_OF_NOTES:
-            note, parts = notes[name], PARTS_OF_NOTES[name]
-            if note.keys() != parts.keys() or not all(
-                fits(note[part], parts[part]) for part in parts
-            ):
-                raise ValueError(f"its note {name!r} has the wrong parts")
-        if not self.classifies and prod(notes["target_shape"]) != len(self.model.trend.intercept):
+        if not self.classifies and prod(self.notes.target_shape) != self.model.n_outputs:
             raise ValueError("its target has another shape")

@@ -11,9 +11,9 @@ from rbfit.files.layout import Row
 from rbfit.files.source import Piece
 from rbfit.files.text import Text
 
-MOST_CELL_CHARACTERS = 1_000_000
-MOST_BLOCK_CHARACTERS = 2**24
-MOST_EMPTY_COLUMNS = 1000
+MAX_CELL_CHARACTERS = 1_000_000
+MAX_BLOCK_CHARACTERS = 2**24
+MAX_EMPTY_COLUMNS = 1000
 
 
 def pieces(
@@ -26,7 +26,7 @@ def pieces(
 ) -> Iterator[Piece]:
     """A block that needs a look at each row, or holds a `special` character, goes back into the
     text. `rows_up_to` a line then gives its rows."""
-    size = min(MOST_BLOCK_CHARACTERS, max(1, round(body.step * line_length)))
+    size = min(MAX_BLOCK_CHARACTERS, max(1, round(body.step * line_length)))
     while (first := text.number + 1) and (block := text.block(size)):
         last, cells = text.number, None
         if not any(character in block for character in special):
@@ -52,7 +52,7 @@ def _parsed(
         return None
     # polars refuses a long row but fills up a short one, which only this count shows.
     width, uneven = divmod(_count_separators(block, separator) + n_lines, n_lines)
-    if uneven or not len(names) <= width <= len(names) + MOST_EMPTY_COLUMNS:
+    if uneven or not len(names) <= width <= len(names) + MAX_EMPTY_COLUMNS:
         return None
     types = [pl.Float64 if name in numbers else pl.String for name in names]
     schema = {str(j): types[j] if j < len(names) else pl.String for j in range(width)}
@@ -75,7 +75,7 @@ def _is_regular(block: bytes, separator: str) -> bool:
     """Whether its lines are short, and its quotes stand around whole cells within a line."""
     if not separator.isascii():
         return False
-    starts = range(0, len(block), MOST_CELL_CHARACTERS // 2)
+    starts = range(0, len(block), MAX_CELL_CHARACTERS // 2)
     if any(block.find(b"\n", start, start + starts.step) < 0 for start in starts):
         return False
     mark = re.escape(separator)

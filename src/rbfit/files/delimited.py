@@ -20,7 +20,7 @@ CONSISTENT = 0.8  # of the rows have the header's width
 
 
 def read(text: Text, wanted: Sequence[str]) -> Source:
-    csv.field_size_limit(blocks.MOST_CELL_CHARACTERS)
+    csv.field_size_limit(blocks.MAX_CELL_CHARACTERS)
     if not (head := _head(text)):
         raise InputError(f"{text.name} is empty.")
     if "\0" in head[0].rstrip("\0\n"):

@@ -15,7 +15,7 @@ from rbfit.tables.text import listed, name_key
 Row = tuple[int, list[str]]  # its number in the file, and its cells
 
 HEAD_ROWS = 200
-MOST_ROWS_OF_UNITS = 4
+MAX_ROWS_OF_UNITS = 4
 FIGURE = re.compile(r"\W{0,3}\d[\d\s.,:/']*(e[+-]?\d+)?\W{0,2}", re.IGNORECASE)
 COMMENT_MARKS = ("#", "%", "//")
 SHEET_ERROR = re.compile(r"#N/A|#[A-Z/0]+[!?]|#{4,}", re.IGNORECASE)
@@ -199,7 +199,7 @@ def _units(rows: list[list[str]]) -> list[list[str]]:
         words, figures = _words_over_figures(row, below)
         return words > (len(below) < 2) and not figures and not _recurs(row, below)
 
-    for count in range(min(MOST_ROWS_OF_UNITS, len(rows) - 1), 0, -1):
+    for count in range(min(MAX_ROWS_OF_UNITS, len(rows) - 1), 0, -1):
         width = commonest(map(len, rows[count:]))
         if all(is_units(row, [r for r in rows[count:] if len(r) >= width]) for row in rows[:count]):
             return rows[:count]

@@ -10,13 +10,13 @@ import polars as pl
 from rbfit.errors import InputError
 from rbfit.files.source import Held, Piece, Source
 from rbfit.tables import sparse
-from rbfit.tables.table import MOST_COLUMNS, require_few_columns
+from rbfit.tables.table import MAX_COLUMNS, require_few_columns
 
 START = re.compile(
     rb"(\s*(#.*|[-+.\deE]+([ \t]+qid:\d+)?)\r?\n)*"
     rb"[-+.\deE]+([ \t]+qid:\d+)?([ \t]+\d+:[-+.\deE]+)+[ \t]*(#.*)?(\r?\n|$)"
 )
-MOST_CELLS = 500_000_000
+MAX_CELLS = 500_000_000
 PACKED = ("features from 0", "features from 1")
 
 
@@ -37,9 +37,9 @@ def read(file: IO[bytes], name: str, wanted: Sequence[str], by_column: bool) -> 
         return replace(source, packed={PACKED[first]: rows.shape[1]})
     known = [int(column) for column in wanted if column.isdecimal() and len(wanted) > 1]
     require_few_columns(width := max([X.shape[1], *known]))
-    if width * len(y) > MOST_CELLS:
+    if width * len(y) > MAX_CELLS:
         raise InputError(
-            f"{name} has {width * len(y):,} cells, zeros included. The limit is {MOST_CELLS:,}."
+            f"{name} has {width * len(y):,} cells, zeros included. The limit is {MAX_CELLS:,}."
         )
     X.resize(len(y), width)
     dense = X.toarray(order="F")
@@ -53,7 +53,7 @@ def _first_packed(X: Any, wanted: Sequence[str], by_column: bool) -> int | None:
     """The feature at which packed rows start; None for a column each."""
     if of_a_model := [first for first, name in enumerate(PACKED) if name in wanted]:
         return of_a_model[0]
-    fits = X.shape[1] <= MOST_COLUMNS and X.shape[0] * X.shape[1] <= MOST_CELLS
+    fits = X.shape[1] <= MAX_COLUMNS and X.shape[0] * X.shape[1] <= MAX_CELLS
     if len(wanted) > 1 or (by_column and fits) or not sparse.stays_sparse(X):
         return None
     return int(not X[:, 0].nnz)

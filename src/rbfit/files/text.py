@@ -10,7 +10,7 @@ from charset_normalizer import from_bytes
 
 from rbfit.errors import InputError
 
-MOST_LINE_CHARACTERS = 20_000_000
+MAX_LINE_CHARACTERS = 20_000_000
 SNIFFED_BYTES = 2**24
 USUAL_ENCODING = "cp1252"  # of a file that is not in Unicode
 
@@ -49,15 +49,15 @@ class Text:
     def _read(self, characters: int) -> str:
         """So many, and the rest of that line."""
         try:
-            start, end = self._file.read(characters), self._file.readline(MOST_LINE_CHARACTERS)
+            start, end = self._file.read(characters), self._file.readline(MAX_LINE_CHARACTERS)
         except UnicodeError as error:
             raise InputError(
                 f"{self.name} is not all in {self._file.encoding} ({error}). Name its encoding "
                 "with --encoding, or save it as UTF-8."
             ) from None
-        if len(end) + len(start) - start.rfind("\n") > MOST_LINE_CHARACTERS:
+        if len(end) + len(start) - start.rfind("\n") > MAX_LINE_CHARACTERS:
             raise InputError(
-                f"A line of {self.name} passes the limit of {MOST_LINE_CHARACTERS:,} characters."
+                f"A line of {self.name} passes the limit of {MAX_LINE_CHARACTERS:,} characters."
             )
         return start + (end if (end or start)[-1:] in ("\n", "") else end + "\n")
 

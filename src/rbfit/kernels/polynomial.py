@@ -11,7 +11,7 @@ import numpy as np
 from rbfit.arrays import Array
 from rbfit.errors import InputError
 
-MOST_DEGREE = 30
+MAX_DEGREE = 30
 
 
 @dataclass(frozen=True)
@@ -38,8 +38,8 @@ class Polynomial:
 
     def __post_init__(self) -> None:
         degree = 1 if self.degree is None else self.degree
-        if not isinstance(degree, Integral) or not 1 <= degree <= MOST_DEGREE:
-            raise InputError(f"A Polynomial's degree must be 1 to {MOST_DEGREE}, not {degree!r}.")
+        if not isinstance(degree, Integral) or not 1 <= degree <= MAX_DEGREE:
+            raise InputError(f"A Polynomial's degree must be 1 to {MAX_DEGREE}, not {degree!r}.")
 
     def size(self, n_columns: int) -> int:
         assert self.degree is not None

@@ -12,7 +12,7 @@ from rbfit.tables.statistics import quantiles
 
 DEVIATIONS = 1.345  # to the threshold
 WILD = 5.0  # deviations, beyond which validation does not count an error any higher
-LEAST_THRESHOLD = 1e-6  # of the targets' own, where a fit passes through most of them
+MIN_THRESHOLD = 1e-6  # of the targets' own, where a fit passes through most of them
 
 
 def deviations(residuals: Array, weights: Array) -> Array:
@@ -61,7 +61,7 @@ class HuberLoss(Loss):
     """Until it is settled, its threshold suits a standardized target."""
 
     def threshold(self, y: Array, weights: Array, scores: Array) -> Array:
-        least = LEAST_THRESHOLD * centre_and_deviation(y, weights)[1]
+        least = MIN_THRESHOLD * centre_and_deviation(y, weights)[1]
         return DEVIATIONS * np.maximum(deviations(y - scores, weights), least)
 
     def at(self, threshold: Array) -> Self:
@@ -83,7 +83,7 @@ class HuberLoss(Loss):
     def constant(self, y: Array, weights: Array) -> Array:
         return centre_and_deviation(y, weights)[0]
 
-    def tamed(self, y: Array, weights: Array) -> Array:
+    def winsorized(self, y: Array, weights: Array) -> Array:
         centre, deviation = centre_and_deviation(y, weights)
         return np.clip(y, centre - WILD * deviation, centre + WILD * deviation)
 

@@ -63,7 +63,7 @@ class Loss:
         """(t,) a regression's best constant scores."""
         return np.average(y, axis=0, weights=weights)
 
-    def tamed(self, y: Array, weights: Array) -> Array:
+    def winsorized(self, y: Array, weights: Array) -> Array:
         """Targets on which the squared loss sees about what this one sees on y."""
         return y
 

@@ -112,7 +112,7 @@ class DevianceLoss(Loss):
         means = np.average(y, axis=0, weights=weights)
         return np.log(np.where(means > 0, means, 0.5 / len(y)))
 
-    def tamed(self, y: Array, weights: Array) -> Array:
+    def winsorized(self, y: Array, weights: Array) -> Array:
         def logarithm(own: Array) -> Array:
             if (positive := own > 0).all():
                 return np.log(own)

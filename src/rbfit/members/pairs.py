@@ -7,9 +7,9 @@ import numpy as np
 
 from rbfit.arrays import Array
 
-MOST_RAMPS = 12  # of a category, in a pair
+MAX_PIECES = 12  # of a category, in a pair
 VARIANCES = np.array([0.003, 0.02, 0.15, 1])  # that are tried, over the noise's
-LEAST_GAIN = 3.0  # in the log evidence
+MIN_GAIN = 3.0  # in the log evidence
 
 
 class Pair(NamedTuple):
@@ -36,6 +36,6 @@ def strongest(axes: Sequence[Array], slopes: Array, curvatures: Array, noise: fl
         gains += variances * pulls / (1 + variances * expected) - np.log1p(variances * expected)
     starts = np.cumsum([0, *(axis.shape[1] for axis in axes[:-1])])
     gains = np.add.reduceat(np.add.reduceat(gains, starts, axis=1), starts, axis=2) / 2
-    best, found = gains.max(axis=0), np.argwhere(np.triu(gains.max(axis=0), 1) > LEAST_GAIN)
+    best, found = gains.max(axis=0), np.argwhere(np.triu(gains.max(axis=0), 1) > MIN_GAIN)
     ranked = sorted(found.tolist(), key=lambda pair: -best[*pair])
     return [Pair(a, b, noise * VARIANCES[gains[:, a, b].argmax()]) for a, b in ranked]

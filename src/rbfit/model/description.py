@@ -1,68 +1,18 @@
 """A model's parts in words."""
 
-from math import isnan
-from typing import Any
-
-from rbfit.kernels import Monomials, Polynomial
-from rbfit.model.column_terms import Additive, Boxes, ColumnTerm
 from rbfit.model.fitted import Model
 from rbfit.model.targets import Identity, LogLink, Target
-from rbfit.model.terms import Term
 from rbfit.tables.codings import Category, Coding, Number, TargetEncoding
-from rbfit.tables.encoder import Encoder
 from rbfit.tables.projection import Projection
 from rbfit.tables.scaling import Warp
-from rbfit.tables.text import listed
 
 SEASONS = {365: "year", 7: "week", 1: "day"}
 
 
-def term_summary(term: Term) -> dict[str, Any]:
-    return {
-        "kernel": term.basis.kernel.name,
-        "sigma": None if isnan(term.sigma) else term.sigma,
-        "alpha": None if isnan(term.alpha) else term.alpha,
-        "prototypes": term.n_prototypes,
-        "precision": term.precision,
-    }
-
-
-def _term_text(term: Term) -> str:
-    kernel, summary = term.basis.kernel, term_summary(term)
-    facts = [
-        f"{name} {summary[name]:.4g}" for name in ("sigma", "alpha") if summary[name] is not None
-    ]
-    if isinstance(kernel, Polynomial):
-        facts.insert(0, f"degree {kernel.degree}")
-    things = "features" if isinstance(kernel, Monomials) else "prototypes"
-    facts.append(f"{len(term.weights):,} {things} in {term.precision} precision")
-    if term.gate is not None:
-        facts.append(f"in {len(term.gate.levels):,} cells")
-    return f"{kernel.name}: {', '.join(facts)}"
-
-
-def column_term_summary(term: ColumnTerm) -> dict[str, Any]:
-    if isinstance(term, Boxes):
-        return {"kind": "boxes", "share": term.share, "trees": term.size, "depth": term.depth}
-    return {"kind": "additive", "share": term.share, "ramps": term.size - 1}
-
-
 def term_texts(model: Model) -> list[str]:
-    texts = list(map(_term_text, model.terms))
-    for term in model.column_terms:
-        if isinstance(term, Boxes):
-            text = f"boxes with learned edges: {term.size:,} trees of depth {term.depth}"
-        else:
-            text = f"additive: a function of each column{_pairs_text(term, model.encoder)}"
-        texts.append(f"{text}, {term.share:.0%} of the model")
-    return texts
-
-
-def _pairs_text(term: Additive, encoder: Encoder) -> str:
-    names = encoder.names or [f"column {j + 1}" for j in range(len(encoder.codings))]
-    sources = encoder.sources[term.ramps.columns[term.ramps.pairs]].T
-    pairs = dict.fromkeys(f"{names[a]} × {names[b]}" for a, b in sources if a != b)
-    return f" and of {listed(list(pairs), 3)}" if pairs else ""
+    encoder, others = model.encoder, model.ensemble.others
+    texts = [term.describe(encoder) for term in model.kernels]
+    return texts + [f"{term.describe(encoder)}, {share:.0%} of the model" for term, share in others]
 
 
 def coding_summary(coding: Coding) -> str:
@@ -83,9 +33,9 @@ def coding_summary(coding: Coding) -> str:
 
 
 def preprocessing(model: Model) -> str:
-    scaler, link = model.terms[-1].basis.scaler, model.link
+    scaler, link = model.kernels[-1].basis.scaler, model.link
     if isinstance(scaler, Warp):
-        text = "Numbers are rescaled by their ranks, which tames skew and outliers."
+        text = "Numbers are rescaled by their ranks, which limits the effect of skew and outliers."
     elif scaler.centre.any() or (scaler.factor != 1).any():
         text = "Numbers are standardized."
     else:

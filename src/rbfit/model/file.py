@@ -14,15 +14,16 @@ from rbfit.arrays import Array
 from rbfit.errors import InputError
 from rbfit.model.fitted import Model
 from rbfit.model.records import from_json, to_json, too_deep
-from rbfit.model.soundness import rehearse
+from rbfit.model.soundness import require_sound
+from rbfit.model.upgrade import upgraded
 from rbfit.tables.atomic import replacing
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 MANIFEST = "model.json"
 SEAL = "checksums"
 # A larger model is stored uncompressed, so no honest file unpacks to more than this and itself.
-MOST_COMPRESSED_BYTES = 2**29
-MOST_MANIFEST_BYTES = 2**26
+MAX_COMPRESSED_BYTES = 2**29
+MAX_MANIFEST_BYTES = 2**26
 
 DAMAGE = (
     zipfile.BadZipFile,
@@ -41,11 +42,11 @@ def write(path: str | PathLike[str], model: Model, about: dict[str, Any]) -> Non
     content = {"model": to_json(model, arrays), "about": to_json(about, arrays)}
     manifest = {"format": "rbfit", "version": FORMAT_VERSION, "arrays": len(arrays), **content}
     text = json.dumps(manifest)
-    if len(text) > MOST_MANIFEST_BYTES:
+    if len(text) > MAX_MANIFEST_BYTES:
         raise InputError(
-            f"The model's text passes the limit of {MOST_MANIFEST_BYTES:,} bytes. Use pickle."
+            f"The model's text passes the limit of {MAX_MANIFEST_BYTES:,} bytes. Use pickle."
         )
-    small = len(text) + sum(array.nbytes for array in arrays) < MOST_COMPRESSED_BYTES
+    small = len(text) + sum(array.nbytes for array in arrays) < MAX_COMPRESSED_BYTES
     compression = zipfile.ZIP_DEFLATED if small else zipfile.ZIP_STORED
     with (
         replacing(path) as file,
@@ -80,14 +81,14 @@ def read(path: str | PathLike[str]) -> tuple[Model, dict[str, Any]]:
 
 def _read_archive(archive: zipfile.ZipFile, path: Path) -> tuple[Model, dict[str, Any]]:
     unpacked = sum(member.file_size for member in archive.infolist())
-    if unpacked > MOST_COMPRESSED_BYTES + path.stat().st_size:
+    if unpacked > MAX_COMPRESSED_BYTES + path.stat().st_size:
         raise InputError(
             f"{path} would unpack to {unpacked:,} bytes. A model file unpacks to at most "
-            f"{MOST_COMPRESSED_BYTES:,} bytes more than its own size."
+            f"{MAX_COMPRESSED_BYTES:,} bytes more than its own size."
         )
-    if archive.getinfo(MANIFEST).file_size > MOST_MANIFEST_BYTES:
+    if archive.getinfo(MANIFEST).file_size > MAX_MANIFEST_BYTES:
         raise InputError(
-            f"The {MANIFEST} of {path} passes the limit of {MOST_MANIFEST_BYTES:,} bytes."
+            f"The {MANIFEST} of {path} passes the limit of {MAX_MANIFEST_BYTES:,} bytes."
         )
     try:
         manifest = json.loads(archive.read(MANIFEST))
@@ -106,8 +107,11 @@ def _read_archive(archive: zipfile.ZipFile, path: Path) -> tuple[Model, dict[str
             arrays.append(np.lib.format.read_array(member, allow_pickle=False))
             if member.read(1):  # reaching the end is also what checks the CRC
                 raise ValueError("an array is longer than its header says")
-    model: Model = from_json(manifest["model"], arrays)
     if archive.read(SEAL) != _seal(archive):
         raise ValueError("it was changed after it was saved")
-    rehearse(model)
-    return model, from_json(manifest["about"], arrays)
+    if manifest["version"] < FORMAT_VERSION:
+        model, about = upgraded(manifest, arrays)
+    else:
+        model, about = (from_json(manifest[part], arrays) for part in ("model", "about"))
+    require_sound(model)
+    return model, about

@@ -1,4 +1,4 @@
-"""What every way of fitting ends in: an encoder, terms, a trend and a link."""
+"""What every way of fitting ends in: an encoder, an ensemble and a link."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,18 +10,17 @@ from scipy.special import stdtrit
 from rbfit.arrays import Array
 from rbfit.compute import starting
 from rbfit.compute.resources import Resources, row_slices, serial_blas
-from rbfit.errors import InputError
+from rbfit.errors import not_kept
 from rbfit.kernels import Linear, Matching, Monomials
 from rbfit.kernels.basis import inverse_widths
 from rbfit.model.classes import Classes
-from rbfit.model.column_terms import ColumnTerm
-from rbfit.model.gradients import by_user_columns, term_gradient
 from rbfit.model.posterior import Posterior
 from rbfit.model.quantiles import Quantiles
+from rbfit.model.recipe import Ensemble
 from rbfit.model.targets import Exponential, Target
-from rbfit.model.terms import Term
-from rbfit.model.trend import Trend
+from rbfit.model.terms import KernelTerm
 from rbfit.model.uncertainty import Conformal, Novelty, Spread
+from rbfit.tables.codings import Number
 from rbfit.tables.drift import Usual, Watch
 from rbfit.tables.encoder import Encoder
 from rbfit.tables.scaling import Affine
@@ -35,27 +34,29 @@ CAUTION = 2.0  # a process takes its widths and amplitude as known, so far out i
 @dataclass(frozen=True, eq=False)
 class Model:
     encoder: Encoder
-    terms: tuple[Term, ...]
-    trend: Trend
+    ensemble: Ensemble
     link: Target | Classes
     conformal: Conformal
     spread: Spread | None  # for regression
     novelty: Novelty
     bounds: Array | None = None  # (2, t) the least and the greatest score
-    usual: Usual | None = None  # None in a model of format 1
-    column_terms: tuple[ColumnTerm, ...] = ()
-    posterior: Posterior | None = None  # for regression, but not in a model of format 1
-    quantiles: Quantiles | None = None  # the same
-    by_class: tuple[Conformal, ...] = ()  # the misses within each class; none in format 1
-    is_never_negative: Array | None = None  # (t,) of the training targets; None before format 3
+    usual: Usual | None = None
+    posterior: Posterior | None = None  # for regression
+    quantiles: Quantiles | None = None  # for regression
+    by_class: tuple[Conformal, ...] = ()  # the misses within each class
+    is_never_negative: Array | None = None  # (t,) of the training targets
 
     @property
-    def all_terms(self) -> tuple[Term | ColumnTerm, ...]:
-        return self.terms + self.column_terms
+    def kernels(self) -> list[KernelTerm]:
+        return self.ensemble.kernels
+
+    @property
+    def n_outputs(self) -> int:
+        return len(self.ensemble.trend.intercept)
 
     @property
     def n_prototypes(self) -> int:
-        return sum(term.n_prototypes for term in self.terms)
+        return sum(term.n_prototypes for term in self.kernels)
 
     @cached_property
     def _cells_of_a_row(self) -> float:
@@ -63,7 +64,7 @@ class Model:
 
     @property
     def is_local(self) -> bool:
-        return any(term.gate is not None for term in self.terms)
+        return any(term.gate is not None for term in self.kernels)
 
     def watch(self) -> Watch | None:
         return Watch(self.encoder, self.usual) if self.usual else None
@@ -72,11 +73,11 @@ class Model:
         """If the scores are linear in the encoded columns, their (D, t) slopes and intercepts.
 
         For classes they give the logits over the temperature, so their sign is the label."""
-        term, scaler = self.terms[0], self.terms[0].basis.scaler
+        term, scaler = self.kernels[0], self.kernels[0].basis.scaler
         if not (isinstance(term.basis.kernel, Linear) and isinstance(scaler, Affine)):
             return None
         slopes = scaler.factor[:, None] * (term.basis.prototypes.T @ term.weights)
-        intercept = self.trend.intercept - scaler.centre @ slopes
+        intercept = self.ensemble.trend.intercept - scaler.centre @ slopes
         if isinstance(self.link, Classes):
             return slopes, intercept + self.link.offset / self.link.temperature
         return slopes * self.link.unit, self.link.transformed(intercept)
@@ -87,7 +88,7 @@ class Model:
         resources = starting.for_predicting(resources, len(table) * self._cells_of_a_row)
         if len(table) == 1:  # too small for BLAS to use threads
             return work(self.encoder.encode(table), resources)
-        width = len(self.encoder.sources) + len(self.trend.intercept)
+        width = len(self.encoder.sources) + self.n_outputs
         step = resources.rows_that_fit(32 * width, most=CELLS_PER_BATCH // width)
         with serial_blas:
             batches = (
@@ -98,7 +99,7 @@ class Model:
 
     def scores_at(self, X: Array, resources: Resources) -> Array:
         """Of encoded rows."""
-        scores = sum((term(X, resources) for term in self.all_terms), self.trend(X))
+        scores = self.ensemble(X, resources)
         if self.bounds is None:
             return scores
         return np.minimum(np.maximum(scores, self.bounds[0]), self.bounds[1])
@@ -112,16 +113,11 @@ class Model:
         link, posterior = self.link, self.posterior
         assert isinstance(link, Target)
         if posterior is None:
-            raise InputError(
-                "This model is of a release that kept no deviation. Fit it again, or pass its "
-                "rows to rbfit.refit."
-            )
+            raise not_kept("deviation", ", or pass its rows to rbfit.refit")
 
         def both(X: Array, resources: Resources) -> Array:
-            scores, deviations = (
-                self.scores_at(X, resources),
-                posterior.variance(X, resources) ** 0.5,
-            )
+            scores = self.scores_at(X, resources)
+            deviations = posterior.variance(X, resources) ** 0.5
             return np.stack([link.values(scores), link.deviations(scores, deviations)], axis=-1)
 
         return self._in_batches(both, table, resources)
@@ -134,25 +130,32 @@ class Model:
             slopes = self.link.slopes(scores)
             if self.bounds is not None:
                 slopes = slopes * ((self.bounds[0] < scores) & (scores < self.bounds[1]))
-            parts = (term_gradient(term, X, resources) for term in self.all_terms)
-            found = slopes[:, :, None] * sum(parts, self.trend.gradient(X))
-            return by_user_columns(self.encoder, found)
+            found = sum(term.gradient(X, resources) for term in self.ensemble.summands)
+            return self._by_user_columns(slopes[:, :, None] * found)
 
         gaps = np.isnan(self.encoder.aligned(table).values)
         return np.where(gaps[:, None], np.nan, self._in_batches(of_values, table, resources))
 
     def widths(self) -> Array:
-        """(terms, the user's columns) in their units."""
+        """(kernels, the user's columns) in their units."""
         inverses = np.array(
             [
                 inverse_widths(basis.metric)
                 * basis.scaler.mean_slopes()
                 * (not isinstance(basis.kernel, Monomials | Matching))
-                for basis in (term.basis for term in self.terms)
+                for basis in (term.basis for term in self.kernels)
             ]
         )
         found = np.divide(1, inverses, np.full(inverses.shape, np.nan), where=inverses > 0)
-        return by_user_columns(self.encoder, found, with_dates=True)
+        return self._by_user_columns(found, with_dates=True)
+
+    def _by_user_columns(self, values: Array, with_dates: bool = False) -> Array:
+        """A last axis of encoded columns to one of the user's, with NaN where that is no number."""
+        out = np.full((*values.shape[:-1], len(self.encoder.codings)), np.nan)
+        for column, coding in enumerate(self.encoder.codings):
+            if isinstance(coding, Number) and (with_dates or not coding.is_date):
+                out[..., column] = values[..., np.searchsorted(self.encoder.sources, column)]
+        return out
 
     def _floored(self, ends: Array, scores: Array) -> Array:
         """A target that was never negative gets no negative bound, until its prediction is."""
@@ -187,7 +190,7 @@ class Model:
         assert isinstance(link, Target)
         assert spread is not None
         if quantiles is None:
-            raise InputError("This model is of a release that kept no quantiles. Fit it again.")
+            raise not_kept("quantiles")
         falls = isinstance(link.transform, Exponential) and link.transform.tau < 0
         ranks = 1 - levels if falls else levels
         deviations = stdtrit(max(len(self.conformal.misses) - 1, 1), ranks)[:, None, None]
@@ -218,6 +221,8 @@ class Model:
     def sets_by_class(self, table: Table, level: float, resources: Resources) -> Array:
         """The same, by each class's own misses. The likeliest label fills only an empty set."""
         assert isinstance(self.link, Classes)
+        if not self.by_class:
+            raise not_kept("sets by class")
         probabilities = self.link.probabilities(self.scores(table, resources))
         sets = 1 - probabilities <= np.concatenate([own.threshold(level) for own in self.by_class])
         likeliest = probabilities == probabilities.max(axis=1, keepdims=True)

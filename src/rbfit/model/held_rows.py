@@ -12,7 +12,7 @@ def held_rows(model: Model, is_student: bool, is_exported: bool) -> int:
     """Distinct ones, at most: a prototype from k-means or from the user counts as one too.
 
     An export has the terms alone. The centres of a compressed model's student are no rows."""
-    terms = [term for term in model.terms if not isinstance(term.basis.kernel, Monomials)]
+    terms = [term for term in model.kernels if not isinstance(term.basis.kernel, Monomials)]
     known = model.novelty.basis.prototypes
     parts = [] if is_student else [term.basis.prototypes for term in terms]
     if not (is_exported or model.novelty.is_synthetic):

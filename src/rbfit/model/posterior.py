@@ -11,14 +11,14 @@ from rbfit.compute.backends import kernel_matrix
 from rbfit.compute.resources import Resources
 from rbfit.compute.sums import SumMatrix
 from rbfit.kernels.basis import Basis
-from rbfit.model.terms import prepared
-from rbfit.model.trend import TrendColumns
-from rbfit.solvers.cells import gate_of, leaves, overlapping_cells
+from rbfit.model.prepared import prepared
+from rbfit.model.terms.trend import TrendColumns
 from rbfit.solvers.conditioning import Conditioned
+from rbfit.solvers.partitions import gate_of, leaves, overlapping_partitions
 
 CELL_ROWS = 400
-MOST_ROWS_WITHOUT_CELLS = 2 * CELL_ROWS
-MOST_KEPT_CELLS = 100
+MAX_ROWS_WITHOUT_CELLS = 2 * CELL_ROWS
+MAX_KEPT_CELLS = 100
 
 Variance = Callable[[Array], Array]  # (n,) at encoded rows, for an amplitude of 1
 
@@ -42,7 +42,7 @@ class Process:
             raise ValueError("a process needs a noise for each prototype")
 
     def __call__(self, X: Array, resources: Resources, quickly: bool) -> Array:
-        whole = len(self.noise) <= MOST_ROWS_WITHOUT_CELLS or (self.is_dense and not quickly)
+        whole = len(self.noise) <= MAX_ROWS_WITHOUT_CELLS or (self.is_dense and not quickly)
         ways = prepared(
             self, resources, lambda: cache(partial(_variance, replace(self), resources))
         )
@@ -68,11 +68,11 @@ def _variance(process: Process, resources: Resources, whole: bool) -> Variance:
         return lambda X: conditioned.variance(X, columns(X))
     lead, everyone = process.bases[-1], np.arange(len(process.noise))
     scaled = np.ascontiguousarray(lead.scaler(lead.prototypes))
-    tree = overlapping_cells(scaled, lead.metric, CELL_ROWS, everyone)
-    cells = [rows[:MOST_ROWS_WITHOUT_CELLS] for rows in leaves(tree)]
+    tree = overlapping_partitions(scaled, lead.metric, CELL_ROWS, everyone)
+    cells = [rows[:MAX_ROWS_WITHOUT_CELLS] for rows in leaves(tree)]
     gate = gate_of(tree, lead.scaler, scaled.shape[1], [], np.zeros((len(cells), 0)))
 
-    @lru_cache(int(np.clip(resources.memory / (16 * CELL_ROWS**2), 1, MOST_KEPT_CELLS)))
+    @lru_cache(int(np.clip(resources.memory / (16 * CELL_ROWS**2), 1, MAX_KEPT_CELLS)))
     def of_cell(cell: int) -> Variance:
         return _variance(process.take(cells[cell]), resources.serial, whole=True)
 
@@ -113,5 +113,5 @@ class Posterior:
         return np.sum([member(X, on_host, quickly) for member in self.members], axis=0)
 
     def excess(self, X: Array, resources: Resources) -> Array:
-        """(n, t) the variance that validation has not seen the like of."""
+        """(n, t) by how much the variance exceeds that of nearly all validation rows."""
         return np.maximum(self.variance(X, resources, quickly=True) - self.usual, 0)

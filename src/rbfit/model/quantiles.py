@@ -12,7 +12,7 @@ from rbfit.tables.statistics import quantiles
 
 N_LEVELS = 81
 ROWS_PER_KNOT = 200
-MOST_KNOTS = 12
+MAX_KNOTS = 12
 POOLING = 0.03  # the weight of any row at a knot, beside 1 for the nearest
 
 
@@ -35,7 +35,7 @@ class Quantiles:
         n = len(rows)
         levels = expit(np.linspace(-1, 1, N_LEVELS) * np.log(max(n, 2)))
         ranks = np.clip((levels * (n + 1) - 0.5) / n, 0, 1)  # a new row is one of n + 1
-        count = int(np.clip(n // ROWS_PER_KNOT, 1, MOST_KNOTS))
+        count = int(np.clip(n // ROWS_PER_KNOT, 1, MAX_KNOTS))
         knots, found, zeros = [], [], []
         for own, error, y in zip(scores[rows.owner].T, errors.T, rows.y.T, strict=True):
             places = count * (rankdata(own.round(9)) - 0.5) / len(own) - 0.5

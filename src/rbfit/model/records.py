@@ -1,5 +1,6 @@
 """A model's dataclasses to JSON values and a list of arrays, and back."""
 
+from collections.abc import Callable
 from dataclasses import fields
 from math import isfinite
 from typing import Any
@@ -11,18 +12,19 @@ from rbfit.errors import InputError
 from rbfit.kernels import Algebraic, Box, Decaying, Linear, Matching, Polynomial, Radial
 from rbfit.kernels.basis import Basis
 from rbfit.kernels.gate import Gate
-from rbfit.kernels.ramps import Ramps
+from rbfit.kernels.splines import Splines
 from rbfit.losses.tweedie import Tweedie
 from rbfit.model.classes import Classes
-from rbfit.model.column_terms import Additive, Boxes
 from rbfit.model.fitted import Model
+from rbfit.model.learned_kernel import Component, LearnedKernel
+from rbfit.model.notes import CompressionCost, HeldOutError, Notes, TrainingFile
 from rbfit.model.posterior import Covariance, Posterior, Process
 from rbfit.model.quantiles import Quantiles
+from rbfit.model.recipe import Ensemble, Part, Recipe
 from rbfit.model.seen import Seen
 from rbfit.model.soundness import require_types
 from rbfit.model.targets import Exponential, ExpTarget, Identity, Logarithm, LogLink, Target
-from rbfit.model.terms import Origin, Term
-from rbfit.model.trend import Trend
+from rbfit.model.terms.term import TERMS, Term
 from rbfit.model.uncertainty import Conformal, Novelty, Spread
 from rbfit.solvers.criteria import L0
 from rbfit.tables.codings import Category, Number, TargetEncoding, Unused
@@ -33,7 +35,7 @@ from rbfit.tables.readings import Reading
 from rbfit.tables.scaling import Affine, Warp
 from rbfit.tables.table import Table
 
-# These tags and their classes' field names are the file format: see docs/model-file.md.
+# These tags, those of the terms, and their classes' field names are the file format.
 RECORDS: dict[str, type] = {
     "model": Model,
     "encoder": Encoder,
@@ -44,13 +46,13 @@ RECORDS: dict[str, type] = {
     "effects": TargetEncoding,
     "projection": Projection,
     "unused": Unused,
-    "term": Term,
-    "additive": Additive,
-    "ramps": Ramps,
-    "boxes": Boxes,
-    "origin": Origin,
+    "ensemble": Ensemble,
+    "recipe": Recipe,
+    "part": Part,
+    "learned_kernel": LearnedKernel,
+    "component": Component,
+    "splines": Splines,
     "gate": Gate,
-    "seen": Seen,
     "affine": Affine,
     "basis": Basis,
     "decaying": Decaying,
@@ -59,7 +61,6 @@ RECORDS: dict[str, type] = {
     "matching": Matching,
     "linear": Linear,
     "polynomial": Polynomial,
-    "trend": Trend,
     "target": Target,
     "log_link": LogLink,
     "classes": Classes,
@@ -74,20 +75,26 @@ RECORDS: dict[str, type] = {
     "posterior": Posterior,
     "process": Process,
     "covariance": Covariance,
+    "notes": Notes,
+    "seen": Seen,
+    "training_file": TrainingFile,
+    "held_out_error": HeldOutError,
+    "compression_cost": CompressionCost,
     "table": Table,
     "exp_target": ExpTarget,
     "l0": L0,
     "tweedie": Tweedie,
 }
-MOST_DEPTH = 32
+MAX_DEPTH = 32
+Maker = Callable[[str, dict[str, Any]], Any]
 TAGS = {kind: tag for tag, kind in RECORDS.items()}
 
 
 def to_json(value: Any, arrays: list[Array]) -> Any:
     """Arrays are appended to `arrays`, and stand in the result as their number."""
-    if type(value) in TAGS:
+    if tag := value.tag if isinstance(value, Term) else TAGS.get(type(value)):
         named = {field.name: to_json(getattr(value, field.name), arrays) for field in fields(value)}
-        return {"type": TAGS[type(value)], **named}
+        return {"type": tag, **named}
     match value:
         case np.ndarray() if value.dtype == object:
             return {"type": "objects", "items": to_json(value.tolist(), arrays)}
@@ -118,17 +125,23 @@ def to_json(value: Any, arrays: list[Array]) -> Any:
 
 
 def too_deep() -> InputError:
-    return InputError(f"The model file nests its values beyond the limit of {MOST_DEPTH} levels.")
+    return InputError(f"The model file nests its values beyond the limit of {MAX_DEPTH} levels.")
 
 
-def from_json(value: Any, arrays: list[Array], depth: int = 0) -> Any:
-    if depth > MOST_DEPTH:
+def record(tag: str, named: dict[str, Any]) -> Any:
+    require_types(found := (RECORDS.get(tag) or TERMS[tag])(**named))
+    return found
+
+
+def from_json(value: Any, arrays: list[Array], make: Maker = record, depth: int = 0) -> Any:
+    """`make` gives each record from its tag and its fields."""
+    if depth > MAX_DEPTH:
         raise too_deep()
     if isinstance(value, list):
-        return tuple(from_json(item, arrays, depth + 1) for item in value)
+        return tuple(from_json(item, arrays, make, depth + 1) for item in value)
     if not isinstance(value, dict):
         return value
-    named = {name: from_json(item, arrays, depth + 1) for name, item in value.items()}
+    named = {name: from_json(item, arrays, make, depth + 1) for name, item in value.items()}
     match named.pop("type"):
         case "array":
             return arrays[named["number"]]
@@ -143,5 +156,4 @@ def from_json(value: Any, arrays: list[Array], depth: int = 0) -> Any:
         case "float":
             return float(named["text"])
         case tag:
-            require_types(record := RECORDS[tag](**named))
-            return record
+            return make(tag, named)

@@ -7,7 +7,7 @@ from scipy.special import bdtrc
 
 from rbfit.arrays import Array
 
-MOST_HASHES = 4096
+MAX_HASHES = 4096
 SURPRISE = 1e-4
 
 
@@ -22,11 +22,11 @@ class Seen:
     def learn(cls, hashes: Array, copies: Array | None = None) -> "Seen":
         distinct, owner = np.unique(hashes, return_inverse=True)
         counts = np.bincount(owner, copies)
-        return cls(distinct[:MOST_HASHES].copy(), float(counts[counts > 1].sum() / counts.sum()))
+        return cls(distinct[:MAX_HASHES].copy(), float(counts[counts > 1].sum() / counts.sum()))
 
     def share(self, hashes: Array) -> float:
         """How many of these rows were in training, or 0 if chance explains them."""
-        if len(self.hashes) == MOST_HASHES:
+        if len(self.hashes) == MAX_HASHES:
             hashes = hashes[hashes <= self.hashes[-1]]
         matches = int(np.isin(hashes, self.hashes).sum())
         chance = min(1, self.repeats + 3 * (self.repeats / len(self.hashes)) ** 0.5)  # at most

@@ -12,10 +12,10 @@ from rbfit.arrays import Array
 from rbfit.compute.resources import Resources
 from rbfit.model import description
 from rbfit.model.classes import Classes
-from rbfit.model.column_terms import Boxes
 from rbfit.model.fitted import Model
 from rbfit.model.posterior import Process
-from rbfit.tables.codings import TargetEncoding
+from rbfit.model.terms import Trees
+from rbfit.tables.codings import TargetEncoding, plain_reading
 from rbfit.tables.scaling import FEW_ROWS
 from rbfit.tables.table import Table
 
@@ -33,8 +33,6 @@ def fits(value: Any, hint: Any) -> bool:
     accepted: Any = int | float if kind is float else kind
     if not isinstance(value, accepted):
         return False
-    if kind is dict:
-        return all(fits(key, parts[0]) and fits(item, parts[1]) for key, item in value.items())
     return kind not in (tuple, list) or all(fits(item, parts[0]) for item in value)
 
 
@@ -48,9 +46,9 @@ def require_types(record: Any) -> None:
             raise TypeError(f"the {field.name} of a {type(record).__name__} has the wrong type")
 
 
-def rehearse(model: Model) -> None:
+def require_sound(model: Model) -> None:
     """Use every part, on one row and on several, which take different paths."""
-    resources, outputs = Resources(compiles=False), len(model.trend.intercept)
+    resources, outputs = Resources(compiles=False), model.n_outputs
     if model.posterior is not None:  # on few prototypes, since its factor may take seconds
         members = (
             m.take(np.arange(1)) if isinstance(m, Process) else m for m in model.posterior.members
@@ -83,26 +81,24 @@ def _require_agreement(model: Model) -> None:
     sources = model.encoder.sources
     if model.encoder.names is not None and len(model.encoder.names) != len(model.encoder.codings):
         raise ValueError("its columns and their names differ in number")
-    if model.encoder.readings is not None:
-        plain = replace(model.encoder, readings=None).used_readings
-        kinds = [[r.kind for r in readings] for readings in (model.encoder.used_readings, plain)]
-        if len(model.encoder.readings) != len(model.encoder.codings) or kinds[0] != kinds[1]:
-            raise ValueError("its columns and their readings disagree")
+    columns = zip(model.encoder.codings, model.encoder.readings, strict=True)
+    if any(own.width and plain_reading(own).kind != reading.kind for own, reading in columns):
+        raise ValueError("its columns and their readings disagree")
     if model.encoder.labels is not None and len(model.encoder.labels) != len(model.encoder.codings):
         raise ValueError("its columns and their labels differ in number")
     if (usual := model.usual) is not None:
         shaped = usual.counts.shape == usual.ends.shape == (2, len(model.encoder.used))
         if not (shaped and np.all((usual.counts >= 0) & (usual.counts <= usual.n_rows))):
             raise ValueError("its columns and what is usual in them disagree")
-    if model.bounds is not None and model.bounds.shape != (2, len(model.trend.intercept)):
+    if model.bounds is not None and model.bounds.shape != (2, model.n_outputs):
         raise ValueError("its scores and their bounds differ in number")
     if model.widths().ndim != 2:
         raise ValueError("a kernel's widths are not one for each column")
     if model.is_never_negative is not None and model.is_never_negative.ndim != 1:
         raise ValueError("its targets and their signs differ in number")
-    for term in model.column_terms:
-        if isinstance(term, Boxes) and not np.isin(term.columns, range(len(sources))).all():
-            raise ValueError("its trees cut columns that it lacks")
+    for term in model.ensemble.terms:
+        if isinstance(term, Trees) and not np.isin(term.columns, range(len(sources))).all():
+            raise ValueError("its trees split columns that it lacks")
     if model.novelty.basis.prototypes.shape[1:] != sources.shape:
         raise ValueError("its prototypes and its columns differ in width")
     weights, known = model.novelty.weights, model.novelty.basis.prototypes

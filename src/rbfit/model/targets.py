@@ -15,7 +15,7 @@ from rbfit.errors import InputError
 LOG_OVERSHOOT = 0.25
 OVERSHOOT = 0.1  # the same for a bounded model, in the user's units
 LARGEST_LOG = 700
-LEAST_MEAN = 1e-9  # of a log link, as a share of the largest
+MIN_MEAN = 1e-9  # of a log link, as a share of the largest
 
 
 @dataclass(frozen=True)
@@ -202,7 +202,7 @@ class Target:
             ends = np.maximum(ends, least / 2) / self.transform.smearing
         else:  # they keep the sign of a target that never was negative
             keeps_sign = least >= 0 if self.floor is None else least > 0
-            ends = np.where(keeps_sign, np.maximum(ends, least / 2 + LEAST_MEAN * margin), ends)
+            ends = np.where(keeps_sign, np.maximum(ends, least / 2 + MIN_MEAN * margin), ends)
         return np.sort((self.transform.forward(ends) - self.centre) / self.unit, axis=0)
 
 
@@ -234,7 +234,7 @@ class LogLink(Target):
         return np.exp(self.centre) * np.maximum(1 + self._exponent * at, 0) ** (1 / self._exponent)
 
     def working(self, y: Array, scores: Callable[[], Array]) -> tuple[Array, Array | float]:
-        means = np.maximum(self.observed(self.values(scores())), LEAST_MEAN)
+        means = np.maximum(self.observed(self.values(scores())), MIN_MEAN)
         factors = (means ** (2 - self.power)).mean(axis=1)
         return np.log(means) + self.observed(y) / means - 1, factors
 
@@ -244,4 +244,4 @@ class LogLink(Target):
 
     def bounds(self, least: Array, greatest: Array) -> Array:
         highest = greatest + OVERSHOOT * (greatest - least)
-        return np.log([np.where(least > 0, least / 2, LEAST_MEAN * highest), highest]) - self.centre
+        return np.log([np.where(least > 0, least / 2, MIN_MEAN * highest), highest]) - self.centre

@@ -10,7 +10,8 @@ from rbfit.compute.backends import kernel_matrix
 from rbfit.compute.resources import Resources
 from rbfit.errors import warn
 from rbfit.kernels.basis import Basis
-from rbfit.model.terms import Term, prepared
+from rbfit.model.prepared import prepared
+from rbfit.model.terms import KernelTerm
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +34,7 @@ class Conformal:
 class Spread:
     """The typical size of a score's error, as the square of a model of its root."""
 
-    term: Term  # on the encoded row followed by its scores
+    term: KernelTerm  # on the encoded row followed by its scores
     intercept: Array  # (t,)
     floor: Array  # (t,) of the root
 

@@ -1,1 +1,1 @@
-"""An estimator's parameters to a plan, before any work."""
+"""What a `Config` means for one table: the task, the route, the folds and the encoded rows."""

@@ -1,94 +1,184 @@
-"""Everything about a fit that is decided before it starts."""
+"""What is decided about a fit from its config and its table, before any member is tried."""
 
 from dataclasses import dataclass, replace
-from math import nan
 from typing import Any
 
+import numpy as np
+
 from rbfit.arrays import Array
+from rbfit.compute import starting
 from rbfit.compute.resources import Resources
-from rbfit.kernels import Monomials
-from rbfit.planning import sizing
-from rbfit.planning.default_model import Lineup
-from rbfit.planning.member import Member
-from rbfit.planning.method import Method
-from rbfit.planning.scoring import Scorer
+from rbfit.config import Config, Method
+from rbfit.errors import InputError, warn
+from rbfit.kernels import Fused, Monomials, Polynomial
+from rbfit.planning import sizing, targets
 from rbfit.planning.stream import IN_MEMORY, Stream
-from rbfit.planning.tasks import Task
-from rbfit.searches import learned, local
-from rbfit.searches.space import Point, Search
-from rbfit.tables.codings import Unused
+from rbfit.planning.tasks import Classification, Task
+from rbfit.tables.codings import MAX_LEVELS, Unused, level_counts
+from rbfit.tables.encoder import MAX_REPLICATED_LEVELS, Encoder
+from rbfit.tables.rows import Rows
+
+MIN_ROWS_TO_LEARN_WIDTHS = 20
+MAX_MATCHED_ROWS = 50_000
+MAX_LEVEL_CELLS = 5e6  # distinct rows times levels
+SOLVES_OF_A_SEARCH = 10  # for each one that follows learned widths
+# The most monomials that each degree from 2 may have, to be tried unasked.
+MAX_TRIED_MONOMIALS = (3000, *[1000] * 8)
 
 
-@dataclass(frozen=True)
-class Plan(sizing.Size):
-    task: Task
-    rival_task: Task | None  # another transform of the target, taken if a trial favours it
-    scorer: Scorer | None
+@dataclass(frozen=True, eq=False)
+class Columns:
+    """How the user's columns are encoded."""
+
     unused: dict[int, Unused]
-    most_levels: int  # of a category that gets a column for each
-    lineup: Lineup
-    trend: str
-    method: Method
+    max_levels: int  # of a category that gets a column for each
+    signed: bool = False  # whether larger categories get signatures, for the matching kernel
+
+    @classmethod
+    def of(cls, rows: Rows, unused: dict[int, Unused]) -> "Columns":
+        """A mean target cannot tell which combination of levels a row has. That matters where
+        inputs recur, and there the distinct rows are few enough for more columns."""
+        wanted = sum(count for count in level_counts(rows.table) if count <= MAX_REPLICATED_LEVELS)
+        takes_more = rows.is_replicated and len(rows) * wanted <= MAX_LEVEL_CELLS
+        return cls(unused, MAX_REPLICATED_LEVELS if takes_more else MAX_LEVELS)
+
+    def encoder(self, rows: Rows, y: Array) -> Encoder:
+        given = rows.table, rows.total_weight, self.unused, y
+        return Encoder.learn(*given, self.max_levels, self.signed)
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    config: Config
+    task: Task
+    columns: Columns
+    size: sizing.Size
     stream: Stream
-    selection: str
-    sigmas: tuple[float, ...] | None  # None: any value
-    alphas: tuple[float, ...] | None
-    search: Search
-    cv: Any  # "loo", a Folds, or the user's splitter or splits
-    kept_share: float  # of a local model's rows, as prototypes
-    rechecks: bool  # whether λ is checked again on all rows
-    may_try_log: bool  # whatever the target's skew
-    floor: Array | None  # (t,) of the predictions
-    bounded: bool  # whether a noisy target's predictions stay near its training range
-    precision: str | None  # None: the fastest that the fitted weights allow
     resources: Resources
-    seed: int
+    learns_widths: bool
+    trusts_learning: bool  # whether the σ and λ of that descent stand, with no search
+    blends: bool  # whether there are several kernels
+    is_default: bool  # whether nothing is given that a member without σ, λ or a trend would ignore
+    degrees: tuple[Monomials, ...] = ()  # that compete, for a polynomial kernel
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A worker only solves, so it gets no stream, no splitter and no scorer."""
+        config = replace(self.config, cv=None, scorer=None, own_prototypes=None)
+        return vars(self) | {"config": config, "stream": IN_MEMORY}
 
     @property
-    def members(self) -> tuple[Member, ...]:
-        return self.lineup.members
+    def method(self) -> Method:
+        return self.config.method
 
     @property
-    def learns_widths(self) -> bool:
-        return any(member.priors for member in self.members)
+    def seed(self) -> int:
+        return self.config.seed
 
     @property
-    def has_monomials(self) -> bool:
-        return any(isinstance(member.kernel, Monomials) for member in self.members)
+    def is_bounded(self) -> bool:
+        """Whether a noisy target's predictions stay near its training range."""
+        return self.config.kernel is None and not self.config.extrapolates
 
-    def detached(self, resources: Resources) -> "Plan":
-        """For solves in another process, which has no stream and judges nothing."""
-        return replace(self, resources=resources, stream=IN_MEMORY, cv=None, scorer=None)
+    def may_take_log(self, rows: Rows) -> bool:
+        """Whether the target is positive, and its transform is left to us."""
+        is_open = self.config.target_transform is None and self.method.loss.solver == "ridge"
+        regresses = not isinstance(self.task, Classification)
+        return is_open and regresses and bool(self.stream.target_range(rows.y).min() > 0)
 
-    def search_for(self, member: Member) -> Search:
-        """Only a descent leaves values that need no search."""
-        if member.is_noiseless and not self.alphas:  # a search would not reach so small a λ again
-            return learned.search
-        trusts_learning = self.search in (learned.search, learned.search_alpha)
-        return local.search if trusts_learning and member.needs_search else self.search
+    def floor(self, rows: Rows) -> Array | None:
+        if isinstance(self.task, Classification):
+            return None
+        return targets.floor(self.config, rows, self.stream.target_range(rows.y)[0])
 
     def route_at(self, n_rows: float, final: bool, leave_one_out: bool = False) -> sizing.Route:
         """The route of one solve. A trial on a part of the rows may be small enough to be dense."""
-        is_large = n_rows > self.dense_rows
-        if self.route == "cells" and (final or is_large):
-            return "cells"
-        is_shared = self.stream.cluster is not None and self.route == "nystrom"
-        if final and (self.stream.is_elsewhere or is_shared):
+        route, is_large = self.size.route, n_rows > self.size.dense_rows
+        if route == "local" and (final or is_large):
+            return "local"
+        is_shared = self.stream.executor.is_remote and route == "nystrom"
+        if final and (self.stream.is_out_of_core or is_shared):
             return "nystrom"
-        if self.route == "nystrom" and not (leave_one_out or self.has_monomials):
-            count = min(self.n_prototypes, int(n_rows))
-            return "nystrom" if sizing.passes_pay(self.method, int(n_rows), count) else "dense"
-        return "iterative" if self.route == "iterative" and is_large else "dense"
+        if route == "nystrom" and not (leave_one_out or self.degrees):
+            count = min(self.size.n_prototypes, int(n_rows))
+            return "nystrom" if sizing.nystrom_pays(self.method, int(n_rows), count) else "dense"
+        return "iterative" if route == "iterative" and is_large else "dense"
 
-    @property
-    def constant_competes(self) -> bool:
-        """A constant is the limit of a large λ, so it competes where λ is left to us."""
-        return self.alphas is None and self.trend != "none"
 
-    def named(self, point: Point) -> dict[str, float]:
-        """A σ or λ that the model does not have is NaN."""
-        sigma, alpha = point
-        return {
-            "sigma": nan if self.has_monomials else sigma,
-            "alpha": alpha if self.method.has_alpha else nan,
-        }
+def make_plan(
+    config: Config, rows: Rows, columns: Columns, labels: Array | None, stream: Stream = IN_MEMORY
+) -> Plan:
+    kernel, method = config.kernel, config.method
+    task: Task
+    if labels is None:
+        task = targets.asked_for(config, rows, stream.target_range(rows.y))
+    else:
+        task = Classification(labels, config.has_auto_loss, method.loss.solver != "ridge")
+
+    # A count of prototypes is a total, and one σ cannot suit kernels with different distances.
+    blends = kernel is None and not (config.sigmas or method.is_sparse)
+    blends &= config.n_prototypes in (None, np.inf)
+    memory, degrees = config.resources.memory, tuple[Monomials, ...]()
+    capacity = sizing.Capacity(len(rows), method, memory, stream, config.memory_budget)
+    if isinstance(kernel, Monomials):
+        n_columns = len(columns.encoder(rows, rows.mean(task.truth(rows))).sources)
+        degrees = _degrees(kernel, n_columns)
+        size = capacity.for_monomials(degrees[-1].size(n_columns))
+    else:
+        size = capacity.for_prototypes(config, rows.table, n_kernels=1 + blends)
+    blends &= size.every_row and size.route != "nystrom"
+    if config.alphas and not config.alphas[0]:
+        _require_interpolation(config, size, rows)
+
+    learns = _learns_widths(config, rows.n_units)
+    is_given = config.search or config.sigmas or config.alphas or config.scorer
+    is_open = not is_given and config.cv is None and rows.group is None
+    trusts = learns and is_open and size.every_row and method.has_dual and method.is_like_ridge
+    if trusts and method.is_ridge:  # one solve can afford all rows
+        size = replace(size, tuning_rows=len(rows))
+    # The losses that only a regression has are the default model with another likelihood.
+    has_default_loss = config.has_auto_loss or (method.is_like_ridge and not method.is_ridge)
+    is_default = blends and learns and has_default_loss and config.has_auto_penalty
+    is_default &= not config.alphas and config.trend == "constant"
+    if is_default and size.route != "local" and len(rows) <= MAX_MATCHED_ROWS:
+        # Where one of several categories is coded by its mean target, only the matching kernel
+        # can see which levels go together.
+        counts = level_counts(rows.table)
+        columns = replace(columns, signed=len(counts) > 1 and max(counts) > columns.max_levels)
+
+    resources = config.resources
+    if config.precision != "single":  # which NumPy's path lacks
+        solves = 1 if method.is_ridge and learns else SOLVES_OF_A_SEARCH
+        work = starting.cells((len(rows) * stream.growth) ** 2, sizing.encoded_width(rows.table))
+        resources = starting.for_fitting(resources, solves * work)
+    choices = learns, trusts, blends, is_default, degrees
+    return Plan(config, task, columns, size, stream, resources, *choices)
+
+
+def _learns_widths(config: Config, n_rows: int) -> bool:
+    if config.widths:
+        return config.widths != "shared"
+    is_open = not config.sigmas and not isinstance(config.cv, str)  # which is "loo"
+    return (
+        is_open and isinstance(config.kernel, Fused | None) and n_rows >= MIN_ROWS_TO_LEARN_WIDTHS
+    )
+
+
+def _degrees(kernel: Monomials, n_columns: int) -> tuple[Monomials, ...]:
+    if kernel != Polynomial():
+        return (kernel,)
+    limits = enumerate(MAX_TRIED_MONOMIALS, start=2)
+    higher = (own for k, most in limits if (own := Polynomial(k)).size(n_columns) <= most)
+    return Polynomial(1), *higher
+
+
+def _require_interpolation(config: Config, size: sizing.Size, rows: Rows) -> None:
+    is_kernel_ridge = size.every_row and config.method.is_ridge and config.method.has_dual
+    if not is_kernel_ridge or size.route == "nystrom":
+        raise InputError(
+            "alpha=0 interpolates, which needs the squared loss, penalty='kernel' and every row as "
+            "a prototype. For least squares with next to no penalty, use alpha=1e-9."
+        )
+    first = np.empty((len(rows), rows.y.shape[1]))
+    first[rows.owner] = rows.y
+    if config.alphas == (0,) and (first[rows.owner] != rows.y).any():
+        warn("Some rows have equal inputs and different targets. alpha=0 fits their mean.")

@@ -1,58 +1,45 @@
 """What tuning minimizes: the loss's own validation error, or a scikit-learn scorer's negative."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from functools import cached_property
 from inspect import Parameter, signature
 from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
-from sklearn.metrics import get_scorer
 from sklearn.utils.metadata_routing import get_routing_for_object
 
 from rbfit.arrays import Array
 from rbfit.errors import InputError, warn
 from rbfit.model.classes import Classes
-from rbfit.planning.tasks import Classification, LogLinkRegression, OutOfFold, Task
+from rbfit.planning.plan import Plan
+from rbfit.planning.tasks import Classification, LogLinkRegression, OutOfFold
 from rbfit.tables.rows import Rows
 
 
-@dataclass(frozen=True, eq=False)
-class Scorer:
-    """As in `GridSearchCV`, it gets the user's weights if it takes them, and no class weights."""
+class Judge:
+    """As in `GridSearchCV`, a scorer gets the user's weights if it takes them, and no class
+    weights."""
 
-    score: Callable[..., float]
-    takes_weights: bool
-    class_weights: Array | None
+    def __init__(self, plan: Plan) -> None:
+        self.task, self.scorer = plan.task, plan.config.scorer
+        self.class_weights = plan.stream.coder.class_weights
 
-    def weights(self, rows: Rows) -> Array | None:
+    def _weights(self, rows: Rows) -> Array | None:
+        """None if they are all alike, or the scorer's metadata request declines them."""
         factors = 1 if self.class_weights is None else self.class_weights[rows.y[:, 0]]
         weights = rows.weight / factors
-        return weights if np.ptp(weights) > 1e-12 * weights.max() else None
+        request = get_routing_for_object(self.scorer).score.requests.get("sample_weight")
+        return weights if request is not False and np.ptp(weights) > 1e-12 * weights.max() else None
 
+    @cached_property
+    def _takes_weights(self) -> bool:
+        function: Any = getattr(self.scorer, "_score_func", self.scorer)
+        parameters = signature(function).parameters.values()
+        return any(p.name == "sample_weight" or p.kind is Parameter.VAR_KEYWORD for p in parameters)
 
-def scorer(scoring: Any, rows: Rows, class_weights: Array | None) -> Scorer | None:
-    if scoring is None or (isinstance(scoring, str) and scoring == "auto"):
-        return None
-    if not (callable(scoring) or isinstance(scoring, str)):
-        raise InputError(f"scoring must be 'auto', a scorer or its name, not {scoring!r}.")
-    try:
-        score = get_scorer("accuracy" if scoring == "zero_one" else scoring)
-    except ValueError as error:
-        raise InputError(f"scoring={scoring!r} is not a scorer. {error}") from None
-    request = get_routing_for_object(score).score.requests.get("sample_weight")
-    parameters = signature(getattr(score, "_score_func", score)).parameters.values()
-    accepts = any(p.name == "sample_weight" or p.kind is Parameter.VAR_KEYWORD for p in parameters)
-    found = Scorer(score, accepts and request is not False, class_weights)
-    if not accepts and request is not False and found.weights(rows) is not None:
-        warn("The scorer takes no sample_weight, so tuning counts every row alike.")
-    return found
-
-
-@dataclass(frozen=True, eq=False)
-class Judge:
-    task: Task
-    scorer: Scorer | None
+    def warn_of_ignored_weights(self, rows: Rows) -> None:
+        if self.scorer and not self._takes_weights and self._weights(rows) is not None:
+            warn("The scorer takes no sample_weight, so tuning counts every row alike.")
 
     def error(self, validated: OutOfFold) -> float:
         if not np.isfinite(validated.predicted).all():
@@ -78,10 +65,10 @@ class Judge:
     def _scored(self, replay: "_Classified | _Regressed", rows: Rows) -> float:
         assert self.scorer is not None
         y = replay.classes_[rows.y[:, 0]] if isinstance(replay, _Classified) else _flat(rows.y)
-        weights = self.scorer.weights(rows) if self.scorer.takes_weights else None
+        weights = self._weights(rows) if self._takes_weights else None
         weighted = {} if weights is None else {"sample_weight": weights}
         try:
-            return -float(self.scorer.score(replay, rows.table.values[rows.owner], y, **weighted))
+            return -float(self.scorer(replay, rows.table.values[rows.owner], y, **weighted))
         except (AttributeError, TypeError, ValueError) as error:
             raise InputError(f"scoring cannot judge this model: {error}") from error
 

@@ -1,6 +1,7 @@
 """Dividing observations into parts to train on and parts to validate on."""
 
 from dataclasses import dataclass
+from math import ceil
 from typing import Any
 
 import numpy as np
@@ -9,10 +10,12 @@ from scipy.sparse.csgraph import connected_components
 
 from rbfit.arrays import Array
 from rbfit.errors import InputError
-from rbfit.planning.tasks import Task
+from rbfit.planning.plan import Plan
 from rbfit.tables.rows import Rows
 
 Split = tuple[Array, Array]  # observations to train on, and to validate on
+VALIDATION_ROWS = {"learned": 1000, "searched": 2000}  # by how σ and λ are found
+RARE_ROWS, MAX_FOLDS_FOR_RARE_ROWS = 100, 3  # to validate on, beside the most common class
 
 
 def held_together(rows: Rows) -> Array:
@@ -59,41 +62,69 @@ def row_folds(rows: Rows, n_folds: int, seed: int) -> Array:
     return fold_numbers(together, n_folds, None, seed)
 
 
-def user_splits(cv: Any, X: Array, y: Array, groups: Array | None, rows: Rows) -> list[Split]:
-    """The user's splits are of all their rows, including those of zero weight."""
-    observation = np.full(len(X), -1)
-    observation[rows.position] = np.arange(len(rows.position))
-    grouping = {} if groups is None else {"groups": groups}
-    try:
-        given = cv.split(X, y, **grouping) if hasattr(cv, "split") else cv
-        parts = [(observation[train], observation[test]) for train, test in given]
-    except (IndexError, TypeError, ValueError) as error:
-        raise InputError(f"cv gave no usable splits: {error}") from error
-    parts = [(train[train >= 0], test[test >= 0]) for train, test in parts]
-    if splits := [(train, test) for train, test in parts if len(train) and len(test)]:
-        return splits
-    raise InputError("cv gave no split with rows both to train and to validate on.")
-
-
 @dataclass(frozen=True)
-class Folds:
+class KFold:
     count: int
     used: int
 
+    def __call__(self, rows: Rows, plan: Plan) -> list[Split] | None:
+        return own_folds(rows, self.count, plan.task.strata(rows), plan.seed)[: self.used]
 
-@dataclass(frozen=True, eq=False)
-class Splitter:
-    """The user's data as given, which is what their own splitter must see."""
 
-    X: Array
-    y: Array
-    groups: Array | None
+@dataclass(frozen=True)
+class LeaveOneOut:
+    """In closed form, so without any split."""
 
-    def __call__(self, rows: Rows, cv: Any, task: Task, seed: int) -> list[Split] | None:
-        """None stands for closed-form leave-one-out."""
-        if isinstance(cv, str):
-            return None
-        if isinstance(cv, Folds):
-            return own_folds(rows, cv.count, task.strata(rows), seed)[: cv.used]
-        y = self.y[:, 0] if self.y.shape[1] == 1 else self.y
-        return user_splits(cv, self.X, y, self.groups, rows)
+    used = 0
+
+    def __call__(self, rows: Rows, plan: Plan) -> list[Split] | None:
+        return None
+
+
+class GivenSplits:
+    """The user's splits are of all their rows, including those of zero weight."""
+
+    def __init__(self, cv: Any, X: Array, y: Array, groups: Array | None) -> None:
+        self.n_rows, positions = len(X), np.arange(len(X))
+        y, grouping = (
+            y[:, 0] if y.shape[1] == 1 else y,
+            {} if groups is None else {"groups": groups},
+        )
+        try:
+            given = cv.split(X, y, **grouping) if hasattr(cv, "split") else cv
+            self.splits = [(positions[train], positions[test]) for train, test in given]
+        except (IndexError, TypeError, ValueError) as error:
+            raise InputError(f"cv gave no usable splits: {error}") from error
+        self.used = len(self.splits)
+
+    def __call__(self, rows: Rows, plan: Plan) -> list[Split] | None:
+        observation = np.full(self.n_rows, -1)
+        observation[rows.position] = np.arange(len(rows.position))
+        parts = ((observation[train], observation[test]) for train, test in self.splits)
+        parts = ((train[train >= 0], test[test >= 0]) for train, test in parts)
+        if splits := [(train, test) for train, test in parts if len(train) and len(test)]:
+            return splits
+        raise InputError("cv gave no split with rows both to train and to validate on.")
+
+
+Splitter = KFold | LeaveOneOut | GivenSplits
+
+
+def own_splitter(plan: Plan, rows: Rows) -> Splitter:
+    """For cv="auto", "loo" or a count."""
+    cv, grouped = plan.config.cv, rows.group is not None
+    if cv == "loo" and grouped:
+        raise InputError(
+            "cv='loo' would validate a row on the rest of its group. With groups, use "
+            "cv='auto', a count or a splitter such as LeaveOneGroupOut()."
+        )
+    if isinstance(cv, int) or grouped:
+        return KFold(cv or 5, used=cv or 5)
+    if plan.config.has_closed_form_cv and not plan.learns_widths:
+        return LeaveOneOut()
+    wanted, rarity = VALIDATION_ROWS["learned" if plan.learns_widths else "searched"], 1.0
+    if (classes := plan.task.strata(rows)) is not None:
+        rarity = max(1 - np.bincount(classes).max() / len(classes), 1e-9)
+    count = 5 if rows.n_units < 15 * wanted else 10
+    for_rare = min(MAX_FOLDS_FOR_RARE_ROWS, ceil(RARE_ROWS / rarity * count / rows.n_units))
+    return KFold(count, used=max(ceil(wanted * count / rows.n_units), for_rare))

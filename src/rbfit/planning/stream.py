@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rbfit.arrays import Array
-from rbfit.compute.cluster import Cluster
+from rbfit.compute.executor import HERE, Executor
 from rbfit.compute.pieces import Pieces
 from rbfit.tables.batches import Batch, Survey
 
@@ -26,7 +26,7 @@ class Coder:
 
 @dataclass(frozen=True, eq=False)
 class Stream:
-    cluster: Cluster | None = None
+    executor: Executor = HERE
     pieces: Pieces | None = None  # of Batches. Without them, every row is in memory.
     survey: Survey | None = None
     coder: Coder = Coder()
@@ -41,7 +41,7 @@ class Stream:
         return self.survey.target_range if self.survey else np.array([y.min(0), y.max(0)])
 
     @property
-    def is_elsewhere(self) -> bool:
+    def is_out_of_core(self) -> bool:
         """Whether some rows are not in memory, so that the final solve reads them all anew."""
         return self.growth > 1
 

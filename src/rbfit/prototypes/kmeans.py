@@ -11,7 +11,7 @@ from rbfit.compute.sums import SumMatrix
 from rbfit.prototypes.sampling import sample_to_choose_from
 from rbfit.solvers.system import System
 
-MOST_ITERATIONS = 25
+MAX_ITERATIONS = 25
 
 
 def select(system: System, matrix: SumMatrix, count: int, seed: int) -> Array:
@@ -20,7 +20,7 @@ def select(system: System, matrix: SumMatrix, count: int, seed: int) -> Array:
 
     sample = sample_to_choose_from(system, count, seed)
     points = matrix.matrices[-1][1].project(sample.X)
-    clusters = KMeans(count, n_init=1, max_iter=MOST_ITERATIONS, random_state=seed % 2**32)
+    clusters = KMeans(count, n_init=1, max_iter=MAX_ITERATIONS, random_state=seed % 2**32)
     # OpenMP's threads would hang after a fork. Fewer clusters than asked for are no fault here.
     with (
         threadpool_limits(1, "openmp"),

@@ -6,8 +6,8 @@ from rbfit.arrays import Array
 from rbfit.solvers.system import System
 
 ROWS_PER_PROTOTYPE = 10
-FEWEST_SAMPLED_ROWS = 5000
-MOST_SAMPLED_ENTRIES = 4e7  # rows times prototypes
+MIN_SAMPLED_ROWS = 5000
+MAX_SAMPLED_ENTRIES = 4e7  # rows times prototypes
 
 
 def random_rows(X: Array, count: int, seed: int) -> Array:
@@ -16,5 +16,5 @@ def random_rows(X: Array, count: int, seed: int) -> Array:
 
 
 def sample_to_choose_from(system: System, count: int, seed: int) -> System:
-    size = min(max(FEWEST_SAMPLED_ROWS, ROWS_PER_PROTOTYPE * count), MOST_SAMPLED_ENTRIES / count)
+    size = min(max(MIN_SAMPLED_ROWS, ROWS_PER_PROTOTYPE * count), MAX_SAMPLED_ENTRIES / count)
     return system.take(random_rows(np.arange(len(system)), max(2 * count, int(size)), seed))

@@ -11,18 +11,18 @@ from rbfit.prototypes import random_rows
 from rbfit.report.drawing import BLUE, Plot, axes, date_text, finished, legend, short
 from rbfit.report.findings import Findings
 
-MOST_BARS = 12
+MAX_BARS = 12
 LEADING_COLUMNS = 4
-LEAST_IMPORTANCE = 0.01
+MIN_IMPORTANCE = 0.01
 AVERAGED_ROWS = 100
 GRID_POINTS = 20
-MOST_LINES = 4
+MAX_LINES = 4
 
 
 def importance(found: Findings) -> Iterator[Plot]:
     if len(used := found.model.encoder.used) < 2:
         return
-    shown = sorted(used, key=found.importances.__getitem__)[-MOST_BARS:]
+    shown = sorted(used, key=found.importances.__getitem__)[-MAX_BARS:]
     ax = axes("share of importance", "column")
     ax.barh(range(len(shown)), found.importances[shown], color=BLUE)
     ax.set_yticks(range(len(shown)), [short(found.name(column)) for column in shown])
@@ -39,7 +39,7 @@ def effects(found: Findings) -> Iterator[Plot]:
     for column in np.argsort(-found.importances)[:LEADING_COLUMNS]:
         values = found.table.values[:, column]
         has_values = not (np.isnan(values).all() or column in found.table.projected)
-        if found.importances[column] >= LEAST_IMPORTANCE and has_values:
+        if found.importances[column] >= MIN_IMPORTANCE and has_values:
             yield _effect(found, int(column), values[~np.isnan(values)])
 
 
@@ -56,7 +56,7 @@ def _effect(found: Findings, column: int, values: Array) -> Plot:
     levels, name = found.table.levels.get(column), short(found.name(column))
     grid, counts = np.unique(values, return_counts=True)
     if levels:
-        grid = np.sort(grid[np.argsort(-counts, kind="stable")[:MOST_BARS]])
+        grid = np.sort(grid[np.argsort(-counts, kind="stable")[:MAX_BARS]])
     elif len(grid) > GRID_POINTS:
         grid = np.unique(np.quantile(values, np.linspace(0.02, 0.98, GRID_POINTS)))
     averages, lines = _averages(found, column, grid), [0]
@@ -65,7 +65,7 @@ def _effect(found: Findings, column: int, values: Array) -> Plot:
         lines = [1 if found.event is None else found.event]
         output = f"probability of “{short(found.labels[lines[0]])}”"
     elif found.classifies:
-        lines, output = np.argsort(-np.ptp(averages, axis=0))[:MOST_LINES].tolist(), "probability"
+        lines, output = np.argsort(-np.ptp(averages, axis=0))[:MAX_LINES].tolist(), "probability"
 
     ax = axes(output, name) if levels else axes(name, output)
     places = np.arange(len(grid))

@@ -20,7 +20,7 @@ PATHS = {
     "degree": ("Error along the degree", "degree of the polynomial", "right"),
     "prototypes": ("Error along the prototypes", "number of prototypes", "right"),
 }
-FEWEST_POINTS_OF_A_SEARCH = 5
+MIN_POINTS_OF_A_SEARCH = 5
 
 
 def curves(found: Findings) -> Iterator[Plot]:
@@ -79,7 +79,7 @@ def search(found: Findings) -> Iterator[Plot]:
     if isinstance(found.diagnosis, Diagnosis) and found.diagnosis.surface is not None:
         yield _surface(found, found.diagnosis.surface)
     scores = np.asarray(found.estimator.cv_results_["mean_test_score"])
-    if np.isfinite(scores).sum() >= FEWEST_POINTS_OF_A_SEARCH:
+    if np.isfinite(scores).sum() >= MIN_POINTS_OF_A_SEARCH:
         ax = axes("settings tried, in order", "validation score (higher is better)")
         order, scores = np.flatnonzero(np.isfinite(scores)) + 1, scores[np.isfinite(scores)]
         dots = ax.plot(order, scores, ".", color=GREY)[0]
@@ -109,7 +109,7 @@ def _surface(found: Findings, surface: Surface) -> Plot:
         ax.text(j, i, text, ha="center", va="center", color=colour, size=8.5)
     ax.set_xticks(columns, [f"{value:.3g}" for value in surface.sigmas])
     ax.set_yticks(rows, [f"{value:.2g}" for value in surface.alphas])
-    lead = found.model.terms[-1]
+    lead = found.model.kernels[-1]
     return finished(
         ax,
         "Width and penalty together",

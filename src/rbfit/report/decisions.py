@@ -14,7 +14,7 @@ from rbfit.report.findings import Findings
 from rbfit.report.rows import Listing
 
 THRESHOLDS = (0.9, 0.7, 0.5, 0.3, 0.2, 0.1, 0.05, 0.03, 0.02, 0.01, 0.005, 0.002, 0.001)
-MOST_POINTS = 300
+MAX_POINTS = 300
 TOP = 0.1  # of the ranking
 
 
@@ -131,7 +131,7 @@ def _draw(
     guessing: tuple[float, float],
     labels: tuple[float, float] | None,
 ) -> None:
-    some = np.unique(np.linspace(0, 1, MOST_POINTS) ** 2 * (len(line[0]) - 1) // 1).astype(int)
+    some = np.unique(np.linspace(0, 1, MAX_POINTS) ** 2 * (len(line[0]) - 1) // 1).astype(int)
     entries = [
         (ax.plot(line[0][some], line[1][some], color=BLUE)[0], "this model"),
         (ax.plot([0, 1], guessing, "--", color=GREY, linewidth=1)[0], "guessing"),

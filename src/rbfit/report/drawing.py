@@ -17,8 +17,8 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
 from rbfit.tables.text import printable
 
 BLUE, ORANGE, GREY = "#1f66b0", "#d9661f", "#70757c"
-MOST_CHARACTERS = 40
-MOST_POINTS = 1200
+MAX_CHARACTERS = 40
+MAX_POINTS = 1200
 STYLE: dict[str, Any] = {
     "svg.fonttype": "none",
     "svg.hashsalt": "rbfit",
@@ -47,7 +47,7 @@ def style() -> Iterator[None]:
 
 def short(text: str) -> str:
     text = printable(text)
-    return text if len(text) <= MOST_CHARACTERS else text[: MOST_CHARACTERS - 1] + "…"
+    return text if len(text) <= MAX_CHARACTERS else text[: MAX_CHARACTERS - 1] + "…"
 
 
 def date_text(days: float) -> str:

@@ -1,6 +1,6 @@
 """The numbers behind a report."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -10,23 +10,24 @@ from rbfit.arrays import Array
 from rbfit.assess import baselines, metrics
 from rbfit.assess.diagnosis import Diagnosis, diagnose_rows
 from rbfit.assess.evaluation import Evaluation, score, seen_warning
+from rbfit.ensemble.skill import no_skill
 from rbfit.errors import InputError, warn
-from rbfit.estimators.base import RBFEstimator, Training
+from rbfit.estimators.base import RBFEstimator
+from rbfit.intake.leaks import leak_warnings
+from rbfit.intake.rows import TrainingData
 from rbfit.kernels import Linear
+from rbfit.losses.tweedie import Tweedie
 from rbfit.model.classes import Classes
 from rbfit.model.fitted import Model
+from rbfit.model.targets import LogLink
 from rbfit.prototypes import random_rows
-from rbfit.refitting.recovery import with_its_loss
 from rbfit.tables import vectors
-from rbfit.tables.pooling import pooled_rows
 from rbfit.tables.table import Table
-from rbfit.training.leaks import leak_warnings
-from rbfit.training.skill import no_skill
 
 LEVEL = 0.9
 OURS = "This model"
 AS_WELL = 1.02  # of the model's test error
-MOST_SHOWN_ROWS = 5000
+MAX_SHOWN_ROWS = 5000
 NO_TRAINING_ROWS = (
     "A saved model keeps no targets of its training rows. For a verdict and baselines, give "
     "write_report X_train and y_train."
@@ -41,7 +42,7 @@ class Findings:
     diagnosis: Diagnosis | str  # or why there is none
     warnings: list[str]
     linear_suffices: bool
-    training: Training | None
+    training: TrainingData | None
     # The test rows that the plots show.
     table: Table
     y: Array  # (n, t) targets, or (n, 1) positions among the labels: −1 for an unknown one
@@ -65,7 +66,7 @@ class Findings:
     ) -> "Findings":
         table, link = model._encoder.aligned(model._table(X)), model._model.link
         training = _training(model, X_train, y_train)
-        name = model._notes.get("target") or getattr(y, "name", None) or "target"
+        name = model._notes.file.target or getattr(y, "name", None) or "target"
         y = y if isinstance(link, Classes) else vectors.numeric_targets(y, len(table))
         predicted, classifies = model.predict(table), isinstance(link, Classes)
         rivals: dict[str, Any] = {OURS: model}
@@ -78,13 +79,13 @@ class Findings:
         if training is not None:
             own = link.labels[training.y[:, 0]] if isinstance(link, Classes) else training.y
             task = "classification" if classifies else "regression"
-            loss = with_its_loss(model.get_params(deep=False), link)["loss"]
+            loss = Tweedie(link.power) if isinstance(link, LogLink) else model.get_params()["loss"]
             rivals |= baselines.rivals(training.table, own, training.weights, task, loss)
             warnings += leak_warnings(
                 model._encoder.aligned(training.table), training.y, model._encoder, classifies
             )
             try:
-                merged = pooled_rows(training.table, training.y, training.weights, training.groups)
+                merged = training.rows_for(model._encoder)
                 diagnosis = diagnose_rows(model, merged, by_its_loss=is_binary or not classifies)
             except InputError as reason:
                 diagnosis = str(reason)
@@ -103,11 +104,11 @@ class Findings:
         judged = errors["log_loss"] if is_binary else next(iter(errors.values()))
         suffices = (
             baselines.LINEAR in rivals
-            and not isinstance(model._model.terms[0].basis.kernel, Linear)
+            and not isinstance(model._model.kernels[0].basis.kernel, Linear)
             and judged[baselines.LINEAR].error <= AS_WELL * judged[OURS].error
             and judged[baselines.LINEAR].error < judged[baselines.CONSTANT].error
         )
-        shown = random_rows(counted, MOST_SHOWN_ROWS, seed=0)
+        shown = random_rows(counted, MAX_SHOWN_ROWS, seed=0)
         truth = np.asarray(y).reshape(predicted.shape)[shown]
         if isinstance(link, Classes):
             places = {label: place for place, label in enumerate(link.labels.tolist())}
@@ -135,7 +136,7 @@ class Findings:
     @property
     def no_skill(self) -> str | None:
         """The sentence that opens the page of a model with no validated skill."""
-        sentence, lacks = no_skill(self.classifies), self.estimator._notes.get("has_skill") is False
+        sentence, lacks = no_skill(self.classifies), self.estimator._notes.has_skill is False
         if isinstance(self.diagnosis, Diagnosis):
             lacks = self.diagnosis.evidence.startswith(sentence)
         return sentence if lacks else None
@@ -169,13 +170,8 @@ class Findings:
         return self.model.importances(self.estimator._resources())
 
 
-def _training(model: RBFEstimator, X: Any, y: Any) -> Training | None:
+def _training(model: RBFEstimator, X: Any, y: Any) -> TrainingData | None:
     if (X is None) != (y is None):
         raise InputError("X_train and y_train go together.")
-    if X is None:
-        kept = model._training
-        return kept and Training(
-            model._encoder.aligned(kept.table), kept.y, kept.weights, kept.groups
-        )
-    table = model._encoder.aligned(model._table(X))
-    return Training(table, *model._observed(y, len(table)), groups=None)
+    data = model._training if X is None else model._labelled(X, y)
+    return data and replace(data, table=model._encoder.aligned(data.table))

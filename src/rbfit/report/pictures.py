@@ -16,9 +16,9 @@ from rbfit.report.findings import Findings
 from rbfit.tables.codings import Number
 from rbfit.tables.table import Table
 
-MOST_BUMPS = 30
-MOST_DOTS = 400
-MOST_LABELS = 10
+MAX_BUMPS = 30
+MAX_DOTS = 400
+MAX_LABELS = 10
 
 
 def _inputs(found: Findings, count: int) -> list[int]:
@@ -52,13 +52,15 @@ def bumps(found: Findings) -> Iterator[Plot]:
     table, link = _table(found, grid[:, None]), model.link
     X, resources = model.encoder.encode(table), found.estimator._resources()
     parts = [np.zeros((len(X), 0))]
-    for term in model.terms:
+    for term in model.kernels:
         if len(term.weights):
-            some = random_rows(np.arange(len(term.weights)), MOST_BUMPS // len(model.terms), seed=0)
+            some = random_rows(
+                np.arange(len(term.weights)), MAX_BUMPS // len(model.kernels), seed=0
+            )
             basis = replace(term.basis, prototypes=term.basis.prototypes[some])
             parts.append(kernel_matrix(basis, resources).block(X) * term.weights[some, 0])
-    parts += [term(X, resources)[:, :1] for term in model.column_terms]
-    trend, total = model.trend(X)[:, :1], model.scores(table, resources)[:, :1]
+    parts += [term(X, resources)[:, :1] for term, _ in model.ensemble.others]
+    trend, total = model.ensemble.trend(X, resources)[:, :1], model.scores(table, resources)[:, :1]
     curves, name = np.hstack([total, trend, *(trend + part for part in parts)]), found.first_target
     if isinstance(link, LogLink):  # a target of 0 has no logarithm, and gets no dot
         curves, name = link.centre[0] + curves, f"logarithm of {name}"
@@ -74,7 +76,7 @@ def bumps(found: Findings) -> Iterator[Plot]:
         name = name if type(link.transform) is Identity else f"transformed {name}"
 
     ax = axes(short(found.name(columns[0])), short(name))
-    dots = random_rows(np.c_[found.table.values[:, columns[0]], truth], MOST_DOTS, seed=0)
+    dots = random_rows(np.c_[found.table.values[:, columns[0]], truth], MAX_DOTS, seed=0)
     entries = [
         (ax.plot(*dots.T, ".", color=GREY, alpha=0.6, markeredgewidth=0)[0], "test rows"),
         (ax.plot(grid, curves[:, 0], color=BLUE, linewidth=2, zorder=3)[0], "the fit"),
@@ -84,8 +86,8 @@ def bumps(found: Findings) -> Iterator[Plot]:
     thin = ax.plot(grid, curves[:, 2:], color=ORANGE, linewidth=0.7, alpha=0.6)
     ax.set_ylim(low - (high - low) / 4, high + (high - low) / 4)
     legend(ax, entries + [(line, "single bumps") for line in thin[:1]])
-    whole = " or a whole term without prototypes" * bool(model.column_terms)
-    n_bumps = sum(len(term.weights) for term in model.terms) + len(model.column_terms)
+    whole = " or a whole term without prototypes" * bool(model.ensemble.others)
+    n_bumps = sum(len(term.weights) for term in model.kernels) + len(model.ensemble.others)
     yield finished(
         ax,
         "The fit as a sum of bumps",
@@ -102,12 +104,12 @@ def plane(found: Findings) -> Iterator[Plot]:
     outputs = found.outputs(_table(found, np.c_[across.ravel(), up.ravel()]))
     outputs = outputs.reshape(*across.shape, -1)
     ax = axes(short(found.name(columns[0])), short(found.name(columns[1])), height=4)
-    dots = random_rows(np.c_[found.table.values[:, columns], found.y[:, 0]], MOST_DOTS, seed=0)
+    dots = random_rows(np.c_[found.table.values[:, columns], found.y[:, 0]], MAX_DOTS, seed=0)
     entries, what = [], f"Lines join equal predictions of {short(found.first_target)}."
     if found.classifies:
         what = "The model predicts a class inside its coloured region. Dots are test rows."
         ranked = np.sort(outputs, axis=2)
-        for k, label in enumerate(found.labels[:MOST_LABELS]):
+        for k, label in enumerate(found.labels[:MAX_LABELS]):
             colour, own = colormaps["tab10"](k), outputs[..., k]
             lead = own - np.where(own == ranked[..., -1], ranked[..., -2], ranked[..., -1])
             ax.contourf(across, up, lead, [0, 2], colors=[colour], alpha=0.2)
@@ -115,9 +117,9 @@ def plane(found: Findings) -> Iterator[Plot]:
     elif np.ptp(outputs):
         ax.contourf(across, up, outputs[..., 0], 8, cmap="Blues", alpha=0.5)
         ax.clabel(ax.contour(across, up, outputs[..., 0], 8, colors=BLUE, linewidths=0.7), fmt="%g")
-    if (lead_term := found.model.terms[-1]).n_prototypes:
+    if (lead_term := found.model.kernels[-1]).n_prototypes:
         places = np.searchsorted(found.model.encoder.sources, columns)
-        centres = random_rows(lead_term.basis.prototypes, MOST_DOTS, seed=0)[:, places]
+        centres = random_rows(lead_term.basis.prototypes, MAX_DOTS, seed=0)[:, places]
         marks = ax.plot(*centres.T, "+", color="black", alpha=0.4, markersize=4, zorder=1.5)
         entries.append((marks[0], "prototypes"))
     if entries:

@@ -10,13 +10,13 @@ from rbfit.arrays import Array
 from rbfit.assess.means import Mean
 from rbfit.errors import RBFitWarning
 from rbfit.prototypes import random_rows
-from rbfit.report.drawing import BLUE, GREY, MOST_POINTS, Plot, axes, finished, short
+from rbfit.report.drawing import BLUE, GREY, MAX_POINTS, Plot, axes, finished, short
 from rbfit.report.findings import Findings
 
-MOST_CLASSES = 12
+MAX_CLASSES = 12
 LEVELS = np.array([0.5, 0.7, 0.8, 0.9, 0.95])
-MOST_COVERED_ROWS = 2000
-FEWEST_ROWS_FOR_MEANS = 100
+MAX_COVERED_ROWS = 2000
+MIN_ROWS_FOR_MEANS = 100
 RARE = 0.25
 TICKS = (0, 0.001, 0.01, 0.05, 0.1, 0.25, 0.5, 1)
 
@@ -26,7 +26,7 @@ def agreement(found: Findings) -> Iterator[Plot]:
         yield _confusion(found)
         yield _calibration(found)
         return
-    pairs = random_rows(np.c_[found.test_outputs, found.y[:, 0]], MOST_POINTS, seed=0)
+    pairs = random_rows(np.c_[found.test_outputs, found.y[:, 0]], MAX_POINTS, seed=0)
     name = short(found.first_target)
     ax = axes(f"predicted {name}", f"true {name}")
     ax.plot(*pairs.T, ".", color=BLUE, alpha=0.5, markeredgewidth=0)
@@ -38,7 +38,7 @@ def agreement(found: Findings) -> Iterator[Plot]:
         "Each dot is a test row. A perfect model would put them all on the line. A bend away from "
         "it shows where the model is too high or too low.",
     )
-    if len(found.y) >= FEWEST_ROWS_FOR_MEANS and np.ptp(found.test_outputs):
+    if len(found.y) >= MIN_ROWS_FOR_MEANS and np.ptp(found.test_outputs):
         yield _means(found)
 
 
@@ -73,7 +73,7 @@ def _confusion(found: Findings) -> Plot:
     predicted = (found.predicted.astype(str)[:, None] == np.array(found.labels)).argmax(axis=1)
     np.add.at(counts, (found.y[known, 0], predicted[known]), 1)
     mistakes = counts.sum(axis=0) + counts.sum(axis=1) - 2 * np.diag(counts)
-    shown = np.sort(np.argsort(-mistakes, kind="stable")[:MOST_CLASSES])
+    shown = np.sort(np.argsort(-mistakes, kind="stable")[:MAX_CLASSES])
     counts, labels = counts[np.ix_(shown, shown)], [short(found.labels[k]) for k in shown]
     name, places = short(found.target), np.arange(len(shown))
     ax = axes(f"predicted {name}", f"true {name}", height=3.9)
@@ -126,7 +126,7 @@ def coverage(found: Findings) -> Iterator[Plot]:
     if found.event is not None and found.model.by_class:
         yield _coverage_of_the_event(found)
         return
-    rows = random_rows(np.arange(len(found.y)), MOST_COVERED_ROWS, seed=0)
+    rows = random_rows(np.arange(len(found.y)), MAX_COVERED_ROWS, seed=0)
     table, y, resources = found.table.take(rows), found.y[rows], found.estimator._resources()
 
     def covered(level: float) -> float:

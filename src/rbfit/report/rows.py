@@ -13,7 +13,7 @@ from rbfit.tables.text import printable
 N_ROWS = 8
 N_COLUMNS = 5
 N_REASONS = 3
-MOST_EXPLAINED_CELLS = 5e6  # prototypes times columns, beyond which reasons take minutes
+MAX_EXPLAINED_CELLS = 5e6  # prototypes times columns, beyond which reasons take minutes
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ def worst(found: Findings) -> Listing:
         badness, name, values = -own, "probability of the truth", own.round(3)
     model = found.model
     work = model.n_prototypes * len(model.encoder.sources) * (not model.is_local)
-    if model.encoder.n_sparse_columns or work > MOST_EXPLAINED_CELLS:
+    if model.encoder.n_sparse_columns or work > MAX_EXPLAINED_CELLS:
         return _listing(found, "The worst rows", reading, badness, name, values)
     listing = _listing(found, "The worst rows", reading, badness, name, values, n_columns=0)
     explainer = explainer_of(found.estimator._model, found.estimator._resources())

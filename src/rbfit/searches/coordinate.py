@@ -5,7 +5,7 @@ import numpy as np
 from rbfit.searches.space import Space
 
 STEPS = (1 / 6, 1 / 12, 1 / 24)  # of an axis
-MOST_ROUNDS = 4  # at each step
+MAX_ROUNDS = 4  # at each step
 
 
 def search(space: Space) -> None:
@@ -15,7 +15,7 @@ def search(space: Space) -> None:
     for direction in directions:
         line = best + np.linspace(-0.5, 0.5, 7)[:, None] * direction
         best = line[space.log_errors(line).argmin()]
-    for step in np.repeat(STEPS, MOST_ROUNDS):
+    for step in np.repeat(STEPS, MAX_ROUNDS):
         for direction in directions:
             line = np.clip(best + np.outer([0, -step, step], direction), 0, 1).round(9)
             best = line[space.log_errors(line).argmin()]

@@ -9,8 +9,8 @@ from rbfit.arrays import Array
 from rbfit.searches import grid
 from rbfit.searches.space import Axis, Objective, Point, Space, logarithms
 
-MOST_STEPS = 15
-LEAST_GAIN = 3e-3  # in the log of the squared error
+MAX_STEPS = 15
+MIN_GAIN = 3e-3  # in the log of the squared error
 LITTLE_SKILL = 0.8  # of a constant's error
 
 
@@ -37,8 +37,8 @@ def _descend_free_axes(
         return np.array(objective.errors([point(z) for z in positions]))
 
     starts = np.array(list(product(*(axis.probes for axis in free))), dtype=float)
-    if rehearsal := objective.rehearsal():
-        start, error = _descend_free_axes(rehearsal, axes, given)
+    if pilot := objective.pilot():
+        start, error = _descend_free_axes(pilot, axes, given)
         # Fewer rows may have missed a fine structure altogether.
         finer = start + np.array([axis.drift for axis in free])
         starts = np.array([start, finer, *([] if error < LITTLE_SKILL else starts[::2])])
@@ -65,17 +65,17 @@ def descend(errors: Callable[[Array], Array], starts: Array, bounds: Array) -> t
 
     radius = 1.5
     moves = np.array(list(product(np.linspace(-1, 1, 13), repeat=len(best))))
-    for _ in range(MOST_STEPS):
+    for _ in range(MAX_STEPS):
         options = np.clip(best + radius * moves, *bounds)
         change = _monomials(options - best) @ _local_quadratic(seen, best, radius)
         previous = best
-        if change.min() < -LEAST_GAIN:
+        if change.min() < -MIN_GAIN:
             best = visit(options[[change.argmin()]])
         else:
             # The model is least sure along the valley, so look there before believing it.
             rim = np.abs(options - best).max(axis=1) > 0.99 * radius
             best = visit(options[[np.where(rim, change, np.inf).argmin()]])
-            if seen[tuple(best)] > seen[tuple(previous)] - LEAST_GAIN / 3:
+            if seen[tuple(best)] > seen[tuple(previous)] - MIN_GAIN / 3:
                 break
         moved = np.abs(best - previous).max()
         radius = max(0.75, 2 * moved) if moved else radius / 2

@@ -21,7 +21,7 @@ class Axis:
     probes: tuple[float, ...]  # a few z that span the likely values
     span: tuple[float, float]  # the z that a default grid and the draws cover
     n_ticks: int
-    drift: float = 0.0  # toward a second valley that more rows than a rehearsal's may open
+    drift: float = 0.0  # toward a second valley that more rows than a pilot's may open
     unit: float = 1.0
     candidates: tuple[float, ...] | None = None
 
@@ -43,7 +43,7 @@ class Objective(Protocol):
     def errors(self, points: Sequence[Point]) -> list[float]:
         """Validation errors over that of a constant; infinite where there is no fit."""
 
-    def rehearsal(self) -> "Objective | None":
+    def pilot(self) -> "Objective | None":
         """The same objective on far fewer rows, if there are enough to thin."""
 
 

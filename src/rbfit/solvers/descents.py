@@ -15,9 +15,9 @@ from rbfit.solvers.system import Solution
 if TYPE_CHECKING:
     from rbfit.solvers.lasso import Lasso  # whose loops need Numba
 
-MOST_ROUNDS = 40
+MAX_ROUNDS = 40
 STIFFENING = 4.0
-MOST_STIFFNESS = 1e5
+MAX_STIFFNESS = 1e5
 THRESHOLD_CURVATURE = 0.01  # of the objective, roughly, by the log of Huber's threshold
 SECANT_SLOPES = (0.3, 10)
 
@@ -60,7 +60,7 @@ class Descents:
         weights, scores = self.weights[:, 0], self.descent.space.scores
         start = scores(point) if point.any() else loss.constant(y, weights)
         at, last, miss = float(np.log(loss.threshold(y, weights, start)[0])), None, 1.0
-        for _ in range(MOST_ROUNDS):
+        for _ in range(MAX_ROUNDS):
             function, inner = loss.at(np.exp([at])).on(y, weights), max(miss**2, self.tolerance)
             point, short = self.descent.minimize(function, point, alpha, 1e-2 * min(inner, 0.1))
             miss = float(np.log(loss.threshold(y, weights, scores(point))[0])) - at
@@ -75,7 +75,7 @@ class Descents:
         weights = by_sign(y, self.weights)
         loss = SmoothedHinge(weights, np.full(weights.shape, 0.5))
         remaining = 1.0
-        for _ in range(MOST_ROUNDS):
+        for _ in range(MAX_ROUNDS):
             inner = max(min(1e-3 * remaining, remaining**2), self.tolerance / 10)
             point, short = self.descent.minimize(loss, point, alpha, inner)
             scores = self.descent.space.scores(point)
@@ -83,5 +83,5 @@ class Descents:
             objective = max(hinge + alpha * self.descent.penalty(point), 1e-6 * weights.sum())
             if (remaining := max(gap / objective, short)) <= self.tolerance:
                 break
-            loss = loss.stiffened(scores, STIFFENING if loss.stiffness < MOST_STIFFNESS else 1)
+            loss = loss.stiffened(scores, STIFFENING if loss.stiffness < MAX_STIFFNESS else 1)
         return point, remaining

@@ -16,10 +16,10 @@ from rbfit.losses.loss import Loss, LossFunction, derivatives
 
 VARIANCES = (1e-8, 100.0)
 PULL = 1.0  # toward the variance of a group's kind, in degrees of freedom
-LEAST_NOISE = 1e-5
-LEAST_PRECISION = 1e-11  # of the Hessian's largest entry, since features may be dependent
+MIN_NOISE = 1e-5
+MIN_PRECISION = 1e-11  # of the Hessian's largest entry, since features may be dependent
 INTERCEPT_PRECISION = 1e-2
-LEAST_CURVATURE = 0.02  # of a row, over the mean
+MIN_CURVATURE = 0.02  # of a row, over the mean
 LIFT = 0.5  # in roundings for each feature
 STEPS = (5, 40)  # between two updates, and for the last weights
 TOLERANCES = {True: 1e-9, False: 1e-6}  # by whether the loss regresses
@@ -73,7 +73,7 @@ class Evidence:
             if not update or (not self.is_squared and (update == 1 or update % 2 == 0)):
                 self.grams = self._grams(Z)
             precisions = np.r_[INTERCEPT_PRECISION, 1 / (variance[groups.group] * groups.scale**2)]
-            least = LEAST_PRECISION * float(max(map(np.max, self.grams))) / self.noise
+            least = MIN_PRECISION * float(max(map(np.max, self.grams))) / self.noise
             self.precisions = np.maximum(precisions, least)
             roots = self.inverse_roots()
             function = self.function(self.y, self.counts)
@@ -88,7 +88,7 @@ class Evidence:
         Z = self._stored(Z)
         self.loss = self.loss.settled(self.y, self.counts, Z @ start)
         self.grams = self._grams(Z)
-        least = LEAST_PRECISION * float(max(map(np.max, self.grams)))
+        least = MIN_PRECISION * float(max(map(np.max, self.grams)))
         self.precisions = np.maximum(precisions, least)
         self.descend(_on(Z, self.function(self.y, self.counts)), self.inverse_roots(), STEPS[1])
 
@@ -103,7 +103,7 @@ class Evidence:
         still in doubt will do for that."""
         curvatures = self.noise * self.derivatives(Z)[1].T
         if not self.loss.regresses:
-            curvatures *= curvatures > LEAST_CURVATURE * curvatures.mean(axis=1, keepdims=True)
+            curvatures *= curvatures > MIN_CURVATURE * curvatures.mean(axis=1, keepdims=True)
         each = self.resources.serial if len(curvatures) > 1 else self.resources
         grams = list(self.resources.map(lambda own: dense.gram(Z, own, each), list(curvatures)))
         for gram in grams:  # so that rounding cannot make it indefinite
@@ -150,7 +150,7 @@ class Evidence:
         if self.loss.regresses:
             squares = self.loss.squares(self.y, self.counts, Z @ self.weights) + self.scatter
             spare = self.counts.sum() * len(roots) - freedom.sum()
-            self.noise = max(squares / max(spare, 1), LEAST_NOISE)
+            self.noise = max(squares / max(spare, 1), MIN_NOISE)
         degrees = np.maximum(np.bincount(groups.group, freedom[1:]), 0)
         sizes = np.bincount(groups.group, np.square(self.weights[1:]).sum(axis=1) / groups.scale**2)
         logs, members = np.bincount(groups.kind, np.log(variance)), np.bincount(groups.kind)

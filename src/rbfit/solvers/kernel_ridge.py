@@ -12,13 +12,13 @@ from rbfit.compute.resources import Resources
 from rbfit.compute.sums import SumMatrix
 from rbfit.solvers.system import Solution, System, ill_conditioned, left_out_predictions
 
-FEWEST_ROWS_IN_SINGLE = 1000
-MOST_ROUNDING = 2e-3  # of an entry, over a pivot
+MIN_ROWS_IN_SINGLE = 1000
+MAX_ROUNDING = 2e-3  # of an entry, over a pivot
 LEVEL = 1e-8  # added to K, within its rounding, to keep slow subnormals out of the factor
 
 # For λ = 0.
 LIFT = 1e-15  # of the diagonal for each row, where rounding has left K singular
-MOST_MISS = 1e-5  # of a target, as a share of their range
+MAX_MISS = 1e-5  # of a target, as a share of their range
 
 
 class Blocks(Protocol):
@@ -85,10 +85,10 @@ class KernelRidge:
 
     def _single_factor(self, noise: Array) -> Factorization | None:
         """None where its rounding might show."""
-        matrix, pays = self.matrix, self.is_trial and len(noise) >= FEWEST_ROWS_IN_SINGLE
+        matrix, pays = self.matrix, self.is_trial and len(noise) >= MIN_ROWS_IN_SINGLE
         if not (pays and isinstance(matrix, SumMatrix)) or matrix.grows:
             return None
-        least = matrix.single_rounding() / MOST_ROUNDING
+        least = matrix.single_rounding() / MAX_ROUNDING
         if not noise.min() > least / 100:
             return None
         K = matrix.in_precision("single").block(self.system.X, np.float32)
@@ -101,7 +101,7 @@ class KernelRidge:
         solution = self.inverse(alpha)(y, leave_one_out)
         if alpha == 0:
             misses = np.abs(self._residuals(solution)).max(axis=0)
-            allowed = MOST_MISS * np.ptp(y, axis=0) + 1e-10 * np.abs(y).max(axis=0)
+            allowed = MAX_MISS * np.ptp(y, axis=0) + 1e-10 * np.abs(y).max(axis=0)
             if not (misses <= allowed).all():
                 raise ill_conditioned(alpha)
         return solution

@@ -13,10 +13,10 @@ from rbfit.compute import dense
 from rbfit.compute.compiler import compiled
 from rbfit.losses.loss import LossFunction
 from rbfit.solvers.newton import line_search, objective_size
-from rbfit.solvers.spaces import LEAST_CURVATURE, Primal
+from rbfit.solvers.spaces import MIN_CURVATURE, Primal
 
-MOST_STEPS = 300
-FEWEST_NEW_WEIGHTS = 50  # that a working set offers
+MAX_STEPS = 300
+MIN_NEW_WEIGHTS = 50  # that a working set offers
 PATH_RATIO = 4.0
 PATH_TOLERANCE = 1e-2
 JITTER = 1e-12  # of the Hessian's diagonal
@@ -46,7 +46,7 @@ class Lasso:
     ) -> tuple[Array, float]:
         space = self.space
         penalized = np.arange(space.n_unknowns) < space.matrix.size
-        for _ in range(MOST_STEPS):
+        for _ in range(MAX_STEPS):
             unknowns, scores = point[: space.n_unknowns], space.scores(point)
             gradient = space.features.T @ loss.slopes(scores)
             chosen = _working_set((unknowns != 0) | ~penalized[:, None], np.abs(gradient) - alpha)
@@ -80,14 +80,14 @@ class Lasso:
             hessian[np.ix_(own, own)] = dense.gram(features[:, own], diagonal[:, output], resources)
         if coupling is not None:
             hessian -= dense.gram(features * coupling[:, outputs], np.ones(len(scores)), resources)
-        floor = LEAST_CURVATURE * np.einsum("i,ij,ij->j", weights, features, features)
+        floor = MIN_CURVATURE * np.einsum("i,ij,ij->j", weights, features, features)
         np.einsum("ii->i", hessian)[:] = np.maximum((1 + JITTER) * np.diag(hessian), floor + 1e-300)
         return hessian
 
 
 def _working_set(active: Array, violations: Array) -> tuple[Array, Array]:
     violations = np.where(active, 0, violations).ravel()
-    worst = np.argsort(-violations, kind="stable")[: max(FEWEST_NEW_WEIGHTS, active.sum() // 2)]
+    worst = np.argsort(-violations, kind="stable")[: max(MIN_NEW_WEIGHTS, active.sum() // 2)]
     chosen = np.union1d(np.flatnonzero(active), worst[violations[worst] > 0])
     return np.divmod(chosen, active.shape[1])
 

@@ -1,6 +1,6 @@
 """One small model for each cell of neighbours, joined by a smooth gate."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain, count
@@ -10,19 +10,19 @@ from typing import Any
 import numpy as np
 
 from rbfit.arrays import Array
-from rbfit.compute.cluster import Cluster
+from rbfit.compute.executor import HERE, Executor
 from rbfit.compute.matrix import Parts
 from rbfit.compute.pieces import Pieces
-from rbfit.compute.resources import Item, Resources, Result
+from rbfit.compute.resources import Item, Resources
 from rbfit.compute.sums import SumMatrix
 from rbfit.solvers import recheck
-from rbfit.solvers.cells import divided, gate_of, leaves, overlapping_cells, with_leaves
+from rbfit.solvers.partitions import divided, gate_of, leaves, overlapping_partitions, with_leaves
 from rbfit.solvers.system import Solution, Solver, System
 from rbfit.tables.scaling import Scaler
 
 RECHECKED_ROWS = 8000
 RECHECK_STEP = 2.5
-MOST_OVERSIZE = 1.5  # of a cell whose rows the kernel cannot tell apart
+MAX_OVERSIZE = 1.5  # of a cell whose rows the kernel cannot tell apart
 CELLS_PER_TASK = 8
 
 
@@ -42,11 +42,11 @@ class CellMethod:
 
     def tree(self, X: Array, size: int) -> Any:
         scaled, metric = np.ascontiguousarray(self.scaler(X)), self.parts[-1][1].metric
-        return overlapping_cells(scaled, metric, size, np.arange(len(X)))
+        return overlapping_partitions(scaled, metric, size, np.arange(len(X)))
 
     def prototypes(self, X: Array) -> Array:
         """Of the cell with these rows."""
-        wanted = ceil(self.kept * min(len(X), MOST_OVERSIZE * self.size))
+        wanted = ceil(self.kept * min(len(X), MAX_OVERSIZE * self.size))
         if wanted >= len(X):
             return X
         return X[np.random.default_rng(self.seed).permutation(len(X))[:wanted]]
@@ -89,7 +89,7 @@ class Local:
     method: CellMethod
     rechecks: bool
     resources: Resources
-    cluster: Cluster | None = None
+    executor: Executor = HERE
     regions: Regions | None = None
 
     def solve(self, alpha: float, leave_one_out: bool = False) -> Solution:
@@ -114,22 +114,10 @@ class Local:
     def _n_rechecked(self) -> int:
         return max(2, RECHECKED_ROWS // self.method.size)
 
-    def _each(
-        self,
-        work: Callable[[System, Resources], Result],
-        cell_of: Callable[[Item], System],
-        items: Sequence[Item],
-    ) -> Iterable[Result]:
-        resources = self.resources
-        if self.cluster is None:
-            return resources.map(lambda item: work(cell_of(item), resources.serial), items)
-        cells = map(cell_of, items)
-        return self.cluster.map("cells", work, cells, len(items), resources, CELLS_PER_TASK)
-
     def _rechecked(self, alpha: float, cells: list[System]) -> float:
         def error(value: float) -> float:
             squares = partial(self.method.held_out_squares, value)
-            return sum(self._each(squares, cells.__getitem__, range(len(cells))))
+            return sum(self.executor.map(squares, cells, self.resources, together=CELLS_PER_TASK))
 
         return recheck.walk(error, alpha, RECHECK_STEP)
 
@@ -139,7 +127,8 @@ class Local:
         cells = leaves(tree := method.tree(system.X, method.size))
         if self.rechecks:
             alpha = self._rechecked(alpha, [*map(system.take, _spaced(cells, self._n_rechecked))])
-        solved = self._each(partial(method.solved, alpha), system.take, cells)
+        work = partial(method.solved, alpha)
+        solved = self.executor.map(work, cells, self.resources, True, system.take, CELLS_PER_TASK)
         found = [
             replace(own, prototypes=method.prototypes(system.X[rows]))
             for own, rows in zip(solved, cells, strict=True)

@@ -13,14 +13,14 @@ from rbfit.solvers.conjugate_gradients import iterates
 from rbfit.solvers.preconditioner import Preconditioner
 from rbfit.solvers.system import Solution, System
 
-MOST_STEPS = 150
+MAX_STEPS = 150
 PATIENCE = 25  # steps without a better residual
 USABLE_RESIDUAL = 0.05
 PROBED_ROWS = 256
 ROUNDING_GROWTH = 5  # over the steps of an iteration
 CERTAIN = 10  # with rounding this far below the tolerance, a residual needs no check
-MOST_ROUNDING = 0.1  # of the residual that a round in single precision starts from
-MOST_ROUNDS = 12
+MAX_ROUNDING = 0.1  # of the residual that a round in single precision starts from
+MAX_ROUNDS = 12
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,14 +82,14 @@ class _Iteration:
         y = self.system.y
         rounding = np.inf if precision == "double" else ROUNDING_GROWTH * self._single_rounding()
         checks = precision or ("single" if CERTAIN * rounding < tolerance else "double")
-        steps = precision or ("single" if rounding < MOST_ROUNDING else "double")
+        steps = precision or ("single" if rounding < MAX_ROUNDING else "double")
         weights, residual = np.zeros_like(y), y
         if start is not None:
             start = start - self.to_trend.T @ (self.system.trend.T @ start)
             if self._size(left := y - self._product(checks, start)) < self.target_size:
                 weights, residual = start, left
         relative = self._size(residual) / self.target_size
-        for _ in range(MOST_ROUNDS):
+        for _ in range(MAX_ROUNDS):
             # Without a choice of precision, rounding decides how far one round can go.
             reach = relative * rounding if steps == "single" and not precision else 0
             change, residual = self._iterate(steps, residual, max(tolerance, reach))
@@ -142,7 +142,7 @@ class _Iteration:
             apart(first),
         )
         best, least, found_at = (0 * first, first), np.inf, 0
-        for step, (change, residual, _) in enumerate(islice(steps, MOST_STEPS)):
+        for step, (change, residual, _) in enumerate(islice(steps, MAX_STEPS)):
             if (size := self._size(residual[:n])) < least:
                 best, least, found_at = (
                     (change[:n], residual[:n] + trend @ residual[n:]),

@@ -11,8 +11,8 @@ from rbfit.losses.loss import LossFunction
 from rbfit.solvers.conjugate_gradients import iterates
 from rbfit.solvers.spaces import Space
 
-MOST_STEPS = 100
-MOST_INNER_STEPS = 200
+MAX_STEPS = 100
+MAX_INNER_STEPS = 200
 INNER_TOLERANCE = 1e-3  # of the preconditioned squared residual
 
 
@@ -29,7 +29,7 @@ class Newton:
     ) -> tuple[Array, float]:
         """The point reached, and its Newton decrement as a share of the objective."""
         space = self.space
-        for _ in range(MOST_STEPS):
+        for _ in range(MAX_STEPS):
             scores = space.scores(point)
             slopes = loss.slopes(scores)
             gradient = space.gradient(slopes, point, alpha)
@@ -63,7 +63,7 @@ class Newton:
 
         steps = iterates(hessian, precondition, downhill.reshape(-1, 1))
         step, _, first = next(steps)
-        for step, _, energy in islice(steps, MOST_INNER_STEPS):  # noqa: B007
+        for step, _, energy in islice(steps, MAX_INNER_STEPS):  # noqa: B007
             if energy <= INNER_TOLERANCE * first:
                 break
         return step.reshape(downhill.shape)

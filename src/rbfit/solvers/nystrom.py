@@ -28,10 +28,10 @@ from rbfit.solvers.sketch import Sketch, sketch_size
 from rbfit.solvers.spaces import Primal
 from rbfit.solvers.system import Solution, System
 
-MOST_STEPS = 200
+MAX_STEPS = 200
 PROBED_ROWS = 2000
-MOST_ROUNDING = 0.3  # of the tolerance
-LEAST_CURVATURE = 1e-3  # of a row's weight, since a sketch is surer than all the rows
+MAX_ROUNDING = 0.3  # of the tolerance
+MIN_CURVATURE = 1e-3  # of a row's weight, since a sketch is surer than all the rows
 
 Quantity = Loss | Literal["squared", "curvature"]  # whose slopes a pass sums
 
@@ -153,7 +153,7 @@ class Nystrom:
         growth = sample.weights.sum() / some.weights.sum()
         miss = (rounded - exact) * growth * np.sqrt(len(some) / self.rows.count)
         energy = np.einsum("ij,ij->j", miss, factor.solve_normal(miss))
-        return single if self._error(energy) < MOST_ROUNDING * self.tolerance else self.matrix
+        return single if self._error(energy) < MAX_ROUNDING * self.tolerance else self.matrix
 
     def solve(self, alpha: float, leave_one_out: bool = False) -> Solution:
         assert not leave_one_out
@@ -171,7 +171,7 @@ class Nystrom:
         downhill = -self.slopes - alpha * self._penalty_slopes(start)
         steps = iterates(curvature, factor.solve_normal, downhill)
         best, left, least = start, downhill, np.inf
-        for change, residual, energy in islice(steps, MOST_STEPS):
+        for change, residual, energy in islice(steps, MAX_STEPS):
             if (error := self._error(energy)) < least:
                 best, left, least = start + change, residual, error
             if least <= self.tolerance:
@@ -202,7 +202,7 @@ class NystromDescent(Nystrom):
         self.loss = self.loss.settled(system.y, system.weights, scores)
         diagonal, coupling = self.loss.on(system.y, system.weights).curvature(scores)
         bends = (diagonal if coupling is None else diagonal - np.square(coupling)).mean(axis=1)
-        bent = replace(system, weights=np.maximum(bends, LEAST_CURVATURE * system.weights))
+        bent = replace(system, weights=np.maximum(bends, MIN_CURVATURE * system.weights))
         squares = LeastSquares(bent, self.matrix, self.penalty, self.sketch.penalty_root)
         return start, squares.factor(2 * alpha).L
 
@@ -226,7 +226,7 @@ class NystromDescent(Nystrom):
             if best[0] <= self.tolerance:
                 raise StopIteration
 
-        limits = {"maxfun": MOST_STEPS, "maxcor": 30, "ftol": 0, "gtol": 0}
+        limits = {"maxfun": MAX_STEPS, "maxcor": 30, "ftol": 0, "gtol": 0}
         origin = np.zeros(start.size)
         minimize(
             objective, origin, jac=True, method="L-BFGS-B", callback=stop_when_flat, options=limits

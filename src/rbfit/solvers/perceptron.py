@@ -10,18 +10,18 @@ from rbfit.losses.loss import SIGNS, by_sign
 from rbfit.solvers.spaces import Primal
 from rbfit.solvers.system import Solution
 
-FEWEST_EPOCHS = 50
+MIN_EPOCHS = 50
 PRODUCTS_PER_CALL = 10**8  # between looks at the clock
 PRODUCTS_PER_ROW = 20  # what visiting a row costs beside its features
 
 
 class Perceptron:
-    def __init__(self, space: Primal, most_products: float, seed: int) -> None:
+    def __init__(self, space: Primal, max_products: float, seed: int) -> None:
         """With the kernel penalty's whitened features, this is the kernel perceptron."""
         self.space = space
         self.features = np.ascontiguousarray(space.features)
         self.products_per_epoch = self.features.size + PRODUCTS_PER_ROW * len(self.features)
-        self.most_epochs = max(FEWEST_EPOCHS, int(most_products / self.products_per_epoch))
+        self.max_epochs = max(MIN_EPOCHS, int(max_products / self.products_per_epoch))
         self.rng = np.random.default_rng(seed)
 
     def solve(self, alpha: float, leave_one_out: bool = False) -> Solution:
@@ -41,8 +41,8 @@ class Perceptron:
         pushes = SIGNS[side] * weights[rows, side] / weights.sum()
         current, pocket = np.zeros((2, self.features.shape[1]))
         least = 2.0
-        per_call = int(np.clip(PRODUCTS_PER_CALL / self.products_per_epoch, 1, self.most_epochs))
-        for _ in range(0, self.most_epochs, per_call):
+        per_call = int(np.clip(PRODUCTS_PER_CALL / self.products_per_epoch, 1, self.max_epochs))
+        for _ in range(0, self.max_epochs, per_call):
             self.space.matrix.resources.check_clock()
             order = self.rng.permutation(len(rows))
             least = _epochs(

@@ -12,11 +12,11 @@ from rbfit.compute import dense
 from rbfit.compute.distances import DTYPES
 from rbfit.compute.sums import SumMatrix
 from rbfit.errors import IllConditioned
-from rbfit.solvers.cells import cells
+from rbfit.solvers.partitions import partition
 from rbfit.solvers.system import ill_conditioned
 
 JITTER = {"single": 1e-3, "double": 1e-8}  # of the diagonal, among the landmarks
-MOST_ROUNDING = 3e-3  # of an entry in single precision, over the noise
+MAX_ROUNDING = 3e-3  # of an entry in single precision, over the noise
 LEVEL = 1e-15  # keeps slow subnormals out of the products
 
 
@@ -77,7 +77,7 @@ class Preconditioner:
             features = features.astype(float, copy=False)  # Woodbury's identity cancels many digits
             return rows, factor, features, features.T @ features
 
-        parts = cells(matrix.matrices[-1][1].project(X), size)
+        parts = partition(matrix.matrices[-1][1].project(X), size)
 
         def assemble(precision: str) -> None:
             landmarks(precision)
@@ -88,7 +88,7 @@ class Preconditioner:
                 self.core += square
             self._factorize(self.core, alpha)
 
-        if tries_single and nystrom.single_rounding() < MOST_ROUNDING * alpha / weights.max():
+        if tries_single and nystrom.single_rounding() < MAX_ROUNDING * alpha / weights.max():
             with suppress(IllConditioned):
                 assemble("single")
                 return

@@ -5,8 +5,8 @@ from math import inf
 
 from rbfit.errors import IllConditioned
 
-MOST_STEPS = 4
-LEAST_GAIN = 0.002
+MAX_STEPS = 4
+MIN_GAIN = 0.002
 
 
 def walk(error_at: Callable[[float], float], alpha: float, step: float) -> float:
@@ -20,8 +20,8 @@ def walk(error_at: Callable[[float], float], alpha: float, step: float) -> float
 
     best, least = alpha, error(alpha)
     for factor in (1 / step, step):
-        for _ in range(MOST_STEPS):
-            if not (found := error(best * factor)) < (1 - LEAST_GAIN) * least:
+        for _ in range(MAX_STEPS):
+            if not (found := error(best * factor)) < (1 - MIN_GAIN) * least:
                 break
             best, least = best * factor, found
         if best != alpha:

@@ -16,7 +16,7 @@ from rbfit.solvers.system import System
 # A larger sketch saves passes, which pays as they grow longer.
 ROWS_PER_PROTOTYPE = (3, 20)
 SHARE_FOR_QR, SHARE_FOR_GRAM = 0.01, 0.1  # of the rows. A Gram matrix takes a fifth of the time.
-FEWEST_ROWS = 3000
+MIN_ROWS = 3000
 ROWS_THAT_PAY_FOR_A_PILOT = 200  # for each prototype
 DIRECTIONS = 16  # random ones, whose squares estimate a leverage
 CLEARANCE = 1e4  # of the penalty's least pivot, over a Gram matrix's rounding
@@ -24,7 +24,7 @@ CLEARANCE = 1e4  # of the penalty's least pivot, over a Gram matrix's rounding
 
 def sketch_size(n_rows: int, n_prototypes: int, share: float = SHARE_FOR_QR) -> int:
     least, most = (factor * n_prototypes for factor in ROWS_PER_PROTOTYPE)
-    return max(FEWEST_ROWS, least, min(most, int(share * n_rows)))
+    return max(MIN_ROWS, least, min(most, int(share * n_rows)))
 
 
 class Sketch:

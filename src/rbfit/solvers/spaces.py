@@ -20,7 +20,7 @@ from rbfit.solvers.conjugate_gradients import Operator
 from rbfit.solvers.least_squares import kernel_root
 from rbfit.solvers.system import Solution, System, ill_conditioned
 
-LEAST_CURVATURE = 1e-9  # of a row's weight
+MIN_CURVATURE = 1e-9  # of a row's weight
 
 
 class Space(ABC):
@@ -84,7 +84,7 @@ class Primal(Space):
         return out
 
     def inverse(self, curvature: Array, alpha: float) -> Operator:
-        least = LEAST_CURVATURE * self.system.weights
+        least = MIN_CURVATURE * self.system.weights
         bent = curvature > least
         hessian = dense.gram(self.features, curvature * bent, self.matrix.resources)
         diagonal = np.einsum("ii->i", hessian)
@@ -119,7 +119,7 @@ class Dual(Space):
         ]
 
     def inverse(self, curvature: Array, alpha: float) -> Operator:
-        curvature = np.maximum(curvature, LEAST_CURVATURE * self.system.weights)
+        curvature = np.maximum(curvature, MIN_CURVATURE * self.system.weights)
         fit = self.ridge(replace(self.system, weights=curvature)).inverse(2 * alpha)
 
         def step(gradient: Array) -> Array:

@@ -8,7 +8,7 @@ from rbfit.compute.resources import Resources
 from rbfit.solvers.system import System
 
 DEPENDENT = 1e-9  # a feature with less of its square left is no candidate
-MOST_DOUBTFUL = 50  # candidates in a row
+MAX_DOUBTFUL = 50  # candidates in a row
 
 
 class Stepwise:
@@ -43,7 +43,7 @@ class Stepwise:
         free = squares > self.least_squares
         free[self.chosen] = False
         gains = np.square(self.products).sum(axis=1) / np.where(free, squares, np.inf)
-        for _ in range(MOST_DOUBTFUL):
+        for _ in range(MAX_DOUBTFUL):
             best = int(gains.argmax())
             if gains[best] <= 1e-14 * self.total:
                 return False

@@ -11,8 +11,8 @@ from rbfit.solvers.criteria import CRITERIA, Fits
 from rbfit.solvers.stepwise import Stepwise
 from rbfit.solvers.system import Solution, System
 
-MOST_FOR_EXHAUSTIVE_SEARCH = 15
-LEAST_PATIENCE = 10  # sizes tried beyond the best
+MAX_FOR_EXHAUSTIVE_SEARCH = 15
+MIN_PATIENCE = 10  # sizes tried beyond the best
 
 
 class Subsets:
@@ -29,7 +29,7 @@ class Subsets:
         spare = n_observed - system.trend.shape[1] - (criterion != "validation")
         self.most = max(0, min(matrix.size, spare))
         self.best: list[tuple[float, list[int]]] = [(self.steps.residual, [])]  # by size
-        if matrix.size <= MOST_FOR_EXHAUSTIVE_SEARCH:
+        if matrix.size <= MAX_FOR_EXHAUSTIVE_SEARCH:
             self.best += [self._best_of_all(size) for size in range(1, self.most + 1)]
         self.noise = self._noise() if criterion == "cp" else np.nan
 
@@ -37,7 +37,7 @@ class Subsets:
         assert not leave_one_out
         while True:
             size = self._best_size(alpha)
-            wanted = size + max(LEAST_PATIENCE, size // 4)
+            wanted = size + max(MIN_PATIENCE, size // 4)
             if len(self.best) > min(wanted, self.most):
                 break
             self._extend(wanted)

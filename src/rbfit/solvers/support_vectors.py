@@ -21,14 +21,14 @@ STEPS_PER_BLOCK = 50_000
 
 class SupportVectors:
     def __init__(
-        self, system: System, matrix: SumMatrix, stores: bool, tolerance: float, most_steps: int
+        self, system: System, matrix: SumMatrix, stores: bool, tolerance: float, max_steps: int
     ) -> None:
         """Unless it `stores` K, it evaluates the parts that it needs. `tolerance` is the largest
         violation allowed, in units of the margin."""
         self.system = system
         self.matrix = matrix
         self.tolerance = tolerance
-        self.most_steps = most_steps
+        self.max_steps = max_steps
         self.K = matrix.block(system.X) if stores else None
         self.duals = [_Dual(y, system) for y in np.hsplit(system.y, system.y.shape[1])]
 
@@ -48,7 +48,7 @@ class SupportVectors:
             self.matrix.resources.check_clock()
             violations = dual.violations()
             gap = float(violations.max())
-            if gap <= self.tolerance or steps >= self.most_steps:
+            if gap <= self.tolerance or steps >= self.max_steps:
                 return gap
             chosen = np.flatnonzero(violations > -gap)
             if len(chosen) > BLOCK:

@@ -12,7 +12,7 @@ from rbfit.tables.hashing import row_hashes
 from rbfit.tables.table import Table
 
 # A row with less freedom than this is fitted exactly, whatever its target.
-LEAST_FREEDOM = 1e-11
+MIN_FREEDOM = 1e-11
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,7 +69,7 @@ class Solver(Protocol):
 
 def left_out_predictions(y: Array, residuals: Array, freedom: Array) -> Array:
     """y − residual/freedom. A row that alone decides a coefficient is predicted as 0."""
-    free = freedom[:, None] > LEAST_FREEDOM
+    free = freedom[:, None] > MIN_FREEDOM
     return y - np.divide(residuals, freedom[:, None], out=y.copy(), where=free)
 
 

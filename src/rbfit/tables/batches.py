@@ -15,7 +15,7 @@ from rbfit.tables.hashing import label_hashes, row_hashes
 from rbfit.tables.statistics import constant_columns, with_witnesses
 from rbfit.tables.table import Table
 
-MOST_UNMERGED = 200_000
+MAX_UNMERGED = 200_000
 LARGE_PRIME = 2**53 - 111
 
 
@@ -125,7 +125,7 @@ class Survey:
         Of very many, each stands for several."""
         if self.copies.sum() < self.n_rows or len(self.copies) == self.n_rows:
             return self
-        counts = np.ceil(self.copies * min(1, self.most / self.n_rows, MOST_UNMERGED / self.n_rows))
+        counts = np.ceil(self.copies * min(1, self.most / self.n_rows, MAX_UNMERGED / self.n_rows))
         source = np.repeat(np.arange(len(counts)), counts.astype(np.intp))
         sample = replace(self.sample, weights=self.sample.weights / counts).take(source)
         copies = (self.copies / counts)[source]

@@ -10,12 +10,12 @@ from rbfit.arrays import Array
 from rbfit.errors import InputError
 from rbfit.tables.pooling import POOLED
 from rbfit.tables.projection import Projection
+from rbfit.tables.readings import CATEGORY, DATE, NUMBER, Reading
 from rbfit.tables.statistics import quantiles
-from rbfit.tables.table import Table, level_text
-from rbfit.tables.text import folded
+from rbfit.tables.table import Table
 
-MOST_LEVELS = 64  # that get a column each, unless the caller allows more
-MOST_CATEGORIES = 1_000_000
+MAX_LEVELS = 64  # that get a column each, unless the caller allows more
+MAX_CATEGORIES = 1_000_000
 PERIODS = (365.2425, 7.0, 1.0)
 PRIOR_ROWS = (0.01, 3)  # of average weight, that pull each level's effect toward 0
 
@@ -42,8 +42,6 @@ class Number:
 
     def write(self, table: Table, column: int, out: Array) -> None:
         values = table.values[:, column]
-        if column in table.levels:
-            values = _look_up(values, _parse(table, column), gap=np.nan)
         if (gaps := np.isnan(values)).any():
             values = np.where(gaps, self.fill, values)
         out[:, 0] = values
@@ -118,8 +116,14 @@ class Unused:
         pass
 
 
-Effects = TargetEncoding  # its name in pickles of the first release
 Coding = Number | Category | TargetEncoding | Projection | Unused
+
+
+def plain_reading(coding: Coding) -> Reading:
+    """Of cells that come typed, and need no rule of spelling."""
+    if isinstance(coding, Number):
+        return DATE if coding.is_date else NUMBER
+    return CATEGORY
 
 
 def _signatures(levels: tuple[str, ...]) -> Array:
@@ -137,7 +141,7 @@ def _prior_rows(residuals: Array, y: Array, weights: Array, n_levels: int) -> fl
 
 
 def learn_coding(
-    table: Table, column: int, weights: Array, y: Array | None, most_levels: int, signed: bool
+    table: Table, column: int, weights: Array, y: Array | None, max_levels: int, signed: bool
 ) -> Coding:
     values = np.ascontiguousarray(table.values[:, column])
     gaps = np.isnan(values)
@@ -149,14 +153,14 @@ def learn_coding(
         return Number(fill, bool(gaps.any()), is_date, _periods(values[~gaps]) if is_date else ())
     levels, codes = _levels_and_codes(table, column)
     totals = np.bincount(codes, weights)
-    if np.count_nonzero(totals) > MOST_CATEGORIES:
+    if np.count_nonzero(totals) > MAX_CATEGORIES:
         raise InputError(
             f"Column {table.name(column)!r} has {np.count_nonzero(totals):,} categories. The limit "
-            f"is {MOST_CATEGORIES:,}."
+            f"is {MAX_CATEGORIES:,}."
         )
-    if np.count_nonzero(totals) > most_levels and y is not None and y.shape[1] <= MOST_LEVELS:
+    if np.count_nonzero(totals) > max_levels and y is not None and y.shape[1] <= MAX_LEVELS:
         return TargetEncoding.learn(table, column, weights, y, signed)
-    heaviest = np.argsort(-np.round(totals / totals.sum(), 12), kind="stable")[:most_levels]
+    heaviest = np.argsort(-np.round(totals / totals.sum(), 12), kind="stable")[:max_levels]
     kept = (levels[code] for code in sorted(heaviest) if totals[code] > 0)
     return Category(tuple(level for level in kept if level != POOLED) or ("",))
 
@@ -177,49 +181,12 @@ def _periods(days: Array) -> tuple[float, ...]:
 
 def _levels_and_codes(table: Table, column: int) -> tuple[tuple[str, ...], Array]:
     """With a gap as the last level."""
-    levels = (*table.levels[column], "")
+    levels = (*table.levels.get(column, ()), "")
     return levels, np.nan_to_num(table.values[:, column], nan=len(levels) - 1).astype(np.intp)
 
 
 def _slots(levels: tuple[str, ...], table: Table, column: int) -> Array:
-    """Each cell's position among `levels`, or −1. A table that was read by a model of format 1 may
-    spell them otherwise, or as numbers."""
+    """Each cell's position among `levels`, or −1."""
     slots = {level: slot for slot, level in enumerate(levels)}
-    codes = table.values[:, column]
-    if column in table.levels:
-        known = [slots.get(level, -1) for level in table.levels[column]]
-        if -1 in known:
-            alike = {folded(level): slot for level, slot in slots.items()}
-            known = [slots.get(t, alike.get(folded(t), -1)) for t in table.levels[column]]
-    else:  # these rows happen to hold only levels that read as numbers
-        numbers, inverse = np.unique(codes, return_inverse=True)
-        codes = np.where(np.isnan(codes), np.nan, inverse)
-        slots = {_as_number_text(level): slot for level, slot in slots.items()} | slots
-        known = [slots.get(level_text(number), -1) for number in numbers]
-    return _look_up(codes, known, gap=slots.get("", -1))
-
-
-def _look_up(codes: Array, entries: list[int] | list[float], gap: float) -> Array:
-    return np.array([*entries, gap])[np.where(np.isnan(codes), -1, codes).astype(np.intp)]
-
-
-def _as_number_text(level: str) -> str:
-    try:
-        return level_text(float(level))
-    except ValueError:
-        return level
-
-
-def _parse(table: Table, column: int) -> list[float]:
-    numbers = []
-    for level in table.levels[column]:
-        try:
-            numbers.append(float(level))
-        except ValueError:
-            numbers.append(np.inf)
-        if np.isinf(numbers[-1]):
-            raise InputError(
-                f"Column {table.name(column)!r} held numbers in training, but here it holds "
-                f"{level!r}."
-            )
-    return numbers
+    own, codes = _levels_and_codes(table, column)
+    return np.array([slots.get(level, -1) for level in own])[codes]

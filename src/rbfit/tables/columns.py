@@ -22,7 +22,7 @@ if TYPE_CHECKING:  # polars is imported only where text has to be parsed
 Place = Callable[[int], str]  # of a row, in words
 
 FEW_TEXTS = 16
-MOST_STRAYS_OF_A_USABLE_COLUMN = (20, 0.5)  # as a count, and as a share of its cells
+MAX_STRAYS_OF_A_USABLE_COLUMN = (20, 0.5)  # as a count, and as a share of its cells
 
 
 def row_place(row: int) -> str:
@@ -138,7 +138,7 @@ def check(
         return f"Column {name!r} holds {cell(row)[:60]!r} in {place(row)}"
 
     if count := np.count_nonzero(found.stray):
-        most, share = MOST_STRAYS_OF_A_USABLE_COLUMN
+        most, share = MAX_STRAYS_OF_A_USABLE_COLUMN
         cells = count + np.count_nonzero(~np.isnan(found.values))
         if not reading.irregular and count > max(most, share * cells):
             raise InputError(f"{where(found.stray)}, where a {reading} is needed.")

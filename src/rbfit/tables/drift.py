@@ -15,9 +15,9 @@ from rbfit.tables.table import Table
 GAP, ODD = range(2)  # an odd cell is an unknown level, or a number out of range
 MARGIN = 0.1  # of the training range, beyond its ends
 DAYS_OF_A_YEAR = 365
-LEAST_ODDS_RATIO = 4
-LEAST_SHARE = 0.01
-MOST_COUNTED_ROWS = 10_000
+MIN_ODDS_RATIO = 4
+MIN_SHARE = 0.01
+MAX_COUNTED_ROWS = 10_000
 # The chance of so many cells, in rows like the training rows: for the whole table, and for one
 # column whose gaps or unknown levels nothing in training foretold.
 TABLE_CHANCE, UNFORETOLD_CHANCE = 1e-3, 4e-3
@@ -182,10 +182,10 @@ class Tally:
                 )
         prior = seen + (1 if is_range else 0.5), n - seen + 0.5
         odds = count / (self.n_rows - count + 1e-9)
-        if count < LEAST_SHARE * self.n_rows or odds < LEAST_ODDS_RATIO * prior[0] / prior[1]:
+        if count < MIN_SHARE * self.n_rows or odds < MIN_ODDS_RATIO * prior[0] / prior[1]:
             return False
         from scipy.stats import betabinom
 
-        scale = min(1, MOST_COUNTED_ROWS / self.n_rows)  # beyond that, only the share matters
+        scale = min(1, MAX_COUNTED_ROWS / self.n_rows)  # beyond that, only the share matters
         rows, count = round(scale * self.n_rows), round(scale * count)
         return bool(betabinom.pmf(np.arange(count, rows + 1), rows, *prior).sum() < chance)

@@ -9,9 +9,9 @@ import numpy as np
 
 from rbfit.arrays import Array
 from rbfit.errors import InputError, warn
-from rbfit.tables import format1, sparse
+from rbfit.tables import sparse
 from rbfit.tables.codings import (
-    MOST_LEVELS,
+    MAX_LEVELS,
     Category,
     Coding,
     Number,
@@ -27,11 +27,11 @@ from rbfit.tables.readings import CATEGORY, DATE, NUMBER, Reading
 from rbfit.tables.table import Table
 from rbfit.tables.text import matched
 
-MOST_ENCODED_COLUMNS = 50_000
-FEWEST_LEVELS_OF_AN_ID = 20
+MAX_ENCODED_COLUMNS = 50_000
+MIN_LEVELS_OF_AN_ID = 20
 ID_SHARE = 0.95  # of its levels occur once
 NUMBERED_SHARE = 0.9  # of the rows have a number of their own, under the name of an ID
-MOST_REPLICATED_LEVELS = 256  # that get a column each, where inputs recur
+MAX_REPLICATED_LEVELS = 256  # that get a column each, where inputs recur
 ID_NAME = re.compile(r"(?i:(.*[\W_])?(id|uuid)|index|unnamed: 0|)|.*[a-z](Id|ID)")
 
 
@@ -39,7 +39,7 @@ ID_NAME = re.compile(r"(?i:(.*[\W_])?(id|uuid)|index|unnamed: 0|)|.*[a-z](Id|ID)
 class Encoder:
     names: tuple[str, ...] | None
     codings: tuple[Coding, ...]  # one for each of the user's columns
-    readings: tuple[Reading, ...] | None = None  # the same; None in a model of format 1
+    readings: tuple[Reading, ...]  # the same
     labels: tuple[str, ...] | None = None  # of a frame's columns, where none of them is a name
 
     @classmethod
@@ -49,11 +49,11 @@ class Encoder:
         weights: Array,
         unused: dict[int, Unused],
         y: Array | None = None,
-        most_levels: int = MOST_LEVELS,
+        max_levels: int = MAX_LEVELS,
         signed: bool = False,
     ) -> "Encoder":
         codings = (
-            unused.get(j) or learn_coding(table, j, weights, y, most_levels, signed)
+            unused.get(j) or learn_coding(table, j, weights, y, max_levels, signed)
             for j in range(table.n_columns)
         )
         # The codings hold the levels.
@@ -62,10 +62,10 @@ class Encoder:
             for reading in readings_of(table)
         )
         encoder = cls(table.names, tuple(codings), bare, table.labels)
-        if (width := len(encoder.sources)) > MOST_ENCODED_COLUMNS:
+        if (width := len(encoder.sources)) > MAX_ENCODED_COLUMNS:
             raise InputError(
                 f"With one for each category, there are {width:,} columns. The limit is "
-                f"{MOST_ENCODED_COLUMNS:,}."
+                f"{MAX_ENCODED_COLUMNS:,}."
             )
         return encoder
 
@@ -151,16 +151,12 @@ class Encoder:
 
     @cached_property
     def used_readings(self) -> list[Reading]:
-        """Each with its coding's levels. A model of format 1 gets the plain ones of their kinds."""
+        """Each with its coding's levels."""
 
         def reading(column: int) -> Reading:
-            coding = self.codings[column]
-            own = None if self.readings is None else self.readings[column]
+            coding, own = self.codings[column], self.readings[column]
             if isinstance(coding, Category | TargetEncoding):
-                return replace(own or CATEGORY, levels=tuple(filter(None, coding.levels)))
-            if isinstance(coding, Projection):
-                return own or CATEGORY
-            own = own or (DATE if isinstance(coding, Number) and coding.is_date else NUMBER)
+                return replace(own, levels=tuple(filter(None, coding.levels)))
             return NUMBER if own == NUMBER else own
 
         return list(map(reading, self.used))
@@ -175,8 +171,6 @@ class Encoder:
             return X
         if self.n_sparse_columns:
             return sparse.table_of(X, self.n_sparse_columns)
-        if self.readings is None:
-            return format1.table(X, self.used_names)
         return self.read(raw_table(X, self.used_names))
 
     def read(self, raw: Table) -> Table:
@@ -264,7 +258,7 @@ def unusable_columns(table: Table, pools: bool = False) -> dict[int, Unused]:
                 found[column] = Unused(reason)
         elif ID_NAME.fullmatch(table.name(column)):
             numbers = np.unique(table.values[~np.isnan(table.values[:, column]), column])
-            is_many = len(numbers) >= max(FEWEST_LEVELS_OF_AN_ID, NUMBERED_SHARE * len(table))
+            is_many = len(numbers) >= max(MIN_LEVELS_OF_AN_ID, NUMBERED_SHARE * len(table))
             if is_many and np.all(numbers % 1 == 0):
                 found[column] = Unused("it is an ID by its name, and by its distinct whole numbers")
     return dict(sorted(found.items()))
@@ -274,11 +268,11 @@ def _too_rare(table: Table, column: int, pools: bool) -> str | None:
     """Why nothing can be learned of a column's levels, if that is so."""
     values = table.values[:, column]
     counts = np.unique(values[~np.isnan(values)], return_counts=True)[1]
-    if (n_levels := len(counts)) < FEWEST_LEVELS_OF_AN_ID:
+    if (n_levels := len(counts)) < MIN_LEVELS_OF_AN_ID:
         return None
     once, has = np.sum(counts == 1), f"it has {n_levels:,} levels in {counts.sum():,} rows"
     # A short sample of a category has many single cells too, but also many pairs.
-    may_be_a_category = n_levels <= MOST_REPLICATED_LEVELS and once < ID_SHARE * n_levels
+    may_be_a_category = n_levels <= MAX_REPLICATED_LEVELS and once < ID_SHARE * n_levels
     is_mostly_single = once > counts.sum() / 2 and not may_be_a_category
     if is_mostly_single or n_levels >= NUMBERED_SHARE * len(table):
         return f"{has}, and most of them occur only once"

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from rbfit.errors import InputError
-from rbfit.tables import partitions
-from rbfit.tables.partitions import is_dask
+from rbfit.tables import dask_rows
+from rbfit.tables.dask_rows import is_dask
 
 CELLS_PER_PIECE = 2**21
 
@@ -42,7 +42,7 @@ def rows_per_piece(n_columns: int) -> int:
 
 def pieces(X: Any) -> Iterator[Any]:
     if is_dask(X):
-        yield from (part.compute() for part in partitions.of(X))
+        yield from (part.compute() for part in dask_rows.of(X))
     elif is_lazy_frame(X):
         yield from X.collect_batches(chunk_size=rows_per_piece(len(X.collect_schema())))
     else:
@@ -54,7 +54,7 @@ def pieces(X: Any) -> Iterator[Any]:
 
 
 def loaders(
-    X: Any, vectors: Sequence[Any], make: Callable[..., Any], compute: partitions.Compute
+    X: Any, vectors: Sequence[Any], make: Callable[..., Any], compute: dask_rows.Compute
 ) -> Iterator[Callable[[], Any]]:
     """Each gives make(its name, a piece of X, the same rows of each vector).
 
@@ -66,7 +66,7 @@ def loaders(
     make = partial(_with_columns, make, names)
     if is_dask(X):
         vectors = [v if v is None or is_dask(v) else _as_array(v) for v in vectors]
-        yield from partitions.loaders(X, vectors, make, compute)
+        yield from dask_rows.loaders(X, vectors, make, compute)
         return
     vectors = [None if vector is None else _as_array(vector) for vector in vectors]
     start = 0

@@ -8,7 +8,7 @@ import narwhals as nw
 import numpy as np
 
 from rbfit.errors import InputError
-from rbfit.tables import lazy, partitions
+from rbfit.tables import dask_rows, lazy
 
 # A few tied rows may well come in one order twice, so a quick query is run more often.
 MAX_RUNS, CHECKING_SECONDS = 20, 0.5
@@ -49,7 +49,7 @@ def in_one_query(X: Any, vectors: Sequence[Any]) -> tuple[Any, list[Any]]:
         parts = [X, *(_as_one_column(vectors[k], name) for k, name in names.items())]
         lengths = [part.select(pl.len()).collect(engine="streaming").item() for part in parts]
         for length in lengths[1:]:
-            partitions.require_length(length, lengths[0])
+            dask_rows.require_length(length, lengths[0])
         X = pl.concat(parts, how="horizontal")
     if given:
         _require_repeatable(X, in_order=len(given) > len(names))
@@ -97,13 +97,13 @@ def _require_repeatable(query: Any, in_order: bool) -> None:
 
 def computed_together(X: Any, vectors: Sequence[Any]) -> tuple[Any, list[Any]]:
     """A Dask frame and its Dask series in memory, since apart each has a shuffle of its own."""
-    places = [k for k, vector in enumerate(vectors) if partitions.is_frame(vector)]
-    if not (places and partitions.is_frame(X)):
+    places = [k for k, vector in enumerate(vectors) if dask_rows.is_frame(vector)]
+    if not (places and dask_rows.is_frame(X)):
         return X, list(vectors)
     import dask
     import pandas as pd
 
-    graphs = [partitions.of(each, optimized=False) for each in (X, *(vectors[k] for k in places))]
+    graphs = [dask_rows.of(each, optimized=False) for each in (X, *(vectors[k] for k in places))]
     X, *found = map(pd.concat, dask.compute(*graphs))
     by_place = dict(zip(places, found, strict=True))
     return X, [by_place.get(k, vector) for k, vector in enumerate(vectors)]

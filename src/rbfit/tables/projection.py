@@ -17,15 +17,15 @@ N_BUCKETS, N_GRAMS = 2**20, (1, 2)
 UNSPACED = r"\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
 TOKEN = rf"[{UNSPACED}]|[^\W{UNSPACED}]+"
 
-MOST_WEIGHTS = 4_000_000  # features times numbers
+MAX_WEIGHTS = 4_000_000  # features times numbers
 N_TOPICS = 4
-MOST_EFFECTS = 32
+MAX_EFFECTS = 32
 ALPHAS = (10.0, 3.0, 1.0, 0.3, 0.1)  # for rows of length 1 and weight 1
-MOST_TUNING_ROWS = 10_000
+MAX_TUNING_ROWS = 10_000
 # A sparse matrix may hold ordinary columns too. These shares of its cells are not 0:
 FULL, COMMON = 0.9, 0.03
-MOST_FULL, MOST_COMMON = 100, 16
-LEAST_EVIDENCE = 4.0  # of a common column's correlation with a target, in standard errors
+MAX_FULL, MAX_COMMON = 100, 16
+MIN_EVIDENCE = 4.0  # of a common column's correlation with a target, in standard errors
 
 
 @lru_cache(maxsize=8)  # each fold encodes the same cells, several times
@@ -91,7 +91,7 @@ class Projection:
         counts, n = counts_of(table, column, n_columns), len(table)
         y, weights = targets_of(y, weights), weights / weights.mean()
         seen = np.bincount(counts.indices, minlength=1)
-        kept = np.argsort(-seen, kind="stable")[: MOST_WEIGHTS // (y.shape[1] + N_TOPICS)]
+        kept = np.argsort(-seen, kind="stable")[: MAX_WEIGHTS // (y.shape[1] + N_TOPICS)]
         # A word of one or two rows may be a name, whose weight would give their targets back.
         kept = np.sort(kept[: max(1, np.count_nonzero(seen > (1 if n_columns else 2)))])
         counts_kept, shares = counts[:, kept], seen[kept] / n
@@ -138,9 +138,9 @@ class Projection:
 def targets_of(y: Array, weights: Array) -> Array:
     """Centred, and of very many only their leading directions."""
     y = y - np.average(y, axis=0, weights=weights)
-    if y.shape[1] <= MOST_EFFECTS:
+    if y.shape[1] <= MAX_EFFECTS:
         return y
-    return y @ np.linalg.eigh(y.T @ y)[1][:, -MOST_EFFECTS:]
+    return y @ np.linalg.eigh(y.T @ y)[1][:, -MAX_EFFECTS:]
 
 
 def _ridge(Z: Any, weights: Array, y: Array, alpha: float, start: Array | None = None) -> Array:
@@ -160,7 +160,7 @@ def _ridge(Z: Any, weights: Array, y: Array, alpha: float, start: Array | None =
 
 
 def _best_alpha(Z: Any, weights: Array, y: Array) -> float:
-    order = np.random.default_rng(0).permutation(len(y))[:MOST_TUNING_ROWS]
+    order = np.random.default_rng(0).permutation(len(y))[:MAX_TUNING_ROWS]
     test, train = np.split(order, [len(order) // 4])
     best, least, slopes = ALPHAS[0], np.inf, None
     for alpha in ALPHAS if len(test) > 1 else ():
@@ -173,9 +173,9 @@ def _best_alpha(Z: Any, weights: Array, y: Array) -> float:
 
 def _single_columns(Z: Any, shares: Array, weights: Array, y: Array) -> Array:
     """Those that are all but full, as numbers are, and the common ones that clearly matter."""
-    full = np.flatnonzero(shares >= FULL)[:MOST_FULL]
+    full = np.flatnonzero(shares >= FULL)[:MAX_FULL]
     spreads = np.sqrt(np.maximum(weights @ Z.power(2) - (weights @ Z) ** 2 / len(y), 1e-300))
     evidence = np.abs(Z.T @ (weights[:, None] * y / (y.std(axis=0) + 1e-300))).max(axis=1) / spreads
     evidence = np.where((shares >= COMMON) & (shares < FULL), evidence, 0)
-    common = np.argsort(-evidence.round(6), kind="stable")[:MOST_COMMON]
-    return np.r_[full, np.sort(common[evidence[common] > LEAST_EVIDENCE])]
+    common = np.argsort(-evidence.round(6), kind="stable")[:MAX_COMMON]
+    return np.r_[full, np.sort(common[evidence[common] > MIN_EVIDENCE])]

@@ -12,7 +12,7 @@ from rbfit.tables.table import level_text
 from rbfit.tables.text import listed
 
 MARK = re.compile(r"[-9]9+(\.9+)?|-[1-9]00+|-3276[78]")
-FEWEST_VALUES = 10
+MIN_VALUES = 10
 MAX_PEEKED_CELLS = 2**22
 
 
@@ -37,7 +37,7 @@ def sentinel(values: Array) -> str | None:
     """A column's least or greatest value, if it has the look of a mark and lies far from all the
     others: by more than their range, or as the only negative one."""
     distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
-    if len(distinct) < FEWEST_VALUES:
+    if len(distinct) < MIN_VALUES:
         return None
     for end, others in [(0, distinct[1:]), (-1, distinct[:-1])]:
         mark = level_text(value := float(distinct[end]))

@@ -13,22 +13,22 @@ from scipy.sparse import csr_array, issparse
 from rbfit.errors import InputError, warn
 from rbfit.tables.frames import from_columns, text_column
 from rbfit.tables.readings import Reading
-from rbfit.tables.table import MOST_COLUMNS, Table
+from rbfit.tables.table import MAX_COLUMNS, Table
 
 ENTRY = np.dtype([("column", "<i4"), ("value", "<f8")])
 MARK = "s"  # so that no cell reads as a number or a gap
-MOST_DENSE_COLUMNS = 256
-MOST_DENSE_CELLS = 5e7
+MAX_DENSE_COLUMNS = 256
+MAX_DENSE_CELLS = 5e7
 DENSE_SHARE = 0.1  # of the cells, from which a sparse format saves little
 
 
 def stays_sparse(X: Any, is_exact: bool = False) -> bool:
     """Or else it is a table like any other. `is_exact` asks for that wherever memory allows."""
     n_rows, n_columns = X.shape
-    if n_columns > MOST_COLUMNS:
+    if n_columns > MAX_COLUMNS:
         return True
-    is_small = n_rows * n_columns <= MOST_DENSE_CELLS and (
-        is_exact or n_columns <= MOST_DENSE_COLUMNS
+    is_small = n_rows * n_columns <= MAX_DENSE_CELLS and (
+        is_exact or n_columns <= MAX_DENSE_COLUMNS
     )
     return not is_small and X.nnz < DENSE_SHARE * n_rows * n_columns
 

@@ -10,8 +10,8 @@ from rbfit.arrays import Array
 from rbfit.errors import InputError
 from rbfit.tables.readings import Reading
 
-MOST_COLUMNS = 20_000
-MOST_SHOWN_CHARACTERS = 40
+MAX_COLUMNS = 20_000
+MAX_SHOWN_CHARACTERS = 40
 MICROSECONDS_PER_DAY = 86_400_000_000
 
 
@@ -44,9 +44,7 @@ class Table:
             return ""
         if column in self.levels:
             text = self.levels[column][int(value)]
-            return (
-                text if len(text) <= MOST_SHOWN_CHARACTERS else text[:MOST_SHOWN_CHARACTERS] + "…"
-            )
+            return text if len(text) <= MAX_SHOWN_CHARACTERS else text[:MAX_SHOWN_CHARACTERS] + "…"
         return str(np.datetime64(int(value // 1), "D")) if column in self.dates else f"{value:.10g}"
 
     @property
@@ -93,8 +91,8 @@ def _sortable(values: Array) -> Array:
 
 
 def require_few_columns(count: int) -> None:
-    if count > MOST_COLUMNS:
-        raise InputError(f"The table has {count:,} columns. The limit is {MOST_COLUMNS:,}.")
+    if count > MAX_COLUMNS:
+        raise InputError(f"The table has {count:,} columns. The limit is {MAX_COLUMNS:,}.")
 
 
 def level_text(cell: object) -> str:

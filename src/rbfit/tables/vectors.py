@@ -9,7 +9,7 @@ from rbfit.arrays import Array
 from rbfit.errors import InputError
 from rbfit.tables.frames import column_of, is_gap
 
-MOST_CLASSES = 1000
+MAX_CLASSES = 1000
 
 
 def numeric_targets(y: Any, n_rows: int) -> Array:
@@ -27,6 +27,10 @@ def unit_of(y: Any) -> str | None:
     if isinstance(first, date | np.datetime64):
         return "days since 1970-01-01"
     return "days" if isinstance(first, timedelta | np.timedelta64) else None
+
+
+def groups(given: Any, n_rows: int) -> Array | None:
+    return None if given is None else labels(given, n_rows, "groups")
 
 
 def labels(values: Any, n_rows: int, name: str) -> Array:
@@ -69,8 +73,8 @@ def plain_labels(classes: Array) -> Array:
 
 
 def require_few_classes(count: int) -> None:
-    if count > MOST_CLASSES:
-        raise InputError(f"y has {count:,} classes or more. The limit is {MOST_CLASSES:,}.")
+    if count > MAX_CLASSES:
+        raise InputError(f"y has {count:,} classes or more. The limit is {MAX_CLASSES:,}.")
 
 
 def row_weights(sample_weight: Any, n_rows: int, name: str = "sample_weight") -> Array:

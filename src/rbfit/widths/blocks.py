@@ -12,7 +12,7 @@ from rbfit.kernels import Fused
 from rbfit.solvers.replicates import Replicates
 from rbfit.widths.criteria import CRITERIA, Block
 
-MOST_ROUNDING = 5e-4  # in single precision, as a share of a pivot
+MAX_ROUNDING = 5e-4  # in single precision, as a share of a pivot
 # A constant added to K changes no criterion, and keeps slow subnormals out of its factor.
 LEVEL = 1e-3
 
@@ -85,7 +85,7 @@ def _factors(inputs: BlockInputs) -> Iterator[tuple[list[Pairs], Array]]:
 
 def _is_clear(L: Array, rounding: Array | float) -> bool:
     """Whether each row's variance, given those before it, stands well above its rounding."""
-    return bool(np.all(np.finfo(L.dtype).eps * rounding < MOST_ROUNDING * np.square(np.diag(L))))
+    return bool(np.all(np.finfo(L.dtype).eps * rounding < MAX_ROUNDING * np.square(np.diag(L))))
 
 
 def _inverted(L: Array, inputs: BlockInputs) -> Block:

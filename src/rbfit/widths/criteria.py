@@ -16,9 +16,9 @@ from rbfit.solvers.replicates import Replicates
 
 TINY = 1e-30
 FIRST_TEMPERATURE = 3.0
-LEAST_CURVATURE = 1e-10  # over the greatest, since subnormal products are slow
+MIN_CURVATURE = 1e-10  # over the greatest, since subnormal products are slow
 # Noise differs among inputs, so one that is very common must not speak for all.
-MOST_DEGREES_OF_A_ROW = 20
+MAX_DEGREES_OF_A_ROW = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +56,7 @@ class Criterion:
 def scatter(units: Replicates) -> tuple[Array, Array]:
     """For each row, the degrees of freedom among its replicates, and their mean square."""
     spare = np.bincount(units.row) - 1
-    degrees = np.minimum(spare, MOST_DEGREES_OF_A_ROW)
+    degrees = np.minimum(spare, MAX_DEGREES_OF_A_ROW)
     squares = np.bincount(units.row, units.share * np.square(units.deviation).sum(axis=1))
     return degrees, squares * degrees / np.maximum(spare, 1)
 
@@ -114,9 +114,9 @@ def _through_residuals(block: Block, slopes: Array) -> tuple[Array, float]:
     # P·diag(curvatures)·P as a difference of squares, which BLAS does in half the time.
     order, n_rising = np.argsort(curvatures < 0, kind="stable"), np.sum(curvatures >= 0)
     columns = P.T.take(order, axis=0).T
-    columns *= np.sqrt(
-        np.abs(curvatures[order]) + LEAST_CURVATURE * np.abs(curvatures).max()
-    ).astype(P.dtype)
+    columns *= np.sqrt(np.abs(curvatures[order]) + MIN_CURVATURE * np.abs(curvatures).max()).astype(
+        P.dtype
+    )
     dense.add_square(P, columns[:, :n_rising], 1.0, kept=0.0)
     dense.add_square(P, columns[:, n_rising:], -1.0)
     dense.subtract_products(P, pulled, weights)

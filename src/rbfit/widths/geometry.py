@@ -8,8 +8,9 @@ import numpy as np
 from rbfit.arrays import Array
 from rbfit.kernels import Decaying, Kernel
 from rbfit.kernels.basis import mean_width
+from rbfit.model.learned_kernel import Component, typical_distance
 from rbfit.tables.scaling import Scaler, Warp
-from rbfit.widths.learned_kernel import Component, Priors, typical_distance
+from rbfit.widths.priors import Priors
 
 # In a column's deviations. Without noise, a descent may narrow the width of a category without
 # end, and the rounding of so stretched a column would swamp the fit.
@@ -60,7 +61,7 @@ class Geometry:
         self.typical = 1.5 * typical_distance(kernel, spread)
         self.mixing_unit = priors.mixing_sd / np.sqrt(n_columns)
         self.bends = (
-            _Bends(scaler, X, self.units) if priors.bend_sd and isinstance(scaler, Warp) else None
+            _Warping(scaler, X, self.units) if priors.warp_sd and isinstance(scaler, Warp) else None
         )
         n_bends = len(self.bends.rises) if self.bends else 0
         self.sizes = (1, owners.max() + 1, n_bends, n_columns**2 if self.mixing_unit else 0)
@@ -78,7 +79,7 @@ class Geometry:
         return np.eye(n_columns) + self.mixing_unit * at.mixing.reshape(n_columns, n_columns)
 
     def _slopes(self, at: Position) -> Array:
-        return np.exp(self.priors.bend_sd * at.bends)
+        return np.exp(self.priors.warp_sd * at.bends)
 
     def project(self, at: Position, rows: Array) -> tuple[Array, Array]:
         """The rows before mixing and after it."""
@@ -95,7 +96,7 @@ class Geometry:
         by_log_widths = -np.einsum("ij,ij->j", gradient, stretched)
         if self.bends:
             by_slopes = self.bends.pull_back(rows, gradient * self._inverse_widths(at))
-            by_bends = self.priors.bend_sd * self._slopes(at) * by_slopes
+            by_bends = self.priors.warp_sd * self._slopes(at) * by_slopes
         by_widths = self.priors.width_sd * np.bincount(self.owners, by_log_widths)
         return np.concatenate([[by_log_widths.sum()], by_widths, by_bends, by_mixing])
 
@@ -107,7 +108,7 @@ class Geometry:
         return Component(amplitude, scaler, metric, mean_width(metric))
 
 
-class _Bends:
+class _Warping:
     """A Warp as a linear function of the slopes of its segments."""
 
     def __init__(self, warp: Warp, X: Array, units: Array) -> None:

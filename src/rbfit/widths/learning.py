@@ -10,18 +10,14 @@ from rbfit.arrays import Array
 from rbfit.compute.resources import Resources
 from rbfit.kernels import Kernel
 from rbfit.kernels.basis import inverse_widths
-from rbfit.solvers.cells import cells
+from rbfit.model.learned_kernel import Component, LearnedKernel
+from rbfit.solvers.partitions import partition
 from rbfit.solvers.replicates import Replicates
 from rbfit.tables.scaling import Scaler
 from rbfit.tables.statistics import mean_and_deviation, with_witnesses
 from rbfit.widths.geometry import Geometry, snapped
-from rbfit.widths.learned_kernel import (
-    Component,
-    EncodedRows,
-    LearnedKernel,
-    Priors,
-)
 from rbfit.widths.objective import Objective
+from rbfit.widths.priors import EncodedRows, Priors
 
 BLOCK_ROWS = 800
 MATRICES_PER_BLOCK = 6
@@ -29,22 +25,22 @@ MATRICES_PER_BLOCK = 6
 FIRST_ROUND, LATER_ROUNDS = 1600, 4800
 STEPS = 30
 NOISELESS_STEPS = 80  # λ has far to go
-FEWEST_STEPS = 10
+MIN_STEPS = 10
 PLATEAU = (2, 0.1)  # steps, and their gain in log likelihood
-MOST_ENTRIES = 2e7  # of the rows that cells are cut from
-FEWEST_UNITS = 5
-LEAST_AMPLITUDE = 2e-3  # of a broad kernel that is worth its time
+MAX_ENTRIES = 2e7  # of the rows that cells are cut from
+MIN_UNITS = 5
+MIN_AMPLITUDE = 2e-3  # of a broad kernel that is worth its time
 
 
 def rounds(priors: Priors, one_block: bool) -> list[tuple[int, int]]:
     """The most rows and the steps of each."""
     count = 1 if one_block else len(priors.criteria)
-    steps = max(FEWEST_STEPS, (NOISELESS_STEPS if priors.noiseless else STEPS) // count)
+    steps = max(MIN_STEPS, (NOISELESS_STEPS if priors.noiseless else STEPS) // count)
     return [(FIRST_ROUND, steps), *[(LATER_ROUNDS, steps)] * (count - 1)]
 
 
 def can_learn(rows: EncodedRows) -> bool:
-    has_enough = len(rows.system) > 1 and len(rows.units.row) >= FEWEST_UNITS
+    has_enough = len(rows.system) > 1 and len(rows.units.row) >= MIN_UNITS
     return has_enough and bool(_spread(rows)[1].any())
 
 
@@ -79,7 +75,7 @@ def learn_kernel(
     system, units, owners = rows.system, rows.units, rows.owners
     observed, deviation = _spread(rows)
     rng = np.random.default_rng(seed)
-    most = max(10_000, int(MOST_ENTRIES / len(owners)))
+    most = max(10_000, int(MAX_ENTRIES / len(owners)))
     kept = with_witnesses(system.X, rng.permutation(len(system)), most)
     system, units = system.take(kept), units.take(kept, len(system))
     # Classes keep their ±1. Each of several targets counts alike.
@@ -104,7 +100,7 @@ def learn_kernel(
                 vector = min(starts, key=lambda start: objective(start, blocks, "likelihood")[0])
         else:
             narrowest = objective.components(vector)[-1][1]
-            blocks = cells(geometry.project(narrowest, everyone)[1], block_rows)
+            blocks = partition(geometry.project(narrowest, everyone)[1], block_rows)
             blocks = [blocks[i] for i in rng.permutation(len(blocks))]
             blocks = blocks[: ceil(n_rows / len(blocks[0]))]
         found = minimize(
@@ -121,7 +117,7 @@ def learn_kernel(
 
     components = [geometry.component(at, a) for a, at in objective.components(vector)]
     if not priors.noiseless:
-        components = [own for own in components if own.amplitude > LEAST_AMPLITUDE]
+        components = [own for own in components if own.amplitude > MIN_AMPLITUDE]
         components.sort(key=partial(_narrowness, system.X[:BLOCK_ROWS]))  # they may have swapped
     alpha = objective.alpha(vector) * float(system.weights.mean())
     error = objective.error / (np.sqrt((observed / unit).var(axis=0).mean()) or 1)

@@ -25,10 +25,10 @@ LARGEST_PARAMETER = 14.0
 RETRY = 4  # evaluations until single precision is tried again, where rounding refused it
 # Without noise, λ is a share of both amplitudes together, since rounding is.
 NOISELESS_ALPHA, NOISELESS_AMPLITUDE, NOISELESS_WIDTHS = 1e-5, 3.0, (1.5, 0.4)
-LEAST_ALPHA_PER_ROW = 4e-16
+MIN_ALPHA_PER_ROW = 4e-16
 # Of the starts that replicates suggest.
-LEAST_DEGREES_PER_ROW = 0.02
-LEAST_SIGNAL = 0.05  # of the variance among the rows
+MIN_DEGREES_PER_ROW = 0.02
+MIN_SIGNAL = 0.05  # of the variance among the rows
 MEASURED_ALPHAS = (1e-4, 1e3)
 NARROWER = (3, 12, 50, 200)
 NARROW_START_AMPLITUDE = 0.3
@@ -68,14 +68,14 @@ class Objective:
             for (_, part), width in zip(self.components(self.start), widths, strict=True):
                 part.log_width[:] = np.log(width)
         self.bounds = np.full((len(self.start), 2), LARGEST_PARAMETER) * [-1, 1]
-        self.bounds[LOG_ALPHA, 0] = np.log(self.priors.least_alpha)
+        self.bounds[LOG_ALPHA, 0] = np.log(self.priors.min_alpha)
         # One open end makes L-BFGS-B's first step of unit length. In a closed box it is the whole
         # gradient, which on a noisy table lands on the plateau where everything is noise.
         self.bounds[LOG_TEMPERATURE] = -np.inf, 3
         self.bounds[LOG_AMPLITUDE] = -7, 7
         if self.priors.noiseless:
             self.start[[LOG_ALPHA, LOG_AMPLITUDE]] = np.log([NOISELESS_ALPHA, NOISELESS_AMPLITUDE])
-            self.bounds[LOG_ALPHA, 0] = np.log(LEAST_ALPHA_PER_ROW * len(y))
+            self.bounds[LOG_ALPHA, 0] = np.log(MIN_ALPHA_PER_ROW * len(y))
             self.bounds[LOG_AMPLITUDE, 1] = LARGEST_PARAMETER
         self.error = 1.0  # of the last evaluation's leave-one-out predictions
         self.evaluations_in_double = 0  # in a row
@@ -97,11 +97,11 @@ class Objective:
         From the usual start a descent would take that for noise too, so narrow starts compete.
         """
         degrees, squares = scatter(self.units)
-        if degrees.sum() < max(2, LEAST_DEGREES_PER_ROW * len(self.y)):
+        if degrees.sum() < max(2, MIN_DEGREES_PER_ROW * len(self.y)):
             return [self.start]
         noise = squares @ self.weights / degrees.sum()
         total = self.y.var(axis=0).sum()
-        signal = max(total - noise * np.mean(1 / self.weights), LEAST_SIGNAL * total, TINY)
+        signal = max(total - noise * np.mean(1 / self.weights), MIN_SIGNAL * total, TINY)
         found = [self.start]
         for factor in NARROWER:
             vector = self.start.copy()

@@ -21,20 +21,20 @@ from rbfit.widths import blocks
 from rbfit.widths.blocks import BlockGradient, BlockInputs
 from rbfit.widths.criteria import FIRST_TEMPERATURE, TINY, scatter
 
-MOST_DERIVATIVE_BYTES = 2**28  # of the distances, at once
+MAX_DERIVATIVE_BYTES = 2**28  # of the distances, at once
 SHARES_OF_THE_ROOM = (1 / 4, 1 / 64)  # for those, at each attempt
 
 
 def gradient(inputs: BlockInputs, resources: Resources) -> BlockGradient | None:
     """On the host, if the device keeps running out of memory."""
     for share in SHARES_OF_THE_ROOM:
-        most_bytes = share * min(room(resources), 4 * MOST_DERIVATIVE_BYTES)
+        max_bytes = share * min(room(resources), 4 * MAX_DERIVATIVE_BYTES)
         with suppress(*OUT_OF_MEMORY), ordinary_modes(resources.device):
-            return _gradient(inputs, resources.device, most_bytes)
+            return _gradient(inputs, resources.device, max_bytes)
     return blocks.gradient(inputs)
 
 
-def _gradient(inputs: BlockInputs, device: str | None, most_bytes: float) -> BlockGradient | None:
+def _gradient(inputs: BlockInputs, device: str | None, max_bytes: float) -> BlockGradient | None:
     kernel = inputs.kernel
     y, weights = tensor(inputs.y, device), tensor(inputs.weights, device)
     logs = tensor(np.array([0, inputs.log_temperature, 0]), device).requires_grad_()
@@ -42,7 +42,7 @@ def _gradient(inputs: BlockInputs, device: str | None, most_bytes: float) -> Blo
     noise = tensor(inputs.noise, device) * logs[0].exp()
     A = torch.diag(noise)
     for number, ((amplitude, _), U) in enumerate(zip(inputs.components, rows, strict=True)):
-        K = amplitude * profile(kernel, exact_distances(kernel, U, U, most_bytes))
+        K = amplitude * profile(kernel, exact_distances(kernel, U, U, max_bytes))
         A = A + (K if number else K * logs[2].exp())
     T = tensor(np.ones((len(y), 1)) if inputs.trend is None else inputs.trend, device)
     if inputs.trend is not None:

@@ -15,12 +15,12 @@ from rbfit.compute.backends import kernel_matrix
 from rbfit.compute.resources import Resources
 from rbfit.kernels import Kernel
 from rbfit.kernels.basis import Basis
+from rbfit.model.learned_kernel import Component, LearnedKernel, typical_distance
 from rbfit.solvers.system import System
 from rbfit.tables.scaling import Scaler
 from rbfit.tables.statistics import mean_and_deviation
-from rbfit.widths.learned_kernel import Component, LearnedKernel, typical_distance
 
-MOST_ROWS = 800
+MAX_ROWS = 800
 # Over the typical distance. The first makes a ridge, and another must be clearly likelier.
 WIDTHS = (300, 30, 10, 3)
 CURVED_MARGIN = 2.0
@@ -30,9 +30,9 @@ ALPHAS = np.logspace(-7, 3, 81)  # over K's mean eigenvalue
 def likeliest(
     kernel: Kernel, scalers: Sequence[Scaler], system: System, resources: Resources, seed: int
 ) -> LearnedKernel:
-    system = system.take(np.random.default_rng(seed).permutation(len(system))[:MOST_ROWS])
+    system = system.take(np.random.default_rng(seed).permutation(len(system))[:MAX_ROWS])
     found = (each for scaler in scalers for each in _by_width(kernel, scaler, system, resources))
-    return min(found, key=lambda learned: learned.surprise)
+    return min(found, key=lambda learned: learned.nll)
 
 
 def _by_width(
@@ -51,13 +51,13 @@ def _by_width(
         alphas = ALPHAS * max(values.mean(), 1e-30)
         variances, along = np.maximum(values, 0) + alphas[:, None], vectors.T @ y
         misses = _left_out(contrasts @ vectors, along, variances, system.weights)
-        alpha, surprise = float(alphas[np.argmin(misses)]), _least_surprise(along, variances)
-        surprise += CURVED_MARGIN * (width != WIDTHS[0])
+        alpha, nll = float(alphas[np.argmin(misses)]), _min_nll(along, variances)
+        nll += CURVED_MARGIN * (width != WIDTHS[0])
         component = Component(1.0, scaler, ones / sigma, sigma)
-        yield LearnedKernel(kernel, [component], sigma, alpha, error=0.0, surprise=surprise)
+        yield LearnedKernel(kernel, [component], sigma, alpha, error=0.0, nll=nll)
 
 
-def _least_surprise(along: Array, variances: Array) -> float:
+def _min_nll(along: Array, variances: Array) -> float:
     """`along` is the targets in K's eigenvectors, and `variances` has a row for each λ."""
     energies = (np.square(along).sum(axis=1) / variances).sum(axis=1) + 1e-300
     return float((np.log(variances).sum(axis=1) + len(along) * np.log(energies)).min() / 2)

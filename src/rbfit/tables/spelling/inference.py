@@ -11,13 +11,13 @@ import polars as pl
 from rbfit.errors import InputError, advice, warn
 from rbfit.tables.readings import CATEGORY, DATE, NUMBER, Reading, gist
 from rbfit.tables.spelling import dates, numbers
-from rbfit.tables.spelling.numbers import FEWEST_DISTINCT_MEASUREMENTS
+from rbfit.tables.spelling.numbers import MIN_DISTINCT_MEASUREMENTS
 from rbfit.tables.spelling.parsing import as_text, parse
 
 NUMBER_WITH_MARKS = r"^[^\w\s]{0,2}\s?\d[\d\s.,']*\D{0,8}$"  # as in <5 or 12 kg
 PEEKED_CELLS = 100
-MOST_STRAY_WORDS = 0.05  # of the cells in a column of numbers or dates
-MOST_GAP_MARKS = 3
+MAX_STRAY_WORDS = 0.05  # of the cells in a column of numbers or dates
+MAX_GAP_MARKS = 3
 DASHES = r"^([-‐‑‒–—−._*]{1,5})$"
 MEASURED_SHARE = 0.3  # of a column's numbers are distinct, where they are no codes
 
@@ -51,7 +51,7 @@ class Inference:
         if dtype != pl.String:
             return self.number(name)
         cells = self._text(name).drop_nulls()
-        is_few = is_target and cells.n_unique() < FEWEST_DISTINCT_MEASUREMENTS
+        is_few = is_target and cells.n_unique() < MIN_DISTINCT_MEASUREMENTS
         if is_few and cells.str.contains(r"(?i)^(true|false)$|\d:\d|\d day").any():
             return self.category(name)
         first = cells.head(PEEKED_CELLS).append(cells.unique().sort().head(PEEKED_CELLS))
@@ -64,7 +64,7 @@ class Inference:
             if order and _reads(replace(DATE, style=order[0]), cells):
                 return self.date(name)
         figures = cells.filter(cells.str.contains(NUMBER_WITH_MARKS))
-        if len(figures) > len(cells) / 2 and figures.n_unique() >= FEWEST_DISTINCT_MEASUREMENTS:
+        if len(figures) > len(cells) / 2 and figures.n_unique() >= MIN_DISTINCT_MEASUREMENTS:
             odd = cells.filter(parse(NUMBER, cells).stray).append(figures)[0]
             settle = f"--numeric {name!r} reads those as gaps, and --categorical" * has_numbers
             warn(
@@ -272,7 +272,7 @@ def _are_long_codes(cells: pl.Series, is_target: bool) -> bool:
 
 def _gap_marks(strays: pl.Series) -> tuple[str, ...]:
     marks = strays.unique().sort()
-    few = len(marks) <= MOST_GAP_MARKS and not marks.str.contains(r"\d").any()
+    few = len(marks) <= MAX_GAP_MARKS and not marks.str.contains(r"\d").any()
     return tuple(marks) if few else ()
 
 
@@ -285,12 +285,12 @@ def _reads(reading: Reading, cells: pl.Series) -> bool:
         return True
     strays, values = cells.filter(found.stray), found.values[~found.stray]
     n_distinct = len(np.unique(values))
-    if flagged.all() or (flagged.sum() > 1 and n_distinct < FEWEST_DISTINCT_MEASUREMENTS):
+    if flagged.all() or (flagged.sum() > 1 and n_distinct < MIN_DISTINCT_MEASUREMENTS):
         return False
     if n_distinct > 1 and strays.str.contains(DASHES).all() and _gap_marks(strays):
         return True
-    if n_distinct < FEWEST_DISTINCT_MEASUREMENTS:
-        return n_strays == 1 and len(values) >= FEWEST_DISTINCT_MEASUREMENTS
+    if n_distinct < MIN_DISTINCT_MEASUREMENTS:
+        return n_strays == 1 and len(values) >= MIN_DISTINCT_MEASUREMENTS
     measured = n_distinct > MEASURED_SHARE * len(values) or (values != np.floor(values)).any()
-    few = n_strays <= max(1, MOST_STRAY_WORDS * len(cells))
+    few = n_strays <= max(1, MAX_STRAY_WORDS * len(cells))
     return few or bool(measured and _gap_marks(strays))

@@ -6,7 +6,7 @@ import polars as pl
 
 from rbfit.tables.readings import GAP_WORDS, TRUTHS
 
-FEWEST_DISTINCT_MEASUREMENTS = 10
+MIN_DISTINCT_MEASUREMENTS = 10
 
 # By the decimal mark.
 SPELLINGS = {
@@ -109,7 +109,7 @@ def common_unit(cells: pl.Series) -> str:
         are_minutes = text.str.contains(r"^(2[5-9]|[3-5]\d):\d\d$").any()
         return FROM_MINUTES if are_minutes and text.str.contains(r":.*:").any() else DAYS
     upper = text.str.to_uppercase().str.replace(LETTER_FIRST, "${2}${1}")
-    letters, is_measured = upper.str.extract(DIRECTION), len(text) >= FEWEST_DISTINCT_MEASUREMENTS
+    letters, is_measured = upper.str.extract(DIRECTION), len(text) >= MIN_DISTINCT_MEASUREMENTS
     found = set(letters.drop_nulls())
     if found and found <= {"CR", "DR"} and letters.n_unique() > 1:  # bare numbers are positive
         return "CR" if "DR" in found else "DR"

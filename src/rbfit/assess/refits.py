@@ -1,0 +1,207 @@
+"""A fitted model solved again with other hyper-parameters, on a bounded part of its rows.
+
+Its encoder, scaling and learned widths are held. A large table is represented by a few partitions
+of neighbours, since a thin sample would favour a smoother model than all the rows do.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import log_softmax
+
+from rbfit.arrays import Array
+from rbfit.compute.resources import serial_blas
+from rbfit.config import Config
+from rbfit.ensemble.refit import plan_of
+from rbfit.ensemble.skill import Skill
+from rbfit.ensemble.solve import solve
+from rbfit.errors import IllConditioned
+from rbfit.kernels import Monomials, Polynomial
+from rbfit.losses.tweedie import DEVIANCES, deviances
+from rbfit.members.kernel import routes
+from rbfit.model.classes import by_class
+from rbfit.model.fitted import Model
+from rbfit.model.learned_kernel import LearnedKernel, typical_distance
+from rbfit.model.recipe import Recipe
+from rbfit.planning.problem import Problem
+from rbfit.planning.splits import own_folds
+from rbfit.planning.tasks import OutOfFold, Regression, constant, left_out_mean
+from rbfit.solvers.partitions import partition
+from rbfit.tables.rows import Rows
+
+# By whether leave-one-out has a closed form. Without it, each of five folds is iterated.
+MAX_WHOLE_ROWS = {True: 1500, False: 750}
+PARTITIONS = {True: 4, False: 2}
+PARTITION_ROWS = {True: 750, False: 500}
+FEW_FEATURES = 200
+ROWS_FOR_FEW_FEATURES = 4000
+MAX_UNITS = 20_000
+FOLDS = 5
+
+
+@dataclass(frozen=True)
+class Change:
+    """Factors on the model's own values, or another degree."""
+
+    sigma: float = 1.0
+    alpha: float = 1.0
+    prototypes: float = 1.0
+    rows: float = 1.0
+    degree: int | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """Errors are in the refits' metric, and infinite where rounding allows no fit."""
+
+    training: float
+    held_out: float
+    weight_size: float
+    costs: Array  # of each held-out observation
+    skill: Skill | None = None
+
+
+class Refits:
+    def __init__(self, model: Model, config: Config, rows: Rows, metric: str) -> None:
+        """The metric is "rmse", "mae", a deviance, "zero_one" or "log_loss"."""
+        rows = rows.by_unit() if model.encoder.uses_targets else rows
+        self.model, self.metric, self.n_rows, self.n_units = model, metric, len(rows), rows.n_units
+        plan = plan_of(
+            model, replace(config, resources=replace(config.resources, device=None)), rows
+        )
+        self.plan = plan = replace(plan, size=replace(plan.size, route="dense"))
+        # The members are judged alone, even where the fit gave a constant most of the model.
+        recipe = model.ensemble.recipe
+        pairs = [(part.hyperparameters, part.weight / recipe.total_share) for part in recipe.parts]
+        self.kernels = [(own, weight) for own, weight in pairs if isinstance(own, LearnedKernel)]
+        self.others = [p for p in recipe.parts if not isinstance(p.hyperparameters, LearnedKernel)]
+        self.leaves_one_out = config.has_closed_form_cv and rows.group is None
+        self.spread, self.is_partitioned = 1.0, False
+        parts = [part.sample_units(MAX_UNITS, plan.seed) for part in self._parts(rows)]
+        self.folds = [(part, part.by_unit()) for part in parts]
+        if not self.leaves_one_out:
+            self.folds = [
+                (part.observations(train), part.observations(test).by_unit())
+                for part in parts
+                for train, test in own_folds(part, FOLDS, self.plan.task.strata(part), plan.seed)
+            ]
+        self.part_share = parts[0].n_units / rows.n_units
+        self.judged = Rows.join([judged for _, judged in self.folds])
+        self._constant = OutOfFold(self.judged, left_out_mean(self.plan.task, rows, self.judged))
+        self._known: dict[Change, Outcome] = {}
+        self._other_scores: dict[tuple[Rows, float], tuple[Array, Array]] = {}
+
+    def _parts(self, rows: Rows) -> list[Rows]:
+        plan, lead, quick = self.plan, self.model.kernels[-1].basis, self.leaves_one_out
+        features = plan.size.n_prototypes
+        if isinstance(lead.kernel, Monomials):
+            features = len(lead.prototypes)
+        else:
+            points = lead.stretch(lead.scaler(self.model.encoder.encode(rows.table)))
+            self.spread = typical_distance(lead.kernel, points.std(axis=0))
+        most = min(MAX_WHOLE_ROWS[quick], plan.size.dense_rows)
+        if features <= FEW_FEATURES or plan.degrees or plan.size.own_prototypes is not None:
+            return [rows.sample(ROWS_FOR_FEW_FEATURES if features <= FEW_FEATURES else most, 0)]
+        if len(rows) <= most:
+            return [rows]
+        self.is_partitioned = True
+        found = partition(points, min(PARTITION_ROWS[quick], most))
+        chosen = np.unique(np.linspace(0, len(found), 2 * PARTITIONS[quick] + 1)[1::2].astype(int))
+        return [rows.take(found[number]) for number in chosen]
+
+    def _error(self, costs: Array, rows: Rows) -> float:
+        mean = float(np.average(costs, weights=rows.weight))
+        return mean**0.5 if self.metric == "rmse" else mean
+
+    def _costs(self, validated: OutOfFold, calibrated_on: OutOfFold) -> Array:
+        task, rows = self.plan.task, validated.rows
+        if isinstance(task, Regression):
+            if self.metric in DEVIANCES:
+                means = np.maximum(task.predictions(validated), 1e-100)
+                return deviances(rows.y, means, DEVIANCES[self.metric]).mean(axis=1)
+            errors = np.abs(task.predictions(validated) - rows.y)
+            return (np.square(errors) if self.metric == "rmse" else errors).mean(axis=1)
+        logits = by_class(task.link(None, calibrated_on).logits(validated.by_observation))
+        if self.metric == "log_loss":
+            return -np.take_along_axis(log_softmax(logits, axis=1), rows.y, axis=1)[:, 0]
+        return 1.0 * (logits.argmax(axis=1) != rows.y[:, 0])
+
+    @property
+    def constant_error(self) -> float:
+        validated = constant(self.plan.task, self.judged)
+        return self._error(self._costs(validated, validated), self.judged)
+
+    def __call__(self, change: Change) -> Outcome:
+        if change not in self._known:
+            try:
+                with serial_blas:
+                    self._known[change] = self._outcome(change)
+            except IllConditioned:
+                self._known[change] = Outcome(np.inf, np.inf, np.inf, np.zeros(0))
+        return self._known[change]
+
+    def _outcome(self, change: Change) -> Outcome:
+        fits = self.plan.resources.map(lambda fold: self._refit(*fold, change), self.folds)
+        trained, fitted, predicted, sizes = zip(*fits, strict=True)
+        training = OutOfFold(Rows.join(trained), np.concatenate(fitted))
+        held_out = OutOfFold(self.judged, np.concatenate(predicted))
+        costs = self._costs(held_out, held_out)
+        return Outcome(
+            self._error(self._costs(training, held_out), training.rows),
+            self._error(costs, self.judged),
+            float(np.mean(sizes)),
+            costs,
+            Skill.of(self.plan.task, held_out, self._constant),
+        )
+
+    def _by_others(self, problem: Problem, judged: Rows, X: Array) -> tuple[Array, Array]:
+        """The part of the training rows' scores and of the judged rows' that no σ or λ changes."""
+        train, plan = problem.rows, problem.plan
+
+        def scores(own: Problem, at: Array) -> Array:
+            terms = solve(Recipe(tuple(self.others)), own)[0].terms
+            total = np.sum([term(at, plan.resources) for term in terms], axis=0)
+            return total / self.model.ensemble.recipe.total_share
+
+        fitted, predicted = np.vsplit(scores(problem, np.r_[problem.system.X, X]), [len(train)])
+        for rest, held in own_folds(train, FOLDS, None, 0) if self.leaves_one_out else ():
+            inside = judged.rows_of(train.observations(held).by_unit())
+            fold = Problem(train.observations(rest), plan, problem.encoder, problem.target)
+            predicted[inside] = scores(fold, X[inside])
+        return fitted, predicted
+
+    def _refit(self, train: Rows, judged: Rows, change: Change) -> tuple[Rows, Array, Array, float]:
+        plan = self.plan
+        train = train.sample_units(max(2, round(change.rows * train.n_units)), plan.seed)
+        count, alpha = change.prototypes * plan.size.n_prototypes, change.alpha
+        if self.is_partitioned:
+            count *= self.part_share
+        else:  # the loss is a sum, so a sample's must be weighed against less of the penalty
+            alpha *= self.part_share
+        resources = plan.resources if len(self.folds) == 1 else replace(plan.resources, threads=1)
+        size = replace(plan.size, n_prototypes=max(1, round(count)))
+        problem = Problem(train, replace(plan, size=size, resources=resources), self.model.encoder)
+        X = self.model.encoder.encode(judged.table)
+        fitted, predicted, norm = np.zeros_like(problem.system.y), np.zeros((len(X), 1)), 0.0
+        if self.others:
+            if (key := (judged, change.rows)) not in self._other_scores:
+                self._other_scores[key] = self._by_others(problem, judged, X)
+            fitted, predicted = self._other_scores[key]
+        # Kernels take the solves of validation, which leave one out in closed form.
+        for learned, weight in self.kernels:
+            if change.degree is not None:
+                learned = replace(learned, kernel=Polynomial(change.degree))
+            matrix = routes.matrix_of(problem, learned.at(change.sigma * learned.sigma), resources)
+            solver = routes.solver(problem, matrix, 0.1, False, self.leaves_one_out)
+            solution = solver.solve(alpha * learned.alpha, self.leaves_one_out)
+            scores = routes.scores(problem, matrix, solution, X)
+            if solution.left_out is None:
+                own = routes.scores(problem, matrix, solution, problem.system.X)
+            else:
+                units = train.by_unit()
+                inside, own = judged.rows_of(units), scores[judged.rows_of(train)]
+                scores[inside] = problem.replicates(units).left_out(problem.system.y, solution)
+            fitted, predicted = fitted + weight * own, predicted + weight * scores
+            norm += weight * float(np.linalg.norm(solution.weights))
+        target = problem.target
+        return train, target.transformed(fitted), target.transformed(predicted), norm

@@ -1,0 +1,118 @@
+"""Compressing a model, and calibrating it again on rows that its teacher never saw.
+
+The model has seen its training rows, and so has any student of it. So the whole way, from fitting
+to compressing, is cross-fitted on folds.
+"""
+
+import warnings
+from dataclasses import dataclass, replace
+from math import ceil
+
+import numpy as np
+
+from rbfit.arrays import Array
+from rbfit.compression.distil import distil
+from rbfit.compute.resources import serial_blas
+from rbfit.config import Config
+from rbfit.ensemble.calibrate import Calibrator
+from rbfit.ensemble.fit import fit_model
+from rbfit.ensemble.posterior import with_posterior
+from rbfit.errors import RBFitWarning
+from rbfit.intake.rows import TrainingData
+from rbfit.model.classes import Classes
+from rbfit.model.fitted import Model
+from rbfit.model.targets import Exponential, Logarithm, LogLink, Target
+from rbfit.planning.splits import held_together, own_folds
+from rbfit.planning.targets import task_of
+from rbfit.planning.tasks import OutOfFold
+from rbfit.progress import Progress
+from rbfit.tables.rows import Rows
+
+FOLDS = 5
+VALIDATION_ROWS = 500
+MAX_CROSS_FITTED_ROWS = 12_000
+
+
+@dataclass(frozen=True, eq=False)
+class Compressed:
+    model: Model
+    judged: Rows
+    before: Array  # cross-fitted predictions for their observations
+    after: Array
+
+
+def compressed(teacher: Model, config: Config, data: TrainingData, count: int) -> Compressed:
+    progress, link, rows = Progress(config.verbose), teacher.link, data.rows_for(teacher.encoder)
+    config = config.of_model(link)
+    resources, seed, task = config.resources, config.seed, task_of(config, link)
+    target, labels = (task.target(rows), link.labels) if isinstance(link, Classes) else (link, None)
+
+    def shrunk(model: Model, part: Rows, pilot: Model | None = None) -> Model:
+        X = model.encoder.encode(part.table)
+        return distil(model, X, part.total_weight, count, resources, seed, pilot)
+
+    def predicted(model: Model, part: Rows) -> Array:
+        scores = model.scores(part.table, resources)
+        if isinstance(model.link, Target):
+            return model.link.transformed(scores)
+        assert isinstance(link, Classes)
+        if not config.has_auto_loss:
+            return scores
+        # Each blend has its own scale of scores, so the logits are what carries over.
+        return (model.link.logits(scores) - link.offset) / link.temperature
+
+    sample = rows.sample(MAX_CROSS_FITTED_ROWS, seed)
+    splits = own_folds(sample, FOLDS, task.strata(sample), seed)
+    splits = splits[: ceil(VALIDATION_ROWS * FOLDS / len(np.unique(held_together(sample))))]
+    held_out, before, after = [], [], []
+    with serial_blas:
+        for number, (train, test) in enumerate(splits, start=1):
+            progress(f"Cross-fitting on fold {number} of {len(splits)}: fitting, then compressing")
+            part = sample.observations(train)
+            rest = sample.observations(test).sample_units(MAX_CROSS_FITTED_ROWS, seed).by_unit()
+            full = _fitted_again(config, link, part, labels)
+            if isinstance(full.link, Target) and isinstance(link, Target):
+                full = _with_shift_of(link, full)
+            held_out.append(rest)
+            before.append(predicted(full, rest))
+            after.append(predicted(student := shrunk(full, part), rest))
+        progress(f"Compressing {teacher.n_prototypes:,} prototypes to {count:,}")
+        small, judged = shrunk(teacher, rows, student), Rows.join(held_out)
+        validated = [OutOfFold(judged, np.concatenate(parts)) for parts in (before, after)]
+        X = teacher.encoder.encode(rows.table)
+        calibrator = Calibrator(rows, X, teacher.encoder, target, task, resources, seed)
+        model = calibrator.model(small.ensemble, validated[1])
+        model = with_posterior(model, rows, X, resources, seed)
+        model = replace(model, is_never_negative=teacher.is_never_negative)
+    return Compressed(
+        replace(model, bounds=teacher.bounds, usual=teacher.usual),
+        judged,
+        *map(task.predictions, validated),
+    )
+
+
+def _fitted_again(
+    config: Config, link: Target | Classes, rows: Rows, labels: Array | None
+) -> Model:
+    """From the start, but with the teacher's transform of the target."""
+    alone = rows.group is None or not np.ptp(rows.group)  # one group cannot be held out
+    # The user's splits are of other rows.
+    cv = config.cv if isinstance(config.cv, int) or (config.has_own_folds and alone) else None
+    config = replace(config, cv=cv, verbose=False, resources=replace(config.resources, device=None))
+    if isinstance(link, Target) and config.target_transform is None:
+        is_logged = isinstance(link.transform, Logarithm) and not isinstance(link, LogLink)
+        config = replace(config, target_transform="log" if is_logged else "standard")
+    table, groups = rows.table.take(rows.owner), None if alone else rows.group
+    data = TrainingData(table, rows.y, rows.weight, groups, labels)
+    with warnings.catch_warnings(action="ignore", category=RBFitWarning):  # the first fit gave them
+        return fit_model(config, data, needs_intervals=False).model
+
+
+def _with_shift_of(link: Target, model: Model) -> Model:
+    """An exponential target is scaled by its largest value, which differs among folds."""
+    own = model.link
+    assert isinstance(own, Target)
+    if not (isinstance(own.transform, Exponential) and isinstance(link.transform, Exponential)):
+        return model
+    factor = np.exp(own.transform.shift - link.transform.shift)
+    return replace(model, link=Target(factor * own.centre, factor * own.unit, link.transform))

@@ -1,0 +1,1 @@
+"""One fit: select a recipe, solve it, and calibrate the result."""

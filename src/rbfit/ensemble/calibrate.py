@@ -1,0 +1,218 @@
+"""Intervals, sets and novelty, from predictions for rows that nothing was learned on."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from rbfit.arrays import Array
+from rbfit.compute.backends import kernel_matrix
+from rbfit.compute.matrix import KernelMatrix
+from rbfit.compute.resources import Resources
+from rbfit.ensemble.novelty import holds_rows, novelty_of
+from rbfit.ensemble.posterior import with_posterior
+from rbfit.ensemble.select import Selection
+from rbfit.ensemble.solve import constant
+from rbfit.ensemble.synthetic import synthetic_rows
+from rbfit.kernels import KERNELS
+from rbfit.kernels.basis import Basis, inverse_widths
+from rbfit.losses import huber
+from rbfit.model.classes import Classes
+from rbfit.model.fitted import Model
+from rbfit.model.quantiles import Quantiles
+from rbfit.model.recipe import Ensemble
+from rbfit.model.targets import Logarithm, Target
+from rbfit.model.terms import KernelTerm
+from rbfit.model.uncertainty import Conformal, Spread
+from rbfit.planning.problem import Problem
+from rbfit.planning.splits import row_folds
+from rbfit.planning.tasks import OutOfFold, Regression, RobustRegression, Task
+from rbfit.prototypes import random_rows
+from rbfit.solvers.least_squares import LeastSquares
+from rbfit.solvers.system import System
+from rbfit.tables.drift import Usual
+from rbfit.tables.encoder import Encoder
+from rbfit.tables.rows import Rows
+from rbfit.tables.scaling import softened
+from rbfit.tables.statistics import quantiles
+
+SPREAD_PROTOTYPES = 128
+SPREAD_ALPHAS = (1.0, 10.0, 100.0, 1e4)
+SPREAD_FOLDS = 10
+MIN_ROOT_SHARE = 0.3  # of the mean root
+SMEARING_ROWS = 1000
+NOISY_SHARE = 0.03  # of the validation error's square, that a noisy fit leaves in training
+MIN_SEEN = 0.75  # of the rows, from which errors are carried over to all of them
+MIN_ROWS_TO_SHOW_A_SIGN = 20  # the next target is then the least of all 1 time in 21 at most
+NOISELESS_RATIO = 1e-3  # of the squared error to a constant's
+MIN_NOISINESS = 0.01  # so low because a narrow kernel can take up most of the noise
+
+
+def calibrate(ensemble: Ensemble, validated: OutOfFold, selection: Selection) -> Model:
+    """`validated` is of the members' blend, without the constant."""
+    problem, trust = selection.problem, ensemble.recipe.total_share
+    plan, rows, mean = problem.plan, problem.rows, constant(ensemble.recipe, problem)
+    if trust < 1:
+        validated = OutOfFold(validated.rows, mean + trust * (validated.predicted - mean))
+    encoded = problem.system.X, problem.encoder, replace(problem.target, floor=plan.floor(rows))
+    calibrator = Calibrator(rows, *encoded, plan.task, plan.resources, plan.seed, selection.seen)
+    model = with_summaries(calibrator.model(ensemble, validated), problem)
+    if not isinstance(model.link, Target):
+        return model
+    ends = plan.stream.target_range(rows.y)
+    is_noisy = selection.skill.ratio > NOISELESS_RATIO and (
+        not selection.is_very_smooth or calibrator.noisiness(model, validated).max() > MIN_NOISINESS
+    )
+    return replace(
+        model,
+        bounds=model.link.bounds(*ends) if plan.is_bounded and is_noisy else None,
+        is_never_negative=ends[0] >= 0 if rows.n_units >= MIN_ROWS_TO_SHOW_A_SIGN else None,
+    )
+
+
+def with_summaries(model: Model, problem: Problem) -> Model:
+    """What follows from the training rows alone: deviations, and what is usual in each column."""
+    plan, rows = problem.plan, problem.rows
+    model = with_posterior(model, rows, problem.system.X, plan.resources, plan.seed, plan)
+    return replace(model, usual=Usual.learn(problem.encoder, rows.by_unit().table))
+
+
+@dataclass(frozen=True, eq=False)
+class Calibrator:
+    """Completes a model from its ensemble and its validation predictions."""
+
+    rows: Rows
+    X: Array  # those rows, encoded
+    encoder: Encoder
+    target: Target
+    task: Task
+    resources: Resources
+    seed: int
+    seen: float = 1.0  # the share of the rows that each of validation's fits had
+
+    def model(self, ensemble: Ensemble, validated: OutOfFold) -> Model:
+        link, lead = self.task.link(self.target, validated), ensemble.kernels[-1]
+        if isinstance(link, Classes):
+            probabilities = link.probabilities(validated.by_observation)
+            misses, spread = 1 - np.take_along_axis(probabilities, validated.rows.y, 1), None
+            by_class, skew = _by_class(misses, validated.rows, len(link.labels)), None
+        else:
+            scores = (validated.predicted - link.centre) / link.unit
+            errors, spread = self._errors_and_spread(lead, link, validated.rows, scores)
+            misses, by_class = np.abs(errors), ()
+            skew = Quantiles.learn(errors, scores, validated.rows, self.rows.y)
+        conformal = _conformal(misses, validated.rows)
+        novelty = novelty_of(self.rows, self.X, self.encoder, lead, self.resources, self.seed)
+        model = Model(self.encoder, ensemble, link, conformal, spread, novelty)
+        model = replace(model, by_class=by_class, quantiles=skew)
+        return self._narrowed(self._smeared_for_noise(model, validated), validated)
+
+    def _narrowed(self, model: Model, validated: OutOfFold) -> Model:
+        """An interval should err wide, but a quantile should be right. The final fit has more rows
+        than validation's had, and the part of a squared error that is no noise falls as 1/rows."""
+        link, quantiles = model.link, model.quantiles
+        if quantiles is None or not isinstance(link, Target) or self.seen == 1:
+            return model
+        rows, scores = self.rows.sample(SMEARING_ROWS, self.seed), validated.by_observation
+        own = link.errors(rows.y, model.scores(rows.table, self.resources)[rows.owner])
+        held_out = link.errors(validated.rows.y, (scores - link.centre) / link.unit)
+        # The noise's variance lies about midway, by logarithms, between the two mean squares.
+        sizes = [np.median(np.abs(each), axis=0) for each in (own, held_out)]
+        noise = np.minimum(1, (sizes[0] + 1e-300) / (sizes[1] + 1e-300))
+        factors = np.sqrt(noise + (1 - noise) * max(self.seen, MIN_SEEN))[:, None, None]
+        return replace(model, quantiles=replace(quantiles, errors=factors * quantiles.errors))
+
+    def noisiness(self, model: Model, validated: OutOfFold) -> Array:
+        """(t,) from 0 to 1. A fit that all but passes through its training rows has found no noise,
+        whatever validation missed by."""
+        (rows, fitted), truth = self._fitted(model), self.task.truth
+        own = np.average(np.square(truth(rows) - fitted), axis=0, weights=rows.weight)
+        errors = truth(validated.rows) - validated.by_observation
+        held_out = np.average(np.square(errors), axis=0, weights=validated.rows.weight)
+        return np.minimum(1, own / (NOISY_SHARE * held_out + 1e-300))
+
+    def _fitted(self, model: Model) -> tuple[Rows, Array]:
+        """Some training rows, and the transformed target that is fitted to each observation."""
+        rows = self.rows.sample(SMEARING_ROWS, self.seed)
+        return rows, self.target.transformed(model.scores(rows.table, self.resources))[rows.owner]
+
+    def _smeared_for_noise(self, model: Model, validated: OutOfFold) -> Model:
+        """Smearing makes up for errors of the logarithm, and without noise there are none."""
+        link = model.link
+        if type(self.task) is not Regression or not isinstance(link, Target):
+            return model
+        if not isinstance(link.transform, Logarithm):
+            return model
+        power, (rows, fitted) = self.noisiness(model, validated), self._fitted(model)
+        on_training = link.transform.corrected(rows.y, fitted, rows.weight).smearing
+        smearing = link.transform.smearing**power * on_training ** (1 - power)
+        transform = replace(link.transform, smearing=smearing)
+        return replace(model, link=replace(link, transform=transform))
+
+    def _errors_and_spread(
+        self, lead: KernelTerm, link: Target, rows: Rows, scores: Array
+    ) -> tuple[Array, Spread]:
+        """Errors are measured in units of a small model of their size that did not see them."""
+        errors = link.errors(rows.y, scores[rows.owner])
+        weights = rows.total_weight / rows.total_weight.mean()
+        is_robust = isinstance(self.task, RobustRegression)
+        roots = rows.mean(
+            np.sqrt(np.abs(huber.LOSS.winsorized(errors, rows.weight) if is_robust else errors))
+        )
+        mean = np.average(roots, axis=0, weights=weights)
+
+        # Replicates share one score. A left-out one's own would give its error away.
+        places = self.rows.rows_of(rows)
+        place = np.unique(places, return_inverse=True)[1]
+        shared = np.column_stack([np.bincount(place, s) for s in scores.T])
+        X = np.c_[self.X[places], (shared / np.bincount(place)[:, None])[place]]
+        basis = self._spread_basis(lead, X, weights)
+        system = System(X, roots - mean, weights, np.zeros((len(X), 0)))
+        matrix = kernel_matrix(basis, self.resources)
+        solver = LeastSquares(system, matrix, "kernel")
+        if rows.group is None or len(rows) < 2:
+            held_out = [solver.solve(alpha, True).left_out for alpha in SPREAD_ALPHAS]
+        else:
+            held_out = list(_by_folds(system, matrix, row_folds(rows, SPREAD_FOLDS, self.seed)))
+        alpha, predicted = min(
+            zip(SPREAD_ALPHAS, held_out, strict=True),
+            key=lambda fit: np.sum(weights @ np.square(fit[1] - system.y)),
+        )
+        term = KernelTerm(basis, solver.solve(alpha).weights, "double", 1.0, alpha)
+        spread = Spread(term, mean, np.maximum(MIN_ROOT_SHARE * mean, 1e-150))
+        return errors / spread.from_roots(mean + predicted)[rows.owner], spread
+
+    def _spread_basis(self, lead: KernelTerm, X: Array, weights: Array) -> Basis:
+        """Half of the distance is in the prediction, and half in the columns the model heeds."""
+        n_inputs = len(self.encoder.sources)
+        n_scores = X.shape[1] - n_inputs
+        is_number = np.r_[self.encoder.is_number, np.ones(n_scores, bool)]
+        scaler = softened(0.7)(X, weights, is_number)
+        heed = inverse_widths(lead.basis.metric) * lead.basis.scaler(X[:, :n_inputs]).std(axis=0)
+        metric = np.r_[heed / (heed.sum() or 1), np.full(n_scores, 1 / n_scores)] / 2
+        if holds_rows(lead, self.X):
+            prototypes = random_rows(X, SPREAD_PROTOTYPES, self.seed)
+        else:
+            prototypes = synthetic_rows(X, weights, SPREAD_PROTOTYPES, self.seed)[0]
+        return Basis(KERNELS["laplace"], prototypes, scaler, metric)
+
+
+def _by_folds(system: System, matrix: KernelMatrix, fold: Array) -> Array:
+    """(λs, n, t) each row's prediction by a fit to the other folds."""
+    predicted = np.empty((len(SPREAD_ALPHAS), *system.y.shape))
+    for own in (fold == k for k in np.unique(fold)):
+        solver = LeastSquares(system.take(~own), matrix, "kernel")
+        for out, alpha in zip(predicted, SPREAD_ALPHAS, strict=True):
+            out[own] = matrix.apply(system.X[own], solver.solve(alpha).weights)
+    return predicted
+
+
+def _conformal(misses: Array, rows: Rows) -> Conformal:
+    levels = np.arange(1, len(rows) + 1) / len(rows)
+    return Conformal(np.column_stack([quantiles(miss, rows.weight, levels) for miss in misses.T]))
+
+
+def _by_class(misses: Array, rows: Rows, n_classes: int) -> tuple[Conformal, ...]:
+    return tuple(
+        _conformal(misses[own], rows.observations(own)) if own.any() else Conformal(misses[:0])
+        for own in (rows.y[:, 0] == code for code in range(n_classes))
+    )

@@ -1,0 +1,225 @@
+"""The Gaussian process behind each member of a fitted regression."""
+
+from dataclasses import replace
+from functools import cached_property
+from itertools import islice
+
+import numpy as np
+from scipy.linalg import solve_triangular
+
+from rbfit.arrays import Array
+from rbfit.compute.backends import kernel_matrix
+from rbfit.compute.resources import Resources
+from rbfit.ensemble.novelty import known_rows
+from rbfit.ensemble.synthetic import levels_to_draw, synthetic_rows
+from rbfit.errors import IllConditioned
+from rbfit.kernels import KERNELS, Algebraic, Kernel, Monomials, Radial, trend_degree
+from rbfit.kernels.basis import Basis
+from rbfit.losses import huber
+from rbfit.model.fitted import Model
+from rbfit.model.learned_kernel import LearnedKernel, typical_distance
+from rbfit.model.posterior import Covariance, Posterior, Process
+from rbfit.model.targets import Target
+from rbfit.model.terms import KernelTerm
+from rbfit.model.terms.trend import TRENDS, TrendColumns
+from rbfit.planning.plan import Plan
+from rbfit.planning.splits import fold_numbers, held_together
+from rbfit.planning.tasks import RobustRegression
+from rbfit.prototypes import random_rows
+from rbfit.solvers.least_squares import LeastSquares
+from rbfit.solvers.system import System
+from rbfit.tables.rows import Rows
+from rbfit.tables.scaling import Warp, standard
+
+MAX_MONOMIALS = 500
+MAX_ROWS_FOR_MONOMIALS = 20_000
+AMPLITUDE_ROWS = 300
+ALPHAS = np.logspace(-8, 1, 10)  # over the mean weight, where the model's own is no ridge's
+HELD_OUT_ROWS, USUAL_SHARE = 1000, 0.98
+FOLDS = 5
+
+
+def with_posterior(
+    model: Model, rows: Rows, X: Array, resources: Resources, seed: int, plan: Plan | None = None
+) -> Model:
+    """X is the rows, encoded. A model that only imitates another has no plan. A model of classes
+    stays as it is."""
+    if not isinstance(model.link, Target):
+        return model
+    fit = _Fit(model, rows, X, replace(resources, device=None), seed, plan)
+    kernels = [part for part, terms in model.ensemble.by_part if isinstance(terms[0], KernelTerm)]
+    terms, total, members = iter(model.kernels), sum(part.share for part in kernels), []
+    for part in kernels:
+        learned = part.hyperparameters
+        assert isinstance(learned, LearnedKernel)
+        amplitudes = np.array([component.amplitude for component in learned.components])
+        member = fit.member(list(islice(terms, len(amplitudes))), amplitudes, part.share)
+        members.append(replace(member, scale=member.scale * part.share / total))
+    return replace(model, posterior=Posterior(tuple(members), fit.usual(members)))
+
+
+class _Fit:
+    def __init__(
+        self, model: Model, rows: Rows, X: Array, resources: Resources, seed: int, plan: Plan | None
+    ) -> None:
+        link = model.link
+        assert isinstance(link, Target)
+        self.model, self.X, self.resources, self.seed = model, X, resources, seed
+        self.penalty = plan.method.penalty if plan and plan.method.is_like_ridge else None
+        self.trend, self.dense_rows = (
+            (plan.config.trend, plan.size.dense_rows) if plan else ("constant", 0)
+        )
+        self.growth = plan.stream.growth if plan else 1.0
+        self.observed, factors = link.working(
+            rows.y, lambda: model.scores(rows.table, self.resources)[rows.owner]
+        )
+        if plan and isinstance(
+            plan.task, RobustRegression
+        ):  # an outlier counts as one at the threshold
+            fitted = model.scores(rows.table, self.resources)[rows.owner]
+            threshold = huber.LOSS.threshold(self.observed, rows.weight, fitted)
+            self.observed = np.clip(self.observed, fitted - threshold, fitted + threshold)
+        self.rows = rows = replace(rows, weight=rows.weight * factors)
+        self.y, self.weights = rows.mean(self.observed), rows.total_weight
+        self.known = known_rows(X, model.kernels[-1].basis.prototypes, self.seed)
+
+    def member(
+        self, terms: list[KernelTerm], amplitudes: Array, share: float
+    ) -> Process | Covariance:
+        basis = terms[-1].basis  # a broad one may have been thinned
+        if isinstance(basis.kernel, Monomials) and 0 < len(basis.prototypes) <= MAX_MONOMIALS:
+            return self._covariance(terms[0])
+        if self.penalty == "kernel" and basis.prototypes is self.X:
+            return self._exact(terms, amplitudes, share)
+        try:
+            return self._approximate(terms, amplitudes, stands_in=not _has_a_process(basis.kernel))
+        except IllConditioned:  # a Radial that only claims to be positive definite
+            return self._approximate(terms, amplitudes, stands_in=True)
+
+    def _scatter(self) -> Array:
+        """(t,) the squares of the observations about their rows' means."""
+        return self.rows.weight @ np.square(self.observed - self.y[self.rows.owner])
+
+    @cached_property
+    def _n_observations(self) -> int:
+        """Copies of one count once."""
+        rows = self.rows
+        if rows.n_units == len(rows.owner):
+            return rows.n_units
+        return max(rows.n_units, len(np.unique(np.c_[rows.owner, rows.y], axis=0)))
+
+    def _exact(self, terms: list[KernelTerm], amplitudes: Array, share: float) -> Process:
+        """Kernel ridge on every row is the process's mean, and yᵀw its energy."""
+        last, alpha = terms[-1], terms[-1].alpha
+        weights = last.weights / (share * amplitudes[-1])
+        y = self.y - self.y.mean(axis=0) * (self.trend != "none")
+        energy, count = (weights * y).sum(axis=0), len(y)
+        if alpha:
+            energy, count = energy + self._scatter() / alpha, self._n_observations
+        n_trend = TrendColumns.learn(self.trend, self.X, self.weights)(self.X[:1]).size
+        process = self._process(terms, amplitudes, self.X, alpha / self.weights)
+        if isinstance(last.basis.kernel, Radial) and not self._is_definite(process):
+            return self._approximate(terms, amplitudes, stands_in=True)
+        return replace(process, scale=np.maximum(energy, 0) / max(count - n_trend, 1))
+
+    def _is_definite(self, process: Process) -> bool:
+        some = random_rows(np.arange(len(self.X)), AMPLITUDE_ROWS, self.seed)
+        try:
+            replace(process.take(some), noise=np.zeros(len(some))).conditioned(self.resources)
+        except IllConditioned:
+            return False
+        return True
+
+    def _process(
+        self, terms: list[KernelTerm], amplitudes: Array, X: Array, noise: Array
+    ) -> Process:
+        bases = []
+        for basis in (term.basis for term in terms):
+            scaler = basis.scaler.opened(X) if isinstance(basis.scaler, Warp) else basis.scaler
+            bases.append(replace(basis, prototypes=X, scaler=scaler))
+        degree = max(TRENDS[self.trend], trend_degree(bases[0].kernel))
+        is_dense = X is self.X and len(X) <= self.dense_rows
+        scale = np.ones(self.y.shape[1])
+        return Process(tuple(bases), amplitudes, noise, list(TRENDS)[1 + degree], scale, is_dense)
+
+    def _approximate(self, terms: list[KernelTerm], amplitudes: Array, stands_in: bool) -> Process:
+        """On the rows that the model knows, which take the weight of all. A few training rows give
+        the amplitude."""
+        weights = self.weights[self.known]
+        alphas = [terms[0].alpha] if self.penalty == "kernel" else ALPHAS * weights.mean()
+        is_warped = isinstance(terms[0].basis.scaler, Warp)
+        if stands_in or (trend_degree(terms[0].basis.kernel) > 0 and is_warped):
+            terms = [replace(terms[0], basis=self._stand_in(terms[0].basis))]
+            amplitudes, alphas = amplitudes[:1], ALPHAS * weights.mean()
+        process = self._process(terms, amplitudes, self.X[self.known], 1 / weights)
+        some = random_rows(np.arange(len(weights)), AMPLITUDE_ROWS, self.seed)
+        sample, y = process.take(some), self.y[self.known[some]]
+
+        def fitted(alpha: float) -> tuple[Array, float]:
+            noisy = replace(sample, noise=alpha * sample.noise)
+            return noisy.conditioned(self.resources)[0].amplitudes(y)
+
+        alpha, (scale, _) = min(((a, fitted(a)) for a in alphas), key=lambda found: found[1][1])
+        novelty = self.model.novelty
+        known = novelty.basis.prototypes
+        weights = np.ones(len(known)) if novelty.weights is None else novelty.weights
+        share = weights.sum() / (self.weights.sum() * self.growth)
+        return replace(process.on(known, alpha * share / weights), scale=scale)
+
+    def _synthetic(self, weights: Array) -> tuple[Array, Array]:
+        some, count = weights > 0, len(self.model.novelty.basis.prototypes)
+        drawn = levels_to_draw(self.X, self.model.encoder, self.model.kernels[-1])
+        return synthetic_rows(self.X[some], weights[some], count, self.seed, drawn)
+
+    def _stand_in(self, basis: Basis) -> Basis:
+        """A Matérn kernel, for one that is no covariance."""
+        kernel, X = KERNELS["matern32"], self.X
+        scaler = standard(X, self.weights, self.model.encoder.is_number)
+        metric = np.full(X.shape[1], 1 / typical_distance(kernel, scaler(X).std(axis=0)))
+        return Basis(kernel, basis.prototypes, scaler, metric)
+
+    def _covariance(self, term: KernelTerm) -> Covariance:
+        """Of ridge's weights. What a sparse penalty kept counts as unpenalized."""
+        some = random_rows(np.arange(len(self.X)), MAX_ROWS_FOR_MONOMIALS, self.seed)
+        growth = self.growth * self.weights.sum() / self.weights[some].sum()
+        trend = np.ones((len(some), int(self.trend != "none")))
+        system = System(self.X[some], self.y[some], growth * self.weights[some], trend)
+        alpha = term.alpha if self.penalty == "l2" else 1e-9 * self.weights.mean()
+        matrix = kernel_matrix(term.basis, self.resources)
+        factor = LeastSquares(system, matrix, "l2").factor(alpha)
+        weights, level = np.vsplit(factor.solution(), [matrix.size])
+        squares = np.square(system.y - matrix.apply(system.X, weights) - trend @ level)
+        energy = system.weights @ squares + alpha * np.square(weights).sum(axis=0)
+        count = max(self.growth * self._n_observations - len(level), 1)
+        root = solve_triangular(factor.L, np.eye(len(factor.L)), lower=True)
+        return Covariance(term.basis, root, (energy + self.growth * self._scatter()) / count)
+
+    def usual(self, members: list[Process | Covariance]) -> Array:
+        """The variance at rows that are held out as validation holds them out."""
+        rows = self.rows
+        held = fold_numbers(held_together(rows), FOLDS, None, self.seed) == 0
+        left = np.bincount(rows.owner, rows.weight * ~held) / self.weights
+        if not left[self.known].any():
+            return np.full(self.y.shape[1], np.inf)
+
+        def without_them(member: Process | Covariance) -> Process | Covariance:
+            if isinstance(member, Covariance):
+                return member
+            if self.model.novelty.is_synthetic:
+                known, weights = self._synthetic(left * self.weights)
+                per_weight = np.sum(1 / member.noise) / self.weights.sum()
+                return member.on(known, 1 / (per_weight * weights))
+            share = left if len(member.noise) == len(left) else left[self.known]
+            kept = member.take(np.flatnonzero(share))
+            return replace(kept, noise=kept.noise / share[share > 0])
+
+        units = np.unique(rows.unit[held])  # so that neither copies nor the rows' order count
+        X = self.X[rows.unit_rows[random_rows(units, HELD_OUT_ROWS, self.seed)]]
+        others = Posterior(tuple(map(without_them, members)), np.zeros(0))
+        return np.quantile(others.variance(X, self.resources, quickly=True), USUAL_SHARE, axis=0)
+
+
+def _has_a_process(kernel: Kernel) -> bool:
+    if isinstance(kernel, Monomials):
+        return False
+    return kernel.positive_definite or isinstance(kernel, Algebraic)

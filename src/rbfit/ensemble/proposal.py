@@ -1,0 +1,49 @@
+"""The members that validation will compare, and how."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+from rbfit.members import MEMBERS
+from rbfit.members.kernel.member import KernelMember
+from rbfit.members.member import Member
+from rbfit.model.targets import Logarithm
+from rbfit.planning import targets
+from rbfit.planning.plan import Plan
+from rbfit.planning.splits import GivenSplits, Splitter, own_splitter
+from rbfit.planning.tasks import Regression, Task
+from rbfit.searches import local
+from rbfit.tables.rows import Rows
+
+
+@dataclass(frozen=True, eq=False)
+class Proposal:
+    """Trials on a sample may each return another, before validation starts."""
+
+    plan: Plan
+    members: tuple[Member, ...]
+    splitter: Splitter
+    rival_task: Task | None = None  # another transform of the target, which is worth a trial
+    takes_trials: bool = True
+    # Over a constant's. Up to this error, the very smooth kernel may be the whole model.
+    max_noiseless_error: float = 0.0
+
+    @classmethod
+    def of(cls, plan: Plan, rows: Rows, given: GivenSplits | None) -> Self:
+        members = tuple(own for kind in MEMBERS.values() for own in kind.offered(plan, rows))
+        rival = None
+        if plan.may_take_log(rows) and not plan.config.sigmas and targets.is_skewed(rows):
+            rival = Regression(Logarithm.learn(rows.y), standardizes=True)
+        return cls(plan, members, given or own_splitter(plan, rows), rival)
+
+    @property
+    def kernels(self) -> list[KernelMember]:
+        return [member for member in self.members if isinstance(member, KernelMember)]
+
+    @property
+    def others(self) -> list[Member]:
+        return [member for member in self.members if not isinstance(member, KernelMember)]
+
+    def cheapest(self) -> Self:
+        """The quickest fit that still has the user's kernel, penalty and values."""
+        member = KernelMember(replace(self.kernels[0].learner, priors=None), local.search)
+        return replace(self, members=(member,), rival_task=None, takes_trials=False)

@@ -1,0 +1,55 @@
+"""Whether validation shows a model to be better than a constant, and how far to trust it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from rbfit.planning.splits import held_together
+from rbfit.planning.tasks import Classification, OutOfFold, Task
+
+# In standard errors of the gain over the constant. Tuning on the same rows adds some by luck.
+CLEAR_EVIDENCE = 1.5
+TRUSTED_BETWEEN = (-0.5, 1.0)  # from not at all to wholly
+PLAIN_RATIO = 0.5  # of the squared errors: a few large ones can hide even this from a paired test
+MIN_GAIN = 1e-3
+MIN_TRUST = 0.01  # which moves no prediction to speak of, and keeps the order of the rows
+
+NO_SKILL = (
+    "The model has no validated skill: on rows that it had not seen, it was not clearly better "
+    "than always predicting {}."
+)
+
+
+@dataclass(frozen=True)
+class Skill:
+    ratio: float  # of its cost to the constant's
+    evidence: float  # its gain over the constant, in standard errors
+
+    @classmethod
+    def of(cls, task: Task, model: OutOfFold, constant: OutOfFold) -> "Skill":
+        rows = model.rows
+        own, rival = task.costs(model), task.costs(constant)
+        if isinstance(task, Classification):  # calibration saw these rows, so the constant may too
+            truth = np.eye(len(task.labels))[rows.y[:, 0]]
+            rival = np.square(truth - np.average(truth, axis=0, weights=rows.weight)).sum(axis=1)
+        share = rows.weight / rows.weight.sum()
+        if not np.ptp(rows.y, axis=0).any():  # there was nothing to learn, or to show it on
+            return cls(0.0, np.inf)
+        gain, total = share @ (rival - own), share @ rival
+        deviations = np.bincount(held_together(rows), share * (rival - own - gain))
+        noise = np.sqrt(np.square(deviations).sum() * len(deviations) / max(len(deviations) - 1, 1))
+        return cls(float(1 - gain / total), float(gain / max(noise, MIN_GAIN * total)))
+
+    @property
+    def is_shown(self) -> bool:
+        return self.evidence >= CLEAR_EVIDENCE or self.ratio < PLAIN_RATIO
+
+    @property
+    def trust(self) -> float:
+        """The model's share in a blend with the constant."""
+        share = float(np.interp(self.evidence, TRUSTED_BETWEEN, [MIN_TRUST, 1]))
+        return 1.0 if self.is_shown else share
+
+
+def no_skill(classifies: bool) -> str:
+    return NO_SKILL.format("each class's share of the rows" if classifies else "the mean")

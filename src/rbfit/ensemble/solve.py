@@ -1,0 +1,54 @@
+"""A recipe's terms on some rows. Every fit and every refit ends here."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from rbfit.arrays import Array
+from rbfit.compute.executor import HERE
+from rbfit.ensemble.estimate import BUDGET, FINISH
+from rbfit.errors import InputError
+from rbfit.members import MEMBERS
+from rbfit.members.member import Solved
+from rbfit.model.recipe import Ensemble, Recipe
+from rbfit.model.terms import Trend
+from rbfit.planning.problem import Problem
+from rbfit.planning.tasks import OutOfFold
+from rbfit.progress import Progress, Say
+
+
+def solve(
+    recipe: Recipe, problem: Problem, progress: Progress | None = None, names: Sequence[str] = ()
+) -> tuple[Ensemble, OutOfFold | None]:
+    """With newer validation predictions, if a member made any on all the rows."""
+    parts, stream, progress = recipe.parts, problem.plan.stream, progress or Progress()
+    if unknown := [part.member for part in parts if part.member not in MEMBERS]:
+        raise InputError(f"The model has the unknown member {unknown[0]!r}. Upgrade rbfit.")
+    names = names or [part.member for part in parts]
+
+    def fit(k: int, say: Say) -> Solved:
+        share = parts[k].share / recipe.total_share
+        say(f"Fitting {k + 1} of {len(parts)} on all rows: {names[k]}, {share:.0%} of the model")
+        return MEMBERS[parts[k].member].fit(parts[k].hyperparameters, problem, parts[k].weight)
+
+    stages = [f"fit {name}" for name in names]
+    progress.only({BUDGET, FINISH, *stages})
+    # Rows beyond memory are shuffled for one member at a time, which keeps all workers busy.
+    solved = progress.each(fit, stages, HERE if stream.is_out_of_core else stream.executor)
+
+    target, centre = problem.target, problem.trend_columns.centre
+    level = (1 - recipe.total_share) * (constant(recipe, problem) - target.centre) / target.unit
+    trends = [term for own in solved for term in own.terms if isinstance(term, Trend)]
+    slopes = np.sum([t.slopes for t in trends] or [np.zeros((len(centre), len(level)))], axis=0)
+    trend = Trend(level + sum(t.intercept for t in trends), centre, slopes)
+    held = (
+        replace(p, hyperparameters=s.hyperparameters) for p, s in zip(parts, solved, strict=True)
+    )
+    members = tuple(tuple(t for t in own.terms if not isinstance(t, Trend)) for own in solved)
+    return Ensemble(replace(recipe, parts=tuple(held)), members, trend), solved[-1].out_of_fold
+
+
+def constant(recipe: Recipe, problem: Problem) -> Array:
+    """(t,) what the rest of the model predicts, where the shares do not add up to 1."""
+    return problem.plan.task.constant(problem.rows) if recipe.baseline is None else recipe.baseline

@@ -1,0 +1,108 @@
+"""Whether a skewed target is better fitted through a log link, or as its logarithm.
+
+One kernel is validated both ways on a sample. Its widths are learned once, on all of that sample,
+so both errors are too low, but by about as much.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from rbfit.arrays import Array
+from rbfit.config import Method
+from rbfit.ensemble.proposal import Proposal
+from rbfit.losses import LOSSES
+from rbfit.losses.tweedie import deviances
+from rbfit.members.kernel.member import KernelMember, learn
+from rbfit.members.kernel.tuner import Tuner
+from rbfit.planning import targets
+from rbfit.planning.folds import Fold, Folds
+from rbfit.planning.plan import Plan, make_plan
+from rbfit.planning.problem import Problem
+from rbfit.planning.splits import KFold, LeaveOneOut, Splitter, held_together
+from rbfit.planning.stream import IN_MEMORY
+from rbfit.planning.tasks import OutOfFold
+from rbfit.progress import Progress
+from rbfit.searches import learned
+from rbfit.tables.rows import Rows
+
+TRIAL_ROWS = 1000
+FOLDS = KFold(4, used=4)
+MAX_ERROR_OF_LOG = 0.9  # squared, over that of the plain target
+MAX_ERROR_OF_LINK = 1.02  # the same. The link must also lower the Poisson deviance.
+MIN_ROWS_FOR_LINK = 100
+MIN_NOISE = 1e-3  # squared, over the variance. With less, the target is a formula.
+MIN_MEAN = 0.01  # of the target's, for the deviance of a fit by squares
+
+
+def with_likelier_link(rows: Rows, proposal: Proposal, progress: Progress) -> Proposal:
+    """For the default model alone, on a target that is often 0."""
+    plan, config = proposal.plan, proposal.plan.config
+    is_open = config.has_auto_loss and not (config.target_transform or config.search)
+    if not (is_open and proposal.others and plan.size.route != "local"):
+        return proposal
+    if (floor := plan.floor(rows)) is None or floor.any() or rows.n_units < MIN_ROWS_FOR_LINK:
+        return proposal
+    sample = rows.sample(TRIAL_ROWS, plan.seed)
+    if not (held_together(sample).any() and targets.is_skewed(rows)):
+        return proposal
+    progress("Trying a log link on a sample")
+    linked = make_plan(config.with_loss(LOSSES["poisson"]), rows, plan.columns, None, plan.stream)
+    linked = replace(linked, resources=replace(linked.resources, deadline=plan.resources.deadline))
+    member = replace(_member(proposal), search=learned.search_alpha)
+    means = np.average(rows.y, axis=0, weights=rows.weight)
+
+    def errors(own: Plan) -> Array:
+        own = replace(own, config=replace(own.config, scorer=None))
+        found = _validated(sample, own, member, FOLDS)
+        y, predicted = (
+            found.rows.y / means,
+            np.maximum(own.task.predictions(found) / means, MIN_MEAN),
+        )
+        costs = np.square(y - predicted), deviances(y, predicted, power=1)
+        return np.array([np.average(c.mean(axis=1), weights=found.rows.weight) for c in costs])
+
+    before, after = errors(plan), errors(linked)
+    is_noisy = before[0] > MIN_NOISE * (sample.y / means).var(axis=0).mean()
+    if not (is_noisy and after[0] < MAX_ERROR_OF_LINK * before[0] and after[1] < before[1]):
+        return proposal
+    progress("  The log link predicts better")
+    return replace(Proposal.of(linked, rows, None), splitter=proposal.splitter)
+
+
+def with_better_transform(rows: Rows, proposal: Proposal, progress: Progress) -> Proposal:
+    plan, rival = proposal.plan, proposal.rival_task
+    if rival is None:
+        return proposal
+    progress("Trying the target's logarithm on a sample")
+    config, sample = replace(plan.config, selection=None), rows.sample(TRIAL_ROWS, plan.seed)
+    if not plan.method.is_ridge:  # a ridge stands in for a sparse penalty
+        config = replace(config, method=Method(LOSSES["squared"], "l2"), alphas=None)
+    splitter = LeaveOneOut() if rows.group is None else FOLDS
+    before, after = (
+        task.error(
+            _validated(sample, replace(plan, config=config, task=task), _member(proposal), splitter)
+        )
+        for task in (plan.task, rival)
+    )
+    if not after < MAX_ERROR_OF_LOG * before:
+        return proposal
+    progress("  The logarithm predicts better")
+    return replace(proposal, plan=replace(plan, task=rival))
+
+
+def _member(proposal: Proposal) -> KernelMember:
+    """The rough kernel of a blend, or the only one."""
+    usual = [m for m in proposal.kernels if m.learner.has_widths and not m.learner.is_noiseless]
+    return replace(usual[-1], learner=usual[-1].learner.simplified())
+
+
+def _validated(rows: Rows, plan: Plan, member: KernelMember, splitter: Splitter) -> OutOfFold:
+    whole = Problem(rows, plan := replace(plan, stream=IN_MEMORY))
+    kernel = learn(member.learner, whole, plan.resources)
+    each = [
+        Fold.of(Problem(rows.observations(train), plan, whole.encoder), rows.observations(test))
+        for train, test in splitter(rows, plan) or ()
+    ] or [Fold.of(whole, None)]
+    tuner = Tuner(Folds(each, whole).for_searches, [kernel] * len(each), kernel, Progress())
+    return tuner.tune(member.search, bool(member.learner.priors)).out_of_fold

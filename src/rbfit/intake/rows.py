@@ -1,0 +1,82 @@
+"""The user's table to the rows that are fitted and validated."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from rbfit.arrays import Array
+from rbfit.config import Config
+from rbfit.intake import free_text
+from rbfit.losses.huber import HuberLoss
+from rbfit.planning.plan import Columns
+from rbfit.planning.stream import IN_MEMORY, Stream
+from rbfit.tables.codings import Unused, level_counts
+from rbfit.tables.encoder import Encoder, announced, unusable_columns
+from rbfit.tables.pooling import pooled_rows
+from rbfit.tables.rows import Rows
+from rbfit.tables.sentinels import warn_of_sentinels
+from rbfit.tables.table import Table
+
+MAX_COUNTED_ROWS = 1e6
+
+
+@dataclass(frozen=True, eq=False)
+class TrainingData:
+    """The rows in memory, in the user's order."""
+
+    table: Table
+    y: Array  # (n, t) targets, or (n, 1) positions among the labels
+    weights: Array  # with the class weights
+    groups: Array | None = None
+    labels: Array | None = None
+    stream: Stream = IN_MEMORY
+
+    def rows_for(self, encoder: Encoder) -> Rows:
+        """With the columns of a fitted model."""
+        return pooled_rows(encoder.aligned(self.table), self.y, self.weights, self.groups)
+
+
+def prepared(config: Config, data: TrainingData) -> tuple[Rows, Columns]:
+    """With warnings about the columns."""
+    given = data.table, data.y, data.weights, data.groups
+    rows, unused = usable_rows(*given, config.counts_weights, data.stream.is_out_of_core)
+    warn_of_sentinels(rows, classifies=data.labels is not None)
+    columns = Columns.of(rows, unused)
+    # Text, sparse rows and large categories are coded by the targets of other folds. Each
+    # replicate then needs a row of its own, so that its fellows are among them.
+    is_large = max(level_counts(rows.table), default=0) > columns.max_levels
+    if (rows.table.projected or is_large) and rows.is_replicated:
+        rows = rows.by_unit()
+    if isinstance(config.method.loss, HuberLoss):  # a mean of replicates is not robust
+        rows = rows.by_record()
+    return rows, columns
+
+
+def usable_rows(
+    table: Table,
+    y: Array,
+    weights: Array,
+    groups: Array | None,
+    counted: bool = False,
+    is_streamed: bool = False,
+) -> tuple[Rows, dict[int, Unused]]:
+    """The merged rows, and the columns that are left out.
+
+    With `counted`, a whole weight stands for that many observations, in validation too.
+    """
+    source = np.arange(len(table))
+    if counted and weights.sum() <= MAX_COUNTED_ROWS and not (weights % 1).any():
+        source = np.repeat(source, weights.astype(np.intp))
+        table, y, weights = table.take(source), y[source], np.ones(len(source))
+        groups = None if groups is None else groups[source]
+    rows = Rows.merge(table, y, weights, groups)
+    doubtful = unusable_columns(rows.by_record().table, pools=True)
+    unused = announced(table, free_text.sorted_out(rows.by_unit(), doubtful, is_streamed))
+    if words := set(doubtful) - set(unused):
+        table = free_text.with_words(table, words)
+    if doubtful:  # rows that differed only in an ID have equal inputs
+        blanked = table.values.copy()
+        blanked[:, list(unused)] = np.nan
+        rows = Rows.merge(table := replace(table, values=blanked), y, weights, groups)
+    rows = pooled_rows(table, y, weights, groups, rows)
+    return replace(rows, position=source[rows.position]), unused

@@ -1,0 +1,48 @@
+"""Functions of one column, and products of two, as features."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from rbfit.arrays import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Splines:
+    """A constant, p ramps and q products of two ramps.
+
+    A ramp rises from 0 to 1 between two values of its column, and has its training mean taken out.
+    With independent weights, a column's ramps are a one-column laplace kernel at a large σ.
+    """
+
+    columns: Array  # (p,) of the encoded rows
+    ends: Array  # (2, p)
+    means: Array  # (p,)
+    pairs: Array  # (2, q) positions among the ramps
+
+    @property
+    def size(self) -> int:
+        return 1 + len(self.columns) + self.pairs.shape[1]
+
+    def __call__(self, X: Array) -> Array:
+        """(n, 1 + p + q)"""
+        out, (low, high) = np.ones((len(X), self.size)), self.ends
+        ramps = np.minimum(np.maximum(X[:, self.columns], low), high)
+        ramps -= low
+        ramps /= high - low
+        ramps -= self.means
+        out[:, 1 : 1 + len(low)] = ramps
+        out[:, 1 + len(low) :] = ramps[:, self.pairs[0]] * ramps[:, self.pairs[1]]
+        return out
+
+    def gradient(self, X: Array, weights: Array) -> Array:
+        """(n, t, D) of self(X)·weights. At a ramp's end, it takes the mean of both sides."""
+        values, (low, high) = X[:, self.columns], self.ends
+        slopes = (np.sign(values - low) + np.sign(high - values)) / (2 * (high - low))
+        heights, (own, paired) = self(X)[:, 1 : 1 + len(low)], np.vsplit(weights[1:], [len(low)])
+        owners, out = np.eye(X.shape[1])[self.columns], []
+        for single, products in zip(own.T, paired.T, strict=True):
+            coupling = np.zeros((len(low), len(low)))
+            np.add.at(coupling, tuple(self.pairs), products)
+            out.append((slopes * (single + heights @ (coupling + coupling.T))) @ owners)
+        return np.stack(out, axis=1)

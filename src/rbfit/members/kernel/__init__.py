@@ -1,0 +1,1 @@
+"""Kernel machines, as members of the blend."""

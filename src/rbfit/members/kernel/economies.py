@@ -1,0 +1,57 @@
+"""Terms that predict sooner, within a bound on the change in their scores."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.linalg import cho_solve
+
+from rbfit.arrays import Array
+from rbfit.compute import dense
+from rbfit.compute.backends import kernel_matrix
+from rbfit.compute.resources import Resources
+from rbfit.model.terms import KernelTerm
+from rbfit.prototypes import random_rows
+
+PROBED_ROWS = 500
+# Of the member's validation error: the root mean square, which adds 0.08% to it, and the largest.
+MAX_CHANGE = (0.04, 0.25)
+COUNTS = (1000, 2000, 3000)
+MIN_SAVING = 3
+JITTER = 1e-10
+PROBE_MARGIN = 3  # over the largest rounding error that the probed rows show
+
+
+def thinned(term: KernelTerm, error: float, resources: Resources) -> KernelTerm:
+    """A broad term on its heaviest prototypes alone, at which it keeps its values."""
+    prototypes, order = term.basis.prototypes, np.argsort(-np.square(term.weights).sum(axis=1))
+    counts = [n for n in COUNTS if MIN_SAVING * n <= len(order) and 16 * n**2 < resources.memory]
+    if not counts:
+        return term
+    probes = prototypes[random_rows(order[counts[-1] :], PROBED_ROWS, seed=0)]
+    known = term(np.r_[probes, prototypes[order[: counts[-1]]]], resources)
+    expected, values = np.vsplit(known, [len(probes)])
+    for count in counts:
+        basis = replace(term.basis, prototypes=prototypes[order[:count]])
+        matrix = kernel_matrix(basis, resources)
+        factor = dense.Cholesky(matrix.block(basis.prototypes), np.full(count, JITTER), resources)
+        if not factor.exists:
+            break
+        weights = cho_solve((factor.L, True), values[:count], check_finite=False)
+        change = np.abs(matrix.apply(probes, weights) - expected) / error
+        excess = max(
+            np.sqrt(np.square(change).mean()) / MAX_CHANGE[0], change.max() / MAX_CHANGE[1]
+        )
+        if excess <= 1:
+            return replace(term, basis=basis, weights=weights, precision="double")
+        if excess > counts[-1] / count:  # the change falls no faster than the count grows
+            break
+    return term
+
+
+def in_single(term: KernelTerm, tolerance: Array, resources: Resources) -> KernelTerm:
+    """If it is seen to miss by less than that. A bound on rounding must take every kernel value as
+    1, which is far off for a narrow kernel."""
+    X = random_rows(term.basis.prototypes, PROBED_ROWS, seed=0)
+    single = replace(term, precision="single")
+    misses = np.abs(single(X, resources) - term(X, resources))
+    return single if (PROBE_MARGIN * misses <= tolerance).all() else term

@@ -1,0 +1,186 @@
+"""Which prototypes a kernel gets, and which solver."""
+
+from dataclasses import replace
+from functools import partial
+from math import nan
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from rbfit.arrays import Array
+from rbfit.compute.executor import HERE
+from rbfit.compute.gated import gated_product
+from rbfit.compute.resources import Resources
+from rbfit.compute.sums import SumMatrix
+from rbfit.kernels import Monomials
+from rbfit.model.learned_kernel import LearnedKernel
+from rbfit.model.terms.trend import TRENDS
+from rbfit.planning.plan import Plan
+from rbfit.planning.problem import Problem
+from rbfit.prototypes import SELECTIONS
+from rbfit.solvers.descents import Descents
+from rbfit.solvers.kernel_ridge import KernelRidge
+from rbfit.solvers.least_squares import LeastSquares
+from rbfit.solvers.local import CellMethod, Local, Regions
+from rbfit.solvers.matrix_free import MatrixFree
+from rbfit.solvers.newton import Newton
+from rbfit.solvers.nystrom import AllRows, Nystrom, NystromDescent
+from rbfit.solvers.spaces import Dual, Primal
+from rbfit.solvers.subsets import Subsets
+from rbfit.solvers.system import Solution, Solver, System
+from rbfit.solvers.wide import Wide
+
+if TYPE_CHECKING:
+    from rbfit.solvers.lasso import Lasso
+
+# An iteration may stop at a residual that is small beside the model's own error.
+RESIDUAL_PER_ERROR = 0.1  # which adds at most 0.5% to it
+RESIDUALS = (1e-5, 3e-2)
+NEWTON_STEP_RESIDUAL = 1e-3
+NYSTROM_ERROR_PER_ERROR = 0.02  # which adds 0.02% to it
+MAX_ROWS_SOLVED_EXACTLY = 100_000
+EXACT_NYSTROM = 1e-7
+REGION_PER_SAMPLE = 1.5  # in rows: a region needs fewer copies than the sample did
+MAX_REGION_ROWS = 30_000  # a few seconds of work, so that many workers have some
+MIN_SAMPLED = 50
+
+# Each for a trial, then for a final solve.
+OBJECTIVE_TOLERANCES = (1e-5, 1e-10)
+HINGE_TOLERANCES = (1e-3, 1e-8)
+MARGIN_TOLERANCES = (1e-2, 1e-7)
+MARGIN_STEPS_PER_ROW = (100, 10_000)
+PERCEPTRON_PRODUCTS = (1e8, 4e9)
+
+
+def matrix_of(problem: Problem, learned: LearnedKernel, resources: Resources) -> SumMatrix:
+    """On the problem's prototypes, or on those that the user's selection gives for this kernel."""
+    plan, selection = problem.plan, problem.plan.config.selection or "random"
+    if isinstance(learned.kernel, Monomials):
+        exponents = learned.kernel.exponents(problem.system.X.shape[1])
+        return SumMatrix(learned.parts(exponents), resources)
+    matrix = SumMatrix(learned.parts(problem.prototypes), resources)
+    if problem.every_row or problem.holds_prototypes or selection == "random":
+        return matrix
+    # Clusters ignore a common width.
+    key = learned.components[-1].scaler, None if selection == "kmeans" else learned.sigma
+    if key not in (selected := problem.selected):
+        chosen = SELECTIONS[selection](problem.system, matrix, plan.size.n_prototypes, plan.seed)
+        selected = problem.selected = {key: chosen}
+    return matrix.on(selected[key], resources)
+
+
+def solver(
+    problem: Problem,
+    matrix: SumMatrix,
+    error: float,
+    final: bool,
+    leave_one_out: bool = False,
+    rechecks: bool = False,
+) -> Solver:
+    """`error` is the model's expected error over a constant's."""
+    plan, system, method = problem.plan, problem.system, problem.plan.method
+    config, route = plan.config, plan.route_at(len(system), final, leave_one_out)
+    if route == "local":
+        return _local(problem, matrix, final, rechecks)
+    if route == "nystrom":
+        rows = problem.all_rows if final else AllRows.of(system)
+        tolerance = float(np.clip(NYSTROM_ERROR_PER_ERROR * error, *RESIDUALS))
+        if rows.count <= MAX_ROWS_SOLVED_EXACTLY:
+            is_divided = plan.stream.is_out_of_core or plan.stream.executor.is_remote
+            tolerance = EXACT_NYSTROM if final and is_divided else RESIDUALS[0]
+        kind = Nystrom if method.is_ridge else NystromDescent
+        tries_single = config.precision != "double"
+        return kind(rows, matrix, method.loss, method.penalty, tolerance, plan.seed, tries_single)
+    if problem.every_row and method.has_dual:
+        if method.is_ridge:
+            tolerance = np.clip(0 if config.alphas else RESIDUAL_PER_ERROR * error, *RESIDUALS)
+            is_trial = not (final or config.alphas or config.precision == "double")
+            return _kernel_ridge(plan, matrix, tolerance, system, is_trial)
+        return _dual_solver(plan, system, matrix, final)
+    if method.is_ridge:
+        if plan.degrees and matrix.size > 2 * len(system):
+            return Wide(system, matrix)
+        return LeastSquares(system, matrix, method.penalty)
+    if method.penalty == "l0":
+        return Subsets(system, matrix, method.criterion, len(problem.rows.owner), problem.scatter())
+    space = Primal(system, matrix, method.penalty)
+    # These solvers have compiled loops, and Numba is slow to import.
+    from rbfit.solvers.lasso import Lasso
+    from rbfit.solvers.perceptron import Perceptron
+
+    if method.loss.solver == "perceptron":
+        return Perceptron(space, PERCEPTRON_PRODUCTS[final], plan.seed)
+    return _descents(Lasso(space) if method.penalty == "l1" else Newton(space), plan, final)
+
+
+def scores(problem: Problem, matrix: SumMatrix, solution: Solution, X: Array) -> Array:
+    trend = problem.trend_columns(X) @ solution.trend
+    if (gate := solution.gate) is None or solution.prototypes is None:
+        return matrix.apply(X, solution.weights) + trend
+    parts = matrix.on(solution.prototypes, matrix.resources).parts
+    gate = replace(gate, levels=gate.levels / len(parts))
+    weights, resources = solution.weights, matrix.resources
+    return sum((gated_product(basis, gate, a * weights, X, resources) for a, basis in parts), trend)
+
+
+def named(plan: Plan, sigma: float, alpha: float) -> dict[str, float]:
+    """A σ or λ that the model does not have is NaN."""
+    return {
+        "sigma": nan if plan.degrees else sigma,
+        "alpha": alpha if plan.method.has_alpha else nan,
+    }
+
+
+def _local(problem: Problem, matrix: SumMatrix, final: bool, rechecks: bool) -> Local:
+    plan, regions = problem.plan, None
+    if final and plan.stream.is_out_of_core:
+        size = min(REGION_PER_SAMPLE * len(problem.system), MAX_REGION_ROWS)
+        sampled = max(MIN_SAMPLED, int(size / plan.stream.growth))
+        encoder, X = problem.encoder, problem.system.X
+        sample = encoder.encode(problem.rows.table) if encoder.uses_targets else X
+        regions = Regions(problem.all_rows.pieces, sample, sampled)
+    # An expert can hold out only whole inputs. Where they recur, their scatter measures the noise.
+    rechecks = rechecks and plan.method.is_ridge and not problem.rows.is_replicated
+    parts = matrix.on(matrix.prototypes[:1].copy(), plan.resources).parts
+    sizes = plan.size.local_rows, plan.size.kept_share
+    method = CellMethod(parts, partial(_in_cell, plan), *sizes, plan.seed)
+    executor = plan.stream.executor if final else HERE
+    return Local(problem.system, method, rechecks, matrix.resources, executor, regions)
+
+
+def _in_cell(plan: Plan, system: System, matrix: SumMatrix) -> Solver:
+    every_row = matrix.prototypes is system.X
+    if plan.method.is_ridge:
+        return KernelRidge(system, matrix) if every_row else LeastSquares(system, matrix, "kernel")
+    if every_row:
+        dense = replace(plan, size=replace(plan.size, dense_rows=len(system)))
+        return _dual_solver(dense, system, matrix, final=False)
+    return _descents(Newton(Primal(system, matrix, "kernel")), plan, exact=False)
+
+
+def _kernel_ridge(
+    plan: Plan, matrix: SumMatrix, tolerance: float, system: System, is_trial: bool = False
+) -> KernelRidge | MatrixFree:
+    if len(system) <= plan.size.dense_rows:
+        return KernelRidge(system, matrix, is_trial and plan.resources.compiles)
+    return MatrixFree(
+        system, matrix, plan.size.block_rows, tolerance, plan.config.precision, plan.seed
+    )
+
+
+def _dual_solver(plan: Plan, system: System, matrix: SumMatrix, final: bool) -> Solver:
+    dense = len(system) <= plan.size.dense_rows
+    if plan.method.loss.solver == "multipliers" and TRENDS[plan.config.trend] < 1:
+        from rbfit.solvers.support_vectors import SupportVectors
+
+        steps = MARGIN_STEPS_PER_ROW[final] * max(len(system), 1000)
+        tolerance = MARGIN_TOLERANCES[final] if dense else 1e-3
+        return SupportVectors(system, matrix, dense, tolerance, steps)
+    ridge = partial(_kernel_ridge, plan, matrix, NEWTON_STEP_RESIDUAL)
+    return _descents(Newton(Dual(system, matrix, ridge)), plan, final and dense)
+
+
+def _descents(descent: "Newton | Lasso", plan: Plan, exact: bool) -> Descents:
+    loss = plan.method.loss
+    tolerances = HINGE_TOLERANCES if loss.solver == "multipliers" else OBJECTIVE_TOLERANCES
+    return Descents(descent, loss, tolerances[exact])

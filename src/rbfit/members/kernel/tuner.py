@@ -1,0 +1,204 @@
+"""Choosing σ and λ by validation error."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import groupby
+
+import numpy as np
+
+from rbfit.arrays import Array
+from rbfit.compute.resources import Resources
+from rbfit.compute.sums import SumMatrix
+from rbfit.errors import IllConditioned, InputError, warn
+from rbfit.kernels import Algebraic, Polynomial, Radial
+from rbfit.members.kernel import routes
+from rbfit.members.member import Candidate
+from rbfit.model.learned_kernel import LearnedKernel
+from rbfit.planning.folds import Fold, Folds
+from rbfit.planning.scoring import Judge
+from rbfit.planning.tasks import OutOfFold, constant
+from rbfit.progress import Progress, Say
+from rbfit.prototypes import random_rows
+from rbfit.searches.space import Axis, Point, Search, Space
+from rbfit.solvers.matrix_free import MatrixFree
+from rbfit.solvers.system import ill_conditioned
+from rbfit.tables.rows import Rows
+
+PILOT_ROWS = 500
+BYTES_OF_A_FOLD = 1.5e9  # at most, for its solve
+SIGMA = Axis("sigma", 1.5, bounds=(-20, 14), probes=(-9, -6, -3, 0, 3), span=(-7, 5), n_ticks=8)
+# As `Loss.alphas`, for the penalties whose solvers have limits of their own.
+SPARSE_ALPHAS = {"l1": ((-8, 12), (-2, 1), (-5, 6)), "l0": ((-16, 12), (-3, 0), (-7, 4))}
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class WarmKernel(LearnedKernel):
+    """With what an earlier solve leaves to the next. None of that is saved."""
+
+    start: Array | None = None  # weights on the same prototypes, for an iteration
+    judged: Rows | None = None  # validation's rows, if λ has not been used on all rows yet
+
+
+class Tuner:
+    """A search's objective. It validates each point once, and keeps the best predictions.
+
+    Each fold has the kernel that its own training rows gave, and `final` is that of all rows."""
+
+    def __init__(
+        self, folds: Folds, kernels: Sequence[LearnedKernel], final: LearnedKernel, say: Say
+    ) -> None:
+        self.folds, self.kernels, self.final, self.say = folds, kernels, final, say
+        self.plan, self.judge = folds.plan, Judge(folds.plan)
+        self.constant = constant(self.plan.task, folds.judged)
+        self.least = self.judge.least(folds.judged)
+        self.range = max(self.judge.error(self.constant) - self.least, 0) or 1.0
+        self.trials: dict[Point, float] = {}
+        self.best: tuple[Point, OutOfFold] | None = None
+        self.weights: Array | None = None  # of the ample fold's last iteration
+
+    def errors(self, points: Sequence[Point]) -> list[float]:
+        new = sorted(set(points) - set(self.trials))
+        for sigma, same_sigma in groupby(new, key=lambda point: point[0]):
+            alphas = [alpha for _, alpha in same_sigma]
+            for alpha, result in zip(alphas, self._validate(sigma, alphas), strict=True):
+                self._record((sigma, alpha), result)
+        return [self._relative(self.trials[point]) for point in points]
+
+    def _validate(self, sigma: float, alphas: Sequence[float]) -> list[OutOfFold]:
+        """An automatic σ or λ is the same multiple of each fold's own. The user's is as given."""
+        plan, config, final = self.plan, self.plan.config, self.final
+        jobs = [
+            (
+                fold,
+                own.at(sigma if config.sigmas else sigma / final.sigma * own.sigma),
+                alphas if config.alphas else [a / final.alpha * own.alpha for a in alphas],
+            )
+            for fold, own in zip(self.folds.each, self.kernels, strict=True)
+        ]
+        # A factorization takes every thread itself. The other solvers have long serial parts.
+        room = plan.resources.memory / min(plan.resources.threads, len(jobs))
+        threaded = not plan.method.is_ridge and room >= BYTES_OF_A_FOLD
+        found = plan.stream.executor.map(_validated, jobs, plan.resources, threaded)
+        if self.folds.ample is not None and (weights := found[self.folds.ample][1]) is not None:
+            self.weights = weights
+        by_alpha = zip(*(scores for scores, _ in found), strict=True)
+        return list(map(self.folds.out_of_fold, by_alpha))
+
+    def _relative(self, error: float) -> float:
+        return max(error - self.least, 0) / self.range
+
+    def _record(self, point: Point, validated: OutOfFold) -> None:
+        error = self.judge.error(validated)
+        self.trials[point] = error if np.isfinite(error) else np.inf
+        best = self.trials[self.best[0]] if self.best else np.inf
+        # The margin keeps rounding from choosing among equals.
+        if error + 1e-9 * abs(error) < best:
+            self.best, named = (point, validated), routes.named(self.plan, *point).items()
+            values = "".join(
+                f"{name} {value:<9.3g} " for name, value in named if np.isfinite(value)
+            )
+            is_squared = self.judge.scorer is None and self.plan.method.loss.solver == "ridge"
+            share = self._relative(error) ** (0.5 if is_squared else 1)
+            self.say(f"  {values}validation error {share:.4f} of a constant's")
+
+    @cached_property
+    def _pilot(self) -> "Tuner":
+        return Tuner(self.folds.thinned(PILOT_ROWS), self.kernels, self.final, Progress())
+
+    def pilot(self) -> "Tuner | None":
+        return self._pilot if self.folds.n_rows > 1.5 * PILOT_ROWS else None
+
+    def _axes(self, is_learned: bool) -> tuple[Axis, Axis]:
+        config, final, method = self.plan.config, self.final, self.plan.method
+        sigma = replace(SIGMA, candidates=config.sigmas, unit=final.sigma)
+        bounds, probes, span = SPARSE_ALPHAS.get(method.penalty, method.loss.alphas)
+        alpha = Axis("alpha", 10**0.5, bounds, probes, span, n_ticks=12)
+        alpha = replace(alpha, candidates=config.alphas, unit=final.alpha)
+        if is_learned:  # the gradients have found the neighbourhood
+            sigma = replace(sigma, probes=(0, 3) if method.has_dual else (-3, 0))
+            alpha = replace(alpha, probes=(0, 3)) if method.is_ridge else alpha
+        if not method.is_ridge:
+            sigma, alpha = replace(sigma, drift=-3), replace(alpha, drift=1.5)
+        is_spline = isinstance(final.kernel, Algebraic) and final.kernel.is_spline
+        if is_spline and not config.sigmas and not any(config.alphas or ()):
+            sigma = replace(sigma, candidates=(final.sigma,))
+        return sigma, alpha
+
+    def tune(self, search: Search, is_learned: bool) -> Candidate:
+        plan, folds, axes = self.plan, self.folds, self._axes(is_learned)
+        search(Space(self, axes, np.random.default_rng(plan.seed)))
+        self._check_definiteness(self.best[0][0] if self.best else max(self.trials)[0])
+        if self.best is None:
+            raise ill_conditioned(max(alpha for _, alpha in self.trials))
+        (sigma, alpha), validated = self.best
+        for axis, value in zip(axes, (sigma, alpha), strict=True):
+            _warn_at_end_of_list(axis, value)
+        if plan.config.alphas is None and plan.method.penalty == "l2" and not plan.degrees:
+            # More prototypes share the same function among smaller weights.
+            alpha *= len(folds.whole.prototypes) / len(folds.each[0].problem.prototypes)
+        error = np.sqrt(plan.task.error(validated) / (plan.task.error(self.constant) or 1))
+        chosen = replace(self.final.at(sigma), alpha=alpha, error=float(error))
+        kernel, trials = chosen.kernel, []
+        degree = {"degree": kernel.degree} if isinstance(kernel, Polynomial) else {}
+        for point, own in self.trials.items():
+            trials.append(({"kernel": kernel.name, **routes.named(plan, *point), **degree}, own))
+        warm = WarmKernel(**vars(chosen), start=self._start(), judged=validated.rows)
+        return Candidate(warm, validated, trials)
+
+    def _start(self) -> Array | None:
+        """From a fold's weights, an iteration on all rows has a short way to go."""
+        folds, whole = self.folds, self.folds.whole
+        if self.weights is None or folds.ample is None or self.plan.size.route == "nystrom":
+            return None
+        fold, start = folds.each[folds.ample].problem, np.zeros_like(whole.system.y)
+        weights = self.weights * fold.target.unit / whole.target.unit
+        np.add.at(start, whole.rows.rows_of(fold.rows), weights)
+        return start
+
+    def _check_definiteness(self, sigma: float) -> None:
+        """Of a Radial that claims it. Where a large λ hides that it is not, the fit stands."""
+        learned, problem = self.kernels[0], self.folds.each[0].problem
+        if not (isinstance(learned.kernel, Radial) and self.plan.method.penalty == "kernel"):
+            return
+        X = random_rows(problem.system.X, PILOT_ROWS, self.plan.seed)
+        matrix = SumMatrix(learned.at(sigma).parts(X), self.plan.resources)
+        values = np.linalg.eigvalsh(matrix.block(X))
+        if values[0] < -1e-10 * abs(values[-1]):
+            message = (
+                f"This Radial is not positive definite: at sigma={sigma:.3g}, its matrix has the "
+                f"eigenvalue {values[0]:.3g}. Leave positive_definite=False."
+            )
+            if self.best is None:
+                raise InputError(message)
+            warn(message)
+
+
+def _validated(
+    job: tuple[Fold, LearnedKernel, Sequence[float]], resources: Resources
+) -> tuple[list[Array], Array | None]:
+    """For each rising λ, the judged rows' scores, which are NaN where the solve fails. And the last
+    weights, if they took an iteration."""
+    (fold, learned, alphas), found, weights = job, [], None
+    problem = fold.problem
+    matrix = routes.matrix_of(problem, learned, resources)
+    solver = routes.solver(problem, matrix, learned.error, False, fold.leaves_one_out)
+    for alpha in alphas[::-1]:  # each solution is the start for the next, so the simplest is first
+        try:
+            solution = solver.solve(alpha, fold.leaves_one_out)
+        except IllConditioned:
+            found.append(np.full((len(fold.judged), problem.system.y.shape[1]), np.nan))
+            continue
+        weights = solution.weights if isinstance(solver, MatrixFree) else None
+        if fold.leaves_one_out:
+            found.append(fold.replicates.left_out(problem.system.y, solution))
+        else:
+            found.append(routes.scores(problem, matrix, solution, fold.held_out.X))
+    return found[::-1], weights
+
+
+def _warn_at_end_of_list(axis: Axis, best: float) -> None:
+    values = axis.candidates or ()
+    if len(values) > 1 and best and best in (values[0], values[-1]):
+        way = "smaller" if best == values[0] else "larger"
+        warn(f"The best {axis.name}, {best:g}, is at the end of your list. Add {way} values.")

@@ -1,0 +1,65 @@
+"""What a fit asks of every member."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+from rbfit.model.terms import Term
+from rbfit.planning.folds import Folds
+from rbfit.planning.plan import Plan
+from rbfit.planning.problem import Problem
+from rbfit.planning.tasks import OutOfFold
+from rbfit.progress import Say
+from rbfit.tables.rows import Rows
+
+MAX_OUTPUTS = 32
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    """A tuned member, which competes for a share."""
+
+    hyperparameters: Any
+    out_of_fold: OutOfFold
+    trials: Sequence[tuple[dict[str, Any], float]] = ()  # parameters and errors, for cv_results_
+
+
+@dataclass(frozen=True, eq=False)
+class Solved:
+    terms: Sequence[Term]
+    hyperparameters: Any  # for the saved recipe: plain data, with which a refit holds this fit's
+    out_of_fold: OutOfFold | None = None  # if the solve validated again, on more rows
+
+
+class Member(ABC):
+    """Its scores are in the units of `Problem.system`: standardized targets, or logits."""
+
+    min_rows = 0
+
+    @classmethod
+    def offered(cls, plan: Plan, rows: Rows) -> Sequence[Self]:
+        """Those of this kind that are worth a try. By default, one for the default model."""
+        suits = rows.n_units >= cls.min_rows and plan.task.truth(rows).shape[1] <= MAX_OUTPUTS
+        return [cls()] if plan.is_default and suits else []
+
+    @abstractmethod
+    def tune(self, folds: Folds, rival: float, say: Say) -> Candidate | None:
+        """None if it cannot take these rows, or come near the `rival`: the best kernel's
+        validation loss, over a constant's."""
+
+    @classmethod
+    @abstractmethod
+    def fit(cls, hyperparameters: Any, problem: Problem, weight: float) -> Solved:
+        """On all rows, and times `weight`. The hyper-parameters are a `Candidate`'s or, in a refit,
+        those of the first `Solved`."""
+
+    def operations(
+        self, plan: Plan, shape: tuple[int, int, int], n_folds: int
+    ) -> tuple[float, float]:
+        """About how many floating-point operations `tune` and `fit` take, for the time left.
+        `shape` counts the rows in memory, the encoded columns and the outputs."""
+        return 0.0, 0.0
+
+    def __str__(self) -> str:
+        return type(self).__name__

@@ -1,0 +1,207 @@
+"""Extremely randomized trees (Geurts, Ernst and Wehenkel, 2006), boosted by Newton's steps."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from math import ceil
+
+import numpy as np
+
+from rbfit.arrays import Array
+from rbfit.compute.resources import Resources
+from rbfit.losses.loss import derivatives
+from rbfit.members.member import Candidate, Member, Solved
+from rbfit.members.units import Units
+from rbfit.model.terms.trees import Trees, find_leaves
+from rbfit.planning.folds import Fold, Folds
+from rbfit.planning.plan import Plan
+from rbfit.planning.problem import Problem
+from rbfit.progress import Say
+from rbfit.widths.geometry import snapped
+
+MAX_THRESHOLDS = 254  # of a column
+THRESHOLD_PLACE = 0.5003  # between two values. New rows often lie exactly halfway.
+ROW_SHARE, MAX_TREE_ROWS = 0.7, 10_000  # that one tree's splits are chosen on
+COLUMN_SHARE, TRIED_COLUMNS = 0.5, (2, 32)  # for each split
+MANY_REPLICATES = 4  # for each row, and none may be left out: it will recur
+MIN_LEAF_ROWS = 3
+PENALTY = {True: 6.0, False: 1.0}  # beside a leaf's Hessian, by whether the loss regresses
+MAX_ROWS = 100_000
+MAX_COLUMNS = 500  # beyond which a split tries too few of them, and the trees are slow
+BYTES_PER_CELL = 30
+ROUND, PATIENCE = 10, (1.3, 30)  # in trees. It stops at 1.3 times the best count, plus 30.
+MIN_TREES_TO_GIVE_UP = 50
+HOPELESS = {True: 1.25, False: 1.4}  # the loss over the kernels', by the same
+TREES_FOR_ALL_ROWS = 1.2  # over the count that validated best
+
+Tree = tuple[Array, Array, Array]  # its columns, thresholds and values
+
+
+@dataclass(frozen=True)
+class TreesMember(Member):
+    depth: int = 6
+    rate: float = 0.1
+    n_trees: int = 600  # the most, until validation has chosen
+
+    min_rows = 150
+
+    def tune(self, folds: Folds, rival: float, say: Say) -> Candidate | None:
+        if folds.each[0].problem.system.X.shape[1] > MAX_COLUMNS:
+            return None
+        work, plan = partial(self._stopped_early, rival), folds.plan
+        (found,) = plan.stream.executor.map(work, [folds.each], plan.resources)
+        return found and Candidate(replace(self, n_trees=found[0]), folds.out_of_fold(found[1]))
+
+    def _stopped_early(
+        self, rival: float, folds: Sequence[Fold], resources: Resources
+    ) -> tuple[int, list[Array]] | None:
+        """The best count for all folds together, and their scores at it."""
+        runs = [(_Grower(self, fold.problem, resources), fold.held_out) for fold in folds]
+
+        def grow(number: int) -> tuple[Array, float]:
+            run, held_out = runs[number]
+            own = scores[number] + run.grow(ROUND).scores(held_out.X, compiles=True)
+            return own, run.units.loss_of(held_out, own)
+
+        constant = sum(run.units.loss_of(held_out, run.units.constant) for run, held_out in runs)
+        scores = [np.tile(run.units.constant, (len(held_out), 1)) for run, held_out in runs]
+        # Small trees spend their time in Python, where threads only wait for each other.
+        threads = resources if len(folds[0].problem.system) > 2000 else resources.serial
+        losses, best = list[float](), scores
+        hopeless = HOPELESS[folds[0].problem.likelihood.regresses] * rival
+        while (count := ROUND * len(losses)) < self.n_trees:
+            grown = list(threads.map(grow, range(len(runs))))
+            scores = [own for own, _ in grown]
+            losses.append(sum(loss for _, loss in grown) / (constant or 1))
+            best = scores if losses[-1] <= min(losses) else best
+            if count > PATIENCE[0] * ROUND * np.argmin(losses) + PATIENCE[1]:
+                break
+            # Even at twice the gain of its latter half, it would stay far behind.
+            hope = min(losses) - 2 * (losses[len(losses) // 2] - min(losses))
+            if count >= MIN_TREES_TO_GIVE_UP and hope > hopeless:
+                return None
+        return ROUND * (1 + int(np.argmin(losses))), best
+
+    @classmethod
+    def fit(cls, chosen: "TreesMember | Trees", problem: Problem, weight: float) -> Solved:
+        """A refit holds the first trees' splits."""
+        if isinstance(chosen, Trees):
+            run = _Boosting(chosen.rate, problem, problem.plan.resources)
+            splits = zip(chosen.columns, chosen.thresholds, strict=True)
+            trees = run.trees([run.add(*own, *run.derivatives()) for own in splits])
+        else:
+            run = grower = _Grower(chosen, problem, problem.plan.resources)
+            trees = grower.grow(ceil(TREES_FOR_ALL_ROWS * chosen.n_trees))
+        trees.values[0] += run.units.constant
+        return Solved([trees := replace(trees, values=weight * trees.values)], trees)
+
+    def operations(
+        self, plan: Plan, shape: tuple[int, int, int], n_folds: int
+    ) -> tuple[float, float]:
+        n_rows, n_columns, n_outputs = shape
+        splits = min(n_rows, MAX_TREE_ROWS) * self.depth * min(n_columns, 2 * TRIED_COLUMNS[1])
+        one = self.n_trees / 3 * (6e6 + 100 * splits + 3000 * min(n_rows, MAX_ROWS) * n_outputs)
+        return n_folds * one, one / 2  # they often get no share
+
+    def __str__(self) -> str:
+        return "boosted trees"
+
+
+class _Boosting:
+    """The scores of the training rows, as trees with given splits are added."""
+
+    def __init__(self, rate: float, problem: Problem, resources: Resources) -> None:
+        self.rate, self.loss, self.resources = rate, problem.likelihood, resources
+        self.rng = np.random.default_rng(problem.plan.seed)
+        room = resources.serial.memory / (BYTES_PER_CELL * problem.system.X.shape[1])
+        rows = problem.encoded.sample(int(np.clip(room, 200, MAX_ROWS)), self.rng)
+        self.units, self.X = Units(rows, self.loss), np.ascontiguousarray(rows.system.X)
+        y, self.counts = self.units.targets_and_counts(rows.system)
+        self.y = np.asfortranarray(y)
+        self.scores = np.empty_like(self.y)  # in Fortran order, a softmax runs along the rows
+        self.scores[:] = (self.units.constant - self.units.centre) / self.units.deviation
+
+    def derivatives(self) -> tuple[Array, Array]:
+        self.resources.check_clock()
+        loss = self.loss.settled(self.y, self.counts, self.scores)
+        return derivatives(loss.on(self.y, self.counts), self.scores)
+
+    def add(self, columns: Array, thresholds: Array, gradient: Array, hessian: Array) -> Tree:
+        """Each leaf's value is one step of Newton's."""
+        leaf = find_leaves(self.X, columns[None], thresholds[None], compiles=True)[0]
+        gradient, hessian = (
+            np.column_stack([np.bincount(leaf, output, len(columns) + 1) for output in each.T])
+            for each in (gradient, hessian)
+        )
+        values = self.rate * self.loss.limited(-gradient / (hessian + PENALTY[self.loss.regresses]))
+        self.scores += values.T.take(leaf, axis=1).T
+        return columns, thresholds, values
+
+    def trees(self, added: Sequence[Tree]) -> Trees:
+        columns, thresholds, values = map(np.array, zip(*added, strict=True))
+        alpha = PENALTY[True] / 2 * self.units.weight  # for a fit by squares
+        return Trees(columns, thresholds, values * self.units.deviation, self.rate, alpha)
+
+
+class _Grower(_Boosting):
+    """It chooses the splits too."""
+
+    def __init__(self, member: TreesMember, problem: Problem, resources: Resources) -> None:
+        super().__init__(member.rate, problem, resources)
+        self.depth, y = member.depth, self.y
+        columns = np.flatnonzero(~problem.encoder.is_signature)
+        thresholds = [_thresholds(self.X[:, column]) for column in columns]
+        bins = np.empty((len(y), len(columns)), np.uint8, order="F")
+        for out, column, own in zip(bins.T, columns, thresholds, strict=True):
+            out[:] = np.searchsorted(own, self.X[:, column])
+        # Trees draw columns at random, so the columns get an order that is not the user's.
+        order = np.argsort(
+            self.rng.integers(2**20, size=len(y)).astype(float) @ bins, kind="stable"
+        )
+        self.bins, self.columns = np.ascontiguousarray(bins.T[order]), columns[order]
+        self.thresholds = np.full((len(columns), MAX_THRESHOLDS + 1), np.inf)
+        for out, number in zip(self.thresholds, order, strict=True):
+            out[: len(thresholds[number])] = thresholds[number]
+
+    def grow(self, count: int) -> Trees:
+        """The next trees."""
+        added = []
+        for _ in range(count):
+            gradient, hessian = self.derivatives()
+            column, last_bin = self._splits(gradient)
+            splits = self.columns[column].astype(np.int32), self.thresholds[column, last_bin]
+            added.append(self.add(*splits, gradient, hessian))
+        return self.trees(added)
+
+    def _splits(self, gradient: Array) -> tuple[Array, Array]:
+        """Each node's place among the bins' columns, and the last bin of its first side."""
+        from rbfit.compute.tree_loops import choose_splits  # Numba is slow to import
+
+        n_columns, n = self.bins.shape
+        rows = np.arange(n)
+        if self.counts.sum() <= MANY_REPLICATES * n:
+            rows = np.flatnonzero(self.rng.random(n) < min(ROW_SHARE, MAX_TREE_ROWS / n))
+        # With few digits, sums are exact, so rounding cannot choose among equal splits.
+        sums = np.empty((1 + gradient.shape[1], len(rows)))
+        sums[0], sums[1:] = self.counts.take(rows), gradient.T.take(rows, axis=1)
+        sums = snapped(sums / 2**8) * 2**8
+        tried = min(
+            n_columns, max(TRIED_COLUMNS[0], min(int(COLUMN_SHARE * n_columns), TRIED_COLUMNS[1]))
+        )
+        nodes = np.zeros((2**self.depth - 1, 4), np.intp)
+        nodes[0, 3], draws = len(rows), self.rng.random((len(nodes), tried, 2))
+        work = np.arange(n_columns), np.empty(len(rows), np.int32), np.empty(len(sums))
+        choose_splits(
+            self.bins, rows.astype(np.uint32), sums, MIN_LEAF_ROWS - 0.3, draws, *work, nodes
+        )
+        return nodes[:, 0], nodes[:, 1]
+
+
+def _thresholds(column: Array) -> Array:
+    """Between neighbouring values, spaced by rows and by distinct values alike."""
+    values, counts = np.unique(column, return_counts=True)
+    below = np.arange(len(values) - 1)
+    if len(below) > MAX_THRESHOLDS:
+        spacing = np.cumsum(counts / counts.sum() + 1 / len(values))[:-2] / 2
+        below = np.unique(np.searchsorted(spacing, np.arange(MAX_THRESHOLDS) / MAX_THRESHOLDS))
+    return (1 - THRESHOLD_PLACE) * values[below] + THRESHOLD_PLACE * values[below + 1]

@@ -1,0 +1,102 @@
+"""A model's contributions, each part by the best method that its form allows."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from rbfit.arrays import Array
+from rbfit.compute.resources import Resources, row_slices, serial_blas
+from rbfit.model.classes import Classes
+from rbfit.model.fitted import Model
+from rbfit.model.targets import Identity
+from rbfit.prototypes import random_rows
+from rbfit.shapley.game import Game
+from rbfit.shapley.sampling import ProductSampler, Sampler
+from rbfit.tables.table import Table
+
+TOLERANCE = 0.008  # of the scores' deviation, for the largest standard error in a row
+BATCH_ROWS = 4096
+MAX_BACKGROUND_ROWS = 4096
+MAX_RANKED_ROWS = 20_000
+
+
+class Explainer:
+    """Of predictions in the user's units, or of logits."""
+
+    def __init__(self, model: Model, resources: Resources) -> None:
+        self.model, self.resources = model, replace(resources, device=None)
+        self.closed_forms: list[Callable[[Array], Array]] = []
+        self.samplers: list[Sampler] = []
+        link = model.link
+        with serial_blas:
+            players = np.unique(model.encoder.sources, return_inverse=True)[1]
+            self.game = Game(players, _background(model, self.resources), self.resources)
+            outputs = self.outputs(self.game.background)
+        self.base, self.factor = outputs.mean(axis=0), np.ones(outputs.shape[1])
+        if isinstance(link, Classes) or (type(link.transform) is Identity and link.floor is None):
+            self.factor = link.slopes(outputs[:1])[0]
+            self._divide_among_terms()
+        else:  # a nonlinear link mixes all the terms
+            self.samplers.append(Sampler(self.game, self.outputs))
+        self.allowed = np.square(TOLERANCE * outputs.std(axis=0) / self.factor + 1e-12)[:, None]
+
+    def outputs(self, X: Array) -> Array:
+        link, scores = self.model.link, self.model.scores_at(X, self.resources)
+        return link.logits(scores) if isinstance(link, Classes) else link.values(scores)
+
+    def _divide_among_terms(self) -> None:
+        game, others = self.game, []
+        for term in self.model.ensemble.summands:
+            if (method := term.shapley(game)) is None:
+                others.append(term)
+            elif isinstance(method, Sampler):
+                self.samplers.append(method)
+            else:
+                self.closed_forms.append(method)
+        # The quickest to settle come first, and leave more of the tolerance to the rest.
+        self.samplers.sort(key=lambda sampler: not isinstance(sampler, ProductSampler))
+        if others:
+            self.samplers.append(
+                Sampler(game, lambda X: np.sum([term(X, game.resources) for term in others], 0))
+            )
+
+    def __call__(self, table: Table) -> Array:
+        """(n, t, the user's columns, 2): contributions, and their standard errors."""
+        encoder = self.model.encoder
+        out = np.zeros((len(table), len(self.base), len(encoder.codings), 2))
+        with serial_blas:
+            for part in row_slices(len(table), BATCH_ROWS):
+                out[part][:, :, encoder.used] = self._batch(encoder.encode(table.take(part)))
+        return out
+
+    def _batch(self, X: Array) -> Array:
+        found, variances = np.zeros((2, len(X), len(self.base), self.game.size))
+        for closed_form in self.closed_forms:
+            found += closed_form(X)
+        for done, sampler in enumerate(self.samplers):  # each may use what the others left
+            count = len(self.samplers)
+            left = np.maximum((self.allowed - variances) / (count - done), self.allowed / count)
+            own, variance = sampler(X, left)
+            found, variances = found + own, variances + variance
+        found, errors = (each * self.factor[:, None] for each in (found, np.sqrt(variances)))
+        # What a bound cut off the prediction is shared by size, and counts as error.
+        sizes = np.abs(found) + 1e-300
+        gaps = (self.outputs(X) - self.base - found.sum(axis=2)) / sizes.sum(axis=2)
+        shares = gaps[:, :, None] * sizes
+        return np.stack([found + shares, np.hypot(errors, shares)], axis=-1)
+
+
+def _background(model: Model, resources: Resources) -> Array:
+    """Equally weighted rows that stand for those of training, in a random order."""
+    X, weights = model.novelty.basis.prototypes, model.novelty.weights
+    if weights is not None or len(X) > MAX_BACKGROUND_ROWS:
+        # Even steps along the scores stand for all rows far better than a random sample.
+        rows = random_rows(np.arange(len(X)), MAX_RANKED_ROWS, seed=0)
+        rows = rows[np.argsort(model.scores_at(X[rows], resources)[:, 0].round(9), kind="stable")]
+        totals = np.cumsum(np.ones(len(rows)) if weights is None else weights[rows])
+        totals *= 1 + model.novelty.is_synthetic  # each of a pair has half of whole weights
+        is_few = totals[-1] <= MAX_BACKGROUND_ROWS and not (totals % 1).any()
+        size = round(totals[-1]) if is_few else MAX_BACKGROUND_ROWS
+        X = X[rows[np.searchsorted(totals, totals[-1] * (np.arange(size) + 0.5) / size)]]
+    return np.random.default_rng(0).permutation(X)

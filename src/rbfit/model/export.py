@@ -1,0 +1,75 @@
+"""The whole model: encoder, terms, trend and link."""
+
+import json
+
+import numpy as np
+
+from rbfit.arrays import Array
+from rbfit.errors import InputError
+from rbfit.model.classes import Classes
+from rbfit.model.fitted import Model
+from rbfit.model.targets import Exponential, Identity, Logarithm
+from rbfit.onnx.graph import Graph, Operand
+from rbfit.onnx.inputs import callers_duties, column_names, encoded, takes_a_matrix
+
+DOUBLE = np.dtype(np.float64)
+MAX_BYTES = 2**31 - 2**20  # of a protocol buffer
+
+
+def serialized(model: Model, threshold: float | None = None) -> bytes:
+    link, columns = model.link, column_names(model.encoder)
+    graph = Graph(["X"] if takes_a_matrix(model.encoder) else columns)
+    metadata = {} if model.encoder.n_sparse_columns else {"columns": columns}
+    n_scores = model.n_outputs
+    if isinstance(link, Classes):
+        # With two classes, the first one's logit is 0.
+        to_classes = np.eye(len(link.labels))[-n_scores:]
+        logits = _scores(graph, model, link.temperature * to_classes, link.offset * to_classes[-1])
+        graph("Softmax", logits, axis=1)
+        probabilities = graph.output("probabilities", DOUBLE, [len(link.labels)])
+        labels = _labels(link.labels)
+        metadata["classes"] = labels.tolist()
+        if threshold is not None:  # the second class must beat it, and a tie goes to the first
+            logits = graph("Gemm", probabilities, np.diag([0.0, 1.0]), np.array([threshold, 0.0]))
+        graph("Gather", labels, graph("ArgMax", logits, axis=1, keepdims=0))
+        graph.output("prediction", labels.dtype, [])
+        graph.outputs.reverse()
+    else:
+        z = _scores(graph, model, np.diag(link.unit), link.centre)
+        if model.bounds is not None:
+            least, greatest = link.transformed(model.bounds)
+            z = graph("Min", graph("Max", z, least), greatest)
+        values = _inverted(graph, link.transform, z)
+        if link.floor is not None:
+            graph("Max", values, link.floor)
+        graph.output("prediction", DOUBLE, [n_scores])
+    if (size := sum(constant.ByteSize() for constant in graph.constants)) > MAX_BYTES:
+        raise InputError(f"An ONNX file holds 2 GB, and this needs {size:,} bytes. Compress it.")
+    texts = {key: json.dumps(items, ensure_ascii=False) for key, items in metadata.items()}
+    return graph.model(callers_duties(model.encoder), texts).SerializeToString()
+
+
+def _scores(graph: Graph, model: Model, matrix: Array, offset: Array) -> str:
+    """scores·matrix + offset"""
+    X = encoded(graph, model.encoder)
+    total: Operand = offset
+    for term in model.ensemble.summands:
+        total = term.to_onnx(graph, X, matrix, total)
+    return str(total)
+
+
+def _inverted(graph: Graph, transform: Identity, z: str) -> str:
+    if isinstance(transform, Logarithm):
+        return graph("Mul", graph("Exp", graph("Min", z, transform.ceiling)), transform.smearing)
+    if isinstance(transform, Exponential):
+        logarithm = graph("Log", graph("Max", z, transform.floor))
+        return graph("Div", graph("Add", logarithm, transform.shift), transform.tau)
+    if type(transform) is not Identity:
+        raise NotImplementedError(f"{type(transform).__name__} has no inverse in ONNX.")
+    return z
+
+
+def _labels(labels: Array) -> Array:
+    if labels.dtype.kind in "biuf":
+        return labels
+    return np.array([str(label) for label in labels], dtype=object)

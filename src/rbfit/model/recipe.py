@@ -1,0 +1,72 @@
+"""What validation chose for a model, and the terms that were solved by it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from rbfit.arrays import Array
+from rbfit.compute.resources import Resources
+from rbfit.model.terms import KernelTerm, Term, Trend
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    """One member of the blend."""
+
+    member: str  # its name in `MEMBERS`
+    hyperparameters: object  # all that its `fit` needs beside the rows
+    share: float = 1.0
+    scale: float = 1.0  # that makes the scores of classes comparable among members, as logits
+
+    @property
+    def weight(self) -> float:
+        return self.share * self.scale
+
+
+@dataclass(frozen=True, eq=False)
+class Recipe:
+    """The scores are Σ weight·member. Where the shares add up to less than 1, the rest is a
+    constant: the `baseline`, or without one the best constant for the rows."""
+
+    parts: tuple[Part, ...]  # the last one leads: it lends its metric to intervals and students
+    baseline: Array | None = None  # (t,) of a blend of classes, whose scores are logits
+
+    @property
+    def total_share(self) -> float:
+        total = sum(part.share for part in self.parts)
+        return 1.0 if np.isclose(total, 1) else total
+
+
+@dataclass(frozen=True, eq=False)
+class Ensemble:
+    """A recipe, solved on some rows: a function from encoded rows to scores."""
+
+    recipe: Recipe
+    members: tuple[tuple[Term, ...], ...]  # each part's terms, which hold its weight already
+    trend: Trend
+
+    @cached_property
+    def by_part(self) -> list[tuple[Part, tuple[Term, ...]]]:
+        return list(zip(self.recipe.parts, self.members, strict=True))
+
+    @cached_property
+    def terms(self) -> list[Term]:
+        return [term for terms in self.members for term in terms]
+
+    @cached_property
+    def summands(self) -> list[Term]:
+        return [self.trend, *self.terms]
+
+    @cached_property
+    def kernels(self) -> list[KernelTerm]:
+        return [term for term in self.terms if isinstance(term, KernelTerm)]
+
+    @cached_property
+    def others(self) -> list[tuple[Term, float]]:
+        """The terms without prototypes, each with its member's share."""
+        pairs = ((term, part.share) for part, terms in self.by_part for term in terms)
+        return [(term, share) for term, share in pairs if not isinstance(term, KernelTerm)]
+
+    def __call__(self, X: Array, resources: Resources) -> Array:
+        return sum((term(X, resources) for term in self.terms), self.trend(X, resources))

@@ -1,0 +1,118 @@
+"""A weighted sum of kernel values."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from math import isnan
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from rbfit.arrays import Array
+from rbfit.compute.backends import kernel_matrix
+from rbfit.compute.gated import gated_gradient, gated_product
+from rbfit.compute.gradient import by_rows
+from rbfit.compute.resources import Resources
+from rbfit.errors import InputError
+from rbfit.kernels import Fused, Linear, Monomials, Polynomial
+from rbfit.kernels.basis import Basis
+from rbfit.kernels.gate import Gate
+from rbfit.model.prepared import prepared
+from rbfit.model.terms.term import Term
+from rbfit.shapley.game import Game
+from rbfit.tables.encoder import Encoder
+
+if TYPE_CHECKING:
+    from rbfit.onnx.graph import Graph, Operand
+    from rbfit.shapley.sampling import Sampler
+
+
+@dataclass(frozen=True, eq=False)
+class KernelTerm(Term, tag="kernel"):
+    """Σⱼ wⱼ·k(x, cⱼ)"""
+
+    basis: Basis
+    weights: Array  # (m, t)
+    precision: str
+    sigma: float  # NaN where the kernel has none
+    alpha: float  # NaN where the method has none
+    gate: Gate | None = None  # of local experts
+
+    def __post_init__(self) -> None:
+        if self.weights.ndim != 2 or len(self.weights) != len(self.basis.prototypes):
+            raise ValueError("a term needs one row of weights for each prototype")
+        if self.precision not in ("single", "double"):
+            raise ValueError("a term's precision is single or double")
+
+    @property
+    def n_prototypes(self) -> int:
+        return 0 if isinstance(self.basis.kernel, Monomials) else len(self.weights)
+
+    def __call__(self, X: Array, resources: Resources) -> Array:
+        if not len(self.weights):  # a sparse penalty may keep nothing
+            return np.zeros((len(X), self.weights.shape[1]))
+        if self.gate is not None:
+            return gated_product(self.basis, self.gate, self.weights, X, resources, self.precision)
+        return prepared(self, resources, lambda: self._product(resources))(X)
+
+    def _product(self, resources: Resources) -> Callable[[Array], Array]:
+        return kernel_matrix(self.basis, resources, self.precision).bound_to(self.weights)
+
+    def gradient(self, X: Array, resources: Resources) -> Array:
+        resources = replace(resources, device=None)
+        if not len(self.weights):
+            return np.zeros((len(X), 1, X.shape[1]))
+        if self.gate is not None:
+            return gated_gradient(self.basis, self.gate, self.weights, X, resources)
+        return by_rows(self.basis, self.weights, X, resources)
+
+    def summary(self) -> dict[str, Any]:
+        return {
+            "kernel": self.basis.kernel.name,
+            "sigma": None if isnan(self.sigma) else self.sigma,
+            "alpha": None if isnan(self.alpha) else self.alpha,
+            "prototypes": self.n_prototypes,
+            "precision": self.precision,
+        }
+
+    def describe(self, encoder: Encoder) -> str:
+        kernel, values = self.basis.kernel, {"sigma": self.sigma, "alpha": self.alpha}
+        facts = [f"degree {kernel.degree}"] if isinstance(kernel, Polynomial) else []
+        facts += [f"{name} {value:.4g}" for name, value in values.items() if not isnan(value)]
+        things = "features" if isinstance(kernel, Monomials) else "prototypes"
+        facts.append(f"{len(self.weights):,} {things} in {self.precision} precision")
+        if self.gate is not None:
+            facts.append(f"in {len(self.gate.levels):,} local experts")
+        return f"{kernel.name}: {', '.join(facts)}"
+
+    def shapley(self, game: Game) -> "Callable[[Array], Array] | Sampler | None":
+        from rbfit.shapley.products import Product  # Numba is slow to import
+        from rbfit.shapley.sampling import EuclideanSampler, ProductSampler
+
+        basis, kernel = self.basis, self.basis.kernel
+
+        def scores(X: Array) -> Array:
+            return self(X, game.resources)
+
+        if not len(self.weights):
+            return lambda X: np.zeros(1)
+        if isinstance(kernel, Linear):
+            slopes = basis.prototypes.T @ self.weights
+            return lambda X: game.of_sum(X, basis.scaler, np.arange(len(slopes)), slopes)
+        if self.gate is not None:
+            return None
+        if Product.takes(basis):
+            if (product := Product(game, basis, self.weights, self.precision)).can_enumerate:
+                return product.enumerated
+            return None if product.has_exponents else ProductSampler(product, scores)
+        if isinstance(kernel, Fused) and kernel.distance != "l1":
+            return EuclideanSampler(game, scores, basis, self.weights)
+        return None
+
+    def to_onnx(self, graph: "Graph", X: str, matrix: Array, offset: "Operand") -> "Operand":
+        from rbfit.onnx.bases import features
+
+        if self.gate is not None:
+            raise InputError("Local experts cannot be exported. Compress the model first.")
+        if not len(self.weights):  # the output still needs a row for each row
+            return graph("Gemm", X, np.zeros((len(self.basis.metric), matrix.shape[1])), offset)
+        return graph("Gemm", features(graph, X, self.basis), self.weights @ matrix, offset)

@@ -1,0 +1,66 @@
+"""What every kind of term offers."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+
+from rbfit.arrays import Array
+from rbfit.compute.resources import Resources, row_slices
+from rbfit.errors import InputError
+from rbfit.solvers.system import System
+from rbfit.tables.encoder import Encoder
+
+if TYPE_CHECKING:  # onnx is optional, and the samplers need Numba
+    from rbfit.onnx.graph import Graph, Operand
+    from rbfit.shapley.game import Game
+    from rbfit.shapley.sampling import Sampler
+
+TERMS: dict[str, type] = {}  # by their tags in the model file
+TILE_ENTRIES = 2**16
+
+
+class Term(ABC):
+    """A function from (n, D) encoded rows to (n, t) scores, as a frozen dataclass of plain data.
+
+    `class Wave(Term, tag="wave")` is saved and loaded under that tag. Only `__call__` is required.
+    """
+
+    tag: ClassVar[str]
+
+    def __init_subclass__(cls, tag: str) -> None:
+        cls.tag, TERMS[tag] = tag, cls
+
+    @abstractmethod
+    def __call__(self, X: Array, resources: Resources) -> Array: ...
+
+    def gradient(self, X: Array, resources: Resources) -> Array:
+        """(n, t, D)"""
+        raise InputError(f"The model's {self.tag} term has no gradient.")
+
+    def describe(self, encoder: Encoder) -> str:
+        return self.tag
+
+    def summary(self) -> dict[str, Any]:
+        """For JSON."""
+        return {"kind": self.tag}
+
+    def shapley(self, game: "Game") -> "Callable[[Array], Array] | Sampler | None":
+        """A function that gives rows' exact contributions, or a sampler that uses the term's form.
+        With None, the term is sampled as a plain function."""
+        return None
+
+    def to_onnx(self, graph: "Graph", X: str, matrix: Array, offset: "Operand") -> "Operand":
+        """self(X)·matrix + offset"""
+        raise InputError(f"The model's {self.tag} term cannot be exported. Compress it first.")
+
+    def linear_fit(self, system: System) -> Array:
+        """The fitted values of the term's features on this system, under the squared loss."""
+        raise InputError(f"The model's {self.tag} term is not linear in y.")
+
+
+def in_tiles(work: Callable[[Array], Array], X: Array, width: int, resources: Resources) -> Array:
+    """For work that holds `width` numbers a row, which should stay in cache."""
+    tiles = [X[rows] for rows in row_slices(len(X), max(16, TILE_ENTRIES // width))]
+    return work(X) if len(tiles) <= 1 else np.concatenate(list(resources.map(work, tiles)))

@@ -1,0 +1,108 @@
+"""A sum of regression trees."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from rbfit.arrays import Array
+from rbfit.compute.resources import Resources
+from rbfit.model.terms.term import Term, in_tiles
+from rbfit.shapley import trees
+from rbfit.shapley.game import Game
+from rbfit.solvers.system import System
+from rbfit.tables.encoder import Encoder
+
+if TYPE_CHECKING:
+    from rbfit.onnx.graph import Graph, Operand
+
+
+@dataclass(frozen=True, eq=False)
+class Trees(Term, tag="trees"):
+    """The trees are complete, and node k has the children 2k + 1 and 2k + 2. A row takes the second
+    if its column is above the threshold. An infinite threshold stands for no split."""
+
+    columns: Array  # (trees, leaves − 1)
+    thresholds: Array  # (trees, leaves − 1)
+    values: Array  # (trees, leaves, t)
+    rate: float  # the learning rate
+    alpha: float  # the penalty on a leaf's value
+
+    def __post_init__(self) -> None:
+        n_trees, n_leaves, _ = self.values.shape
+        has_splits = self.columns.shape == self.thresholds.shape == (n_trees, n_leaves - 1)
+        if not (has_splits and n_leaves == 2**self.depth):
+            raise ValueError("trees need a split for each node and a value for each leaf")
+
+    @property
+    def depth(self) -> int:
+        return int(self.columns.shape[1]).bit_length()
+
+    def scores(self, X: Array, compiles: bool) -> Array:
+        n_trees, n_leaves, n_outputs = self.values.shape
+        at = find_leaves(X, self.columns, self.thresholds, compiles)
+        at += n_leaves * np.arange(n_trees)[:, None]
+        return self.values.reshape(-1, n_outputs).take(at, axis=0).sum(axis=0)
+
+    def __call__(self, X: Array, resources: Resources) -> Array:
+        scores = partial(self.scores, compiles=resources.compiles)
+        return in_tiles(scores, X, len(self.values), resources)
+
+    def gradient(self, X: Array, resources: Resources) -> Array:
+        return np.zeros((len(X), 1, X.shape[1]))
+
+    def summary(self) -> dict[str, Any]:
+        return {"kind": self.tag, "trees": len(self.values), "depth": self.depth}
+
+    def describe(self, encoder: Encoder) -> str:
+        return f"boosted trees: {len(self.values):,} of depth {self.depth}"
+
+    def shapley(self, game: Game) -> Callable[[Array], Array]:
+        return partial(trees.contributions, game, self.columns, self.thresholds, self.values)
+
+    def to_onnx(self, graph: "Graph", X: str, matrix: Array, offset: "Operand") -> "Operand":
+        """All trees go down a level at once. ONNX's own trees would round thresholds to single."""
+        roots = np.arange(len(self.values), dtype=np.int64)[None]
+        place = ""  # of each row among the nodes of a level, with the trees end to end
+        for level in range(self.depth):
+            nodes = slice(2**level - 1, 2 ** (level + 1) - 1)
+            columns = self.columns[:, nodes].astype(np.int64).ravel()
+            thresholds = self.thresholds[:, nodes].ravel()
+            if place:
+                cells = graph("GatherElements", X, graph("Gather", columns, place), axis=1)
+                above = graph("Greater", cells, graph("Gather", thresholds, place))
+            else:
+                above = graph("Greater", graph("Gather", X, columns, axis=1), thresholds)
+            first = graph("Add", place, place) if place else 2 * roots
+            place = graph("Add", first, graph.cast(above, np.int64))
+        found = graph("Gather", (self.values @ matrix).reshape(-1, matrix.shape[1]), place)
+        return graph("Add", graph("ReduceSum", found, np.array([1]), keepdims=0), offset)
+
+    def linear_fit(self, system: System) -> Array:
+        weights, n = system.weights, len(system)
+        residuals = system.y - np.average(system.y, axis=0, weights=weights)
+        for leaf in find_leaves(system.X, self.columns, self.thresholds, compiles=False):
+            shares = weights / (np.bincount(leaf, weights) + self.alpha)[leaf]
+            means = csr_array((shares, leaf, np.arange(n + 1)), (n, self.values.shape[1])).T
+            residuals -= self.rate * (means @ residuals)[leaf]
+        return system.y - residuals
+
+
+def find_leaves(X: Array, columns: Array, thresholds: Array, compiles: bool) -> Array:
+    """(trees, n) each row's leaf in each tree."""
+    n_trees, n_splits = columns.shape
+    node = np.zeros((n_trees, len(X)), np.intp)
+    if compiles:
+        from rbfit.compute import tree_loops  # Numba is slow to import
+
+        splits = np.ascontiguousarray(columns, np.int32), np.ascontiguousarray(thresholds, float)
+        tree_loops.find_leaves(np.ascontiguousarray(X), *splits, n_splits.bit_length(), node)
+        return node
+    roots, rows = n_splits * np.arange(n_trees)[:, None], np.arange(len(X))
+    for _ in range(n_splits.bit_length()):
+        at = roots + node
+        node += node + 1 + (X[rows, columns.take(at)] > thresholds.take(at))
+    return node - n_splits

@@ -1,0 +1,128 @@
+"""The unpenalized part of a model, which is all that remains far from the prototypes."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+
+from rbfit.arrays import Array
+from rbfit.compute.resources import Resources
+from rbfit.errors import InputError
+from rbfit.model.terms.term import Term
+from rbfit.shapley.game import NO_PAIRS, Game
+from rbfit.tables.statistics import mean_and_deviation
+
+if TYPE_CHECKING:
+    from rbfit.onnx.graph import Graph, Operand
+
+TRENDS = {"none": -1, "constant": 0, "linear": 1, "quadratic": 2}  # and their degrees
+DEPENDENT = 1e-10  # a direction with less of the leading singular value is dropped
+MAX_QUADRATIC_COLUMNS = 50
+
+
+def with_products(X: Array) -> Array:
+    """The columns, and then xⱼ·xₖ for j ≤ k."""
+    if X.shape[1] > MAX_QUADRATIC_COLUMNS:
+        raise InputError(
+            f"trend='quadratic' multiplies every pair of columns, so it takes at most "
+            f"{MAX_QUADRATIC_COLUMNS}. With one for each category, there are {X.shape[1]:,}."
+        )
+    first, second = np.triu_indices(X.shape[1])
+    return np.c_[X, X[:, first] * X[:, second]]
+
+
+@dataclass(frozen=True, eq=False)
+class Trend(Term, tag="trend"):
+    """intercept + (x − centre)·slopes, on encoded rows. A quadratic one has more slopes than there
+    are columns, for the products that `with_products` adds."""
+
+    intercept: Array  # (t,)
+    centre: Array  # (D,)
+    slopes: Array  # (D, t), or (D + D·(D + 1)/2, t)
+
+    @cached_property
+    def is_constant(self) -> bool:
+        return not self.slopes.any()
+
+    @property
+    def is_quadratic(self) -> bool:
+        return len(self.slopes) > len(self.centre)
+
+    def __call__(self, X: Array, resources: Resources) -> Array:
+        if self.is_constant:
+            return np.zeros((len(X), 1)) + self.intercept
+        X = X - self.centre
+        return self.intercept + (with_products(X) if self.is_quadratic else X) @ self.slopes
+
+    def gradient(self, X: Array, resources: Resources) -> Array:
+        size = len(self.centre)
+        linear, products = np.vsplit(self.slopes, [size])
+        found = np.tile(linear.T, (len(X), 1, 1))
+        if self.is_quadratic:
+            half = np.zeros((size, size, len(self.intercept)))
+            half[np.triu_indices(size)] = products
+            found += np.einsum("nj,jkt->ntk", X - self.centre, half + half.transpose(1, 0, 2))
+        return found
+
+    def shapley(self, game: Game) -> Callable[[Array], Array]:
+        columns = np.arange(len(self.centre))
+        pairs = np.array(np.triu_indices(len(columns))) if self.is_quadratic else NO_PAIRS
+        return lambda X: game.of_sum(X, lambda at: at - self.centre, columns, self.slopes, pairs)
+
+    def to_onnx(self, graph: "Graph", X: str, matrix: Array, offset: "Operand") -> "Operand":
+        assert not isinstance(offset, str)  # the trend comes first, so constants fold
+        offset = self.intercept @ matrix + offset
+        if self.is_constant:
+            return offset
+        columns = graph("Sub", X, self.centre)
+        if self.is_quadratic:
+            pairs = np.triu_indices(len(self.centre))
+            products = graph("Mul", *(graph("Gather", columns, side, axis=1) for side in pairs))
+            columns = graph("Concat", columns, products, axis=1)
+        return graph("Gemm", columns, self.slopes @ matrix, offset)
+
+    def raised(self, level: Array) -> Self:
+        return replace(self, intercept=self.intercept + level)
+
+
+@dataclass(frozen=True, eq=False)
+class TrendColumns:
+    """Independent, well-scaled columns that span a trend on the training rows."""
+
+    constant: bool
+    centre: Array  # (D,)
+    directions: Array  # (D, q − constant), with a row for each product too
+    means: Array | None = None  # of the columns and products of a quadratic trend
+
+    @classmethod
+    def learn(cls, kind: str, X: Array, weights: Array) -> "TrendColumns":
+        centre, deviation = mean_and_deviation(X, weights)
+        if TRENDS[kind] < 1 or not deviation.any():
+            return cls(kind != "none", centre, np.zeros((X.shape[1], 0)))
+        columns, means = X - centre, None
+        if kind == "quadratic":
+            columns = with_products(columns * (deviation > 0))
+            # The square of a column of two values may be constant but for rounding.
+            means, deviation = (
+                weights @ columns / weights.sum(),
+                np.sqrt(np.square(columns).mean(0)),
+            )
+            columns -= means
+        factor = np.divide(1, deviation, out=np.zeros_like(deviation), where=deviation > 0)
+        _, singular, axes = np.linalg.svd(columns * factor, full_matrices=False)
+        kept = singular > DEPENDENT * singular[0]
+        directions = factor[:, None] * axes[kept].T * (np.sqrt(len(X)) / singular[kept])
+        return cls(True, centre, directions, means)
+
+    def __call__(self, X: Array) -> Array:
+        columns = X - self.centre
+        if self.means is not None:
+            columns = with_products(columns) - self.means
+        return np.c_[np.ones((len(X), int(self.constant))), columns @ self.directions]
+
+    def trend(self, coefficients: Array) -> Trend:
+        intercept, along = np.vsplit(coefficients, [int(self.constant)])
+        found = Trend(intercept.sum(axis=0), self.centre, self.directions @ along)
+        return found if self.means is None else found.raised(-self.means @ found.slopes)

@@ -1,0 +1,194 @@
+"""Checks of single parameters. Each returns the value in the form that the code uses."""
+
+import os
+import re
+import sys
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cache
+from importlib.util import find_spec
+from numbers import Integral, Real
+from typing import Any
+
+import joblib
+import numpy as np
+
+from rbfit.arrays import Array
+from rbfit.compute import memory as machine
+from rbfit.compute.resources import Resources
+from rbfit.errors import InputError
+from rbfit.kernels import KERNELS, Kernel, Polynomial, Radial
+
+BYTE_UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12}
+BYTE_UNITS |= {"ki": 2**10, "mi": 2**20, "gi": 2**30, "ti": 2**40}
+USABLE_SHARE = 0.85  # of the machine's memory. Passing that kills, where a budget is only an aim.
+
+
+def is_word(value: Any, word: str) -> bool:
+    """Safe for arrays and frames, whose == is not a bool."""
+    return isinstance(value, str) and value == word
+
+
+def is_count(value: Any) -> bool:
+    return isinstance(value, Integral) and not isinstance(value, bool)
+
+
+def is_positive(value: Any) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool) and 0 < float(value) < np.inf
+
+
+def _is_zero(value: Any) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool) and value == 0
+
+
+def is_rows(value: Any) -> bool:
+    return hasattr(value, "__len__") and not isinstance(value, str)
+
+
+def choice(name: str, value: Any, choices: Iterable[str]) -> str:
+    choices = list(choices)
+    if not isinstance(value, str) or value not in choices:
+        raise InputError(f"{name} must be one of {choices}, not {value!r}.")
+    return value
+
+
+def choice_or_auto(name: str, value: Any, choices: Iterable[str]) -> str | None:
+    return None if choice(name, value, ["auto", *choices]) == "auto" else str(value)
+
+
+def kernel(value: Any, also: Iterable[str] = ()) -> Kernel:
+    if isinstance(value, Radial | Polynomial):
+        return value
+    return KERNELS[choice("kernel", value, [*also, *KERNELS])]
+
+
+def candidates(name: str, value: Any) -> tuple[float, ...] | None:
+    """Sorted values to try, or None for "auto"."""
+    if is_word(value, "auto"):
+        return None
+    values = list(value) if np.iterable(value) and not isinstance(value, str) else [value]
+    takes_zero = name == "alpha"
+    if not values or not all(is_positive(v) or (takes_zero and _is_zero(v)) for v in values):
+        raise InputError(
+            f"{name} must be 'auto', {'0, ' * takes_zero}a positive number or a list of them, "
+            f"not {value!r}."
+        )
+    return tuple(sorted(set(map(float, values))))
+
+
+def prototype_count(value: Any) -> int:
+    if not is_count(value) or value < 1:
+        raise InputError(f"prototypes must be 'all', a positive count or rows, not {value!r}.")
+    return int(value)
+
+
+def level(value: Any) -> float:
+    if not is_positive(value) or value >= 1:
+        raise InputError(f"level must lie between 0 and 1, such as 0.9, not {value!r}.")
+    return float(value)
+
+
+def quantiles(value: Any) -> Array:
+    values = list(value) if np.iterable(value) and not isinstance(value, str) else [value]
+    if not values or not all(is_positive(each) and each < 1 for each in values):
+        raise InputError(f"quantiles must lie between 0 and 1, as in [0.1, 0.9], not {value!r}.")
+    return np.array(values, float)
+
+
+def threshold(value: Any, n_classes: int) -> float | None:
+    if value is None:
+        return None
+    if not (_is_zero(value) or (is_positive(value) and value <= 1)):
+        raise InputError(f"threshold must be None or a probability from 0 to 1, not {value!r}.")
+    if n_classes != 2:
+        raise InputError(f"threshold is for two classes, and there are {n_classes}.")
+    return float(value)
+
+
+def seconds(value: Any) -> float:
+    if value is not None and not is_positive(value):
+        raise InputError(f"time_budget must be a positive number of seconds, not {value!r}.")
+    return np.inf if value is None else float(value)
+
+
+def memory(value: Any) -> float:
+    if value is None:
+        return np.inf
+    size = value
+    if isinstance(value, str):
+        match = re.fullmatch(r"(\d+\.?\d*)\s*([kmgt]i?)?b?", value.strip().lower())
+        size = match and float(match[1]) * BYTE_UNITS[match[2] or ""]
+    if not is_positive(size):
+        raise InputError(f"memory_budget must be bytes or a size such as '2GB', not {value!r}.")
+    return float(size)
+
+
+@dataclass(frozen=True)
+class Backend:
+    device: str | None = None  # PyTorch's
+    address: str | None = None  # Dask's; "" for the current client
+
+
+CPU = Backend()
+
+
+def backend(value: Any) -> Backend:
+    if is_word(value, "cpu"):
+        return CPU
+    kind, _, name = value.partition(":") if isinstance(value, str) else ("", "", "")
+    if kind == "dask":
+        return Backend(address=name)
+    if kind != "cuda" and not (kind == "torch" and name):
+        raise InputError(
+            "backend must be 'cpu', 'cuda', 'torch:DEVICE', 'dask' or 'dask:ADDRESS', "
+            f"not {value!r}."
+        )
+    if find_spec("torch") is None:
+        raise InputError(f"backend={value!r} needs PyTorch: pip install 'rbfit[torch]'.")
+    from rbfit.compute import device
+
+    device.require(name := name if kind == "torch" else value)
+    return Backend(device=name)
+
+
+def threads(n_jobs: Any) -> int:
+    if n_jobs is None:
+        # joblib and Dask set this for their workers, so that nested fits do not fight for cores.
+        # Dask leaves it set in the process that started them, along with a seed for hashes.
+        is_dasks = "distributed" in sys.modules and "PYTHONHASHSEED" in os.environ
+        limit = (_first_environment() if is_dasks else os.environ).get("OMP_NUM_THREADS", "")
+        return max(1, min(_cores(), int(limit))) if limit.isdecimal() else _cores()
+    if not is_count(n_jobs) or n_jobs == 0:
+        raise InputError(f"n_jobs must be None or a whole number other than 0, not {n_jobs!r}.")
+    return int(n_jobs) if n_jobs > 0 else max(1, _cores() + 1 + int(n_jobs))
+
+
+def resources(n_jobs: Any = None, memory_budget: Any = None, where: Any = "cpu") -> Resources:
+    """Without a budget, the memory is what the machine or its container has."""
+    room = USABLE_SHARE * machine.limit() if memory_budget is None else memory(memory_budget)
+    return Resources(threads(n_jobs), room, device=backend(where).device)
+
+
+def seed(random_state: Any) -> int:
+    if is_count(random_state) and random_state >= 0:
+        return int(random_state)
+    if isinstance(random_state, np.random.RandomState):
+        return int(random_state.randint(2**31))
+    if random_state is None or isinstance(random_state, np.random.Generator):
+        return int(np.random.default_rng(random_state).integers(2**31))
+    raise InputError(
+        f"random_state must be a whole number from 0, None or a generator, not {random_state!r}."
+    )
+
+
+@cache
+def _first_environment() -> dict[str, str]:
+    """As it was when the process started."""
+    import psutil
+
+    return psutil.Process().environ()
+
+
+@cache
+def _cores() -> int:
+    return joblib.cpu_count()

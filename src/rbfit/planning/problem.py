@@ -1,0 +1,155 @@
+"""Training rows with everything that preprocessing learns from them."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from rbfit.arrays import Array
+from rbfit.compute.executor import HERE
+from rbfit.errors import InputError
+from rbfit.losses import LOSSES
+from rbfit.losses.loss import Loss
+from rbfit.model.targets import Target
+from rbfit.model.terms.trend import TrendColumns
+from rbfit.planning.plan import Plan
+from rbfit.planning.splits import row_folds
+from rbfit.planning.stream import Coder
+from rbfit.planning.tasks import Classification, Task
+from rbfit.prototypes import random_rows
+from rbfit.solvers.nystrom import AllRows
+from rbfit.solvers.replicates import Replicates
+from rbfit.solvers.system import System
+from rbfit.tables import lazy
+from rbfit.tables.batches import Batch
+from rbfit.tables.encoder import Encoder
+from rbfit.tables.hashing import label_hashes
+from rbfit.tables.rows import Rows
+from rbfit.tables.table import Table
+from rbfit.widths.priors import EncodedRows
+
+EFFECT_FOLDS = 5
+
+
+@dataclass(frozen=True, eq=False)
+class Encoding:
+    """What a problem learned from its rows, for any others. It holds none, so it travels light."""
+
+    encoder: Encoder
+    task: Task
+    target: Target
+    trend_columns: TrendColumns
+    coder: Coder
+
+    def system(self, rows: Rows) -> System:
+        X = self.encoder.encode(rows.table)
+        y = rows.mean(self.target.observed(self.task.truth(rows)))
+        return System(X, y, rows.total_weight, self.trend_columns(X), rows.row_groups)
+
+    def __call__(self, batch: Batch) -> System | None:
+        y, weights = self.coder(batch)
+        if not len(kept := np.flatnonzero(weights)):
+            return None
+        each, groups = np.arange(len(kept)), batch.groups
+        group = None if groups is None else label_hashes(groups[kept])
+        table = self.encoder.read(batch.table) if batch.table.readings is None else batch.table
+        return self.system(Rows(table.take(kept), each, y[kept], weights[kept], kept, each, group))
+
+
+class Problem:
+    """`system` has the encoded rows, their scaled targets and their weights.
+
+    An encoder, a target's scale or encoded prototypes that are given are held, and not learned."""
+
+    def __init__(
+        self,
+        rows: Rows,
+        plan: Plan,
+        encoder: Encoder | None = None,
+        target: Target | None = None,
+        prototypes: Array | None = None,
+    ) -> None:
+        self.rows, self.plan, self.target = rows, plan, target or plan.task.target(rows)
+        weights, y = rows.total_weight, rows.mean(self.observed(rows))
+        self.encoder = encoder or plan.columns.encoder(rows, y)
+        if self.encoder.uses_targets and len(rows) > 1:
+            folds = row_folds(rows, EFFECT_FOLDS, plan.seed)
+            X = self.encoder.encode_training(rows.table, weights, y, folds)
+        else:
+            X = self.encoder.encode(rows.table)
+        self.trend_columns = TrendColumns.learn(plan.config.trend, X, weights)
+        self.system = System(X, y, weights, self.trend_columns(X), rows.row_groups)
+        if prototypes is None and plan.size.own_prototypes is not None:
+            prototypes = encode_prototypes(self.encoder, plan.size.own_prototypes)
+        self.holds_prototypes = prototypes is not None
+        if prototypes is None and plan.size.n_prototypes < len(rows):
+            prototypes = random_rows(X, plan.size.n_prototypes, plan.seed)
+        self.prototypes = X if prototypes is None else prototypes
+        self.every_row = self.prototypes is X and not plan.degrees
+        self.selected: dict[object, Array] = {}  # the last selection of prototypes, by its kernel
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "all_rows"}
+
+    @property
+    def likelihood(self) -> Loss:
+        """The task's own loss. Kernels fit classes by squares, unless the user names another."""
+        classifies = isinstance(self.plan.task, Classification)
+        return LOSSES["logistic"] if classifies else self.plan.method.loss
+
+    @property
+    def encoding(self) -> Encoding:
+        coder = self.plan.stream.coder
+        return Encoding(self.encoder, self.plan.task, self.target, self.trend_columns, coder)
+
+    def observed(self, rows: Rows) -> Array:
+        """(N, t) these observations, as a solver is given them."""
+        return self.target.observed(self.plan.task.truth(rows))
+
+    def replicates(self, units: Rows) -> Replicates:
+        """Where these units, each with a row of its own, lie in the system."""
+        row = self.rows.rows_of(units)
+        single = np.bincount(self.rows.unit_rows)[row] == 1
+        share = np.minimum(units.total_weight / self.system.weights[row], 1 - 1e-12)
+        deviation = units.mean(self.observed(units)) - self.system.y[row]
+        return Replicates(row, np.where(single, 1, share), deviation * ~single[:, None])
+
+    def scatter(self) -> float:
+        """The squares that merging copies took out of the squared loss."""
+        deviations = self.observed(self.rows) - self.system.y[self.rows.owner]
+        return float(self.rows.weight @ np.square(deviations).sum(axis=1))
+
+    @cached_property
+    def encoded(self) -> EncodedRows:
+        encoder, units = self.encoder, self.replicates(self.rows.by_unit())
+        return EncodedRows(
+            self.system, units, encoder.owners, encoder.is_number, encoder.is_signature
+        )
+
+    @cached_property
+    def all_rows(self) -> AllRows:
+        """For a final solve: those beyond memory too, as pieces to pass over."""
+        system, plan, stream = self.system, self.plan, self.plan.stream
+        if stream.pieces is not None and stream.is_out_of_core:
+            pieces = stream.pieces.mapped(self.encoding, plan.resources)
+        else:
+            executor = stream.executor if plan.size.route == "nystrom" else HERE
+            pieces = executor.spread(system, lazy.rows_per_piece(system.X.shape[1]) // 4)
+        sample = replace(system, weights=system.weights * stream.growth)
+        return AllRows(pieces, round(len(system) * stream.growth), sample)
+
+    def part(self, rows: Rows) -> System:
+        """Some of the observations, exactly as `all_rows` has them."""
+        if self.plan.stream.is_out_of_core:
+            return self.encoding.system(rows)
+        part = self.system.take(self.rows.rows_of(rows))
+        return replace(part, y=rows.mean(self.observed(rows)), weights=rows.total_weight)
+
+
+def encode_prototypes(encoder: Encoder, prototypes: Table) -> Array:
+    if not encoder.matches(prototypes):
+        raise InputError(
+            f"prototypes has {prototypes.n_columns} columns, but X has {len(encoder.codings)}."
+        )
+    return encoder.encode(prototypes)

@@ -1,1 +1,0 @@
-"""A fitted model, solved again with other hyper-parameters or on other rows."""

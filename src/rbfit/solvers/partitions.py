@@ -1,0 +1,138 @@
+"""Dividing rows into compact cells."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import count
+from math import ceil
+from typing import Any
+
+import numpy as np
+
+from rbfit.arrays import Array
+from rbfit.kernels.gate import Gate
+from rbfit.tables.scaling import Scaler
+
+POWER_STEPS = 8
+OVERLAP = 0.025  # the share of a cut's rows that each side takes beyond its own
+MAX_ROWS_FOR_A_DIRECTION = 4000
+
+
+def partition(points: Array, size: int) -> list[Array]:
+    """Row numbers in near-equal cells of at most `size`, each cut across its longest direction."""
+    found, pending = [], [np.arange(len(points))]
+    while pending:
+        rows = pending.pop()
+        n_cells = ceil(len(rows) / size)
+        if n_cells == 1:
+            found.append(rows)
+            continue
+        centred = points[rows] - points[rows].mean(axis=0)
+        order = rows[np.argsort(centred @ _longest_direction(centred), kind="stable")]
+        pending += np.split(order, [len(rows) * (n_cells // 2) // n_cells])
+    return found
+
+
+def _longest_direction(centred: Array) -> Array:
+    direction = np.eye(1, centred.shape[1], int(centred.var(axis=0).argmax()))[0]
+    for _ in range(POWER_STEPS):
+        direction = (centred @ direction) @ centred
+        direction /= np.abs(direction).max() or 1
+    return direction
+
+
+@dataclass(frozen=True, eq=False)
+class Cut:
+    """A child is another cut, or a leaf of any kind."""
+
+    direction: Array
+    band: Array
+    children: tuple[Any, Any]
+
+
+def overlapping_partitions(scaled: Array, metric: Array, size: int, rows: Array) -> Any:
+    """A tree whose leaves are row numbers. Both sides of a cut keep the rows within its band."""
+    if len(rows) <= size:
+        return rows
+    sample = scaled[rows[:: 1 + len(rows) // MAX_ROWS_FOR_A_DIRECTION]]
+    sample -= sample.mean(axis=0)
+    if metric.ndim == 1:
+        direction = metric * _longest_direction(sample * metric)
+    else:
+        direction = metric @ _longest_direction(sample @ metric)
+    along = scaled[rows] @ direction
+    n_cells = ceil(len(rows) / (size * (1 - 2 * OVERLAP)))
+    band = _band(np.sort(along), (n_cells // 2) / n_cells)
+    if band is None:
+        return rows
+    sides = rows[along < band[1]], rows[along > band[0]]
+    first, second = (overlapping_partitions(scaled, metric, size, side) for side in sides)
+    return Cut(direction, band, (first, second))
+
+
+def overlap(n_rows: float, size: int) -> float:
+    """About how many cells hold each row."""
+    return float((1 + 2 * OVERLAP) ** np.log2(max(1, n_rows / size)))
+
+
+def _band(ordered: Array, share: float) -> Array | None:
+    places = np.array([share - OVERLAP, share + OVERLAP]) * (len(ordered) - 1)
+    band = ordered[places.round().astype(int)]
+    rounding = 1e-9 * max(-ordered[0], ordered[-1])
+    if band[1] - band[0] > rounding:
+        return band
+    gaps = np.flatnonzero(np.diff(ordered) > rounding)  # many rows tie here, so cut beside them
+    if not len(gaps):
+        return None
+    nearest = gaps[np.abs(gaps - places[0]).argmin()]
+    return ordered[nearest : nearest + 2].copy()
+
+
+def leaves(tree: Any) -> list[Any]:
+    if not isinstance(tree, Cut):
+        return [tree]
+    return [leaf for child in tree.children for leaf in leaves(child)]
+
+
+def with_leaves(tree: Any, new: Iterator[Any]) -> Any:
+    if not isinstance(tree, Cut):
+        return next(new)
+    first, second = (with_leaves(child, new) for child in tree.children)
+    return Cut(tree.direction, tree.band, (first, second))
+
+
+def divided(tree: Any, scaled: Array, rows: Array) -> Iterator[tuple[Any, Array]]:
+    """Each leaf that some of these rows belong to, with those rows."""
+    if not len(rows):
+        return
+    if not isinstance(tree, Cut):
+        yield tree, rows
+        return
+    along = scaled[rows] @ tree.direction
+    yield from divided(tree.children[0], scaled, rows[along < tree.band[1]])
+    yield from divided(tree.children[1], scaled, rows[along > tree.band[0]])
+
+
+def gate_of(tree: Any, scaler: Scaler, n_columns: int, sizes: list[int], levels: Array) -> Gate:
+    """Its cells are the tree's leaves, in their order."""
+    cuts: list[Cut] = []
+    children: list[list[int]] = []
+    cell_numbers = count()
+
+    def number(node: Any) -> int:
+        if not isinstance(node, Cut):
+            return ~next(cell_numbers)
+        cuts.append(node)
+        children.append([])
+        own = len(cuts) - 1
+        children[own] = list(map(number, node.children))
+        return own
+
+    number(tree)
+    return Gate(
+        scaler,
+        np.reshape([cut.direction for cut in cuts], (-1, n_columns)),
+        np.reshape([cut.band for cut in cuts], (-1, 2)),
+        np.array(children, np.int64).reshape(-1, 2),
+        np.cumsum([0, *sizes]),
+        levels,
+    )

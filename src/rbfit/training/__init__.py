@@ -1,1 +1,0 @@
-"""One fit, in order: tune the members, blend, solve and calibrate."""

@@ -1,0 +1,55 @@
+"""What may be learned of a kernel, and the rows that it is learned from."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from rbfit.arrays import Array
+from rbfit.solvers.replicates import Replicates
+from rbfit.solvers.system import System
+from rbfit.tables.statistics import with_witnesses
+
+
+@dataclass(frozen=True)
+class Priors:
+    """The prior standard deviation of each kind of parameter. 0 holds that kind fixed."""
+
+    width_sd: float  # of a column's log width
+    warp_sd: float = 0.0  # of the log slope of a segment of a column's Warp
+    mixing_sd: float = 0.0  # of the share of the other columns in a direction
+    criteria: tuple[str, ...] = ("likelihood", "likelihood")  # on random blocks, then on cells
+    two_scales: bool = False  # a broad kernel plus a narrow one
+    noiseless: bool = False  # whether λ starts near 0, and may go as low as rounding allows
+    min_alpha: float = 1e-8  # otherwise, over the mean weight
+    thorough: bool = False  # whether every step is taken, in double precision
+
+    @property
+    def takes_shortcuts(self) -> bool:
+        return not (self.thorough or self.noiseless)
+
+
+@dataclass(frozen=True, eq=False)
+class EncodedRows:
+    """Training rows, as a member learns from them."""
+
+    system: System
+    units: Replicates
+    owners: Array  # (D,) equal for the encoded columns that share a width
+    is_number: Array  # (D,) False for the 0/1 columns of levels, gaps and seasons
+    is_signature: Array  # (D,) True for those that only tell many levels apart
+
+    def take(self, rows: Array) -> "EncodedRows":
+        units = self.units.take(rows, len(self.system))
+        return replace(self, system=self.system.take(rows), units=units)
+
+    def sample(self, size: int, rng: np.random.Generator) -> "EncodedRows":
+        """In which every column still varies."""
+        if len(self.system) <= size:
+            return self
+        return self.take(with_witnesses(self.system.X, rng.permutation(len(self.system)), size))
+
+    def select(self, columns: Array) -> "EncodedRows":
+        system = replace(self.system, X=self.system.X[:, columns])
+        owners = np.unique(self.owners[columns], return_inverse=True)[1]
+        kinds = self.is_number[columns], self.is_signature[columns]
+        return EncodedRows(system, self.units, owners, *kinds)
