@@ -73,7 +73,7 @@ def small_memory(monkeypatch):
 
 
 @pytest.fixture
-def small_cells(monkeypatch):
+def small_experts(monkeypatch):
     monkeypatch.setattr(sizing, "LOCAL_ROWS", (250, 250))
     monkeypatch.setattr(sizing, "MAX_DENSE_ROWS", 600)
     monkeypatch.setattr(sizing, "MAX_ITERATED_WORK", 0)

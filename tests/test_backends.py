@@ -38,7 +38,7 @@ class TestTorch:
         model = RBFRegressor(**parameters, backend=f"torch:{device}").fit(X, y)
         assert_allclose(model.predict(X), expected, atol=1e-7)
 
-    @pytest.mark.parametrize("prototypes", ["all", "auto"], ids=["iterative", "cells"])
+    @pytest.mark.parametrize("prototypes", ["all", "auto"], ids=["iterative", "local"])
     def test_so_do_the_large_routes(self, device, prototypes, monkeypatch):
         monkeypatch.setattr(sizing, "MAX_DENSE_ROWS", 300)
         monkeypatch.setattr(sizing, "LOCAL_ROWS", (250, 250))

@@ -19,7 +19,7 @@ from rbfit.tables.scaling import softened
 @pytest.fixture(autouse=True)
 def short_training(monkeypatch):
     monkeypatch.setattr(distil, "STEPS", 30)
-    monkeypatch.setattr(distil, "AUDITION_STEPS", 3)
+    monkeypatch.setattr(distil, "PILOT_STEPS", 3)
 
 
 @pytest.mark.parametrize("name", ["gaussian", "laplace", "matern32"])

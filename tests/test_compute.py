@@ -83,7 +83,7 @@ def test_pairs_have_the_kernel_and_its_gradient(rng, name, d, dtype):
     K, A = reference.kernel(name, U, U, 1), np.zeros((70, 70), dtype, order="F")
     pairs.add_to(A, 2.0)
     assert_allclose(np.tril(A), np.tril(2 * K), atol=1e-4 if dtype == np.float32 else 1e-12)
-    total, gradient = pairs.pull_back(np.asfortranarray(np.tril(G), dtype))
+    total, gradient = pairs.backward(np.asfortranarray(np.tril(G), dtype))
     ahead, behind = (reference.kernel(name, at, at, 1) for at in (U + step, U - step))
     expected = [np.vdot(G, K), np.vdot(G, ahead - behind) / 2]
     assert_allclose(
@@ -108,7 +108,7 @@ def test_each_way_to_a_distance_has_the_right_values_and_gradient(rng, name, d, 
     K, G = reference.kernel(name, X, C, 1), rng.normal(size=(30, 600))
     assert_allclose(matrix.block(X), K, atol=1e-12)
     matrix = on_points(KERNELS[name], C, "double", sparse=False)
-    total, gradient = matrix.pull_back(matrix.project(X), G)
+    total, gradient = matrix.backward(matrix.project(X), G)
     step = 1e-7 * rng.normal(size=X.shape) * (X != 0)
     change = reference.kernel(name, X + step, C, 1) - reference.kernel(name, X - step, C, 1)
     assert_allclose([total, np.vdot(gradient, step)], [np.vdot(G, K), np.vdot(G, change) / 2], 1e-5)

@@ -69,7 +69,7 @@ class TestTheModelIsOneMachines:
         assert workers_of(tasks, "validate")
         assert workers_of(tasks, "solve")
 
-    @pytest.mark.usefixtures("small_cells")
+    @pytest.mark.usefixtures("small_experts")
     def test_on_cells(self, backend, watcher):
         X, y = wave(1400, d=2)
         expected = RBFRegressor(kernel="laplace").fit(X, y).predict(X)
@@ -87,7 +87,7 @@ class TestTheModelIsOneMachines:
         )
         assert_allclose(there.predict(X), here.predict(X), atol=1e-3)
 
-    @pytest.mark.usefixtures("small_cells", "small_memory")
+    @pytest.mark.usefixtures("small_experts", "small_memory")
     def test_on_rows_that_are_shuffled_to_their_cells(self, backend, watcher):
         rows = frame(5000, d=2).assign(town=np.arange(5000) % 3).astype({"town": str})
         expected = RBFRegressor().fit(pl.from_pandas(rows).lazy(), "y")
@@ -98,7 +98,7 @@ class TestTheModelIsOneMachines:
         assert workers_of(tasks, "('shuffle")  # whose few tasks a busy scheduler may give to one
         assert len(workers_of(tasks, "piece")) == 2
 
-    @pytest.mark.usefixtures("small_cells", "small_memory")
+    @pytest.mark.usefixtures("small_experts", "small_memory")
     def test_with_classes_groups_and_many_levels(self, backend, rng):
         X, y = blobs(4000, classes=3)
         rows = pd.DataFrame(X).add_prefix("x").assign(y=np.array(list("abc"))[y])
@@ -229,7 +229,7 @@ class TestPredictions:
             time.sleep(1)
 
 
-@pytest.mark.usefixtures("small_cells", "small_memory")
+@pytest.mark.usefixtures("small_experts", "small_memory")
 class TestRowsOfTheClient:
     def test_the_scheduler_is_never_given_them(self, backend, monkeypatch):
         sizes, submit = [], clusters.Cluster.submit

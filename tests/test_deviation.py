@@ -69,13 +69,13 @@ def test_a_linear_model_gives_the_standard_error_of_least_squares(rng):
     assert_allclose(deviation(model, new), expected, rtol=1e-6)
 
 
-@pytest.mark.parametrize("route", ["iterative", "nystrom", "cells"])
+@pytest.mark.parametrize("route", ["iterative", "nystrom", "local"])
 def test_the_larger_routes_come_near_the_dense_deviation(route, monkeypatch):
     (X, y), (new, _) = wave(2000, d=2), wave(200, d=2, seed=1)
     settings = {"kernel": "matern52", "sigma": 1.5, "alpha": 0.01}
     exact = deviation(RBFRegressor(**settings).fit(X, y), 1.5 * new)
     monkeypatch.setattr(sizing, "MAX_DENSE_ROWS", 500)
-    if route == "cells":
+    if route == "local":
         monkeypatch.setattr(sizing, "LOCAL_ROWS", (300, 300))
         monkeypatch.setattr(sizing, "MAX_ITERATED_WORK", 0)
     monkeypatch.setattr(sizing, "nystrom_pays", lambda *_: route == "nystrom")

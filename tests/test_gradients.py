@@ -62,10 +62,10 @@ def test_through_scaling_trend_and_link(settings):
     assert_agrees(model, 0.5 * X[100:])
 
 
-@pytest.mark.parametrize("route", ["iterative", "nystrom", "cells", "wide"])
+@pytest.mark.parametrize("route", ["iterative", "nystrom", "local", "wide"])
 def test_every_route(route, monkeypatch):
     monkeypatch.setattr(sizing, "MAX_DENSE_ROWS", 300)
-    if route == "cells":
+    if route == "local":
         monkeypatch.setattr(sizing, "LOCAL_ROWS", (200, 200))
         monkeypatch.setattr(sizing, "MAX_ITERATED_WORK", 0)
     monkeypatch.setattr(sizing, "nystrom_pays", lambda *_: route == "nystrom")
@@ -73,7 +73,7 @@ def test_every_route(route, monkeypatch):
     settings = {"prototypes": 100} if route == "nystrom" else {}
     model = RBFRegressor(kernel="matern32", scale="rank", sigma=3, alpha=0.1, **settings)
     model.fit(X[:900], y[:900])
-    assert model._model.is_local == (route == "cells")
+    assert model._model.is_local == (route == "local")
     assert_agrees(model, 0.7 * X[900:])
 
 

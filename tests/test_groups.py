@@ -73,7 +73,7 @@ def test_a_category_that_names_the_group_does_not_leak_its_target():
 
 
 @pytest.mark.parametrize("streamed", [False, True])
-@pytest.mark.parametrize("route", ["passes", "cells"])
+@pytest.mark.parametrize("route", ["nystrom", "local"])
 def test_a_recheck_holds_out_whole_groups(request, monkeypatch, route, streamed):
     if streamed:
         request.getfixturevalue("small_memory")
@@ -90,7 +90,9 @@ def test_a_recheck_holds_out_whole_groups(request, monkeypatch, route, streamed)
     monkeypatch.setattr(recheck, "walk", watched)
     X, y, groups = subjects(300, seed=0)
     frame = pl.DataFrame(X, schema=list("abc")).with_columns(y=y, who=groups)
-    model = RBFRegressor(kernel="laplace", sigma=3, prototypes=400 if route == "passes" else "auto")
+    model = RBFRegressor(
+        kernel="laplace", sigma=3, prototypes=400 if route == "nystrom" else "auto"
+    )
     model.fit(frame.lazy(), "y", groups="who")
     # With a group's other rows in the fit, a far smaller λ would look many times better.
     assert min(checked) > 0.9

@@ -70,15 +70,15 @@ def test_alpha_zero_interpolates_noise_too(rng):
     assert_allclose(RBFRegressor(alpha=0).fit(X, y).predict(X), y, atol=1e-4)
 
 
-@pytest.mark.parametrize("route", ["iterative", "cells"])
+@pytest.mark.parametrize("route", ["iterative", "local"])
 def test_alpha_zero_interpolates_on_the_larger_routes(route, monkeypatch):
     monkeypatch.setattr(sizing, "MAX_DENSE_ROWS", 300)
-    if route == "cells":
+    if route == "local":
         monkeypatch.setattr(sizing, "LOCAL_ROWS", (200, 200))
         monkeypatch.setattr(sizing, "MAX_ITERATED_WORK", 0)
     X, y = field(900)
     model = RBFRegressor(kernel="exponential", sigma=1, alpha=0).fit(X, y)
-    assert model._model.is_local == (route == "cells")
+    assert model._model.is_local == (route == "local")
     assert_allclose(model.predict(X), y, atol=1e-3)
 
 

@@ -20,7 +20,7 @@ def lazily(X, y):
     return pl.DataFrame(X).with_columns(y=y).lazy()
 
 
-@pytest.mark.usefixtures("small_cells")
+@pytest.mark.usefixtures("small_experts")
 class TestCells:
     def test_they_are_about_as_good_as_one_model_and_have_no_seams(self, tmp_path):
         (X, y), test = wave(3000, d=2), wave(2000, d=2, noise=0, seed=1)

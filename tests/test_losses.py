@@ -212,10 +212,10 @@ def test_slopes_and_curvature_agree_with_finite_differences(name, rng):
         function = LOSSES[name].function(y, rng.uniform(0.5, 2, (6, 1)))
         scores, step = rng.normal(size=y.shape), 1e-5 * rng.normal(size=y.shape)
         rise = function.value(scores + step) - function.value(scores - step)
-        assert_allclose(rise, 2 * np.sum(function.slopes(scores) * step), rtol=1e-6)
-        diagonal, vectors = function.curvature(scores)
+        assert_allclose(rise, 2 * np.sum(function.gradient(scores) * step), rtol=1e-6)
+        diagonal, vectors = function.hessian(scores)
         coupling = 0 if vectors is None else vectors * np.sum(vectors * step, axis=1)[:, None]
-        bend = function.slopes(scores + step) - function.slopes(scores - step)
+        bend = function.gradient(scores + step) - function.gradient(scores - step)
         assert_allclose(bend, 2 * (diagonal * step - coupling), rtol=1e-5, atol=1e-12)
 
 

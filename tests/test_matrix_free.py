@@ -15,7 +15,7 @@ from rbfit.planning import sizing
 from rbfit.solvers import matrix_free
 from rbfit.solvers.kernel_ridge import KernelRidge
 from rbfit.solvers.matrix_free import MatrixFree
-from rbfit.solvers.partitions import cells
+from rbfit.solvers.partitions import partition
 from rbfit.solvers.system import System
 
 
@@ -141,7 +141,7 @@ def test_an_automatic_alpha_is_raised_until_the_solve_succeeds(monkeypatch):
 
 def test_cells_are_even_and_compact(rng):
     points = rng.random((1000, 2))
-    found = cells(points, 90)
+    found = partition(points, 90)
     assert sorted(np.concatenate(found)) == list(range(1000))
     assert {len(cell) for cell in found} <= {83, 84}
     assert np.mean([points[cell].var(axis=0).sum() for cell in found]) < points.var() / 4

@@ -9,7 +9,7 @@ from rbfit import InputError, RBFClassifier, RBFitWarning, RBFRegressor, progres
 from rbfit.compute import resources
 from rbfit.ensemble import budget
 from rbfit.searches import SEARCHES
-from rbfit.searches.space import Axis, Space
+from rbfit.searches.space import Axis, SearchSpace
 
 
 def tuned(**parameters):
@@ -64,7 +64,7 @@ def test_searches_that_learn_beat_random_draws_on_a_bowl():
         bowls = [Bowl() for _ in range(8)]
         for seed, bowl in enumerate(bowls):
             axes = [Axis("x", np.e, (-9, 9), (0,), (-5, 5), 9)] * 2
-            SEARCHES[name](Space(bowl, axes, np.random.default_rng(seed)))
+            SEARCHES[name](SearchSpace(bowl, axes, np.random.default_rng(seed)))
         return np.mean([bowl.least - 1 for bowl in bowls])
 
     for name in ("coordinate", "anneal", "genetic", "bayes"):

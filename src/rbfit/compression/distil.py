@@ -20,7 +20,7 @@ from rbfit.prototypes import greedy, random_rows
 from rbfit.solvers.system import System
 from rbfit.tables.codings import Number, TargetEncoding, Unused
 
-AUDITION_STEPS, AUDITION_SHARE = 12, 0.3  # of the transfer set
+PILOT_STEPS, PILOT_SHARE = 12, 0.3  # of the transfer set
 STEPS = 100
 MIXED_ROWS = 3
 FURTHER_STEPS = 50
@@ -69,10 +69,10 @@ def _starts(
     """Those that must compete are trained a little first, on a part of the transfer set."""
     if alone and len(lenders) == 1:
         return [(lenders[0], _chosen(lenders[0].basis, transfer, count, resources, seed))]
-    size = max(int(AUDITION_SHARE * len(transfer)), 2 * count)
+    size = max(int(PILOT_SHARE * len(transfer)), 2 * count)
     short = transfer.take(random_rows(np.arange(len(transfer)), size, seed))
     chosen = [(term, _chosen(term.basis, short, count, resources, seed)) for term in lenders]
-    return [(term, _trained(basis, short, AUDITION_STEPS, resources)) for term, basis in chosen]
+    return [(term, _trained(basis, short, PILOT_STEPS, resources)) for term, basis in chosen]
 
 
 def _may_go_on(student: Model, teacher: Model, count: int) -> bool:

@@ -135,5 +135,5 @@ class Student:
         matrix = on_points(self.kernel, fixed, self.precision, sparse=False)
         left, right = left.astype(matrix.dtype), right.astype(matrix.dtype)
         moving, parts = matrix.project(moving), row_slices(len(left), 1 + ENTRIES // len(right))
-        found = (matrix.pull_back(moving[part], np.dot(left[part], right.T)) for part in parts)
+        found = (matrix.backward(moving[part], np.dot(left[part], right.T)) for part in parts)
         return np.concatenate([own for _, own in found])

@@ -13,13 +13,13 @@ from rbfit.compute.distances import ABSOLUTE, DTYPES, EXPANDED, SPARSE, distance
 from rbfit.compute.layout import VECTOR_LENGTH, aligned, profile_of
 from rbfit.compute.matrix import FARTHEST, BasisMatrix
 from rbfit.compute.resources import Resources, row_slices
-from rbfit.compute.starting import cells
+from rbfit.compute.starting import work
 from rbfit.compute.warp_loop import warped
 from rbfit.kernels import Decaying, Fused
 from rbfit.kernels.basis import Basis
 from rbfit.tables.scaling import Warp
 
-CELLS_PER_TASK = 2**27  # long enough to hide Python, short enough for Ctrl-C
+WORK_PER_TASK = 2**27  # long enough to hide Python, short enough for Ctrl-C
 PANEL_WIDTH = 512
 TILE_HEIGHTS = (8, 256)  # by whether BLAS is used
 MIN_PANELS_TO_SKIP = 8
@@ -141,7 +141,7 @@ class FusedMatrix(BasisMatrix):
         return out, mirrored
 
     def _tasks(self, X: Array) -> list[slice]:
-        most = min(4096, max(512, int(CELLS_PER_TASK / cells(self.size, X.shape[1]))))
+        most = min(4096, max(512, int(WORK_PER_TASK / work(self.size, X.shape[1]))))
         return row_slices(len(X), self.resources.rows_that_fit(32 * (X.shape[1] + 2), most))
 
     def _in_given_order(self, values: Array) -> Array:
@@ -190,12 +190,12 @@ class FusedMatrix(BasisMatrix):
         total = sum(self.resources.map(sums, self._tasks(X)), np.zeros(vectors.shape))
         return scores, _from_panels(total)[: self.size]
 
-    def pull_back(self, projected: Array, G: Array) -> tuple[float, Array]:
+    def backward(self, projected: Array, G: Array) -> tuple[float, Array]:
         """Σᵢⱼ Gᵢⱼ·k(uᵢ, cⱼ) for projected rows u, and its gradient by them."""
         assert G.shape == (len(projected), self.size)
         gradient, G = np.zeros(projected.shape), np.ascontiguousarray(G, self.dtype)
         rows, workspace = self._rows(projected), self._workspace()
-        return loops.pull_back(rows, self.panels, *self.profile, workspace, G, gradient), gradient
+        return loops.backward(rows, self.panels, *self.profile, workspace, G, gradient), gradient
 
 
 def _from_panels(panels: Array) -> Array:

@@ -1,4 +1,4 @@
-"""Local models, joined by their gate."""
+"""Local experts, joined by their gate."""
 
 from dataclasses import replace
 
@@ -15,17 +15,17 @@ from rbfit.kernels.gate import Gate, crossed, crossing_slope
 def gated_product(
     basis: Basis, gate: Gate, V: Array, X: Array, resources: Resources, precision: str = "double"
 ) -> Array:
-    """Σ share·(K·V + level), over the cells that each row reaches."""
+    """Σ share·(K·V + level), over the experts that each row reaches."""
 
-    def in_cell(visit: tuple[int, Array, Array]) -> Array:
-        cell, rows, shares = visit
-        own = gate.prototypes(cell)
+    def of_expert(visit: tuple[int, Array, Array]) -> Array:
+        expert, rows, shares = visit
+        own = gate.prototypes(expert)
         local = replace(basis, prototypes=basis.prototypes[own])
         product = kernel_matrix(local, resources.serial, precision).apply(X[rows], V[own])
-        return shares[:, None] * (product + gate.levels[cell])
+        return shares[:, None] * (product + gate.levels[expert])
 
     out, visits = np.zeros((len(X), V.shape[1])), list(gate.route(X))
-    for (_, rows, _), part in zip(visits, resources.map(in_cell, visits), strict=True):
+    for (_, rows, _), part in zip(visits, resources.map(of_expert, visits), strict=True):
         out[rows] += part
     return out
 

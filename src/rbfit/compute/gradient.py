@@ -1,4 +1,4 @@
-"""How a kernel matrix answers to moving its rows."""
+"""The gradient of a weighted sum of kernel values by the rows."""
 
 from dataclasses import replace
 from functools import partial
@@ -39,22 +39,22 @@ def by_rows(basis: Basis, weights: Array, X: Array, resources: Resources) -> Arr
     matrix: BasisMatrix
     if isinstance(kernel, Radial):
         matrix = RadialMatrix(kernel, basis, resources)
-        pull = partial(_of_radial, kernel, matrix.centres, weights)
+        of_rows = partial(_of_radial, kernel, matrix.centres, weights)
     elif isinstance(kernel, Fused):
         from rbfit.compute.fused import FusedMatrix
 
         matrix = FusedMatrix(kernel, basis, resources, "double", sparse=False)
-        pull = partial(_of_fused, matrix, weights)
+        of_rows = partial(_of_fused, matrix, weights)
     else:  # a box or a match is level
         return np.zeros((len(X), weights.shape[1], X.shape[1]))
-    blocks = resources.map(lambda rows: pull(matrix.project(X[rows])), matrix.blocks_of(X))
+    blocks = resources.map(lambda rows: of_rows(matrix.project(X[rows])), matrix.blocks_of(X))
     found = np.concatenate(list(blocks))
     return slopes * (found * basis.metric if basis.metric.ndim == 1 else found @ basis.metric.T)
 
 
 def _of_fused(matrix: "FusedMatrix", weights: Array, U: Array) -> Array:
     shape = len(U), len(weights)
-    return np.stack([matrix.pull_back(U, np.broadcast_to(w, shape))[1] for w in weights.T], axis=1)
+    return np.stack([matrix.backward(U, np.broadcast_to(w, shape))[1] for w in weights.T], axis=1)
 
 
 def _of_radial(kernel: Radial, centres: Array, weights: Array, U: Array) -> Array:

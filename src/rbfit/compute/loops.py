@@ -398,23 +398,23 @@ def _slopes(line: Array, G: Array, root: bool, shape: Array) -> float:
 
 
 @inner
-def _add_pulls(row: Array, centres: Array, method: int, slopes: Array, out: Array) -> None:
+def _add_gradient(row: Array, centres: Array, method: int, slopes: Array, out: Array) -> None:
     widest_vectors()
     real = row.dtype.type
     for k in range(len(out)):
-        x, column, pull = row[k], centres[k], real(0)
+        x, column, own_sum = row[k], centres[k], real(0)
         if method == SQUARED:
             for j in range(len(slopes)):
-                pull += real(2) * slopes[j] * (x - column[j])
+                own_sum += real(2) * slopes[j] * (x - column[j])
         else:
             for j in range(len(slopes)):
                 above = slopes[j] if x > column[j] else real(0)
-                pull += above - (slopes[j] if x < column[j] else real(0))
-        out[k] += pull
+                own_sum += above - (slopes[j] if x < column[j] else real(0))
+        out[k] += own_sum
 
 
 @compiled
-def pull_back(
+def backward(
     rows: Array,
     panels: Array,
     method: int,
@@ -436,7 +436,7 @@ def pull_back(
             for i in range(len(batch)):
                 total += _slopes(tile[i], G[start + i][first : first + width], root, shape)
                 if method != EXPANDED:
-                    _add_pulls(batch[i], centres, method, tile[i], out[start + i])
+                    _add_gradient(batch[i], centres, method, tile[i], out[start + i])
             if method == EXPANDED:
                 sums = np.dot(tile, centres.T)
                 for i in range(len(batch)):
@@ -451,7 +451,7 @@ def add_sums_along_a_path(
     is_stop: Array,
     squares: Array,
     start: Array,
-    pulls: Array,
+    gradients: Array,
     root: bool,
     shape: Array,
     vectors: Array,
@@ -460,7 +460,7 @@ def add_sums_along_a_path(
     """out (n, stops, t) += K·V at points that are reached from one start, a column at a time.
 
     A squared distance is ‖x‖² + (‖c‖² − 2⟨x, c⟩). `squares` (n, stops) holds the first part, and
-    `start` (width,) the second at the start. Each move (n, D) changes that by its `pulls`
+    `start` (width,) the second at the start. Each move (n, D) changes that by its `gradients`
     (D, width), so a point costs one column where it would cost all."""
     widest_vectors()
     width, zero = len(start), start.dtype.type(0)
@@ -473,7 +473,7 @@ def add_sums_along_a_path(
             move = moves[i, k]
             if move != 0:
                 for j in range(width):
-                    rest[j] += move * pulls[k, j]
+                    rest[j] += move * gradients[k, j]
             if is_stop[k]:
                 square = squares[i, stop]
                 for j in range(width):

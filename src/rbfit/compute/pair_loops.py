@@ -53,7 +53,7 @@ def absolute_sums(columns: Array, norms: Array, found: Array, out: Array) -> Non
 
 
 @compiled
-def add_absolute_pulls(columns: Array, slopes: Array, totals: Array, out: Array) -> None:
+def add_absolute_gradients(columns: Array, slopes: Array, totals: Array, out: Array) -> None:
     """Then out (d, m) + totals (m,) is the gradient of Σ slopes·distance by each cell above 0."""
     widest_vectors()
     zero = out.dtype.type(0)
@@ -65,12 +65,12 @@ def add_absolute_pulls(columns: Array, slopes: Array, totals: Array, out: Array)
             others[j] += line[j]
         totals[i] -= total
         for k in range(len(columns)):
-            x, pull = columns[k, i], zero
+            x, own_sum = columns[k, i], zero
             if x > 0:
-                column, pulls = columns[k, first:], out[k, first:]
+                column, gradients = columns[k, first:], out[k, first:]
                 for j in range(len(line)):
                     slope = line[j]
                     part = (slope if x > column[j] else zero) + (slope if x >= column[j] else zero)
-                    pull += part
-                    pulls[j] -= part
-                out[k, i] += pull
+                    own_sum += part
+                    gradients[j] -= part
+                out[k, i] += own_sum

@@ -1,4 +1,4 @@
-"""A kernel among some points, and how a weighted sum of its values answers to moving them.
+"""A kernel among some points, and the gradient of a weighted sum of its values by them.
 
 The points lie in the space where σ is 1. As in `dense`, a symmetric matrix is in Fortran order,
 and only its lower triangle is read.
@@ -13,14 +13,14 @@ from rbfit.compute import dense, profiles, starting
 from rbfit.compute.layout import VECTOR_LENGTH, aligned, profile_of
 from rbfit.kernels import Decaying, Fused
 
-MAX_PLAIN_CELLS = 400_000
+MAX_PLAIN_WORK = 400_000
 MAX_COLUMNS_WITHOUT_BLAS = 16
 ROWS_FOR_AN_ORIGIN = 32
 
 
 def are_few(n_points: int, n_columns: int) -> bool:
     """Whether NumPy will do."""
-    return starting.cells(n_points**2, n_columns) <= MAX_PLAIN_CELLS
+    return starting.work(n_points**2, n_columns) <= MAX_PLAIN_WORK
 
 
 class PlainPairs:
@@ -36,7 +36,7 @@ class PlainPairs:
     def add_to(self, A: Array, amplitude: float) -> None:
         A += amplitude * self.K.T
 
-    def pull_back(self, G: Array) -> tuple[float, Array]:
+    def backward(self, G: Array) -> tuple[float, Array]:
         """Σᵢⱼ Gᵢⱼ·k(uᵢ, uⱼ), and its (n, d) gradient by the points."""
         dense.mirror(G)
         slopes, U = (
@@ -44,10 +44,10 @@ class PlainPairs:
             self.points,
         )
         if self.kernel.distance == "l1":
-            pulls = np.einsum("ij,kij->ik", slopes, np.sign(U.T[:, :, None] - U.T[:, None]))
+            gradients = np.einsum("ij,kij->ik", slopes, np.sign(U.T[:, :, None] - U.T[:, None]))
         else:
-            pulls = 2 * (slopes.sum(axis=1)[:, None] * U - slopes @ U)
-        return float(np.vdot(G.T, self.K)), 2 * pulls  # a point stands on both sides of K
+            gradients = 2 * (slopes.sum(axis=1)[:, None] * U - slopes @ U)
+        return float(np.vdot(G.T, self.K)), 2 * gradients  # a point stands on both sides of K
 
 
 class CompiledPairs:
@@ -95,33 +95,37 @@ class CompiledPairs:
         line = aligned(self.dtype, len(A))
         loops.add_upper_kernel(self.sums, *self.profile, float(amplitude), line, A.T)
 
-    def pull_back(self, G: Array) -> tuple[float, Array]:
+    def backward(self, G: Array) -> tuple[float, Array]:
         """Σᵢⱼ Gᵢⱼ·k(uᵢ, uⱼ), and its (n, d) gradient by the points. It can be asked once."""
         from rbfit.compute import loops
 
         upper = loops.to_upper_slopes(self.sums, *self.profile, G.T, VECTOR_LENGTH)
         diagonal = profiles.values(self.kernel, np.zeros(1))[0] * np.trace(G, dtype=float)
-        pulls = self._absolute_pulls() if self.kernel.distance == "l1" else self._squared_pulls()
-        return 2 * upper - diagonal, 2 * pulls
+        gradients = (
+            self._absolute_gradients()
+            if self.kernel.distance == "l1"
+            else self._squared_gradients()
+        )
+        return 2 * upper - diagonal, 2 * gradients
 
-    def _squared_pulls(self) -> Array:
+    def _squared_gradients(self) -> Array:
         U, n = self.points, len(self.points)
         extended = np.ones((n, U.shape[1] + 1), self.dtype, order="F")
         extended[:, 1:] = U
         sums = dense.symmetric_product(self.sums[:, :n].T, extended).astype(float)
         return 2 * (sums[:, :1] * U - sums[:, 1:])
 
-    def _absolute_pulls(self) -> Array:
+    def _absolute_gradients(self) -> Array:
         from rbfit.compute import pair_loops
 
         U, (n, d) = self.points, self.points.shape
         out = self._columns(np.zeros((n, 2 * d), self.dtype))
-        pair_loops.add_absolute_pulls(self.columns[:-1], self.sums, out[-1], out[:-1])
+        pair_loops.add_absolute_gradients(self.columns[:-1], self.sums, out[-1], out[:-1])
         split = (out[:-1, :n] + out[-1, :n]).T.astype(float)
-        pulls = split[:, :d] * (U > 0) - split[:, d:] * (U < 0)
-        # Moving a whole column changes nothing, which gives the pull on its cells of 0.
-        pulls[np.abs(U).argmin(axis=0), np.arange(d)] -= pulls.sum(axis=0)
-        return pulls
+        gradients = split[:, :d] * (U > 0) - split[:, d:] * (U < 0)
+        # Moving a whole column changes nothing, which gives the gradient by its cells of 0.
+        gradients[np.abs(U).argmin(axis=0), np.arange(d)] -= gradients.sum(axis=0)
+        return gradients
 
 
 def _is_smooth(kernel: Fused) -> bool:

@@ -43,15 +43,15 @@ class Paths:
         panels = [
             [
                 np.ascontiguousarray(each, self.dtype)
-                for each in (norms + first @ pulls, pulls[order], own)
+                for each in (norms + first @ gradients, gradients[order], own)
             ]
-            for norms, pulls, own in self.panels
+            for norms, gradients, own in self.panels
         ]
         out = np.zeros((*squares.shape, self.n_outputs))
 
         def walk(rows: slice) -> None:
-            for at_start, pulls, vectors in panels:
-                path = moves[rows], is_stop, squares[rows], at_start, pulls
+            for at_start, gradients, vectors in panels:
+                path = moves[rows], is_stop, squares[rows], at_start, gradients
                 loops.add_sums_along_a_path(*path, *self.profile, vectors, out[rows])
 
         self.resources.run(walk, row_slices(len(X), ROWS_PER_TASK))

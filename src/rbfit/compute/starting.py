@@ -1,6 +1,6 @@
 """When to wait for the compiler: seconds on a new machine, and half a second with its cache.
 
-Work is counted in cells: kernel values times their columns. NumPy takes about a nanosecond for one.
+Work is counted as kernel values times their columns. NumPy takes about a nanosecond for each.
 """
 
 import sys
@@ -9,26 +9,26 @@ from dataclasses import replace
 from rbfit.compute.resources import Resources
 
 COLUMNS_OF_A_PROFILE = 8
-MAX_CELLS_OF_A_SMALL_FIT = 2e7  # in one kernel matrix
-MAX_PREDICTED_CELLS = 1e9
-CELLS_OF_A_CALL = 5e4
+MAX_WORK_OF_A_SMALL_FIT = 2e7  # in one kernel matrix
+MAX_PREDICTED_WORK = 1e9
+WORK_OF_A_CALL = 5e4
 
 _predicted = 0.0
 
 
-def cells(n_values: float, n_columns: int) -> float:
+def work(n_values: float, n_columns: int) -> float:
     return n_values * (n_columns + COLUMNS_OF_A_PROFILE)
 
 
-def for_fitting(resources: Resources, n_cells: float) -> Resources:
+def for_fitting(resources: Resources, amount: float) -> Resources:
     """By the size alone, so that a fit repeats."""
-    return replace(resources, compiles=n_cells > MAX_CELLS_OF_A_SMALL_FIT)
+    return replace(resources, compiles=amount > MAX_WORK_OF_A_SMALL_FIT)
 
 
-def for_predicting(resources: Resources, n_cells: float) -> Resources:
+def for_predicting(resources: Resources, amount: float) -> Resources:
     """NumPy predicts until the process has spent about a second so, or has the loops anyway."""
     global _predicted
     if not resources.compiles or "rbfit.compute.fused" in sys.modules:
         return resources
-    _predicted += n_cells + CELLS_OF_A_CALL
-    return replace(resources, compiles=_predicted > MAX_PREDICTED_CELLS)
+    _predicted += amount + WORK_OF_A_CALL
+    return replace(resources, compiles=_predicted > MAX_PREDICTED_WORK)

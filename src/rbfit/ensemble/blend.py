@@ -45,7 +45,7 @@ def weigh(task: Task, members: Sequence[OutOfFold], may_lead: Array, discounts: 
         return Blend.only(0, 1)
     cuts = np.array(list(combinations_with_replacement(range(STEPS + 1), len(members) - 1)))
     mixtures = np.diff(cuts, prepend=0, append=STEPS) / STEPS
-    rows = _without_giants(members[0].rows)
+    rows = _with_capped_weights(members[0].rows)
     nlls, scales = _nlls(task, [replace(m, rows=rows) for m in members], mixtures)
     shares = softmax(-EVIDENCE_PER_ROW * len(rows) * nlls) @ mixtures
     best = np.argmax(np.where(may_lead, shares, -1))
@@ -55,7 +55,7 @@ def weigh(task: Task, members: Sequence[OutOfFold], may_lead: Array, discounts: 
     return Blend(shares / shares.sum(), scales / scales[shares > 0].max())
 
 
-def _without_giants(rows: Rows) -> Rows:
+def _with_capped_weights(rows: Rows) -> Rows:
     """A record with hundreds of copies is one trial of the members, and must not decide alone."""
     most = HEAVIEST_ROW * rows.total_weight.mean()
     return replace(rows, weight=rows.weight * np.minimum(1, most / rows.total_weight)[rows.owner])

@@ -17,8 +17,8 @@ class Parameters:
     ----------
     kernel : str, Polynomial or Radial
         The similarity k(x, c) of a row to a prototype. "auto" blends a smooth kernel, a rough
-        one and, where they help, a very smooth one, a kernel on levels, an additive term and
-        boxes. Otherwise "gaussian", "laplace", "exponential", "matern32", "matern52",
+        one and, where they help, a very smooth one, a kernel on levels, an additive model and
+        boosted trees. Otherwise "gaussian", "laplace", "exponential", "matern32", "matern52",
         "thin_plate_spline", "cubic", "quintic", "multiquadric", "inverse_multiquadric",
         "inverse_quadratic", "box", "linear" or "polynomial".
     sigma : str, float or list of float

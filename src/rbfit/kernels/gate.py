@@ -1,4 +1,4 @@
-"""Sharing a row among overlapping cells."""
+"""Sharing a row among local experts, which overlap."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -17,20 +17,20 @@ class Gate:
     scaler: Scaler
     directions: Array  # (cuts, D) in scaled columns
     bands: Array  # (cuts, 2)
-    children: Array  # (cuts, 2): a later cut, or ~cell
-    starts: Array  # (cells + 1,) where each cell's prototypes begin
-    levels: Array  # (cells, t) each cell's own constant
+    children: Array  # (cuts, 2): a later cut, or ~expert
+    starts: Array  # (experts + 1,) where each expert's prototypes begin
+    levels: Array  # (experts, t) each expert's own constant
 
     def __post_init__(self) -> None:
         later = self.children > np.arange(len(self.children))[:, None]
         if not (later | (self.children < 0)).all() or len(np.unique(self.children)) < later.size:
             raise ValueError("a gate must be a tree")
 
-    def prototypes(self, cell: int) -> slice:
-        return slice(self.starts[cell], self.starts[cell + 1])
+    def prototypes(self, expert: int) -> slice:
+        return slice(self.starts[expert], self.starts[expert + 1])
 
     def route(self, X: Array) -> Iterator[tuple[int, Array, Array]]:
-        """Each cell that some encoded rows reach, with those rows and their shares."""
+        """Each expert that some encoded rows reach, with those rows and their shares."""
         scaled = np.ascontiguousarray(self.scaler(X))
         pending = [(0 if len(self.children) else ~0, np.arange(len(X)), np.ones(len(X)))]
         while pending:

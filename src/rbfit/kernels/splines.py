@@ -1,4 +1,4 @@
-"""Functions of one column, and products of two, as features."""
+"""A piecewise-linear spline basis for single columns, and its products for pairs."""
 
 from dataclasses import dataclass
 
@@ -9,16 +9,16 @@ from rbfit.arrays import Array
 
 @dataclass(frozen=True, eq=False)
 class Splines:
-    """A constant, p ramps and q products of two ramps.
+    """A constant, p pieces and q products of two pieces.
 
-    A ramp rises from 0 to 1 between two values of its column, and has its training mean taken out.
-    With independent weights, a column's ramps are a one-column laplace kernel at a large σ.
+    A piece rises from 0 to 1 between two knots of its column, and has its training mean taken out.
+    With independent weights, a column's pieces are a one-column laplace kernel at a large σ.
     """
 
     columns: Array  # (p,) of the encoded rows
     ends: Array  # (2, p)
     means: Array  # (p,)
-    pairs: Array  # (2, q) positions among the ramps
+    pairs: Array  # (2, q) positions among the pieces
 
     @property
     def size(self) -> int:
@@ -27,16 +27,16 @@ class Splines:
     def __call__(self, X: Array) -> Array:
         """(n, 1 + p + q)"""
         out, (low, high) = np.ones((len(X), self.size)), self.ends
-        ramps = np.minimum(np.maximum(X[:, self.columns], low), high)
-        ramps -= low
-        ramps /= high - low
-        ramps -= self.means
-        out[:, 1 : 1 + len(low)] = ramps
-        out[:, 1 + len(low) :] = ramps[:, self.pairs[0]] * ramps[:, self.pairs[1]]
+        pieces = np.minimum(np.maximum(X[:, self.columns], low), high)
+        pieces -= low
+        pieces /= high - low
+        pieces -= self.means
+        out[:, 1 : 1 + len(low)] = pieces
+        out[:, 1 + len(low) :] = pieces[:, self.pairs[0]] * pieces[:, self.pairs[1]]
         return out
 
     def gradient(self, X: Array, weights: Array) -> Array:
-        """(n, t, D) of self(X)·weights. At a ramp's end, it takes the mean of both sides."""
+        """(n, t, D) of self(X)·weights. At a knot, it takes the mean of both sides."""
         values, (low, high) = X[:, self.columns], self.ends
         slopes = (np.sign(values - low) + np.sign(high - values)) / (2 * (high - low))
         heights, (own, paired) = self(X)[:, 1 : 1 + len(low)], np.vsplit(weights[1:], [len(low)])

@@ -42,17 +42,17 @@ class Huber:
     y: Array  # (n, t)
     weights: Array  # (n, 1)
 
-    def pulls(self, scores: Array) -> Array:
+    def clipped_errors(self, scores: Array) -> Array:
         return np.clip(scores - self.y, -self.threshold, self.threshold)
 
     def value(self, scores: Array) -> float:
-        pulls = self.pulls(scores)
-        return float(np.sum(self.weights * pulls * (2 * (scores - self.y) - pulls)))
+        errors = self.clipped_errors(scores)
+        return float(np.sum(self.weights * errors * (2 * (scores - self.y) - errors)))
 
-    def slopes(self, scores: Array) -> Array:
-        return 2 * self.weights * self.pulls(scores)
+    def gradient(self, scores: Array) -> Array:
+        return 2 * self.weights * self.clipped_errors(scores)
 
-    def curvature(self, scores: Array) -> tuple[Array, None]:
+    def hessian(self, scores: Array) -> tuple[Array, None]:
         return 2 * self.weights * (np.abs(scores - self.y) <= self.threshold), None
 
 
@@ -75,7 +75,7 @@ class HuberLoss(Loss):
         return float(np.sum(weights @ np.square(np.minimum(np.abs(y - scores), most))))
 
     def squares(self, y: Array, weights: Array, scores: Array) -> float:
-        """Only the rows within the threshold bend the loss, so the fit is that much less sure."""
+        """Only rows within the threshold add to the Hessian, so the fit is that much less sure."""
         sizes, threshold = np.abs(y - scores), self.threshold(y, weights, scores)
         within = np.average(sizes <= threshold, axis=0, weights=weights)
         return float(np.sum(weights @ np.square(np.minimum(sizes, threshold)) / within))

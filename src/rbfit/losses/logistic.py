@@ -17,11 +17,11 @@ class Logistic:
     def value(self, scores: Array) -> float:
         return float(np.sum(by_sign(self.y, self.weights) * np.logaddexp(0, -SIGNS * scores)))
 
-    def slopes(self, scores: Array) -> Array:
-        pulls = by_sign(self.y, self.weights) * expit(-SIGNS * scores)
-        return pulls[:, 1:] - pulls[:, :1]
+    def gradient(self, scores: Array) -> Array:
+        by_class = by_sign(self.y, self.weights) * expit(-SIGNS * scores)
+        return by_class[:, 1:] - by_class[:, :1]
 
-    def curvature(self, scores: Array) -> tuple[Array, None]:
+    def hessian(self, scores: Array) -> tuple[Array, None]:
         return self.weights * expit(scores) * expit(-scores), None
 
 
@@ -33,10 +33,10 @@ class Softmax:
     def value(self, scores: Array) -> float:
         return float(-np.sum(self.weights * (1 + self.y) / 2 * log_softmax(scores, axis=1)))
 
-    def slopes(self, scores: Array) -> Array:
+    def gradient(self, scores: Array) -> Array:
         return self.weights * (softmax(scores, axis=1) - (1 + self.y) / 2)
 
-    def curvature(self, scores: Array) -> tuple[Array, Array]:
+    def hessian(self, scores: Array) -> tuple[Array, Array]:
         p = softmax(scores, axis=1)
         return self.weights * p, np.sqrt(self.weights) * p
 

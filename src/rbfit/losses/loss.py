@@ -17,9 +17,9 @@ SIGNS = np.array([1.0, -1.0])
 class LossFunction(Protocol):
     def value(self, scores: Array) -> float: ...
 
-    def slopes(self, scores: Array) -> Array: ...
+    def gradient(self, scores: Array) -> Array: ...
 
-    def curvature(self, scores: Array) -> tuple[Array, Array | None]:
+    def hessian(self, scores: Array) -> tuple[Array, Array | None]:
         """D and V, both (n, t): row i's Hessian is diag(Dᵢ) − VᵢVᵢᵀ."""
 
 
@@ -79,7 +79,7 @@ def by_sign(y: Array, weights: Array) -> Array:
 
 
 def derivatives(function: LossFunction, scores: Array) -> tuple[Array, Array]:
-    """The slopes, and the diagonal of each row's Hessian: (n, 1) where all outputs share it."""
-    diagonal, coupling = function.curvature(scores)
+    """The gradient, and the diagonal of each row's Hessian: (n, 1) where all outputs share it."""
+    diagonal, coupling = function.hessian(scores)
     own = diagonal if coupling is None else np.maximum(diagonal - coupling**2, 0)
-    return function.slopes(scores), own
+    return function.gradient(scores), own

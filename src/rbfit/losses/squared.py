@@ -16,10 +16,10 @@ class Squared:
     def value(self, scores: Array) -> float:
         return float(np.sum(self.weights * np.square(scores - self.y)))
 
-    def slopes(self, scores: Array) -> Array:
+    def gradient(self, scores: Array) -> Array:
         return 2 * self.weights * (scores - self.y)
 
-    def curvature(self, scores: Array) -> tuple[Array, None]:
+    def hessian(self, scores: Array) -> tuple[Array, None]:
         return 2 * self.weights, None
 
 

@@ -69,11 +69,11 @@ class Deviance:
     def value(self, scores: Array) -> float:
         return float(np.sum(self.weights * deviances(self.y, _means(scores), self.power)))
 
-    def slopes(self, scores: Array) -> Array:
+    def gradient(self, scores: Array) -> Array:
         means = _means(scores)
         return 2 * self.weights * means ** (1 - self.power) * (means - self.y)
 
-    def curvature(self, scores: Array) -> tuple[Array, None]:
+    def hessian(self, scores: Array) -> tuple[Array, None]:
         """Above the power 2 the loss is not convex, and its expected curvature stands in."""
         means, p = _means(scores), self.power
         between = means if p > 2 else (2 - p) * means + (p - 1) * self.y
@@ -102,7 +102,7 @@ class DevianceLoss(Loss):
             raise InputError(f"loss={self.name!r} needs some y above 0, and all are 0.")
 
     def squares(self, y: Array, weights: Array, scores: Array) -> float:
-        """Pearson's, with a limit on what one surprise may add."""
+        """Pearson's, with a limit on what one outlier may add."""
         means = _means(scores)
         variances = np.maximum(means, np.minimum(y, 1) / 30) ** self.power
         return float(np.sum(weights @ (np.square(y - means) / variances)))

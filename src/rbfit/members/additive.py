@@ -220,7 +220,7 @@ def _finished(evidence: Evidence, splines: Splines, units: Units, rows: AllRows 
     def on_tile(weights: Array, tile: System) -> Array:
         Z, function = splines(tile.X), evidence.function(*units.targets_and_counts(tile))
         scores = Z @ weights
-        return np.r_[function.value(scores), (Z.T @ function.slopes(scores)).ravel()]
+        return np.r_[function.value(scores), (Z.T @ function.gradient(scores)).ravel()]
 
     def on_piece(weights: Array, piece: System, resources: Resources) -> Array:
         tiles = list(map(piece.take, row_slices(len(piece), TILE_ROWS)))

@@ -18,22 +18,24 @@ class Pair(NamedTuple):
     variance: float
 
 
-def strongest(axes: Sequence[Array], slopes: Array, curvatures: Array, noise: float) -> list[Pair]:
+def strongest(axes: Sequence[Array], gradients: Array, hessians: Array, noise: float) -> list[Pair]:
     """By falling gain in the evidence. `axes` holds each column's (n, few) features.
 
     Each column's features are made orthogonal, so their products nearly are, and a pair's gain is a
     sum over its products. Then three matrix products score all pairs at once.
     """
-    weights = curvatures.mean(axis=1)
+    weights = hessians.mean(axis=1)
     centred = (axis - weights @ axis / weights.sum() for axis in axes)
     C = np.hstack([axis @ np.linalg.eigh((axis.T * weights) @ axis)[1] for axis in centred])
     squares, variances = np.square(C), noise * VARIANCES[:, None, None]
     gains = np.zeros((len(VARIANCES), C.shape[1], C.shape[1]))
-    for slope, curvature in zip(slopes.T, np.broadcast_to(curvatures, slopes.shape).T, strict=True):
-        expected, seen = ((squares.T * each) @ squares for each in (curvature, slope**2))
-        # A few wild rows are no evidence, so a pull is judged by its own scatter if that is larger.
-        pulls = np.square((C.T * slope) @ C) * expected / np.maximum(expected, seen + 1e-300)
-        gains += variances * pulls / (1 + variances * expected) - np.log1p(variances * expected)
+    for gradient, hessian in zip(
+        gradients.T, np.broadcast_to(hessians, gradients.shape).T, strict=True
+    ):
+        expected, seen = ((squares.T * each) @ squares for each in (hessian, gradient**2))
+        # A few wild rows are no evidence, so a sum is judged by its own scatter if that is larger.
+        scores = np.square((C.T * gradient) @ C) * expected / np.maximum(expected, seen + 1e-300)
+        gains += variances * scores / (1 + variances * expected) - np.log1p(variances * expected)
     starts = np.cumsum([0, *(axis.shape[1] for axis in axes[:-1])])
     gains = np.add.reduceat(np.add.reduceat(gains, starts, axis=1), starts, axis=2) / 2
     best, found = gains.max(axis=0), np.argwhere(np.triu(gains.max(axis=0), 1) > MIN_GAIN)

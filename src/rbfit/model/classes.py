@@ -21,7 +21,7 @@ class Classes:
     def logits(self, scores: Array) -> Array:
         return self.temperature * scores + self.offset
 
-    def slopes(self, scores: Array) -> Array:
+    def derivatives(self, scores: Array) -> Array:
         """Of the logits."""
         return np.full(scores.shape, self.temperature)
 

@@ -35,7 +35,7 @@ class Explainer:
             outputs = self.outputs(self.game.background)
         self.base, self.factor = outputs.mean(axis=0), np.ones(outputs.shape[1])
         if isinstance(link, Classes) or (type(link.transform) is Identity and link.floor is None):
-            self.factor = link.slopes(outputs[:1])[0]
+            self.factor = link.derivatives(outputs[:1])[0]
             self._divide_among_terms()
         else:  # a nonlinear link mixes all the terms
             self.samplers.append(Sampler(self.game, self.outputs))

@@ -21,7 +21,7 @@ from rbfit.tables.atomic import replacing
 FORMAT_VERSION = 4
 MANIFEST = "model.json"
 SEAL = "checksums"
-# A larger model is stored uncompressed, so no honest file unpacks to more than this and itself.
+# A larger model is stored uncompressed, so no file of ours unpacks to more than this and itself.
 MAX_COMPRESSED_BYTES = 2**29
 MAX_MANIFEST_BYTES = 2**26
 

@@ -59,8 +59,8 @@ class Model:
         return sum(term.n_prototypes for term in self.kernels)
 
     @cached_property
-    def _cells_of_a_row(self) -> float:
-        return starting.cells(self.n_prototypes, len(self.encoder.sources))
+    def _work_of_a_row(self) -> float:
+        return starting.work(self.n_prototypes, len(self.encoder.sources))
 
     @property
     def is_local(self) -> bool:
@@ -85,7 +85,7 @@ class Model:
     def _in_batches(
         self, work: Callable[[Array, Resources], Array], table: Table, resources: Resources
     ) -> Array:
-        resources = starting.for_predicting(resources, len(table) * self._cells_of_a_row)
+        resources = starting.for_predicting(resources, len(table) * self._work_of_a_row)
         if len(table) == 1:  # too small for BLAS to use threads
             return work(self.encoder.encode(table), resources)
         width = len(self.encoder.sources) + self.n_outputs
@@ -127,11 +127,11 @@ class Model:
 
         def of_values(X: Array, resources: Resources) -> Array:
             scores = self.scores_at(X, resources)
-            slopes = self.link.slopes(scores)
+            factors = self.link.derivatives(scores)
             if self.bounds is not None:
-                slopes = slopes * ((self.bounds[0] < scores) & (scores < self.bounds[1]))
+                factors = factors * ((self.bounds[0] < scores) & (scores < self.bounds[1]))
             found = sum(term.gradient(X, resources) for term in self.ensemble.summands)
-            return self._by_user_columns(slopes[:, :, None] * found)
+            return self._by_user_columns(factors[:, :, None] * found)
 
         gaps = np.isnan(self.encoder.aligned(table).values)
         return np.where(gaps[:, None], np.nan, self._in_batches(of_values, table, resources))

@@ -16,9 +16,9 @@ from rbfit.model.terms.trend import TrendColumns
 from rbfit.solvers.conditioning import Conditioned
 from rbfit.solvers.partitions import gate_of, leaves, overlapping_partitions
 
-CELL_ROWS = 400
-MAX_ROWS_WITHOUT_CELLS = 2 * CELL_ROWS
-MAX_KEPT_CELLS = 100
+PARTITION_ROWS = 400
+MAX_ROWS_WITHOUT_PARTITIONS = 2 * PARTITION_ROWS
+MAX_KEPT_PARTITIONS = 100
 
 Variance = Callable[[Array], Array]  # (n,) at encoded rows, for an amplitude of 1
 
@@ -42,7 +42,7 @@ class Process:
             raise ValueError("a process needs a noise for each prototype")
 
     def __call__(self, X: Array, resources: Resources, quickly: bool) -> Array:
-        whole = len(self.noise) <= MAX_ROWS_WITHOUT_CELLS or (self.is_dense and not quickly)
+        whole = len(self.noise) <= MAX_ROWS_WITHOUT_PARTITIONS or (self.is_dense and not quickly)
         ways = prepared(
             self, resources, lambda: cache(partial(_variance, replace(self), resources))
         )
@@ -68,22 +68,22 @@ def _variance(process: Process, resources: Resources, whole: bool) -> Variance:
         return lambda X: conditioned.variance(X, columns(X))
     lead, everyone = process.bases[-1], np.arange(len(process.noise))
     scaled = np.ascontiguousarray(lead.scaler(lead.prototypes))
-    tree = overlapping_partitions(scaled, lead.metric, CELL_ROWS, everyone)
-    cells = [rows[:MAX_ROWS_WITHOUT_CELLS] for rows in leaves(tree)]
-    gate = gate_of(tree, lead.scaler, scaled.shape[1], [], np.zeros((len(cells), 0)))
+    tree = overlapping_partitions(scaled, lead.metric, PARTITION_ROWS, everyone)
+    partitions = [rows[:MAX_ROWS_WITHOUT_PARTITIONS] for rows in leaves(tree)]
+    gate = gate_of(tree, lead.scaler, scaled.shape[1], [], np.zeros((len(partitions), 0)))
 
-    @lru_cache(int(np.clip(resources.memory / (16 * CELL_ROWS**2), 1, MAX_KEPT_CELLS)))
-    def of_cell(cell: int) -> Variance:
-        return _variance(process.take(cells[cell]), resources.serial, whole=True)
+    @lru_cache(int(np.clip(resources.memory / (16 * PARTITION_ROWS**2), 1, MAX_KEPT_PARTITIONS)))
+    def of_partition(number: int) -> Variance:
+        return _variance(process.take(partitions[number]), resources.serial, whole=True)
 
-    def by_cells(X: Array) -> Array:
+    def by_partitions(X: Array) -> Array:
         out, visits = np.zeros(len(X)), list(gate.route(X))
-        found = resources.map(lambda visit: of_cell(visit[0])(X[visit[1]]), visits)
+        found = resources.map(lambda visit: of_partition(visit[0])(X[visit[1]]), visits)
         for (_, rows, shares), variances in zip(visits, found, strict=True):
             out[rows] += shares * variances
         return out
 
-    return by_cells
+    return by_partitions
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,7 +108,7 @@ class Posterior:
     usual: Array  # (t,) a quick variance that few held-out rows exceed
 
     def variance(self, X: Array, resources: Resources, quickly: bool = False) -> Array:
-        """(n, t) of the scores. `quickly` takes cells of neighbours even for a dense solve."""
+        """(n, t) of the scores. `quickly` takes partitions of neighbours even for a dense solve."""
         on_host = replace(resources, device=None)
         return np.sum([member(X, on_host, quickly) for member in self.members], axis=0)
 

@@ -8,7 +8,7 @@ from scipy.special import bdtrc
 from rbfit.arrays import Array
 
 MAX_HASHES = 4096
-SURPRISE = 1e-4
+SIGNIFICANCE = 1e-4
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +30,6 @@ class Seen:
             hashes = hashes[hashes <= self.hashes[-1]]
         matches = int(np.isin(hashes, self.hashes).sum())
         chance = min(1, self.repeats + 3 * (self.repeats / len(self.hashes)) ** 0.5)  # at most
-        if not matches or (chance and bdtrc(matches - 1, len(hashes), chance) > SURPRISE):
+        if not matches or (chance and bdtrc(matches - 1, len(hashes), chance) > SIGNIFICANCE):
             return 0.0
         return matches / len(hashes)

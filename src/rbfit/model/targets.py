@@ -185,7 +185,7 @@ class Target:
     def values(self, scores: Array) -> Array:
         return self.floored(self.transform.mean(self.transformed(scores)))
 
-    def slopes(self, scores: Array) -> Array:
+    def derivatives(self, scores: Array) -> Array:
         """Of the values."""
         slopes = self.unit * self.transform.slope(self.transformed(scores))
         return slopes if self.floor is None else slopes * (self.values(scores) > self.floor)

@@ -132,12 +132,12 @@ def mapped(graph: Graph, X: str, scaler: Scaler, matrix: Array, offset: Array) -
         else:
             offset = offset - (scaler.centre * scaler.factor) @ matrix
         return graph("Gemm", X, scaler.factor[:, None] * matrix, offset)
-    # A Warp is a sum of ramps, one for each segment.
+    # A Warp is a sum of clipped lines, one for each segment.
     owners = np.repeat(np.arange(len(matrix)), np.diff(scaler.starts))
     firsts = np.flatnonzero(owners[1:] == owners[:-1])
     offset = offset + scaler.values[scaler.starts[:-1]] @ matrix
     slopes = np.eye(len(matrix))[:, owners[firsts]] / np.diff(scaler.knots)[firsts]
     starts = scaler.knots[firsts] / np.diff(scaler.knots)[firsts]
-    ramps = graph("Clip", graph("Gemm", X, slopes, -starts), 0.0, 1.0)
+    lines = graph("Clip", graph("Gemm", X, slopes, -starts), 0.0, 1.0)
     rises = np.diff(scaler.values)[firsts, None] * matrix[owners[firsts]]
-    return graph("Gemm", ramps, rises, offset)
+    return graph("Gemm", lines, rises, offset)

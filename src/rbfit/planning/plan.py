@@ -148,7 +148,7 @@ def make_plan(
     resources = config.resources
     if config.precision != "single":  # which NumPy's path lacks
         solves = 1 if method.is_ridge and learns else SOLVES_OF_A_SEARCH
-        work = starting.cells((len(rows) * stream.growth) ** 2, sizing.encoded_width(rows.table))
+        work = starting.work((len(rows) * stream.growth) ** 2, sizing.encoded_width(rows.table))
         resources = starting.for_fitting(resources, solves * work)
     choices = learns, trusts, blends, is_default, degrees
     return Plan(config, task, columns, size, stream, resources, *choices)

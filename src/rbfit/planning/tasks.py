@@ -83,7 +83,7 @@ class Regression:
 
 @dataclass(frozen=True, eq=False)
 class RobustRegression(Regression):
-    """With Huber's loss. No wild target may drag its units, its validation or its constant."""
+    """With Huber's loss. No outlier may drag its units, its validation or its constant."""
 
     def target(self, rows: Rows) -> Target:
         if not self.standardizes:
@@ -97,7 +97,7 @@ class RobustRegression(Regression):
         return huber.centre_and_deviation(self.truth(rows), rows.weight)[1]
 
     def error(self, validated: OutOfFold) -> float:
-        """Mean squared, with wild errors capped. Of several targets, each over its deviation."""
+        """Mean squared, with outliers capped. Of several targets, each over its deviation."""
         rows, predicted = validated.rows, validated.by_observation
         unit = self._unit(rows) if predicted.shape[1] > 1 else 1
         total = huber.LOSS.error(self.truth(rows) / unit, rows.weight, predicted / unit)

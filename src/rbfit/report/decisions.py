@@ -19,7 +19,7 @@ TOP = 0.1  # of the ranking
 
 
 @dataclass(frozen=True)
-class Outcome:
+class Flagging:
     """Of flagging some test rows. Shares are weighted."""
 
     found: int
@@ -31,7 +31,7 @@ class Outcome:
     false_share: float  # of the other class
 
     @classmethod
-    def of(cls, found: Findings, flags: Array) -> "Outcome":
+    def of(cls, found: Findings, flags: Array) -> "Flagging":
         marks, weights = found.y[:, 0] == found.event, found.weights
         return cls(
             int(np.sum(flags & marks)),
@@ -44,7 +44,7 @@ class Outcome:
         )
 
     @classmethod
-    def of_the_labels(cls, found: Findings) -> "Outcome":
+    def of_the_labels(cls, found: Findings) -> "Flagging":
         assert found.event is not None
         return cls.of(found, found.predicted.astype(str) == found.labels[found.event])
 
@@ -75,7 +75,7 @@ def _gain(hits: Array, misses: Array) -> tuple[Array, Array]:
 def headline(found: Findings) -> Headline | None:
     if found.event is None:
         return None
-    own, name, (hits, misses) = Outcome.of_the_labels(found), _name(found), _curve(found)
+    own, name, (hits, misses) = Flagging.of_the_labels(found), _name(found), _curve(found)
     sentences = [
         f"They also raise {own.false_alarms:,} false alarm(s). {name} is "
         f"{hits.sum() / found.weights.sum():.1%} of the test rows, and the {TOP:.0%} that the "
@@ -95,7 +95,7 @@ def headline(found: Findings) -> Headline | None:
 def curves(found: Findings) -> Iterator[Plot]:
     if found.event is None:
         return
-    name, own, (hits, misses) = _name(found), Outcome.of_the_labels(found), _curve(found)
+    name, own, (hits, misses) = _name(found), Flagging.of_the_labels(found), _curve(found)
     taken, recall = _gain(hits, misses)
     label, share = f"share of {name} found (recall)", hits.sum() / found.weights.sum()
 
@@ -151,7 +151,7 @@ def thresholds(found: Findings) -> Listing | None:
         return None
     rows, name, last = [], _name(found), None
     for threshold in THRESHOLDS:
-        own = Outcome.of(found, found.test_outputs[:, found.event] > threshold)
+        own = Flagging.of(found, found.test_outputs[:, found.event] > threshold)
         if own != last and own.flagged and (last is None or (last.missed and last.flagged < 0.8)):
             counts = (f"{count:,}" for count in (own.found, own.missed, own.false_alarms))
             shares = (f"{share:.0%}" for share in (own.recall, own.precision))

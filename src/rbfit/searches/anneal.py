@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rbfit.searches.space import Space, reflected
+from rbfit.searches.space import SearchSpace, reflected
 
 STARTS = 5
 STEPS = 35
@@ -10,7 +10,7 @@ STEPS = 35
 FIRST, LAST = (0.1, 0.25), (0.002, 0.04)
 
 
-def search(space: Space) -> None:
+def search(space: SearchSpace) -> None:
     starts = space.draw(STARTS)
     errors = space.log_errors(starts)
     here, error = starts[errors.argmin()], errors.min()

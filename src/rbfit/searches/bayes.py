@@ -8,7 +8,7 @@ from scipy.special import ndtr
 from rbfit.arrays import Array
 from rbfit.compute.gradient import on_points
 from rbfit.kernels import MATERN52
-from rbfit.searches.space import Space
+from rbfit.searches.space import SearchSpace
 from rbfit.solvers.kernel_ridge import KernelRidge
 from rbfit.solvers.system import System
 
@@ -20,7 +20,7 @@ NOISE = 1e-4
 NEAR_THE_BEST = 0.05  # in the log of the error
 
 
-def search(space: Space) -> None:
+def search(space: SearchSpace) -> None:
     tried = space.draw(STARTS)
     errors = space.log_errors(tried)
     for _ in range(STEPS):

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from rbfit.searches.space import Space
+from rbfit.searches.space import SearchSpace
 
 STEPS = (1 / 6, 1 / 12, 1 / 24)  # of an axis
 MAX_ROUNDS = 4  # at each step
 
 
-def search(space: Space) -> None:
+def search(space: SearchSpace) -> None:
     best = np.full(len(space.axes), 0.5)
     directions = np.eye(len(best))
     # A first look along the whole of each axis keeps a level stretch from ending the search.

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rbfit.searches.space import Space, reflected
+from rbfit.searches.space import SearchSpace, reflected
 
 POPULATION = 10
 CHILDREN = 6
@@ -11,7 +11,7 @@ OVERSHOOT = 0.5  # how far beyond its parents a child may lie
 MUTATION = 0.06  # of an axis
 
 
-def search(space: Space) -> None:
+def search(space: SearchSpace) -> None:
     rng, genes = space.rng, space.draw(POPULATION)
     errors = space.log_errors(genes)
     for _ in range(GENERATIONS):

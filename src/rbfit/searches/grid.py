@@ -2,8 +2,8 @@
 
 from itertools import product
 
-from rbfit.searches.space import Space
+from rbfit.searches.space import SearchSpace
 
 
-def search(space: Space) -> None:
+def search(space: SearchSpace) -> None:
     space.objective.errors(list(product(*(axis.grid for axis in space.axes))))

@@ -2,18 +2,18 @@
 
 from math import isfinite
 
-from rbfit.searches.space import Space
+from rbfit.searches.space import SearchSpace
 from rbfit.solvers.recheck import walk
 
 
-def search(space: Space) -> None:
+def search(space: SearchSpace) -> None:
     sigma, alpha = space.axes
     for power in range(12):
         if isfinite(space.objective.errors([(sigma.unit, alpha.unit * 10**power)])[0]):
             return
 
 
-def search_alpha(space: Space) -> None:
+def search_alpha(space: SearchSpace) -> None:
     """For another loss than the one that the gradients descended: λ alone is walked."""
     sigma, alpha = space.axes
     walk(lambda value: space.objective.errors([(sigma.unit, value)])[0], alpha.unit, alpha.step)

@@ -7,14 +7,14 @@ import numpy as np
 
 from rbfit.arrays import Array
 from rbfit.searches import grid
-from rbfit.searches.space import Axis, Objective, Point, Space, logarithms
+from rbfit.searches.space import Axis, Point, SearchObjective, SearchSpace, logarithms
 
 MAX_STEPS = 15
 MIN_GAIN = 3e-3  # in the log of the squared error
 LITTLE_SKILL = 0.8  # of a constant's error
 
 
-def search(space: Space) -> None:
+def search(space: SearchSpace) -> None:
     """Every combination of the user's candidates, with a descent along the other axes."""
     if all(axis.candidates for axis in space.axes):
         grid.search(space)
@@ -24,7 +24,7 @@ def search(space: Space) -> None:
 
 
 def _descend_free_axes(
-    objective: Objective, axes: Sequence[Axis], given: Sequence[float | None]
+    objective: SearchObjective, axes: Sequence[Axis], given: Sequence[float | None]
 ) -> tuple[Array, float]:
     free = [axis for axis, value in zip(axes, given, strict=True) if value is None]
 

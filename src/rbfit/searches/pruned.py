@@ -3,12 +3,12 @@
 from collections.abc import Callable
 from math import inf
 
-from rbfit.searches.space import Space
+from rbfit.searches.space import SearchSpace
 
 PATIENCE = 2  # steps without a gain
 
 
-def search(space: Space) -> None:
+def search(space: SearchSpace) -> None:
     """Each σ's walk along λ starts where the last one ended."""
     sigmas, alphas = (axis.grid for axis in space.axes)
     start = len(alphas) // 2

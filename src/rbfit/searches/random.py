@@ -1,9 +1,9 @@
 """Log-uniform draws."""
 
-from rbfit.searches.space import Space
+from rbfit.searches.space import SearchSpace
 
 DRAWS = 40
 
 
-def search(space: Space) -> None:
+def search(space: SearchSpace) -> None:
     space.log_errors(space.draw(DRAWS))

@@ -39,19 +39,19 @@ class Axis:
         return self.value(self.span[0] + share * (self.span[1] - self.span[0]))
 
 
-class Objective(Protocol):
+class SearchObjective(Protocol):
     def errors(self, points: Sequence[Point]) -> list[float]:
         """Validation errors over that of a constant; infinite where there is no fit."""
 
-    def pilot(self) -> "Objective | None":
+    def pilot(self) -> "SearchObjective | None":
         """The same objective on far fewer rows, if there are enough to thin."""
 
 
 @dataclass(frozen=True)
-class Space:
+class SearchSpace:
     """A place is a position in the unit cube, with one share for each axis."""
 
-    objective: Objective
+    objective: SearchObjective
     axes: Sequence[Axis]
     rng: np.random.Generator
 
@@ -77,4 +77,4 @@ def reflected(places: Array) -> Array:
     return 1 - np.abs(1 - places % 2)
 
 
-Search = Callable[[Space], None]
+Search = Callable[[SearchSpace], None]

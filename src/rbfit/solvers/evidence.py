@@ -15,7 +15,7 @@ from rbfit.compute.resources import Resources
 from rbfit.losses.loss import Loss, LossFunction, derivatives
 
 VARIANCES = (1e-8, 100.0)
-PULL = 1.0  # toward the variance of a group's kind, in degrees of freedom
+SHRINKAGE = 1.0  # toward the variance of a group's kind, in degrees of freedom
 MIN_NOISE = 1e-5
 MIN_PRECISION = 1e-11  # of the Hessian's largest entry, since features may be dependent
 INTERCEPT_PRECISION = 1e-2
@@ -24,7 +24,7 @@ LIFT = 0.5  # in roundings for each feature
 STEPS = (5, 40)  # between two updates, and for the last weights
 TOLERANCES = {True: 1e-9, False: 1e-6}  # by whether the loss regresses
 
-Objective = Callable[[Array], tuple[float, Array]]  # of weights: a value and its gradient
+ValueAndGradient = Callable[[Array], tuple[float, Array]]  # of weights: a value and its gradient
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,7 +124,7 @@ class Evidence:
         roots = list(self.resources.map(root, self.grams))
         return roots * (self.y.shape[1] // len(roots))
 
-    def descend(self, loss: Objective, roots: Sequence[Array], steps: int) -> None:
+    def descend(self, loss: ValueAndGradient, roots: Sequence[Array], steps: int) -> None:
         """Minimize the loss plus the prior, in coordinates where the Hessian is about I."""
         start = self.weights
 
@@ -134,12 +134,12 @@ class Evidence:
 
         def objective(point: Array) -> tuple[float, Array]:
             weights = at(point)
-            (value, gradient), pull = loss(weights), self.precisions[:, None] * weights
-            parts = zip(roots, (gradient + pull).T, strict=True)
-            slopes = np.concatenate(
+            (value, gradient), by_prior = loss(weights), self.precisions[:, None] * weights
+            parts = zip(roots, (gradient + by_prior).T, strict=True)
+            whitened = np.concatenate(
                 [root @ own.astype(root.dtype) for root, own in parts], dtype=float
             )
-            return value + np.vdot(pull, weights) / 2, slopes
+            return value + np.vdot(by_prior, weights) / 2, whitened
 
         options = {"maxiter": steps, "ftol": TOLERANCES[self.loss.regresses]}
         found = minimize(objective, np.zeros(start.size), (), "L-BFGS-B", True, options=options)
@@ -155,13 +155,13 @@ class Evidence:
         sizes = np.bincount(groups.group, np.square(self.weights[1:]).sum(axis=1) / groups.scale**2)
         logs, members = np.bincount(groups.kind, np.log(variance)), np.bincount(groups.kind)
         usual = np.exp(logs[groups.kind] / members[groups.kind])
-        return np.clip((sizes + PULL * usual) / (degrees + PULL), *VARIANCES)
+        return np.clip((sizes + SHRINKAGE * usual) / (degrees + SHRINKAGE), *VARIANCES)
 
 
-def _on(Z: Array, function: LossFunction) -> Objective:
+def _on(Z: Array, function: LossFunction) -> ValueAndGradient:
     def loss(weights: Array) -> tuple[float, Array]:
         # In Fortran order, sums over the few outputs run along the many rows.
         scores = np.asfortranarray(Z @ weights.astype(Z.dtype), float)
-        return function.value(scores), (function.slopes(scores).astype(Z.dtype).T @ Z).T
+        return function.value(scores), (function.gradient(scores).astype(Z.dtype).T @ Z).T
 
     return loss

@@ -35,7 +35,7 @@ class Lasso:
         """The point reached, and the gain that its last step promised, over the objective.
 
         The path leads down from the λ at which the given point is about optimal."""
-        gradient = self.space.gradient(loss.slopes(self.space.scores(point)), point, 0)
+        gradient = self.space.gradient(loss.gradient(self.space.scores(point)), point, 0)
         along = np.abs(self.space.weights(gradient)).max()
         while (along := along / PATH_RATIO) > alpha:
             point = self._descend(loss, point, along, PATH_TOLERANCE)[0]
@@ -48,7 +48,7 @@ class Lasso:
         penalized = np.arange(space.n_unknowns) < space.matrix.size
         for _ in range(MAX_STEPS):
             unknowns, scores = point[: space.n_unknowns], space.scores(point)
-            gradient = space.features.T @ loss.slopes(scores)
+            gradient = space.features.T @ loss.gradient(scores)
             chosen = _working_set((unknowns != 0) | ~penalized[:, None], np.abs(gradient) - alpha)
             if not len(chosen[0]):
                 return point, 0.0
@@ -71,7 +71,7 @@ class Lasso:
         return point, float(remaining)
 
     def _hessian(self, loss: LossFunction, scores: Array, columns: Array, outputs: Array) -> Array:
-        diagonal, coupling = loss.curvature(scores)
+        diagonal, coupling = loss.hessian(scores)
         features, resources = self.space.features[:, columns], self.space.matrix.resources
         weights = self.space.system.weights
         hessian = np.zeros((len(columns),) * 2)

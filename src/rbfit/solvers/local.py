@@ -1,4 +1,4 @@
-"""One small model for each cell of neighbours, joined by a smooth gate."""
+"""Local experts: one small model for each partition of neighbours, joined by a smooth gate."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -22,17 +22,17 @@ from rbfit.tables.scaling import Scaler
 
 RECHECKED_ROWS = 8000
 RECHECK_STEP = 2.5
-MAX_OVERSIZE = 1.5  # of a cell whose rows the kernel cannot tell apart
-CELLS_PER_TASK = 8
+MAX_OVERSIZE = 1.5  # of a partition whose rows the kernel cannot tell apart
+EXPERTS_PER_TASK = 8
 
 
 @dataclass(frozen=True, eq=False)
-class CellMethod:
-    """How rows are cut into cells, and a cell is solved. It holds no rows, so it travels light."""
+class ExpertMethod:
+    """How rows are partitioned, and an expert is solved. It holds no rows, so it is small."""
 
     parts: Parts
     solver: Callable[[System, SumMatrix], Solver]
-    size: int  # the most rows in a cell
+    size: int  # the most rows in a partition
     kept: float  # the share of them that become prototypes
     seed: int
 
@@ -45,36 +45,40 @@ class CellMethod:
         return overlapping_partitions(scaled, metric, size, np.arange(len(X)))
 
     def prototypes(self, X: Array) -> Array:
-        """Of the cell with these rows."""
+        """Of the partition with these rows."""
         wanted = ceil(self.kept * min(len(X), MAX_OVERSIZE * self.size))
         if wanted >= len(X):
             return X
         return X[np.random.default_rng(self.seed).permutation(len(X))[:wanted]]
 
-    def _matrix(self, cell: System, resources: Resources) -> SumMatrix:
-        return SumMatrix(self.parts, resources).on(self.prototypes(cell.X), resources)
+    def _matrix(self, partition: System, resources: Resources) -> SumMatrix:
+        return SumMatrix(self.parts, resources).on(self.prototypes(partition.X), resources)
 
-    def solved(self, alpha: float, cell: System, resources: Resources) -> Solution:
-        return self.solver(cell, self._matrix(cell, resources)).solve(alpha)
+    def solved(self, alpha: float, partition: System, resources: Resources) -> Solution:
+        return self.solver(partition, self._matrix(partition, resources)).solve(alpha)
 
-    def held_out_squares(self, alpha: float, cell: System, resources: Resources) -> float:
-        """Of a cell's rows, left out one at a time; with groups, of a fifth of its groups."""
-        if cell.groups is None:
-            predicted = self.solver(cell, self._matrix(cell, resources)).solve(alpha, True).left_out
+    def held_out_squares(self, alpha: float, partition: System, resources: Resources) -> float:
+        """Of a partition's rows, left out one at a time; with groups, of a fifth of its groups."""
+        if partition.groups is None:
+            predicted = (
+                self.solver(partition, self._matrix(partition, resources))
+                .solve(alpha, True)
+                .left_out
+            )
         else:
-            held = np.unique(cell.groups, return_inverse=True)[1] % 5 == 1
+            held = np.unique(partition.groups, return_inverse=True)[1] % 5 == 1
             if not held.any():
                 return 0.0
-            rest, cell = cell.take(~held), cell.take(held)
+            rest, partition = partition.take(~held), partition.take(held)
             matrix = self._matrix(rest, resources)
             fit = self.solver(rest, matrix).solve(alpha)
-            predicted = matrix.apply(cell.X, fit.weights) + cell.trend @ fit.trend
-        return float(np.sum(cell.weights @ np.square(cell.y - predicted)))
+            predicted = matrix.apply(partition.X, fit.weights) + partition.trend @ fit.trend
+        return float(np.sum(partition.weights @ np.square(partition.y - predicted)))
 
 
 @dataclass(frozen=True, eq=False)
 class Regions:
-    """Rows that are not in memory. They are shuffled into large cells, each loaded on its own."""
+    """Rows that are not in memory. They are shuffled into regions, each loaded on its own."""
 
     pieces: Pieces  # of Systems
     sample: Array  # some of their rows, encoded as they are, so that no region is empty
@@ -83,10 +87,10 @@ class Regions:
 
 @dataclass(frozen=True, eq=False)
 class Local:
-    """The system's trend is a constant or nothing. Each cell gets its own."""
+    """The system's trend is a constant or nothing. Each partition gets its own."""
 
     system: System
-    method: CellMethod
+    method: ExpertMethod
     rechecks: bool
     resources: Resources
     executor: Executor = HERE
@@ -98,14 +102,14 @@ class Local:
             alpha, tree = self._in_memory(alpha)
         else:
             alpha, tree = self._by_regions(alpha, self.regions)
-        cells = leaves(tree)
-        levels = np.array([cell.trend.sum(axis=0) for cell in cells])
-        sizes = [len(cell.weights) for cell in cells]
+        partitions = leaves(tree)
+        levels = np.array([partition.trend.sum(axis=0) for partition in partitions])
+        sizes = [len(partition.weights) for partition in partitions]
         return Solution(
-            np.concatenate([cell.weights for cell in cells]),
-            np.zeros_like(cells[0].trend),
-            unconverged=max(cell.unconverged or 0 for cell in cells) or None,
-            prototypes=np.concatenate([cell.prototypes for cell in cells]),
+            np.concatenate([partition.weights for partition in partitions]),
+            np.zeros_like(partitions[0].trend),
+            unconverged=max(partition.unconverged or 0 for partition in partitions) or None,
+            prototypes=np.concatenate([partition.prototypes for partition in partitions]),
             gate=gate_of(tree, self.method.scaler, self.system.X.shape[1], sizes, levels),
             alpha=alpha,
         )
@@ -114,24 +118,30 @@ class Local:
     def _n_rechecked(self) -> int:
         return max(2, RECHECKED_ROWS // self.method.size)
 
-    def _rechecked(self, alpha: float, cells: list[System]) -> float:
+    def _rechecked(self, alpha: float, partitions: list[System]) -> float:
         def error(value: float) -> float:
             squares = partial(self.method.held_out_squares, value)
-            return sum(self.executor.map(squares, cells, self.resources, together=CELLS_PER_TASK))
+            return sum(
+                self.executor.map(squares, partitions, self.resources, together=EXPERTS_PER_TASK)
+            )
 
         return recheck.walk(error, alpha, RECHECK_STEP)
 
     def _in_memory(self, alpha: float) -> tuple[float, Any]:
         """λ, and a tree whose leaves are solutions."""
         system, method = self.system, self.method
-        cells = leaves(tree := method.tree(system.X, method.size))
+        partitions = leaves(tree := method.tree(system.X, method.size))
         if self.rechecks:
-            alpha = self._rechecked(alpha, [*map(system.take, _spaced(cells, self._n_rechecked))])
+            alpha = self._rechecked(
+                alpha, [*map(system.take, _spaced(partitions, self._n_rechecked))]
+            )
         work = partial(method.solved, alpha)
-        solved = self.executor.map(work, cells, self.resources, True, system.take, CELLS_PER_TASK)
+        solved = self.executor.map(
+            work, partitions, self.resources, True, system.take, EXPERTS_PER_TASK
+        )
         found = [
             replace(own, prototypes=method.prototypes(system.X[rows]))
-            for own, rows in zip(solved, cells, strict=True)
+            for own, rows in zip(solved, partitions, strict=True)
         ]
         return alpha, with_leaves(tree, iter(found))
 
@@ -144,7 +154,7 @@ class Local:
         )
         if self.rechecks:
             some = _spaced(numbers, self._n_rechecked)
-            from_each = partial(_some_cells, method, ceil(self._n_rechecked / len(some)))
+            from_each = partial(_some_partitions, method, ceil(self._n_rechecked / len(some)))
             alpha = self._rechecked(alpha, [*chain(*piles.map(from_each, some, resources))])
         trees = piles.map(partial(_solved_region, method, alpha), numbers, resources)
         return alpha, with_leaves(top, iter(trees))
@@ -161,12 +171,14 @@ def _parts(scaler: Scaler, top: Any, piece: System) -> Iterator[tuple[int, Syste
         yield region, piece.take(rows)
 
 
-def _some_cells(method: CellMethod, most: int, parts: list[System], _: Resources) -> list[System]:
+def _some_partitions(
+    method: ExpertMethod, most: int, parts: list[System], _: Resources
+) -> list[System]:
     region = System.join(parts).merged()
     return list(map(region.take, _spaced(leaves(method.tree(region.X, method.size)), most)))
 
 
 def _solved_region(
-    method: CellMethod, alpha: float, parts: list[System], resources: Resources
+    method: ExpertMethod, alpha: float, parts: list[System], resources: Resources
 ) -> Any:
     return Local(System.join(parts).merged(), method, False, resources)._in_memory(alpha)[1]

@@ -21,8 +21,8 @@ class Newton:
     space: Space
 
     def penalty(self, point: Array) -> float:
-        no_slopes = np.zeros_like(self.space.scores(point))
-        return float(np.vdot(point, self.space.gradient(no_slopes, point, 0.5)))
+        zeros = np.zeros_like(self.space.scores(point))
+        return float(np.vdot(point, self.space.gradient(zeros, point, 0.5)))
 
     def minimize(
         self, loss: LossFunction, point: Array, alpha: float, tolerance: float
@@ -31,21 +31,21 @@ class Newton:
         space = self.space
         for _ in range(MAX_STEPS):
             scores = space.scores(point)
-            slopes = loss.slopes(scores)
-            gradient = space.gradient(slopes, point, alpha)
+            by_scores = loss.gradient(scores)
+            gradient = space.gradient(by_scores, point, alpha)
             step = self._step(loss, scores, -gradient, alpha)
             promised = -float(np.vdot(gradient, step))
             remaining = promised / objective_size(space, loss, point, alpha * self.penalty(point))
-            rise = -promised - np.vdot(slopes, space.scores(step))
-            bend = 2 * alpha * self.penalty(step)
-            point = point + step * line_search(loss, scores, space.scores(step), rise, bend)
+            rise = -promised - np.vdot(by_scores, space.scores(step))
+            curvature = 2 * alpha * self.penalty(step)
+            point = point + step * line_search(loss, scores, space.scores(step), rise, curvature)
             if remaining <= tolerance:
                 break
         return point, float(remaining)
 
     def _step(self, loss: LossFunction, scores: Array, downhill: Array, alpha: float) -> Array:
         """Where the classes are coupled, their mean curvature preconditions conjugate gradients."""
-        diagonal, coupling = loss.curvature(scores)
+        diagonal, coupling = loss.hessian(scores)
         if coupling is None:
             return self.space.inverse(diagonal[:, 0], alpha)(downhill)
         inverse = self.space.inverse((diagonal - np.square(coupling)).mean(axis=1), alpha)
@@ -53,8 +53,10 @@ class Newton:
         def hessian(flat: Array) -> Array:
             step = flat.reshape(downhill.shape)
             change = self.space.scores(step)
-            slopes = diagonal * change - coupling * np.sum(coupling * change, axis=1, keepdims=True)
-            return self.space.gradient(slopes, step, alpha).reshape(-1, 1)
+            by_scores = diagonal * change - coupling * np.sum(
+                coupling * change, axis=1, keepdims=True
+            )
+            return self.space.gradient(by_scores, step, alpha).reshape(-1, 1)
 
         def precondition(flat: Array) -> Array:
             step = inverse(flat.reshape(downhill.shape))
@@ -76,13 +78,15 @@ def objective_size(space: Space, loss: LossFunction, point: Array, penalty: floa
 
 
 def line_search(
-    loss: LossFunction, scores: Array, change: Array, rise: float, bend: float
+    loss: LossFunction, scores: Array, change: Array, rise: float, curvature: float
 ) -> float:
     """The length in [0, 1] that minimizes loss(scores + length·change) + length·rise +
-    length²·bend/2."""
+    length²·curvature/2."""
 
     def slope(length: float) -> float:
-        return float(np.vdot(loss.slopes(scores + length * change), change) + rise + length * bend)
+        return float(
+            np.vdot(loss.gradient(scores + length * change), change) + rise + length * curvature
+        )
 
     if slope(1) <= 0:
         return 1.0

@@ -31,9 +31,9 @@ from rbfit.solvers.system import Solution, System
 MAX_STEPS = 200
 PROBED_ROWS = 2000
 MAX_ROUNDING = 0.3  # of the tolerance
-MIN_CURVATURE = 1e-3  # of a row's weight, since a sketch is surer than all the rows
+MIN_HESSIAN = 1e-3  # of a row's weight, since a sketch is surer than all the rows
 
-Quantity = Loss | Literal["squared", "curvature"]  # whose slopes a pass sums
+Quantity = Loss | Literal["squared", "hessian"]  # whose gradient a pass sums
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,13 +71,13 @@ def _sums(
     offsets = piece.trend @ trend
     if isinstance(kind, Loss):
         loss, scores = kind.on(piece.y, piece.weights), matrix.apply(piece.X, weights) + offsets
-        value[0, 0], slopes = loss.value(scores), loss.slopes(scores)
-        sums = matrix.apply_transposed(piece.X, slopes)
-    else:  # half the squared loss; its "curvature" is the same with no target
+        value[0, 0], by_scores = loss.value(scores), loss.gradient(scores)
+        sums = matrix.apply_transposed(piece.X, by_scores)
+    else:  # half the squared loss; its "hessian" is the same with no target
         offsets = offsets - piece.y if kind == "squared" else offsets
         residuals, sums = matrix.apply_both_ways(piece.X, weights, offsets, piece.weights)
-        slopes = piece.weights[:, None] * residuals
-    return np.r_[sums, piece.trend.T @ slopes, value]
+        by_scores = piece.weights[:, None] * residuals
+    return np.r_[sums, piece.trend.T @ by_scores, value]
 
 
 class Nystrom:
@@ -98,10 +98,10 @@ class Nystrom:
         self.loss, self.tries_single = loss, tries_single
         self.sketch = Sketch(rows.sample, rows.count, matrix, penalty, seed)
         self.unknowns: Array | None = None  # the last solution starts the next
-        self.slopes: Array | None = None  # of the squared loss there, which spares it a pass
+        self.gradient: Array | None = None  # of the squared loss there, which spares it a pass
         self._precision = "double"  # of the passes that gave those
 
-    def _penalty_slopes(self, unknowns: Array) -> Array:
+    def _penalty_gradient(self, unknowns: Array) -> Array:
         """Half the gradient of the penalty."""
         root, out = self.sketch.penalty_root, np.zeros_like(unknowns)
         out[: len(root)] = root.T @ (root @ unknowns[: len(root)])
@@ -128,10 +128,10 @@ class Nystrom:
             self.rows.excluded,
             replace(self.rows, excluded=None, excluded_groups=None),
         )
-        if held is None or self.slopes is None or self.unknowns is None:
-            self.slopes = None
+        if held is None or self.gradient is None or self.unknowns is None:
+            self.gradient = None
         else:
-            self.slopes += AllRows.of(held).total("squared", self.matrix, self.unknowns)[:-1]
+            self.gradient += AllRows.of(held).total("squared", self.matrix, self.unknowns)[:-1]
 
     @cached_property
     def _target_squares(self) -> Array:
@@ -142,7 +142,7 @@ class Nystrom:
         """Preconditioned so, a gradient's energy estimates the squared error of fitted values."""
         return float(np.sqrt(np.max(energy / self._target_squares)))
 
-    def _for_passes(self, factor: NormalFactor, unknowns: Array) -> SumMatrix:
+    def _in_best_precision(self, factor: NormalFactor, unknowns: Array) -> SumMatrix:
         """In single precision, if its rounding on some rows is well within tolerance."""
         if not self.tries_single:
             return self.matrix
@@ -159,24 +159,24 @@ class Nystrom:
         assert not leave_one_out
         factor = self.sketch.factor(alpha)
         start = factor.solution() if self.unknowns is None else self.unknowns
-        matrix = self._for_passes(factor, start)
+        matrix = self._in_best_precision(factor, start)
         was_single, self._precision = self._precision == "single", matrix.precision
-        if self.slopes is None or (was_single and matrix.precision == "double"):
-            self.slopes = self.rows.total("squared", matrix, start)[:-1]
+        if self.gradient is None or (was_single and matrix.precision == "double"):
+            self.gradient = self.rows.total("squared", matrix, start)[:-1]
 
-        def curvature(direction: Array) -> Array:
-            sums = self.rows.total("curvature", matrix, direction)[:-1]
-            return sums + alpha * self._penalty_slopes(direction)
+        def hessian(direction: Array) -> Array:
+            sums = self.rows.total("hessian", matrix, direction)[:-1]
+            return sums + alpha * self._penalty_gradient(direction)
 
-        downhill = -self.slopes - alpha * self._penalty_slopes(start)
-        steps = iterates(curvature, factor.solve_normal, downhill)
+        downhill = -self.gradient - alpha * self._penalty_gradient(start)
+        steps = iterates(hessian, factor.solve_normal, downhill)
         best, left, least = start, downhill, np.inf
         for change, residual, energy in islice(steps, MAX_STEPS):
             if (error := self._error(energy)) < least:
                 best, left, least = start + change, residual, error
             if least <= self.tolerance:
                 break
-        self.slopes = -left - alpha * self._penalty_slopes(best)
+        self.gradient = -left - alpha * self._penalty_gradient(best)
         return self._solution(best, least)
 
 
@@ -200,10 +200,10 @@ class NystromDescent(Nystrom):
         weights, trend = np.vsplit(start, [self.matrix.size])
         scores = self.matrix.apply(system.X, weights) + system.trend @ trend
         self.loss = self.loss.settled(system.y, system.weights, scores)
-        diagonal, coupling = self.loss.on(system.y, system.weights).curvature(scores)
-        bends = (diagonal if coupling is None else diagonal - np.square(coupling)).mean(axis=1)
-        bent = replace(system, weights=np.maximum(bends, MIN_CURVATURE * system.weights))
-        squares = LeastSquares(bent, self.matrix, self.penalty, self.sketch.penalty_root)
+        diagonal, coupling = self.loss.on(system.y, system.weights).hessian(scores)
+        hessians = (diagonal if coupling is None else diagonal - np.square(coupling)).mean(axis=1)
+        reweighted = replace(system, weights=np.maximum(hessians, MIN_HESSIAN * system.weights))
+        squares = LeastSquares(reweighted, self.matrix, self.penalty, self.sketch.penalty_root)
         return start, squares.factor(2 * alpha).L
 
     def solve(self, alpha: float, leave_one_out: bool = False) -> Solution:
@@ -214,13 +214,15 @@ class NystromDescent(Nystrom):
         def objective(flat: Array) -> tuple[float, Array]:
             nonlocal best
             unknowns = start + solve_triangular(L.T, size**0.5 * flat.reshape(start.shape))
-            sums, pull = (
+            sums, by_penalty = (
                 self.rows.total(self.loss, self.matrix, unknowns),
-                self._penalty_slopes(unknowns),
+                self._penalty_gradient(unknowns),
             )
-            gradient = solve_triangular(L, sums[:-1] + 2 * alpha * pull, lower=True) / size**0.5
+            gradient = (
+                solve_triangular(L, sums[:-1] + 2 * alpha * by_penalty, lower=True) / size**0.5
+            )
             best = min(best, (float(np.linalg.norm(gradient)), unknowns), key=lambda pair: pair[0])
-            return (sums[-1, 0] + alpha * np.vdot(unknowns, pull)) / size, gradient.ravel()
+            return (sums[-1, 0] + alpha * np.vdot(unknowns, by_penalty)) / size, gradient.ravel()
 
         def stop_when_flat(_: Array) -> None:
             if best[0] <= self.tolerance:

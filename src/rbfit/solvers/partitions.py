@@ -1,4 +1,4 @@
-"""Dividing rows into compact cells."""
+"""Dividing rows into compact partitions."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -18,17 +18,17 @@ MAX_ROWS_FOR_A_DIRECTION = 4000
 
 
 def partition(points: Array, size: int) -> list[Array]:
-    """Row numbers in near-equal cells of at most `size`, each cut across its longest direction."""
+    """Row numbers in near-equal sets of at most `size`, each cut across its longest direction."""
     found, pending = [], [np.arange(len(points))]
     while pending:
         rows = pending.pop()
-        n_cells = ceil(len(rows) / size)
-        if n_cells == 1:
+        n_parts = ceil(len(rows) / size)
+        if n_parts == 1:
             found.append(rows)
             continue
         centred = points[rows] - points[rows].mean(axis=0)
         order = rows[np.argsort(centred @ _longest_direction(centred), kind="stable")]
-        pending += np.split(order, [len(rows) * (n_cells // 2) // n_cells])
+        pending += np.split(order, [len(rows) * (n_parts // 2) // n_parts])
     return found
 
 
@@ -60,8 +60,8 @@ def overlapping_partitions(scaled: Array, metric: Array, size: int, rows: Array)
     else:
         direction = metric @ _longest_direction(sample @ metric)
     along = scaled[rows] @ direction
-    n_cells = ceil(len(rows) / (size * (1 - 2 * OVERLAP)))
-    band = _band(np.sort(along), (n_cells // 2) / n_cells)
+    n_parts = ceil(len(rows) / (size * (1 - 2 * OVERLAP)))
+    band = _band(np.sort(along), (n_parts // 2) / n_parts)
     if band is None:
         return rows
     sides = rows[along < band[1]], rows[along > band[0]]
@@ -70,7 +70,7 @@ def overlapping_partitions(scaled: Array, metric: Array, size: int, rows: Array)
 
 
 def overlap(n_rows: float, size: int) -> float:
-    """About how many cells hold each row."""
+    """About how many partitions hold each row."""
     return float((1 + 2 * OVERLAP) ** np.log2(max(1, n_rows / size)))
 
 
@@ -113,14 +113,14 @@ def divided(tree: Any, scaled: Array, rows: Array) -> Iterator[tuple[Any, Array]
 
 
 def gate_of(tree: Any, scaler: Scaler, n_columns: int, sizes: list[int], levels: Array) -> Gate:
-    """Its cells are the tree's leaves, in their order."""
+    """Its experts are the tree's leaves, in their order."""
     cuts: list[Cut] = []
     children: list[list[int]] = []
-    cell_numbers = count()
+    leaf_numbers = count()
 
     def number(node: Any) -> int:
         if not isinstance(node, Cut):
-            return ~next(cell_numbers)
+            return ~next(leaf_numbers)
         cuts.append(node)
         children.append([])
         own = len(cuts) - 1

@@ -20,7 +20,7 @@ MAX_ROUNDING = 3e-3  # of an entry in single precision, over the noise
 LEVEL = 1e-15  # keeps slow subnormals out of the products
 
 
-class Cell(NamedTuple):
+class Block(NamedTuple):
     rows: Array
     root: Array  # L⁻¹
     features: Array  # Ψ
@@ -28,7 +28,7 @@ class Cell(NamedTuple):
 
 class Preconditioner:
     """M = ΦΦᵀ + B. Nyström features Φ on random landmarks hold K's broad part, and B holds what
-    they miss within each cell, with the noise.
+    they miss within each block, with the noise.
 
     With B = LLᵀ and Ψ = L⁻¹Φ, Woodbury's identity gives M⁻¹ = L⁻ᵀ(I − Ψ(I + ΨᵀΨ)⁻¹Ψᵀ)L⁻¹.
     """
@@ -42,7 +42,7 @@ class Preconditioner:
         seed: int,
         tries_single: bool = False,
     ) -> None:
-        """`size` is both the count of landmarks and the most rows in a cell."""
+        """`size` is both the count of landmarks and the most rows in a block."""
         self.resources = matrix.resources
         X, serial = matrix.prototypes, self.resources.serial
         nystrom = matrix.on(X[np.random.default_rng(seed).permutation(len(X))[:size]], serial)
@@ -56,7 +56,7 @@ class Preconditioner:
             root[np.abs(root) < LEVEL] = LEVEL
             return nystrom.in_precision(precision), root.astype(DTYPES[precision])
 
-        def in_cell(rows: Array, precision: str) -> tuple[Array, Array]:
+        def in_block(rows: Array, precision: str) -> tuple[Array, Array]:
             """L⁻¹ and Ψ."""
             (to_landmarks, root), dtype = landmarks(precision), DTYPES[precision]
             features = to_landmarks.block(X[rows], dtype).T
@@ -73,7 +73,7 @@ class Preconditioner:
             return np.triu(factor.T).T, features
 
         def prepare(precision: str, rows: Array) -> tuple[Array, Array, Array, Array]:
-            factor, features = in_cell(rows, precision)
+            factor, features = in_block(rows, precision)
             features = features.astype(float, copy=False)  # Woodbury's identity cancels many digits
             return rows, factor, features, features.T @ features
 
@@ -81,10 +81,10 @@ class Preconditioner:
 
         def assemble(precision: str) -> None:
             landmarks(precision)
-            self.cells: list[Cell] = []
+            self.blocks: list[Block] = []
             self.core = np.eye(nystrom.size, order="F")
-            for *cell, square in self.resources.map(partial(prepare, precision), parts):
-                self.cells.append(Cell(*cell))
+            for *block, square in self.resources.map(partial(prepare, precision), parts):
+                self.blocks.append(Block(*block))
                 self.core += square
             self._factorize(self.core, alpha)
 
@@ -105,16 +105,16 @@ class Preconditioner:
     def __call__(self, R: Array) -> Array:
         out = np.empty_like(R)
 
-        def whiten(cell: Cell) -> Array:
-            out[cell.rows] = part = cell.root @ R[cell.rows].astype(cell.root.dtype)
-            return cell.features.T @ part.astype(float)
+        def whiten(block: Block) -> Array:
+            out[block.rows] = part = block.root @ R[block.rows].astype(block.root.dtype)
+            return block.features.T @ part.astype(float)
 
-        projected = sum(self.resources.map(whiten, self.cells))
+        projected = sum(self.resources.map(whiten, self.blocks))
         broad = cho_solve((self.core, True), projected, check_finite=False)
 
-        def restore(cell: Cell) -> None:
-            part = out[cell.rows] - cell.features @ broad
-            out[cell.rows] = cell.root.T @ part.astype(cell.root.dtype)
+        def restore(block: Block) -> None:
+            part = out[block.rows] - block.features @ broad
+            out[block.rows] = block.root.T @ part.astype(block.root.dtype)
 
-        self.resources.run(restore, self.cells)
+        self.resources.run(restore, self.blocks)
         return out

@@ -42,8 +42,8 @@ class Space(ABC):
         return Solution(self.weights(point), point[self.matrix.size : self.n_unknowns])
 
     @abstractmethod
-    def gradient(self, slopes: Array, point: Array, alpha: float) -> Array:
-        """Of ⟨slopes, scores⟩ + λ·penalty, for a quadratic penalty."""
+    def gradient(self, by_scores: Array, point: Array, alpha: float) -> Array:
+        """Of ⟨by_scores, scores⟩ + λ·penalty, for a quadratic penalty."""
 
     @abstractmethod
     def inverse(self, curvature: Array, alpha: float) -> Operator:
@@ -78,15 +78,15 @@ class Primal(Space):
             return found
         return replace(found, weights=solve_triangular(self.root, found.weights))
 
-    def gradient(self, slopes: Array, point: Array, alpha: float) -> Array:
-        out = np.r_[self.features.T @ slopes, np.zeros_like(slopes)]
+    def gradient(self, by_scores: Array, point: Array, alpha: float) -> Array:
+        out = np.r_[self.features.T @ by_scores, np.zeros_like(by_scores)]
         self.weights(out)[:] += 2 * alpha * self.weights(point)
         return out
 
     def inverse(self, curvature: Array, alpha: float) -> Operator:
         least = MIN_CURVATURE * self.system.weights
-        bent = curvature > least
-        hessian = dense.gram(self.features, curvature * bent, self.matrix.resources)
+        curved = curvature > least
+        hessian = dense.gram(self.features, curvature * curved, self.matrix.resources)
         diagonal = np.einsum("ii->i", hessian)
         diagonal *= 1 + 1e-13
         diagonal[: self.matrix.size] += 2 * alpha
@@ -113,9 +113,9 @@ class Dual(Space):
         super().__init__(system, matrix)
         self.ridge = ridge
 
-    def gradient(self, slopes: Array, point: Array, alpha: float) -> Array:
+    def gradient(self, by_scores: Array, point: Array, alpha: float) -> Array:
         return np.r_[
-            np.zeros_like(point[: self.n_unknowns]), slopes + 2 * alpha * self.weights(point)
+            np.zeros_like(point[: self.n_unknowns]), by_scores + 2 * alpha * self.weights(point)
         ]
 
     def inverse(self, curvature: Array, alpha: float) -> Operator:

@@ -108,9 +108,9 @@ class _Dual:
 
     def violations(self) -> Array:
         """Negative for a variable that presses against its bound."""
-        pull = self.residuals - self.intercept()
+        descent = self.residuals - self.intercept()
         return np.where(
-            self.a <= self.lower, pull, np.where(self.a >= self.upper, -pull, abs(pull))
+            self.a <= self.lower, descent, np.where(self.a >= self.upper, -descent, abs(descent))
         )
 
     def most_promising(self, violations: Array, chosen: Array) -> Array:
@@ -157,14 +157,14 @@ def _optimize_block(
         if ((highest - lowest) / 2 if balanced else max(highest, -lowest)) <= goal:
             return step
         if balanced:
-            best, bend = 0.0, 1.0
+            best, best_curvature = 0.0, 1.0
             for k in range(len(a)):
                 curvature = max(diagonal[i] + diagonal[k] - 2 * K[i, k], 1e-12)
                 difference = max(highest - residuals[k], 0.0)
-                if difference**2 * bend > best * curvature and a[k] > lower[k]:
-                    best, bend, j = difference**2, curvature, k
+                if difference**2 * best_curvature > best * curvature and a[k] > lower[k]:
+                    best, best_curvature, j = difference**2, curvature, k
             rise, fall = upper[i] - a[i], a[j] - lower[j]
-            change = min((highest - residuals[j]) / bend, rise, fall)
+            change = min((highest - residuals[j]) / best_curvature, rise, fall)
             a[i] = upper[i] if change == rise else a[i] + change
             a[j] = lower[j] if change == fall else a[j] - change
             for k in range(len(a)):

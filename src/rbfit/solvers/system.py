@@ -55,7 +55,7 @@ class Solution:
     left_out: Array | None = None  # (n, t) each row's prediction by a fit without it
     freedom: Array | None = None  # (n,) with `left_out`: one less each row's leverage
     unconverged: float | None = None  # the measure of optimality, if an iteration stopped short
-    # Local models choose their own prototypes, and may change an automatic λ.
+    # Local experts choose their own prototypes, and may change an automatic λ.
     prototypes: Array | None = None
     gate: Gate | None = None
     alpha: float | None = None

@@ -48,7 +48,7 @@ def gradient(inputs: BlockInputs) -> BlockGradient | None:
     pairs, block = found[0], _inverted(found[1], inputs)
     loss = CRITERIA[inputs.criterion](block, inputs.log_temperature)
     amplitudes = [amplitude for amplitude, _ in inputs.components]
-    totals, by_rows = zip(*(own.pull_back(loss.by_matrix) for own in pairs), strict=True)
+    totals, by_rows = zip(*(own.backward(loss.by_matrix) for own in pairs), strict=True)
     by_noise = np.diag(loss.by_matrix) @ inputs.noise + loss.by_log_noise
     return BlockGradient(
         loss.value,

@@ -75,9 +75,9 @@ def likelihood(block: Block, _log_temperature: float) -> Criterion:
 
 def squared_error(block: Block, _log_temperature: float) -> Criterion:
     """Of leave-one-out predictions."""
-    slopes = 2 * block.unit_weights[:, None] * block.residuals
+    by_residuals = 2 * block.unit_weights[:, None] * block.residuals
     return Criterion(
-        float(np.vdot(slopes, block.residuals)) / 2, *_through_residuals(block, slopes)
+        float(np.vdot(by_residuals, block.residuals)) / 2, *_through_residuals(block, by_residuals)
     )
 
 
@@ -90,26 +90,26 @@ def log_loss(block: Block, log_temperature: float) -> Criterion:
     if truth.shape[1] == 1:
         truth = np.c_[1 - truth, truth]
     log_p = log_softmax(by_class(logits), axis=1)
-    slopes = (block.unit_weights[:, None] * (np.exp(log_p) - truth))[:, -logits.shape[1] :]
+    by_residuals = (block.unit_weights[:, None] * (np.exp(log_p) - truth))[:, -logits.shape[1] :]
     return Criterion(
         -block.unit_weights @ (truth * log_p).sum(axis=1),
-        *_through_residuals(block, -temperature * slopes),
-        float(np.vdot(slopes, logits)),
+        *_through_residuals(block, -temperature * by_residuals),
+        float(np.vdot(by_residuals, logits)),
     )
 
 
-def _through_residuals(block: Block, slopes: Array) -> tuple[Array, float]:
-    """Slopes by the residuals to the gradients by A, from dP = −P·dA·P, and by the log noise.
+def _through_residuals(block: Block, by_residuals: Array) -> tuple[Array, float]:
+    """From the gradient by the residuals to those by A, from dP = −P·dA·P, and by the log noise.
 
     A unit with the deviation d and the share s of a row whose noise is v has the residual
     r = (d + v·(Py)ᵢ)/(1 − s + s·v·Pᵢᵢ).
     """
     units, weights, noise = block.units, block.fitted, block.noise[:, None]
-    slopes = slopes / units.freedoms(block.noise * block.diagonal)
-    along = slopes * block.residuals
-    by_log_noise = (1 - units.share) @ along.sum(axis=1) - np.vdot(slopes, units.deviation)
+    by_residuals = by_residuals / units.freedoms(block.noise * block.diagonal)
+    along = by_residuals * block.residuals
+    by_log_noise = (1 - units.share) @ along.sum(axis=1) - np.vdot(by_residuals, units.deviation)
     dense.mirror(P := block.P)
-    pulled = P @ (noise * units.totals(slopes) / 2).astype(P.dtype)
+    solved = P @ (noise * units.totals(by_residuals) / 2).astype(P.dtype)
     curvatures = block.noise * np.bincount(units.row, units.share * along.sum(axis=1))
     # P·diag(curvatures)·P as a difference of squares, which BLAS does in half the time.
     order, n_rising = np.argsort(curvatures < 0, kind="stable"), np.sum(curvatures >= 0)
@@ -119,7 +119,7 @@ def _through_residuals(block: Block, slopes: Array) -> tuple[Array, float]:
     )
     dense.add_square(P, columns[:, :n_rising], 1.0, kept=0.0)
     dense.add_square(P, columns[:, n_rising:], -1.0)
-    dense.subtract_products(P, pulled, weights)
+    dense.subtract_products(P, solved, weights)
     return P, float(by_log_noise)
 
 

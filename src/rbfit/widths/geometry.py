@@ -28,12 +28,12 @@ class Position:
 
     log_width: Array  # (1,) common to all columns
     widths: Array  # one for each of the user's columns, and for each mark of gaps
-    bends: Array  # one for each knot of a Warp, for the segment that ends there; or none
+    warping: Array  # one for each knot of a Warp, for the segment that ends there; or none
     mixing: Array  # (D·D,), or none
 
 
 class Geometry:
-    """u = (z·w)·(I + M), where z is the scaled and bent row, and w is one over the widths."""
+    """u = (z·w)·(I + M), where z is the scaled and warped row, and w is one over the widths."""
 
     def __init__(
         self,
@@ -60,11 +60,11 @@ class Geometry:
             spread = np.where(is_number, spread, 2 * spread**2)
         self.typical = 1.5 * typical_distance(kernel, spread)
         self.mixing_unit = priors.mixing_sd / np.sqrt(n_columns)
-        self.bends = (
+        self.warping = (
             _Warping(scaler, X, self.units) if priors.warp_sd and isinstance(scaler, Warp) else None
         )
-        n_bends = len(self.bends.rises) if self.bends else 0
-        self.sizes = (1, owners.max() + 1, n_bends, n_columns**2 if self.mixing_unit else 0)
+        n_warping = len(self.warping.rises) if self.warping else 0
+        self.sizes = (1, owners.max() + 1, n_warping, n_columns**2 if self.mixing_unit else 0)
 
     def position(self, vector: Array) -> Position:
         ends = list(accumulate(self.sizes))
@@ -79,29 +79,29 @@ class Geometry:
         return np.eye(n_columns) + self.mixing_unit * at.mixing.reshape(n_columns, n_columns)
 
     def _slopes(self, at: Position) -> Array:
-        return np.exp(self.priors.warp_sd * at.bends)
+        return np.exp(self.priors.warp_sd * at.warping)
 
     def project(self, at: Position, rows: Array) -> tuple[Array, Array]:
         """The rows before mixing and after it."""
-        Z = self.bends.apply(self._slopes(at), rows) if self.bends else self.Z[rows]
+        Z = self.warping.apply(self._slopes(at), rows) if self.warping else self.Z[rows]
         stretched = (Z - Z.mean(axis=0)) * self._inverse_widths(at)
         return stretched, stretched @ self._mixing(at) if self.mixing_unit else stretched
 
-    def pull_back(self, at: Position, rows: Array, stretched: Array, gradient: Array) -> Array:
+    def backward(self, at: Position, rows: Array, stretched: Array, gradient: Array) -> Array:
         """A gradient by the projected rows to one by the parameters, as a vector."""
-        by_mixing = by_bends = np.zeros(0)
+        by_mixing = by_warping = np.zeros(0)
         if self.mixing_unit:
             by_mixing = self.mixing_unit * (stretched.T @ gradient).ravel()
             gradient = gradient @ self._mixing(at).T
         by_log_widths = -np.einsum("ij,ij->j", gradient, stretched)
-        if self.bends:
-            by_slopes = self.bends.pull_back(rows, gradient * self._inverse_widths(at))
-            by_bends = self.priors.warp_sd * self._slopes(at) * by_slopes
+        if self.warping:
+            by_slopes = self.warping.backward(rows, gradient * self._inverse_widths(at))
+            by_warping = self.priors.warp_sd * self._slopes(at) * by_slopes
         by_widths = self.priors.width_sd * np.bincount(self.owners, by_log_widths)
-        return np.concatenate([[by_log_widths.sum()], by_widths, by_bends, by_mixing])
+        return np.concatenate([[by_log_widths.sum()], by_widths, by_warping, by_mixing])
 
     def component(self, at: Position, amplitude: float) -> Component:
-        scaler = self.bends.warp(self._slopes(at)) if self.bends else self.scaler
+        scaler = self.warping.warp(self._slopes(at)) if self.warping else self.scaler
         metric = self.varies * np.minimum(self._inverse_widths(at), 1 / MIN_WIDTH) / self.units
         if self.mixing_unit:
             metric = metric[:, None] * self._mixing(at)
@@ -132,7 +132,7 @@ class _Warping:
         rises, knots = self.rises * slopes, self.knots[rows]
         return self._heights(rises)[knots] - self.shortfalls[rows] * rises[knots]
 
-    def pull_back(self, rows: Array, gradient: Array) -> Array:
+    def backward(self, rows: Array, gradient: Array) -> Array:
         knots, size = self.knots[rows].ravel(), len(self.rises)
         at_knot = np.bincount(knots, gradient.ravel(), size)
         totals = np.cumsum(at_knot)

@@ -1,4 +1,4 @@
-"""Descending the objective: on random blocks of rows, then on cells of neighbours."""
+"""Descending the objective: on random blocks of rows, then on partitions of neighbours."""
 
 from functools import partial
 from math import ceil
@@ -27,7 +27,7 @@ STEPS = 30
 NOISELESS_STEPS = 80  # λ has far to go
 MIN_STEPS = 10
 PLATEAU = (2, 0.1)  # steps, and their gain in log likelihood
-MAX_ENTRIES = 2e7  # of the rows that cells are cut from
+MAX_ENTRIES = 2e7  # of the rows that partitions are cut from
 MIN_UNITS = 5
 MIN_AMPLITUDE = 2e-3  # of a broad kernel that is worth its time
 

@@ -171,7 +171,7 @@ class Objective:
         if self.priors.noiseless and self.priors.two_scales:
             head[LOG_AMPLITUDE] += head[LOG_ALPHA] * expit(vector[LOG_AMPLITUDE])
         tail = [
-            geometry.pull_back(at, rows, stretched, by_rows)
+            geometry.backward(at, rows, stretched, by_rows)
             for (_, at, stretched, _), by_rows in zip(components, found.by_rows, strict=True)
         ]
         return found.value, np.concatenate([head, *tail]), found.squares, found.is_single

@@ -21,7 +21,7 @@ from rbfit.prototypes import SELECTIONS
 from rbfit.solvers.descents import Descents
 from rbfit.solvers.kernel_ridge import KernelRidge
 from rbfit.solvers.least_squares import LeastSquares
-from rbfit.solvers.local import CellMethod, Local, Regions
+from rbfit.solvers.local import ExpertMethod, Local, Regions
 from rbfit.solvers.matrix_free import MatrixFree
 from rbfit.solvers.newton import Newton
 from rbfit.solvers.nystrom import AllRows, Nystrom, NystromDescent
@@ -143,12 +143,12 @@ def _local(problem: Problem, matrix: SumMatrix, final: bool, rechecks: bool) -> 
     rechecks = rechecks and plan.method.is_ridge and not problem.rows.is_replicated
     parts = matrix.on(matrix.prototypes[:1].copy(), plan.resources).parts
     sizes = plan.size.local_rows, plan.size.kept_share
-    method = CellMethod(parts, partial(_in_cell, plan), *sizes, plan.seed)
+    method = ExpertMethod(parts, partial(_expert_solver, plan), *sizes, plan.seed)
     executor = plan.stream.executor if final else HERE
     return Local(problem.system, method, rechecks, matrix.resources, executor, regions)
 
 
-def _in_cell(plan: Plan, system: System, matrix: SumMatrix) -> Solver:
+def _expert_solver(plan: Plan, system: System, matrix: SumMatrix) -> Solver:
     every_row = matrix.prototypes is system.X
     if plan.method.is_ridge:
         return KernelRidge(system, matrix) if every_row else LeastSquares(system, matrix, "kernel")

@@ -186,8 +186,10 @@ def _precision(problem: Problem, matrix: SumMatrix, solution: Solution, alpha: f
     if (
         solution.gate is not None and solution.prototypes is not None
     ):  # the expert that is worst off
-        cell = np.searchsorted(solution.gate.starts, np.abs(weights).max(axis=1).argmax(), "right")
-        own = solution.gate.prototypes(int(cell) - 1)
+        expert = np.searchsorted(
+            solution.gate.starts, np.abs(weights).max(axis=1).argmax(), "right"
+        )
+        own = solution.gate.prototypes(int(expert) - 1)
         matrix, weights = matrix.on(solution.prototypes[own], matrix.resources), weights[own]
     single = float(np.max(matrix.rounding_bound(weights, "single") / size))
     if not single * np.finfo(np.float64).eps / np.finfo(np.float32).eps <= NOISE_TOLERANCE:

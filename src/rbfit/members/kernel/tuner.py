@@ -20,7 +20,7 @@ from rbfit.planning.scoring import Judge
 from rbfit.planning.tasks import OutOfFold, constant
 from rbfit.progress import Progress, Say
 from rbfit.prototypes import random_rows
-from rbfit.searches.space import Axis, Point, Search, Space
+from rbfit.searches.space import Axis, Point, Search, SearchSpace
 from rbfit.solvers.matrix_free import MatrixFree
 from rbfit.solvers.system import ill_conditioned
 from rbfit.tables.rows import Rows
@@ -127,7 +127,7 @@ class Tuner:
 
     def tune(self, search: Search, is_learned: bool) -> Candidate:
         plan, folds, axes = self.plan, self.folds, self._axes(is_learned)
-        search(Space(self, axes, np.random.default_rng(plan.seed)))
+        search(SearchSpace(self, axes, np.random.default_rng(plan.seed)))
         self._check_definiteness(self.best[0][0] if self.best else max(self.trials)[0])
         if self.best is None:
             raise ill_conditioned(max(alpha for _, alpha in self.trials))
