@@ -23,7 +23,7 @@ ON_DEVICES = [Resources(memory=m, device=d) for d in reference.DEVICES for m in 
 
 
 def basis(kernel, C, sigma):
-    return Basis(KERNELS.get(kernel, kernel), C, np.asarray, np.full(C.shape[1], 1 / sigma))
+    return Basis(KERNELS.get(kernel, kernel), C, np.array, np.full(C.shape[1], 1 / sigma))
 
 
 @pytest.mark.parametrize("name", reference.DECAYING)

@@ -31,7 +31,7 @@ from rbfit.tables.table import Table
 
 
 def basis(name, C, sigma):
-    return Basis(KERNELS[name], C, np.asarray, np.full(C.shape[1], 1 / sigma))
+    return Basis(KERNELS[name], C, np.array, np.full(C.shape[1], 1 / sigma))
 
 
 def system_of(X, y):

@@ -20,7 +20,7 @@ from rbfit.solvers.system import System
 
 
 def summed(name, X, *parts):
-    bases = [(a, Basis(KERNELS[name], X, np.asarray, np.full(X.shape[1], 1 / s))) for a, s in parts]
+    bases = [(a, Basis(KERNELS[name], X, np.array, np.full(X.shape[1], 1 / s))) for a, s in parts]
     return SumMatrix(bases, Resources(2))
 
 

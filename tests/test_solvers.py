@@ -37,7 +37,7 @@ def assert_equal_to_1e7(actual, expected):
 
 
 def matrix_on(C, name="matern32"):
-    basis = Basis(KERNELS[name], C, np.asarray, np.full(C.shape[1], 1 / SIGMA))
+    basis = Basis(KERNELS[name], C, np.array, np.full(C.shape[1], 1 / SIGMA))
     return SumMatrix([(1.0, basis)], Resources(2))
 
 

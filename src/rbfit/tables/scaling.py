@@ -155,7 +155,7 @@ class Warp:
         return Warp(knots, values, np.r_[0, np.cumsum(counts)])
 
 
-Scaler = Affine | Warp
+Scaler = Affine | Warp  # each returns a new array, which its caller may change
 Scaling = Callable[[Array, Array, Array], Scaler]  # of X, its weights, and Encoder.is_number
 
 
