@@ -1,7 +1,7 @@
 """The searches on four tables: a Gaussian with one width, validated by leave-one-out.
 
 Each cell is evaluations, seconds and test error: RMSE, or the share of wrong labels. Up to 1,500
-training rows of the protocol are used. The default's count leaves out its rehearsal on 500 rows.
+training rows of the protocol are used. The default's count leaves out its pilot search on 500 rows.
 """
 
 from functools import partial

@@ -94,7 +94,8 @@ class Problem:
 
     @property
     def likelihood(self) -> Loss:
-        """The task's own loss. Kernels fit classes by squares, unless the user names another."""
+        """The task's own loss. Kernels fit classes by squares unless the user names another loss:
+        beside members that use the logistic one, it gains them nothing."""
         classifies = isinstance(self.plan.task, Classification)
         return LOSSES["logistic"] if classifies else self.plan.method.loss
 

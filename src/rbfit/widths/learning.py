@@ -19,7 +19,7 @@ from rbfit.widths.geometry import Geometry, snapped
 from rbfit.widths.objective import Objective
 from rbfit.widths.priors import EncodedRows, Priors
 
-BLOCK_ROWS = 800
+BLOCK_ROWS = 800  # 400 is no quicker on small tables, and less accurate
 MATRICES_PER_BLOCK = 6
 # In rows. A thin sample shows which columns matter; only neighbours show fine structure.
 FIRST_ROUND, LATER_ROUNDS = 1600, 4800

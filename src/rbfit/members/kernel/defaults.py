@@ -14,7 +14,8 @@ from rbfit.widths.priors import Priors
 
 # With fewer rows, input warping, a full metric and a leave-one-out criterion all fit the noise.
 MANY_ROWS = 1500
-VERY_MANY_ROWS = 100_000  # which show the last gains of a descent, and dwarf its cost
+# Beyond this, single precision and an early stop save little of the fit's time, and can cost 1%.
+VERY_MANY_ROWS = 100_000
 MAX_COLUMNS_TO_MIX = 200
 LOOSE, TIGHT = 0.5, 0.25  # prior deviations: a factor of 1.6 or 1.3 between widths is usual
 VERY_LOOSE = 1.5  # a simulator often has inputs that hardly matter
