@@ -1,1 +1,1 @@
-"""Files to pieces of cells, and what those cells mean."""
+"""Reading CSV, Excel, Parquet, ARFF and LIBSVM files, a piece at a time."""

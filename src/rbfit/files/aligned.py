@@ -1,4 +1,4 @@
-"""Text with spaces between its cells, where only a word's place in the line tells its column."""
+"""Fixed-width text, where a word's position in the line tells its column."""
 
 import re
 from itertools import pairwise
@@ -16,7 +16,7 @@ PROSE = re.compile(
 
 
 def spans(lines: list[str], width: int) -> list[Span]:
-    """Of the columns, by the lines that have every cell. Empty unless those are padded to align."""
+    """Each column's character range, from the complete lines. Empty if those are not aligned."""
     full = [words for line in lines if len(words := [*WORD.finditer(line.expandtabs())]) == width]
     found = [(min(w.start() for w in c), max(w.end() for w in c)) for c in zip(*full, strict=True)]
     is_padded = any("  " in words[0].string.rstrip() for words in full)
@@ -24,8 +24,8 @@ def spans(lines: list[str], width: int) -> list[Span]:
 
 
 def cells(line: str, columns: list[Span]) -> list[str]:
-    """Each word goes to the column that it stands in, and text may spread beyond that. Empty if
-    the words do not fit."""
+    """Split a line into cells by position. Text may overflow its column. Empty if the words do
+    not fit."""
     found, last = [""] * len(columns), -1
     for word in WORD.finditer(line.expandtabs()):
         under = [j for j, (a, b) in enumerate(columns) if a < word.end() and word.start() < b]
@@ -38,8 +38,8 @@ def cells(line: str, columns: list[Span]) -> list[str]:
 
 
 def may_be_header(comment: str, below: list[str], width: int) -> bool:
-    """That a comment has a word for each column proves little. They must also be no sentence, and
-    be evenly spaced or stand over their columns."""
+    """Whether a comment line could be the header: its words are not a sentence, and are evenly
+    spaced or aligned with the columns below."""
     bare = MARK.sub(lambda mark: " " * len(mark[0]), comment, count=1)
     is_even = len({len(gap) > 1 for gap in re.findall(r"\s+", bare.strip())}) < 2
     words = WORD.findall(line := bare if len(WORD.findall(bare)) == width else comment)

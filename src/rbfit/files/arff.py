@@ -20,7 +20,7 @@ ESCAPES = {"n": "\n", "t": "\t", "r": "\r"}
 
 
 def starts(text: Text) -> bool:
-    """Whether the first line that is no comment declares a relation. No line is used up."""
+    """Whether the first line that is not a comment is @relation. No line is consumed."""
     lines = []
     for line in text:
         lines.append(line)
@@ -40,7 +40,7 @@ def read(text: Text) -> Source:
             kind = found[2]
             if kind.lower().startswith("relational"):
                 raise InputError(f"Column {names[-1]!r} is relational, not one value a row.")
-            # A sparse row leaves out a 0, or the first level.
+            # A value that a sparse row omits is 0, or the first level.
             zeros.append(_cells(kind[1:].partition("}")[0])[0] if kind[0] == "{" else "0")
             if kind[0] == "{":
                 nominal.add(names[-1])
@@ -71,7 +71,7 @@ def _unquoted(token: str) -> str:
 
 
 def _words(line: str) -> list[list[str]]:
-    """Those between each two commas."""
+    """The unquoted words of each comma-separated cell."""
     cells: list[list[str]] = [[]]
     for token in TOKEN.findall(line):
         if token == ",":
@@ -86,7 +86,7 @@ def _cells(line: str) -> list[str]:
 
 
 def _sparse(line: str, zeros: list[str]) -> list[str]:
-    """With one cell too many, if it names a column that is not declared."""
+    """The cells of a sparse row. An undeclared column adds a cell, so that the row is rejected."""
     cells = list(zeros)
     for position, *words in filter(None, _words(line)):
         if not (position.isdecimal() and len(position) < 9 and int(position) < len(zeros)):

@@ -24,8 +24,8 @@ def pieces(
     rows_up_to: Callable[[int], Iterator[Row]],
     special: bytes = b"",
 ) -> Iterator[Piece]:
-    """A block that needs a look at each row, or holds a `special` character, goes back into the
-    text. `rows_up_to` a line then gives its rows."""
+    """Yield the rows in pieces. A block that is irregular or has a `special` character is put
+    back, and read row by row with `rows_up_to(last line)`."""
     size = min(MAX_BLOCK_CHARACTERS, max(1, round(body.step * line_length)))
     while (first := text.number + 1) and (block := text.block(size)):
         last, cells = text.number, None
@@ -41,7 +41,7 @@ def pieces(
 def _parsed(
     block: bytes, n_lines: int, separator: str, names: list[str], numbers: set[str]
 ) -> pl.DataFrame | None:
-    """None unless each line is a row with every cell, and any cells beyond those are empty."""
+    """Parse a block with polars. None if any line lacks a cell, or has a nonempty extra one."""
     if separator == " ":
         one = pl.Series([block.decode()]).str.replace_all(r"[ \t]{2,}|\t", " ")
         tidy = one.str.replace_all(r"(?m)^ | $", "")[0].encode()
@@ -50,7 +50,7 @@ def _parsed(
         block = tidy
     if not _is_regular(block, separator):
         return None
-    # polars refuses a long row but fills up a short one, which only this count shows.
+    # polars rejects long rows but silently pads short ones, so count the separators.
     width, uneven = divmod(_count_separators(block, separator) + n_lines, n_lines)
     if uneven or not len(names) <= width <= len(names) + MAX_EMPTY_COLUMNS:
         return None
@@ -62,7 +62,7 @@ def _parsed(
     except pl.exceptions.PolarsError:
         if not numbers:
             return None
-        numbers.clear()  # where one block has words among its numbers, so will the next
+        numbers.clear()  # later blocks are likely to have words among their numbers too
         return _parsed(block, n_lines, separator, names, numbers)
     if len(cells) != n_lines or any(column.count() for column in cells.get_columns()[len(names) :]):
         return None
@@ -72,7 +72,7 @@ def _parsed(
 
 
 def _is_regular(block: bytes, separator: str) -> bool:
-    """Whether its lines are short, and its quotes stand around whole cells within a line."""
+    """Whether a block's lines are short, and its quotes enclose whole cells within one line."""
     if not separator.isascii():
         return False
     starts = range(0, len(block), MAX_CELL_CHARACTERS // 2)
@@ -84,7 +84,7 @@ def _is_regular(block: bytes, separator: str) -> bool:
 
 
 def _count_separators(content: bytes, separator: str) -> int:
-    """Outside quotes."""
+    """The number of separators outside quotes."""
     characters = np.frombuffer(content, np.uint8)
     separates = characters == ord(separator)
     if b'"' in content:

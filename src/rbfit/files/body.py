@@ -1,4 +1,4 @@
-"""The rows below a header to pieces, without those that are no data."""
+"""Grouping the rows below a header into pieces, and skipping those that are not data."""
 
 import re
 from collections import defaultdict
@@ -20,18 +20,18 @@ BROKEN = "with too few or too many cells"
 
 
 class Body:
-    """It counts the rows that it leaves out, and names them at the end."""
+    """Filters the rows below a header, and warns at the end of those that it skipped."""
 
     def __init__(self, layout: Layout, name: str, unit: str) -> None:
         self.layout, self.name, self.unit = layout, name, unit
         self.skipped = defaultdict(list, layout.skipped)
         self.step = max(200, rows_per_piece(len(layout.names)) // 2)
         self._repeat = [folded(cell) for cell in layout.header[: filled(layout.header)]]
-        self._waiting: list[Row] = []  # titles, if a header follows them
-        self.numbers: set[str] = set()  # the Source's
+        self._waiting: list[Row] = []  # held back: these are titles if a header follows
+        self.numbers: set[str] = set()  # shared with Source.numbers
 
     def is_plain(self, cells: pl.DataFrame) -> bool:
-        """Whether these whole rows are sure to be data, with no look at each."""
+        """Whether these rows are certainly all data, so that they need no row-by-row check."""
         blank = [
             pl.nth(j) == "" if dtype == pl.String else pl.nth(j).is_null()
             for j, dtype in enumerate(cells.dtypes)
@@ -64,7 +64,7 @@ class Body:
             yield self._piece(batch)
 
     def _data(self, rows: Iterable[Row]) -> Iterator[Row]:
-        """Without comments, empty rows, repeated headers and the titles over those."""
+        """The rows that are not comments, empty, repeated headers or the titles above those."""
         n_columns, repeat, waiting = len(self.layout.names), self._repeat, self._waiting
         for number, cells in rows:
             width = filled(cells)
@@ -101,7 +101,7 @@ class Body:
         return Piece(cells, np.array([number for number, _ in rows]), self.unit, np.array(whole))
 
     def finished(self, pieces: Iterable[Piece]) -> Iterator[Piece]:
-        """The last piece comes without a row of totals, and after the warnings."""
+        """Merge small pieces, drop a final row of totals, and warn before the last piece."""
         last, n_rows = None, 0
         for piece in chain(pieces, self._left_waiting()):
             n_rows += len(piece.cells)
@@ -143,7 +143,7 @@ def _as_text(cells: pl.DataFrame) -> pl.DataFrame:
 
 
 def _ends_with_totals(cells: pl.DataFrame) -> bool:
-    """By a label that no other row has, or by numbers that are the sums of their columns."""
+    """Whether the last row is a total: by a label such as "Total", or by holding column sums."""
     sums = []
     for column, last in zip(cells, _as_text(cells[-1:]).row(0), strict=True):
         if TOTAL.fullmatch(last) and (column == last).sum() == 1:

@@ -1,4 +1,4 @@
-"""A column of a file's piece to its values, by its reading."""
+"""Parsing one column of a file's piece according to its reading."""
 
 import polars as pl
 

@@ -16,7 +16,7 @@ from rbfit.tables.readings import GAP_WORDS, PLAIN_NUMBER
 SEPARATORS = "\t;|, "  # the first wins a tie; a space stands for runs of blanks
 SNIFFED_CHARACTERS = 2**21
 WITH_A_COMMA = re.compile(r"^\W*[\d. ]*\d,\d")
-CONSISTENT = 0.8  # of the rows have the header's width
+CONSISTENT = 0.8  # the share of rows of equal width at which a separator scores full marks
 
 
 def read(text: Text, wanted: Sequence[str]) -> Source:
@@ -47,7 +47,7 @@ def read(text: Text, wanted: Sequence[str]) -> Source:
 
 
 def _spaced(lines: "Lines", head: list[str], wanted: Sequence[str]) -> list[layout.Row]:
-    """The first rows, without the words of the comments that cannot be the header."""
+    """The first rows of space-separated text. Comments that cannot be the header become "#"."""
     if not (table := list(filter(_is_plain, head))):
         return lines.head(len(head))
     rows = [[word.strip('"') for word in aligned.WORD.findall(line)] for line in table]
@@ -62,7 +62,7 @@ def _spaced(lines: "Lines", head: list[str], wanted: Sequence[str]) -> list[layo
 
 
 def _head(text: Text) -> list[str]:
-    """Comments and blank lines do not count toward its length."""
+    """The first lines of the text: HEAD_ROWS of them, not counting comments and blank lines."""
     head, n_rows, size = [], 0, 0
     for line in text:
         head.append(line)
@@ -84,7 +84,7 @@ def _reader(lines: Iterable[str], separator: str, quotes: bool = True) -> Iterat
 
 
 def _fitness(head: list[str], separator: str, wanted: Sequence[str]) -> tuple[bool, float, bool]:
-    """Comments count only if one of them is the header."""
+    """A sort key for how well a separator fits. Comments count only if one is the header."""
     plain = _lines_fitness(list(filter(_is_plain, head)), separator, wanted)
     if all(map(_is_plain, head)):
         return plain
@@ -110,15 +110,15 @@ def _lines_fitness(
 
 
 class Lines:
-    """Row by row. A cell in quotes may span lines, unless those are rows in their own right."""
+    """Splits lines into rows. A quoted cell may span lines, unless those look like rows too."""
 
     def __init__(self, text: Text, separator: str) -> None:
         self.text, self.separator = text, separator
         self.taken: list[str] = []
-        self.width, self.spans = 0, list[aligned.Span]()  # of a table with spaces
+        self.width, self.spans = 0, list[aligned.Span]()  # for space-separated text
 
     def _feed(self, record: list[str]) -> Iterator[str]:
-        """The reader asks for one more line within a record only while a quote is open."""
+        """Yield lines to csv.reader, and append them to `record`. Raise on an unclosed quote."""
         for line in self.text:
             record.append(line)
             is_remark = len(record) == 1 and line.partition(" ")[0] in layout.COMMENT_MARKS
@@ -134,7 +134,7 @@ class Lines:
         return list(self.rows_up_to(n_lines, keeps=True))
 
     def rows_up_to(self, last: int, keeps: bool = False) -> Iterator[layout.Row]:
-        """Of the records that start by that line. If it `keeps` the lines, they are in `taken`."""
+        """The rows that start at or before line `last`. With `keeps`, their lines go in `taken`."""
         record: list[str] = []
         reader = _reader(self._feed(record), self.separator)
         while (first := self.text.number + 1) <= last:
@@ -156,7 +156,7 @@ class Lines:
         return singly if len(singly) == self.width else aligned.cells(line, self.spans)
 
     def _as_rows(self, record: list[str], first: int) -> list[list[str]] | None:
-        """A stray quote, as in 3/4", swallows the rows up to the next."""
+        """A record's lines as rows if a stray quote, as in 3/4", joined them; else None."""
         rows = [next(_reader([line], self.separator, line.count('"') % 2 == 0)) for line in record]
         start, others = rows[0], [row for row in rows[1:] if row]
         figures = [j for j, cell in enumerate(start) if layout.FIGURE.fullmatch(cell.strip())]

@@ -36,8 +36,8 @@ def read(file: IO[bytes], name: str, wanted: Sequence[str], sheet: str | None) -
     return Source.once(table.names, bool(table.header), pieces, separator="")
 
 
-def _rows(book: CalamineWorkbook, title: str, most: int | None) -> list[list[str]]:
-    """The whole rectangle from A1 to the last cell, however few are filled."""
+def _rows(book: CalamineWorkbook, title: str, max_rows: int | None) -> list[list[str]]:
+    """A sheet's cells as text, from A1 to its last cell, including the empty ones."""
     try:
         last_row, last_column = (sheet := book.get_sheet_by_name(title)).end or (0, 0)
         if (size := (last_row + 1) * (last_column + 1)) > MAX_CELLS:
@@ -45,10 +45,10 @@ def _rows(book: CalamineWorkbook, title: str, most: int | None) -> list[list[str
     except CalamineError as error:
         way_out = "Delete any stray cell far from the table, or choose another with --sheet."
         raise InputError(f"The sheet {title!r} cannot be read: {error}. {way_out}") from None
-    return [list(map(_text, row)) for row in sheet.to_python(skip_empty_area=False, nrows=most)]
+    return [list(map(_text, row)) for row in sheet.to_python(skip_empty_area=False, nrows=max_rows)]
 
 
 def _text(cell: object) -> str:
-    if isinstance(cell, datetime) and cell < DAY_0 + timedelta(31):  # over a day, shown as a clock
+    if isinstance(cell, datetime) and cell < DAY_0 + timedelta(31):  # a duration of over a day
         return str(cell - DAY_0)
     return str(cell).lower().removesuffix(".0") if isinstance(cell, bool | float) else str(cell)

@@ -1,4 +1,4 @@
-"""What the head of a sheet or a text shows: its header, its comments and where its data starts."""
+"""Finding the header, the comments and the first data row of a sheet or a text file."""
 
 import re
 import unicodedata
@@ -23,10 +23,10 @@ SHEET_ERROR = re.compile(r"#N/A|#[A-Z/0]+[!?]|#{4,}", re.IGNORECASE)
 
 @dataclass(frozen=True)
 class Comments:
-    """A row that starts with a mark is a comment, unless it could be data, as a colour could."""
+    """Tests rows for comments: those that start with a mark, unless they fit as data (#ff0000)."""
 
     width: int  # of the data
-    figures: tuple[int, ...] = ()  # the columns that hold them
+    figures: tuple[int, ...] = ()  # the numeric columns
 
     @classmethod
     def among(cls, rows: list[list[str]]) -> "Comments":
@@ -59,7 +59,7 @@ class Layout:
     comments: Comments | None = None
     skipped: dict[str, list[int]] = field(default_factory=dict)  # rows' numbers, by the reason
     units: Sequence[list[str]] = ()  # the rows between the header and the data
-    short: int = 0  # the width of most rows, if they leave out last columns of rare words
+    short: int = 0  # the usual row width, if most rows omit trailing text columns
 
 
 def filled(cells: list[str]) -> int:
@@ -89,7 +89,7 @@ def _figures(cells: Iterable[str]) -> bool:
 
 
 def naming_row(rows: Sequence[list[str]], wanted: Sequence[str]) -> int | None:
-    """The row that holds most of the wanted names. A small number may be a position instead."""
+    """The index of the row with the most wanted names, or None. Column positions do not count."""
     width = max(map(len, rows), default=0)
     names = {name_key(name) for name in wanted if not (name.isdecimal() and int(name) <= width + 1)}
     scores = [(len(names & set(map(name_key, row))), sum(map(bool, row))) for row in rows]
@@ -98,7 +98,7 @@ def naming_row(rows: Sequence[list[str]], wanted: Sequence[str]) -> int | None:
 
 
 def _words_over_figures(row: list[str], below: Sequence[list[str]]) -> tuple[int, int]:
-    """In the columns that hold figures below it, how many words a row has, and how many figures."""
+    """How many words and how many numbers a row has, in the columns that are numeric below it."""
     cells = _known(
         cell for cell, *others in zip(row, *below[:20], strict=False) if _figures(others)
     )
@@ -107,7 +107,7 @@ def _words_over_figures(row: list[str], below: Sequence[list[str]]) -> tuple[int
 
 
 def _recurs(row: list[str], below: Sequence[list[str]]) -> bool:
-    """Whether a row has levels, and most of them come again in their columns. Units do not."""
+    """Whether most of a row's words recur below in their columns, as levels do and units do not."""
     again = [
         cell in others
         for cell, *others in zip(row, *below, strict=False)
@@ -157,7 +157,7 @@ def require_distinct(names: list[str], name: str) -> None:
 
 
 def _without_comments(rows: list[Row]) -> tuple[Comments, list[Row], list[Row]]:
-    """With the other rows, and those comments that are as wide as a header."""
+    """The test for comments, the other rows, and the comments that are as wide as a header."""
     comments, others, commented = Comments.among([cells for _, cells in rows]), [], []
     for number, cells in rows:
         if cells not in comments:
@@ -193,7 +193,7 @@ def find_layout(head: list[Row], name: str, wanted: Sequence[str], is_text: bool
 
 
 def _units(rows: list[list[str]]) -> list[list[str]]:
-    """The first rows, as far as they have only words over the figures of the rest."""
+    """The leading rows of units, which have only words in the columns that are numeric below."""
 
     def is_units(row: list[str], below: list[list[str]]) -> bool:
         words, figures = _words_over_figures(row, below)

@@ -21,9 +21,9 @@ PACKED = ("features from 0", "features from 1")
 
 
 def read(file: IO[bytes], name: str, wanted: Sequence[str], by_column: bool) -> Source:
-    """The label is column 1, so feature j is column j + 1. A feature 0 is column 0, and the
-    queries are the column qid. The features of a wide file stay sparse, in one column, unless they
-    are needed `by_column` and fit that way."""
+    """The label is column 1, so feature j is column j + 1. Feature 0 is column 0, and query ids
+    are the column qid. A wide file's features are packed into one sparse column, unless they are
+    needed `by_column` and fit in a dense table."""
     from sklearn.datasets import load_svmlight_file
 
     try:
@@ -50,7 +50,7 @@ def read(file: IO[bytes], name: str, wanted: Sequence[str], by_column: bool) -> 
 
 
 def _first_packed(X: Any, wanted: Sequence[str], by_column: bool) -> int | None:
-    """The feature at which packed rows start; None for a column each."""
+    """The first feature (0 or 1) of the packed rows, or None to give each feature a column."""
     if of_a_model := [first for first, name in enumerate(PACKED) if name in wanted]:
         return of_a_model[0]
     fits = X.shape[1] <= MAX_COLUMNS and X.shape[0] * X.shape[1] <= MAX_CELLS

@@ -32,7 +32,7 @@ class Hints:
 
 
 def open_table(path: Path, hints: Hints) -> Source:
-    """The path "-" is standard input. Text is read as its pieces are asked for."""
+    """Open a file of any supported format, or standard input for "-". Text is read lazily."""
     name = "Standard input" if str(path) == "-" else str(path)
     with _naming_damage(name), ExitStack() as stack:
         source = _open(path, name, hints, stack)

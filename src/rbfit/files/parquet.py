@@ -21,8 +21,8 @@ NO_KEY = "__HIVE_DEFAULT_PARTITION__"
 
 
 def read(path: Path, content: bytes | None = None) -> Source:
-    """`content` is that of a file that cannot be read in place. A file's own columns come before
-    any folder's. Folders above `path`, and pandas' index, count only where they are asked for."""
+    """`content` holds the bytes of a piped or zipped file. A file's columns override folder keys.
+    Keys of folders above `path`, and a pandas index, are used only if they are asked for."""
     paths = files(path) if path.is_dir() else [path]
     places = [content or file.resolve() for file in paths]
     own = _scan(places[0]).collect_schema().names()
@@ -46,7 +46,7 @@ def read(path: Path, content: bytes | None = None) -> Source:
 
 
 def files(folder: Path) -> list[Path]:
-    """Without what writers hide, such as the unfinished work in `_temporary`."""
+    """The Parquet files below a folder, except hidden ones such as those in `_temporary`."""
 
     def is_hidden(path: Path) -> bool:
         *folders, file = path.relative_to(folder).parts
@@ -58,7 +58,7 @@ def files(folder: Path) -> list[Path]:
 
 
 def _keys(paths: list[Path]) -> pl.DataFrame:
-    """A row for each file."""
+    """The `key=value` pairs in each file's folder names, with one row per file."""
     rows = [dict(_pairs(path)) for path in paths]
     return pl.DataFrame([pl.Series(key, [r.get(key) for r in rows], pl.String) for key in rows[0]])
 

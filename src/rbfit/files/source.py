@@ -29,7 +29,7 @@ def require_usable_names(names: Sequence[str]) -> None:
 
 @dataclass(frozen=True, eq=False)
 class Piece:
-    """Cells are text, unless the format has types."""
+    """A batch of a file's rows. Cells are text, unless the format has types."""
 
     cells: pl.DataFrame
     places: Array  # each row's number in the file
@@ -53,7 +53,7 @@ class Piece:
         return Piece(self.cells[rows], self.places[rows], self.unit, self.whole[rows])
 
     def copied(self) -> "Piece":
-        """Rows that polars has taken still hold on to the text of all the others."""
+        """A copy with its own text, since a polars selection keeps all rows' strings in memory."""
         return replace(self, cells=self.cells.with_columns(pl.col(pl.String) + ""))
 
     def usable(self) -> "Piece":
@@ -64,24 +64,24 @@ class Piece:
 class Source:
     names: Sequence[str]  # positions from 1, if the file has none
     named: bool
-    count: int | None  # of the rows; None while they can be read only once
+    count: int | None  # the number of rows; None if they can be read only once
     loaders: Callable[[], Iterator[Callable[[], Piece]]]  # each may be sent to another process
     separator: str = ""
-    is_sparse: bool = False  # if a column that it lacks is 0
+    is_sparse: bool = False  # whether an absent column means zeros
     declared: frozenset[str] = frozenset()  # the columns that the file calls categories
-    incidental: frozenset[str] = frozenset()  # columns that count only where they are asked for
-    index: frozenset[str] = frozenset()  # those of them that were a frame's index
+    incidental: frozenset[str] = frozenset()  # columns that are used only if asked for
+    index: frozenset[str] = frozenset()  # the incidental columns that were a frame's index
     packed: dict[str, int] = field(default_factory=dict)  # columns of sparse rows, and their widths
     plain: frozenset[str] = frozenset()  # the columns of text that start with plain numbers
-    # A reader may add some of those here, which pieces may then hold as numbers.
+    # The caller may add `plain` columns here, to let pieces hold them as numbers instead of text.
     numbers: set[str] = field(default_factory=set)
-    unused: set[str] = field(default_factory=set)  # the same, for those that pieces may lack
+    unused: set[str] = field(default_factory=set)  # the caller may add columns that pieces can omit
 
     @classmethod
     def once(
         cls, names: Sequence[str], named: bool, pieces: Iterator[Piece], separator: str
     ) -> "Source":
-        """Pieces that are made as they are asked for. Only the first can be had twice."""
+        """A source for a single pass over lazy pieces. Only the first piece can be read again."""
         first, unread = cache(lambda: next(pieces)), [pieces]
 
         def loaders() -> Iterator[Held[Piece]]:
@@ -91,7 +91,7 @@ class Source:
         return cls(names, named, None, loaders, separator)
 
     def kept(self) -> "Source":
-        """For any number of passes."""
+        """A source that allows any number of passes, by caching the pieces on disk if need be."""
         if self.count is not None:
             return self
         first, sizes = next(pieces := self.pieces()), []
@@ -135,7 +135,7 @@ class Source:
         return matched([name], self.names).get(name)
 
     def column(self, name: str) -> str:
-        """By its name, however that is spelled, or by its position from 1."""
+        """Find a column by its name, loosely matched, or by its position from 1."""
         if (found := self.find(name)) is not None:
             return found
         if name.isdecimal() and 1 <= int(name) <= len(self.names):

@@ -16,7 +16,7 @@ USUAL_ENCODING = "cp1252"  # of a file that is not in Unicode
 
 
 class Text:
-    """Every line ends in one line feed. `number` is that of the last line taken."""
+    """An iterator of lines, each ending in a line feed. `number` is that of the last line read."""
 
     def __init__(self, file: IO[bytes], name: str, encoding: str) -> None:
         try:
@@ -35,19 +35,19 @@ class Text:
         return line if self.number > 1 else line.removeprefix("\ufeff")
 
     def give_back(self, lines: Sequence[str]) -> None:
-        """The last lines that were taken will come again."""
+        """Push back the most recent lines, so that they are read again."""
         self._returned.extendleft(reversed(lines))
         self.number -= len(lines)
 
     def block(self, characters: int) -> bytes:
-        """Whole lines in UTF-8, of about this length together. At the end, none."""
+        """About this many characters of whole lines, as UTF-8. Empty at the end of the file."""
         text = "".join([*self._returned, self._read(characters)]).encode(errors="replace")
         self._returned.clear()
         self.number += int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord("\n")))
         return text
 
     def _read(self, characters: int) -> str:
-        """So many, and the rest of that line."""
+        """Read this many characters, and then the rest of the line."""
         try:
             start, end = self._file.read(characters), self._file.readline(MAX_LINE_CHARACTERS)
         except UnicodeError as error:
@@ -63,13 +63,13 @@ class Text:
 
 
 def encoding_of(file: IO[bytes], name: str, usual: str) -> str:
-    """That of the byte-order mark, or else the first of UTF-8 and the usual one that is valid."""
+    """The encoding: by the byte-order mark, or else UTF-8 if that is valid, or else `usual`."""
     start = file.read(SNIFFED_BYTES + 2)
-    if len(start) > SNIFFED_BYTES:  # no character of any of these spans such a place
+    if len(start) > SNIFFED_BYTES:  # cut at ASCII bytes, so that no character is split
         places = range(SNIFFED_BYTES, 0, -4)
         start = start[: next((at for at in places if start[at : at + 2].isascii()), 0)]
     file.seek(0)
-    # A table is like no language, so the library judges one character of it, and accepts any.
+    # Tables do not read like natural language, so turn off the library's plausibility check.
     lenient: dict[str, Any] = {"steps": 1, "chunk_size": 1, "threshold": float("inf")}
     known = ["utf_8", "utf_16", "utf_32", usual]
     found = from_bytes(start, cp_isolation=known, preemptive_behaviour=False, **lenient).best()

@@ -1,1 +1,1 @@
-"""Files and frames to numbers."""
+"""Converting frames, arrays and columns of text to numeric matrices."""

@@ -1,4 +1,4 @@
-"""Writing a file so that a failure leaves the earlier one whole."""
+"""Atomic writes: a failure leaves the existing file intact."""
 
 import os
 import shutil
@@ -32,7 +32,7 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
 
 
 def _opened_like(earlier: Path, draft: str, flags: int) -> int:
-    """With the earlier file's owners and permissions, and never more open than it."""
+    """Open the draft with the existing file's owner and permissions, and never looser ones."""
     if not earlier.exists():
         return os.open(draft, flags, 0o666)
     descriptor, status = os.open(draft, flags, 0o600), earlier.stat()

@@ -1,4 +1,4 @@
-"""Training rows that arrive some at a time, and a fair sample of them."""
+"""Batches of training rows, and a uniform sample of them."""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -38,8 +38,8 @@ class Batch:
         weights: Any,
         groups: Any,
     ) -> "Batch | None":
-        """The rows of positive weight, or with `keeps_all` every row; None if there are none.
-        Their table is raw."""
+        """A validated batch with a raw table, or None if it is empty. Rows of zero weight are
+        dropped unless `keeps_all`."""
         if not len(X) or not (keeps_all or weights is None or np.any(weights)):
             return None
         try:
@@ -82,23 +82,22 @@ class Batch:
 
 @dataclass(frozen=True, eq=False)
 class Survey:
-    """The rows with the smallest hashes, so neither their order nor their batches matter.
+    """Totals over all batches, and a sample that is independent of row order and batching.
 
-    A column that would be constant in them brings the next row in which it differs.
-    """
+    It holds the rows with the smallest hashes, plus any needed to show that a column varies."""
 
     sample: Batch  # with copies merged
     hashes: Array  # sorted
     copies: Array
-    most: int
+    most: int  # the sample's size limit, in rows
     n_rows: int
     total_weight: float
-    target_range: Array  # (2, t) the least and the greatest; for classes, t is 0
+    target_range: Array  # (2, t) minimum and maximum; t is 0 for classification
     class_weights: Counter[Any]
 
     @classmethod
     def of(
-        cls, classifies: bool, most: Callable[[Table], int], seed: int, batch: Batch, _: Any
+        cls, classifies: bool, max_rows: Callable[[Table], int], seed: int, batch: Batch, _: Any
     ) -> "Survey":
         totals, ends = Counter[Any](), np.zeros((2, 0))
         if classifies:
@@ -108,10 +107,8 @@ class Survey:
         else:
             ends = _ends(batch.y.reshape(len(batch.y), -1))
         n, weight = len(batch.y), float(batch.weights.sum())
-        whole = cls(
-            batch, batch.hashes(seed), np.ones(n), most(batch.table), n, weight, ends, totals
-        )
-        return whole._thinned()
+        hashes, limit = batch.hashes(seed), max_rows(batch.table)
+        return cls(batch, hashes, np.ones(n), limit, n, weight, ends, totals)._thinned()
 
     def _thinned(self) -> "Survey":
         hashes, first, owner = np.unique(self.hashes, return_index=True, return_inverse=True)
@@ -121,8 +118,8 @@ class Survey:
         return replace(self, sample=sample, hashes=hashes[kept], copies=copies)
 
     def unmerged(self) -> "Survey":
-        """If the sample holds every row, its equal rows apart again, since they may be replicates.
-        Of very many, each stands for several."""
+        """Split merged duplicates again if the sample covers every row, since they may be
+        replicates. Past the size limit, each copy stands for several rows."""
         if self.copies.sum() < self.n_rows or len(self.copies) == self.n_rows:
             return self
         counts = np.ceil(self.copies * min(1, self.most / self.n_rows, MAX_UNMERGED / self.n_rows))

@@ -14,16 +14,16 @@ from rbfit.tables.readings import CATEGORY, DATE, NUMBER, Reading
 from rbfit.tables.statistics import quantiles
 from rbfit.tables.table import Table
 
-MAX_LEVELS = 64  # that get a column each, unless the caller allows more
+MAX_LEVELS = 64  # one-hot encoded per column, unless the caller allows more
 MAX_CATEGORIES = 1_000_000
 PERIODS = (365.2425, 7.0, 1.0)
-PRIOR_ROWS = (0.01, 3)  # of average weight, that pull each level's effect toward 0
+PRIOR_ROWS = (0.01, 3)  # bounds on the shrinkage of a level's effect, in rows of average weight
 
 
 @dataclass(frozen=True)
 class Number:
-    """The number, a 0/1 mark of gaps if the training rows had any, and for a date its seasons:
-    (1 + sin)/2 and (1 + cos)/2 of its phase in each period."""
+    """A numeric column: the imputed value, a 0/1 indicator of gaps if training had any, and for a
+    date the seasonal features (1 + sin)/2 and (1 + cos)/2 of its phase in each period."""
 
     fill: float
     marks_gaps: bool
@@ -55,7 +55,7 @@ class Number:
 
 @dataclass(frozen=True)
 class Category:
-    """One 0/1 column a level; the level "" is a gap. Any other level is all zeros."""
+    """One-hot encoding. The level "" stands for a gap, and an unknown level is all zeros."""
 
     levels: tuple[str, ...]
 
@@ -69,10 +69,10 @@ class Category:
 
 @dataclass(frozen=True, eq=False)
 class TargetEncoding:
-    """Too many levels for a column each: a level stands for its effect on each target.
+    """Encodes each level as its shrunken mean effect on each target. Unknown levels get zeros.
 
-    Its share of the rows and a signature may follow. The signature is a hash of the level, by which
-    a kernel can tell whether two rows have the same one. All other levels are pooled as one."""
+    If `signed`, two columns follow: the level's share of the rows, and its signature, a hash by
+    which a kernel can tell whether two rows have the same level."""
 
     levels: tuple[str, ...]
     effects: Array  # (levels + 1, width); the last row, of zeros, is for any other level
@@ -120,20 +120,20 @@ Coding = Number | Category | TargetEncoding | Projection | Unused
 
 
 def plain_reading(coding: Coding) -> Reading:
-    """Of cells that come typed, and need no rule of spelling."""
+    """The reading for a coding whose column already has the right dtype, and needs no parsing."""
     if isinstance(coding, Number):
         return DATE if coding.is_date else NUMBER
     return CATEGORY
 
 
 def _signatures(levels: tuple[str, ...]) -> Array:
-    """Between 0 and 1, with few enough bits that sums and differences are exact. 0 is last."""
+    """A hash in (0, 1] per level, then 0 for unknown ones. 40 bits keep their sums exact."""
     digests = (blake2b(level.encode(errors="replace"), digest_size=5).digest() for level in levels)
     return np.array([*(1 + int.from_bytes(digest) for digest in digests), 0]) / 2**40
 
 
 def _prior_rows(residuals: Array, y: Array, weights: Array, n_levels: int) -> float:
-    """The variance within levels over that between them, as a random effect shrinks."""
+    """The shrinkage of a random effect: the variance within levels over that between them."""
     within = np.sum(weights @ np.square(residuals)) / max(len(y) - n_levels, 1)
     between = np.sum(weights @ np.square(y)) / len(y) - within
     measured = len(y) >= 2 * n_levels and between > 0
@@ -166,12 +166,12 @@ def learn_coding(
 
 
 def level_counts(table: Table) -> list[int]:
-    """How many levels each column of text has in these rows, with a gap as one."""
+    """The number of levels in each categorical column, counting a gap as one."""
     return [len(np.unique(table.values[:, column])) for column in table.categories]
 
 
 def _periods(days: Array) -> tuple[float, ...]:
-    """Those that the dates span, and in which they do not all have one phase."""
+    """The seasonal periods that the dates span, and within which their phase varies."""
     return tuple(
         period
         for period in PERIODS
@@ -180,7 +180,7 @@ def _periods(days: Array) -> tuple[float, ...]:
 
 
 def _levels_and_codes(table: Table, column: int) -> tuple[tuple[str, ...], Array]:
-    """With a gap as the last level."""
+    """The column's levels, with "" appended for a gap, and each row's index into them."""
     levels = (*table.levels.get(column, ()), "")
     return levels, np.nan_to_num(table.values[:, column], nan=len(levels) - 1).astype(np.intp)
 

@@ -1,4 +1,4 @@
-"""Raw columns to their values, by their readings."""
+"""Parsing the columns of a raw table according to their readings."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
@@ -19,7 +19,7 @@ if TYPE_CHECKING:  # polars is imported only where text has to be parsed
 
     from rbfit.tables.spelling.parsing import Parsed
 
-Place = Callable[[int], str]  # of a row, in words
+Place = Callable[[int], str]  # names a row for messages, such as "line 7"
 
 FEW_TEXTS = 16
 MAX_STRAYS_OF_A_USABLE_COLUMN = (20, 0.5)  # as a count, and as a share of its cells
@@ -30,12 +30,12 @@ def row_place(row: int) -> str:
 
 
 def as_table(X: Any) -> Table:
-    """Training rows, with each column read as its own cells suggest."""
+    """Training data as a Table, with each column's reading inferred from its cells."""
     return X if isinstance(X, Table) else settled(raw_table(X))
 
 
 def like_training(X: Any, training: Table) -> Table:
-    """Other rows, with the columns that they share with the training rows read as those were."""
+    """New data as a Table. Columns shared with `training` are parsed as they were there."""
     if isinstance(X, Table) or training.readings is None:
         return as_table(X)
     if width := training.readings[0].width:
@@ -49,7 +49,7 @@ def like_training(X: Any, training: Table) -> Table:
 
 
 def settled(raw: Table) -> Table:
-    """A raw table, with each column's reading decided and applied."""
+    """Infer the reading of each column of a raw table, and apply it."""
     readings = [DATE if column in raw.dates else NUMBER for column in range(raw.n_columns)]
     text = [
         column
@@ -91,7 +91,7 @@ def _series(texts: Iterable[str], name: str = "") -> "pl.Series":
 
 
 def read_table(raw: Table, readings: Iterable[tuple[int, Reading]]) -> Table:
-    """The table with these columns read, and the others as they are."""
+    """Apply readings, given as (column, reading) pairs. Other columns are unchanged."""
     values, levels, dates = raw.values, dict(raw.levels), set(raw.dates)
     for j, reading in readings:
         if reading is NUMBER and j not in levels and j not in dates:
@@ -122,7 +122,7 @@ def read_column(reading: Reading, column: Column, name: str, place: Place) -> Co
 
     found = parse(reading, _series(texts))
     found = Parsed(found.values[at], found.stray[at], found.foreign[at])
-    if column.levels is None and not reading.style:  # numbers for a typed date count days
+    if column.levels is None and not reading.style:  # trained on a date dtype: numbers are days
         found = Parsed(np.where(found.stray, values, found.values), found.foreign, found.foreign)
     check(reading, found, name, lambda row: texts[at[row]], place)
     return finished(reading, found.values, name, place)
@@ -131,16 +131,16 @@ def read_column(reading: Reading, column: Column, name: str, place: Place) -> Co
 def check(
     reading: Reading, found: "Parsed", name: str, cell: Callable[[int], str], place: Place
 ) -> None:
-    """A stray word becomes a gap, with a warning. A column of little else is a mistake."""
+    """Warn of cells that are unreadable or in another style. Raise if too many are unreadable."""
 
     def where(marked: Array) -> str:
         row = int(marked.argmax())
         return f"Column {name!r} holds {cell(row)[:60]!r} in {place(row)}"
 
     if count := np.count_nonzero(found.stray):
-        most, share = MAX_STRAYS_OF_A_USABLE_COLUMN
+        max_count, share = MAX_STRAYS_OF_A_USABLE_COLUMN
         cells = count + np.count_nonzero(~np.isnan(found.values))
-        if not reading.irregular and count > max(most, share * cells):
+        if not reading.irregular and count > max(max_count, share * cells):
             raise InputError(f"{where(found.stray)}, where a {reading} is needed.")
         warn(
             f"{where(found.stray)}. {count:,} cell(s) that are no {reading.kind} are read as gaps."

@@ -9,7 +9,7 @@ import numpy as np
 
 from rbfit.errors import InputError
 
-Compute = Callable[[Sequence[Any]], Sequence[Any]]  # the values of delayed objects
+Compute = Callable[[Sequence[Any]], Sequence[Any]]  # evaluates delayed objects
 
 
 def is_dask(X: Any) -> bool:
@@ -27,7 +27,7 @@ def compute_here(graphs: Sequence[Any]) -> Sequence[Any]:
 
 
 def of(X: Any, optimized: bool = True) -> list[Any]:
-    """Delayed pieces. Optimizing may fuse a frame's partitions, so they are not X's own."""
+    """X as delayed blocks of rows. Optimizing may fuse partitions, so these may not match X's."""
     if is_frame(X):
         return X.to_delayed(optimize_graph=optimized)
     return list(X.rechunk(dict.fromkeys(range(1, X.ndim), -1)).to_delayed().ravel())
@@ -54,13 +54,13 @@ class Partition:
 def loaders(
     X: Any, vectors: Sequence[Any], make: Callable[..., Any], compute: Compute
 ) -> Iterator[Partition]:
-    """Each gives make(its name, a piece of X, the same rows of each vector).
+    """One loader per partition, which returns make(name, partition, *matching rows of vectors).
 
     A vector is None, an array or a Dask collection."""
     import dask
 
-    # Optimized apart, X and y of one frame would each get a shuffle or a join of their own, and
-    # those give their rows in any order.
+    # If optimized separately, X and y from one frame would each rerun any shuffle or join, and
+    # could come out in different row orders.
     optimized = not any(map(is_frame, vectors))
     parts = of(X, optimized)
     columns: list[list[Any]] = [[None] * len(parts)] * len(vectors)
@@ -75,7 +75,7 @@ def loaders(
 
 
 def _cut(vector: Any, ends: Any, optimized: bool, compute: Compute) -> list[Any]:
-    """Delayed pieces of a vector, between these rows."""
+    """Split a vector into delayed pieces at the row offsets `ends`."""
     import dask
 
     if not is_dask(vector):
@@ -99,7 +99,7 @@ def require_length(length: int, n_rows: int) -> None:
 
 
 def _rows(parts: Sequence[Any], start: int, count: int) -> Any:
-    if len(parts) == 1 and hasattr(parts[0], "iloc"):  # with its index, which is checked
+    if len(parts) == 1 and hasattr(parts[0], "iloc"):  # keep the index for the order check
         return parts[0].iloc[start : start + count]
     arrays = [np.asanyarray(part) for part in parts]
     join = np.ma.concatenate if any(map(np.ma.isMA, arrays)) else np.concatenate

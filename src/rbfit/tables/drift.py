@@ -1,4 +1,4 @@
-"""Noticing new rows that are unlike the training rows."""
+"""Drift detection: warnings for new rows that are unlike the training rows."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -18,29 +18,29 @@ DAYS_OF_A_YEAR = 365
 MIN_ODDS_RATIO = 4
 MIN_SHARE = 0.01
 MAX_COUNTED_ROWS = 10_000
-# The chance of so many cells, in rows like the training rows: for the whole table, and for one
-# column whose gaps or unknown levels nothing in training foretold.
+# Significance levels: for the whole table, and for a single column that has gaps or unknown levels
+# where training predicted none.
 TABLE_CHANCE, UNFORETOLD_CHANCE = 1e-3, 4e-3
 
 
 @dataclass(frozen=True, eq=False)
 class Usual:
-    """What training leads one to expect of each used column."""
+    """Training statistics of each used column, against which drift is measured."""
 
     n_rows: int
-    counts: Array  # (2, columns) of the gaps and the odd cells, had each row been left out
-    ends: Array  # (2, columns) of the range of a number; infinite where there is none
+    counts: Array  # (2, columns) leave-one-out counts of gaps and of odd cells
+    ends: Array  # (2, columns) bounds of a numeric column's range; infinite if unbounded
 
     @classmethod
     def learn(cls, encoder: Encoder, table: Table) -> "Usual":
-        """Give each unit once."""
+        """`table` must have one row per validation unit (see `repeats`)."""
         counts = np.zeros((2, len(encoder.used)))
         ends = np.full_like(counts, np.inf) * [[-1], [1]]
         for k, (j, reading) in enumerate(zip(encoder.used, encoder.used_readings, strict=True)):
             known = np.ascontiguousarray(table.values[:, j])
             known = known[~np.isnan(known)]
             counts[GAP, k] = len(table) - len(known)
-            if j in table.levels:  # by Good and Turing, new levels are as common as single ones
+            if j in table.levels:  # Good–Turing: new levels are as common as those seen once
                 sizes = np.bincount(known.astype(np.intp), minlength=len(table.levels[j]))
                 coded = np.array([level in reading.known for level in table.levels[j]], bool)
                 counts[ODD, k] = sizes[(sizes == 1) | ~coded].sum()
@@ -51,15 +51,14 @@ class Usual:
                 ends[:, k] = _widened(least, greatest)
                 counts[ODD, k] = 1.0 * (least < _widened(low, greatest)[0])
                 counts[ODD, k] += greatest > _widened(least, high)[1]
-                if reading.kind == "date":  # a forecast lies beyond them
+                if reading.kind == "date":  # later dates are expected in a forecast
                     ends[1, k] = np.inf
         return cls(len(table), counts, ends)
 
 
 def _widened(low: float, high: float) -> tuple[float, float]:
-    margin = (
-        MARGIN * float(high) - MARGIN * float(low) + 1e-6 * max(abs(low), abs(high)) * (low == high)
-    )
+    slack = 1e-6 * max(abs(low), abs(high)) * (low == high)
+    margin = MARGIN * float(high) - MARGIN * float(low) + slack
     return float(low) - margin, float(high) + margin
 
 
@@ -74,8 +73,8 @@ class Watch:
 
     @cached_property
     def _rules(self) -> list[tuple[float, float, bool, frozenset[str] | None]]:
-        """For one row: each column's ends, whether a gap is rare, and its levels if no others are
-        to be expected."""
+        """For each column: its bounds, whether gaps are rare, and its known levels if unknown ones
+        are rare."""
         rare = self.usual.counts + 0.5 < UNFORETOLD_CHANCE * (self.usual.n_rows + 1)
         return [
             (low, high, bool(gap), reading.known if odd and reading.kind == "category" else None)
@@ -85,7 +84,7 @@ class Watch:
         ]
 
     def is_ordinary_row(self, table: Table) -> bool:
-        """A quick answer for a table of one row. False only means that it needs a Tally."""
+        """A fast check of a one-row table. False is inconclusive: the row then needs a Tally."""
         if self._box and table.names is None:
             clipped = np.fmin(np.fmax(table.values, self._box[0]), self._box[1])
             if clipped.tobytes() == table.values.tobytes():
@@ -103,7 +102,7 @@ class Watch:
 
 @contextmanager
 def watching(watch: Watch | None) -> Iterator[Callable[[Table], Table]]:
-    """Gives a function to pass each piece of new rows through. The warnings come at the end."""
+    """Yield a function that tallies a batch of new rows and returns it. Warn of drift on exit."""
     tally = watch and Tally(watch)
 
     def seen(table: Table) -> Table:
@@ -117,12 +116,12 @@ def watching(watch: Watch | None) -> Iterator[Callable[[Table], Table]]:
 
 
 class Tally:
-    """The gaps and odd cells of new rows, which may come in pieces."""
+    """Counts the gaps, unknown levels and out-of-range values in batches of new rows."""
 
     def __init__(self, watch: Watch) -> None:
         self.encoder, self.usual = watch.encoder, watch.usual
         self.n_rows, self.counts = 0, np.zeros_like(self.usual.counts)
-        self.examples: dict[tuple[int, int], tuple[int, str | float]] = {}  # rows and cells
+        self.examples: dict[tuple[int, int], tuple[int, str | float]] = {}  # first (row, cell)
         self.names: list[str] = []
 
     def add(self, table: Table) -> None:
@@ -157,9 +156,8 @@ class Tally:
             if isinstance(cell, str):
                 what = f"hold a level that the model does not know, such as {cell[:60]!r}"
             elif kind == ODD and self.encoder.used_readings[k].kind == "date":
-                what = (
-                    f"lie well before the training dates, such as {np.datetime64(int(cell), 'D')}"
-                )
+                day = np.datetime64(int(cell), "D")
+                what = f"lie well before the training dates, such as {day}"
             elif kind == ODD:
                 what = f"lie well outside the training range, such as {cell:.6g}"
             warn(
@@ -169,7 +167,7 @@ class Tally:
             )
 
     def _is_surprising(self, kind: int, k: int, cell: str | float) -> bool:
-        """By the beta-binomial chance of so many, since the training rate is an estimate too."""
+        """Test the count against a beta-binomial, since the training rate is itself an estimate."""
         count, seen, n = self.counts[kind, k], self.usual.counts[kind, k], float(self.usual.n_rows)
         is_range = kind == ODD and not isinstance(cell, str)
         chance = TABLE_CHANCE / len(self.names) if seen or is_range else UNFORETOLD_CHANCE
@@ -177,9 +175,8 @@ class Tally:
             low, high = self.usual.ends[:, k].tolist()
             high = low + DAYS_OF_A_YEAR if np.isinf(high) else high
             if high - low > 1e-5 * abs(high):
-                n *= float(
-                    np.clip(max(low - float(cell), float(cell) - high) / (high - low), 1, 1e9)
-                )
+                distance = max(low - float(cell), float(cell) - high)
+                n *= float(np.clip(distance / (high - low), 1, 1e9))
         prior = seen + (1 if is_range else 0.5), n - seen + 0.5
         odds = count / (self.n_rows - count + 1e-9)
         if count < MIN_SHARE * self.n_rows or odds < MIN_ODDS_RATIO * prior[0] / prior[1]:

@@ -30,8 +30,8 @@ from rbfit.tables.text import matched
 MAX_ENCODED_COLUMNS = 50_000
 MIN_LEVELS_OF_AN_ID = 20
 ID_SHARE = 0.95  # of its levels occur once
-NUMBERED_SHARE = 0.9  # of the rows have a number of their own, under the name of an ID
-MAX_REPLICATED_LEVELS = 256  # that get a column each, where inputs recur
+NUMBERED_SHARE = 0.9  # distinct values per row, from which a column may be an ID
+MAX_REPLICATED_LEVELS = 256  # one-hot encoded per column, when inputs are replicated
 ID_NAME = re.compile(r"(?i:(.*[\W_])?(id|uuid)|index|unnamed: 0|)|.*[a-z](Id|ID)")
 
 
@@ -39,8 +39,8 @@ ID_NAME = re.compile(r"(?i:(.*[\W_])?(id|uuid)|index|unnamed: 0|)|.*[a-z](Id|ID)
 class Encoder:
     names: tuple[str, ...] | None
     codings: tuple[Coding, ...]  # one for each of the user's columns
-    readings: tuple[Reading, ...]  # the same
-    labels: tuple[str, ...] | None = None  # of a frame's columns, where none of them is a name
+    readings: tuple[Reading, ...]  # one for each, too
+    labels: tuple[str, ...] | None = None  # a frame's column labels, if none is a string
 
     @classmethod
     def learn(
@@ -86,13 +86,13 @@ class Encoder:
 
     @cached_property
     def is_signature(self) -> Array:
-        """(D,)"""
+        """(D,) True for the columns that hold the hash of a target-encoded level."""
         signed = np.array([getattr(coding, "signed", False) for coding in self.codings])
         return signed[self.sources] & (np.diff(self.sources, append=len(signed)) > 0)
 
     @cached_property
     def owners(self) -> Array:
-        """(D,) equal for the columns that share a width: a text's levels, or one season's pair."""
+        """(D,) ids of the columns that share a length scale, such as one category's levels."""
         parts, step = [np.zeros(0, int)], 8 + max(coding.width for coding in self.codings)
         for column, coding in enumerate(self.codings):
             own = np.zeros(coding.width, int)
@@ -122,7 +122,7 @@ class Encoder:
 
     @cached_property
     def n_sparse_columns(self) -> int:
-        """Of a matrix that stayed sparse; otherwise 0."""
+        """The number of input columns if X was kept sparse, and otherwise 0."""
         return sum(coding.n_columns for coding in self.codings if isinstance(coding, Projection))
 
     @cached_property
@@ -135,12 +135,12 @@ class Encoder:
             raise error(f"A wide sparse X is projected to a few columns, so it has no {action}.")
 
     def matches(self, table: Table) -> bool:
-        """Whether the table's columns can be told: by their names, or by their number."""
+        """Whether the table's columns can be matched to the model's, by name or by count."""
         by_name = self.names is not None and table.names is not None
         return by_name or table.n_columns == len(self.codings)
 
     def found(self, table: Table) -> list[int]:
-        """Where the used columns stand. They are matched by name where both sides have names."""
+        """The used columns' positions in `table`, matched by name if both sides have names."""
         if self.used_names is None or table.names is None:
             return self.used
         spelled = matched(self.used_names, table.names, taken=self.names or ())
@@ -151,7 +151,7 @@ class Encoder:
 
     @cached_property
     def used_readings(self) -> list[Reading]:
-        """Each with its coding's levels."""
+        """The readings of the used columns, each with the levels that its coding knows."""
 
         def reading(column: int) -> Reading:
             coding, own = self.codings[column], self.readings[column]
@@ -190,11 +190,11 @@ class Encoder:
         values[:, self.used] = used.values
         levels = {self.used[j]: text for j, text in used.levels.items()}
         dates = frozenset(self.used[j] for j in used.dates)
-        has_projections = bool(self.free_text or self.n_sparse_columns)  # which only readings tell
+        has_projections = bool(self.free_text or self.n_sparse_columns)  # known only from readings
         return Table(values, self.names, levels, dates, self.readings if has_projections else None)
 
     def encode(self, table: Table, may_share: bool = False) -> Array:
-        """(n, D). With `may_share`, it may be the table's own array, and in any layout."""
+        """The (n, D) matrix. With `may_share`, it may alias the table and have any memory order."""
         columns = self.found(table)
         if not table.levels and self._is_plain:
             out = table.values
@@ -214,7 +214,7 @@ class Encoder:
         return any(isinstance(coding, TargetEncoding | Projection) for coding in self.codings)
 
     def encode_training(self, table: Table, weights: Array, y: Array, fold: Array) -> Array:
-        """A row's effects come from the other folds, or its own target would show through them."""
+        """Encode with out-of-fold target effects, so that no row's own target leaks into X."""
         X = self.encode(table)
         for column, coding in enumerate(self.codings):
             if isinstance(coding, Projection):
@@ -222,7 +222,7 @@ class Encoder:
                 X[:, out] = coding.left_out_effects(table, column, weights, y, fold)
             elif isinstance(coding, TargetEncoding):
                 cells, out = table.select([column]), np.flatnonzero(self.sources == column)
-                kept = ~self.is_signature[out]  # which no target went into
+                kept = ~self.is_signature[out]  # signatures do not depend on y
                 for own in (fold == k for k in np.unique(fold)):
                     part = np.empty((own.sum(), len(out)))
                     rest = cells.take(~own), 0, weights[~own], y[~own]
@@ -240,14 +240,14 @@ def readings_of(table: Table) -> tuple[Reading, ...]:
 
 
 def is_unnamed_index(name: str) -> bool:
-    """As pandas and Dask name one in Parquet."""
+    """Whether this is the name that pandas or Dask gives an unnamed index in Parquet."""
     return bool(re.fullmatch(r"__index_level_\d+__|__null_dask_index__", name))
 
 
 def unusable_columns(table: Table, pools: bool = False) -> dict[int, Unused]:
-    """The columns that are empty, or name rows without describing them. Give each unit once.
+    """The columns that are empty or only identify rows, each with the reason.
 
-    `pools` says whether rare levels will be pooled."""
+    `table` must have one row per validation unit. `pools` means rare levels will be pooled."""
     empty = np.flatnonzero(np.isnan(table.values).all(axis=0))
     found = dict.fromkeys(empty.tolist(), Unused("it is empty"))
     for column in set(range(table.n_columns)) - {*found, *table.projected}:
@@ -265,13 +265,13 @@ def unusable_columns(table: Table, pools: bool = False) -> dict[int, Unused]:
 
 
 def _too_rare(table: Table, column: int, pools: bool) -> str | None:
-    """Why nothing can be learned of a column's levels, if that is so."""
+    """The reason that a column's levels are too rare to learn from, or None."""
     values = table.values[:, column]
     counts = np.unique(values[~np.isnan(values)], return_counts=True)[1]
     if (n_levels := len(counts)) < MIN_LEVELS_OF_AN_ID:
         return None
     once, has = np.sum(counts == 1), f"it has {n_levels:,} levels in {counts.sum():,} rows"
-    # A short sample of a category has many single cells too, but also many pairs.
+    # In a small sample, a real category also has many levels seen once, but many seen twice too.
     may_be_a_category = n_levels <= MAX_REPLICATED_LEVELS and once < ID_SHARE * n_levels
     is_mostly_single = once > counts.sum() / 2 and not may_be_a_category
     if is_mostly_single or n_levels >= NUMBERED_SHARE * len(table):
@@ -282,7 +282,7 @@ def _too_rare(table: Table, column: int, pools: bool) -> str | None:
 
 
 def announced(table: Table, found: dict[int, Unused]) -> dict[int, Unused]:
-    """The same columns, after a warning for each."""
+    """Warn of each unused column, and return `found`. Raise if no column is left."""
     reasons = [f"Column {table.name(j)!r} is left out, since {u.reason}." for j, u in found.items()]
     if len(found) == table.n_columns:
         raise InputError(" ".join(["No column can be used.", *reasons[:5]]))

@@ -1,4 +1,4 @@
-"""Arrays, frames and dicts to a raw Table: each cell as the container holds it, with no guesses."""
+"""Arrays, frames and dicts to a raw Table, in which text is not yet parsed."""
 
 import datetime
 import re
@@ -23,7 +23,7 @@ EPOCH = np.datetime64(0, "us")
 FIRST_DAY = datetime.datetime.min
 DAY = np.timedelta64(MICROSECONDS_PER_DAY, "us")
 LIKE_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
-MAX_EXACT = 2**53  # of the whole numbers that floats hold
+MAX_EXACT = 2**53  # float64 holds every integer up to this
 NUMBERS, TEXTS = {float, int, type(None)}, {str, type(None)}
 
 
@@ -34,7 +34,7 @@ class Column(NamedTuple):
 
 
 def raw_table(X: Any, wanted: Sequence[str] | None = None) -> Table:
-    """`wanted` names the columns to take from a frame. The others may hold anything."""
+    """X as a raw Table. If X has all the `wanted` columns, its others are ignored."""
     if type(X) is np.ndarray and X.dtype.names is None:
         return checked(_from_array(X))
     row = None if wanted is None else _plain_row(X)
@@ -55,15 +55,13 @@ def raw_table(X: Any, wanted: Sequence[str] | None = None) -> Table:
     found = list(map(column_of, cells))
     if len({len(column.values) for column in found}) > 1:
         raise InputError("The columns of X differ in length.")
-    declared = (j for j, series in enumerate(cells) if _is_categorical(series))
+    declared = frozenset(j for j, series in enumerate(cells) if _is_categorical(series))
     table = from_columns(found, names if named else None)
-    return checked(
-        replace(table, declared=frozenset(declared), labels=None if named else tuple(names))
-    )
+    return checked(replace(table, declared=declared, labels=None if named else tuple(names)))
 
 
 def _plain_row(X: Any) -> dict[Any, list[Any]] | None:
-    """A frame's one row of numbers and text, which is far quicker to fetch than its columns."""
+    """A one-row frame of numbers and text as a dict, or None. Much faster than going by column."""
     if nw.dependencies.is_pandas_dataframe(X) and len(X) == 1:
         labels, row = X.columns.tolist(), X.to_numpy(object)[0].tolist()
     elif nw.dependencies.is_polars_dataframe(X) and len(X) == 1:
@@ -98,7 +96,7 @@ def eager_frame(X: Any) -> Any:
 
 
 class _FrameColumns(Mapping[Any, Any]):
-    """A column costs time to fetch, and a model may want few of them."""
+    """A frame as a mapping that fetches columns on demand, since a model may need only a few."""
 
     def __init__(self, frame: Any) -> None:
         self.frame = frame
@@ -114,7 +112,7 @@ class _FrameColumns(Mapping[Any, Any]):
 
 
 def named_columns(X: Any) -> Mapping[Any, Any] | None:
-    """Of a frame, a dict of columns, a dict that is one row, a list of those, or records."""
+    """The columns by label of a frame, a dict, a list of dicts or a record array; else None."""
     if isinstance(X, Mapping) and not issparse(X):
         is_row = not any(map(_is_sequence, X.values()))
         return {name: [cell] for name, cell in X.items()} if is_row else X
@@ -131,7 +129,7 @@ def _is_sequence(cells: Any) -> bool:
 
 
 def without_named(X: Any, *given: Any) -> tuple[Any, ...]:
-    """X and the vectors. One that is a column's name becomes that column, which leaves X."""
+    """Return (X, *given), where a column name in `given` becomes that column, dropped from X."""
     X, vectors = pairing.computed_together(*pairing.in_one_query(X, given))
     pairing.require_same_order(X, *vectors)
     names = [vector for vector in vectors if isinstance(vector, str)]
@@ -160,7 +158,7 @@ def from_columns(columns: Sequence[Column], names: Sequence[str] | None) -> Tabl
 
 
 def joined(tables: Sequence[Table]) -> Table:
-    """End to end, with the levels that occur in any of them."""
+    """Concatenate the rows of tables, with the union of their levels."""
     values, levels = np.concatenate([table.values for table in tables]), {}
     for j in sorted({j for table in tables for j in table.levels}):
         parts = [
@@ -178,7 +176,7 @@ def joined(tables: Sequence[Table]) -> Table:
 
 
 def distinct_texts(column: Column, unambiguous: bool = True) -> tuple[Sequence[str], Array]:
-    """Its distinct cells as text, with "" for a gap, and which of them each row holds."""
+    """The column's distinct cells as text ("" for a gap), and each row's index into them."""
     if column.levels is not None:
         at = np.where(np.isnan(column.values), len(column.levels), column.values)
         return (*column.levels, ""), at.astype(np.intp)
@@ -188,7 +186,7 @@ def distinct_texts(column: Column, unambiguous: bool = True) -> tuple[Sequence[s
 
 
 def _number_text(number: Any) -> str:
-    """A spelling that no decimal mark can misread."""
+    """A number as text that cannot be misread as thousands: 1.234 becomes "1.2340"."""
     text = level_text(float(number)) if isinstance(number, float | np.floating) else str(number)
     return text + "0" * bool(LIKE_THOUSANDS.fullmatch(text))
 
@@ -234,7 +232,7 @@ def series_column(native: Any) -> Column:
 
 
 def _with_gaps(series: Any, read: Callable[[Any], Column]) -> Column:
-    """Beside a gap, pandas would hand over whole numbers as floats."""
+    """Apply `read` to the non-null cells only, or pandas would turn integers into floats."""
     if not series.null_count():
         return read(series)
     column, values = read(series.drop_nulls()), np.full(len(series), np.nan)
@@ -247,12 +245,12 @@ def _are_long(numbers: Iterable[Any]) -> bool:
 
 
 def _long_numbers(numbers: list[Any]) -> Column:
-    """As text, since they may be codes that floats would merge."""
+    """Large integers as text, since they may be codes that float64 would merge."""
     return _from_texts([None if is_gap(number) else _number_text(number) for number in numbers])
 
 
 def _truths(values: Array) -> Column:
-    """As text, since a category may have them as levels beside others."""
+    """Booleans as the levels "False" and "True", since a category may mix them with others."""
     return Column(values.astype(np.float64), ("False", "True"))
 
 
@@ -317,7 +315,7 @@ def is_gap(cell: Any) -> bool:
 
 
 def _from_cells(cells: list[Any]) -> Column:
-    """Python objects are numbers, dates or durations if all are that, and otherwise text."""
+    """A list as a column of numbers, dates or durations if all its cells agree, else of text."""
     kinds = set(map(type, cells))
     if not kinds <= {float, str, type(None)} and str not in kinds and _are_long(cells):
         return _long_numbers(cells)
@@ -334,7 +332,7 @@ def _from_cells(cells: list[Any]) -> Column:
 
 
 def _typed(cell: Any) -> tuple[Any, bool | None]:
-    """A number or days, and whether it is a date; or else text, and None."""
+    """(number, False), (days, True) for a date, or (text, None)."""
     if isinstance(cell, datetime.datetime) and cell.tzinfo is not None:
         cell = cell.astimezone(datetime.UTC).replace(tzinfo=None)
     if isinstance(cell, datetime.date | np.datetime64):

@@ -28,7 +28,7 @@ def _column_bits(table: Table, column: int) -> Array:
 
 
 def row_hashes(*tables: Table, seed: int = 0) -> Array:
-    """Of the tables side by side."""
+    """One hash per row, over the columns of all the tables."""
     hashes = np.full(len(tables[0]), seed % 2**64, np.uint64)
     for table in tables:
         for column in range(table.n_columns):
@@ -37,7 +37,7 @@ def row_hashes(*tables: Table, seed: int = 0) -> Array:
 
 
 def label_hashes(labels: Array) -> Array:
-    """Equal for a label in any batch, whether it comes as a whole number, a float or its text."""
+    """One hash per label, the same in every batch and for 3, 3.0 and "3"."""
     distinct, codes = np.unique(labels, return_inverse=True)
     levels = tuple(level if isinstance(level, str) else level_text(level) for level in distinct)
     return row_hashes(Table(codes[:, None].astype(float), levels={0: levels}))

@@ -17,7 +17,7 @@ CELLS_PER_PIECE = 2**21
 
 @dataclass(frozen=True)
 class Loaders:
-    """Pieces that bring their own targets and weights: each loader gives a Batch, or None."""
+    """Input whose pieces include their targets and weights. Each loader returns a Batch or None."""
 
     each: Callable[[], Iterator[Callable[[], Any]]]
 
@@ -49,18 +49,17 @@ def pieces(X: Any) -> Iterator[Any]:
         step = rows_per_piece(X.shape[1])
         for start in range(0, len(X), step):
             yield np.array(X[start : start + step])
-            if X.mode == "r" and hasattr(mmap, "MADV_DONTNEED"):  # or its pages count as ours
+            if X.mode == "r" and hasattr(mmap, "MADV_DONTNEED"):  # or read pages stay resident
                 X._mmap.madvise(mmap.MADV_DONTNEED)
 
 
 def loaders(
     X: Any, vectors: Sequence[Any], make: Callable[..., Any], compute: dask_rows.Compute
 ) -> Iterator[Callable[[], Any]]:
-    """Each gives make(its name, a piece of X, the same rows of each vector).
+    """One loader per piece of X, which returns make(name, piece, *matching rows of vectors).
 
-    A vector may be None, or the name of a column of X, which is then no input. None of them is
-    a lazy frame.
-    """
+    A vector may be None, or the name of a column of X, which is then dropped from the inputs. It
+    may not be a lazy frame."""
     names = [vector if isinstance(vector, str) else None for vector in vectors]
     vectors = [None if name else vector for name, vector in zip(names, vectors, strict=True)]
     make = partial(_with_columns, make, names)
@@ -75,8 +74,8 @@ def loaders(
         parts = [None if vector is None else vector[rows].copy() for vector in vectors]
         yield partial(make, f"the piece that follows row {rows.start:,}", piece, *parts)
     for vector in vectors:
-        if vector is not None and len(vector) != start:
-            raise InputError(f"X has {start:,} rows, but what comes with it has {len(vector):,}.")
+        if vector is not None:
+            dask_rows.require_length(len(vector), start)
 
 
 def _as_array(vector: Any) -> Any:

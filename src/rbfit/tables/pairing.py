@@ -1,4 +1,4 @@
-"""Making sure that each row of X meets its own target, weight and group."""
+"""Checks that the rows of X line up with their targets, weights and groups."""
 
 from collections.abc import Sequence
 from time import monotonic
@@ -10,23 +10,19 @@ import numpy as np
 from rbfit.errors import InputError
 from rbfit.tables import dask_rows, lazy
 
-# A few tied rows may well come in one order twice, so a quick query is run more often.
+# An unstable order can repeat by chance, so a fast query is rerun several times.
 MAX_RUNS, CHECKING_SECONDS = 20, 0.5
 
 
 def require_same_order(*tables: Any) -> None:
-    """Rows are paired by position, where a user of pandas may expect them to be by label."""
+    """Raise if pandas indexes hold the same labels in different orders: pairing is by position."""
     is_pandas = nw.dependencies.is_pandas_dataframe, nw.dependencies.is_pandas_series
     indexes = [table.index for table in tables if any(is_it(table) for is_it in is_pandas)]
     for index in indexes[1:]:
         first = indexes[0]
         differs = len(index) == len(first) and not index.equals(first)
-        if (
-            differs
-            and index.nlevels == first.nlevels
-            and index.isin(first).all()
-            and first.isin(index).all()
-        ):
+        comparable = index.nlevels == first.nlevels
+        if differs and comparable and index.isin(first).all() and first.isin(index).all():
             row = int(np.argmax(index.to_numpy() != first.to_numpy()))
             raise InputError(
                 "X and what comes with it have the same index labels in different orders: row "
@@ -36,9 +32,9 @@ def require_same_order(*tables: Any) -> None:
 
 
 def in_one_query(X: Any, vectors: Sequence[Any]) -> tuple[Any, list[Any]]:
-    """Polars' lazy vectors become columns of a lazy X, and their names stand in for them.
+    """Move lazy polars vectors into a lazy X as columns, and return their names in their place.
 
-    Two runs of a query may give its rows in different orders, so what stays apart is checked."""
+    Two runs of a query may order its rows differently, so it is checked for repeatability."""
     if not lazy.is_lazy_frame(X):
         return X, [_collected_in_order(v) if lazy.is_lazy_frame(v) else v for v in vectors]
     import polars as pl
@@ -69,10 +65,10 @@ def _collected_in_order(vector: Any) -> Any:
 
 
 def _require_repeatable(query: Any, in_order: bool) -> None:
-    """Each run must give the same rows. For their order, so must the start of a plain `collect`."""
+    """Raise unless every run gives the same rows; if `in_order`, in the order of `collect` too."""
     import polars as pl
 
-    # A sum's last digits depend on how the threads shared it out.
+    # Float32 hides the last digits of sums, which vary with how threads split the work.
     query = query.cast({pl.Float64: pl.Float32, pl.Categorical: pl.String})
     query = query.with_row_index("rbfit's row") if in_order else query
 
@@ -96,7 +92,7 @@ def _require_repeatable(query: Any, in_order: bool) -> None:
 
 
 def computed_together(X: Any, vectors: Sequence[Any]) -> tuple[Any, list[Any]]:
-    """A Dask frame and its Dask series in memory, since apart each has a shuffle of its own."""
+    """Compute a Dask frame and its series in one graph, so that they share any shuffle."""
     places = [k for k, vector in enumerate(vectors) if dask_rows.is_frame(vector)]
     if not (places and dask_rows.is_frame(X)):
         return X, list(vectors)

@@ -1,4 +1,4 @@
-"""Among many levels, one that is seen in a row or two may be a person. A model stores none such."""
+"""Pooling the rare levels of high-cardinality columns, since they may identify a person."""
 
 from dataclasses import replace
 
@@ -10,11 +10,11 @@ from rbfit.tables.table import Table
 
 MANY_LEVELS = 64
 MIN_ROWS_OF_A_LEVEL = 3
-POOLED = "\0"  # the level that stands for all of them in training. It is coded as an unknown one.
+POOLED = "\0"  # replaces every rare level in training, and is encoded as an unknown level
 
 
 def common_levels(table: Table, column: int, counts: Array | None = None) -> Array:
-    """(levels,) False for those to pool. `counts` are the observations at each row."""
+    """(levels,) False for the levels to pool. `counts` is the number of observations per row."""
     n_levels = len(table.levels[column])
     codes = np.nan_to_num(table.values[:, column], nan=n_levels).astype(np.intp)
     seen = np.bincount(codes, counts, n_levels + 1)[:n_levels]
@@ -24,7 +24,7 @@ def common_levels(table: Table, column: int, counts: Array | None = None) -> Arr
 def pooled_rows(
     table: Table, y: Array, weights: Array, groups: Array | None, merged: Rows | None = None
 ) -> Rows:
-    """As `Rows.merge`, whose result may be given, with each column's rare levels made one."""
+    """`Rows.merge` with rare levels pooled. Pass the unpooled result as `merged` to reuse it."""
     rows = merged or Rows.merge(table, y, weights, groups)
     common = {j: common_levels(rows.table, j, rows.counts) for j in table.categories}
     if not (common := {j: kept for j, kept in common.items() if not kept.all()}):

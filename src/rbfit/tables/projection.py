@@ -1,4 +1,4 @@
-"""Free text, or a sparse row, as a few numbers: its effect on each target, and its main topics."""
+"""Reducing free text or sparse rows to a few dense columns, by ridge regression and SVD."""
 
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -22,7 +22,7 @@ N_TOPICS = 4
 MAX_EFFECTS = 32
 ALPHAS = (10.0, 3.0, 1.0, 0.3, 0.1)  # for rows of length 1 and weight 1
 MAX_TUNING_ROWS = 10_000
-# A sparse matrix may hold ordinary columns too. These shares of its cells are not 0:
+# A sparse matrix may hold dense columns too. The least share of nonzeros in a full or common one:
 FULL, COMMON = 0.9, 0.03
 MAX_FULL, MAX_COMMON = 100, 16
 MIN_EVIDENCE = 4.0  # of a common column's correlation with a target, in standard errors
@@ -30,7 +30,7 @@ MIN_EVIDENCE = 4.0  # of a common column's correlation with a target, in standar
 
 @lru_cache(maxsize=8)  # each fold encodes the same cells, several times
 def _counts(cells: tuple[str, ...], n_columns: int) -> csr_array:
-    """A row for each cell, and an empty one for a gap."""
+    """Log term counts, or unpacked sparse rows: one row per cell, then an empty one for a gap."""
     if n_columns:
         return unpacked([*cells, ""], n_columns)
     from sklearn.feature_extraction.text import HashingVectorizer
@@ -67,7 +67,7 @@ class Projection:
     directions: Array  # (k, width)
     offset: Array  # (width,)
     n_effects: int
-    alpha: float  # of their ridge
+    alpha: float  # the ridge penalty of the effects
 
     @property
     def width(self) -> int:
@@ -92,10 +92,10 @@ class Projection:
         y, weights = targets_of(y, weights), weights / weights.mean()
         seen = np.bincount(counts.indices, minlength=1)
         kept = np.argsort(-seen, kind="stable")[: MAX_WEIGHTS // (y.shape[1] + N_TOPICS)]
-        # A word of one or two rows may be a name, whose weight would give their targets back.
+        # A word in only one or two rows may be a name, and its weight would leak their targets.
         kept = np.sort(kept[: max(1, np.count_nonzero(seen > (1 if n_columns else 2)))])
         counts_kept, shares = counts[:, kept], seen[kept] / n
-        if n_columns:  # no column's unit may decide, and the mean squared length of a row is 1
+        if n_columns:  # cap each column at 1, then scale rows to a mean squared norm of 1
             factors = 1 / np.maximum(abs(counts_kept).max(axis=0).toarray().ravel(), 1)
             factors /= np.sqrt(counts_kept.power(2).sum(axis=0) @ factors**2 / n) or 1
         else:
@@ -112,31 +112,31 @@ class Projection:
         return replace(bare, directions=directions, offset=offset, alpha=alpha)
 
     def with_effects(self, table: Table, column: int, weights: Array, y: Array) -> Self:
-        """Of these rows, with the features and all other directions held."""
+        """A copy with the ridge directions refitted on these rows, and all else unchanged."""
         Z = self.features(counts_of(table, column, self.n_columns))
         y, weights = targets_of(y, weights), weights / weights.mean()
-        slopes = _ridge(Z, weights, y, self.alpha)
+        coef = _ridge(Z, weights, y, self.alpha)
         return replace(
             self,
-            directions=np.c_[slopes, self.directions[:, self.n_effects :]],
-            offset=np.r_[-(weights @ Z / len(y)) @ slopes, self.offset[self.n_effects :]],
+            directions=np.c_[coef, self.directions[:, self.n_effects :]],
+            offset=np.r_[-(weights @ Z / len(y)) @ coef, self.offset[self.n_effects :]],
         )
 
     def left_out_effects(
         self, table: Table, column: int, weights: Array, y: Array, fold: Array
     ) -> Array:
-        """(n, effects) each by a ridge on the other folds."""
+        """(n, effects) out-of-fold ridge predictions."""
         Z = self.features(counts_of(table, column, self.n_columns))
         y, weights = targets_of(y, weights), weights / weights.mean()
         out = np.zeros(y.shape)
         for own in (fold == k for k in np.unique(fold)):
-            slopes = _ridge(Z[~own], weights[~own], y[~own], self.alpha)
-            out[own] = Z[own] @ slopes - (weights @ Z / len(y)) @ slopes
+            coef = _ridge(Z[~own], weights[~own], y[~own], self.alpha)
+            out[own] = Z[own] @ coef - (weights @ Z / len(y)) @ coef
         return out
 
 
 def targets_of(y: Array, weights: Array) -> Array:
-    """Centred, and of very many only their leading directions."""
+    """The centred targets, reduced to their leading principal components if there are many."""
     y = y - np.average(y, axis=0, weights=weights)
     if y.shape[1] <= MAX_EFFECTS:
         return y
@@ -144,16 +144,16 @@ def targets_of(y: Array, weights: Array) -> Array:
 
 
 def _ridge(Z: Any, weights: Array, y: Array, alpha: float, start: Array | None = None) -> Array:
-    """(k, t) beside a free intercept. All targets share each pass over Z."""
+    """(k, t) ridge coefficients with an unpenalized intercept, by CG on all targets at once."""
     shape, share = (Z.shape[1], y.shape[1]), weights / weights.sum()
 
-    def pulled(scores: Array) -> Array:
+    def gradient(scores: Array) -> Array:
         return (Z.T @ (weights[:, None] * (scores - share @ scores))).ravel()
 
     def normal(flat: Array) -> Array:
-        return pulled(Z @ flat.reshape(shape)) + alpha * flat
+        return gradient(Z @ flat.reshape(shape)) + alpha * flat
 
-    right = pulled(y)
+    right = gradient(y)
     operator = LinearOperator((len(right),) * 2, normal, dtype=float)
     first = None if start is None else start.ravel()
     return cg(operator, right, first, rtol=1e-4, maxiter=300)[0].reshape(shape)
@@ -162,17 +162,17 @@ def _ridge(Z: Any, weights: Array, y: Array, alpha: float, start: Array | None =
 def _best_alpha(Z: Any, weights: Array, y: Array) -> float:
     order = np.random.default_rng(0).permutation(len(y))[:MAX_TUNING_ROWS]
     test, train = np.split(order, [len(order) // 4])
-    best, least, slopes = ALPHAS[0], np.inf, None
+    best, least, coef = ALPHAS[0], np.inf, None
     for alpha in ALPHAS if len(test) > 1 else ():
-        slopes = _ridge(Z[train], weights[train], y[train], alpha, slopes)
-        if (error := (Z[test] @ slopes - y[test]).var(axis=0).sum()) > 0.995 * least:
+        coef = _ridge(Z[train], weights[train], y[train], alpha, coef)
+        if (error := (Z[test] @ coef - y[test]).var(axis=0).sum()) > 0.995 * least:
             break
         best, least = alpha, error
     return best
 
 
 def _single_columns(Z: Any, shares: Array, weights: Array, y: Array) -> Array:
-    """Those that are all but full, as numbers are, and the common ones that clearly matter."""
+    """The columns to keep as they are: nearly dense ones, and common ones correlated with y."""
     full = np.flatnonzero(shares >= FULL)[:MAX_FULL]
     spreads = np.sqrt(np.maximum(weights @ Z.power(2) - (weights @ Z) ** 2 / len(y), 1e-300))
     evidence = np.abs(Z.T @ (weights[:, None] * y / (y.std(axis=0) + 1e-300))).max(axis=1) / spreads

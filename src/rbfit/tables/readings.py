@@ -16,17 +16,17 @@ PLAIN_NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
 
 @dataclass(frozen=True)
 class Reading:
-    """The value of a cell follows from that cell and its column's reading alone."""
+    """How a column's cells are parsed. A cell's value never depends on the other cells."""
 
     kind: str  # "number", "date" or "category"
-    # A number's decimal mark, or a date's order or format; "" if it came typed. For a category,
-    # "words" or "sparse" says that its cells are free text or packed rows, and no levels.
+    # A number's decimal mark, or a date's order or format; "" if it was not text. For a category,
+    # "words" or "sparse" means that its cells are free text or packed sparse rows, not levels.
     style: str = ""
     unit: str = ""
-    missing: tuple[str, ...] = ()  # marks of a gap, beside GAP_WORDS
+    missing: tuple[str, ...] = ()  # missing-value markers, besides GAP_WORDS
     irregular: bool = False  # whether training had stray words, or cells in another style
     levels: tuple[str, ...] = field(default=(), repr=False)  # the spellings to prefer
-    width: int = 0  # of the sparse rows that its cells are
+    width: int = 0  # the number of columns in each packed sparse row
 
     def __post_init__(self) -> None:
         if self.kind not in ("number", "date", "category"):
@@ -56,7 +56,7 @@ class Reading:
 
     @cached_property
     def _alike(self) -> dict[str | float | None, str]:
-        """The levels by ever looser keys. Of those that share one, the first has it."""
+        """The levels by normalized spelling or numeric value. The first level wins a shared key."""
         found: dict[str | float | None, str] = {}
         for key in (gist, folded, _exact_number):
             found = {key(level): level for level in reversed(self.levels)} | found
@@ -85,18 +85,18 @@ def plain_number(text: str) -> float | None:
 
 
 def _exact_number(text: str) -> float | None:
-    """As `plain_number`, but long whole numbers stay apart."""
+    """As `plain_number`, but integers stay exact, so that large ones do not collide."""
     return int(text) if len(text) < 100 and WHOLE_NUMBER.fullmatch(text) else plain_number(text)
 
 
 def gist(level: str) -> str:
-    """The same whatever the case or a closing full stop. Single letters keep their case."""
+    """A key that ignores case and a trailing full stop. Single letters keep their case."""
     stem = level.removesuffix(".")
     return folded(stem) if len(stem) > 1 else stem or level
 
 
 def level_of(text: str) -> str:
-    """One Unicode form, plain spaces, and 3 for 3.0."""
+    """Normalize a level's Unicode form and whitespace, and turn "3.0" into "3"."""
     text = unicodedata.normalize("NFC", " ".join(text.split()))
     whole, point, zeros = text.partition(".")
     return whole if point and whole.lstrip("-").isdecimal() and not zeros.strip("0") else text

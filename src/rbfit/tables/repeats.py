@@ -11,7 +11,7 @@ from rbfit.arrays import Array
 from rbfit.tables.table import Table
 
 FAR_BEYOND_CHANCE = 20
-MAX_SLIPS = 0.05  # of the repeated inputs, whose unlike targets may be mistakes among copies
+MAX_SLIPS = 0.05  # the share of copied inputs whose targets may differ by mistake
 OFTEN = 5  # observations of the typical input
 MIN_RECORDS_TO_SHOW_PASTING = 12  # fewer counts may share a factor by chance
 MIN_CONTINUOUS_VALUES = 8
@@ -44,12 +44,12 @@ def _unit_sizes(inputs: Table, owner: Array, y: Array, record: Array) -> Array:
     has_one_target = counts[record] == seen[owner]
     pasted = int(np.gcd.reduce(counts)) if len(counts) >= MIN_RECORDS_TO_SHOW_PASTING else 1
     if len(np.unique(owner[~has_one_target])) > MAX_SLIPS * np.count_nonzero(seen > 1):
-        return np.full(len(owner), pasted)  # inputs recur here, so equal targets are no sign
+        return np.full(len(owner), pasted)  # replicates, so equal targets prove nothing
     continuous = _continuous_columns(inputs)
     if not continuous and np.median(seen) >= OFTEN:  # a price list, or a truth table
         return np.full(len(owner), 1 if pasted == seen.max() else pasted)  # it may be balanced
-    by_chance = _fellows(inputs, seen, continuous)[owner]
-    if any(map(is_continuous, y.T)):  # a value that no other input has does not recur by chance
+    by_chance = _expected_repeats(inputs, seen, continuous)[owner]
+    if any(map(is_continuous, y.T)):  # a target unique to one input is no chance repeat
         value = _numbered(y)
         by_chance = by_chance * (np.bincount(value)[value] > seen[owner])
     is_copied = has_one_target & (seen[owner] - pasted > FAR_BEYOND_CHANCE * by_chance)
@@ -61,15 +61,15 @@ def _numbered(*columns: Array) -> Array:
 
 
 def is_continuous(values: Array) -> bool:
-    """Whether the values leave most of the grid that their closest two suggest empty."""
+    """Whether values look continuous: many distinct, with a median spacing well above the least."""
     gaps = np.diff(np.unique(values[~np.isnan(values)]) / 2)  # halved, so that no gap overflows
     return len(gaps) + 1 >= MIN_CONTINUOUS_VALUES and bool(np.median(gaps) > 2.5 * gaps.min())
 
 
 def would_recur(inputs: Table, owner: Array, n_rows: int) -> bool:
     """Whether inputs would often collide by chance among `n_rows` like these observations."""
-    fellows = _fellows(inputs, np.bincount(owner), _continuous_columns(inputs))[owner]
-    return bool(np.median(fellows) * n_rows / len(owner) * FAR_BEYOND_CHANCE > 1)
+    repeats = _expected_repeats(inputs, np.bincount(owner), _continuous_columns(inputs))[owner]
+    return bool(np.median(repeats) * n_rows / len(owner) * FAR_BEYOND_CHANCE > 1)
 
 
 def _continuous_columns(inputs: Table) -> set[int]:
@@ -77,10 +77,10 @@ def _continuous_columns(inputs: Table) -> set[int]:
     return {column for column in numbers if is_continuous(inputs.values[:, column])}
 
 
-def _fellows(inputs: Table, seen: Array, continuous: set[int]) -> Array:
-    """How many other observations each input would have, if its columns were independent.
+def _expected_repeats(inputs: Table, seen: Array, continuous: set[int]) -> Array:
+    """The expected number of other observations at each input, if columns were independent.
 
-    In a continuous column, only other inputs show that a value can recur."""
+    In a continuous column, a value counts as recurring only if another input has it too."""
     others = max(seen.sum() - 1, 1)
     expected = np.full(len(inputs), float(others))
     for column, values in enumerate(inputs.values.T):

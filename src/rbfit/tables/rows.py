@@ -47,7 +47,7 @@ class Rows:
 
     @classmethod
     def join(cls, parts: "Sequence[Rows]") -> "Rows":
-        """End to end. An input that is in several parts stays several rows."""
+        """Concatenate parts. An input that occurs in several is not merged across them."""
         groups = [part.group for part in parts if part.group is not None]
         return cls(
             replace(parts[0].table, values=np.concatenate([part.table.values for part in parts])),
@@ -64,7 +64,7 @@ class Rows:
 
     @cached_property
     def total_weight(self) -> Array:
-        """(n,)"""
+        """(n,) the sum of the weights at each input."""
         return np.bincount(self.owner, self.weight)
 
     @cached_property
@@ -80,17 +80,17 @@ class Rows:
 
     @cached_property
     def counts(self) -> Array:
-        """(n,) the observations at each input, copies aside."""
+        """(n,) the number of observations at each input, not counting copies."""
         return np.bincount(self.owner[np.unique(self.by_record().unit, return_index=True)[1]])
 
     @property
     def is_replicated(self) -> bool:
-        """Whether a notable share of new rows will be at inputs that are here."""
+        """Whether enough inputs are replicated that new rows will often repeat a training input."""
         return bool(np.mean(np.bincount(self.unit_rows)[self.unit_rows] > 1) >= NOTABLE_SHARE)
 
     @cached_property
     def row_groups(self) -> Array | None:
-        """(n,) Of an input that is in several groups, the one with the greatest hash."""
+        """(n,) each input's group. An input in several groups gets the greatest hash."""
         if self.group is None:
             return None
         found = np.zeros(len(self), self.group.dtype)
@@ -116,7 +116,7 @@ class Rows:
         return csr_array((share, (self.owner, np.arange(len(share))))) @ values
 
     def rows_of(self, part: "Rows") -> Array:
-        """Where each row of a part of these observations stands here."""
+        """The index in `self.table` of each row of `part`, a subset of these observations."""
         found, order = np.empty(len(part), np.intp), np.argsort(self.position, kind="stable")
         found[part.owner] = self.owner[order[np.searchsorted(self.position[order], part.position)]]
         return found
@@ -137,7 +137,7 @@ class Rows:
         return self.observations(np.isin(self.owner, distinct_rows))
 
     def sample(self, size: int, seed: int) -> "Rows":
-        """Of the inputs. A smaller sample lies within a larger one of the same seed."""
+        """At most `size` random inputs. With one seed, a smaller sample is a subset of a larger."""
         if len(self) <= size:
             return self
         return self.take(np.random.default_rng(seed).permutation(len(self))[:size])
@@ -150,13 +150,13 @@ class Rows:
 
 
 def _numbered_on(parts: Sequence[Array]) -> Array:
-    """Each part's numbers go on from the last part's."""
+    """Concatenate arrays of ids, offset so that no two arrays share an id."""
     firsts = np.cumsum([0, *(part.max() + 1 for part in parts[:-1])])
     return np.concatenate([part + first for part, first in zip(parts, firsts, strict=True)])
 
 
 def _order_by_shape(values: Array) -> Array:
-    """Columns by where their mean lies in their range, which neither place nor unit changes."""
+    """A column order that ignores position and scale: by where each mean lies in its range."""
 
     def shape(column: Array) -> float:
         known = column / 2  # so that no range overflows

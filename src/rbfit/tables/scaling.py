@@ -1,4 +1,4 @@
-"""Encoded columns to comparable units."""
+"""Scaling and warping encoded columns, so that they are comparable."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -40,7 +40,7 @@ class Affine:
         return self.centre + scaled / np.where(self.factor != 0, self.factor, 1)
 
     def placed(self, columns: Array, n_columns: int) -> "Affine":
-        """For these columns of a wider table, whose others become 0."""
+        """This scaler applied to `columns` of a wider table. The other columns map to 0."""
         centre, factor = np.zeros((2, n_columns))
         centre[columns], factor[columns] = self.centre, self.factor
         return Affine(centre, factor)
@@ -48,11 +48,11 @@ class Affine:
 
 @dataclass(frozen=True, eq=False)
 class Warp:
-    """For each column, a rising line through its knots that is level beyond them."""
+    """Input warping: an increasing piecewise-linear map per column, constant beyond its knots."""
 
-    knots: Array  # all the columns', end to end
+    knots: Array  # of all columns, concatenated
     values: Array  # at the knots
-    starts: Array  # (D + 1,) where each column's begin
+    starts: Array  # (D + 1,) the offset of each column's knots
 
     def columns(self) -> list[slice]:
         return list(map(slice, self.starts[:-1], self.starts[1:]))
@@ -64,18 +64,17 @@ class Warp:
         runs = np.diff(self.knots, append=0)
         runs[lasts] = np.inf
         keys = np.repeat(np.arange(len(lasts)), np.diff(self.starts)) + 1j * self.knots
-        slopes = np.divide(
-            np.diff(self.values, append=0), runs, np.zeros(len(runs)), where=runs > 0
-        )
+        rises = np.diff(self.values, append=0)
+        slopes = np.divide(rises, runs, np.zeros(len(runs)), where=runs > 0)
         return np.array([self.knots[self.starts[:-1]], self.knots[lasts]]), keys, slopes
 
     @property
     def knot_slopes(self) -> Array:
-        """To the right of each knot."""
+        """The slope of the segment to the right of each knot."""
         return self._segments[2]
 
     def __call__(self, X: Array) -> Array:
-        if len(X) <= FEW_ROWS:  # one search for all columns, since each call costs more than a row
+        if len(X) <= FEW_ROWS:  # one search for all columns, since call overhead dominates
             ends, keys, slopes = self._segments
             X = np.minimum(np.maximum(X, ends[0]), ends[1])
             at = keys.searchsorted(1j * X + np.arange(X.shape[1]), "right") - 1
@@ -86,7 +85,7 @@ class Warp:
         return out
 
     def slopes(self, X: Array) -> Array:
-        """(n, D). At a knot, the mean of both sides."""
+        """(n, D) derivatives at X. At a knot, the mean of the slopes on both sides."""
         out, slopes = np.zeros(X.shape), self.knot_slopes
         for j, part in enumerate(self.columns()):
             own = np.r_[0, slopes[part]]
@@ -95,34 +94,30 @@ class Warp:
         return out
 
     def mean_slopes(self) -> Array:
-        """(D,) from each column's first knot to its last."""
+        """(D,) the mean slope between each column's first knot and its last."""
         runs, (low, high) = np.ptp(self._segments[0], axis=0), self.reach()
         return np.divide(high - low, runs, np.zeros(len(runs)), where=runs > 0)
 
     def extended(self, least: Array, greatest: Array) -> "Warp":
-        """Going on at its mean slope, where these values lie beyond its knots."""
+        """A copy extrapolated at each column's mean slope, to cover `least` and `greatest`."""
         lines = []
         for part, slope, *ends in zip(
             self.columns(), self.mean_slopes(), least, greatest, strict=True
         ):
             knots, values = self.knots[part], self.values[part]
             if ends[0] < knots[0]:
-                knots, values = (
-                    np.r_[ends[0], knots],
-                    np.r_[values[0] - slope * (knots[0] - ends[0]), values],
-                )
+                values = np.r_[values[0] - slope * (knots[0] - ends[0]), values]
+                knots = np.r_[ends[0], knots]
             if ends[1] > knots[-1]:
-                knots, values = (
-                    np.r_[knots, ends[1]],
-                    np.r_[values, values[-1] + slope * (ends[1] - knots[-1])],
-                )
+                values = np.r_[values, values[-1] + slope * (ends[1] - knots[-1])]
+                knots = np.r_[knots, ends[1]]
             lines.append((knots, values))
         return Warp.through(lines)
 
     def opened(self, X: Array) -> "Warp":
-        """Nowhere flatter than a straight line that spreads these rows as widely, and never level.
+        """An extrapolating copy, never flatter than a linear map of equal spread on X.
 
-        Ranks close up a gap in the data, and would hide how far a row in it is from others."""
+        Ranks shrink empty regions, which would hide how far a row there is from the others."""
         lines, spread = [], mean_and_deviation(X, np.ones(len(X)))[1]
         plain = np.divide(self(X).std(axis=0), spread, np.zeros(len(spread)), where=spread > 0)
         for part, slope in zip(self.columns(), plain, strict=True):
@@ -135,7 +130,7 @@ class Warp:
 
     @classmethod
     def through(cls, lines: Sequence[tuple[Array, Array]]) -> "Warp":
-        """From each column's knots and values."""
+        """Build a warp from a (knots, values) pair for each column."""
         knots, values = zip(*lines, strict=True)
         return cls(np.concatenate(knots), np.concatenate(values), np.cumsum([0, *map(len, knots)]))
 
@@ -146,7 +141,7 @@ class Warp:
         return Warp(self.values, self.knots, self.starts)(scaled)
 
     def placed(self, columns: Array, n_columns: int) -> "Warp":
-        """For these rising columns of a wider table, whose others become 0."""
+        """This warp applied to `columns` (ascending) of a wider table. The others map to 0."""
         counts = np.ones(n_columns, int)
         counts[columns] = np.diff(self.starts)
         own = np.repeat(np.isin(np.arange(n_columns), columns), counts)
@@ -160,7 +155,8 @@ Scaling = Callable[[Array, Array, Array], Scaler]  # of X, its weights, and Enco
 
 
 def standard(X: Array, weights: Array, is_number: Array) -> Affine:
-    """A constant column gets the factor 0. Levels stay 0/1, or a rare one would lie far out."""
+    """Standardize numbers. Indicators are only centred, or rare levels would become outliers.
+    A constant column gets the factor 0."""
     mean, deviation = mean_and_deviation(X, weights)
     unit = np.where(is_number, deviation, 1.0)
     return Affine(mean, np.divide(1, unit, out=np.zeros_like(unit), where=deviation > 0))
@@ -173,7 +169,7 @@ def unscaled(X: Array, weights: Array, is_number: Array) -> Affine:
 def ranked(
     X: Array, weights: Array, is_number: Array, rank_share: float = 1.0, segments: int = 64
 ) -> Warp:
-    """A number becomes rank_share of its standardized rank, and the rest asinh of its z-score."""
+    """Warp each number to rank_share·(standardized rank) + (1 − rank_share)·asinh(z-score)."""
     lines = [
         _line(column, weights, rank_share, segments) if number else (np.arange(2.0),) * 2
         for column, number in zip(X.T, is_number, strict=True)
@@ -191,8 +187,8 @@ def _line(column: Array, weights: Array, rank_share: float, segments: int) -> tu
     rank, z = ((both - mean) / deviation).T
     values = rank_share * rank + (1 - rank_share) * np.arcsinh(z)
     if len(levels) > segments + 1:
-        # Spaced by rows and by distinct values alike, so that one common value cannot take them
-        # all. The second from each end keeps a sentinel such as −999 from flattening its segment.
+        # Space knots by both weight and distinct values, so that one common value cannot take them
+        # all. A knot next to each end keeps a sentinel such as −999 from flattening its segment.
         spacing = np.cumsum(share + 1 / len(levels)) / 2
         inner = np.searchsorted(spacing, np.arange(1, segments) / segments - 1e-10)
         kept = np.unique(np.r_[0, 1, inner, len(levels) - 2, len(levels) - 1])

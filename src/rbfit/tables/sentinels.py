@@ -34,8 +34,8 @@ def warn_of_sentinels(rows: Rows, classifies: bool) -> None:
 
 
 def sentinel(values: Array) -> str | None:
-    """A column's least or greatest value, if it has the look of a mark and lies far from all the
-    others: by more than their range, or as the only negative one."""
+    """A column's minimum or maximum, if it looks like a missing-value code and is isolated: further
+    from the other values than their range, or the only negative one."""
     distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
     if len(distinct) < MIN_VALUES:
         return None

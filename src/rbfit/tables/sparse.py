@@ -19,17 +19,16 @@ ENTRY = np.dtype([("column", "<i4"), ("value", "<f8")])
 MARK = "s"  # so that no cell reads as a number or a gap
 MAX_DENSE_COLUMNS = 256
 MAX_DENSE_CELLS = 5e7
-DENSE_SHARE = 0.1  # of the cells, from which a sparse format saves little
+DENSE_SHARE = 0.1  # the density from which a sparse format saves little
 
 
 def stays_sparse(X: Any, is_exact: bool = False) -> bool:
-    """Or else it is a table like any other. `is_exact` asks for that wherever memory allows."""
+    """Whether to keep X sparse. With `is_exact`, it is made dense whenever memory allows."""
     n_rows, n_columns = X.shape
     if n_columns > MAX_COLUMNS:
         return True
-    is_small = n_rows * n_columns <= MAX_DENSE_CELLS and (
-        is_exact or n_columns <= MAX_DENSE_COLUMNS
-    )
+    fits = n_rows * n_columns <= MAX_DENSE_CELLS
+    is_small = fits and (is_exact or n_columns <= MAX_DENSE_COLUMNS)
     return not is_small and X.nnz < DENSE_SHARE * n_rows * n_columns
 
 
@@ -52,7 +51,7 @@ def packed(X: Any) -> list[str]:
 
 
 def unpacked(cells: Sequence[str], n_columns: int) -> csr_array:
-    """Without the entries beyond these columns, which a file of other rows may have."""
+    """Packed rows as a matrix. Entries past `n_columns`, which new files may have, are dropped."""
     entries = np.frombuffer(b"".join(bytes.fromhex(cell[1:]) for cell in cells), ENTRY)
     rows = np.repeat(np.arange(len(cells)), [len(cell) // (2 * ENTRY.itemsize) for cell in cells])
     known = entries["column"] < n_columns
@@ -61,7 +60,7 @@ def unpacked(cells: Sequence[str], n_columns: int) -> csr_array:
 
 
 def table_of(X: Any, n_columns: int) -> Table:
-    """X may be dense too."""
+    """A sparse or dense X as a Table with one column of packed rows."""
     X = X if issparse(X) else np.asarray(X)
     if X.ndim != 2 or X.shape[1] != n_columns or not X.shape[0]:
         raise InputError(
@@ -72,7 +71,7 @@ def table_of(X: Any, n_columns: int) -> Table:
 
 
 def for_training(X: Any, is_named: bool, is_exact: bool) -> Any:
-    """X itself, unless it stays sparse. `is_named` says whether the user chose the kernel."""
+    """A packed Table if X stays sparse, else X. `is_named` means the user chose the kernel."""
     if not (issparse(X) and X.ndim == 2 and stays_sparse(X, is_exact)):
         return X
     if is_named:

@@ -1,4 +1,4 @@
-"""Pieces that wait on disk, so that another pass need not make them again."""
+"""Caching pieces on disk, so that later passes need not recompute them."""
 
 import os
 import pickle
@@ -11,7 +11,7 @@ Item = TypeVar("Item")
 
 
 class Spool(Generic[Item]):
-    """In a temporary file that has no name, and goes with this object."""
+    """An append-only list, pickled to an anonymous temporary file that is deleted with it."""
 
     def __init__(self, items: Iterable[Item] = ()) -> None:
         self._file = tempfile.TemporaryFile()  # noqa: SIM115

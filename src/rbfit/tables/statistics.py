@@ -8,7 +8,7 @@ from rbfit.arrays import Array
 
 
 def mean_and_deviation(values: Array, weights: Array) -> tuple[Array, Array]:
-    """Of each column of (n, d) values. A constant column's deviation is exactly 0."""
+    """The weighted mean and standard deviation of each column; exactly 0 spread if constant."""
     share = weights / weights.sum()
     mean = values[0] + share @ (values - values[0])
     centred = values - mean
@@ -18,7 +18,7 @@ def mean_and_deviation(values: Array, weights: Array) -> tuple[Array, Array]:
 
 def quantiles(values: Array, weights: Array, levels: float | Array) -> Array:
     """The smallest values that have at least these shares of the weight at or below them."""
-    if np.ndim(levels) == 0 and not np.ptp(weights):  # which needs no sort
+    if np.ndim(levels) == 0 and not np.ptp(weights):  # equal weights need no full sort
         place = min(max(ceil((levels - 1e-10) * len(values)) - 1, 0), len(values) - 1)
         return np.partition(values, place)[place]
     order = np.argsort(values)

@@ -23,9 +23,9 @@ class Table:
     names: tuple[str, ...] | None = None
     levels: Mapping[int, tuple[str, ...]] = field(default_factory=dict)  # by column
     dates: frozenset[int] = frozenset()  # the columns that hold days since 1970
-    readings: tuple[Reading, ...] | None = None  # by which training rows were read
-    declared: frozenset[int] = frozenset()  # of a raw table: text of a categorical dtype
-    labels: tuple[str, ...] | None = None  # of a frame's columns, where none of them is a name
+    readings: tuple[Reading, ...] | None = None  # how each column was parsed, for training rows
+    declared: frozenset[int] = frozenset()  # a raw table's columns of categorical dtype
+    labels: tuple[str, ...] | None = None  # a frame's column labels, if none is a string
 
     def __len__(self) -> int:
         return len(self.values)
@@ -38,7 +38,7 @@ class Table:
         return f"x{column}" if self.names is None else self.names[column]
 
     def cell_text(self, row: int, column: int) -> str:
-        """For a reader: "" for a gap, and only the start of a long text."""
+        """A cell as text for display: "" for a gap, and long text truncated."""
         value = float(self.values[row, column])
         if np.isnan(value):
             return ""
@@ -67,7 +67,7 @@ class Table:
         return Table(self.values[:, columns], names, levels, dates)
 
     def distinct(self) -> tuple["Table", Array]:
-        """The distinct rows in lexicographic order, and which of them each row is."""
+        """The distinct rows in lexicographic order, and each row's index into them."""
         leading = _sortable(self.values[:, 0])
         order = np.argsort(leading)
         is_new = np.diff(leading[order], prepend=~leading[order[:1]]) != 0
@@ -85,7 +85,7 @@ class Table:
 
 
 def _sortable(values: Array) -> Array:
-    """Whole numbers in the order of these, with gaps last."""
+    """Unsigned integers that sort as these floats do, with NaN last."""
     bits = np.where(np.isnan(values), np.inf, values + 0.0).view(np.int64)
     return (bits ^ ((bits >> 63) | np.iinfo(np.int64).min)).view(np.uint64)
 

@@ -1,4 +1,4 @@
-"""Comparing the user's text, and keeping it from acting on a terminal or a spreadsheet."""
+"""Matching names, and escaping text for terminals and spreadsheets."""
 
 import re
 import unicodedata
@@ -10,15 +10,15 @@ FORMULA = re.compile(r"(?![+-]?[\d., ]*([eE][+-]?\d+)?%?$)\s*[=+\-@]")
 
 
 def folded(text: str) -> str:
-    """The same for spellings that differ in case, spaces or Unicode form."""
+    """A key that ignores case, extra whitespace and Unicode form."""
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
 def matched(
     wanted: Sequence[str], present: Sequence[str], taken: Collection[str] = ()
 ) -> dict[str, str]:
-    """For each wanted name that is present, its spelling there. Another spelling counts if it is
-    the only one, and is neither wanted nor `taken` as it stands."""
+    """Map each wanted name to its spelling in `present`, if it has one. An inexact match counts
+    only if it is unique, and is not itself in `wanted` or `taken`."""
     exact, alike = set(present), defaultdict(list)
     if exact.issuperset(wanted):
         return {name: name for name in wanted}
@@ -34,16 +34,16 @@ def matched(
 
 
 def name_key(name: str) -> str:
-    """A column's name, folded, and without the mark of a header that is written as a comment."""
+    """A key for matching a column's name: folded, and without the # of a commented header."""
     return folded(name).removeprefix("#").lstrip() or folded(name)
 
 
-def listed(items: Sequence[object], most: int = 5) -> str:
-    return ", ".join(map(str, items[:most])) + ", …" * (len(items) > most)
+def listed(items: Sequence[object], max_items: int = 5) -> str:
+    return ", ".join(map(str, items[:max_items])) + ", …" * (len(items) > max_items)
 
 
 def counted(count: float, noun: str) -> str:
-    """As in "1 row" and "1,200 rows"."""
+    """A count with its noun, as in "1 row" and "1,200 rows"."""
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 

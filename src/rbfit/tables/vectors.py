@@ -1,4 +1,4 @@
-"""Checks of what comes with a table: targets, weights and groups."""
+"""Validation of targets, weights and groups."""
 
 from datetime import date, timedelta
 from typing import Any
@@ -13,7 +13,7 @@ MAX_CLASSES = 1000
 
 
 def numeric_targets(y: Any, n_rows: int) -> Array:
-    """(n,) or (n, t). Dates and durations count days, as they do in X."""
+    """y as finite floats, (n,) or (n, t). Dates and durations become days, as in X."""
     targets = _finite(_rows_of(y, n_rows, "y"), "y")
     if targets.ndim > 2 or targets.size == 0:
         raise InputError(f"y must have one or more columns, but its shape is {targets.shape}.")
@@ -21,7 +21,7 @@ def numeric_targets(y: Any, n_rows: int) -> Array:
 
 
 def unit_of(y: Any) -> str | None:
-    """In which dates or durations are fitted."""
+    """The unit in which y is fitted if it holds dates or durations, and otherwise None."""
     cells = np.asarray(y).ravel()
     first = next((cell for cell in cells if not is_gap(cell)), cells[0] if len(cells) else None)
     if isinstance(first, date | np.datetime64):
@@ -34,7 +34,7 @@ def groups(given: Any, n_rows: int) -> Array | None:
 
 
 def labels(values: Any, n_rows: int, name: str) -> Array:
-    """(n,) classes or groups"""
+    """(n,) validated class or group labels."""
     array = _rows_of(values, n_rows, name)
     if array.ndim != 1:
         raise InputError(f"{name} should be a 1d array, but its shape is {array.shape}.")
@@ -51,7 +51,7 @@ def labels(values: Any, n_rows: int, name: str) -> Array:
 
 
 def labels_like(y: Any, n_rows: int, example: Any) -> Array:
-    """(n,) true classes, to compare with a model's."""
+    """(n,) true labels, checked to be text if and only if the model's `example` label is."""
     truth = labels(np.ravel(y), n_rows, "y")
     if isinstance(truth[0], str) != isinstance(example, str):
         raise InputError(
@@ -61,7 +61,7 @@ def labels_like(y: Any, n_rows: int, example: Any) -> Array:
 
 
 def plain_labels(classes: Array) -> Array:
-    """In a type that metrics, model files and ONNX all take."""
+    """The class labels in a dtype that metrics, model files and ONNX all accept."""
     if classes.dtype == object and not isinstance(classes[0], str):
         classes = np.array(classes.tolist())
     if classes.dtype.kind not in "biufUmM" and not isinstance(classes[0], str):

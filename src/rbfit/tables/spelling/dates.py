@@ -6,7 +6,7 @@ from rbfit.errors import InputError
 from rbfit.tables.table import MICROSECONDS_PER_DAY
 
 ORDERS = ("ymd", "dmy", "mdy")
-SHORT_YEAR_FIRST = "yymd"  # which only the user can know
+SHORT_YEAR_FIRST = "yymd"  # never inferred, only given by the user
 MONTHS = "january february march april may june july august september october november december"
 MONTH_NUMBERS = {
     name[:length]: str(number)
@@ -45,8 +45,8 @@ def _days(times: pl.Series) -> pl.Series:
 
 
 def plain(cells: pl.Series, style: str) -> pl.Series:
-    """The quick part of `parsed`: null unless a cell is in the user's format, or else in the ISO
-    format of the first."""
+    """The fast path of `parsed`: days for cells in the user's format or, without one, in the ISO
+    format of the first cell. Other cells are null."""
     if "%" in style:
         try:
             return _days(cells.str.to_datetime(style, time_unit="us", strict=False))
@@ -77,9 +77,8 @@ def by_order(cells: pl.Series) -> pl.DataFrame:
 
     of_twelve = number("hour") % 12 + 12 * (pl.col("half") == "pm").cast(pl.Int64)
     hour = of_twelve.fill_null(number("hour"))
-    east = (60 * number("zone") + number("more")) * pl.when(pl.col("sign") == "-").then(
-        -1
-    ).otherwise(1)
+    sign = pl.when(pl.col("sign") == "-").then(-1).otherwise(1)
+    east = (60 * number("zone") + number("more")) * sign
     fraction = pl.col("fraction").str.head(6).str.pad_end(6, "0").cast(pl.Int64, strict=False)
     seconds = 3600 * hour + 60 * (number("minute") - east) + number("second")
     time = pl.when(hour <= 24).then(10**6 * seconds + fraction.fill_null(0))
@@ -105,8 +104,8 @@ def by_order(cells: pl.Series) -> pl.DataFrame:
 
 
 def parsed(cells: pl.Series, style: str) -> tuple[pl.Series, pl.Series]:
-    """Days by this order or format, or else by the only order that reads a cell; and True where
-    that had to swap day and month."""
+    """Days since 1970 by this order or format, or else by the only order that fits a cell; and a
+    mask of the cells for which that swapped day and month."""
     dmy, mdy, nothing = pl.col("dmy"), pl.col("mdy"), pl.lit(None, pl.Float64)
     own = pl.col(style) if style in (*ORDERS, SHORT_YEAR_FIRST) else nothing
     dotted = pl.lit(is_dotted(cells))
@@ -118,7 +117,7 @@ def parsed(cells: pl.Series, style: str) -> tuple[pl.Series, pl.Series]:
         days=pl.coalesce(own, "ymd", only),
         swapped=own.is_null() & only.is_not_null() & in_figures & (style in ORDERS[1:]),
     )
-    if style in ORDERS:  # a sheet saves a date whose format was lost as its number
+    if style in ORDERS:  # a spreadsheet saves an unformatted date as a serial number
         serial = cells.cast(pl.Float64, strict=False)
         days = days.fill_null(
             serial.set(~serial.is_between(*SERIALS).fill_null(False), None) - SERIALS[0]
@@ -127,12 +126,12 @@ def parsed(cells: pl.Series, style: str) -> tuple[pl.Series, pl.Series]:
 
 
 def is_dotted(cells: pl.Series) -> pl.Series:
-    """With points, the day comes first wherever they are used."""
+    """True for dates written with points, such as 31.12.2024, where the day always comes first."""
     return cells.str.contains(r"^\d\d?\. ?\d\d?\.")
 
 
 def orders_that_fit(cells: pl.Series) -> list[str]:
-    """The orders that read the most cells, and differ in what they read. None if none reads any."""
+    """The date orders that parse the most cells and give different dates. Empty if none fits."""
     if not cells.str.contains(r"\d").any():
         return []
     if (plain(cells, "").is_not_null() | (cells == "")).all():

@@ -19,25 +19,25 @@ PEEKED_CELLS = 100
 MAX_STRAY_WORDS = 0.05  # of the cells in a column of numbers or dates
 MAX_GAP_MARKS = 3
 DASHES = r"^([-‐‑‒–—−._*]{1,5})$"
-MEASURED_SHARE = 0.3  # of a column's numbers are distinct, where they are no codes
+MEASURED_SHARE = 0.3  # distinct values per cell, above which numbers are measurements, not codes
 
 
 class Ambiguous(InputError):
-    """Nothing in the rows tells which of two meanings a column has."""
+    """A column has two possible readings, and its cells do not tell which is right."""
 
 
 @dataclass(frozen=True, eq=False)
 class Inference:
     sample: pl.DataFrame
-    place: Callable[[int], str]  # of a row of the sample, in words
+    place: Callable[[int], str]  # names a row of the sample, for messages
     separator: str | None = None  # of a file, or "" for another format; None for a frame
-    # The user's words.
+    # Set by the user's options.
     decimal: str | None = None
     orders: dict[str, str] = field(default_factory=dict)  # of dates, or their formats
     missing: tuple[str, ...] = ()
 
     def _text(self, name: str) -> pl.Series:
-        """With null for a gap."""
+        """A column as stripped text, with null for a gap."""
         return numbers.without_gaps(as_text(self.sample[name]), self.missing)
 
     def reading(self, name: str, is_target: bool = False) -> Reading:
@@ -93,13 +93,13 @@ class Inference:
 
     @cached_property
     def _tables_mark(self) -> str | None:
-        """The decimal mark of all the columns that show theirs."""
+        """The decimal mark on which all unambiguous columns agree, or None."""
         found = (self._marks(c.name, "")[0] for c in self.sample if c.dtype == pl.String)
         marks = {marks[0] for marks in found if len(marks) == 1}
         return marks.pop() if len(marks) == 1 else None
 
     def _mark(self, name: str, unit: str, usual: str = "") -> str:
-        """`usual` settles what the rows leave open."""
+        """A column's decimal mark. If it is ambiguous: the other columns' mark, or else `usual`."""
         marks, row = self._marks(name, unit)
         if len(marks) == 1:
             return marks[0]
@@ -120,13 +120,12 @@ class Inference:
         return "comma" if thousands else "point"
 
     def _groups_thousands(self, name: str, unit: str) -> bool:
-        """Of a column whose points all have three digits behind them. A writer of decimals gives
-        whole numbers three digits too, or else drops closing zeros and so some have fewer."""
+        """Whether points that are all followed by three digits separate thousands. As decimals,
+        whole numbers would have a point too, or dropped trailing zeros would leave fewer digits."""
         cells = self._text(name).drop_nulls().unique()
         dotted = cells.filter(has_point := cells.str.contains(".", literal=True))
-        whole, decimals = (
-            numbers.parsed(c, "point", unit).abs() for c in (cells.filter(~has_point), dotted)
-        )
+        whole = numbers.parsed(cells.filter(~has_point), "point", unit).abs()
+        decimals = numbers.parsed(dotted, "point", unit).abs()
         whole = whole.filter(whole > 0)
         if not len(whole) or (whole >= 1000).any():
             return False
@@ -155,7 +154,7 @@ class Inference:
         return self.date(name) if is_date else self.number(name)
 
     def _with_its_gaps(self, name: str, reading: Reading) -> Reading:
-        """A few words that stand for all its strays are its own marks of a gap."""
+        """The reading, with a column's unparsed words as missing-value markers if they are few."""
         cells = self._text(name)
         found = parse(reading, cells)
         if not found.stray.any():
@@ -171,7 +170,7 @@ class Inference:
         return replace(reading, missing=(*reading.missing, *marks), irregular=True)
 
     def date(self, name: str, usual: str = "") -> Reading:
-        """`usual` settles what the rows leave open."""
+        """A date column's reading. `usual` is the order to assume if the cells are ambiguous."""
         if self.sample[name].dtype.is_temporal():
             return DATE
         if self.sample[name].dtype.is_float():
@@ -184,9 +183,8 @@ class Inference:
         orders = [style] if style else dates.orders_that_fit(cells) or [usual or "ymd"]
         if len(orders) > 1 and usual not in orders:
             days = dates.by_order(cells)
-            row = (
-                (days["dmy"] != days["mdy"]).arg_true().append(days["dmy"].is_null().arg_true())[0]
-            )
+            differing = (days["dmy"] != days["mdy"]).arg_true()
+            row = differing.append(days["dmy"].is_null().arg_true())[0]
             raise Ambiguous(
                 f"In column {name!r}, day and month cannot be told apart, as in {cells[row]!r} in "
                 f"{self.place(row)}. "
@@ -196,7 +194,7 @@ class Inference:
         return self._with_its_gaps(name, Reading("date", style, missing=self.missing))
 
     def _counts(self, name: str, keeps_na: bool = False) -> Counter[str]:
-        """Of each spelling. NA is a level, such as North America, beside cells that are empty."""
+        """Level counts. "NA" is a level (North America) if the column also has empty cells."""
         cells, counts = as_text(self.sample[name]).str.strip_chars(), Counter[str]()
         keeps_na = (keeps_na or (cells.fill_null("") == "").any()) and "NA" not in self.missing
         reading = replace(CATEGORY, missing=self.missing, levels=("NA",) * keeps_na)
@@ -206,12 +204,12 @@ class Inference:
         return counts
 
     def declared(self, name: str, is_target: bool = False) -> Reading:
-        """A category by the user's word: each spelling is its own."""
+        """The reading of a column declared categorical. Spellings are not merged."""
         levels = tuple(sorted(self._counts(name, keeps_na=is_target)))
         return replace(CATEGORY, missing=self.missing, levels=levels)
 
     def category(self, name: str) -> Reading:
-        """Spellings of one gist become the commonest."""
+        """A categorical reading that merges spellings of one `gist` into the commonest."""
         counts, spellings = self._counts(name), defaultdict(list)
         for level in sorted(counts, key=lambda level: (-counts[level], level)):
             spellings[gist(level)].append(level)
@@ -225,8 +223,8 @@ class Inference:
         return replace(CATEGORY, missing=self.missing, levels=levels)
 
     def adapted(self, readings: dict[str, Reading]) -> dict[str, Reading]:
-        """A model's readings for another file. They hold unless the user's flags say otherwise, or
-        the file's cells show that it was written in another style."""
+        """Adapt a model's readings to a new file. They change only where the user's options say so,
+        or where the cells show that the file is written in another style."""
         text = {n: r for n, r in readings.items() if self.sample[n].dtype == pl.String}
         regular = {n: r for n, r in text.items() if not r.irregular}
         spelled = {
@@ -261,7 +259,7 @@ class Inference:
 
 
 def _are_long_codes(cells: pl.Series, is_target: bool) -> bool:
-    """Whole numbers that recur, and that floats would merge; or labels that floats would change."""
+    """Whether a column holds recurring integers that float64 would merge or, in a target, alter."""
     if not (cells.dtype == pl.String or cells.dtype.is_integer()):
         return False
     if not (codes := cells.cast(pl.Int128, strict=False).drop_nulls()).abs().gt(2**53).any():
@@ -277,8 +275,8 @@ def _gap_marks(strays: pl.Series) -> tuple[str, ...]:
 
 
 def _reads(reading: Reading, cells: pl.Series) -> bool:
-    """Whether the cells that it cannot read are few, or mark gaps. A word that recurs among a few
-    values, such as 5+ after 1 to 4, is a level; so is one among codes."""
+    """Whether a reading fits: the cells that it cannot parse are few, or mark gaps. A recurring
+    word among few values (5+ after 1 to 4) or among codes makes the column categorical instead."""
     found = parse(reading, cells)
     flagged = cells.str.contains(numbers.FLAG) & (reading.kind == "number" and not reading.unit)
     if not (n_strays := int(found.stray.sum())) and not flagged.any():

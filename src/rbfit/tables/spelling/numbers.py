@@ -20,10 +20,10 @@ CURRENCY = r"^([+-]?)\p{Sc} ?| ?\p{Sc}$"
 NEGATIVE = r"^(\p{Sc} ?)?\( ?([^()+-]+?) ?\)( ?\p{Sc}|%)?$|^([\d.,' ]*\d)-$"
 UNIT = r"\d ?([\p{L}°][\p{L}/°]*[23]?)$"
 WORDS = TRUTHS | {sign + w: float(sign + w) for sign in ("", "-") for w in ("inf", "infinity")}
-# A statistics office's marks of a figure that is estimated or the like, and of one that is absent.
+# Statistical offices flag estimated figures, as in "12.5 e", and write ":" for missing ones.
 FLAG = r"(\d)(?: ?[*†‡]+| ?[(\[][a-zA-Z]{1,3}[)\]]| [bcdefprsuz]{1,3}| ?[eprEPR])$"
 ABSENT = r"^:( ?[a-z]{1,3})?$"
-# Where one of these is the unit, the other stands for a minus.
+# If one of a pair is the column's unit, the other makes a value negative.
 OPPOSITES = {"N": "S", "S": "N", "E": "W", "W": "E", "CR": "DR", "DR": "CR"}
 LETTER_FIRST = r"^([NSEW]) ?(\d+[.,°].*)$"
 DIRECTION = r"""^\d[\d.,:°'′" ]*(N|S|E|W|CR|DR)$"""
@@ -43,7 +43,7 @@ def without_gaps(cells: pl.Series, missing: tuple[str, ...] = ()) -> pl.Series:
 
 
 def plain(cells: pl.Series, decimal: str) -> pl.Series:
-    """The quick part of `parsed`: null unless a cell is digits and this decimal mark."""
+    """The fast path of `parsed`: null unless a cell is a bare number with this decimal mark."""
     if decimal == "comma":
         cells = cells.str.replace_many({".": "x", ",": "."})
     return cells.cast(pl.Float64, strict=False)
@@ -54,7 +54,7 @@ def are_plain(cells: pl.Series, decimal: str) -> bool:
 
 
 def parsed(cells: pl.Series, decimal: str, unit: str = "") -> pl.Series:
-    """Null where a cell spells no number. 5% is 0.05, true is 1, and a clock counts days."""
+    """Text to numbers, or null where that fails. 5% is 0.05, true is 1, and times become days."""
     quick = plain(cells, decimal)
     if quick.null_count() == cells.null_count():
         return quick
@@ -83,7 +83,7 @@ def _sixtieths(*parts: pl.Series) -> pl.Series:
 
 
 def _days(text: pl.Series, unit: str) -> pl.Series:
-    """Of a time of day or a duration. Two parts are hours and minutes, unless they end in a
+    """A time of day or a duration, in days. "a:b" is hours and minutes, unless it ends in a
     fraction or the unit says otherwise."""
     of_minutes = r"^(-?)([0-5]?\d:\d\d" + (r"(\.\d+)?)$" if unit == FROM_MINUTES else r"\.\d+)$")
     text = text.str.replace(of_minutes, "${1}0:${2}").str.replace(r"0:(\d):", "0:0${1}:")
@@ -100,8 +100,8 @@ def _bare(cells: pl.Series) -> pl.Series:
 
 
 def common_unit(cells: pl.Series) -> str:
-    """What stands behind nearly every figure of a column, as in 12 kg; or the direction that is
-    positive; or days, for clocks."""
+    """A column's unit: the suffix of nearly all its numbers, as in 12 kg; the positive direction
+    (N, E, CR or DR); days, for times; or else ""."""
     if are_plain(cells, "point"):
         return ""
     text = _bare(cells.drop_nulls().unique().sort().gather_every(1 + cells.n_unique() // 1000))

@@ -13,9 +13,9 @@ from rbfit.tables.spelling import dates, numbers
 
 @dataclass(frozen=True, eq=False)
 class Parsed:
-    values: Array  # NaN for a gap or a stray
+    values: Array  # NaN for a gap or an unreadable cell
     stray: Array  # True where a cell is neither a gap nor readable
-    foreign: Array  # True where only another style than the reading's could read it
+    foreign: Array  # True where a cell is readable only in a style other than the reading's
 
 
 def as_text(cells: pl.Series) -> pl.Series:
@@ -27,7 +27,7 @@ def as_text(cells: pl.Series) -> pl.Series:
 
 
 def parse(reading: Reading, cells: pl.Series) -> Parsed:
-    """Plain cells take one quick pass. Each distinct one of the others is then read once."""
+    """Parse a column of text: plain cells in one fast pass, then each distinct other cell once."""
     is_date, style = reading.kind == "date", reading.style
     quick = dates.plain(cells, style) if is_date else numbers.plain(cells, style or "point")
     values, (stray, foreign) = quick.to_numpy(), np.zeros((2, len(cells)), bool)
