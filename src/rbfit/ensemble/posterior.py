@@ -66,16 +66,13 @@ class _Fit:
         assert isinstance(link, Target)
         self.model, self.X, self.resources, self.seed = model, X, resources, seed
         self.penalty = plan.method.penalty if plan and plan.method.is_like_ridge else None
-        self.trend, self.dense_rows = (
-            (plan.config.trend, plan.size.dense_rows) if plan else ("constant", 0)
-        )
+        self.trend = plan.config.trend if plan else "constant"
+        self.dense_rows = plan.size.dense_rows if plan else 0
         self.growth = plan.stream.growth if plan else 1.0
         self.observed, factors = link.working(
             rows.y, lambda: model.scores(rows.table, self.resources)[rows.owner]
         )
-        if plan and isinstance(
-            plan.task, RobustRegression
-        ):  # an outlier counts as one at the threshold
+        if plan and isinstance(plan.task, RobustRegression):  # outliers are winsorized
             fitted = model.scores(rows.table, self.resources)[rows.owner]
             threshold = huber.LOSS.threshold(self.observed, rows.weight, fitted)
             self.observed = np.clip(self.observed, fitted - threshold, fitted + threshold)

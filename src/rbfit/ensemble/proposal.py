@@ -9,7 +9,7 @@ from rbfit.members.member import Member
 from rbfit.model.targets import Logarithm
 from rbfit.planning import targets
 from rbfit.planning.plan import Plan
-from rbfit.planning.splits import GivenSplits, Splitter, own_splitter
+from rbfit.planning.splits import Splitter, own_splitter
 from rbfit.planning.tasks import Regression, Task
 from rbfit.searches import local
 from rbfit.tables.rows import Rows
@@ -28,7 +28,7 @@ class Proposal:
     max_noiseless_error: float = 0.0
 
     @classmethod
-    def of(cls, plan: Plan, rows: Rows, given: GivenSplits | None) -> Self:
+    def of(cls, plan: Plan, rows: Rows, given: Splitter | None) -> Self:
         members = tuple(own for kind in MEMBERS.values() for own in kind.offered(plan, rows))
         rival = None
         if plan.may_take_log(rows) and not plan.config.sigmas and targets.is_skewed(rows):

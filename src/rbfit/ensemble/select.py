@@ -7,10 +7,12 @@ from typing import Any
 import numpy as np
 from scipy.stats import rankdata
 
+from rbfit.arrays import Array
 from rbfit.ensemble.blend import Blend, weigh
 from rbfit.ensemble.proposal import Proposal
 from rbfit.ensemble.skill import Skill
 from rbfit.members import MEMBERS
+from rbfit.members.kernel.member import KernelMember
 from rbfit.members.member import Candidate, Member
 from rbfit.model.recipe import Part, Recipe
 from rbfit.planning.folds import Folds
@@ -40,21 +42,18 @@ def select(rows: Rows, proposal: Proposal, progress: Progress) -> Selection:
     folds = Folds.of(rows, plan, proposal.splitter, any(k.learner.priors for k in kernels))
     constant = folds.for_searches.constant
     tuned = _tuned(kernels, folds, np.inf, progress)
-    cv_results = _cv_results([trial for _, own in tuned for trial in own.trials])
-    winner = _sole_winner(proposal, [own for _, own in tuned])
+    winner = _sole_winner(proposal, list(tuned.values()))
     if winner is None and proposal.others and np.ptp(folds.each[0].problem.rows.y, axis=0).any():
-        rival = min(task.loss(own.out_of_fold) for _, own in tuned) / (task.loss(constant) or 1)
-        tuned += _tuned(proposal.others, folds, rival, progress)
+        best = min(task.loss(own.out_of_fold) for own in tuned.values())
+        tuned |= _tuned(proposal.others, folds, best / (task.loss(constant) or 1), progress)
 
-    predictions, extra = [own.out_of_fold for _, own in tuned], len(tuned) - len(kernels)
-    may_lead = np.array([kernel.learner.has_widths for kernel in kernels] + [False] * extra)
+    members, candidates = list(tuned), list(tuned.values())
+    predictions = [own.out_of_fold for own in candidates]
+    may_lead = np.array([isinstance(m, KernelMember) and m.learner.has_widths for m in members])
     if winner is None:
-        # Kernels gain more from further rows than the others do, which a sample cannot show.
-        n_tuned = min(plan.size.tuning_rows, folds.n_rows)
-        discount = min(1, n_tuned / (USUAL_FOLD * len(rows) * plan.stream.growth)) ** 0.5
-        blend = weigh(task, predictions, may_lead, np.r_[[1] * len(kernels), [discount] * extra])
+        blend = weigh(task, predictions, may_lead, _discounts(members, folds))
     else:
-        blend = Blend.only(winner, len(tuned))
+        blend = Blend.only(winner, len(members))
     blended = blend.of(predictions)
 
     # A constant is the limit of a large λ, so it competes where λ is left to us.
@@ -62,29 +61,36 @@ def select(rows: Rows, proposal: Proposal, progress: Progress) -> Selection:
     trust = skill.trust if plan.config.alphas is None and plan.config.trend != "none" else 1.0
     if trust < 1:
         progress(f"Validation shows little skill, so a constant is {1 - trust:.0%} of the model")
-        if isinstance(task, Classification) and len(tuned) > 1:
+        if isinstance(task, Classification) and len(members) > 1:
             baseline = np.average(blended.by_observation, axis=0, weights=blended.rows.weight)
+
     kept = [k for k in np.lexsort((blend.shares, may_lead)) if blend.shares[k]]
-    parts = tuple(
-        Part(
-            _key(member),
-            own.hyperparameters,
-            float(trust * blend.shares[k]),
-            float(blend.scales[k]),
-        )
-        for k in kept
-        for member, own in [tuned[k]]
-    )
-    recipe, names = Recipe(parts, baseline), [str(tuned[k][0]) for k in kept]
-    is_very_smooth = winner is not None and not plan.degrees
+    shares, scales = (trust * blend.shares).tolist(), blend.scales.tolist()
+    chosen = [own.hyperparameters for own in candidates]
+    parts = (Part(_key(members[k]), chosen[k], shares[k], scales[k]) for k in kept)
     return Selection(
-        recipe, names, folds.whole, blended, folds.seen, skill, is_very_smooth, cv_results
+        recipe=Recipe(tuple(parts), baseline),
+        names=[str(members[k]) for k in kept],
+        problem=folds.whole,
+        out_of_fold=blended,
+        seen=folds.seen,
+        skill=skill,
+        is_very_smooth=winner is not None and not plan.degrees,
+        cv_results=_cv_results([trial for own in candidates for trial in own.trials]),
     )
+
+
+def _discounts(members: Sequence[Member], folds: Folds) -> Array:
+    """Kernels gain more from further rows than the others do, which a sample cannot show."""
+    n_tuned = min(folds.plan.size.tuning_rows, folds.n_rows)
+    n_rows = len(folds.whole.rows) * folds.plan.stream.growth
+    discount = min(1, n_tuned / (USUAL_FOLD * n_rows)) ** 0.5
+    return np.array([1 if isinstance(member, KernelMember) else discount for member in members])
 
 
 def _tuned(
     members: Sequence[Member], folds: Folds, rival: float, progress: Progress
-) -> list[tuple[Member, Candidate]]:
+) -> dict[Member, Candidate]:
     """Those that may earn a share."""
     how = "leave-one-out" if folds.each[0].leaves_one_out else f"{len(folds.each)} split(s)"
 
@@ -95,7 +101,7 @@ def _tuned(
         return found
 
     found = progress.each(tune, [f"try {member}" for member in members], folds.plan.stream.executor)
-    return [(member, own) for member, own in zip(members, found, strict=True) if own is not None]
+    return {member: own for member, own in zip(members, found, strict=True) if own is not None}
 
 
 def _sole_winner(proposal: Proposal, kernels: Sequence[Candidate]) -> int | None:

@@ -42,11 +42,10 @@ def solve(
     trends = [term for own in solved for term in own.terms if isinstance(term, Trend)]
     slopes = np.sum([t.slopes for t in trends] or [np.zeros((len(centre), len(level)))], axis=0)
     trend = Trend(level + sum(t.intercept for t in trends), centre, slopes)
-    held = (
-        replace(p, hyperparameters=s.hyperparameters) for p, s in zip(parts, solved, strict=True)
-    )
     members = tuple(tuple(t for t in own.terms if not isinstance(t, Trend)) for own in solved)
-    return Ensemble(replace(recipe, parts=tuple(held)), members, trend), solved[-1].out_of_fold
+    pairs = zip(parts, solved, strict=True)
+    held = tuple(replace(part, hyperparameters=own.hyperparameters) for part, own in pairs)
+    return Ensemble(replace(recipe, parts=held), members, trend), solved[-1].out_of_fold
 
 
 def constant(recipe: Recipe, problem: Problem) -> Array:

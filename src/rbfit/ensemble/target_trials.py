@@ -55,10 +55,8 @@ def with_likelier_link(rows: Rows, proposal: Proposal, progress: Progress) -> Pr
     def errors(own: Plan) -> Array:
         own = replace(own, config=replace(own.config, scorer=None))
         found = _validated(sample, own, member, FOLDS)
-        y, predicted = (
-            found.rows.y / means,
-            np.maximum(own.task.predictions(found) / means, MIN_MEAN),
-        )
+        y = found.rows.y / means
+        predicted = np.maximum(own.task.predictions(found) / means, MIN_MEAN)
         costs = np.square(y - predicted), deviances(y, predicted, power=1)
         return np.array([np.average(c.mean(axis=1), weights=found.rows.weight) for c in costs])
 
@@ -67,7 +65,7 @@ def with_likelier_link(rows: Rows, proposal: Proposal, progress: Progress) -> Pr
     if not (is_noisy and after[0] < MAX_ERROR_OF_LINK * before[0] and after[1] < before[1]):
         return proposal
     progress("  The log link predicts better")
-    return replace(Proposal.of(linked, rows, None), splitter=proposal.splitter)
+    return Proposal.of(linked, rows, proposal.splitter)
 
 
 def with_better_transform(rows: Rows, proposal: Proposal, progress: Progress) -> Proposal:
@@ -79,16 +77,15 @@ def with_better_transform(rows: Rows, proposal: Proposal, progress: Progress) ->
     if not plan.method.is_ridge:  # a ridge stands in for a sparse penalty
         config = replace(config, method=Method(LOSSES["squared"], "l2"), alphas=None)
     splitter = LeaveOneOut() if rows.group is None else FOLDS
+    member, plans = _member(proposal), (plan, replace(plan, task=rival))
     before, after = (
-        task.error(
-            _validated(sample, replace(plan, config=config, task=task), _member(proposal), splitter)
-        )
-        for task in (plan.task, rival)
+        own.task.error(_validated(sample, replace(own, config=config), member, splitter))
+        for own in plans
     )
     if not after < MAX_ERROR_OF_LOG * before:
         return proposal
     progress("  The logarithm predicts better")
-    return replace(proposal, plan=replace(plan, task=rival))
+    return replace(proposal, plan=plans[1])
 
 
 def _member(proposal: Proposal) -> KernelMember:

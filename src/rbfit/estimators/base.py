@@ -87,12 +87,9 @@ class RBFEstimator(TableEstimator, Parameters):
         return Config.parse(self.get_params(deep=False), is_classifier(self))
 
     def _fit(self, config: Config, data: TrainingData, target_shape: tuple[int, ...] = ()) -> None:
-        fitted = None
-        if (first := self.__dict__.pop("_first", None)) is not None:
-            fitted = (model := refit.continued(first.model, config, data)) and replace(
-                first, model=model
-            )
-        fitted = fitted or fit_model(config, data)
+        first = self.__dict__.pop("_first", None)
+        model = first and refit.continued(first.model, config, data)
+        fitted = replace(first, model=model) if model else fit_model(config, data)
         self._remember_columns(fitted.model.encoder)
         notes = Notes(self._remember_rows(data), target_shape, fitted.has_skill)
         self._adopt(fitted.model, fitted.cv_results, notes)
@@ -112,12 +109,8 @@ class RBFEstimator(TableEstimator, Parameters):
 
     def _remember_rows(self, data: TrainingData) -> Seen:
         """Keeps some for the report, which are neither saved nor pickled."""
-        table, y, used, survey = (
-            data.table,
-            data.y,
-            np.flatnonzero(data.weights),
-            data.stream.survey,
-        )
+        table, y, survey = data.table, data.y, data.stream.survey
+        used = np.flatnonzero(data.weights)
         kept = random_rows(used, max(1000, MAX_KEPT_CELLS // table.n_columns), seed=0)
         groups = None if data.groups is None else data.groups[kept]
         self._training = TrainingData(table.take(kept), y[kept], data.weights[kept], groups)

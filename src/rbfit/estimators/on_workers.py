@@ -51,10 +51,9 @@ def _lazily(model: Any, call: Callable[[Any, Any], Any], X: Any) -> Any:
     sizes: Any = dask_rows.known_sizes(X) or [np.nan] * len(parts)
 
     def array(k: int, own: Any) -> Any:
-        pieces = zip(results, sizes, strict=True)
-        return da.concatenate(
-            [da.from_delayed(r[k], (n, *own.shape[1:]), meta=own[:0]) for r, n in pieces]
-        )
+        shapes = ((size, *own.shape[1:]) for size in sizes)
+        chunks = zip(results, shapes, strict=True)
+        return da.concatenate([da.from_delayed(r[k], shape, meta=own[:0]) for r, shape in chunks])
 
     arrays = list(starmap(array, enumerate(likes)))
     return tuple(arrays) if isinstance(like, tuple) else arrays[0]

@@ -22,7 +22,7 @@ class Candidate:
 
     hyperparameters: Any
     out_of_fold: OutOfFold
-    trials: Sequence[tuple[dict[str, Any], float]] = ()  # parameters and errors, for cv_results_
+    trials: Sequence[tuple[dict[str, Any], float]] = ()  # a kernel's, for cv_results_
 
 
 @dataclass(frozen=True, eq=False)

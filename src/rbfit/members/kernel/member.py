@@ -27,7 +27,7 @@ from rbfit.widths.learning import BLOCK_ROWS
 from rbfit.widths.priors import EncodedRows
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class KernelMember(Member):
     learner: Learner
     search: Search

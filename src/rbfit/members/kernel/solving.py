@@ -42,14 +42,14 @@ RECHECK_STEP = 10.0
 
 
 def solve(learned: LearnedKernel, problem: Problem, weight: float) -> Solved:
-    plan, config, alpha, validated = problem.plan, problem.plan.config, learned.alpha, None
-    start, judged = (
-        (learned.start, learned.judged) if isinstance(learned, WarmKernel) else (None, None)
-    )
+    plan, config = problem.plan, problem.plan.config
+    warm = learned if isinstance(learned, WarmKernel) else WarmKernel(**vars(learned))
+    alpha, start, judged, validated = warm.alpha, warm.start, warm.judged, None
     rechecks = judged is not None and config.rechecks
-    matrix = routes.matrix_of(problem, learned, plan.resources)
+    matrix, shared = routes.matrix_of(problem, learned, plan.resources), None
     # Local experts and Nyström's sums are shared among the workers. Any other solve goes to one.
-    is_shared = plan.route_at(len(problem.system), final=True) in ("local", "nystrom")
+    if plan.route_at(len(problem.system), final=True) in ("local", "nystrom"):
+        shared = routes.solver(problem, matrix, learned.error, final=True, rechecks=rechecks)
 
     def solved() -> Solution:
         if shared is not None:
@@ -57,9 +57,6 @@ def solve(learned: LearnedKernel, problem: Problem, weight: float) -> Solved:
         work = partial(_in_one_process, problem, matrix.parts, learned.error, start)
         return plan.stream.executor.map(work, [alpha], plan.resources)[0]
 
-    shared = (
-        routes.solver(problem, matrix, learned.error, True, False, rechecks) if is_shared else None
-    )
     if isinstance(shared, Nystrom) and judged is not None and rechecks:
         alpha, validated = _rechecked(problem, shared, judged, alpha)
     elif isinstance(shared, Nystrom) and start is not None and plan.method.is_ridge:
