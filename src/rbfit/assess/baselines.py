@@ -18,7 +18,7 @@ MAX_ROWS = {"regression": 20_000, "classification": 5000}
 
 
 class Constant:
-    """The mean; or each class's share, and the commonest label."""
+    """Predicts the mean; or for classes the commonest label, with the class frequencies."""
 
     def __init__(self, y: Array, weights: Array, task: str) -> None:
         if task == "regression":
@@ -36,7 +36,7 @@ class Constant:
 
 
 def rivals(table: Table, y: Array, weights: Array, task: str, loss: Any) -> dict[str, Any]:
-    """A linear model, where it can be fitted, and a constant. `loss` is a regression's own."""
+    """The fitted baselines: a constant, and a linear model if one fits. `loss` is for numbers."""
     rows = random_rows(np.arange(len(table)), MAX_ROWS[task], seed=0)
     linear = (
         RBFRegressor(kernel="linear", loss=loss, target_transform="standard")
@@ -44,7 +44,7 @@ def rivals(table: Table, y: Array, weights: Array, task: str, loss: Any) -> dict
         else RBFClassifier(kernel="linear", loss="logistic", alpha=0.5 * weights.mean())
     )
     found: dict[str, Any] = {}
-    # The model's own fit gave the warnings.
+    # The model's own fit has already given these warnings.
     with warnings.catch_warnings(action="ignore", category=RBFitWarning), suppress(InputError):
         found[LINEAR] = linear.fit(table.take(rows), y[rows], weights[rows])
     return found | {CONSTANT: Constant(y, weights, task)}

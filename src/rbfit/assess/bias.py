@@ -26,7 +26,7 @@ MAX_ENTRIES = 36_000_000  # distinct rows times prototypes
 
 @dataclass(frozen=True, eq=False)
 class BiasVariance:
-    """For each row, shaped as the truth."""
+    """Each row's bias, variance and expected squared error, in arrays shaped like the truth."""
 
     bias: Array
     variance: Array
@@ -47,13 +47,13 @@ def bias_variance(
     Parameters
     ----------
     model : RBFRegressor
-        A fitted one that is linear in y.
+        A fitted model whose predictions are linear in y.
     X : table of n rows
         The rows that it was fitted on.
     truth : array of n rows, or callable
         The noiseless target of each row, or a function of X that gives it.
     noise_variance : float or array of shape (n,)
-        Of an observation about the truth.
+        The variance of an observation about the truth.
     sample_weight : array of shape (n,) or None
         As in `fit`.
 
@@ -118,7 +118,7 @@ def _penalty_if_linear(model: RBFEstimator) -> str:
 
 
 def _smoother(model: RBFEstimator, rows: Rows, penalty: str) -> tuple[Array, Array]:
-    """Two factors of S, among the distinct rows."""
+    """Factors A and B of the smoother matrix S = A·B, over the distinct rows."""
     config, ensemble = model._config(), model._model.ensemble
     prototypes = ensemble.kernels[0].basis.prototypes
     if model._model.is_local:

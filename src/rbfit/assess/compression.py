@@ -1,4 +1,4 @@
-"""A smaller model, and what it cost."""
+"""Compressing a model, and measuring the accuracy that this costs."""
 
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
@@ -63,7 +63,7 @@ def compress(
     RBFRegressor or RBFClassifier
         Its `compression_` maps "error_before" and "error_after" to the two models' errors in
         "metric", "rows" to their number, and "measured_on" to "test" or, without test rows,
-        "rehearsal": held-out rows of a fit and a compression that were repeated on folds.
+        "rehearsal", which means cross-fitting: the fit and the compression were repeated on folds.
 
     Examples
     --------

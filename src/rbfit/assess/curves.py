@@ -17,7 +17,7 @@ ROW_SHARES = (0.125, 0.25, 0.5, 1.0)
 
 @dataclass(frozen=True, eq=False)
 class Curve:
-    """By rising `values`. The model itself is at the position `own`."""
+    """Errors at increasing `values` of a hyper-parameter. The fitted model is at index `own`."""
 
     values: Array
     training: Array
@@ -43,7 +43,7 @@ class Path:
 
 
 def paths(refits: Refits) -> dict[str, Path]:
-    """Each spans the model's own value and the usual ones, however far apart they are."""
+    """A path for each hyper-parameter, which spans both its fitted value and the usual values."""
     plan, lead = refits.plan, refits.model.kernels[-1]
     kernel, found = lead.basis.kernel, {}
     if isinstance(kernel, Monomials):
@@ -81,7 +81,7 @@ def learning_path(refits: Refits) -> Path:
 
 
 def _factors(low: float, high: float, step: float) -> Array:
-    """Powers of one step, with 1 among them."""
+    """Geometrically spaced factors that cover `low` to `high`, and include 1."""
     stride = max(log(step), log(high / low) / MAX_STEPS)
     first, last = floor(log(low) / stride + 1e-9), ceil(log(high) / stride - 1e-9)
     return np.exp(stride * np.arange(first, last + 1))

@@ -16,8 +16,8 @@ from rbfit.model.classes import Classes
 from rbfit.model.targets import LogLink
 from rbfit.tables.rows import Rows
 
-TOLERANCE = 1.1  # of the best error
-PLAIN_RATIO = 1.5  # a few huge errors can hide even this from a paired test
+TOLERANCE = 1.1  # a model within this factor of the best error is good
+PLAIN_RATIO = 1.5  # beyond this factor no paired test is needed, which a few huge errors could foil
 NOISE_LEVEL = 0.9
 LITTLE_SKILL = 0.97
 WORTHWHILE_GAIN = 0.03
@@ -116,7 +116,7 @@ def diagnose_rows(model: RBFEstimator, rows: Rows, by_its_loss: bool = False) ->
     learning = learning_path(refits).curve(refits)
     surface, corners = _surface(refits, found, own)
     along = [rival for name, path in found.items() for rival in _rivals(refits, name, path)]
-    # Two wrong values can each hide what changing the other would gain.
+    # If both σ and λ are wrong, changing only one of them may gain nothing.
     best = _clearly_better(refits, own, along) or _clearly_better(refits, own, corners)
     has_skill = _has_skill(model, own)
     if best is not None:
@@ -147,8 +147,8 @@ def diagnose_rows(model: RBFEstimator, rows: Rows, by_its_loss: bool = False) ->
 
 
 def _has_skill(model: RBFEstimator, own: Outcome) -> bool:
-    """The fit's own validation knows best, since refits hold its learned widths fixed. They
-    overrule it only by finding no gain at all, as they may with groups that it lacked."""
+    """Whether the model beats a constant. The fit's own validation decides, since refits hold the
+    learned widths fixed, unless they find no gain at all, as with groups that the fit lacked."""
     if own.skill is None:
         return bool(model._notes.has_skill)
     if model._notes.has_skill is None:

@@ -40,7 +40,7 @@ class Evaluation:
 
 
 class Comparison(Evaluation):
-    """The first model's error less the second's."""
+    """The first model's error minus the second's."""
 
     @property
     def significant(self) -> bool:
@@ -87,7 +87,7 @@ def evaluate(
     sample_weight : array of shape (n,), str or None
         Each row's weight in the mean. A heavy row is still one observation.
     method : str, default "auto"
-        "auto" widens the interval on the side of rare large costs. "t" is Student's plain one,
+        "auto" widens the interval on the side of rare large costs. "t" is Student's t interval,
         mean ± t·s/√k over the k rows' costs.
 
     Returns
@@ -123,7 +123,7 @@ def compare(
     *,
     method: str = "auto",
 ) -> Comparison:
-    """As `evaluate`, for one model's cost less another's. "rmse" is compared as "mse".
+    """As `evaluate`, for one model's cost minus another's. "rmse" is compared as "mse".
 
     Parameters
     ----------
@@ -131,7 +131,7 @@ def compare(
         Any fitted one. It is the better if the difference is negative, or for "roc_auc" and
         "average_precision" positive.
     b : estimator
-        Its rival.
+        The estimator to compare it with.
     X : table of n rows
         Rows that neither fitting nor tuning saw.
     y : array of n rows, or str
@@ -147,7 +147,7 @@ def compare(
     sample_weight : array of shape (n,), str or None
         Each row's weight in the mean. A heavy row is still one observation.
     method : str, default "auto"
-        "auto" widens the interval on the side of rare large costs. "t" is Student's plain one,
+        "auto" widens the interval on the side of rare large costs. "t" is Student's t interval,
         mean ± t·s/√k over the k rows' costs.
 
     Returns
@@ -166,7 +166,8 @@ def compare(
     """
     if metrics.has_classes(a) != metrics.has_classes(b) and options.is_word(metric, "auto"):
         raise InputError("Only one of these models is a classifier. Name a metric.")
-    metric, level, corrects = metrics.resolved(metric, a), options.level(level), _corrects(method)
+    metric = metrics.resolved(metric, a)
+    level, corrects = options.level(level), _corrects(method)
     X, y, groups, sample_weight = without_named(X, y, groups, sample_weight)
     outputs = [metrics.outputs(model, X, metric) for model in (a, b)]
     if isinstance(metric, str) and metric in RANKINGS:
@@ -179,7 +180,7 @@ def compare(
         mean = Mean.of(first - second, groups, sample_weight)
         ends = mean.ends(level, corrects)
         if corrects and metric == "zero_one" and np.ptp(first - second) == 0:
-            # The next row may still differ.
+            # Equal differences have no spread, but the models may still differ on new rows.
             ends = mean.value + exact_binomial(0.0, mean.units, level)[1] * np.array([-1, 1])
     for model in (a, b):
         warn_if_seen(model, X, y)

@@ -16,7 +16,7 @@ class Mean:
     standard_error: float
     units: int  # independent rows, or groups
     rows: int
-    skewness: float = 0.0  # of the mean: that of the units' costs, over the root of their number
+    skewness: float = 0.0  # of the mean: the units' skewness over √units
 
     @classmethod
     def of(cls, costs: Array, groups: Any = None, sample_weight: Any = None) -> "Mean":
@@ -38,8 +38,8 @@ class Mean:
         return float(stdtrit(max(self.units - 1, 1), (1 + level) / 2) * self.standard_error)
 
     def ends(self, level: float, corrects_skew: bool) -> Array:
-        """Student's interval, or that with one end moved out to where Hall's transformation puts
-        it: a sample that missed the rare large costs has both a low mean and a low spread.
+        """Student's t interval. `corrects_skew` moves one end outward by Hall's transformation,
+        since a sample that missed the rare large costs has both a low mean and a low spread.
 
         g(T) = T + aT² + a²T³/3 + a/2, with a = skewness/3, takes the skew out of Student's T."""
         t = stdtrit(max(self.units - 1, 1), (1 + level) / 2) * np.array([1.0, -1.0])

@@ -29,7 +29,7 @@ class Probabilities:
     values: Array  # (n, c). For a ranking, any scores that rise with them will do.
 
     def marks(self, y: Any) -> Array:
-        """(n, c) True at each row's class. A label that the model does not know has none."""
+        """(n, c) one-hot labels. The row of a label that the model does not know is all False."""
         return vectors.labels_like(y, len(self.values), self.labels[0])[:, None] == self.labels
 
 
@@ -48,14 +48,14 @@ def resolved(metric: str | Cost, model: Any) -> str | Cost:
 
 
 def of_task(metric: str, classifies: bool) -> str:
-    """The named one, which must suit the task, or for "auto" the task's usual one."""
+    """`metric` if it suits the task, or the task's default for "auto"."""
     names = OF_CLASSES if classifies else OF_NUMBERS
     task = "classification" if classifies else "regression"
     return names[0] if metric == "auto" else options.choice(f"For {task}, --metric", metric, names)
 
 
 def beside_the_usual(model: RBFEstimator, y: Array) -> list[str]:
-    """The share of wrong labels says little of two classes, and RMSE little of counts."""
+    """Metrics to report beside the default, which says little for two classes or for counts."""
     link = model._model.link
     if isinstance(link, Classes):
         has_both = bool(0 < np.mean(y == link.labels[-1]) < 1)
@@ -66,7 +66,7 @@ def beside_the_usual(model: RBFEstimator, y: Array) -> list[str]:
 
 
 def spoken(metric: str) -> str:
-    """Its name in output for people."""
+    """The metric's name in output for people."""
     return "error rate" if metric == "zero_one" else metric
 
 
@@ -97,7 +97,7 @@ def joined(parts: list[Any]) -> Array | Probabilities:
 
 
 def ranking(y: Any, predicted: Any, metric: str) -> Ranking:
-    """Of the second of two classes, or of each class against the rest."""
+    """The ranking of the second of two classes, or of each class against the rest."""
     judged = slice(int(len(predicted.labels) == 2), None)
     return Ranking(RANKINGS[metric], predicted.marks(y)[:, judged], predicted.values[:, judged])
 

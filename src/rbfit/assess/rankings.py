@@ -1,4 +1,4 @@
-"""How well scores put a class first: AUC and average precision, with the jackknife's error."""
+"""Ranking metrics: ROC AUC and average precision, with jackknife standard errors."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -13,10 +13,10 @@ from rbfit.assess.means import Mean, exact_binomial
 from rbfit.errors import InputError
 from rbfit.tables import vectors
 
-BLOCKS = (50, 5000)  # of rows or groups, that are left out in turn
+BLOCKS = (50, 5000)  # the least and most blocks of rows or groups that the jackknife leaves out
 MAX_STEPS = 3e7  # blocks times scores
 
-# Of the weights in the class and outside it, at each distinct score from the highest down.
+# Takes the weights of the positives and of the negatives at each distinct score, highest first.
 Area = Callable[[Array, Array], float]
 
 
@@ -48,14 +48,14 @@ class Ranking:
         return np.bincount(places, weights * marks), np.bincount(places, weights * ~marks)
 
     def __call__(self, weights: Array) -> float:
-        """The mean over the classes that have rows, and others to be told from; else NaN."""
+        """The mean area over the classes with both positives and negatives, or NaN if none has."""
         tallies = (self.tallies(weights, column) for column in range(self.marks.shape[1]))
         areas = [self.area(hits, misses) for hits, misses in tallies if hits.any() and misses.any()]
         return float(np.mean(areas)) if areas else np.nan
 
 
 def jackknife(rankings: Sequence[Ranking], groups: Any, sample_weight: Any) -> Mean:
-    """Of one ranking, or of the first less the second. Its units are those of the rarest class."""
+    """The metric of one ranking, or the difference of two. `units` counts the rarest class."""
     first, signs = rankings[0], [1, -1][: len(rankings)]
     weights = vectors.row_weights(sample_weight, n := len(first.marks))
 
@@ -79,11 +79,11 @@ def jackknife(rankings: Sequence[Ranking], groups: Any, sample_weight: Any) -> M
 
 
 def share_ends(mean: Mean, level: float) -> tuple[float, float]:
-    """Even on the scale of logits, since near 1 an area can only err downward."""
+    """An interval symmetric in the logit, since near 1 an area's error is mostly downward."""
     value = mean.value
     if np.isinf(mean.standard_error):
         return 0.0, 1.0
-    if not 1e-12 < value < 1 - 1e-12:  # no row was misplaced, but the next may be
+    if not 1e-12 < value < 1 - 1e-12:  # no spread, but new rows may still be misranked
         low, high = exact_binomial(float(round(value)), mean.units, level)
     else:
         low, high = expit(

@@ -1,4 +1,4 @@
-"""Flags in, text out."""
+"""The command line. Warnings and errors become one line each on standard error."""
 
 import io
 import os
@@ -15,7 +15,7 @@ from rbfit.cli.commands import app
 from rbfit.errors import InputError, RBFitWarning, on_command_line
 from rbfit.tables.text import printable
 
-MISTAKE = 2
+USAGE_ERROR = 2  # the exit status
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -30,9 +30,9 @@ def _main(arguments: Sequence[str] | None) -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     with (
         warnings.catch_warnings(action="always", category=RBFitWarning),
-        redirect_stderr(_Remarks(sys.stderr)),
+        redirect_stderr(_QuietOnBrokenPipe(sys.stderr)),
     ):
-        warnings.showwarning = _Once()
+        warnings.showwarning = _WarnOnce()
         try:
             app(arguments, exit_on_error=False, print_error=False, result_action="return_none")
             sys.stdout.flush()
@@ -53,8 +53,8 @@ def _discard(stream: TextIO) -> None:
     os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
-class _Remarks:
-    """Standard error. The work goes on when nobody reads that any more."""
+class _QuietOnBrokenPipe:
+    """Wraps standard error, so that a fit goes on after the reader of that pipe has closed it."""
 
     def __init__(self, stream: TextIO) -> None:
         self._stream = stream
@@ -73,11 +73,11 @@ class _Remarks:
 
 def _fail(message: str) -> None:
     print(f"error: {printable(message)}", file=sys.stderr)
-    sys.exit(MISTAKE)
+    sys.exit(USAGE_ERROR)
 
 
-class _Once(set[str]):
-    """`fit` fits twice, and need not warn twice."""
+class _WarnOnce(set[str]):
+    """Prints each distinct warning once, since `rbfit fit` fits twice."""
 
     def __call__(self, message: Warning | str, *_: object, **__: object) -> None:
         if str(message) not in self:

@@ -1,4 +1,4 @@
-"""From a file, the flags and what a model remembers, to the way each column is read."""
+"""Deciding how to parse each column of a file, from its contents, the flags and a saved model."""
 
 import re
 from dataclasses import astuple, replace
@@ -31,7 +31,7 @@ MAX_VALUES_THAT_MAY_BE_CLASSES = 10
 
 
 def named(source: Source, flags: list[str] | None) -> list[str]:
-    """Columns are given as words, or with commas between them."""
+    """The columns that a flag names, as separate arguments or with commas between them."""
     words = [w for flag in flags or [] for w in ([flag] if source.find(flag) else flag.split(","))]
     return list(dict.fromkeys(map(source.column, words)))
 
@@ -57,7 +57,7 @@ def _inference(source: Source, sample: Piece, flags: FileFlags) -> Inference:
 def for_training(
     path: Path, roles: Roles, task: str | None, flags: ColumnFlags, names_kernel: bool
 ) -> tuple[Source, Reader, Dataset]:
-    """With a sample of the rows."""
+    """The opened file, the reader of its pieces, and a sample of its rows."""
     given = [*astuple(roles), *chain(*filter(None, [flags.drop, flags.numeric, flags.categorical]))]
     by_column = names_kernel or bool(set(given) - {None, "1", "qid"} or flags.missing or flags.date)
     hints = Hints([roles.target], flags.sheet, flags.encoding, by_column=by_column)
@@ -153,7 +153,7 @@ def for_model(
     target: str | None = None,
     keep: list[str] | None = None,
 ) -> tuple[Source, Reader]:
-    """The source can be read once. Its pieces have the columns to `keep` too."""
+    """Open a file, to be read once, as the model's training file was read, plus columns `keep`."""
     encoder = model.encoder
     if labelled and (target := target or trained.target) is None:
         raise InputError("This model does not know its target's name. Give it with --target.")
@@ -231,7 +231,7 @@ def _located(
             f"Without a header, the file needs the {len(header)} columns of training, with or "
             f"without the target. It has {len(present)}."
         )
-    taken = [*encoder.names, *header]  # t is not T, if training had both
+    taken = [*encoder.names, *header]  # so that t cannot stand in for T, if training had both
     needed = {j: encoder.names[j] for j in encoder.used}
     spelled = matched(list(needed.values()), source.names, taken)
     if missing := [name for name in needed.values() if name not in spelled]:

@@ -62,19 +62,19 @@ def fit(
     report
         An HTML file to write, on how good the model is and why.
     test
-        A file of rows to measure on, in place of a held-out fifth. They never train.
+        A file of test rows, in place of a held-out fifth. They are never trained on.
     group
         A column that marks rows which belong together, such as one patient's.
     order_by
-        A column of times. The latest rows are held out, and tuning looks only forward.
+        A column of times. The latest rows are held out, and tuning uses time-series splits.
     weight
         A column of row weights.
     task
         If not given, a target of text or of two values is classified.
     metric
         What to measure: rmse, mse, mae, poisson_deviance or gamma_deviance; for classes zero_one,
-        log_loss, brier, roc_auc or average_precision. auto is the first of each. A deviance also
-        chooses its loss.
+        log_loss, brier, roc_auc or average_precision. auto is rmse, or for classes zero_one (the
+        error rate). A deviance is also used as the loss.
     json
         Print the result as one JSON object.
     verbose
@@ -124,9 +124,9 @@ def predict(
     proba
         Add each class's probability, as the columns p_LABEL.
     threshold
-        Of two classes, predict the second above this probability, in place of the model's rule.
+        With two classes, predict the second above this probability, overriding the model's rule.
     explain
-        A count. Adds the columns reason_1 and on, with each row's largest contributions.
+        A count k. Adds the columns reason_1 to reason_k, with each row's largest contributions.
     keep
         Columns of the data to write beside the predictions.
     """
@@ -162,11 +162,11 @@ def evaluate(
         The target's column, if it is not named as in training.
     metric
         What to measure: rmse, mse, mae, poisson_deviance or gamma_deviance; for classes zero_one,
-        log_loss, brier, roc_auc or average_precision. auto is the first of each.
+        log_loss, brier, roc_auc or average_precision. auto is rmse or zero_one (the error rate).
     method
-        Of the interval. auto allows for skewed errors, and t is Student's plain one.
+        How the interval is computed. auto allows for skewed errors, and t is Student's t interval.
     threshold
-        Of two classes, predict the second above this probability, in place of the model's rule.
+        With two classes, predict the second above this probability, overriding the model's rule.
     json
         Print the result as one JSON object.
     """
@@ -212,7 +212,7 @@ def compress(
     output
         Where to save the smaller model.
     prototypes
-        How many it may have in all.
+        The most prototypes that the smaller model may have.
     test
         Rows that the model never saw, to measure the cost on.
     target

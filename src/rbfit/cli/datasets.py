@@ -1,4 +1,4 @@
-"""A file's pieces to what an estimator takes."""
+"""Converting pieces of a file to the arrays that an estimator takes."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -17,7 +17,7 @@ from rbfit.tables.table import Table
 
 @dataclass(frozen=True)
 class Roles:
-    """The names of the columns that are more than inputs."""
+    """The names of the columns with a special role."""
 
     target: str
     weight: str | None = None
@@ -51,9 +51,9 @@ class Dataset:
 
 @dataclass(frozen=True, eq=False)
 class Reader:
-    """Every piece is read alike, whatever its own rows would suggest."""
+    """Parses every piece of a file the same way, whatever its own rows would suggest."""
 
-    inputs: dict[str, tuple[str, Reading]]  # by the model's name: the file's, and its reading
+    inputs: dict[str, tuple[str, Reading]]  # model's name: (file's name, how to parse it)
     roles: Roles = Roles("")
     others: dict[str, Reading] = field(default_factory=dict)  # by role
     task: str = "regression"
@@ -64,7 +64,7 @@ class Reader:
         return replace(from_columns(columns, list(self.inputs)), readings=readings)
 
     def _role(self, piece: Piece, role: str) -> tuple[Array, Array]:
-        """Its values, and where they are gaps."""
+        """The values of the column with this role, and a mask of the missing ones."""
         values, levels, _ = read_cells(self.others[role], piece, getattr(self.roles, role))
         gaps = np.isnan(values)
         if levels is not None:

@@ -65,7 +65,7 @@ def held_rows_text(model: RBFEstimator, is_exported: bool = False) -> str:
 
 
 def _widths_text(widths: Array) -> str:
-    """One for each kernel, in the order of the terms."""
+    """A column's width in each kernel, in the order of the terms."""
     if np.isnan(widths).all():
         return ""
     numbers = ("none" if np.isnan(width) else f"{width:.3g}" for width in widths)

@@ -58,7 +58,7 @@ def fit_file(
     model = _estimator(reader.task, parameters)
     rows = training_rows(source, reader, sample, model._config())
     trained = columns.remembered(source, reader, files.flags)
-    if not as_json:  # the first line of the result says it
+    if not as_json:  # the printed result opens with this warning
         warnings.filterwarnings("ignore", NO_SKILL.partition(":")[0])
     model, summary = _fit(rows, trained, parameters, files, metric)
     if as_json:
@@ -83,7 +83,7 @@ def _fit(
 ) -> tuple[Estimator, dict[str, Any]]:
     metric = metrics.of_task(metric, rows.task == "classification")
     model = _estimator(rows.task, parameters)
-    if metric in DEVIANCES:  # a target that it cannot take should fail before the work
+    if metric in DEVIANCES:  # a target outside the deviance's domain should fail before the fit
         metrics.costs(rows.sample.y, np.ones(len(rows.sample.y)), metric)
         if model.loss == "auto":
             model.set_params(loss=metric.removesuffix("_deviance"))

@@ -21,7 +21,7 @@ OBJECTS = {
 
 
 def _count(_: object, tokens: Sequence[Token]) -> int:
-    """The library would round 2.5."""
+    """Parse a whole number. cyclopts' own converter would round 2.5."""
     if not re.fullmatch(r"[+-]?[0-9]{1,30}(\.0*)?|[0-9]e[0-9]", text := tokens[0].value):
         raise InputError(f"{tokens[0].keyword} takes a whole number, not {text!r}.")
     return int(text) if text.isdecimal() else int(float(text))
@@ -44,7 +44,7 @@ CountOrWord = Annotated[int | str | None, Parameter(converter=_count_or_word)]
 @Parameter(name="*", group="File")
 @dataclass(frozen=True, kw_only=True)
 class FileFlags:
-    """What a file may leave open.
+    """How to read a file, where its contents do not settle that.
 
     Parameters
     ----------
@@ -56,7 +56,7 @@ class FileFlags:
         Columns of dates. COLUMN:dmy, COLUMN:mdy or COLUMN:ymd gives their order, and
         COLUMN:%d%m%Y or the like their format.
     missing
-        More marks of a gap, as in --missing=-999. A model remembers those of its fit.
+        More values that mean missing, as in --missing=-999. A model remembers those of its fit.
     encoding
         The encoding of a text that is not in Unicode or Windows-1252, such as cp1250.
     """
@@ -71,7 +71,7 @@ class FileFlags:
     encoding: str | None = None
 
     def require_a_workbook(self, *paths: Path | None) -> None:
-        """--sheet is for whichever of a command's files is one. What is piped may be."""
+        """Reject --sheet unless one of the files may be a workbook, as standard input may."""
         from rbfit.files.opening import may_be_a_workbook
 
         if self.sheet is not None and not any(path and may_be_a_workbook(path) for path in paths):
@@ -81,7 +81,7 @@ class FileFlags:
 @Parameter(name="*", group="File")
 @dataclass(frozen=True, kw_only=True)
 class ColumnFlags(FileFlags):
-    """The same, for a file to train on.
+    """How to read a training file, and which of its columns to use.
 
     Parameters
     ----------
@@ -90,7 +90,7 @@ class ColumnFlags(FileFlags):
     numeric
         Columns to read as numbers.
     categorical
-        Columns to read as categories, each spelling its own.
+        Columns to read as categories, with each distinct spelling a category of its own.
     """
 
     drop: list[str] | None = None
@@ -120,7 +120,7 @@ class ModelFlags:
     prototypes
         auto, all or a count.
     selection
-        How a count is chosen: auto, random, kmeans, pivoted or greedy.
+        How prototypes are chosen, given a count: auto, random, kmeans, pivoted or greedy.
     trend
         auto, none, constant, linear or quadratic.
     scale
@@ -133,7 +133,7 @@ class ModelFlags:
     class_weight
         For classification: balanced.
     threshold
-        Of two classes, predict the second, as they sort, above this probability.
+        With two classes, predict the second in sorted order if its probability exceeds this.
     search
         auto, grid, random, pruned, coordinate, anneal, genetic or bayes.
     cv
@@ -141,7 +141,7 @@ class ModelFlags:
     scoring
         What tuning is judged by: auto, or a scikit-learn scorer's name such as accuracy.
     time_budget
-        Seconds for each fit. With --output there are two.
+        Seconds for each fit. With --output and no --test, the model is fitted twice.
     memory_budget
         Bytes, or a size such as 2GB.
     precision

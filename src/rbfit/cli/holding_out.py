@@ -1,4 +1,4 @@
-"""Which rows of a file measure the model."""
+"""Choosing the rows of a file that are held out to measure the model."""
 
 import warnings
 from collections.abc import Callable
@@ -28,8 +28,8 @@ MANY_ROWS = 5000
 
 
 def hold_out(data: Dataset, regresses: bool, seed: int) -> tuple[Dataset, Dataset]:
-    """The latest rows if they have an order. Otherwise an even share of each class or range of
-    the target, with copies and groups kept whole."""
+    """Train and test sets. Ordered rows hold out the latest. Otherwise the split is stratified by
+    class or by range of the target, and duplicates and groups stay on one side."""
     rows = _merged(data)
     if (count := rows.counts.sum()) < MIN_ROWS:
         raise InputError(
@@ -46,13 +46,13 @@ def hold_out(data: Dataset, regresses: bool, seed: int) -> tuple[Dataset, Datase
 
 
 def _merged(data: Dataset) -> Rows:
-    with warnings.catch_warnings(action="ignore", category=RBFitWarning):  # the fit gives them
+    with warnings.catch_warnings(action="ignore", category=RBFitWarning):  # the fit repeats them
         return usable_rows(data.table, _numbered(data.y), data.weights, data.groups)[0]
 
 
 def independent_parts(test: Dataset, table: Table) -> Array:
-    """The labels by which a test error's interval counts: groups, or else units. `table` holds
-    the columns that the model uses."""
+    """A label for each test row, shared by rows that are not independent: its group, or else its
+    set of duplicates. `table` holds the columns that the model uses."""
     if test.groups is not None:
         return test.groups
     return Rows.merge(table, _numbered(test.y), np.ones(len(table))).unit
@@ -65,10 +65,10 @@ def _numbered(y: Array) -> Array:
 def streamed_rule(
     sample: Dataset, n_rows: int, share: float, seed: int
 ) -> Callable[[Dataset], Array]:
-    """Which rows of any piece of a file of `n_rows` are held out.
+    """A function that marks the held-out rows in any piece of a file of `n_rows`.
 
-    Those are the latest, or are chosen by a hash of what belongs together: the group, or else the
-    record. Replicates of a target that is not continuous can be equal, and go one by one.
+    They are the latest rows, or are chosen by a hash of the group or record, so that duplicates
+    stay together. Replicates of a discrete target can be equal by chance, so are split singly.
     """
     if sample.times is not None:
         return partial(_is_after, sample.times[~later_than(sample.times, 1 - share)].max())
@@ -94,7 +94,7 @@ def _group(data: Dataset) -> Table:
 
 
 def _inputs(replicated: Array, data: Dataset) -> Table:
-    """With the row's place, at those inputs that the sample showed to have replicates."""
+    """The inputs, plus the row number where the sample showed those inputs to have replicates."""
     places = data.places * np.isin(row_hashes(data.table), replicated)
     return replace(data.table, values=np.c_[data.table.values, places], names=None)
 
@@ -115,7 +115,7 @@ def _hashes_low(
 
 
 def later_than(times: Array, share: float) -> Array:
-    """Rows of one time stay together."""
+    """A mask of the rows after the `share` quantile of the times. Ties stay on one side."""
     moments = np.unique(times)
     if len(moments) < 2:
         raise InputError("--order-by needs a column with enough different values to split on.")
@@ -123,7 +123,7 @@ def later_than(times: Array, share: float) -> Array:
 
 
 def forward_splits(times: Array) -> list[Any]:
-    """For tuning: each part is judged by a fit to the rows before it."""
+    """Time-series splits for tuning: each validates on the rows that follow its training rows."""
     ends = [0.8, 1] if len(times) > MANY_ROWS else [0.55, 0.7, 0.85, 1]
     later = [later_than(times, share) for share in ends[:-1]] + [np.zeros(len(times), bool)]
     return [

@@ -18,7 +18,7 @@ from rbfit.tables.text import spreadsheet_cell
 
 
 def require_writable(output: Path | None, *others: Path | None) -> None:
-    """Before the work, not after it."""
+    """Fail before any work if `output` cannot be written, or would overwrite one of `others`."""
     if output is None:
         return
     if output.is_dir() or not output.parent.is_dir():
@@ -30,7 +30,7 @@ def require_writable(output: Path | None, *others: Path | None) -> None:
 
 
 def _is_part_of(output: Path, other: Path) -> bool:
-    """Whether it is that file under any name, or would be read along with that folder."""
+    """Whether `output` is the file `other` under any name, or would be read with that folder."""
     if other.is_dir():
         inside = other.resolve() in output.resolve().parents and output.suffix == ".parquet"
         return inside or any(_is_part_of(output, file) for file in parquet.files(other))

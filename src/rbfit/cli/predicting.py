@@ -40,7 +40,7 @@ def predict(
         return piece, reader.table(Piece.of_rows(piece.cells.clear(1)))
 
     def predicted(piece: Piece, table: Table) -> pl.DataFrame:
-        """A broken row keeps its place, with no prediction."""
+        """A malformed row keeps its place in the output, with no prediction."""
         results = results_of(table)
         if clashing := set(kept) & set(results.columns):
             raise InputError(f"--keep cannot keep {min(clashing)!r}: the output has that column.")
@@ -54,7 +54,7 @@ def predict(
 
 
 def _ahead(items: Iterator[Item]) -> Iterator[Item]:
-    """Another thread makes the next while this one is used."""
+    """Prefetch: another thread computes the next item while the caller uses this one."""
     with ThreadPoolExecutor(1) as pool:
         coming = pool.submit(next, items, None)
         while (item := coming.result()) is not None:

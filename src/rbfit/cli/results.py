@@ -52,7 +52,7 @@ class Results:
 
     @cached_property
     def _reasons(self) -> Callable[[Table, int], list[list[str]]]:
-        from rbfit.assess.explanation import explainer_of, reasons  # which are slow to import
+        from rbfit.assess.explanation import explainer_of, reasons  # slow to import
 
         return partial(reasons, explainer_of(self.model, self.resources))
 

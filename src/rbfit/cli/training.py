@@ -49,7 +49,7 @@ class Streamed:
 
     @classmethod
     def of(cls, source: Source, reader: Reader, sample: Dataset) -> "Streamed":
-        """Text is converted once, and waits on disk. Typed pieces are read where they are used."""
+        """Text is parsed once and spooled to disk. Typed formats are read again on each pass."""
         sizes = []
 
         def counted(piece: Piece) -> Dataset:
@@ -105,8 +105,8 @@ def _batch(
 def training_rows(
     source: Source, reader: Reader, sample: Dataset, config: Config
 ) -> InMemory | Streamed:
-    """Only rows in memory are held out by class, and tuned on in their order. So a file is loaded
-    where the default model's would be, unless its rows are to stay on a cluster."""
+    """Stratified and time-ordered splits need the rows in memory. So a file is loaded whenever the
+    default model would load it, unless its rows are to stay on a cluster."""
     most = sizing.sampled_rows(inf, config.resources.memory, sample.table)
     if config.address is not None and sample.times is None:
         most = sizing.sampling(config)(sample.table)

@@ -1,4 +1,4 @@
-"""A kernel is a distance and a profile."""
+"""The kernels by name. Most are a profile function of a distance."""
 
 from math import sqrt
 
@@ -24,7 +24,7 @@ __all__ = [
     "trend_degree",
 ]
 
-Fused = Decaying | Algebraic  # those of the compiled loops, which also have gradients
+Fused = Decaying | Algebraic  # the kernels that have compiled loops and gradients
 Kernel = Fused | Box | Radial | Matching | Monomials
 
 MATERN52 = Decaying("matern52", "l2", rate=sqrt(5), linear=1.0, quadratic=1 / 3)
@@ -48,5 +48,5 @@ KERNELS = {kernel.name: kernel for kernel in _BUILT_IN}
 
 
 def trend_degree(kernel: Kernel | None) -> int:
-    """Of the polynomials that must be projected out of a kernel that grows; −1 for any other."""
+    """The trend's degree that a conditionally positive definite kernel needs; −1 for any other."""
     return kernel.trend_degree if isinstance(kernel, Algebraic) else -1

@@ -29,12 +29,12 @@ class Algebraic:
 
     @property
     def trend_degree(self) -> int:
-        """The least that it needs; −1 for none."""
+        """The least degree of the trend that makes it positive definite; −1 if it needs none."""
         return max(self.power // 2, -1)
 
     @property
     def is_spline(self) -> bool:
-        """Then a common σ only rescales λ."""
+        """Whether it is a polyharmonic spline, for which a shared σ only rescales λ."""
         return self.power > 1
 
     @property

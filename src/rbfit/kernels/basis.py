@@ -23,7 +23,7 @@ class Basis:
         return scaled * self.metric if self.metric.ndim == 1 else scaled @ self.metric
 
     def centres(self) -> tuple[Array, Array]:
-        """The prototypes in that space about their middle, and that middle before stretching."""
+        """The centred and stretched prototypes, and their median in scaled columns."""
         scaled = self.scaler(self.prototypes)
         # With most rows near 0, sparse distances have little to correct and squares cancel less.
         origin = np.median(scaled, axis=0)
@@ -36,6 +36,6 @@ def inverse_widths(metric: Array) -> Array:
 
 
 def mean_width(metric: Array) -> float:
-    """The geometric mean, over the columns that count."""
+    """The geometric mean of the widths, over the columns whose width is finite."""
     lengths = inverse_widths(metric)
     return float(np.exp(-np.log(lengths[lengths > 0]).mean())) if lengths.any() else 1.0

@@ -1,4 +1,4 @@
-"""Binning."""
+"""The box kernel."""
 
 from dataclasses import dataclass
 from typing import ClassVar

@@ -1,4 +1,4 @@
-"""Sharing a row among local experts, which overlap."""
+"""The gate that weights overlapping local experts at each row."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -11,8 +11,8 @@ from rbfit.tables.scaling import Scaler
 
 @dataclass(frozen=True, eq=False)
 class Gate:
-    """A tree of soft cuts. Across a cut's band, a row passes smoothly from its first child to its
-    second, so a row's shares sum to 1 and few of them are not 0."""
+    """A binary tree of soft cuts. Across a cut's band, a row's weight shifts smoothly from the
+    first child to the second. A row's shares of the experts sum to 1, and most of them are 0."""
 
     scaler: Scaler
     directions: Array  # (cuts, D) in scaled columns
@@ -45,7 +45,7 @@ class Gate:
 
 
 def crossed(along: Array, band: Array) -> Array:
-    """From 0 to 1, with no kink at either end."""
+    """Smoothstep: rises from 0 to 1 across the band, with zero slope at both ends."""
     way = np.clip((along - band[0]) / (band[1] - band[0]), 0, 1)
     return way * way * (3 - 2 * way)
 

@@ -1,4 +1,4 @@
-"""Likeness among rows of categories."""
+"""A Hamming kernel, for rows of categories."""
 
 from dataclasses import dataclass
 from typing import ClassVar

@@ -9,7 +9,7 @@ from rbfit.arrays import Array
 
 @dataclass(frozen=True, eq=False)
 class Splines:
-    """A constant, p pieces and q products of two pieces.
+    """A constant, p linear pieces and q products of two pieces.
 
     A piece rises from 0 to 1 between two knots of its column, and has its training mean taken out.
     With independent weights, a column's pieces are a one-column laplace kernel at a large σ.

@@ -11,7 +11,7 @@ from rbfit.losses.loss import SIGNS, Loss
 @dataclass(frozen=True, eq=False)
 class SmoothedHinge:
     """The augmented Lagrangian of max(0, z), for z = 1 − y·f: the largest value over 0 ≤ q ≤ 1 of
-    q·z − (q − multiplier)²/(2·stiffness). At the right multipliers, it has the hinge's minimum."""
+    q·z − (q − multiplier)²/(2·stiffness). At the optimal multipliers, it has the same minimizer."""
 
     weights: Array  # (n, 2) by sign
     multipliers: Array  # (n, 2)

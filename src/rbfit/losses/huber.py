@@ -10,14 +10,14 @@ from rbfit.arrays import Array
 from rbfit.losses.loss import Loss
 from rbfit.tables.statistics import quantiles
 
-DEVIATIONS = 1.345  # to the threshold
-WILD = 5.0  # deviations, beyond which validation does not count an error any higher
-MIN_THRESHOLD = 1e-6  # of the targets' own, where a fit passes through most of them
+DEVIATIONS = 1.345  # the threshold, in robust standard deviations
+WILD = 5.0  # validation clips errors at this many robust standard deviations
+MIN_THRESHOLD = 1e-6  # of the targets' deviation, for a fit that interpolates most of them
 
 
 def deviations(residuals: Array, weights: Array) -> Array:
     """(t,) the σ at which the mean of min(r², (1.345·σ)²) is σ², as in scikit-learn's
-    `HuberRegressor`. It is 0 if about half of the residuals are."""
+    `HuberRegressor`. It is 0 if about half of the residuals are 0."""
 
     def of(own: Array) -> float:
         order = np.argsort(np.abs(own))
@@ -58,7 +58,7 @@ class Huber:
 
 @dataclass(frozen=True, eq=False)
 class HuberLoss(Loss):
-    """Until it is settled, its threshold suits a standardized target."""
+    """Its threshold suits a standardized target until `settled` estimates one from residuals."""
 
     def threshold(self, y: Array, weights: Array, scores: Array) -> Array:
         least = MIN_THRESHOLD * centre_and_deviation(y, weights)[1]
@@ -75,7 +75,7 @@ class HuberLoss(Loss):
         return float(np.sum(weights @ np.square(np.minimum(np.abs(y - scores), most))))
 
     def squares(self, y: Array, weights: Array, scores: Array) -> float:
-        """Only rows within the threshold add to the Hessian, so the fit is that much less sure."""
+        """Squared clipped residuals, inflated since clipped rows add nothing to the Hessian."""
         sizes, threshold = np.abs(y - scores), self.threshold(y, weights, scores)
         within = np.average(sizes <= threshold, axis=0, weights=weights)
         return float(np.sum(weights @ np.square(np.minimum(sizes, threshold)) / within))

@@ -1,6 +1,6 @@
 """Convex losses of the (n, t) scores, summed over weighted rows, with two derivatives.
 
-Classes are ±1. Where copies of a row disagree, its y is the mean of theirs.
+Class targets are ±1. Where merged duplicates of a row disagree, its y is their mean.
 """
 
 from collections.abc import Callable
@@ -25,38 +25,38 @@ class LossFunction(Protocol):
 
 @dataclass(frozen=True)
 class Loss:
-    """A row of `LOSSES`."""
+    """An entry of `LOSSES`: what a loss applies to, and how it is minimized."""
 
     name: str
     tasks: tuple[str, ...]  # "regression", "classification" or both
-    # "ridge" has a closed form, "newton" needs a smooth `function`, and the others are special.
+    # "ridge" has a closed form, "newton" needs a smooth `function`, "multipliers" is the hinge's.
     solver: Literal["ridge", "newton", "multipliers", "perceptron"]
     function: Callable[[Array, Array], LossFunction] | None = None  # of y and the (n, 1) weights
     couples_outputs: bool = False  # or else each output is fitted by itself
     # For λ, in steps of √10 from the mean weight: its bounds, the first probes and a grid's span.
-    # Below the lower bound its solver crawls, and gains nothing.
+    # Below the lower bound, the solver converges slowly and the fit gains nothing.
     alphas: tuple[tuple[float, float], ...] = ((-20, 10), (-6, -1), (-13, 3.5))
 
     @property
     def regresses(self) -> bool:
-        """Then it is about the squared error for small errors, and its noise has a size."""
+        """Whether it is a regression loss: near quadratic in small errors, with a noise scale."""
         return "regression" in self.tasks
 
     def on(self, y: Array, weights: Array) -> LossFunction:
-        """For rows with these (n,) weights."""
+        """The loss as a function of the scores, for these targets and (n,) weights."""
         assert self.function is not None
         return self.function(y, weights[:, None])
 
     def settled(self, y: Array, weights: Array, scores: Array) -> Self:
-        """With any scale of its own taken from the residuals of these scores."""
+        """This loss with its scale, if it has one, estimated from the residuals of these scores."""
         return self
 
     def error(self, y: Array, weights: Array, scores: Array) -> float:
-        """What validation judges the scores by, summed over the rows."""
+        """The validation error of these scores, summed over the rows."""
         return self.on(y, weights).value(scores)
 
     def squares(self, y: Array, weights: Array, scores: Array) -> float:
-        """Of a regression: over the spare degrees of freedom, this estimates the noise."""
+        """A sum of squares that, over the residual degrees of freedom, estimates the noise."""
         return self.error(y, weights, scores)
 
     def constant(self, y: Array, weights: Array) -> Array:
@@ -64,16 +64,16 @@ class Loss:
         return np.average(y, axis=0, weights=weights)
 
     def winsorized(self, y: Array, weights: Array) -> Array:
-        """Targets on which the squared loss sees about what this one sees on y."""
+        """Targets transformed so that a squared-loss fit to them resembles this loss's fit to y."""
         return y
 
     def limited(self, steps: Array) -> Array:
-        """Newton's steps in the scores, no longer than its quadratic model can be trusted for."""
+        """Newton steps in the scores, clipped to where the quadratic approximation holds."""
         return steps
 
 
 def by_sign(y: Array, weights: Array) -> Array:
-    """(n, 2): the weight with which each row is +1, and −1."""
+    """(n, 2): each row's weight, split between the labels +1 and −1."""
     shares = (1 + y * SIGNS) / 2
     return weights * np.where(shares > 1e-12, shares, 0)
 

@@ -15,8 +15,8 @@ from rbfit.tables.statistics import quantiles
 POWERS = (1, 3)
 NAMES = {1.0: "poisson", 2.0: "gamma"}
 DEVIANCES = {f"{name}_deviance": power for power, name in NAMES.items()}  # as metrics
-LARGEST_SCORE = 100  # a line search may try far larger ones
-LONGEST_STEP = 2.0
+MAX_SCORE = 100  # keeps exp finite, since a line search may try far larger scores
+MAX_STEP = 2.0
 ALPHAS = (-12, 10), (-4, 0), (-8, 4)
 
 
@@ -47,7 +47,7 @@ class Tweedie:
 
 
 def deviances(y: Array, means: Array, power: float) -> Array:
-    """Of each observation, as in scikit-learn's `mean_tweedie_deviance`."""
+    """Each observation's deviance, as in scikit-learn's `mean_tweedie_deviance`."""
     if power == 1:
         return 2 * (xlogy(y, y / means) - y + means)
     if power == 2:
@@ -57,7 +57,7 @@ def deviances(y: Array, means: Array, power: float) -> Array:
 
 
 def _means(scores: Array) -> Array:
-    return np.exp(np.clip(scores, -LARGEST_SCORE, LARGEST_SCORE))
+    return np.exp(np.clip(scores, -MAX_SCORE, MAX_SCORE))
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,7 +74,7 @@ class Deviance:
         return 2 * self.weights * means ** (1 - self.power) * (means - self.y)
 
     def hessian(self, scores: Array) -> tuple[Array, None]:
-        """Above the power 2 the loss is not convex, and its expected curvature stands in."""
+        """Above the power 2 the loss is not convex, so this is the expected (Fisher) Hessian."""
         means, p = _means(scores), self.power
         between = means if p > 2 else (2 - p) * means + (p - 1) * self.y
         return 2 * self.weights * means ** (1 - p) * between, None
@@ -90,7 +90,7 @@ class DevianceLoss(Loss):
         return cls(name, ("regression",), "newton", function, alphas=ALPHAS, power=power)
 
     def require(self, least: Array, greatest: Array) -> None:
-        """Of the (t,) ends of the targets."""
+        """Reject targets outside the loss's domain, given their (t,) minima and maxima."""
         if least.min() < 0 or (self.power >= 2 and least.min() == 0):
             need, hint = "of 0 or more", ""
             if self.power >= 2:
@@ -102,13 +102,13 @@ class DevianceLoss(Loss):
             raise InputError(f"loss={self.name!r} needs some y above 0, and all are 0.")
 
     def squares(self, y: Array, weights: Array, scores: Array) -> float:
-        """Pearson's, with a limit on what one outlier may add."""
+        """Pearson's χ², with a floor on the variance so that one outlier cannot dominate it."""
         means = _means(scores)
         variances = np.maximum(means, np.minimum(y, 1) / 30) ** self.power
         return float(np.sum(weights @ (np.square(y - means) / variances)))
 
     def constant(self, y: Array, weights: Array) -> Array:
-        """A fold may hold only zeros."""
+        """The log of the mean, kept finite for a fold that holds only zeros."""
         means = np.average(y, axis=0, weights=weights)
         return np.log(np.where(means > 0, means, 0.5 / len(y)))
 
@@ -122,4 +122,4 @@ class DevianceLoss(Loss):
         return np.column_stack(list(map(logarithm, y.T)))
 
     def limited(self, steps: Array) -> Array:
-        return np.clip(steps, -LONGEST_STEP, LONGEST_STEP)
+        return np.clip(steps, -MAX_STEP, MAX_STEP)

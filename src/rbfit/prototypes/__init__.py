@@ -1,4 +1,4 @@
-"""Choosing centres."""
+"""Choosing the prototypes (centres) of a kernel."""
 
 from collections.abc import Callable
 
@@ -10,7 +10,7 @@ from rbfit.solvers.system import System
 
 __all__ = ["SELECTIONS", "random_rows"]
 
-# Of the rows, their kernel on any prototypes, a count and a seed. It may find fewer than the count.
+# Takes the rows, the kernel (on any prototypes), a count and a seed. It may return fewer rows.
 Selection = Callable[[System, SumMatrix, int, int], Array]
 
 # A random selection needs no kernel, so `Problem` makes it once.

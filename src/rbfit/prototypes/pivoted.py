@@ -1,4 +1,4 @@
-"""Randomly pivoted Cholesky: each row is drawn by how badly those so far explain it.
+"""Randomly pivoted Cholesky: rows are drawn in proportion to their residual kernel variance.
 
 Rows are proposed in blocks and thinned by rejection, which gives the same distribution as drawing
 one at a time (Epperly, Tropp and Webber, 2024).
@@ -38,7 +38,7 @@ def select(system: System, matrix: SumMatrix, count: int, seed: int) -> Array:
 
 
 def _thinned(residual: Array, hurdles: Array, most: int) -> tuple[list[int], Array]:
-    """The proposals that still clear their hurdles in turn, and their Cholesky factor."""
+    """Rejection sampling: the proposals whose pivots exceed their hurdles, and their factor."""
     kept: list[int] = []
     root = np.zeros_like(residual)
     for j, hurdle in enumerate(hurdles):

@@ -48,12 +48,12 @@ def write_report(
     path : str or path
         The file to write.
     groups : array of shape (n,), str or None
-        Of the test rows, as for `evaluate`.
+        The test rows' groups, as for `evaluate`.
     sample_weight : array of shape (n,), str or None
-        Of the test rows, as for `evaluate`.
+        The test rows' weights, as for `evaluate`.
     X_train : table or None
-        For the verdict and the baselines of a model that was loaded or unpickled. One that was
-        just fitted remembers its rows.
+        The training rows, which the verdict and the baselines need. Give them for a model that was
+        loaded or unpickled. One that was just fitted remembers its rows.
     y_train : array or None
         Their targets.
 

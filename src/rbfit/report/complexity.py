@@ -38,7 +38,7 @@ def curves(found: Findings) -> Iterator[Plot]:
             "held-out line. A gap between the lines is no fault in itself.",
         )
     curve = diagnosis.learning_curve
-    ax = _errors(found, diagnosis, curve, "training rows, less their copies", log_x=True)
+    ax = _errors(found, diagnosis, curve, "training rows, without duplicates", log_x=True)
     ax.set_xticks(curve.values)
     yield finished(
         ax,

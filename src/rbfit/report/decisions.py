@@ -1,4 +1,4 @@
-"""For two classes: how well the rarer is found, at each threshold."""
+"""Plots and tables for two classes: how well each threshold finds the rarer one."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ TOP = 0.1  # of the ranking
 
 @dataclass(frozen=True)
 class Flagging:
-    """Of flagging some test rows. Shares are weighted."""
+    """The confusion counts and weighted rates when some test rows are flagged as the rare class."""
 
     found: int
     missed: int
@@ -62,7 +62,7 @@ def _name(found: Findings) -> str:
 
 
 def _curve(found: Findings) -> tuple[Array, Array]:
-    """The weights in the rarer class and outside it, by falling probability."""
+    """The weight of the rarer class, and of the other, at each probability from high to low."""
     marks, chances = found.y == found.event, found.test_outputs[:, found.event][:, None]
     return Ranking(average_precision, marks, chances).tallies(found.weights, 0)
 
@@ -164,13 +164,6 @@ def thresholds(found: Findings) -> Listing | None:
     )
     if not found.event:
         reading += f" It is the probability of “{short(found.labels[1])}”, the second class."
-    header = [
-        "flag above",
-        "rows flagged",
-        "found",
-        "missed",
-        "false alarms",
-        "recall",
-        "precision",
-    ]
-    return Listing("Choosing a threshold", reading, [*header, "threshold"], rows) if rows else None
+    header = ["flag above", "rows flagged", "found", "missed", "false alarms"]
+    header += ["recall", "precision", "threshold"]
+    return Listing("Choosing a threshold", reading, header, rows) if rows else None

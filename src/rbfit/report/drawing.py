@@ -72,7 +72,7 @@ def axes(x_label: str, y_label: str, log_x: bool = False, height: float = 3.3) -
 
 
 def legend(ax: Axes, entries: Sequence[tuple[Any, str]]) -> None:
-    """Given outright, since matplotlib would skip a label that starts with an underscore."""
+    """Labels are passed explicitly, or matplotlib would skip any that starts with an underscore."""
     ax.legend([handle for handle, _ in entries], [short(label) for _, label in entries])
 
 

@@ -26,7 +26,7 @@ from rbfit.tables.table import Table
 
 LEVEL = 0.9
 OURS = "This model"
-AS_WELL = 1.02  # of the model's test error
+AS_WELL = 1.02  # a linear model within this factor of the test error does as well
 MAX_SHOWN_ROWS = 5000
 NO_TRAINING_ROWS = (
     "A saved model keeps no targets of its training rows. For a verdict and baselines, give "
@@ -128,7 +128,7 @@ class Findings:
 
     @property
     def event(self) -> int | None:
-        """Of two classes that both have test rows, the position of the rarer: the one to find."""
+        """The index of the rarer of two classes; None unless both have test rows."""
         if "roc_auc" not in self.errors or len(np.unique(self.y[self.y >= 0])) < 2:
             return None
         return int(np.average(self.y[:, 0] == 1, weights=self.weights) <= 0.5)
@@ -148,7 +148,7 @@ class Findings:
 
     @property
     def first_target(self) -> str:
-        """Of several targets, the plots show the first."""
+        """The name of the target that the plots show, which is the first of several."""
         return self.target if self.y.shape[1] == 1 else f"{self.target} 1 of {self.y.shape[1]}"
 
     def name(self, column: int) -> str:

@@ -1,4 +1,4 @@
-"""The model itself, where it has only one or two inputs."""
+"""Plots of the fitted function, for a model of one or two inputs."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -69,10 +69,8 @@ def bumps(found: Findings) -> Iterator[Plot]:
         shown = 1 if len(found.labels) == 2 else 0
         truth, name = np.where(found.y[:, 0] == shown, 1, -1), f"score for {found.labels[shown]}"
     else:
-        curves, truth = (
-            link.centre[0] + link.unit[0] * curves,
-            link.transform.forward(found.y)[:, 0],
-        )
+        curves = link.centre[0] + link.unit[0] * curves
+        truth = link.transform.forward(found.y)[:, 0]
         name = name if type(link.transform) is Identity else f"transformed {name}"
 
     ax = axes(short(found.name(columns[0])), short(name))
@@ -91,7 +89,7 @@ def bumps(found: Findings) -> Iterator[Plot]:
     yield finished(
         ax,
         "The fit as a sum of bumps",
-        f"Each thin line is one weighted feature{whole}, drawn from the trend. The fit is the "
+        f"Each thin line is one weighted basis function{whole}, added to the trend. The fit is the "
         f"trend plus all {n_bumps:,} of them, of which {len(thin)} are shown. Tall ones cancel "
         "each other.",
     )

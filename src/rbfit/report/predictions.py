@@ -30,13 +30,13 @@ def agreement(found: Findings) -> Iterator[Plot]:
     name = short(found.first_target)
     ax = axes(f"predicted {name}", f"true {name}")
     ax.plot(*pairs.T, ".", color=BLUE, alpha=0.5, markeredgewidth=0)
-    # Up to the largest true value, a noisy count's predictions would fill only a corner.
+    # The diagonal spans only the predictions, whose range is far smaller for noisy counts.
     ax.plot(*[[pairs[:, 0].min(), pairs[:, 0].max()]] * 2, color=GREY, linewidth=1)
     yield finished(
         ax,
         "Predicted against true",
-        "Each dot is a test row. A perfect model would put them all on the line. A bend away from "
-        "it shows where the model is too high or too low.",
+        "Each dot is a test row. A perfect model would put them all on the line. Where they curve "
+        "away from it, the model is too high or too low.",
     )
     if len(found.y) >= MIN_ROWS_FOR_MEANS and np.ptp(found.test_outputs):
         yield _means(found)
@@ -63,7 +63,7 @@ def _means(found: Findings) -> Plot:
         ax,
         "Right on average?",
         "Test rows are grouped by their prediction. Single rows may be far off, as counts are, "
-        "while each group's mean lies on the line. Bars show what chance alone could do.",
+        "while each group's mean lies on the line. Bars are 90% intervals.",
     )
 
 
@@ -105,7 +105,7 @@ def _calibration(found: Findings) -> Plot:
         stated, came_true = probabilities.max(axis=1), found.y[:, 0] == probabilities.argmax(axis=1)
         what = "probability of the predicted class"
     n_bins = int(np.clip(np.sqrt(len(stated)) // 3, 2, 10))
-    # Half by rows and half by stated probability, so a rare class's many low ones are told apart.
+    # Bins are even in a mix of rank and cumulative probability, to resolve a rare class's low ones.
     order, places = np.argsort(stated), np.empty(len(stated))
     places[order] = np.cumsum(stated[order] / (stated.sum() or 1) + 1 / len(stated)) / 2
     groups = _bins(stated, places, n_bins)
@@ -118,7 +118,7 @@ def _calibration(found: Findings) -> Plot:
         (f"stated {what}", "how often it came true"),
         "Calibration",
         "Test rows are grouped by the probability that the model stated. Dots near the line mean "
-        "that it can be taken at its word.",
+        "that those probabilities match the observed frequencies.",
     )
 
 
@@ -144,15 +144,15 @@ def coverage(found: Findings) -> Iterator[Plot]:
     )
     yield _against_promise(
         (LEVELS, shares, np.full(len(LEVELS), len(rows))),
-        (f"level asked of the {things}", "share that held the truth"),
+        (f"nominal level of the {things}", "share that contained the true value"),
         f"Coverage of the {things}",
-        f"The 90% {things} held the truth for {shares[3]:.0%} of test rows. Below the line they "
-        f"promise too much, and above it they are cautious.{extra}",
+        f"The 90% {things} contained the true value for {shares[3]:.0%} of test rows. Below the "
+        f"line they miss it too often, and above it they are cautious.{extra}",
     )
 
 
 def _coverage_of_the_event(found: Findings) -> Plot:
-    """Plain sets can keep their promise while they miss every row of a rare class."""
+    """Coverage of the rarer class: sets can cover enough rows overall and still miss all of it."""
     assert found.event is not None
     table = found.table.take(np.flatnonzero(found.y[:, 0] == found.event))
     name, resources = f"“{short(found.labels[found.event])}”", found.estimator._resources()
@@ -161,7 +161,7 @@ def _coverage_of_the_event(found: Findings) -> Plot:
         shares = np.array([own[:, found.event].mean() for own in sets])
     return _against_promise(
         (LEVELS, shares, np.full(len(LEVELS), len(table))),
-        ("level asked of the sets", f"share of {name} covered"),
+        ("nominal level of the sets", f"share of {name} covered"),
         "Coverage of the sets by class",
         f"With by_class=True, predict_set lists the labels that cannot be ruled out. At 90% it "
         f"kept {name} for {shares[3]:.0%} of its rows.",
@@ -191,4 +191,4 @@ def _against_promise(
         ax.set_xticks(ticks, texts)
         ax.set_yticks(ticks, texts)
         ax.set(xlim=(0, top), ylim=(0, top))
-    return finished(ax, title, f"{reading} Bars show what chance alone could do.")
+    return finished(ax, title, f"{reading} Bars are 90% intervals.")

@@ -31,7 +31,7 @@ def worst(found: Findings) -> Listing:
         badness, name, values = np.abs(errors), "error", errors
     else:
         own = np.take_along_axis(found.test_outputs, found.y, axis=1)[:, 0] * (found.y[:, 0] >= 0)
-        badness, name, values = -own, "probability of the truth", own.round(3)
+        badness, name, values = -own, "probability of the true class", own.round(3)
     model = found.model
     work = model.n_prototypes * len(model.encoder.sources) * (not model.is_local)
     if model.encoder.n_sparse_columns or work > MAX_EXPLAINED_CELLS:
@@ -45,7 +45,7 @@ def worst(found: Findings) -> Listing:
         what = f"the log odds of {towards}: +0.7 doubles its odds, and −0.7 halves them"
     return Listing(
         listing.title,
-        f"{reading} A reason says how far that cell moved {what}.",
+        f"{reading} A reason says how far that column's value moved {what}.",
         [*listing.header, "reasons for the prediction"],
         [
             [*row, "\n".join(map(printable, own))]

@@ -5,13 +5,13 @@ NAMES = {
     "mae": "mean absolute error",
     "poisson_deviance": "Poisson deviance",
     "gamma_deviance": "gamma deviance",
-    "zero_one": "wrong labels",
+    "zero_one": "error rate",
     "log_loss": "log loss",
     "roc_auc": "AUC",
 }
 MEANINGS = {
     "rmse": "RMSE is the typical size of an error, in the target's units.",
-    "mae": "The mean absolute error is less moved by a few wild rows than RMSE is.",
+    "mae": "The mean absolute error is less sensitive to outliers than RMSE is.",
     "poisson_deviance": "The deviance weighs an error by the count that was expected, so that "
     "being off by 2 matters more at 1 than at 50.",
     "gamma_deviance": "The deviance measures each error as a share of the prediction.",

@@ -1,4 +1,4 @@
-"""Searches for σ and λ. A search only asks for errors; its objective remembers the best."""
+"""Searches for σ and λ. A search only evaluates points, and its objective records the best."""
 
 from rbfit.searches import anneal, bayes, coordinate, genetic, grid, pruned, random
 from rbfit.searches.space import Search

@@ -1,4 +1,4 @@
-"""Models the error by rbfit's own kernel ridge, and tries the largest expected improvement."""
+"""Bayesian optimization: a Gaussian process of the error, and the largest expected improvement."""
 
 from itertools import product
 
@@ -15,7 +15,7 @@ from rbfit.solvers.system import System
 STARTS = 7
 STEPS = 15
 CANDIDATES = 1000
-WIDTHS = (0.15, 0.3, 0.6)  # of an axis
+WIDTHS = (0.15, 0.3, 0.6)  # as shares of an axis
 NOISE = 1e-4
 NEAR_THE_BEST = 0.05  # in the log of the error
 
@@ -29,7 +29,7 @@ def search(space: SearchSpace) -> None:
         candidates = np.array([place for point, place in fresh.items() if point not in known])
         if not len(candidates):
             return
-        # The logarithm keeps the cliffs far from the best from taking all of the model's care.
+        # Without the logarithm, huge errors far from the best would dominate the surrogate.
         heights = np.log(errors - errors.min() + NEAR_THE_BEST)
         best = candidates[[_expected_improvement(tried, heights, candidates).argmax()]]
         tried, errors = np.r_[tried, best], np.r_[errors, space.log_errors(best)]
@@ -50,7 +50,7 @@ def _expected_improvement(tried: Array, heights: Array, candidates: Array) -> Ar
     fit, K = model.inverse(NOISE), model.matrix.block(candidates / widths)
     mean, of_kernel = fit(y), fit(K.T)
     gain = heights.min() - (K @ mean.weights + mean.trend)[:, 0]
-    # The variance of ordinary kriging, whose unknown constant the trend stands for.
+    # Ordinary kriging's variance, with the trend as its unknown constant mean.
     explained = np.einsum("ij,ji->i", K, of_kernel.weights) + 2 * of_kernel.trend[0]
     variance = 1 - explained + _constant_variance(model)
     amplitude = np.vdot(y, mean.weights) / len(y)

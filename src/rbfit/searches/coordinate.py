@@ -4,14 +4,14 @@ import numpy as np
 
 from rbfit.searches.space import SearchSpace
 
-STEPS = (1 / 6, 1 / 12, 1 / 24)  # of an axis
+STEPS = (1 / 6, 1 / 12, 1 / 24)  # as shares of an axis
 MAX_ROUNDS = 4  # at each step
 
 
 def search(space: SearchSpace) -> None:
     best = np.full(len(space.axes), 0.5)
     directions = np.eye(len(best))
-    # A first look along the whole of each axis keeps a level stretch from ending the search.
+    # A coarse scan of each whole axis keeps a plateau from ending the search.
     for direction in directions:
         line = best + np.linspace(-0.5, 0.5, 7)[:, None] * direction
         best = line[space.log_errors(line).argmin()]

@@ -8,7 +8,7 @@ POPULATION = 10
 CHILDREN = 6
 GENERATIONS = 5
 OVERSHOOT = 0.5  # how far beyond its parents a child may lie
-MUTATION = 0.06  # of an axis
+MUTATION = 0.06  # the standard deviation, as a share of an axis
 
 
 def search(space: SearchSpace) -> None:

@@ -1,4 +1,4 @@
-"""No search: σ and λ as the gradients left them, with λ raised until the solve succeeds."""
+"""No search: σ and λ as gradient descent learned them, with λ raised until the solve succeeds."""
 
 from math import isfinite
 
@@ -14,7 +14,7 @@ def search(space: SearchSpace) -> None:
 
 
 def search_alpha(space: SearchSpace) -> None:
-    """For another loss than the one that the gradients descended: λ alone is walked."""
+    """Search λ alone, for a loss other than the one under which σ and λ were learned."""
     sigma, alpha = space.axes
     walk(lambda value: space.objective.errors([(sigma.unit, value)])[0], alpha.unit, alpha.step)
     search(space)

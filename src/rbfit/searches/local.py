@@ -11,7 +11,7 @@ from rbfit.searches.space import Axis, Point, SearchObjective, SearchSpace, loga
 
 MAX_STEPS = 15
 MIN_GAIN = 3e-3  # in the log of the squared error
-LITTLE_SKILL = 0.8  # of a constant's error
+LITTLE_SKILL = 0.8  # a pilot's error, over a constant's, above which it may have missed the signal
 
 
 def search(space: SearchSpace) -> None:
@@ -72,7 +72,7 @@ def descend(errors: Callable[[Array], Array], starts: Array, bounds: Array) -> t
         if change.min() < -MIN_GAIN:
             best = visit(options[[change.argmin()]])
         else:
-            # The model is least sure along the valley, so look there before believing it.
+            # The quadratic is least sure along the valley, so try the region's edge, then stop.
             rim = np.abs(options - best).max(axis=1) > 0.99 * radius
             best = visit(options[[np.where(rim, change, np.inf).argmin()]])
             if seen[tuple(best)] > seen[tuple(previous)] - MIN_GAIN / 3:
@@ -93,6 +93,6 @@ def _local_quadratic(seen: dict[Point, float], centre: Array, radius: float) -> 
     """Coefficients of `_monomials` that fit the rise from the centre, most closely near it."""
     offsets = np.array(list(seen)) - centre
     rises = np.array(list(seen.values())) - seen[tuple(centre)]
-    # A quadratic's own error grows with the cube of the distance, and up a cliff.
+    # A quadratic fits worse with the cube of the distance, and where the error rises steeply.
     trust = 1 / ((radius / 3) ** 3 + np.linalg.norm(offsets, axis=1) ** 3) / (0.1 + rises)
     return np.linalg.lstsq(trust[:, None] * _monomials(offsets), trust * rises, rcond=1e-9)[0]

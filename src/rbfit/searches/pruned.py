@@ -9,7 +9,7 @@ PATIENCE = 2  # steps without a gain
 
 
 def search(space: SearchSpace) -> None:
-    """Each σ's walk along λ starts where the last one ended."""
+    """Walk along σ. At each σ, walk along λ from the previous σ's best."""
     sigmas, alphas = (axis.grid for axis in space.axes)
     start = len(alphas) // 2
 

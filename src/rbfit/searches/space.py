@@ -21,7 +21,7 @@ class Axis:
     probes: tuple[float, ...]  # a few z that span the likely values
     span: tuple[float, float]  # the z that a default grid and the draws cover
     n_ticks: int
-    drift: float = 0.0  # toward a second valley that more rows than a pilot's may open
+    drift: float = 0.0  # a step in z toward a second minimum that a pilot's sample may not show
     unit: float = 1.0
     candidates: tuple[float, ...] | None = None
 
@@ -33,7 +33,7 @@ class Axis:
         return self.candidates or tuple(map(self.value, np.linspace(*self.span, self.n_ticks)))
 
     def along(self, share: float) -> float:
-        """The value this far from 0 to 1 along the span or the candidates."""
+        """The value at a position from 0 to 1 along the span, or along the candidates."""
         if self.candidates:
             return self.candidates[min(int(share * len(self.candidates)), len(self.candidates) - 1)]
         return self.value(self.span[0] + share * (self.span[1] - self.span[0]))
@@ -41,15 +41,15 @@ class Axis:
 
 class SearchObjective(Protocol):
     def errors(self, points: Sequence[Point]) -> list[float]:
-        """Validation errors over that of a constant; infinite where there is no fit."""
+        """Validation errors relative to a constant model's; infinite where the fit fails."""
 
     def pilot(self) -> "SearchObjective | None":
-        """The same objective on far fewer rows, if there are enough to thin."""
+        """The same objective on a small sample of the rows, or None if they are already few."""
 
 
 @dataclass(frozen=True)
 class SearchSpace:
-    """A place is a position in the unit cube, with one share for each axis."""
+    """A point is (σ, λ). A place is its position in the unit cube, which is what searches move."""
 
     objective: SearchObjective
     axes: Sequence[Axis]
@@ -68,12 +68,12 @@ class SearchSpace:
 
 
 def logarithms(errors: Sequence[float] | Array) -> Array:
-    """Finite, and rounded so that a level error does not send a search after noise."""
+    """Log errors, clipped to be finite, and rounded so that no search chases noise on a plateau."""
     return np.log(np.clip(errors, 1e-16, 1e6)).round(8)
 
 
 def reflected(places: Array) -> Array:
-    """Back into the cube."""
+    """Places outside the unit cube, mirrored back into it."""
     return 1 - np.abs(1 - places % 2)
 
 

@@ -1,4 +1,4 @@
-"""What a Shapley value is of: the user's columns, and the rows that absent ones are drawn from."""
+"""The cooperative game behind the Shapley values. Its players are the user's columns."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -14,10 +14,10 @@ NO_PAIRS = np.zeros((2, 0), np.intp)
 
 @dataclass(frozen=True, eq=False)
 class Game:
-    """A set of players is worth the mean score over the background rows, each with those players'
-    cells replaced by the explained row's. Contributions are (n, t, players)."""
+    """A coalition's worth is the mean score over the background rows, with its players' columns
+    set to the explained row's values. Contributions are (n, t, players)."""
 
-    players: Array  # (D,) from 0, for each encoded column
+    players: Array  # (D,) the player that each encoded column belongs to
     background: Array  # (B, D) in a random order
     resources: Resources
 
@@ -26,7 +26,7 @@ class Game:
         return int(self.players.max()) + 1
 
     def totals(self, parts: Array, weights: Array, players: Array) -> Array:
-        """The contributions that (n, p) parts make, each with its (p, t) weights and its player."""
+        """Contributions from (n, p) parts: each times its (p, t) weights, summed by player."""
         out = np.zeros((len(parts), weights.shape[1], self.size))
         for player in np.unique(players):
             own = players == player
@@ -41,7 +41,7 @@ class Game:
         weights: Array,
         pairs: Array = NO_PAIRS,
     ) -> Array:
-        """Exact, for a weighted sum of features of one column each, and then of their `pairs`."""
+        """Exact contributions of a weighted sum of one-column features and products of `pairs`."""
         own, others = features(X), features(self.background)
         means, (a, b) = others.mean(axis=0), pairs
         together = own[:, a] * own[:, b] - (others[:, a] * others[:, b]).mean(axis=0)

@@ -1,7 +1,7 @@
-"""Kernels that are products over the user's columns.
+"""Shapley values for kernels that are products over the user's columns.
 
-A set's worth is then a sum over the prototypes of two factors, one of the row and one of the
-background. The second is taken once, and serves every row.
+A coalition's worth is then a sum over the prototypes of two factors, one from the explained row and
+one from the background. The second is computed once, and serves every row.
 """
 
 from functools import cached_property
@@ -21,7 +21,7 @@ from rbfit.tables.scaling import Affine
 
 MAX_ENUMERATED_PLAYERS = 8
 MAX_ENUMERATED_ENTRIES = 3e9  # sets times background rows times prototypes
-MAX_NODES = 12  # which is exact for 24 players, and next to it for more
+MAX_NODES = 12  # of Gauss-Legendre quadrature: exact for 24 players, and nearly so for more
 TILE_CELLS = 2**17
 
 
@@ -46,7 +46,7 @@ class Product:
         return scaled if self.has_exponents else self.basis.stretch(scaled)
 
     def _select(self, points: Array, present: Array) -> Array:
-        """With a coordinate of zeros, so that no set is without one."""
+        """The present players' coordinates, plus a zero one so that an empty coalition has one."""
         return np.c_[points[:, present[self.players]], np.zeros(len(points), points.dtype)]
 
     def _matrix(self, present: Array) -> KernelMatrix:
@@ -56,12 +56,12 @@ class Product:
         return kernel_matrix(basis, self.game.resources, self.precision)
 
     def means(self, absent: Array, rows: Array | slice = slice(None)) -> Array:
-        """(m, 1) these players' factor, as a mean over background rows."""
+        """(m, 1) the absent players' factor at each prototype, averaged over background rows."""
         drawn = self._select(self.background[rows], absent)
         return self._matrix(absent).apply_transposed(drawn, np.ones((len(drawn), 1))) / len(drawn)
 
     def worth(self, U: Array, present: Array, means: Array) -> Array:
-        """(n, t) at projected rows, given the others' `means`."""
+        """(n, t) the coalition's worth at projected rows U, given the absent players' `means`."""
         return self._matrix(present).apply(self._select(U, present), self.weights * means)
 
     @property

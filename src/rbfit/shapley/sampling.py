@@ -1,7 +1,7 @@
 """Shapley values as means over random orders of the players, with their standard errors.
 
-Each order is also walked backwards, which makes the pair exact for effects of two columns. A sum
-over the columns that imitates the function takes out most of the background's noise.
+Each order is also walked backwards (antithetic sampling), which is exact for pairwise effects. An
+additive surrogate of the function is a control variate for the background's noise.
 """
 
 from collections.abc import Callable
@@ -24,15 +24,15 @@ from rbfit.shapley.products import Product
 
 MIN_ROUNDS = 8
 
-IMITATED_ROWS = 6000
-MAX_SPLINES = (10, 1000)  # of a column, and of all
+SURROGATE_ROWS = 6000
+MAX_SPLINES = (10, 1000)  # for each column, and in all
 MIXED_CELLS = 2**21
 MAX_ROUNDING = 2e-3  # of a term's deviation, in single precision
 
 
 @dataclass(eq=False)
 class Sampler:
-    """For any function from encoded rows to (n, t) values."""
+    """Samples the Shapley values of any function from encoded rows to (n, t) values."""
 
     game: Game
     function: Callable[[Array], Array]
@@ -46,10 +46,10 @@ class Sampler:
 
     @cached_property
     def _main_effects(self) -> Array:
-        """(B, t, players) of the background rows in the imitation, less their means."""
+        """(B, t, players) the additive surrogate's centred effects at the background rows."""
         game, rng, B = self.game, np.random.default_rng(0), self.game.background
-        pairs = B[rng.integers(len(B), size=(2, IMITATED_ROWS))]
-        heads = rng.random((IMITATED_ROWS, game.size)) < 0.5
+        pairs = B[rng.integers(len(B), size=(2, SURROGATE_ROWS))]
+        heads = rng.random((SURROGATE_ROWS, game.size)) < 0.5
         mixed = np.where(heads[:, game.players], pairs[0], pairs[1])
         count = int(np.clip(MAX_SPLINES[1] // B.shape[1], 1, MAX_SPLINES[0]))
         knots = np.quantile(B, np.linspace(0, 1, count + 1), axis=0, method="nearest")
@@ -61,7 +61,7 @@ class Sampler:
         return game.totals(own[:, 1:], weights[1:], game.players[columns])
 
     def worths(self, X: Array, places: Array, rows: Array) -> Array:
-        """(sets, n, t) of the `_sets` of an order, on these background rows."""
+        """(sets, n, t) the worth of each coalition in `_sets(places)`, on these background rows."""
         mask = _sets(places)[:, None, self.game.players]
         found = []
         for part in row_slices(len(X), max(1, MIXED_CELLS // mask.size)):
@@ -76,7 +76,7 @@ class Sampler:
         places = np.random.default_rng(number).permutation(game.size)
         effects = self._main_effects[rows].mean(axis=0)
         forward, backward = np.split(self.worths(X, places, rows), 2)
-        # At a training row itself the model holds that row's noise, so the imitation stands in.
+        # At a training row the model has fitted that row's noise, so the surrogate is used instead.
         empty = empty + effects.sum(axis=1)
         gains = np.diff([empty, *forward, full], axis=0) - np.diff([full, *backward, empty], axis=0)
         return np.moveaxis(gains[places], 0, -1) / 2 + effects
@@ -102,14 +102,14 @@ class Sampler:
         return means, variances
 
     def __call__(self, X: Array, tolerances: Array) -> tuple[Array, Array]:
-        """Contributions and their variances. A row gets orders until those are within its
-        tolerances. They are the same orders for every row, so its batch does not matter."""
+        """Contributions and their variances. Each row is sampled until its variances are within
+        tolerance. All rows use the same orders, so a result does not depend on the batch."""
         values = self.function(X)
         return self._sampled(X, values, np.broadcast_to(self.base, values.shape), tolerances)
 
 
 class ProductSampler(Sampler):
-    """For a product over the columns. Only what the columns' dependence changes is sampled."""
+    """For product kernels: exact for independent columns, plus a sampled term for dependence."""
 
     orders_per_round = 1
     max_steps = 2500
@@ -135,7 +135,7 @@ class ProductSampler(Sampler):
 
 
 class EuclideanSampler(Sampler):
-    """For a built-in kernel of that distance, which is updated from one set to the next."""
+    """For built-in Euclidean kernels, whose distances are updated as each player is added."""
 
     def __init__(
         self, game: Game, function: Callable[[Array], Array], basis: Basis, weights: Array
@@ -155,6 +155,6 @@ class EuclideanSampler(Sampler):
 
 
 def _sets(places: Array) -> Array:
-    """(sets, players) the first 1, 2, … of an order short of all, and then the rest of each."""
+    """(sets, players) masks of an order's proper prefixes, followed by their complements."""
     present = places < np.arange(1, len(places))[:, None]
     return np.r_[present, ~present]

@@ -1,4 +1,4 @@
-"""Exact Shapley values of complete trees."""
+"""Exact interventional Shapley values of complete binary trees."""
 
 from functools import cache
 from math import comb
@@ -11,10 +11,10 @@ from rbfit.shapley.game import Game
 
 @cache
 def _leaf_shares(depth: int) -> Array:
-    """[splits that a background row fails, splits that the row fails, split], with sets as bits.
+    """Each split's Shapley share of a leaf, by [background row's failed splits, explained row's
+    failed splits, split]. A set of splits on the path to the leaf is a bit mask.
 
-    The mixed row reaches the leaf if it takes the former splits' columns from the row, and the
-    latter's from the background."""
+    A mixed row reaches the leaf if it takes each failed split's column from the other row."""
     bits = (np.arange(2**depth)[:, None] >> np.arange(depth)) & 1
     shares = np.zeros((2**depth, 2**depth, depth))
     for needed, barred in np.ndindex(shares.shape[:2]):
@@ -26,7 +26,7 @@ def _leaf_shares(depth: int) -> Array:
 
 
 def contributions(game: Game, columns: Array, thresholds: Array, values: Array, X: Array) -> Array:
-    """A background row matters to a leaf only by the splits that it fails, so those are counted."""
+    """For each leaf, background rows are grouped by which splits on its path they fail."""
     size = values.shape[1]
     depth = (size - 1).bit_length()
     paths = (np.arange(size) + size)[:, None] >> np.arange(depth, -1, -1)

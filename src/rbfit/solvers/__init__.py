@@ -1,1 +1,1 @@
-"""Weights for fixed hyper-parameters, one method a file."""
+"""Solvers for the weights at fixed hyper-parameters, one method to a file."""

@@ -11,7 +11,7 @@ from rbfit.solvers.kernel_ridge import LIFT
 
 
 class Conditioned:
-    """At the matrix's prototypes, and for an amplitude of 1.
+    """The posterior given values at the matrix's prototypes, for a kernel amplitude of 1.
 
     With K + noise = LLᵀ and L⁻¹T = QR, the variance at x is k(x, x) − ‖v‖² + ‖R⁻ᵀt − Qᵀv‖², where
     v = L⁻¹k(x) and t is x's row of the trend's columns T.
@@ -34,7 +34,7 @@ class Conditioned:
         self.Q, self.R = np.linalg.qr(self.factor.divided(trend))
 
     def variance(self, X: Array, trend: Array) -> Array:
-        """(n,) of the function at these rows, without the noise."""
+        """(n,) the posterior variance of the function at these rows, without the noise."""
 
         def on_block(rows: slice) -> Array:
             k = self.matrix.new_block(self.matrix.project(X[rows]))
@@ -49,7 +49,7 @@ class Conditioned:
         return np.maximum(np.concatenate(list(blocks)), 0)
 
     def amplitudes(self, y: Array) -> tuple[Array, float]:
-        """The likeliest variance for each of these targets, and minus their log likelihood."""
+        """Each target's maximum-likelihood amplitude, and the negative log marginal likelihood."""
         whitened = self.factor.divided(y)
         energies = np.square(whitened - self.Q @ (self.Q.T @ whitened)).sum(axis=0)
         freedom = max(len(y) - len(self.R), 1)

@@ -12,7 +12,7 @@ Operator = Callable[[Array], Array]
 def iterates(
     apply: Operator, precondition: Operator, b: Array
 ) -> Iterator[tuple[Array, Array, Array]]:
-    """Ever better x for A·x = b, each with its residual r and rᵀM⁻¹r. The caller stops them."""
+    """Successive iterates x of A·x = b, each with its residual r and rᵀM⁻¹r. They never end."""
     x, residual = np.zeros_like(b), b
     direction = precondition(residual)
     energy = _dots(residual, direction)
@@ -31,5 +31,5 @@ def _dots(a: Array, b: Array) -> Array:
 
 
 def _ratio(top: Array, bottom: Array) -> Array:
-    """A column that is already solved stays where it is."""
+    """top/bottom, or 0 where bottom is not positive, so that a solved column stays put."""
     return np.divide(top, bottom, out=np.zeros_like(top), where=bottom > 0)

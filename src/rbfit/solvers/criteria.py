@@ -14,12 +14,12 @@ SIGNIFICANCE = 0.05
 
 @dataclass(frozen=True, eq=False)
 class Fits:
-    """Least-squares fits to n observations, by rising size."""
+    """Least-squares fits to n observations, in order of increasing size."""
 
     residuals: Array  # sums of squares
     sizes: Array  # coefficients, the trend's included
     n: int
-    noise: float = float("nan")  # the variance that the fit on every candidate leaves
+    noise: float = float("nan")  # the residual variance of the fit on all candidates
 
 
 def aic(fits: Fits) -> Array:
@@ -47,7 +47,7 @@ def partial_f(fits: Fits) -> Array:
 
 
 def f_test(fits: Fits) -> Array:
-    """Falls for as long as each step is significant."""
+    """A criterion that falls with each added feature until the first insignificant one."""
     return -np.r_[0, np.cumsum(np.cumprod(partial_f(fits) < SIGNIFICANCE))]
 
 

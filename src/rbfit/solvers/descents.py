@@ -1,4 +1,4 @@
-"""A loss, minimized by Newton's or the lasso's steps from the last λ's solution."""
+"""Minimizing a loss by Newton's method or the lasso, warm-started from the previous λ."""
 
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -18,13 +18,13 @@ if TYPE_CHECKING:
 MAX_ROUNDS = 40
 STIFFENING = 4.0
 MAX_STIFFNESS = 1e5
-THRESHOLD_CURVATURE = 0.01  # of the objective, roughly, by the log of Huber's threshold
+THRESHOLD_CURVATURE = 0.01  # about the objective's relative curvature in the log of the threshold
 SECANT_SLOPES = (0.3, 10)
 
 
 class Descents:
     def __init__(self, descent: "Newton | Lasso", loss: Loss, tolerance: float) -> None:
-        """`tolerance` bounds the estimated distance to the minimum, over the objective."""
+        """`tolerance` bounds the estimated suboptimality, relative to the objective."""
         self.descent = descent
         self.loss = loss
         self.tolerance = tolerance
@@ -55,8 +55,8 @@ class Descents:
     def _minimize_huber(
         self, loss: HuberLoss, y: Array, point: Array, alpha: float
     ) -> tuple[Array, float]:
-        """Until the residuals give back the threshold that they were fitted with. Its logarithm
-        takes secant steps."""
+        """Alternate fits with estimates of the threshold from their residuals, until the two agree.
+        The secant method on the threshold's logarithm speeds this up."""
         weights, scores = self.weights[:, 0], self.descent.space.scores
         start = scores(point) if point.any() else loss.constant(y, weights)
         at, last, miss = float(np.log(loss.threshold(y, weights, start)[0])), None, 1.0

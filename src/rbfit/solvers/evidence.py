@@ -1,6 +1,6 @@
-"""Features in groups, each group with a prior variance that the evidence chooses (MacKay, 1992).
+"""A Bayesian linear model with one prior variance for each group of features.
 
-For a loss other than the squared one, the evidence is Laplace's approximation of it.
+The variances maximize the marginal likelihood (MacKay, 1992), or Laplace's approximation of it.
 """
 
 from collections.abc import Callable, Sequence
@@ -19,9 +19,9 @@ SHRINKAGE = 1.0  # toward the variance of a group's kind, in degrees of freedom
 MIN_NOISE = 1e-5
 MIN_PRECISION = 1e-11  # of the Hessian's largest entry, since features may be dependent
 INTERCEPT_PRECISION = 1e-2
-MIN_CURVATURE = 0.02  # of a row, over the mean
-LIFT = 0.5  # in roundings for each feature
-STEPS = (5, 40)  # between two updates, and for the last weights
+MIN_HESSIAN = 0.02  # of a row, over the mean
+LIFT = 0.5  # the diagonal's jitter, in machine epsilons for each feature
+STEPS = (5, 40)  # of L-BFGS: between updates of the variances, and for the final weights
 TOLERANCES = {True: 1e-9, False: 1e-6}  # by whether the loss regresses
 
 ValueAndGradient = Callable[[Array], tuple[float, Array]]  # of weights: a value and its gradient
@@ -29,7 +29,7 @@ ValueAndGradient = Callable[[Array], tuple[float, Array]]  # of weights: a value
 
 @dataclass(frozen=True, eq=False)
 class Groups:
-    """Of the features after the first, which is the intercept."""
+    """The group of each feature but the first, which is the intercept."""
 
     group: Array  # (features − 1,)
     scale: Array  # (features − 1,) a weight's prior deviation, over its group's
@@ -38,12 +38,12 @@ class Groups:
 
 
 class Evidence:
-    """The loss is minus a log likelihood. A regression's is divided by twice the noise."""
+    """The loss is a negative log likelihood. For regression it is divided by twice the noise."""
 
     def __init__(
         self, loss: Loss, y: Array, weights: Array, scatter: float, resources: Resources
     ) -> None:
-        """`weights` count observations, and `scatter` is what merging them took from the loss."""
+        """`weights` count observations, and `scatter` is the sum of squares within merged rows."""
         self.loss, self.y, self.counts, self.scatter = loss, np.asfortranarray(y), weights, scatter
         self.resources = resources
         self.is_squared = loss.solver == "ridge"
@@ -62,7 +62,7 @@ class Evidence:
         return derivatives(self.function(self.y, self.counts), scores)
 
     def fit(self, Z: Array, groups: Groups, updates: int) -> Array:
-        """The groups' new variances. It starts from the weights of the last call's features."""
+        """Return the groups' new variances, warm-starting from the previous call's weights."""
         self.weights = np.pad(self.weights, ((0, Z.shape[1] - len(self.weights)), (0, 0)))
         variance, Z = groups.variance, self._stored(Z)
         for update in range(updates + 1):
@@ -83,7 +83,7 @@ class Evidence:
         return variance
 
     def solve(self, Z: Array, precisions: Array, start: Array) -> None:
-        """Only the weights, for given precisions and a noise of 1."""
+        """Fit only the weights, for given prior precisions and a noise of 1."""
         self.weights, self.precisions, self.noise = start, precisions, 1.0
         Z = self._stored(Z)
         self.loss = self.loss.settled(self.y, self.counts, Z @ start)
@@ -93,25 +93,25 @@ class Evidence:
         self.descend(_on(Z, self.function(self.y, self.counts)), self.inverse_roots(), STEPS[1])
 
     def _stored(self, Z: Array) -> Array:
-        """Classes always have noise, which hides the rounding of single precision."""
+        """Z, in single precision for classes, whose label noise hides the rounding."""
         return Z if self.loss.regresses else Z.astype(np.float32, copy=False)
 
     def _grams(self, Z: Array) -> list[Array]:
         """The loss's Hessian for each output, times the noise.
 
-        It only steers the descent and counts degrees of freedom. For classes, the rows that are
-        still in doubt will do for that."""
-        curvatures = self.noise * self.derivatives(Z)[1].T
+        It only preconditions the descent and counts degrees of freedom, so for classes it leaves
+        out the rows that are already predicted with confidence."""
+        hessians = self.noise * self.derivatives(Z)[1].T
         if not self.loss.regresses:
-            curvatures *= curvatures > MIN_CURVATURE * curvatures.mean(axis=1, keepdims=True)
-        each = self.resources.serial if len(curvatures) > 1 else self.resources
-        grams = list(self.resources.map(lambda own: dense.gram(Z, own, each), list(curvatures)))
+            hessians *= hessians > MIN_HESSIAN * hessians.mean(axis=1, keepdims=True)
+        each = self.resources.serial if len(hessians) > 1 else self.resources
+        grams = list(self.resources.map(lambda own: dense.gram(Z, own, each), list(hessians)))
         for gram in grams:  # so that rounding cannot make it indefinite
             np.einsum("ii->i", gram)[:] *= 1 + LIFT * np.finfo(gram.dtype).eps * len(gram)
         return grams
 
     def inverse_roots(self, growth: float = 1.0) -> list[Array]:
-        """For each output, L⁻¹ of its Hessian LLᵀ, on `growth` times these rows."""
+        """For each output, L⁻¹ of its Hessian LLᵀ, as if there were `growth` times as many rows."""
 
         def root(gram: Array) -> Array:
             L = np.multiply(gram, float(growth / self.noise), order="F")
@@ -134,7 +134,8 @@ class Evidence:
 
         def objective(point: Array) -> tuple[float, Array]:
             weights = at(point)
-            (value, gradient), by_prior = loss(weights), self.precisions[:, None] * weights
+            value, gradient = loss(weights)
+            by_prior = self.precisions[:, None] * weights
             parts = zip(roots, (gradient + by_prior).T, strict=True)
             whitened = np.concatenate(
                 [root @ own.astype(root.dtype) for root, own in parts], dtype=float

@@ -1,4 +1,4 @@
-"""Every row a prototype, with the kernel penalty: one Cholesky factorization."""
+"""Exact kernel ridge regression, with every row a prototype: one Cholesky factorization."""
 
 from collections.abc import Callable
 from functools import cached_property, partial
@@ -17,8 +17,8 @@ MAX_ROUNDING = 2e-3  # of an entry, over a pivot
 LEVEL = 1e-8  # added to K, within its rounding, to keep slow subnormals out of the factor
 
 # For λ = 0.
-LIFT = 1e-15  # of the diagonal for each row, where rounding has left K singular
-MAX_MISS = 1e-5  # of a target, as a share of their range
+LIFT = 1e-15  # relative jitter on the diagonal, times the rows, if rounding leaves K singular
+MAX_MISS = 1e-5  # the largest residual allowed, as a share of the targets' range
 
 
 class Blocks(Protocol):
@@ -43,7 +43,7 @@ class KernelRidge:
     """
 
     def __init__(self, system: System, matrix: Blocks, is_trial: bool = False) -> None:
-        """A trial needs only three digits of its error."""
+        """A trial in a search needs only three digits of its error, so may use single precision."""
         self.system, self.is_trial = system, is_trial
         self.matrix = matrix
         self.resources = matrix.resources
@@ -78,13 +78,13 @@ class KernelRidge:
         if factor := self._single_factor(noise):
             return factor
         K = matrix.block(self.system.X)  # making K costs less than keeping a copy
-        if grows:  # which leaves P as it is, and moves β by a linear map of w
+        if grows:  # projecting out the trend leaves P as it is, and moves β linearly in w
             Q, R = np.linalg.qr(self.system.trend)
             self._moved = np.linalg.solve(R, dense.project_out(K.T, Q).T)
         return dense.Cholesky(K, noise, self.resources)
 
     def _single_factor(self, noise: Array) -> Factorization | None:
-        """None where its rounding might show."""
+        """A factorization in single precision, or None where its rounding might matter."""
         matrix, pays = self.matrix, self.is_trial and len(noise) >= MIN_ROWS_IN_SINGLE
         if not (pays and isinstance(matrix, SumMatrix)) or matrix.grows:
             return None

@@ -16,7 +16,7 @@ from rbfit.solvers.newton import line_search, objective_size
 from rbfit.solvers.spaces import MIN_CURVATURE, Primal
 
 MAX_STEPS = 300
-MIN_NEW_WEIGHTS = 50  # that a working set offers
+MIN_NEW_WEIGHTS = 50  # the least number of violators that a working set may add
 PATH_RATIO = 4.0
 PATH_TOLERANCE = 1e-2
 JITTER = 1e-12  # of the Hessian's diagonal
@@ -32,9 +32,9 @@ class Lasso:
     def minimize(
         self, loss: LossFunction, point: Array, alpha: float, tolerance: float
     ) -> tuple[Array, float]:
-        """The point reached, and the gain that its last step promised, over the objective.
+        """The point reached, and its last step's predicted decrease, relative to the objective.
 
-        The path leads down from the λ at which the given point is about optimal."""
+        It follows the regularization path down from the λ at which `point` is about optimal."""
         gradient = self.space.gradient(loss.gradient(self.space.scores(point)), point, 0)
         along = np.abs(self.space.weights(gradient)).max()
         while (along := along / PATH_RATIO) > alpha:

@@ -28,7 +28,7 @@ EXPERTS_PER_TASK = 8
 
 @dataclass(frozen=True, eq=False)
 class ExpertMethod:
-    """How rows are partitioned, and an expert is solved. It holds no rows, so it is small."""
+    """How rows are partitioned and experts are fitted. It holds no rows, so is cheap to send."""
 
     parts: Parts
     solver: Callable[[System, SumMatrix], Solver]
@@ -45,7 +45,7 @@ class ExpertMethod:
         return overlapping_partitions(scaled, metric, size, np.arange(len(X)))
 
     def prototypes(self, X: Array) -> Array:
-        """Of the partition with these rows."""
+        """The prototypes of the partition with these rows."""
         wanted = ceil(self.kept * min(len(X), MAX_OVERSIZE * self.size))
         if wanted >= len(X):
             return X
@@ -58,13 +58,10 @@ class ExpertMethod:
         return self.solver(partition, self._matrix(partition, resources)).solve(alpha)
 
     def held_out_squares(self, alpha: float, partition: System, resources: Resources) -> float:
-        """Of a partition's rows, left out one at a time; with groups, of a fifth of its groups."""
+        """A partition's leave-one-out squared error; with groups, that on a fifth of its groups."""
         if partition.groups is None:
-            predicted = (
-                self.solver(partition, self._matrix(partition, resources))
-                .solve(alpha, True)
-                .left_out
-            )
+            solver = self.solver(partition, self._matrix(partition, resources))
+            predicted = solver.solve(alpha, leave_one_out=True).left_out
         else:
             held = np.unique(partition.groups, return_inverse=True)[1] % 5 == 1
             if not held.any():
@@ -78,16 +75,16 @@ class ExpertMethod:
 
 @dataclass(frozen=True, eq=False)
 class Regions:
-    """Rows that are not in memory. They are shuffled into regions, each loaded on its own."""
+    """Out-of-core rows, to be shuffled into regions that each fit in memory."""
 
     pieces: Pieces  # of Systems
     sample: Array  # some of their rows, encoded as they are, so that no region is empty
-    sampled_rows: int  # that stand for one region
+    sampled_rows: int  # the most rows of the sample in one region
 
 
 @dataclass(frozen=True, eq=False)
 class Local:
-    """The system's trend is a constant or nothing. Each partition gets its own."""
+    """Fits one expert to each partition, with its own constant if the system has a trend."""
 
     system: System
     method: ExpertMethod

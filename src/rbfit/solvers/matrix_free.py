@@ -14,11 +14,11 @@ from rbfit.solvers.preconditioner import Preconditioner
 from rbfit.solvers.system import Solution, System
 
 MAX_STEPS = 150
-PATIENCE = 25  # steps without a better residual
+PATIENCE = 25  # steps without a smaller residual
 USABLE_RESIDUAL = 0.05
 PROBED_ROWS = 256
 ROUNDING_GROWTH = 5  # over the steps of an iteration
-CERTAIN = 10  # with rounding this far below the tolerance, a residual needs no check
+CERTAIN = 10  # if rounding is this factor below the tolerance, the residual is not recomputed
 MAX_ROUNDING = 0.1  # of the residual that a round in single precision starts from
 MAX_ROUNDS = 12
 
@@ -33,7 +33,7 @@ class MatrixFree:
     tolerance: float
     precision: str | None  # None: single as far as its rounding allows
     seed: int
-    start: Array | None = None  # weights that are likely near those for the system's own targets
+    start: Array | None = None  # a warm start for the weights, for the system's own targets
 
     def inverse(self, alpha: float) -> Callable[..., Solution]:
         system, single = self.system, self.precision != "double"
@@ -51,8 +51,8 @@ class MatrixFree:
 
 
 class _Iteration:
-    """The preconditioner is projected so that every step keeps Tᵀw = 0. What it removes from the
-    residual is the trend."""
+    """Conjugate gradients with a projected preconditioner, so that every step keeps Tᵀw = 0. The
+    projection removes the trend from the residual."""
 
     def __init__(
         self, system: System, matrix: SumMatrix, alpha: float, inverse: Preconditioner
@@ -78,7 +78,7 @@ class _Iteration:
     def solve(
         self, tolerance: float, precision: str | None, start: Array | None = None
     ) -> Solution:
-        """In single precision, each round corrects the last one's residual, as found in double."""
+        """Iterative refinement: rounds in single precision correct a residual found in double."""
         y = self.system.y
         rounding = np.inf if precision == "double" else ROUNDING_GROWTH * self._single_rounding()
         checks = precision or ("single" if CERTAIN * rounding < tolerance else "double")
@@ -114,8 +114,8 @@ class _Iteration:
         return self.matrices[precision].apply_among_prototypes(V) + noise * V
 
     def _trend(self, residual: Array) -> Array:
-        """By least squares. The preconditioner's own trend agrees only at convergence, and before
-        that it shifts every prediction."""
+        """The trend's least-squares fit to the residual. The preconditioner's projection agrees
+        with it only at convergence, and would shift every prediction before that."""
         weighted = self.system.weights[:, None] * self.system.trend
         return np.linalg.solve(weighted.T @ self.system.trend, weighted.T @ residual)
 
@@ -127,11 +127,11 @@ class _Iteration:
         return float(np.sqrt(np.square(errors).mean())) / self.target_size
 
     def _iterate(self, precision: str, first: Array, tolerance: float) -> tuple[Array, Array]:
-        """The best change to the weights that have this residual, and the residual after it."""
+        """The best correction found for the residual `first`, and the residual that it leaves."""
         n, trend = len(first), self.system.trend
 
-        # A trend left in the running residual outgrows the rest of it, and its rounding then leads
-        # the steps away from Tᵀw = 0, which no residual shows. So it runs in rows of its own.
+        # A trend left in the running residual outgrows the rest, and its rounding silently breaks
+        # Tᵀw = 0. So the trend's coefficients are carried apart, in extra rows.
         def apart(residual: Array) -> Array:
             coefficients = self.to_trend @ residual
             return np.vstack([residual - trend @ coefficients, coefficients])
@@ -144,11 +144,8 @@ class _Iteration:
         best, least, found_at = (0 * first, first), np.inf, 0
         for step, (change, residual, _) in enumerate(islice(steps, MAX_STEPS)):
             if (size := self._size(residual[:n])) < least:
-                best, least, found_at = (
-                    (change[:n], residual[:n] + trend @ residual[n:]),
-                    size,
-                    step,
-                )
+                best = change[:n], residual[:n] + trend @ residual[n:]
+                least, found_at = size, step
             if least <= tolerance * self.target_size or step > found_at + PATIENCE:
                 break
         return best

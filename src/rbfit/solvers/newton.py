@@ -44,7 +44,7 @@ class Newton:
         return point, float(remaining)
 
     def _step(self, loss: LossFunction, scores: Array, downhill: Array, alpha: float) -> Array:
-        """Where the classes are coupled, their mean curvature preconditions conjugate gradients."""
+        """The Newton step. Coupled classes take CG, preconditioned by their mean Hessian."""
         diagonal, coupling = loss.hessian(scores)
         if coupling is None:
             return self.space.inverse(diagonal[:, 0], alpha)(downhill)
@@ -72,7 +72,7 @@ class Newton:
 
 
 def objective_size(space: Space, loss: LossFunction, point: Array, penalty: float) -> float:
-    """With a floor, since one class alone can be fitted with no loss and no penalty."""
+    """The objective's size, with a floor: one class alone is fitted with no loss or penalty."""
     floor = 1e-6 * abs(loss.value(np.zeros_like(space.scores(point))))
     return max(abs(loss.value(space.scores(point))) + penalty, floor) or 1.0
 

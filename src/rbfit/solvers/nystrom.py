@@ -1,7 +1,7 @@
-"""Far more rows than prototypes: passes over the rows, preconditioned by a sample's exact factor.
+"""The Nyström method, for far more rows than prototypes: iterations that each read every row.
 
-This is the method of Falkon (Rudi, Carratino and Rosasco, 2017), with a sample of rows in place of
-the prototypes in its preconditioner. A pass returns sums of the size of the prototypes.
+This is Falkon (Rudi, Carratino and Rosasco, 2017), preconditioned by a sample of the rows instead
+of by the prototypes. A pass over the rows returns only one sum for each prototype.
 """
 
 from dataclasses import dataclass, replace
@@ -31,9 +31,9 @@ from rbfit.solvers.system import Solution, System
 MAX_STEPS = 200
 PROBED_ROWS = 2000
 MAX_ROUNDING = 0.3  # of the tolerance
-MIN_HESSIAN = 1e-3  # of a row's weight, since a sketch is surer than all the rows
+MIN_HESSIAN = 1e-3  # of a row's weight, since a sample's Hessian may miss directions
 
-Quantity = Loss | Literal["squared", "hessian"]  # whose gradient a pass sums
+Quantity = Loss | Literal["squared", "hessian"]  # what a pass sums: a gradient, or Hessian·vector
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,8 +98,8 @@ class Nystrom:
         self.loss, self.tries_single = loss, tries_single
         self.sketch = Sketch(rows.sample, rows.count, matrix, penalty, seed)
         self.unknowns: Array | None = None  # the last solution starts the next
-        self.gradient: Array | None = None  # of the squared loss there, which spares it a pass
-        self._precision = "double"  # of the passes that gave those
+        self.gradient: Array | None = None  # the squared loss's there, which saves the next a pass
+        self._precision = "double"  # in which that gradient was summed
 
     def _penalty_gradient(self, unknowns: Array) -> Array:
         """Half the gradient of the penalty."""
@@ -116,18 +116,14 @@ class Nystrom:
 
     def start_from(self, weights: Array) -> None:
         sample = self.rows.sample
-        roots, rest = (
-            np.sqrt(sample.weights)[:, None],
-            sample.y - self.matrix.apply(sample.X, weights),
-        )
+        roots = np.sqrt(sample.weights)[:, None]
+        rest = sample.y - self.matrix.apply(sample.X, weights)
         self.unknowns = np.r_[weights, np.linalg.lstsq(roots * sample.trend, roots * rest)[0]]
 
     def include_every_row(self) -> None:
-        """Those too that the passes have left out so far."""
-        held, self.rows = (
-            self.rows.excluded,
-            replace(self.rows, excluded=None, excluded_groups=None),
-        )
+        """Stop excluding the held-out rows, and add their part to the stored gradient."""
+        held = self.rows.excluded
+        self.rows = replace(self.rows, excluded=None, excluded_groups=None)
         if held is None or self.gradient is None or self.unknowns is None:
             self.gradient = None
         else:
@@ -139,17 +135,17 @@ class Nystrom:
         return np.maximum(sample.weights @ np.square(sample.y), np.finfo(float).tiny)
 
     def _error(self, energy: Array) -> float:
-        """Preconditioned so, a gradient's energy estimates the squared error of fitted values."""
+        """The fitted values' relative error, estimated from gᵀM⁻¹g for the gradient g."""
         return float(np.sqrt(np.max(energy / self._target_squares)))
 
     def _in_best_precision(self, factor: NormalFactor, unknowns: Array) -> SumMatrix:
-        """In single precision, if its rounding on some rows is well within tolerance."""
+        """The kernel matrix, in single precision if its rounding on a sample is small enough."""
         if not self.tries_single:
             return self.matrix
         single, sample = self.matrix.in_precision("single"), self.rows.sample
         probe = AllRows.of(some := sample.take(slice(0, None, 1 + len(sample) // PROBED_ROWS)))
         exact, rounded = (probe.total("squared", m, unknowns)[:-1] for m in (self.matrix, single))
-        # The rounding of a row is its own, so among all rows it adds in squares.
+        # Rows round independently, so their errors add in quadrature.
         growth = sample.weights.sum() / some.weights.sum()
         miss = (rounded - exact) * growth * np.sqrt(len(some) / self.rows.count)
         energy = np.einsum("ij,ij->j", miss, factor.solve_normal(miss))
@@ -191,7 +187,7 @@ class NystromDescent(Nystrom):
         """Unknowns, and the Cholesky factor of the Hessian there."""
         system, start = self.system, self.unknowns
         if start is None:
-            # As many rows as these, at their own weight, deserve this λ.
+            # Undo the sample's upweighting, so that so few rows are not under-regularized.
             shrunk = replace(system, weights=system.weights * len(system) / self.rows.count)
             newton = Newton(Primal(shrunk, self.matrix, self.penalty))
             found = Descents(newton, self.loss, 1e-3).solve(alpha)
@@ -214,10 +210,8 @@ class NystromDescent(Nystrom):
         def objective(flat: Array) -> tuple[float, Array]:
             nonlocal best
             unknowns = start + solve_triangular(L.T, size**0.5 * flat.reshape(start.shape))
-            sums, by_penalty = (
-                self.rows.total(self.loss, self.matrix, unknowns),
-                self._penalty_gradient(unknowns),
-            )
+            sums = self.rows.total(self.loss, self.matrix, unknowns)
+            by_penalty = self._penalty_gradient(unknowns)
             gradient = (
                 solve_triangular(L, sums[:-1] + 2 * alpha * by_penalty, lower=True) / size**0.5
             )

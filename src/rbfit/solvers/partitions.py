@@ -113,7 +113,7 @@ def divided(tree: Any, scaled: Array, rows: Array) -> Iterator[tuple[Any, Array]
 
 
 def gate_of(tree: Any, scaler: Scaler, n_columns: int, sizes: list[int], levels: Array) -> Gate:
-    """Its experts are the tree's leaves, in their order."""
+    """The gate whose experts are the tree's leaves, in their order."""
     cuts: list[Cut] = []
     children: list[list[int]] = []
     leaf_numbers = count()

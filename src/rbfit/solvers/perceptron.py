@@ -1,4 +1,4 @@
-"""The mistake-driven perceptron, which keeps its best weights in a pocket."""
+"""The pocket perceptron, which keeps the weights that made the fewest mistakes."""
 
 from dataclasses import replace
 
@@ -11,7 +11,7 @@ from rbfit.solvers.spaces import Primal
 from rbfit.solvers.system import Solution
 
 MIN_EPOCHS = 50
-PRODUCTS_PER_CALL = 10**8  # between looks at the clock
+PRODUCTS_PER_CALL = 10**8  # multiplications between checks of the time budget
 PRODUCTS_PER_ROW = 20  # what visiting a row costs beside its features
 
 
@@ -25,7 +25,7 @@ class Perceptron:
         self.rng = np.random.default_rng(seed)
 
     def solve(self, alpha: float, leave_one_out: bool = False) -> Solution:
-        """It has no λ. `unconverged` is the share of the weight that is still mistaken."""
+        """λ is ignored. `unconverged` is the weighted share of rows still misclassified."""
         assert not leave_one_out
         y = self.space.system.y
         found = [self._train(column) for column in np.hsplit(y, y.shape[1])]
@@ -63,7 +63,7 @@ def _epochs(
     least: float,
     count: int,
 ) -> float:
-    """Returns the mistaken share of the pocket's weights. A margin of zero is a mistake."""
+    """Run `count` epochs, and return the pocket's error rate. A margin of zero is a mistake."""
     for _ in range(count):
         for k in range(len(rows)):
             if pushes[k] * _score(features[rows[k]], current) <= 0:

@@ -27,8 +27,8 @@ class Block(NamedTuple):
 
 
 class Preconditioner:
-    """M = ΦΦᵀ + B. Nyström features Φ on random landmarks hold K's broad part, and B holds what
-    they miss within each block, with the noise.
+    """M = ΦΦᵀ + B. Nyström features Φ on random landmarks hold K's low-rank part, and the
+    block-diagonal B holds what they miss, plus the noise.
 
     With B = LLᵀ and Ψ = L⁻¹Φ, Woodbury's identity gives M⁻¹ = L⁻ᵀ(I − Ψ(I + ΨᵀΨ)⁻¹Ψᵀ)L⁻¹.
     """

@@ -10,7 +10,7 @@ MIN_GAIN = 0.002
 
 
 def walk(error_at: Callable[[float], float], alpha: float, step: float) -> float:
-    """Down from `alpha` while that lowers the error, or else up."""
+    """The best λ found by steps down from `alpha` while the error falls, or else by steps up."""
 
     def error(value: float) -> float:
         try:

@@ -10,10 +10,10 @@ from rbfit.solvers.system import Solution
 
 @dataclass(frozen=True, eq=False)
 class Replicates:
-    """The units that were merged into the rows of a system. A row may be a single unit."""
+    """The units (observations, each with its exact copies) merged into a system's rows."""
 
     row: Array  # (u,)
-    share: Array  # (u,) of its row's weight; exactly 1 for a single unit
+    share: Array  # (u,) the row that each unit was merged into
     deviation: Array  # (u, t) its target less its row's mean
 
     @classmethod
@@ -22,7 +22,7 @@ class Replicates:
         return cls(np.arange(len(y)), np.ones(len(y)), np.zeros_like(y))
 
     def take(self, rows: Array, n_rows: int) -> "Replicates":
-        """Those of some of the n rows, numbered by their places among `rows`."""
+        """The units in some of the n rows, renumbered by position in `rows`."""
         place = np.full(n_rows, -1)
         place[rows] = np.arange(len(rows))
         kept = np.flatnonzero(place[self.row] >= 0)
@@ -33,7 +33,7 @@ class Replicates:
         return np.column_stack([np.bincount(self.row, column) for column in values.T])
 
     def freedoms(self, freedom: Array) -> Array:
-        """(u, 1) one less each unit's leverage, from the same for the rows."""
+        """(u, 1) 1 − leverage for each unit, given 1 − leverage for each row."""
         return (1 - self.share + self.share * freedom[self.row])[:, None]
 
     def residuals(self, row_residuals: Array, freedom: Array) -> Array:
@@ -43,7 +43,7 @@ class Replicates:
         return in_sample / self.freedoms(freedom)
 
     def left_out(self, y: Array, solution: Solution) -> Array:
-        """(u, t) each unit's prediction by a fit to the rows' targets y without it."""
+        """(u, t) each unit's leave-one-out prediction, given the merged rows' targets y."""
         assert solution.left_out is not None
         assert solution.freedom is not None
         residuals = self.residuals(y - solution.left_out, solution.freedom)

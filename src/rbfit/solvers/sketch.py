@@ -1,4 +1,4 @@
-"""A sample of rows whose normal equations are like those of all the rows."""
+"""An importance sample of rows whose normal equations approximate those of all the rows."""
 
 from dataclasses import replace
 from functools import cached_property
@@ -13,13 +13,13 @@ from rbfit.kernels import Monomials
 from rbfit.solvers.least_squares import LeastSquares, NormalFactor, penalty_root
 from rbfit.solvers.system import System
 
-# A larger sketch saves passes, which pays as they grow longer.
+# A larger sketch saves passes over the rows, which matters more as the rows grow.
 ROWS_PER_PROTOTYPE = (3, 20)
 SHARE_FOR_QR, SHARE_FOR_GRAM = 0.01, 0.1  # of the rows. A Gram matrix takes a fifth of the time.
 MIN_ROWS = 3000
 ROWS_THAT_PAY_FOR_A_PILOT = 200  # for each prototype
 DIRECTIONS = 16  # random ones, whose squares estimate a leverage
-CLEARANCE = 1e4  # of the penalty's least pivot, over a Gram matrix's rounding
+CLEARANCE = 1e4  # how far the penalty's least pivot must exceed a Gram matrix's rounding
 
 
 def sketch_size(n_rows: int, n_prototypes: int, share: float = SHARE_FOR_QR) -> int:
@@ -44,13 +44,13 @@ class Sketch:
         influence = sample.weights
         if not isinstance(matrix.parts[0][1].kernel, Monomials):
             density = np.abs(matrix.apply(sample.X, np.ones((matrix.size, 1))))[:, 0]
-            # A row near few prototypes does much to decide them, unless it is near none.
+            # A row near few prototypes has much leverage on their weights, unless it is near none.
             own = np.minimum(density, 1) / np.maximum(density, 1)
             influence = influence * (own + 1 / matrix.size)
         return influence / influence.sum(), np.square(np.linalg.qr(sample.trend)[0]).sum(axis=1)
 
     def rows(self, size: int, shares: Array | None = None) -> System:
-        """Weighted to stand for them all, and favouring those that uniform draws would miss."""
+        """About `size` rows by importance sampling, reweighted to stand for all the rows."""
         if size >= len(self.sample):
             return self.sample
         shares = self._chances[0] if shares is None else shares
@@ -75,8 +75,8 @@ class Sketch:
         return LeastSquares(rows, self.matrix, self.penalty, self.penalty_root)
 
     def _by_leverage(self, alpha: float) -> Array:
-        """Shares of the draws, by a pilot sketch. With a broad kernel and a tiny λ, the rows at the
-        edge of the data have most of the leverage, and no less density than the others."""
+        """Sampling shares from a pilot sketch's leverages. With a wide kernel and a tiny λ, rows at
+        the edge of the data have most of the leverage, which their kernel density does not show."""
         sample, size = self.sample, self.matrix.size
         L = self._squares(self.rows(sketch_size(0, size))).factor(alpha).L
         directions = np.random.default_rng(self.seed).normal(size=(DIRECTIONS, len(L))).T
@@ -93,7 +93,7 @@ class Sketch:
 
     @cached_property
     def _gram(self) -> Array:
-        """Of the features, the trend and the targets, side by side."""
+        """The sketch's Gram matrix of the features, the trend and the targets, side by side."""
         matrix = self.matrix
         rows = self.rows(sketch_size(self.n_rows, matrix.size, SHARE_FOR_GRAM))
         gram = np.zeros((matrix.size + rows.trend.shape[1] + rows.y.shape[1],) * 2, order="F")

@@ -1,4 +1,4 @@
-"""The two coordinate systems in which a model is descended.
+"""The primal and dual parameterizations in which a loss is minimized.
 
 A point is one (m + q + n, t) array: the weights, the trend's coefficients, and the scores that they
 give. Carrying the scores along makes line searches free of kernel products. A gradient has the same
@@ -43,11 +43,11 @@ class Space(ABC):
 
     @abstractmethod
     def gradient(self, by_scores: Array, point: Array, alpha: float) -> Array:
-        """Of ⟨by_scores, scores⟩ + λ·penalty, for a quadratic penalty."""
+        """The gradient of ⟨by_scores, scores⟩ + λ·penalty, for a quadratic penalty."""
 
     @abstractmethod
     def inverse(self, curvature: Array, alpha: float) -> Operator:
-        """From a gradient to the Newton step, if each row's loss has this (n,) curvature."""
+        """The map from a gradient to the Newton step, given each row's (n,) second derivative."""
 
 
 class Primal(Space):
@@ -100,7 +100,7 @@ class Primal(Space):
 
 class Ridge(Protocol):
     def inverse(self, alpha: float) -> Callable[[Array], Solution]:
-        """The fit to any targets, at the cost of one factorization for them all."""
+        """A function that fits any targets, all from one factorization."""
 
 
 class Dual(Space):

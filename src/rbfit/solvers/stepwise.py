@@ -7,8 +7,8 @@ from rbfit.compute import dense
 from rbfit.compute.resources import Resources
 from rbfit.solvers.system import System
 
-DEPENDENT = 1e-9  # a feature with less of its square left is no candidate
-MAX_DOUBTFUL = 50  # candidates in a row
+DEPENDENT = 1e-9  # a feature with less of its sum of squares unexplained is collinear
+MAX_DOUBTFUL = 50  # candidates that may fail the rounding check before a step gives up
 
 
 class Stepwise:
@@ -33,11 +33,11 @@ class Stepwise:
 
     @property
     def residual(self) -> float:
-        """The residual sum of squares, which rounding may not take below a trace of the total."""
+        """The residual sum of squares, with a floor against rounding."""
         return max(float(self.squares[self.size :].sum()), 1e-14 * self.total, 1e-300)
 
     def add_best(self) -> bool:
-        """False if no feature would lower the residual."""
+        """Add the feature that lowers the residual most. False if none would lower it."""
         self.resources.check_clock()
         squares = self.squares[: self.size]
         free = squares > self.least_squares
@@ -48,7 +48,7 @@ class Stepwise:
             if gains[best] <= 1e-14 * self.total:
                 return False
             row = self.gram[:, best] - self.gram[self.chosen, best] @ self.swept
-            # The pivot is known in two ways, which part once rounding has taken over.
+            # The pivot is computed in two ways, which disagree once rounding dominates.
             if abs(row[best] - squares[best]) < 0.01 * squares[best]:
                 self._add(best, row)
                 return True
@@ -65,7 +65,7 @@ class Stepwise:
         self.chosen.append(best)
 
     def weakest(self) -> tuple[int, float]:
-        """A position among the chosen, and what removing it would add to the residual."""
+        """The position in `chosen` that is cheapest to remove, and the rise in the residual."""
         inverse_diagonal = -self.swept[np.arange(len(self.chosen)), self.chosen]
         costs = np.square(self.swept[:, self.size :]).sum(axis=1) / inverse_diagonal
         return int(costs.argmin()), float(costs.min())

@@ -19,7 +19,7 @@ class Subsets:
     def __init__(
         self, system: System, matrix: KernelMatrix, criterion: str, n_observed: int, scatter: float
     ) -> None:
-        """The rows stand for `n_observed`, whose squares about their rows' means are `scatter`."""
+        """The rows merge `n_observed` observations, with a sum of squares `scatter` within rows."""
         self.system = system
         self.criterion = criterion
         self.n_observed = n_observed

@@ -15,7 +15,7 @@ from rbfit.losses.loss import SIGNS, by_sign
 from rbfit.solvers.system import Solution, System
 
 BLOCK = 512
-BLOCK_GAIN = 0.1  # of the violation, at which a block is left
+BLOCK_GAIN = 0.1  # a block is done when its violation falls to this share of the largest
 STEPS_PER_BLOCK = 50_000
 
 
@@ -78,7 +78,7 @@ class SupportVectors:
 
 
 class _Dual:
-    """One class against the rest."""
+    """The dual problem of one class against the rest."""
 
     def __init__(self, y: Array, system: System) -> None:
         weights = by_sign(y, system.weights[:, None])
@@ -107,14 +107,14 @@ class _Dual:
         return float(rising.max() + falling.min()) / 2
 
     def violations(self) -> Array:
-        """Negative for a variable that presses against its bound."""
+        """Each variable's KKT violation, which is negative if its bound holds it back."""
         descent = self.residuals - self.intercept()
         return np.where(
             self.a <= self.lower, descent, np.where(self.a >= self.upper, -descent, abs(descent))
         )
 
     def most_promising(self, violations: Array, chosen: Array) -> Array:
-        """As many that would rise as would fall, since each step moves one of each."""
+        """A block of the worst violators, half to rise and half to fall, as steps move pairs."""
         rises = self.residuals[chosen] > self.intercept()
         order = np.argsort(-violations, kind="stable")
         rank = np.where(rises[order], np.cumsum(rises[order]), np.cumsum(~rises[order]))
@@ -145,7 +145,7 @@ def _combined(K: Array, rows: Array, weights: Array) -> Array:
 def _optimize_block(
     K: Array, a: Array, residuals: Array, lower: Array, upper: Array, balanced: bool, goal: float
 ) -> int:
-    """Moves one variable a step, or if `balanced` the pair that gains most. Counts the steps."""
+    """Each step moves one variable, or if `balanced` the best pair. Returns the steps taken."""
     diagonal = np.diag(K).copy()
     for step in range(STEPS_PER_BLOCK):
         highest, lowest, i, j = -1e300, 1e300, -1, -1

@@ -11,7 +11,7 @@ from rbfit.kernels.gate import Gate
 from rbfit.tables.hashing import row_hashes
 from rbfit.tables.table import Table
 
-# A row with less freedom than this is fitted exactly, whatever its target.
+# A row with 1 − leverage below this is fitted exactly, whatever its target.
 MIN_FREEDOM = 1e-11
 
 
@@ -40,7 +40,7 @@ class System:
         return cls(*map(np.concatenate, columns))
 
     def merged(self) -> "System":
-        """Equal rows as one, in an order that does not depend on theirs."""
+        """Equal inputs merged, with their total weight and mean target, in a canonical order."""
         hashes = row_hashes(Table(self.X))
         _, first, owner = np.unique(hashes, return_index=True, return_inverse=True)
         totals = np.bincount(owner, self.weights)
@@ -53,7 +53,7 @@ class Solution:
     weights: Array  # (m, t)
     trend: Array  # (q, t)
     left_out: Array | None = None  # (n, t) each row's prediction by a fit without it
-    freedom: Array | None = None  # (n,) with `left_out`: one less each row's leverage
+    freedom: Array | None = None  # (n,) with `left_out`: 1 − each row's leverage
     unconverged: float | None = None  # the measure of optimality, if an iteration stopped short
     # Local experts choose their own prototypes, and may change an automatic λ.
     prototypes: Array | None = None
@@ -62,7 +62,7 @@ class Solution:
 
 
 class Solver(Protocol):
-    """Holds what does not depend on λ."""
+    """Solves one system for any λ, and reuses the work that does not depend on λ."""
 
     def solve(self, alpha: float, leave_one_out: bool = False) -> Solution: ...
 
