@@ -4,6 +4,7 @@ from types import SimpleNamespace
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.base import clone
 
 from rbfit.cli import main
 from rbfit.compute import fused  # noqa: F401  (so that no test depends on those before it)
@@ -84,3 +85,20 @@ def every_member(monkeypatch):
     """Equal shares, so that none is dropped."""
     monkeypatch.setattr(blend, "EVIDENCE_PER_ROW", 0)
     monkeypatch.setattr(trees, "HOPELESS", dict.fromkeys(trees.HOPELESS, np.inf))
+
+
+@pytest.fixture
+def fit_by(capsys):
+    """Fits a model by a large table's route, which a small memory_budget brings about."""
+
+    def fit_by(route, model, X, y):
+        parameters, statement = {
+            "iterative": ({"memory_budget": 2001 * (len(y) + 400)}, "conjugate gradients"),
+            "local": ({"memory_budget": 4.85e6}, "local experts"),  # from 2,100 rows
+            "nystrom": ({"prototypes": 1000}, "Nyström"),  # from 6,001 rows
+        }[route]
+        fitted = clone(model).set_params(**parameters, verbose=True).fit(X, y)
+        assert statement in capsys.readouterr().err
+        return fitted.set_params(memory_budget=None)
+
+    return fit_by

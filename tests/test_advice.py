@@ -29,6 +29,7 @@ ODD_COLUMNS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("column", ODD_COLUMNS)
 def test_each_flag_that_a_column_is_advised_settles_it(run, rows, column, capsys):
     rows[["a", "b", "y"]] = (100 * rows).round().astype(int)
@@ -102,6 +103,7 @@ LEAKS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("error:Column .* gives the target away")
 @pytest.mark.parametrize("kind", [RBFRegressor, RBFClassifier])
 @pytest.mark.parametrize("leak", LEAKS)
@@ -150,6 +152,7 @@ PARAMETERS = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("refused", "words", "ways_out"), PARAMETERS)
 def test_the_parameters_that_are_advised_fit(refused, words, ways_out):
     X, y = wave(50, d=2)

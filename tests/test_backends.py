@@ -14,7 +14,6 @@ from rbfit import InputError, RBFClassifier, RBFRegressor
 from rbfit.compute import device as on_torch
 from rbfit.compute.resources import Resources
 from rbfit.kernels import KERNELS, Decaying
-from rbfit.planning import sizing
 from rbfit.solvers.replicates import Replicates
 from rbfit.widths import blocks, on_device
 from rbfit.widths.criteria import CRITERIA
@@ -38,15 +37,12 @@ class TestTorch:
         model = RBFRegressor(**parameters, backend=f"torch:{device}").fit(X, y)
         assert_allclose(model.predict(X), expected, atol=1e-7)
 
-    @pytest.mark.parametrize("prototypes", ["all", "auto"], ids=["iterative", "local"])
-    def test_so_do_the_large_routes(self, device, prototypes, monkeypatch):
-        monkeypatch.setattr(sizing, "MAX_DENSE_ROWS", 300)
-        monkeypatch.setattr(sizing, "LOCAL_ROWS", (250, 250))
-        monkeypatch.setattr(sizing, "MAX_ITERATED_WORK", 0)
-        X, y = wave(700)
-        model = RBFRegressor(**GIVEN, prototypes=prototypes)
-        expected = model.fit(X, y).predict(X)
-        model.set_params(backend=f"torch:{device}").fit(X, y)
+    @pytest.mark.slow
+    @pytest.mark.parametrize("route", ["iterative", "local"])
+    def test_so_do_the_large_routes(self, device, route, fit_by):
+        X, y = wave(2100 if route == "local" else 700)
+        expected = fit_by(route, RBFRegressor(**GIVEN), X, y).predict(X)
+        model = fit_by(route, RBFRegressor(**GIVEN, backend=f"torch:{device}"), X, y)
         assert_allclose(model.predict(X), expected, atol=1e-3)
 
     @pytest.mark.parametrize("name", [k.name for k in KERNELS.values() if isinstance(k, Decaying)])
@@ -64,6 +60,7 @@ class TestTorch:
         for field in ("value", "by_logs", "by_rows", "squares"):
             assert_allclose(getattr(theirs, field), getattr(ours, field), rtol=1e-3, atol=1e-3)
 
+    @pytest.mark.slow
     @pytest.mark.parametrize("loss", ["auto", "poisson", "gamma", "huber", "logistic", "hinge"])
     def test_every_member_and_loss_takes_part(self, device, loss, rng):
         X = pd.DataFrame({"x": rng.normal(size=210), "side": rng.choice(list("ab"), 210)})
@@ -78,6 +75,7 @@ class TestTorch:
         ours, theirs = scores(here, X), scores(there, X)
         assert np.sqrt(np.square(ours - theirs).mean()) < 0.1 * ours.std()
 
+    @pytest.mark.slow
     def test_its_model_predicts_without_pytorch(self, device, tmp_path):
         X, y = blobs(120)
         model = RBFClassifier(backend=f"torch:{device}").fit(X, y)
@@ -112,6 +110,7 @@ def test_a_backend_that_cannot_work_is_named(parameters, named):
 class TestWhatPyTorchDocuments:
     """On the CPU, with the device's faults imitated."""
 
+    @pytest.mark.slow
     @pytest.mark.parametrize(
         "mode", [partial(torch.autocast, "cpu"), torch.inference_mode, torch.no_grad]
     )
@@ -147,6 +146,7 @@ class TestWhatPyTorchDocuments:
         assert threads[0] is current_thread()
         assert len(set(threads)) > 1
 
+    @pytest.mark.slow
     def test_cdist_and_its_derivatives_stay_small(self, monkeypatch, rng):
         def noted(U, C, *how):
             sizes[U.requires_grad].append(len(U) * len(C))
@@ -171,6 +171,7 @@ class TestWhatPyTorchDocuments:
         assert_allclose(R.T @ R, rows.T @ rows, atol=1e-9)
         assert 8 * 20 * max(heights) < 1e5
 
+    @pytest.mark.slow
     @pytest.mark.parametrize("parameters", [{"cv": "loo"}, {"prototypes": 40}, {}])
     @pytest.mark.parametrize("most", [1000, 12_000])
     def test_running_out_of_memory_changes_nothing(self, parameters, most, monkeypatch):

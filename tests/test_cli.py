@@ -19,6 +19,7 @@ def table(result):
     return pd.read_csv(io.StringIO(result.out))
 
 
+@pytest.mark.slow
 def test_fit_predict_evaluate_inspect(run, houses):
     fit = run("fit houses.csv --target price -o m --json")
     summary = json.loads(fit.out)
@@ -51,6 +52,7 @@ def test_every_parameter_is_a_flag():
     assert {field.name for field in fields(ModelFlags)} | {"verbose"} == parameters
 
 
+@pytest.mark.slow
 def test_number_coded_classes(run, houses):
     houses.assign(price=pd.qcut(houses["price"], 3, labels=False)).to_csv("c.csv", index=False)
     assert "error rate" in run("fit c.csv --target price --task classification -o m").out
@@ -61,6 +63,7 @@ def test_number_coded_classes(run, houses):
     assert json.loads(run("evaluate m c.csv --json").out)["error"] < 0.1
 
 
+@pytest.mark.slow
 def test_labels_stay_text(run, houses):
     labels = np.where(houses.pop("price") > 400, "=1+1", "\x1b[31mred")
     houses.assign(label=labels).to_csv("c.csv", index=False)
@@ -69,6 +72,7 @@ def test_labels_stay_text(run, houses):
     assert "\x1b" not in run("inspect m").out
 
 
+@pytest.mark.slow
 def test_a_stray_word_and_a_missing_target_are_named(run, houses):
     houses = houses.astype(object)
     houses.loc[6, "area"], houses.loc[9, "price"] = "unknown", None
@@ -108,6 +112,7 @@ def test_a_mistake_gets_one_message(run, tmp_path, content, command, named):
     assert result.err.count("\n") == 1
 
 
+@pytest.mark.slow
 def test_demo(run):
     assert "constant baseline" in run("demo").out
 
@@ -120,6 +125,7 @@ def test_help_imports_nothing_heavy():
     assert not imported & {"numpy", "sklearn", "numba", "polars"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("flags", "words"),
     [
@@ -133,10 +139,11 @@ def test_choices_with_options_of_their_own(run, flags, words):
     assert words in run("inspect m").out
 
 
+@pytest.mark.slow
 def test_compress_and_export(run, houses):
     run("fit houses.csv --target price -o m --kernel gaussian --widths shared")
     assert "from 160 to 12 prototypes" in run("compress m houses.csv --prototypes 12 -o small").out
-    assert "rehearsal" in run("inspect small").out
+    assert "cross-fitted" in run("inspect small").out
     assert np.std(table(run("predict small houses.csv"))["prediction"] - houses["price"]) < 20
     run("export small -o small.onnx")
     inputs = onnxruntime.InferenceSession("small.onnx").get_inputs()

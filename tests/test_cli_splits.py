@@ -3,6 +3,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pytest
 
 import rbfit
 
@@ -11,6 +12,7 @@ def fitted(run, flags):
     return json.loads(run(f"fit data.csv --target y --json {flags}").out)
 
 
+@pytest.mark.slow
 def test_near_copies_of_a_subject_show_no_skill_with_group(run, rng):
     subject = np.arange(240) // 8
     X = rng.normal(size=(30, 4))[subject] + 0.01 * rng.normal(size=(240, 4))
@@ -35,6 +37,7 @@ def test_order_by_tests_on_the_latest_rows(run, rng):
     assert 99 < result["error"] < 101
 
 
+@pytest.mark.slow
 def test_rows_of_test_never_train(run, houses):
     houses.rename(columns={"price": "y"})[:100].to_csv("data.csv", index=False)
     houses.rename(columns={"price": "y"})[100:].to_csv("test.csv", index=False)

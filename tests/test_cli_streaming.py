@@ -25,12 +25,13 @@ def frame(run):
     return frame
 
 
+@pytest.mark.slow
 def test_every_format_and_order_gives_one_model(run, frame):
     expected = None
     for data in ("rows.parquet", "rows.csv", "folder"):
         fit = run(f"fit {data} {FLAGS} -o m")
         summary = json.loads(fit.out)
-        assert "passes over the rows" in fit.err
+        assert "Nyström" in fit.err
         assert summary["rows"] == 4000
         assert summary["test"]["error"] < 0.12
         found = rbfit.load("m").predict(frame)
@@ -38,6 +39,7 @@ def test_every_format_and_order_gives_one_model(run, frame):
         assert_allclose(found, expected, atol=1e-4)
 
 
+@pytest.mark.slow
 def test_predict_and_evaluate_go_through_every_piece(run, frame):
     run(f"fit rows.parquet {FLAGS} -o m")
     expected = rbfit.load("m").predict(frame)
@@ -51,6 +53,7 @@ def test_predict_and_evaluate_go_through_every_piece(run, frame):
     assert_allclose(measured["error"], rmse(expected, frame["y"].to_numpy()))
 
 
+@pytest.mark.slow
 def test_a_late_fault_is_named_and_leaves_the_earlier_output(run, frame):
     run(f"fit rows.csv {FLAGS} -o m")
     Path("out.csv").write_text("earlier")

@@ -35,6 +35,7 @@ def test_a_students_gradient_agrees_with_finite_differences(name, full, rng):
     assert_allclose(student(vector)[1], expected, atol=2e-5)
 
 
+@pytest.mark.slow
 def test_a_blend_shrinks_with_little_loss_and_honest_intervals(tmp_path):
     (X, y), (X_new, y_new) = wave(500, noise=0.3), wave(3000, noise=0.3, seed=1)
     model = RBFRegressor().fit(X, y)
@@ -50,6 +51,7 @@ def test_a_blend_shrinks_with_little_loss_and_honest_intervals(tmp_path):
     assert rbfit.load(tmp_path / "m").compression_ == cost
 
 
+@pytest.mark.slow
 def test_intervals_widen_to_cover_what_compression_lost():
     (X, y), (X_new, y_new) = wave(600), wave(3000, seed=1)
     small = compress(RBFRegressor(kernel="gaussian", widths="shared").fit(X, y), X, y, 2)
@@ -60,6 +62,7 @@ def test_intervals_widen_to_cover_what_compression_lost():
     assert 0.85 < np.mean((low <= y_new) & (y_new <= high)) < 0.95
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("loss", ["auto", "hinge"])
 def test_a_classifier_keeps_its_labels_and_probabilities(loss):
     labels = np.array(["a", "b", "c"])
@@ -71,6 +74,7 @@ def test_a_classifier_keeps_its_labels_and_probabilities(loss):
     assert after < 1.05 * before
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:Column 'id'")
 @pytest.mark.parametrize(
     "parameters",
@@ -85,6 +89,7 @@ def test_text_gaps_and_transformed_targets(parameters, houses):
     assert small.compression_["error_after"] < small.compression_["error_before"] + 0.1 * y.std()
 
 
+@pytest.mark.slow
 def test_a_model_that_is_small_enough_gains_no_prototypes():
     X, y = wave(40)
     model = RBFRegressor(kernel="gaussian", widths="shared").fit(X, y)

@@ -54,6 +54,7 @@ def test_tiles_equal_the_naive_kernel(rng, name, d, resources, precision, tolera
         assert_allclose(sums, (K.T * weights) @ expected, atol=5 * tolerance, rtol=0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "d"), [("laplace", 3), ("matern32", 3), ("gaussian", 40)])
 @pytest.mark.parametrize("n_outputs", [1, 6])
 def test_a_narrow_kernel_skips_far_prototypes_within_its_rounding(rng, name, d, n_outputs):
@@ -73,6 +74,7 @@ def test_a_narrow_kernel_skips_far_prototypes_within_its_rounding(rng, name, d, 
     assert np.isfinite(matrix.apply(X[X[:, 0] < 0], V)).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", reference.DECAYING)
 @pytest.mark.parametrize("d", [3, 20])
 @pytest.mark.parametrize("dtype", [None, np.float64, np.float32])
@@ -91,6 +93,7 @@ def test_pairs_have_the_kernel_and_its_gradient(rng, name, d, dtype):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "d", "method"),
     [

@@ -75,6 +75,7 @@ def test_streamed_rows_give_the_model_of_rows_in_memory(loss, rng, monkeypatch):
     assert rmse(model.fit(frame.lazy(), "y").predict(frame), whole) < 0.01 * whole.std()
 
 
+@pytest.mark.slow
 def test_the_default_takes_a_log_link_for_counts_and_all_else_still_works(rng, tmp_path):
     X, new = rng.normal(size=(2, 400, 3))
     model = RBFRegressor().fit(X, y := rng.poisson(rate(X)))
@@ -98,6 +99,7 @@ def test_the_default_takes_a_log_link_for_counts_and_all_else_still_works(rng, t
         rbfit.bias_variance(model, X, rate(X), noise_variance=1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("loss", ["gamma", Tweedie(1.5)])
 def test_the_blend_fits_several_amounts_in_any_unit(loss, rng):
     X, new = rng.normal(size=(2, 250, 2))
@@ -106,6 +108,7 @@ def test_the_blend_fits_several_amounts_in_any_unit(loss, rng):
     assert rmse(np.log(predicted), np.log(np.c_[1e6 * rate(new), 1e-3 * rate(-new)])) < 0.2
 
 
+@pytest.mark.slow
 def test_wild_targets_do_not_drag_the_blend_under_hubers_loss(rng):
     X, new = rng.uniform(-2, 2, (2, 300, 2))
     y = np.log(rate(X)) + 0.1 * rng.normal(size=300)
@@ -150,6 +153,7 @@ def test_refit_refuses_such_a_target_too():
         rbfit.refit(model, X, X[:, 0] - 1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("transform", ["standard", rbfit.ExpTarget(-0.05)])
 def test_quantiles_follow_errors_that_are_skewed_and_uneven(transform, rng):
     X, levels = rng.uniform(0, 3, (21_500, 2)), np.array([0.9, 0.1, 0.5])

@@ -26,6 +26,7 @@ from rbfit.compute.cluster_pieces import ClusterPieces
 from rbfit.planning import sizing
 from rbfit.solvers import local, sketch
 
+pytestmark = pytest.mark.slow
 GIVEN = {"kernel": "gaussian", "sigma": 1.5, "alpha": 0.05}
 LOOPBACK = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
 
@@ -67,17 +68,17 @@ class TestTheModelIsOneMachines:
         assert_allclose(model.predict_interval(houses), expected.predict_interval(houses), 1e-3)
         assert len(workers_of(tasks, "learn")) == 2
         assert workers_of(tasks, "validate")
-        assert workers_of(tasks, "solve")
+        assert workers_of(tasks, "final_solution")
 
     @pytest.mark.usefixtures("small_experts")
-    def test_on_cells(self, backend, watcher):
+    def test_on_local_experts(self, backend, watcher):
         X, y = wave(1400, d=2)
         expected = RBFRegressor(kernel="laplace").fit(X, y).predict(X)
         with get_task_stream(watcher) as tasks:
             model = RBFRegressor(kernel="laplace", backend=backend).fit(X, y)
         assert model._model.is_local
         assert_allclose(model.predict(X), expected, atol=1e-4)
-        assert len(workers_of(tasks, "cells")) == 2
+        assert len(workers_of(tasks, "solved")) == 2
 
     def test_by_iteration_from_a_folds_weights(self, backend, monkeypatch):
         monkeypatch.setattr(sizing, "MAX_DENSE_ROWS", 300)
@@ -88,7 +89,7 @@ class TestTheModelIsOneMachines:
         assert_allclose(there.predict(X), here.predict(X), atol=1e-3)
 
     @pytest.mark.usefixtures("small_experts", "small_memory")
-    def test_on_rows_that_are_shuffled_to_their_cells(self, backend, watcher):
+    def test_on_rows_that_are_shuffled_to_their_experts(self, backend, watcher):
         rows = frame(5000, d=2).assign(town=np.arange(5000) % 3).astype({"town": str})
         expected = RBFRegressor().fit(pl.from_pandas(rows).lazy(), "y")
         with get_task_stream(watcher) as tasks:
@@ -126,7 +127,7 @@ class TestTheModelIsOneMachines:
         model = RBFRegressor(**parameters, backend=backend).fit(dd.from_pandas(rows, 3), "y")
         assert_allclose(model.predict(rows), expected, atol=1e-5)
 
-    def test_by_passes_with_the_logistic_loss_and_the_current_client(self, cluster, backend):
+    def test_by_nystrom_with_the_logistic_loss_and_the_current_client(self, cluster, backend):
         X, y = blobs(2000, classes=3)
         model = RBFClassifier(**GIVEN, prototypes=30, loss="logistic")
         expected = raw_scores(model.fit(X, y), X)

@@ -79,6 +79,7 @@ def test_a_metric_of_numbers_equals_scikit_learns(metric, peer, rng):
             rbfit.evaluate(model, predicted - 1, y, metric)
 
 
+@pytest.mark.slow
 def test_intervals_of_auc_hold_the_truth_for_a_rare_class(rng):
     def holds():
         y = rng.random(600) < 0.05
@@ -146,6 +147,7 @@ def test_sets_by_class_cover_a_rare_class_where_plain_sets_do_not(rng):
     assert by_class.any(axis=1).all()
 
 
+@pytest.mark.slow
 def test_the_command_line_ranks_and_explains(run, rng):
     X, y = rare(rng, 1500)
     pd.DataFrame(X.round(2), columns=["a", "=b", "c"]).assign(left=y).to_csv("t.csv", index=False)
@@ -178,6 +180,7 @@ def test_the_command_line_ranks_and_explains(run, rng):
     assert "--metric must be one of" in run("fit t.csv --target left --metric mae", code=2).err
 
 
+@pytest.mark.slow
 def test_a_report_does_not_call_a_model_good_that_misses_most(rng, tmp_path):
     (X, y), (new, truth) = rare(rng, 600), rare(rng, 1000)
     swapped = [np.where(own == "yes", "bad", "fine") for own in (y, truth)]
@@ -189,6 +192,7 @@ def test_a_report_does_not_call_a_model_good_that_misses_most(rng, tmp_path):
     assert "Good" not in page
 
 
+@pytest.mark.slow
 def test_the_command_line_fits_counts(run, rng):
     x = rng.uniform(0, 3, 300)
     pd.DataFrame({"x": x, "n": rng.poisson(np.exp(x - 1))}).to_csv("t.csv", index=False)

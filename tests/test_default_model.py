@@ -25,6 +25,7 @@ class TestInputs:
         scaler = SCALINGS["rank"](X, np.ones(60), np.ones(2, bool))
         assert_allclose(scaler(X), zscore(rankdata(X, axis=0)), atol=1e-12)
 
+    @pytest.mark.slow
     @pytest.mark.filterwarnings("ignore:-9999 stands far")
     def test_skew_outliers_and_sentinels_cost_little(self, rng):
         X, y = wave(1400)
@@ -36,6 +37,7 @@ class TestInputs:
         )
         assert dirty_error < clean_error + 0.1 * y.std()
 
+    @pytest.mark.slow
     def test_a_category_with_many_levels_is_used(self, rng):
         level, x = rng.integers(150, size=2000), rng.normal(size=2000)
         X = pd.DataFrame({"shop": [f"s{i}" for i in level], "x": x})
@@ -43,6 +45,7 @@ class TestInputs:
         model = RBFRegressor(kernel="matern32").fit(X[:1200], y[:1200])
         assert rmse(model.predict(X[1200:]), y[1200:]) < 0.5
 
+    @pytest.mark.slow
     def test_a_target_coded_column_counts_as_one_for_the_full_metric(self, rng, capsys):
         X = pd.DataFrame(rng.integers(90, size=(1500, 4))).map("level {}".format)
         RBFRegressor(prototypes=20, verbose=True).fit(X, rng.normal(size=1500))
@@ -77,6 +80,7 @@ class TestTargets:
         predicted = RBFRegressor(target_transform=ExpTarget(3), **FIXED).fit(X, y + 1000).predict(X)
         assert_allclose(predicted - 1000, np.log(z.clip(np.exp(3 * y.min()))) / 3, atol=1e-7)
 
+    @pytest.mark.slow
     def test_the_log_is_chosen_only_where_it_predicts_better(self, rng):
         X, noise = rng.normal(size=(250, 4)), rng.normal(size=250)
         product = np.exp(X.sum(axis=1) / 2 + 0.02 * noise)
@@ -106,6 +110,7 @@ class TestBlend:
         assert model.n_prototypes_ == 120 * len(model.sigma_) == 120 * len(model.alpha_)
         assert RBFRegressor(prototypes=40).fit(X, y).n_prototypes_ == 40
 
+    @pytest.mark.slow
     def test_many_rows_bring_warping_and_a_full_metric(self, rng):
         X = rng.normal(size=(3600, 4))
         y = np.sin(2 * (X[:, 0] + X[:, 1])) + (X[:, 2] > 0.7) + 0.1 * rng.normal(size=3600)
@@ -126,11 +131,13 @@ class TestTimeBudget:
             monkeypatch.setattr(module, "monotonic", ticks.__next__)
         return ticks
 
+    @pytest.mark.slow
     def test_an_ample_budget_changes_nothing(self):
         X, y = wave(600)
         timed = RBFRegressor(kernel="laplace", time_budget=1e6).fit(X, y)
         assert_array_equal(timed.predict(X), RBFRegressor(kernel="laplace").fit(X, y).predict(X))
 
+    @pytest.mark.slow
     @pytest.mark.parametrize("ticks", [1, 2500, 5000])
     def test_it_stops_on_time_with_a_usable_model(self, clock, ticks):
         X, y = wave(9000)

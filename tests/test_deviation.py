@@ -69,6 +69,7 @@ def test_a_linear_model_gives_the_standard_error_of_least_squares(rng):
     assert_allclose(deviation(model, new), expected, rtol=1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("route", ["iterative", "nystrom", "local"])
 def test_the_larger_routes_come_near_the_dense_deviation(route, monkeypatch):
     (X, y), (new, _) = wave(2000, d=2), wave(200, d=2, seed=1)
@@ -85,6 +86,7 @@ def test_the_larger_routes_come_near_the_dense_deviation(route, monkeypatch):
     assert 0.4 < ratios.min() <= ratios.max() < 6
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "settings",
     [
@@ -125,6 +127,7 @@ def test_each_target_has_its_own_deviation():
     assert_allclose(found[:, 1], 100 * found[:, 0], rtol=1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("noise", [0, 0.1])
 def test_intervals_cover_in_a_gap_and_outside(noise):
     covered = []
@@ -141,6 +144,7 @@ def test_intervals_cover_in_a_gap_and_outside(noise):
     assert np.mean(covered, axis=0).min() > 0.8
 
 
+@pytest.mark.slow
 def test_the_command_line(run, houses):
     run("fit houses.csv --target price -o m.rbfit")
     found = pd.read_csv(io.StringIO(run("predict m.rbfit houses.csv --std --interval 0.9").out))

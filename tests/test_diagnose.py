@@ -76,6 +76,7 @@ def true_verdict(model, name, path, train, test):
     return "overfit" if best_is_simpler else "underfit"
 
 
+@pytest.mark.slow
 def test_verdicts_agree_with_the_true_errors():
     results = {}
     for label, (data, n, model, name, path) in CASES.items():
@@ -108,6 +109,7 @@ def test_the_curves_are_those_of_real_refits():
     assert_allclose(path.training[path.own + 1], rmse(other.fit(X, y).predict(X), y))
 
 
+@pytest.mark.slow
 def test_the_default_blend_is_rebuilt_exactly(houses):
     y = houses.pop("price")
     model = RBFRegressor().fit(houses, y)
@@ -117,11 +119,12 @@ def test_the_default_blend_is_rebuilt_exactly(houses):
     assert found.learning_curve.held_out[0] > found.learning_curve.held_out[-1]
 
 
-def test_a_large_table_is_judged_in_cells():
+@pytest.mark.slow
+def test_a_large_table_is_judged_in_partitions():
     X, y = wave(4000)
     found = diagnose(gaussian(sigma=20, alpha=1).fit(X, y), X, y)
     assert found.verdict == "underfit"
-    assert "cells" in found.method
+    assert "partitions" in found.method
 
 
 @pytest.mark.parametrize(
@@ -147,6 +150,7 @@ def test_no_skill_is_said_and_groups_are_heeded(rng):
     assert "no validated skill" in diagnose(model, X, y, groups=groups).evidence
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "parameters",
     [

@@ -1,5 +1,6 @@
 """The shortcuts of large fits, each against the long way."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -15,7 +16,6 @@ from rbfit import RBFRegressor
 from rbfit.compute.resources import Resources
 from rbfit.compute.sums import SumMatrix
 from rbfit.ensemble import refit
-from rbfit.estimators import base
 from rbfit.kernels import KERNELS
 from rbfit.kernels.basis import Basis
 from rbfit.losses import LOSSES
@@ -56,6 +56,7 @@ class TestTerms:
         found = [economies.in_single(own, np.array([5e-4]), Resources()) for own in terms]
         assert [own.precision for own in found] == ["single", "double"]
 
+    @pytest.mark.slow
     def test_a_thinned_model_keeps_its_predictions_and_deviations(self, monkeypatch, tmp_path):
         X, y = wave(700, noise=0.3)
         y, new = y + np.sign(X[:, 0] * X[:, 1]), wave(300, seed=1)[0]
@@ -84,7 +85,7 @@ def test_a_trial_takes_single_precision_only_with_ample_noise(alpha, is_exact):
     assert rmse(trial, exact) < 1e-3
 
 
-class TestPasses:
+class TestNystrom:
     @pytest.fixture
     def passes(self, monkeypatch):
         """The precision of each one over many rows."""
@@ -110,6 +111,7 @@ class TestPasses:
         changes = matrix.apply(system.X, solution.weights - exact.weights)
         return rmse(changes + solution.trend, exact.trend) / system.y.std()
 
+    @pytest.mark.slow
     @pytest.mark.parametrize(
         ("sigma", "alpha", "precision"), [(1, 1, "single"), (100, 1e-8, "double")]
     )
@@ -121,6 +123,7 @@ class TestPasses:
         assert set(passes) == {precision}
         assert (solver.sketch._folded is None) == (precision == "single")
 
+    @pytest.mark.slow
     def test_another_alpha_and_the_held_out_rows_need_no_new_gradient(self, passes):
         solver = self.solver(1, 1e-4)
         solver.rows = replace(solver.rows, excluded=solver.rows.sample.take(slice(4000)))
@@ -131,6 +134,7 @@ class TestPasses:
         solver.include_every_row()
         assert self.miss(solver, solver.solve(30), 30) < 2e-4
 
+    @pytest.mark.slow
     def test_a_gradient_in_single_precision_is_not_carried_into_double(self, passes):
         solver = self.solver(30, 1e-3)
         solver.solve(1e4)
@@ -147,25 +151,24 @@ class TestPasses:
 
 
 class TestSecondFit:
-    @pytest.fixture
-    def tunings(self, monkeypatch):
-        found, fit_model = [], base.fit_model
-        monkeypatch.setattr(
-            base, "fit_model", lambda *a: found.append(len(a[1].y)) or fit_model(*a)
-        )
-        return found
+    @staticmethod
+    def tunings(log):
+        """The rows of each fit that started from nothing."""
+        return re.findall(r"Route: .* for ([\d,]+) rows", log)
 
+    @pytest.mark.slow
     @pytest.mark.parametrize(("ample", "count"), [(100, 1), (6000, 2)])
-    def test_it_tunes_again_only_on_few_rows(self, run, houses, tunings, monkeypatch, ample, count):
+    def test_it_tunes_again_only_on_few_rows(self, run, houses, monkeypatch, ample, count):
         monkeypatch.setattr(refit, "AMPLE_ROWS", ample)
-        run("fit houses.csv --target price -o m")
+        tunings = self.tunings(run("fit houses.csv --target price -o m").err)
         model = rbfit.load("m")
         assert (len(tunings), model._model.usual.n_rows) == (count, len(houses))
         assert rmse(model.predict(houses), houses["price"]) < 15
 
+    @pytest.mark.slow
     @pytest.mark.parametrize("news", ["level", "class", "zero"])
     def test_what_the_first_fit_has_no_place_for_is_tuned_again(
-        self, run, tunings, monkeypatch, news
+        self, run, capsys, monkeypatch, news
     ):
         monkeypatch.setattr(refit, "AMPLE_ROWS", 10)
         x = np.arange(100.0)
@@ -176,23 +179,25 @@ class TestSecondFit:
             frame.loc[95:, "kind" if news == "level" else "y"] = "c" if news == "level" else 0
         frame.to_csv("rows.csv", index=False)
         if news == "class":  # which could not be measured
-            model = rbfit.RBFClassifier().fit(frame[:80], "y")
+            model = rbfit.RBFClassifier(verbose=True).fit(frame[:80], "y")
             model._expect_more_rows(is_streamed=False)
             assert "late" in model.fit(frame, "y").classes_
+            log = capsys.readouterr().err
         else:
-            run("fit rows.csv --target y --order-by x -o m")
-        assert tunings == [80, 100]
+            log = run("fit rows.csv --target y --order-by x -o m").err
+        assert self.tunings(log) == ["80", "100"]
 
-    def test_a_stream_goes_on_to_the_exact_fit_of_all_rows(self, run, small_memory, tunings):
+    @pytest.mark.slow
+    def test_a_stream_goes_on_to_the_exact_fit_of_all_rows(self, run, small_memory):
         X, y = wave(4000, d=2)
         pl.DataFrame(X, list("ab")).with_columns(y=y).write_parquet("rows.parquet")
-        run("fit rows.parquet --target y --kernel gaussian --prototypes 40 -o m")
+        log = run("fit rows.parquet --target y --kernel gaussian --prototypes 40 -o m").err
         model = rbfit.load("m")
         term, link = model._model.kernels[0], model._model.link
         system = system_of(X, link.observed(y[:, None])[:, 0])
         matrix = SumMatrix([(1.0, term.basis)], Resources())
         exact = LeastSquares(system, matrix, "kernel").solve(term.alpha)
-        assert len(tunings) == 1
+        assert len(self.tunings(log)) == 1
         assert_allclose(
             model.predict(X),
             link.values(matrix.apply(X, exact.weights) + exact.trend)[:, 0],

@@ -18,11 +18,13 @@ from rbfit import InputError, Radial, RBFClassifier, RBFFeatures, RBFitWarning, 
 from rbfit.model.classes import calibrate, signs
 
 
+@pytest.mark.slow
 @parametrize_with_checks([RBFRegressor(), RBFClassifier(), RBFFeatures()])
 def test_scikit_learn_conventions(estimator, check):
     check(estimator)
 
 
+@pytest.mark.slow
 def test_pipelines_clones_and_cross_validation():
     X, y = wave(300)
     for steps, target in [
@@ -83,6 +85,7 @@ class TestClassifier:
         for values in (model.predict_proba(grid), model.decision_function(grid)):
             assert_array_equal(model.classes_[values.argmax(axis=1)], model.predict(grid))
 
+    @pytest.mark.slow
     def test_probabilities_are_close_to_the_true_ones(self, rng):
         X = rng.normal(size=(2500, 2))
         truth = expit(2 * X[:, 0] - 1)
@@ -136,6 +139,7 @@ class TestNumbers:
         model = RBFRegressor(target_transform="standard", **parameters).fit(X, y, weights)
         return model.predict(X if at is None else at)
 
+    @pytest.mark.slow
     def test_the_units_of_the_target_and_columns_do_not_matter(self):
         expected = self.predictions()
         assert_allclose(self.predictions(y=self.y + 1e6) - 1e6, expected, atol=1e-5)
@@ -143,6 +147,7 @@ class TestNumbers:
         assert_allclose(self.predictions(X=self.X * [1e-14, 1e200, 1]), expected, atol=1e-5)
         assert_allclose(self.predictions(X=self.X + np.array([1e12, 0, 0])), expected, atol=5e-3)
 
+    @pytest.mark.slow
     def test_the_automatic_target_is_about_as_accurate_in_other_units(self):
         X_new, truth = wave(500, noise=0, seed=1)
         errors = [
@@ -151,6 +156,7 @@ class TestNumbers:
         ]
         assert_allclose(errors, errors[0], rtol=0.02)
 
+    @pytest.mark.slow
     def test_a_constant_column_is_ignored(self, rng):
         weights = rng.uniform(0.1, 3, 80)
         padded, moved = (np.c_[self.X, np.full(80, value)] for value in (0.1, 7))
@@ -193,6 +199,7 @@ class TestNumbers:
 
 
 class TestPrecision:
+    @pytest.mark.slow
     @pytest.mark.parametrize(
         ("n", "alpha", "expected"),
         [(2500, 0.1, "single"), (2500, 1e-6, "double"), (200, 1, "double")],
@@ -209,6 +216,7 @@ class TestPrecision:
             RBFRegressor(kernel="gaussian", sigma=9, alpha=1e-8, precision="single").fit(*wave(200))
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 def test_threads_forks_workers_and_pickles_agree():
     X, y = wave(9000)

@@ -68,6 +68,7 @@ def test_sums_and_products_are_exact(parameters, rng):
     check(RBFRegressor(**parameters).fit(X, y), X, table(rng, 4)[0], tolerance=1e-7)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "parameters", [{"kernel": rbfit.Polynomial(2)}, {"prototypes": 40}], ids=str
 )
@@ -79,6 +80,7 @@ def test_synthetic_rows_stand_for_the_training_rows(parameters, rng):
     assert_allclose(why.contributions, brute_force(model.predict, rows, X), atol=0.1 * y.std())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("n_classes", [2, 3])
 @pytest.mark.parametrize("enumerated", [8, 0])
 def test_every_member_of_the_blend(n_classes, enumerated, every_member, rng, monkeypatch):
@@ -90,7 +92,7 @@ def test_every_member_of_the_blend(n_classes, enumerated, every_member, rng, mon
     assert why.contributions.shape == ((4, 4) if n_classes == 2 else (4, 3, 4))
 
 
-def test_a_link_that_bends_is_explained_in_the_users_units(rng):
+def test_a_nonlinear_link_is_explained_in_the_users_units(rng):
     X, y = table(rng)
     model = RBFRegressor(kernel="matern32", loss="poisson").fit(X, rng.poisson(np.exp(y / 2)))
     check(model, X, table(rng, 4)[0], tolerance=0.025)
@@ -115,6 +117,7 @@ def test_a_bounded_prediction_still_adds_up(rng):
     assert_allclose(why.base + why.contributions.sum(), model.predict(far))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("enumerated", [8, 0])
 def test_a_kernel_on_matching_levels(enumerated, every_member, rng, monkeypatch):
     monkeypatch.setattr(products, "MAX_ENUMERATED_PLAYERS", enumerated)
@@ -127,6 +130,7 @@ def test_a_kernel_on_matching_levels(enumerated, every_member, rng, monkeypatch)
     check(model, X, X[:3], tolerance=0.025)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "parameters",
     [

@@ -54,6 +54,7 @@ def test_a_cell_in_quotes_may_span_lines(run, rows):
     assert "quote" not in summary["err"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("spelling", "flags"),
     [
@@ -248,6 +249,7 @@ def test_polars_reads_what_the_row_by_row_reader_reads(rows, monkeypatch, odd, s
     assert sum(cells is not None for cells in taken) >= 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("odd", [*ODD_LINES, "NA,2,3", "1_0,2,3", "0x1,2,3"])
 def test_a_late_line_predicts_as_an_early_one(run, rows, monkeypatch, odd):
     """After the first pieces, polars parses the numbers too."""
@@ -271,6 +273,7 @@ def test_a_streamed_fit_converts_each_row_once(run, rng, small_memory, monkeypat
     assert sum(counts[1:]) == 3000  # the first is the sample
 
 
+@pytest.mark.slow
 def test_a_fit_is_saved_though_nobody_reads_its_progress(rows):
     rows.to_csv("data", index=False)
     reading, writing = os.pipe()

@@ -104,6 +104,7 @@ def write(content):
     Path("other").write_bytes(content.encode() if isinstance(content, str) else content)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", FORMS)
 def test_a_form_fits_and_predicts_as_the_clean_file(run, houses, form):
     write(FORMS[form](houses))

@@ -7,6 +7,7 @@ import pytest
 SCRIPTS = sorted((Path(__file__).parents[1] / "docs" / "gallery").glob("*.py"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("script", SCRIPTS, ids=lambda path: path.stem)
 def test_a_script_draws_its_picture(script, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

@@ -10,7 +10,6 @@ import rbfit
 from rbfit import RBFClassifier, RBFRegressor
 from rbfit.kernels import KERNELS
 from rbfit.model.terms import Additive
-from rbfit.planning import sizing
 
 GIVEN = {"sigma": 1.5, "alpha": 0.01}
 
@@ -62,19 +61,14 @@ def test_through_scaling_trend_and_link(settings):
     assert_agrees(model, 0.5 * X[100:])
 
 
-@pytest.mark.parametrize("route", ["iterative", "nystrom", "local", "wide"])
-def test_every_route(route, monkeypatch):
-    monkeypatch.setattr(sizing, "MAX_DENSE_ROWS", 300)
-    if route == "local":
-        monkeypatch.setattr(sizing, "LOCAL_ROWS", (200, 200))
-        monkeypatch.setattr(sizing, "MAX_ITERATED_WORK", 0)
-    monkeypatch.setattr(sizing, "nystrom_pays", lambda *_: route == "nystrom")
-    X, y = wave(1100, d=40 if route == "wide" else 3)
-    settings = {"prototypes": 100} if route == "nystrom" else {}
-    model = RBFRegressor(kernel="matern32", scale="rank", sigma=3, alpha=0.1, **settings)
-    model.fit(X[:900], y[:900])
-    assert model._model.is_local == (route == "local")
-    assert_agrees(model, 0.7 * X[900:])
+@pytest.mark.parametrize(
+    ("route", "n", "d"),
+    [("iterative", 900, 3), ("iterative", 900, 40), ("local", 2100, 3), ("nystrom", 6100, 3)],
+)
+def test_every_route(route, n, d, fit_by):
+    X, y = wave(n + 200, d=d)
+    model = RBFRegressor(kernel="matern32", scale="rank", sigma=3, alpha=0.1)
+    assert_agrees(fit_by(route, model, X[:n], y[:n]), 0.7 * X[n:])
 
 
 def test_the_default_with_its_additive_pairs(rng):

@@ -32,10 +32,12 @@ def fitted(seed, **parameters):
     return RBFRegressor(**parameters).fit(X, y, groups=groups), X, y, groups
 
 
+@pytest.mark.slow
 def test_intervals_cover_new_groups():
     assert 0.85 < np.mean([coverage(fitted(seed)[0]) for seed in range(6)]) < 0.95
 
 
+@pytest.mark.slow
 def test_a_compressed_model_is_honest_about_new_groups():
     X_new, y_new, _ = subjects(1000, seed=99, size=1)
     stated, true, covered = [], [], []
@@ -49,6 +51,7 @@ def test_a_compressed_model_is_honest_about_new_groups():
     assert 0.84 < np.mean(covered) < 0.96
 
 
+@pytest.mark.slow
 def test_the_command_line_compresses_with_the_stored_columns(run, rng):
     for name, seed in [("data", 0), ("test", 1)]:
         X, y, groups = subjects(40, seed)
@@ -72,6 +75,7 @@ def test_a_category_that_names_the_group_does_not_leak_its_target():
     assert_allclose(model.coef_[0], 2, atol=0.3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("streamed", [False, True])
 @pytest.mark.parametrize("route", ["nystrom", "local"])
 def test_a_recheck_holds_out_whole_groups(request, monkeypatch, route, streamed):

@@ -16,7 +16,6 @@ from scipy.spatial.distance import cdist
 import rbfit
 from rbfit import InputError, RBFClassifier, RBFitWarning, RBFRegressor
 from rbfit.kernels import KERNELS, Algebraic
-from rbfit.planning import sizing
 
 ALGEBRAIC = [name for name, kernel in KERNELS.items() if isinstance(kernel, Algebraic)]
 PLAIN = {"scale": "none", "target_transform": "none"}
@@ -55,6 +54,7 @@ def test_the_compiled_logarithm_is_exact_over_a_wide_range(columns):
     assert_allclose(Z, r**2 * np.log(np.where(r > 0, r, 1)), rtol=1e-13)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["auto", "gaussian", "laplace", "matern52", *ALGEBRAIC])
 def test_alpha_zero_passes_through_the_points_with_tuned_widths(name):
     (X, y), (new, truth) = field(90), field(300, seed=1)
@@ -71,14 +71,9 @@ def test_alpha_zero_interpolates_noise_too(rng):
 
 
 @pytest.mark.parametrize("route", ["iterative", "local"])
-def test_alpha_zero_interpolates_on_the_larger_routes(route, monkeypatch):
-    monkeypatch.setattr(sizing, "MAX_DENSE_ROWS", 300)
-    if route == "local":
-        monkeypatch.setattr(sizing, "LOCAL_ROWS", (200, 200))
-        monkeypatch.setattr(sizing, "MAX_ITERATED_WORK", 0)
-    X, y = field(900)
-    model = RBFRegressor(kernel="exponential", sigma=1, alpha=0).fit(X, y)
-    assert model._model.is_local == (route == "local")
+def test_alpha_zero_interpolates_on_the_larger_routes(route, fit_by):
+    X, y = field(2100 if route == "local" else 900)
+    model = fit_by(route, RBFRegressor(kernel="exponential", sigma=1, alpha=0), X, y)
     assert_allclose(model.predict(X), y, atol=1e-3)
 
 
@@ -145,7 +140,7 @@ def test_a_spline_takes_few_prototypes_classes_and_fewer_points_than_its_trend()
     ("settings", "words"),
     [
         ({"kernel": "quintic", "trend": "linear"}, "only with trend='quadratic'"),
-        ({"kernel": "cubic", "scale": "rank"}, "scale='rank' bends"),
+        ({"kernel": "cubic", "scale": "rank"}, "scale='rank' warps"),
         ({"kernel": "cubic", "penalty": "kernel", "prototypes": 9}, "every row as a prototype"),
         ({"kernel": "cubic", "memory_budget": 20_000}, "one dense solve"),
         ({"kernel": "cubic", "precision": "single"}, "precision='single'"),

@@ -21,7 +21,7 @@ def lazily(X, y):
 
 
 @pytest.mark.usefixtures("small_experts")
-class TestCells:
+class TestLocalExperts:
     def test_they_are_about_as_good_as_one_model_and_have_no_seams(self, tmp_path):
         (X, y), test = wave(3000, d=2), wave(2000, d=2, noise=0, seed=1)
         model = RBFRegressor(**GIVEN).fit(X, y)
@@ -46,6 +46,7 @@ class TestCells:
         inside = X[rows[shares == 1]]
         assert_allclose(model.predict(inside), alone.predict(inside), atol=1e-8)
 
+    @pytest.mark.slow
     def test_the_default_blends_on_them_with_honest_intervals(self):
         (X, y), (X_new, y_new) = wave(1400), wave(3000, seed=1)
         model = RBFRegressor().fit(X, y)
@@ -68,6 +69,7 @@ class TestCells:
         assert 8 * 5 * model.n_prototypes_ < 1.2 * 3e4
         assert rmse(model.predict(test[0]), test[1]) < 0.13
 
+    @pytest.mark.slow
     @pytest.mark.usefixtures("small_memory")
     def test_streamed_rows_all_become_prototypes(self):
         (X, y), test = wave(5000, d=2), wave(1000, d=2, seed=1)
@@ -78,7 +80,7 @@ class TestCells:
 
 @pytest.mark.usefixtures("small_memory")
 class TestStreams:
-    def test_passes_equal_the_solve_in_memory(self, rng, tmp_path):
+    def test_nystrom_equals_the_solve_in_memory(self, rng, tmp_path):
         X, y = wave(4000)
         weights = rng.integers(0, 3, 4000)
         weights[:800] = 0
@@ -89,7 +91,7 @@ class TestStreams:
         assert_allclose(model.fit(mapped, y, weights).predict(mapped), expected, atol=1e-5)
 
     @pytest.mark.parametrize("classes", [2, 3])
-    def test_logistic_passes_equal_newtons_method(self, classes):
+    def test_logistic_nystrom_equals_newtons_method(self, classes):
         X, y = blobs(4000, classes)
         given = {"prototypes": X[:40], "scale": "none", "class_weight": "balanced"}
         model, y = RBFClassifier(**GIVEN, **given, loss="logistic"), np.array(list("abc"))[y]

@@ -92,6 +92,7 @@ def test_a_first_cell_that_looks_compressed(run, rows, start):
     assert fit(run, lines(rows))["rows"] == 60
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("encoding", ["utf-16-be", "utf-16-le", "utf-32-be", "utf-32-le", "utf-8"])
 @pytest.mark.parametrize("times", [1, 17_000])
 def test_unicode_of_any_size(run, rows, encoding, times):
@@ -192,6 +193,7 @@ def test_folders_keep_their_spelling(run, rows):
     assert_allclose(predicted(run, "data/c=1"), rows["y"] + 100, atol=0.01)
 
 
+@pytest.mark.slow
 def test_no_output_replaces_an_input(run, rows):
     fit(run, lines(rows))
     Path("folder").mkdir()
@@ -211,6 +213,7 @@ def test_no_output_replaces_an_input(run, rows):
 FAILING = Path(__file__).parents[2] / "shared" / "data" / "failing"
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not FAILING.exists(), reason="the files are not part of the project")
 @pytest.mark.parametrize(
     ("name", "target", "n_rows", "most"),

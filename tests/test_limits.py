@@ -65,6 +65,7 @@ PAST_A_LIMIT = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("limit", PAST_A_LIMIT)
 def test_a_refusal_names_the_limit(run, limit):
     write, command, named = PAST_A_LIMIT[limit]
@@ -80,6 +81,7 @@ def test_so_does_that_of_too_many_categories(run, monkeypatch):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("n", [25_000, 33_000])
 def test_every_row_is_a_prototype_where_lapack_would_crash(n):
     X, y = wave(n, d=2)
@@ -88,6 +90,7 @@ def test_every_row_is_a_prototype_where_lapack_would_crash(n):
     assert rmse(model.predict(X[:2000]), y[:2000]) < 0.11
 
 
+@pytest.mark.slow
 def test_an_interrupted_fit_stops_and_leaves_the_earlier_model(run):
     X, y = wave(60_000, d=8)
     table(names(8), np.c_[y, X].round(4))

@@ -10,7 +10,6 @@ from sklearn.svm import SVC
 from rbfit import InputError, RBFClassifier, RBFitWarning, RBFRegressor
 from rbfit.losses import LOSSES
 from rbfit.members.kernel import routes
-from rbfit.planning import sizing
 from rbfit.solvers import newton
 
 SIGMA, ALPHA = 1.5, 0.2
@@ -131,11 +130,10 @@ def test_copies_that_disagree_count_as_the_rows_they_are(loss, rng):
 
 
 @pytest.mark.parametrize(("loss", "classes"), [("logistic", 2), ("logistic", 3), ("hinge", 2)])
-def test_without_room_for_the_kernel_matrix_the_fit_is_the_same(loss, classes, monkeypatch):
-    X, y = blobs(400, classes)
+def test_without_room_for_the_kernel_matrix_the_fit_is_the_same(loss, classes, fit_by):
+    X, y = blobs(450, classes)
     dense = raw_scores(fixed(loss).fit(X, y), X)
-    monkeypatch.setattr(sizing, "MAX_DENSE_ROWS", 100)
-    assert_allclose(raw_scores(fixed(loss).fit(X, y), X), dense, atol=0.02)
+    assert_allclose(raw_scores(fit_by("iterative", fixed(loss), X, y), X), dense, atol=0.02)
 
 
 def test_far_correct_rows_drag_only_least_squares(rng):
@@ -166,6 +164,7 @@ def test_the_perceptron_stops_on_overlapping_classes_with_its_best_weights():
     assert model.score(X, y) >= LogisticRegression().fit(X, y).score(X, y) - 0.02
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("loss", ["squared", "logistic", "hinge"])
 @pytest.mark.parametrize("name", ["linear", "polynomial", "box", "gaussian"])
 def test_a_disc_in_a_ring_defeats_only_the_linear_basis(name, loss):
@@ -173,6 +172,7 @@ def test_a_disc_in_a_ring_defeats_only_the_linear_basis(name, loss):
     assert score < 0.75 if name == "linear" else score > 0.97
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("loss", ["logistic", "hinge"])
 def test_a_class_with_no_weight_keeps_its_column(loss):
     X, y = blobs(60, classes=3)
@@ -219,6 +219,7 @@ def test_slopes_and_curvature_agree_with_finite_differences(name, rng):
         assert_allclose(bend, 2 * (diagonal * step - coupling), rtol=1e-5, atol=1e-12)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [*LOSSES, "unheard of"])
 @pytest.mark.parametrize("task", ["regression", "classification"])
 def test_a_loss_fits_its_tasks_and_is_refused_for_others(name, task):

@@ -28,6 +28,7 @@ def customers(n, seed):
     return pd.DataFrame(names | numbers | {"churned": np.where(leaves, "yes", "no")})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 def test_the_examples_run(page, run, houses):
     """A page may take a split table and a fitted model as given."""
@@ -58,6 +59,7 @@ def public():
                 yield f"{name}.{member}", value
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", dict(public()))
 def test_help_explains_each_parameter_and_its_example_runs(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

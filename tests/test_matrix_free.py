@@ -4,7 +4,7 @@ import reference
 from numpy.testing import assert_allclose
 from reference import kernel, rmse, trend_columns, wave
 
-from rbfit import InputError, RBFitWarning, RBFRegressor
+from rbfit import InputError, RBFitWarning, RBFRegressor, refit
 from rbfit.compute.resources import Resources
 from rbfit.compute.sums import SumMatrix
 from rbfit.errors import IllConditioned
@@ -42,6 +42,7 @@ def test_a_sum_of_kernels_equals_its_formula(rng):
     assert_allclose(matrix.apply_among_prototypes(V), K @ V)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", reference.DECAYING)
 @pytest.mark.parametrize("trend", TRENDS)
 def test_it_agrees_with_the_dense_solve(rng, name, trend):
@@ -90,18 +91,16 @@ def test_single_precision_that_falls_short_is_finished_in_double(monkeypatch):
     assert rmse(fitted(system, matrix, found), fitted(system, matrix, dense)) < 1e-4
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("iterative")
 def test_a_start_from_a_folds_weights_saves_steps(monkeypatch):
-    counts, product = [], matrix_free._Iteration._product
+    counts, product = [], SumMatrix.apply_among_prototypes
     monkeypatch.setattr(
-        matrix_free._Iteration,
-        "_product",
-        lambda own, *a: counts.append(len(a[1])) or product(own, *a),
+        SumMatrix, "apply_among_prototypes", lambda K, V: counts.append(len(V)) or product(K, V)
     )
     X, y = wave(2600, d=5, noise=0.03)
     warm, n_warm = RBFRegressor(kernel="laplace").fit(X, y), counts.count(2600)
-    monkeypatch.setattr("rbfit.members.kernel.tuner.Tuner._start", lambda _: None)
-    cold = RBFRegressor(kernel="laplace").fit(X, y)
+    cold = refit(warm, X, y)
     assert n_warm < counts.count(2600) - n_warm
     assert rmse(warm.predict(X + 0.1), cold.predict(X + 0.1)) < 0.005
 
@@ -139,7 +138,7 @@ def test_an_automatic_alpha_is_raised_until_the_solve_succeeds(monkeypatch):
         assert rmse(model.predict(X), y) < 0.9 * y.std()
 
 
-def test_cells_are_even_and_compact(rng):
+def test_partitions_are_even_and_compact(rng):
     points = rng.random((1000, 2))
     found = partition(points, 90)
     assert sorted(np.concatenate(found)) == list(range(1000))

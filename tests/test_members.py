@@ -126,6 +126,7 @@ def test_the_matching_kernel_counts_the_categories_that_differ(rng):
     assert_allclose(SumMatrix([(1.0, basis)], Resources()).block(X), np.exp(-0.7 * differences))
 
 
+@pytest.mark.slow
 def test_pairs_of_many_levels_are_learned(rng):
     """No level has an effect by itself, so its mean target says nothing."""
     codes = rng.integers([70, 4, 90], size=(2400, 3))
@@ -136,6 +137,7 @@ def test_pairs_of_many_levels_are_learned(rng):
     assert rmse(model.predict(X[900:]), f[900:]) < 0.9 * f.std()
 
 
+@pytest.mark.slow
 def test_a_rare_class_falls_far_below_the_floor_of_the_squared_loss(rng):
     X = rng.normal(size=(6000, 4))
     p = expit(2.5 * X[:, 0] - X[:, 1] - 6)
@@ -147,6 +149,7 @@ def test_a_rare_class_falls_far_below_the_floor_of_the_squared_loss(rng):
     assert log_loss(y[1000:], found) < 1.1 * log_loss(y[1000:], p[1000:])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("classes", [0, 2, 3])
 def test_every_member_saves_exports_and_compresses(classes, every_member, rng, tmp_path):
     X, y = shops(rng, 430)
@@ -182,6 +185,7 @@ def test_bias_and_variance_rebuild_every_term(every_member, rng):
     assert_allclose(found.bias, model.predict(X) - y, atol=1e-3)
 
 
+@pytest.mark.slow
 def test_column_order_and_units_do_not_change_the_members(every_member, rng):
     X, y = shops(rng, 200)
     other = X[X.columns[::-1]].assign(a=1e6 * X["a"] - 3)
@@ -189,6 +193,7 @@ def test_column_order_and_units_do_not_change_the_members(every_member, rng):
     assert_allclose(RBFRegressor().fit(other, y / 7).predict(other) * 7, expected, atol=0.02)
 
 
+@pytest.mark.slow
 def test_streamed_rows_get_an_additive_term(small_memory, every_member, rng):
     X = pd.DataFrame(rng.normal(size=(3000, 2)), columns=["a", "b"])
     f = np.sin(2 * X["a"]) + (X["b"] > 0)

@@ -66,6 +66,7 @@ def test_a_classifier_keeps_its_labels(tmp_path, labels):
     assert loaded.class_weight == model.class_weight
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("transform", ["log", rbfit.ExpTarget(-0.01)])
 def test_a_blend_with_a_transformed_target_comes_back_whole(houses, tmp_path, transform):
     X = houses.drop(columns="price")

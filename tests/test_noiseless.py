@@ -18,6 +18,7 @@ def kernels(model):
     return {term.basis.kernel.name for term in model._model.kernels}
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 @pytest.mark.parametrize("rows", [40, 200])
 def test_it_keeps_up_with_a_gaussian_process(rows, rng):
@@ -49,6 +50,7 @@ def test_a_product_is_taken_as_a_logarithm_without_bias(rng):
     assert rmse(model.predict(X[40:]), y[40:]) < 0.7 * rmse(plain.predict(X[40:]), y[40:])
 
 
+@pytest.mark.slow
 def test_fine_structure_that_a_thin_sample_misses(rng):
     X = rng.uniform(0, 1, (1100, 2))
     y = np.sin(40 * X[:, 0]) * np.cos(30 * X[:, 1])
@@ -62,6 +64,7 @@ def test_steps_and_noise_do_not_get_the_very_smooth_member(rng):
     assert "inverse_multiquadric" not in set(RBFRegressor().fit(X, y).cv_results_["param_kernel"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("noise", [0.003, 0.05])
 def test_spectra_are_no_worse_than_ridge(noise, rng):
     places = np.linspace(0, 1, 200)
@@ -73,6 +76,7 @@ def test_spectra_are_no_worse_than_ridge(noise, rng):
     assert rmse(model.predict(X[50:]), y[50:]) < 1.05 * rmse(peer.predict(X[50:]), y[50:])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(6))
 def test_a_line_with_a_step_for_each_level(seed):
     rng = np.random.default_rng(seed)

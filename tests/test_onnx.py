@@ -34,6 +34,7 @@ def run(tmp_path):
     return run
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [*KERNELS, "auto"])
 def test_every_kernel_agrees_with_python(name, run):
     X, y = wave(120)
@@ -49,6 +50,7 @@ def test_every_kernel_agrees_with_python(name, run):
         assert_allclose(probabilities, model.predict_proba(X_new), atol=1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "parameters",
     [
@@ -66,6 +68,7 @@ def test_links_trends_gaps_and_several_targets(parameters, run):
     assert_allclose(run(model, X + 0.1)[0], model.predict(X + 0.1), atol=1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:Column 'id'")
 def test_text_gaps_and_levels_never_seen(houses, run):
     y = houses.pop("price")

@@ -39,6 +39,7 @@ def test_a_model_without_prototypes_holds_no_row(run, kernel, n):
         assert "holds no training row" in run("inspect m").out
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kernel", "n", "count"), [("auto", 320, 20), ("box", 90, 20), ("laplace", 40, 300)]
 )
@@ -49,6 +50,7 @@ def test_a_compressed_model_holds_no_row(run, kernel, n, count):
     assert "holds no training row" in run("export m -o m.onnx").out
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("flags", "count"), [("", 320), ("--prototypes 30", 30)])
 def test_the_commands_say_how_many_rows_a_file_holds(run, flags, count):
     X, y = wave(320, d=4)
@@ -87,6 +89,7 @@ def customers(rng, is_replicated):
     return X, X["x"] + 3 * rng.normal(size=228)[who] + 0.1 * rng.normal(size=320)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_replicated", [False, True])
 @pytest.mark.parametrize("kernel", ["auto", "linear"])
 def test_rare_levels_are_not_stored(run, rng, kernel, is_replicated):

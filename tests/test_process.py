@@ -72,6 +72,7 @@ if __name__ == "__main__":
 """
 
 
+@pytest.mark.slow
 def test_a_dask_client_leaves_all_cores_to_a_fit(tmp_path):
     (tmp_path / "client.py").write_text(CLIENT)
     plain = {name: value for name, value in os.environ.items() if name != "OMP_NUM_THREADS"}

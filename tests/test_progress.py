@@ -20,6 +20,7 @@ def plain(screen):
     return re.sub(r"\x1b\[[\d;?]*[a-zA-Z]", "", screen.getvalue())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", [Terminal, Notebook])
 def test_who_watches_gets_one_bar(monkeypatch, kind):
     monkeypatch.setattr("sys.stderr", screen := kind())

@@ -82,6 +82,7 @@ def cases(draw, tuning):
 quickly = settings(max_examples=8, derandomize=True, deadline=None, database=None)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("change", [row_order, column_order, units, batch_size, saving])
 @pytest.mark.parametrize("tuning", TOLERANCE)
 @quickly
@@ -94,6 +95,7 @@ def test_the_predictions_stay(change, tuning, data):
     assert_allclose(change(case), expected, atol=tolerance * case.y.std())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("tuning", TOLERANCE)
 @quickly
 @given(data=st.data())

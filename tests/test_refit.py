@@ -14,6 +14,7 @@ import rbfit
 from rbfit import InputError, RBFClassifier, RBFitWarning, RBFRegressor
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "settings",
     [
@@ -37,6 +38,7 @@ def test_the_same_rows_give_the_same_model(settings):
     assert_allclose(again.sigma_, model.sigma_)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("classes", [0, 2, 3])
 def test_every_member_is_solved_again(classes, every_member, tmp_path):
     X, y = mixed_rows(1200, seed=0)
@@ -77,6 +79,7 @@ def test_a_model_without_skill_keeps_its_constant(rng):
     assert_allclose(rbfit.refit(model, X, y + 0.5).predict(X), model.predict(X) + 0.5, atol=1e-5)
 
 
+@pytest.mark.slow
 def test_rows_that_the_first_fit_does_not_suit_get_a_warning(houses):
     model = RBFRegressor().fit(houses, "price")
     with pytest.warns(RBFitWarning, match="unlike those of the first fit"):
@@ -96,6 +99,7 @@ def test_a_model_of_the_first_format_gains_a_deviation():
     assert (deviations > 0).all()
 
 
+@pytest.mark.slow
 def test_what_it_cannot_take_is_named():
     X, y = wave(60)
     model = RBFRegressor(kernel="gaussian").fit(X, y)

@@ -102,6 +102,7 @@ class TestReplicatesOrCopies:
         assert units(X, y) == 600
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("levels", "n"),
     [([5], 1500), ([20], 1500), ([100], 1500), ([3, 3], 600), ([100, 2], 1500), ([300], 4500)],
@@ -138,6 +139,7 @@ def test_numbered_levels_whose_neighbours_are_unlike(rng):
     assert rmse(predicted, y[900:]) < 1.03 * cell_means_error(y, cell, 900)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("loss", ["auto", "hinge", "logistic"])
 def test_xor_has_no_errors(rng, loss):
     X = rng.integers(2, size=(400, 2))
@@ -145,6 +147,7 @@ def test_xor_has_no_errors(rng, loss):
     assert_array_equal(RBFClassifier(loss=loss).fit(X, y).predict(X), y)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("levels", [12, 30])
 def test_a_class_that_a_level_sets_has_no_errors(rng, levels):
     X, cell = categories(rng, [levels], 400)
@@ -171,6 +174,7 @@ def test_six_cells_from_the_command_line(run, rng):
     assert (found.verdict, round(found.held_out_error, 1)) == ("good", 0.3)
 
 
+@pytest.mark.slow
 def test_a_block_of_blank_records_falls_on_both_sides(run, rng):
     X = rng.normal(size=(1000, 4)).round(2)
     y = rng.random(1000) < 1 / (1 + np.exp(-2 * X[:, 0]))
@@ -187,6 +191,7 @@ def test_a_block_of_blank_records_falls_on_both_sides(run, rng):
 HELOC = Path(__file__).parents[2] / "shared" / "data" / "business" / "heloc.csv.gz"
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not HELOC.exists(), reason="the table is not part of the project")
 @pytest.mark.filterwarnings("ignore:-9 stands far")
 def test_the_stated_auc_of_a_credit_table_holds(run):
@@ -217,6 +222,7 @@ def test_copies_under_new_ids_are_held_out_together(run):
     assert json.loads(run("fit data.csv --target y --json").out)["test"]["error"] > 0.4
 
 
+@pytest.mark.slow
 def test_a_table_that_is_pasted_twice_gives_the_same_model():
     X, y = wave(2200, noise=0.4)
     twice = np.r_[:200, :200]
@@ -227,6 +233,7 @@ def test_a_table_that_is_pasted_twice_gives_the_same_model():
     assert_allclose(pasted.predict_proba(X), plain.predict_proba(X), atol=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rows", [np.r_[:700, :700], np.r_[:700][::-1]], ids=["twice", "reversed"])
 def test_intervals_widen_alike_however_the_rows_are_listed(rows):
     X, y = wave(700, noise=0.4)
@@ -266,6 +273,7 @@ def test_the_order_of_replicates_does_not_matter(rng):
     assert_allclose(RBFRegressor().fit(X.iloc[order], y[order]).predict_interval(X), expected, 1e-4)
 
 
+@pytest.mark.slow
 def test_a_compressed_model_of_replicates_states_its_error(rng):
     X, y, _ = experiment(rng, [3, 3], 2300)
     model = RBFRegressor(kernel="matern32").fit(X[:300], y[:300])
@@ -284,6 +292,7 @@ class TestStreamed:
         assert rmse(model.predict(X[4000:]), y[4000:]) < 0.105
         assert 0.86 < coverage(model, X[4000:], y[4000:]) < 0.94
 
+    @pytest.mark.slow
     def test_xor_and_an_experiment_from_the_command_line(self, run, rng):
         X, y, cell = experiment(rng, [2, 2], 4000)
         X.assign(y=y).to_csv("amounts.csv", index=False)
@@ -293,6 +302,7 @@ class TestStreamed:
             assert test["error"] <= most
             assert 500 < test["rows"] < 1000
 
+    @pytest.mark.slow
     @pytest.mark.parametrize("kernel", ["linear", "auto"])
     def test_a_column_that_the_sample_would_miss_is_used(self, kernel):
         X, y = wave(8000, d=2)

@@ -25,6 +25,7 @@ def report(tmp_path):
     return write
 
 
+@pytest.mark.slow
 def test_in_a_browser_it_is_quiet_narrow_and_keeps_text_as_text(report, tmp_path):
     chromium = shutil.which("chromium")
     if chromium is None and not os.environ.get("CI"):
@@ -46,6 +47,7 @@ def test_in_a_browser_it_is_quiet_narrow_and_keeps_text_as_text(report, tmp_path
             assert set(HOSTILE) <= set(page.locator(cells).all_text_contents())
 
 
+@pytest.mark.slow
 def test_it_leads_with_the_verdict_and_the_three_errors(report, houses):
     y, model = houses.pop("price"), RBFRegressor()
     page = report(model, houses, y)
@@ -61,6 +63,7 @@ def test_it_leads_with_the_verdict_and_the_three_errors(report, houses):
     assert [page.index(text) for text in order] == sorted(page.index(text) for text in order)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("model", "data", "plot"),
     [
@@ -76,6 +79,7 @@ def test_each_kind_of_model_gets_its_plots(report, model, data, plot):
     assert plot in report(model, *data)
 
 
+@pytest.mark.slow
 def test_training_rows_are_not_pickled_and_are_no_test(tmp_path):
     (X, y), path = wave(100), tmp_path / "report.html"
     model = pickle.loads(pickle.dumps(RBFRegressor(kernel="linear").fit(X, y)))

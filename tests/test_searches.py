@@ -16,6 +16,7 @@ def tuned(**parameters):
     return RBFRegressor(kernel="gaussian", widths="shared", **parameters).fit(*wave(150))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", SEARCHES)
 def test_each_search_comes_close_to_the_grid_and_repeats(name):
     grid, found = tuned(search="grid").cv_results_, tuned(search=name).cv_results_
@@ -59,6 +60,7 @@ class Bowl:
         return found
 
 
+@pytest.mark.slow
 def test_searches_that_learn_beat_random_draws_on_a_bowl():
     def mean_excess(name):
         bowls = [Bowl() for _ in range(8)]

@@ -45,6 +45,7 @@ def test_pivoted_explains_the_kernel_better_than_random_rows(rng):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("selection", SELECTIONS)
 def test_each_selection_tunes_to_a_good_small_model(selection):
     model = RBFRegressor(prototypes=40, selection=selection).fit(*wave(400))

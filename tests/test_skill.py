@@ -51,6 +51,7 @@ def test_a_distrusted_model_keeps_its_order_and_its_own_smoother(monkeypatch):
     assert_allclose(rbfit.bias_variance(model, X, y, 1.0).bias, model.predict(X) - y, atol=1e-6)
 
 
+@pytest.mark.slow
 def test_rare_large_counts_are_no_worse_than_their_mean():
     for seed in range(8):
         rng = np.random.default_rng(seed)
@@ -61,6 +62,7 @@ def test_rare_large_counts_are_no_worse_than_their_mean():
         assert rmse(predicted, y[200:]) < 1.02 * rmse(y[:200].mean(), y[200:])
 
 
+@pytest.mark.slow
 def test_the_command_line_and_the_report_say_it_first(run, rng):
     pd.DataFrame(rng.normal(size=(150, 3)), columns=list("aby")).to_csv("noise.csv", index=False)
     said = run("fit noise.csv --target y -o m --report r.html")
@@ -72,6 +74,7 @@ def test_the_command_line_and_the_report_say_it_first(run, rng):
     assert 'class="box good"' not in page
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("bends", [False, True])
 def test_the_report_says_when_a_linear_model_does_as_well(rng, tmp_path, bends):
     X = rng.normal(size=(600, 2))
@@ -94,6 +97,7 @@ def test_a_prediction_lies_inside_its_interval(rng, parameters):
         assert_allclose(np.log(model.predict([[4]])), 8, rtol=0.05)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(4))
 def test_a_noiseless_log_target_is_unbiased(seed):
     X = np.random.default_rng(seed).uniform(-1, 1, (25, 3))
@@ -102,6 +106,7 @@ def test_a_noiseless_log_target_is_unbiased(seed):
     assert_allclose(model.predict(X).sum(), y.sum(), rtol=0.03)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("transform", ["standard", "log"])
 def test_a_row_that_is_extreme_in_every_column(rng, tmp_path, transform):
     X = rng.normal(size=(300, 8))

@@ -112,6 +112,7 @@ def test_leave_one_out_equals_real_refits(rng, trend, alpha, route):
     assert_equal_to_1e7(solver.solve(alpha, leave_one_out=True).left_out, refits)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("penalty", ["kernel", "l2"])
 @pytest.mark.parametrize("name", ["gaussian", "laplace"])
 def test_the_nystrom_solve_agrees_with_the_direct_one(rng, penalty, name, monkeypatch):

@@ -92,6 +92,7 @@ def test_a_criterion_picks_statsmodels_best_subset_with_copies_among_the_rows(
     assert_array_equal(np.flatnonzero(model.coef_), best)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("criterion", ["validation", *criteria.CRITERIA])
 def test_each_criterion_finds_few_prototypes_for_both_tasks(criterion):
     X, y = wave(200, d=2)
@@ -125,6 +126,7 @@ def test_sweeps_agree_with_refits(rng):
         )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("penalty", ["l1", "l0"])
 def test_a_tuned_sparse_model_is_small_and_accurate(penalty):
     X, y = wave(400)

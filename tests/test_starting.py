@@ -20,6 +20,7 @@ def last_line(code, folder, **environment):
     return subprocess.check_output([sys.executable, "-c", code], **given).splitlines()[-1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("classifies", [False, True])
 def test_the_command_predicts_a_few_rows_without_numba_or_scikit_learn(tmp_path, classifies):
     X, y = wave(200)
@@ -34,6 +35,7 @@ def test_the_command_predicts_a_few_rows_without_numba_or_scikit_learn(tmp_path,
     assert_allclose(found, expected, atol=1e-8)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("n_rows", "imported"), [(5, "sklearn"), (500_000, "numba sklearn")])
 def test_only_many_rows_are_worth_the_compiler(tmp_path, n_rows, imported):
     RBFRegressor(kernel="gaussian", sigma=1, alpha=0.1).fit(*wave(300)).save(tmp_path / "m")
@@ -41,6 +43,7 @@ def test_only_many_rows_are_worth_the_compiler(tmp_path, n_rows, imported):
     assert last_line(code, tmp_path) == imported
 
 
+@pytest.mark.slow
 def test_a_small_fit_needs_no_compiler(tmp_path):
     code = "import numpy, rbfit; X = numpy.random.default_rng(0).random((100, 4))"
     assert (

@@ -30,6 +30,7 @@ CONTAINERS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("container", CONTAINERS)
 def test_every_container_gives_the_same_model(houses, fitted, container):
     model, X = fitted
@@ -39,6 +40,7 @@ def test_every_container_gives_the_same_model(houses, fitted, container):
     assert_allclose(RBFRegressor().fit(other, houses["price"]).predict(other), model.predict(X))
 
 
+@pytest.mark.slow
 def test_columns_are_found_by_name(fitted):
     model, X = fitted
     assert_array_equal(model.predict(X.iloc[:, ::-1].assign(extra=np.inf)), model.predict(X))
@@ -46,12 +48,14 @@ def test_columns_are_found_by_name(fitted):
         model.predict(X.drop(columns="age"))
 
 
+@pytest.mark.slow
 def test_a_row_is_predicted_alike_in_any_batch(fitted):
     model, X = fitted
     alone = [model.predict(X.iloc[[row]])[0] for row in range(45)]
     assert_allclose(alone, model.predict(X)[:45])
 
 
+@pytest.mark.slow
 def test_new_levels_and_new_gaps_get_ordinary_predictions(houses, fitted):
     model, X = fitted
     predicted = model.predict(X.assign(town="Elsewhere", area=np.nan))
@@ -70,6 +74,7 @@ def test_dates_are_times():
     assert rmse(RBFRegressor().fit(days[::2], y[::2]).predict(days), y) < 0.05
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "extra", [{"note": [f"sold to {i}" for i in range(160)]}, {"house_id": range(160)}]
 )
@@ -80,6 +85,7 @@ def test_an_id_is_left_out_with_a_notice(houses, fitted, extra):
     assert_allclose(with_id.predict(X), model.predict(X))
 
 
+@pytest.mark.slow
 def test_bad_cells_are_named(houses, fitted):
     model, X = fitted
     with pytest.raises(InputError, match=r"'area'.*'large'"):

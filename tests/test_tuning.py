@@ -74,6 +74,7 @@ def test_closed_form_scores_equal_a_leave_one_out_splitter(rng):
     assert_allclose(*map(best_error, fits), rtol=1e-9)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("n", "noise"), [(150, 0.02), (150, 1.0), (900, 0.2)])
 def test_the_local_search_matches_a_grid_with_fewer_fits(n, noise):
     X, y = wave(n, noise=noise)
@@ -89,12 +90,14 @@ def test_the_descent_follows_a_slanted_valley_to_its_floor():
     assert descend(errors, np.zeros((1, 2)), np.array([[-20, -20], [20, 20]]))[1] < 1.005
 
 
+@pytest.mark.slow
 def test_a_structure_too_fine_for_a_small_sample_is_found(rng):
     X = rng.random((3000, 2))
     y = np.sin(75 * X[:, 0]) * np.sin(75 * X[:, 1])
     assert rmse(gaussian().fit(X[:2500], y[:2500]).predict(X[2500:]), y[2500:]) < 0.7 * y.std()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("parameters", [{"penalty": "l2"}, {"prototypes": 40}])
 def test_a_left_out_row_that_stays_a_prototype_does_not_mislead(parameters):
     def error(cv, seed):

@@ -19,6 +19,7 @@ def test_the_threshold_is_the_conformal_rank():
         assert conformal.threshold(0.96) == np.inf
 
 
+@pytest.mark.slow
 def test_intervals_cover_and_are_wider_where_the_model_errs(rng):
     X = rng.normal(size=(6000, 3))
     noisy = X[:, 0] > 0
@@ -52,6 +53,7 @@ def test_sets_cover_hold_the_label_and_grow_with_the_level():
     assert_array_equal(model.predict_set(X, 0.99) | sets, model.predict_set(X, 0.99))
 
 
+@pytest.mark.slow
 def test_novelty_is_even_for_ordinary_rows_and_one_for_strange_ones():
     X, y = wave(1300)
     model = RBFRegressor().fit(X[:300], y[:300])
@@ -62,6 +64,7 @@ def test_novelty_is_even_for_ordinary_rows_and_one_for_strange_ones():
         model.predict_interval(X, 90)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("parameters", [{}, {"target_transform": "standard"}], ids=str)
 @pytest.mark.parametrize("seed", range(3))
 def test_a_positive_skewed_target_gets_nothing_negative(seed, parameters, tmp_path):

@@ -139,6 +139,7 @@ def columns(draw):
     return cells
 
 
+@pytest.mark.slow
 @settings(max_examples=60, deadline=None, derandomize=True)
 @given(columns(), st.lists(st.integers(0, 29), min_size=1, max_size=6))
 def test_a_row_has_one_answer(cells, chosen):

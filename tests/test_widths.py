@@ -49,6 +49,7 @@ def problem(rng, name, criterion, n_outputs, two_scales=True, replicated=False):
     return objective, vector, System(X, Y, weights, np.ones((N, 1)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", reference.DECAYING)
 @pytest.mark.parametrize("criterion", CRITERIA)
 @pytest.mark.parametrize("n_outputs", [1, 3])
@@ -74,7 +75,7 @@ def learned_matrix(objective, vector, X):
     shape = LearnedKernel(
         objective.geometry.kernel, components, sigma=components[-1].sigma, alpha=1.0
     )
-    return SumMatrix(shape.parts(X, shape.sigma), Resources())
+    return SumMatrix(shape.parts(X), Resources())
 
 
 def unmerged(system, units):
@@ -111,6 +112,7 @@ def held_out_error(model, X, y, n_train):
     return rmse(model.fit(X[:n_train], y[:n_train]).predict(X[n_train:]), y[n_train:])
 
 
+@pytest.mark.slow
 def test_three_real_columns_are_found_among_a_hundred_of_noise(rng):
     X = rng.normal(size=(2500, 103))
     y = np.sin(2 * X[:, 7]) + X[:, 40] ** 2 / 2 + 0.8 * X[:, 90] + 0.2 * rng.normal(size=2500)
@@ -120,6 +122,7 @@ def test_three_real_columns_are_found_among_a_hundred_of_noise(rng):
     assert model.feature_importances_[[7, 40, 90]].sum() > 0.95
 
 
+@pytest.mark.slow
 def test_a_random_target_earns_no_skill(rng):
     coverages = []
     for _ in range(4):

@@ -51,6 +51,7 @@ def fitted():
         return RBFClassifier().fit(X, y > 0), X, y
 
 
+@pytest.mark.slow
 def test_text_predicts_as_well_as_tf_idf_and_its_probabilities_hold(fitted, rng):
     (model, X, y), (new, truth) = fitted, reviews(rng, 2000)
     peer = make_pipeline(TfidfVectorizer(), LogisticRegression()).fit(X["text"].fillna(""), y > 0)
@@ -73,6 +74,7 @@ def test_the_effect_is_a_ridge_on_the_features(rng):
     assert_allclose(out[:, 0] + np.average(y, weights=weights), peer.predict(Z), atol=2e-3)
 
 
+@pytest.mark.slow
 def test_a_model_of_text_is_saved_refitted_compressed_and_explained(fitted, rng, tmp_path):
     (model, X, y), (new, truth) = fitted, reviews(rng, 300)
     model.save(tmp_path / "m")
@@ -118,6 +120,7 @@ def test_streamed_text_is_left_out_by_name(rng, monkeypatch):
         RBFRegressor(kernel="linear").fit(pl.LazyFrame(X.assign(y=y).to_dict("list")), "y")
 
 
+@pytest.mark.slow
 def test_a_file_of_reviews(run, rng):
     X, y = reviews(rng, 700)
     X.assign(liked=y > 0).to_csv("r.csv", index=False)
@@ -127,6 +130,7 @@ def test_a_file_of_reviews(run, rng):
     assert "unlike" not in run("predict m r.csv").err
 
 
+@pytest.mark.slow
 def test_a_pipeline_from_tf_idf(rng):
     X, y = reviews(rng, 1500)
     ours, peer = (
@@ -146,6 +150,7 @@ def wide(rng, n, n_columns=60_000):
     return sparse.hstack([X, income], format="csr"), y
 
 
+@pytest.mark.slow
 def test_a_wide_matrix_is_never_dense(rng, tmp_path):
     X, y = wide(rng, 1500)
     tracemalloc.start()
@@ -179,6 +184,7 @@ def test_a_narrow_matrix_or_a_given_kernel_gives_the_dense_model(n_columns, para
     assert_array_equal(model.fit(X, y).predict(X), model.fit(X.toarray(), y).predict(X.toarray()))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("zero_based", [False, True])
 def test_a_wide_libsvm_file_stays_sparse(zero_based, run, rng):
     X, y = wide(rng, 900)

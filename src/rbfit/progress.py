@@ -83,7 +83,7 @@ class Progress:
             self.ended(stages[number])
             return found
 
-        return executor.side_by_side(run, range(len(stages))) if stages else []
+        return executor.side_by_side(run, range(len(stages)))
 
     def ended(self, stage: str) -> None:
         if stage in (stages := self._stages):

@@ -75,7 +75,7 @@ class Refits:
         pairs = [(part.hyperparameters, part.weight / recipe.total_share) for part in recipe.parts]
         self.kernels = [(own, weight) for own, weight in pairs if isinstance(own, LearnedKernel)]
         self.others = [p for p in recipe.parts if not isinstance(p.hyperparameters, LearnedKernel)]
-        self.leaves_one_out = config.has_closed_form_cv and rows.group is None
+        self.leaves_one_out = plan.config.has_closed_form_cv and rows.group is None
         self.spread, self.is_partitioned = 1.0, False
         parts = [part.sample_units(MAX_UNITS, plan.seed) for part in self._parts(rows)]
         self.folds = [(part, part.by_unit()) for part in parts]

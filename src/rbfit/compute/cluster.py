@@ -163,6 +163,8 @@ class Cluster(Executor):
 
     def side_by_side(self, work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
         """The work mostly waits for the workers. If one item fails, the others give up."""
+        if len(items) < 2:
+            return super().side_by_side(work, items)
         try:
             with ThreadPoolExecutor(len(items)) as pool:
                 try:

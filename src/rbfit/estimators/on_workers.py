@@ -11,6 +11,7 @@ import numpy as np
 
 from rbfit import options
 from rbfit.compute import tasks
+from rbfit.compute.cluster import connected
 from rbfit.errors import RBFitWarning, messenger
 from rbfit.tables import dask_rows
 from rbfit.tables.table import Table
@@ -25,11 +26,11 @@ def lazy_on_dask(method: Method) -> Method:
     def either(self: Any, X: Any, *given: Any, **named: Any) -> Any:
         if self.backend == "cpu" or not dask_rows.is_dask(X):
             return method(self, X, *given, **named)
-        if options.backend(self.backend).address is None:
+        if (address := options.backend(self.backend).address) is None:
             return method(self, X, *given, **named)
         self._require_fit()
         alone = copy(self).set_params(backend="cpu", n_jobs=1)
-        return _lazily(alone, partial(_called, method.__name__, given, named), X)
+        return _lazily(alone, partial(_called, method.__name__, given, named), X, address)
 
     return cast(Method, either)
 
@@ -38,7 +39,7 @@ def _called(name: str, given: tuple[Any, ...], named: dict[str, Any], model: Any
     return getattr(model, name)(X, *given, **named)
 
 
-def _lazily(model: Any, call: Callable[[Any, Any], Any], X: Any) -> Any:
+def _lazily(model: Any, call: Callable[[Any, Any], Any], X: Any, address: str) -> Any:
     import dask
     import dask.array as da
 
@@ -55,7 +56,13 @@ def _lazily(model: Any, call: Callable[[Any, Any], Any], X: Any) -> Any:
         chunks = zip(results, shapes, strict=True)
         return da.concatenate([da.from_delayed(r[k], shape, meta=own[:0]) for r, shape in chunks])
 
+    def get(graph: Any, keys: Any, **_: Any) -> Any:
+        with connected(address) as client:
+            return client.get(graph, keys)
+
     arrays = list(starmap(array, enumerate(likes)))
+    for own in arrays if address else ():  # Dask takes this unless a client is current
+        own.__dask_scheduler__ = get
     return tuple(arrays) if isinstance(like, tuple) else arrays[0]
 
 

@@ -107,11 +107,11 @@ def _read_archive(archive: zipfile.ZipFile, path: Path) -> tuple[Model, dict[str
             arrays.append(np.lib.format.read_array(member, allow_pickle=False))
             if member.read(1):  # reaching the end is also what checks the CRC
                 raise ValueError("an array is longer than its header says")
-    if archive.read(SEAL) != _seal(archive):
-        raise ValueError("it was changed after it was saved")
     if manifest["version"] < FORMAT_VERSION:
         model, about = upgraded(manifest, arrays)
     else:
         model, about = (from_json(manifest[part], arrays) for part in ("model", "about"))
+    if archive.read(SEAL) != _seal(archive):
+        raise ValueError("it was changed after it was saved")
     require_sound(model)
     return model, about

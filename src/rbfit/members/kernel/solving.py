@@ -54,7 +54,7 @@ def solve(learned: LearnedKernel, problem: Problem, weight: float) -> Solved:
     def solved() -> Solution:
         if shared is not None:
             return shared.solve(alpha)
-        work = partial(_in_one_process, problem, matrix.parts, learned.error, start)
+        work = partial(_final_solution, problem, matrix.parts, learned.error, start)
         return plan.stream.executor.map(work, [alpha], plan.resources)[0]
 
     if isinstance(shared, Nystrom) and judged is not None and rechecks:
@@ -86,7 +86,7 @@ def solve(learned: LearnedKernel, problem: Problem, weight: float) -> Solved:
     return Solved([*terms, trend], learned, validated)
 
 
-def _in_one_process(
+def _final_solution(
     problem: Problem,
     parts: Parts,
     error: float,
