@@ -31,7 +31,8 @@ def inner(function: Function) -> Function:
 
 def ask_for_widest_vectors(function: Any) -> None:
     """llvmlite's own `add` takes no attribute with a value, so this goes to the set beneath it.
-    If llvmlite ever keeps or writes them another way, only some speed is lost."""
+    If llvmlite ever keeps or writes them another way, only some speed is lost. Numba's public
+    way, NUMBA_CPU_FEATURES, would change the user's own compiled code too."""
     attribute, held = '"prefer-vector-width"="512"', getattr(function, "attributes", None)
     if not isinstance(held, set):
         return
