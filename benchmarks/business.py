@@ -17,11 +17,12 @@ import pandas as pd
 import stored
 import tables
 from accuracy_report import print_table, summary
-from contenders import VARIANTS, bagged_catboost, default, warm_up
+from contenders import VARIANTS, bagged_catboost, chimeraboost, default, lightgbm, warm_up
 from sklearn.metrics import roc_auc_score
 
 FOLDER = Path(os.environ.get("RBFIT_BUSINESS", tables.DEFAULT_FOLDER.parent / "business"))
-MODELS = {"rbfit": default, "catboost": bagged_catboost, **VARIANTS}
+PEERS = {"catboost": bagged_catboost, "lightgbm": lightgbm, "chimeraboost": chimeraboost}
+MODELS = {"rbfit": default, **PEERS, **VARIANTS}
 
 
 def listing(file):

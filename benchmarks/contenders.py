@@ -7,6 +7,8 @@ from unittest.mock import patch
 
 import numpy as np
 from catboost import CatBoostClassifier, CatBoostRegressor
+from chimeraboost import ChimeraBoostClassifier, ChimeraBoostRegressor
+from lightgbm import LGBMClassifier, LGBMRegressor
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import TransformedTargetRegressor, make_column_transformer
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
@@ -34,6 +36,13 @@ def predictions(model, split, X):
     return {"prediction": method(X)}
 
 
+def timed_predictions(model, split, X):
+    """With the seconds for 50,000 rows like these."""
+    method = model.predict if split.task == "regression" else model.predict_proba
+    found, many = method(X), X.sample(50_000, replace=True, random_state=0)
+    return {"prediction": found, "predict_seconds": timed(method, many)[1]["fit_seconds"]}
+
+
 def timed(fit, *arguments, **keywords):
     """The model, and what to add to its results."""
     start = time.perf_counter()
@@ -44,7 +53,8 @@ def warm_up():
     """So that no fit of ours is timed on imports and on Numba's cache, as none of a peer's is."""
     X = np.random.default_rng(0).random((6500, 3))
     for rows in (X, X[:300]):
-        rbfit.RBFRegressor().fit(rows, np.floor(4 * rows[:, 0]) + X[::-1, 1][: len(rows)])
+        y = np.floor(4 * rows[:, 0]) + X[::-1, 1][: len(rows)]
+        rbfit.RBFRegressor().fit(rows, y).predict(X)
 
 
 def fit_catboost(task, X, y):
@@ -89,6 +99,26 @@ def conformal_catboost(split):
     return {"prediction": centre, "interval": np.c_[centre - radius, centre + radius]}
 
 
+def lightgbm(split):
+    """Text becomes pandas' categories before the clock starts."""
+    kind = LGBMRegressor if split.task == "regression" else LGBMClassifier
+    texts = text_columns(split.X_train)
+    X = split.X_train.astype(dict.fromkeys(texts, "category"))
+    X_test = split.X_test.astype(X.dtypes[texts].to_dict())
+    X, X_test = (own.set_axis(range(X.shape[1]), axis=1) for own in (X, X_test))  # plain names
+    model, times = timed(kind(verbose=-1).fit, X, split.y_train)
+    return timed_predictions(model, split, X_test) | times
+
+
+def chimeraboost(split):
+    kind = ChimeraBoostRegressor if split.task == "regression" else ChimeraBoostClassifier
+    X, texts = without_text_gaps(split.X_train), text_columns(split.X_train)
+    # Its loops are compiled too, and its threads would not survive a fork after warm_up.
+    kind(n_estimators=20).fit(X, split.y_train, cat_features=texts or None)
+    model, times = timed(kind(random_state=0).fit, X, split.y_train, cat_features=texts or None)
+    return predictions(model, split, without_text_gaps(split.X_test)) | times
+
+
 def hist_boosting(split):
     regression = split.task == "regression"
     kind = HistGradientBoostingRegressor if regression else HistGradientBoostingClassifier
@@ -122,7 +152,7 @@ def default(split, **parameters):
     if split.task != "regression":
         parameters.pop("target_transform", None)
     model, times = timed(kind(**parameters).fit, split.X_train, split.y_train)
-    result = predictions(model, split, split.X_test) | times
+    result = timed_predictions(model, split, split.X_test) | times
     if split.task == "regression":
         result["interval"] = model.predict_interval(split.X_test, LEVEL)
     return result
@@ -168,6 +198,8 @@ class WithoutPairs(AdditiveMember):
 CONTENDERS = {
     "catboost": catboost,
     "rbfit": default,
+    "lightgbm": lightgbm,
+    "chimeraboost": chimeraboost,
     "hist_boosting": hist_boosting,
     "sklearn_rbf": sklearn_rbf,
     "conformal_catboost": conformal_catboost,

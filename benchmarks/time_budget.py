@@ -1,25 +1,38 @@
-"""How late a default fit ends under a time_budget, and how good it is by then.
+"""How late a default fit ends under a time_budget, and its test error over default LightGBM's.
 
-On the training rows of california_housing, after a small fit that loads the compiled loops.
+With the split and the error of accuracy.py, after fits that load the compiled loops.
 """
 
+import argparse
 import time
 import warnings
 
 import tables
+from accuracy_report import error
+from contenders import lightgbm, predictions, warm_up
 
-from rbfit import RBFitWarning, RBFRegressor, evaluate
+from rbfit import RBFClassifier, RBFitWarning, RBFRegressor
+
+TABLES = ["concrete", "abalone", "california_housing", "adult"]
+
+
+def cell(split, budget, peer):
+    kind = RBFRegressor if split.task == "regression" else RBFClassifier
+    start = time.perf_counter()
+    model = kind(time_budget=budget).fit(split.X_train, split.y_train)
+    seconds = time.perf_counter() - start
+    return f"{error(split, predictions(model, split, split.X_test)) / peer:.3f} in {seconds:.1f} s"
+
 
 if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--budgets", nargs="+", type=float, default=[1, 3, 10])
+    budgets = parser.parse_args().budgets
     print(__doc__)
     warnings.simplefilter("ignore", RBFitWarning)
-    split = tables.split("california_housing")
-    RBFRegressor().fit(split.X_train[:1000], split.y_train[:1000])
-    print("| budget, s | time over budget | rows used | test RMSE |\n" + "| --- " * 4 + "|")
-    for budget in (0.5, 2, 5, 20):
-        start = time.perf_counter()
-        model = RBFRegressor(time_budget=budget).fit(split.X_train, split.y_train)
-        ratio = (time.perf_counter() - start) / budget
-        rows = model.n_prototypes_ // len(model.sigma_)
-        error = evaluate(model, split.X_test, split.y_test).error
-        print(f"| {budget} | {ratio:.2f} | {rows:,} | {error:,.0f} |", flush=True)
+    warm_up()
+    print("| table |", *(f"{budget:g} s |" for budget in budgets))
+    print("| --- " * (1 + len(budgets)) + "|")
+    for name in TABLES:
+        peer = error(split := tables.split(name), lightgbm(split))
+        print(f"| {name} |", *(f"{cell(split, budget, peer)} |" for budget in budgets), flush=True)

@@ -8,7 +8,7 @@ from sklearn.base import clone
 
 from rbfit.cli import main
 from rbfit.compute import fused  # noqa: F401  (so that no test depends on those before it)
-from rbfit.ensemble import blend
+from rbfit.ensemble import blend, select
 from rbfit.members import trees
 from rbfit.planning import sizing
 from rbfit.solvers import sketch
@@ -84,6 +84,7 @@ def small_experts(monkeypatch):
 def every_member(monkeypatch):
     """Equal shares, so that none is dropped."""
     monkeypatch.setattr(blend, "EVIDENCE_PER_ROW", 0)
+    monkeypatch.setattr(select, "_simplest", lambda tuned, thinned: tuned)
     monkeypatch.setattr(trees, "HOPELESS", dict.fromkeys(trees.HOPELESS, np.inf))
 
 

@@ -32,7 +32,7 @@ def names(count):
 
 
 def nested(depth):
-    start = json.dumps({"format": "rbfit", "version": 1, "arrays": 0})[:-1]
+    start = json.dumps({"format": "rbfit", "version": 4, "arrays": 0})[:-1]
     archive(f'{start}, "model": {"[" * depth}{"]" * depth}}}'.encode())
 
 

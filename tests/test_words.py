@@ -165,7 +165,7 @@ def test_a_wide_matrix_is_never_dense(rng, tmp_path):
         assert_allclose(rbfit.load(tmp_path / "m").predict(rows), predicted[:5])
     rbfit.export_onnx(model, tmp_path / "m.onnx")
     exported = onnxruntime.InferenceSession(tmp_path / "m.onnx").run(None, {"X": rows})[0]
-    assert_allclose(exported[:, 0], predicted[:5], atol=1e-5)
+    assert_allclose(exported[:, 0], predicted[:5], atol=5e-4 * y.std())  # single precision
     with pytest.raises(InputError, match="60000 features"):
         model.predict(X[:, :50])
     with pytest.raises(InputError, match="sparse"):

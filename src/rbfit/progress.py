@@ -26,7 +26,7 @@ class Progress:
         self._stages: dict[str, float] = {}  # that have not ended, with their estimated seconds
         self._estimated = self._taken = 1.0  # by those that have
         self._heading: str | None = None  # beside the bar, while there is one
-        self._done = 0.0
+        self._done, self._standing = 0.0, ""
 
     def __call__(self, message: str) -> None:
         """A message that starts with a space is a detail of the one before."""
@@ -34,6 +34,11 @@ class Progress:
             self._heading = self._heading if message.startswith(" ") else message
         elif self.verbose:
             print(f"{monotonic() - self.start:6.1f} s  {message}", file=sys.stderr, flush=True)
+
+    def reached(self, rung: str, loss: float) -> None:
+        """The loss is over a constant's. It stays beside the bar."""
+        self._standing = f"loss {loss:.3g}  "
+        self(f"{rung}, the validation loss is {loss:.3g} of a constant's")
 
     @contextmanager
     def through(self, stages: dict[str, float]) -> Iterator[None]:
@@ -65,7 +70,8 @@ class Progress:
 
         left, spent = self.seconds_left(), monotonic() - self.start
         self._done = max(self._done, spent / (spent + left + 1e-9))  # a bar does not go back
-        text = Text(f"{duration(left)} left  " * bool(left) + (self._heading or ""))
+        lead = f"{duration(left)} left  {self._standing}" * bool(left)
+        text = Text(lead + (self._heading or ""))
         line = Table.grid(Column(width=20), Column(ratio=1, no_wrap=True), padding=1, expand=True)
         line.add_row(ProgressBar(1, self._done + 1e-6), text)
         return line

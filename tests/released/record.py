@@ -16,7 +16,7 @@ import pandas as pd
 import rbfit
 from rbfit.cli import main
 from rbfit.cli.commands import app
-from rbfit.ensemble import blend
+from rbfit.ensemble import blend, select
 from rbfit.members import trees
 from rbfit.model.file import FORMAT_VERSION
 from rbfit.planning import sizing
@@ -62,7 +62,11 @@ def notes(y):
 
 def every_member(X, labels):
     """Equal shares, so that none is dropped."""
-    with patch.multiple(blend, EVIDENCE_PER_ROW=0), patch.dict(trees.HOPELESS, {False: np.inf}):
+    with (
+        patch.multiple(blend, EVIDENCE_PER_ROW=0),
+        patch.multiple(select, _simplest=lambda tuned, thinned: tuned),
+        patch.dict(trees.HOPELESS, {False: np.inf}),
+    ):
         return rbfit.RBFClassifier().fit(X, labels)
 
 
@@ -79,6 +83,9 @@ def models():
     yield "threshold", rbfit.RBFClassifier(threshold=0.2, **SHARED).fit(X, y > 3.5)
     yield "floor", rbfit.RBFRegressor(loss="huber", **SHARED).fit(X, np.maximum(y - 3, 0))
     yield "words", rbfit.RBFRegressor(**SHARED).fit(X.assign(note=notes(y)), y)
+    many, target = rows(900, seed=0)
+    noise = np.random.default_rng(1).normal(size=900)
+    yield "few_prototypes", rbfit.RBFRegressor().fit(many, (target + noise).round(3))
     small = {"LOCAL_ROWS": (200, 200), "MAX_DENSE_ROWS": 200, "MAX_ITERATED_WORK": 0}
     with patch.multiple(sizing, **small):
         yield "cells", rbfit.RBFRegressor(kernel="laplace", **SHARED).fit(X, y)

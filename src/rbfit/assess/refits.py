@@ -191,8 +191,10 @@ class Refits:
         for learned, weight in self.kernels:
             if change.degree is not None:
                 learned = replace(learned, kernel=Polynomial(change.degree))
-            matrix = routes.matrix_of(problem, learned.at(change.sigma * learned.sigma), resources)
-            solver = routes.solver(problem, matrix, 0.1, False, self.leaves_one_out)
+            few = learned.n_prototypes
+            posed = problem.with_prototypes(few and round(few * change.prototypes))
+            matrix = routes.matrix_of(posed, learned.at(change.sigma * learned.sigma), resources)
+            solver = routes.solver(posed, matrix, 0.1, False, self.leaves_one_out)
             solution = solver.solve(alpha * learned.alpha, self.leaves_one_out)
             scores = routes.scores(problem, matrix, solution, X)
             if solution.left_out is None:

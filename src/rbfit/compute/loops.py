@@ -11,7 +11,7 @@ from llvmlite import ir
 from numba.extending import intrinsic
 
 from rbfit.arrays import Array
-from rbfit.compute.compiler import compiled, inner, widest_vectors
+from rbfit.compute.compiler import compiled, inlined, inner, widest_vectors
 from rbfit.compute.distances import ABSOLUTE, CANCELLATION, CUTOFF, EXPANDED, SPARSE, SQUARED
 
 COLUMN_STEP = 4
@@ -145,7 +145,7 @@ def _distances_of_sparse_rows(rows: Array, centres: Array, tile: Array) -> None:
                 line[j] -= real(2) * shared
 
 
-@inner
+@inlined
 def _distances(rows: Array, centres: Array, method: int, tile: Array) -> None:
     if method == EXPANDED:
         _distances_by_product(rows, centres, tile)
@@ -196,7 +196,7 @@ def _profile(values: Array, root: bool, shape: Array) -> None:
         values[j] = value if r < real(CUTOFF) else real(0)
 
 
-@inner
+@inlined
 def _fill_tile(
     rows: Array, centres: Array, method: int, root: bool, shape: Array, tile: Array
 ) -> None:

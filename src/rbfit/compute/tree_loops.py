@@ -21,6 +21,57 @@ def find_leaves(X: Array, columns: Array, thresholds: Array, depth: int, out: Ar
             nodes[i] -= len(own_thresholds)
 
 
+@compiled
+def add_values(
+    X: Array, columns: Array, thresholds: Array, values: Array, depth: int, nodes: Array, out: Array
+) -> None:
+    """Adds every tree's values to out (t, n). `nodes` (n,) is room to work in."""
+    for tree in range(len(values)):
+        own_columns, own_thresholds, own_values = columns[tree], thresholds[tree], values[tree]
+        column, threshold = own_columns[0], own_thresholds[0]
+        for i in range(len(nodes)):
+            nodes[i] = 1 + (X[i, np.uint32(column)] > threshold)
+        for _ in range(depth - 1):
+            for i in range(len(nodes)):
+                node = nodes[i]
+                nodes[i] = (
+                    2 * node + 1 + (X[i, np.uint32(own_columns[node])] > own_thresholds[node])
+                )
+        for k in range(len(out)):
+            for i in range(len(nodes)):
+                out[k, i] += own_values[np.uint32(nodes[i] - len(own_thresholds)), k]
+
+
+@inner
+def _best_split(
+    cells: Array, low: int, high: int, sums: Array, start: int, totals: Array, fewest: float,
+    histogram: Array,
+) -> tuple[float, int]:  # fmt: skip
+    """The greatest `_gain` among the splits from `low` to before `high`, and that split."""
+    for k in range(len(sums)):
+        line, own = histogram[k], sums[k, start:]
+        for cell in range(low, high + 1):
+            line[cell] = 0.0
+        for i in range(len(cells)):
+            line[np.uint8(cells[i])] += own[i]
+        for cell in range(low + 1, high):
+            line[cell] += line[cell - 1]
+    best, found, previous = -1.0, low, 0.0
+    for split in range(low, high):
+        first_count = histogram[0, split]
+        second_count = totals[0] - first_count
+        if first_count != previous and min(first_count, second_count) >= fewest:
+            firsts, seconds = 0.0, 0.0
+            for k in range(1, len(sums)):
+                firsts += histogram[k, split] ** 2
+                seconds += (totals[k] - histogram[k, split]) ** 2
+            gain = firsts / first_count + seconds / second_count
+            if gain > best:
+                best, found = gain, split
+        previous = first_count
+    return best, found
+
+
 @inner
 def _gain(cells: Array, split: int, sums: Array, start: int, totals: Array, fewest: float) -> float:
     """How much of the squares a split explains, but for a constant; −1 if a side is too light."""
@@ -51,9 +102,11 @@ def choose_splits(
     order: Array,
     cells: Array,
     totals: Array,
+    histogram: Array | None,
     out: Array,
 ) -> None:
-    """Each node tries one random split in each of some random columns, and keeps the best.
+    """Each node tries one random split in each of some random columns, and keeps the best. Given
+    room for a `histogram` (1 + t, bins), it tries every split in those columns.
 
     `bins` is (d, n). `sums` (1 + t, r) holds the counts and then the gradients of these `rows`, and
     both are reordered by leaf. `draws` (nodes, tried, 2) lie in [0, 1), and `order` holds the
@@ -85,7 +138,12 @@ def choose_splits(
                 low, high = min(low, own_cells[i]), max(high, own_cells[i])
             if low < high:
                 split, varied = low + int(draw[1] * (high - low)), True
-                gain = _gain(own_cells, split, sums, start, totals, fewest)
+                if histogram is not None and high - low > 1:
+                    gain, split = _best_split(
+                        own_cells, low, high, sums, start, totals, fewest, histogram
+                    )
+                else:
+                    gain = _gain(own_cells, split, sums, start, totals, fewest)
                 if gain > best:
                     best, best_column, best_split = gain, order[place], split
         out[node, 0], out[node, 1] = best_column, best_split

@@ -3,20 +3,24 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations_with_replacement
+from math import comb
 
 import numpy as np
 from scipy.special import softmax
 
 from rbfit.arrays import Array
-from rbfit.planning.tasks import Classification, OutOfFold, Task, log_loss
+from rbfit.compute.resources import row_slices
+from rbfit.model.classes import by_class
+from rbfit.planning.tasks import Classification, OutOfFold, Task
 from rbfit.tables.rows import Rows
 
-STEPS = 10
+STEPS, MAX_MIXTURES = 10, 1001  # of a share from 0 to 1, and of all members' shares
 # Errors have heavier tails than the likelihood assumes, so a row counts as less than one.
 EVIDENCE_PER_ROW = 0.25
 MIN_SHARE = 0.1
 HEAVIEST_ROW = 10  # over the mean weight
 SHARPENINGS = (1.0, 1.1)  # a mean of logits is less sure than it should be
+TILE_ENTRIES, MAX_LOG_ODDS = 2**16, 600
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,12 +47,14 @@ def weigh(task: Task, members: Sequence[OutOfFold], may_lead: Array, discounts: 
     """
     if len(members) == 1:
         return Blend.only(0, 1)
-    cuts = np.array(list(combinations_with_replacement(range(STEPS + 1), len(members) - 1)))
-    mixtures = np.diff(cuts, prepend=0, append=STEPS) / STEPS
+    n_cuts = len(members) - 1
+    steps = max(s for s in range(1, STEPS + 1) if s == 1 or comb(s + n_cuts, s) <= MAX_MIXTURES)
+    cuts = np.array(list(combinations_with_replacement(range(steps + 1), n_cuts)))
+    mixtures = np.diff(cuts, prepend=0, append=steps) / steps
     rows = _with_capped_weights(members[0].rows)
     nlls, scales = _nlls(task, [replace(m, rows=rows) for m in members], mixtures)
     shares = softmax(-EVIDENCE_PER_ROW * len(rows) * nlls) @ mixtures
-    best = np.argmax(np.where(may_lead, shares, -1))
+    best = np.argmax(np.where(may_lead, shares, shares - 2))
     shares[best] = max(shares[best], MIN_SHARE)
     shares *= discounts
     shares[(shares < MIN_SHARE * shares.sum()) & (np.arange(len(shares)) != best)] = 0
@@ -69,6 +75,20 @@ def _nlls(task: Task, members: Sequence[OutOfFold], mixtures: Array) -> tuple[Ar
         return np.log(np.array(errors) + 1e-300) / 2, ones
     links = [task.link(None, member) for member in members]
     logits = np.array([at.logits(m.by_observation) for at, m in zip(links, members, strict=True)])
-    mixed = (np.tensordot(mixture, logits, 1) for mixture in mixtures)
-    losses = [min(log_loss(rows, factor * each) for factor in SHARPENINGS) for each in mixed]
-    return np.array(losses), np.array([link.temperature for link in links])
+    losses = np.min(
+        [_log_losses(rows, logits, factor * mixtures) for factor in SHARPENINGS], axis=0
+    )
+    return losses, np.array([link.temperature for link in links])
+
+
+def _log_losses(rows: Rows, logits: Array, mixtures: Array) -> Array:
+    """Of each mixture of the members' (k, n, t) logits."""
+    share, each = rows.weight / rows.weight.sum(), np.array([by_class(own) for own in logits])
+    # Each wrong class's logit, less the true one's, with the rows along the last axis.
+    is_true = np.arange(each.shape[2]) == rows.y
+    margins = (each - each[:, is_true][:, :, None])[:, ~is_true].reshape(len(each), len(share), -1)
+    margins, found = np.ascontiguousarray(margins.transpose(0, 2, 1)), []
+    for some in row_slices(len(mixtures), 1 + TILE_ENTRIES // margins[0].size):
+        odds = np.exp(np.minimum(np.tensordot(mixtures[some], margins, 1), MAX_LOG_ODDS))
+        found.append(np.log(1 + odds.sum(axis=1)) @ share)
+    return np.concatenate(found)

@@ -1,7 +1,9 @@
 """The whole way from a table to a model."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain
 from math import isinf
 from typing import Any
 
@@ -9,9 +11,10 @@ from rbfit.compute.resources import serial_blas
 from rbfit.config import Config
 from rbfit.ensemble import budget, estimate, noiseless, target_trials
 from rbfit.ensemble.calibrate import calibrate
+from rbfit.ensemble.ladder import Ladder
 from rbfit.ensemble.proposal import Proposal
-from rbfit.ensemble.select import select
-from rbfit.ensemble.solve import solve
+from rbfit.ensemble.select import Selection
+from rbfit.ensemble.solve import Earlier, solve
 from rbfit.intake.rows import TrainingData, prepared
 from rbfit.model.fitted import Model
 from rbfit.planning.plan import make_plan
@@ -32,14 +35,48 @@ class Fitted:
 
 
 def _fit(rows: Rows, proposal: Proposal, progress: Progress) -> Fitted:
+    ladder = Ladder(rows, _after_trials(rows, proposal, progress), progress)
+    list(ladder.rungs())
+    return _finished(ladder.selection(), progress)
+
+
+def _after_trials(rows: Rows, proposal: Proposal, progress: Progress) -> Proposal:
     proposal = target_trials.with_likelier_link(rows, proposal, progress)
     proposal = noiseless.with_very_smooth_kernel(rows, proposal, progress)
     proposal = target_trials.with_better_transform(rows, proposal, progress)
     progress.ended(estimate.TRIALS)
-    selection = select(rows, proposal, progress)
-    ensemble, rechecked = solve(selection.recipe, selection.problem, progress, selection.names)
+    return proposal
+
+
+def _finished(selection: Selection, progress: Progress, earlier: Earlier | None = None) -> Fitted:
+    recipe, problem = selection.recipe, selection.problem
+    ensemble, rechecked = solve(recipe, problem, progress, selection.names, earlier)
     model = calibrate(ensemble, rechecked or selection.out_of_fold, selection)
     return Fitted(model, selection.cv_results, selection.skill.is_shown)
+
+
+def _ever_better(
+    rows: Rows, untimed: Proposal, timed: Proposal, progress: Progress
+) -> Iterator[tuple[Fitted, bool]]:
+    """A whole model after each rung, and whether a fit without a budget would have ended by then.
+    Only the first is of the `untimed` proposal."""
+    if not untimed.others:
+        yield _fit(rows, untimed.cheapest(), progress), False
+        yield _fit(rows, timed, progress), True
+        return
+    ladder, earlier = Ladder(rows, untimed, progress), Earlier()
+    ladder.start()
+    yield _finished(ladder.selection(), progress, earlier), False
+    tried = _after_trials(rows, timed, progress)
+    if tried.plan is timed.plan and timed.plan.size == untimed.plan.size:
+        ladder.heed(tried)
+    else:  # on another target or a stream, nothing so far counts
+        ladder = Ladder(rows, tried, progress)
+        ladder.start()
+    for _ in ladder.rungs():
+        yield _finished(ladder.selection(), progress, earlier), False
+    for _ in chain([None], ladder.further_rungs()):
+        yield _finished(ladder.selection(), progress, earlier), True
 
 
 def fit_model(config: Config, data: TrainingData, needs_intervals: bool = True) -> Fitted:
@@ -57,12 +94,14 @@ def fit_model(config: Config, data: TrainingData, needs_intervals: bool = True) 
     if is_ample and isinstance(proposal.splitter, KFold):
         proposal = replace(proposal, splitter=replace(proposal.splitter, used=1))
 
-    def fit_sample(size: int, is_first: bool) -> Fitted:
-        sample, own = rows.sample(size, config.seed), proposal
-        if is_first or size < len(rows):
-            own = Proposal.of(make_plan(config, sample, columns, data.labels), sample, given)
-        timed = replace(own.plan, resources=replace(own.plan.resources, deadline=deadline))
-        return _fit(sample, own.cheapest() if is_first else replace(own, plan=timed), progress)
+    def fits(size: int, is_first: bool) -> Iterator[tuple[Fitted, bool]]:
+        sample = rows.sample(size, config.seed)
+        here = Proposal.of(make_plan(config, sample, columns, data.labels), sample, given)
+        timed = (here if size < len(rows) else proposal).until(deadline)
+        if is_first:
+            yield from _ever_better(sample, replace(here, splitter=timed.splitter), timed, progress)
+        else:
+            yield _fit(sample, timed, progress), True
 
     with serial_blas:
         stages = estimate.announce(proposal, rows, progress) if config.verbose else {}
@@ -72,4 +111,5 @@ def fit_model(config: Config, data: TrainingData, needs_intervals: bool = True) 
         in_memory = replace(proposal, plan=replace(plan, stream=IN_MEMORY))
         cost = partial(estimate.operations, in_memory, estimate.shape_of(plan, rows))
         with progress.through({estimate.BUDGET: deadline - progress.start}):
-            return budget.within(deadline, len(rows), cost, fit_sample, progress)
+            first = budget.FIRST_ROWS[bool(proposal.others)]
+            return budget.within(deadline, first, len(rows), cost, fits, progress)

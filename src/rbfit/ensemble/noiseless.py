@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from rbfit.ensemble.proposal import Proposal
-from rbfit.members.kernel.defaults import LOOSE, Situation, very_smooth
+from rbfit.members.kernel.defaults import LOOSE, Situation, unranked, very_smooth
 from rbfit.members.kernel.learners import Learner, SettledLearner, WideLearner
 from rbfit.members.kernel.member import KernelMember, learn
 from rbfit.model.learned_kernel import LearnedKernel
@@ -82,7 +82,9 @@ def with_very_smooth_kernel(rows: Rows, proposal: Proposal, progress: Progress) 
             found = _with_likelier_target(_Trial.of(problem, learners), rows, learners)
             trial = found if trial is None or found.gain > trial.gain else trial
     if trial is None or not trial.passes(JOINS):
-        return proposal
+        if trial is None or trial.gain < 0 or len(rows) > BLOCK_ROWS or not plan.is_default:
+            return proposal
+        return replace(proposal, members=(KernelMember.of(unranked(), plan), *proposal.members))
     if not trial.passes(FAVOURED):
         return joined
 

@@ -43,6 +43,21 @@ class Proposal:
     def others(self) -> list[Member]:
         return [member for member in self.members if not isinstance(member, KernelMember)]
 
+    @property
+    def has_rungs(self) -> bool:
+        """Whether a trial of briefly learned kernels is cheap, and can tell what they are worth.
+
+        It is not cheap where each needs a search. It cannot tell where the rows are far more than
+        validation solves, and a target with little noise always rewards learning on."""
+        plan = self.plan
+        is_cheap = plan.is_default and plan.trusts_learning and plan.method.is_ridge
+        is_noisy = not any(kernel.learner.is_noiseless for kernel in self.kernels)
+        return is_cheap and is_noisy and plan.size.route != "local" and bool(self.others)
+
+    def until(self, deadline: float) -> Self:
+        resources = replace(self.plan.resources, deadline=deadline)
+        return replace(self, plan=replace(self.plan, resources=resources))
+
     def cheapest(self) -> Self:
         """The quickest fit that still has the user's kernel, penalty and values."""
         member = KernelMember(replace(self.kernels[0].learner, priors=None), local.search)

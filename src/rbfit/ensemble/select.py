@@ -1,7 +1,9 @@
-"""Tuning each member on the same folds, and choosing their shares."""
+"""Choosing among the tuned members, and their shares."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -18,11 +20,12 @@ from rbfit.model.recipe import Part, Recipe
 from rbfit.planning.folds import Folds
 from rbfit.planning.problem import Problem
 from rbfit.planning.tasks import Classification, OutOfFold
-from rbfit.progress import Progress, Say
-from rbfit.tables.rows import Rows
+from rbfit.progress import Progress
 
 USUAL_FOLD = 0.8  # of the rows, to train on
 TOLERATED_ERROR = 1.1  # of a very smooth kernel that is the whole model, over the best other's
+# A rise of the validation loss counts as a tie up to this share, or up to so many rows' loss.
+TIE, TIED_ROWS = 0.003, 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,37 +40,90 @@ class Selection:
     cv_results: dict[str, Any]
 
 
-def select(rows: Rows, proposal: Proposal, progress: Progress) -> Selection:
-    plan, task, kernels = proposal.plan, proposal.plan.task, proposal.kernels
-    folds = Folds.of(rows, plan, proposal.splitter, any(k.learner.priors for k in kernels))
-    constant = folds.for_searches.constant
-    tuned = _tuned(kernels, folds, np.inf, progress)
-    winner = _sole_winner(proposal, list(tuned.values()))
-    if winner is None and proposal.others and np.ptp(folds.each[0].problem.rows.y, axis=0).any():
-        best = min(task.loss(own.out_of_fold) for own in tuned.values())
-        tuned |= _tuned(proposal.others, folds, best / (task.loss(constant) or 1), progress)
+@dataclass(frozen=True, eq=False)
+class Standings:
+    """Tuned members, and how well they do together."""
 
-    members, candidates = list(tuned), list(tuned.values())
-    predictions = [own.out_of_fold for own in candidates]
-    may_lead = np.array([isinstance(m, KernelMember) and m.learner.has_widths for m in members])
-    if winner is None:
-        blend = weigh(task, predictions, may_lead, _discounts(members, folds))
-    else:
-        blend = Blend.only(winner, len(members))
-    blended = blend.of(predictions)
+    folds: Folds
+    candidates: Mapping[Member, Candidate] = field(default_factory=dict)
+
+    def with_(self, more: Mapping[Member, Candidate]) -> "Standings":
+        return Standings(self.folds, {**self.candidates, **more}) if more else self
+
+    def only(self, *members: Member) -> "Standings":
+        kept = {member: own for member, own in self.candidates.items() if member in members}
+        return self if len(kept) == len(self.candidates) else Standings(self.folds, kept)
+
+    def without(self, *members: Member | None) -> "Standings":
+        return self.only(*(member for member in self.candidates if member not in members))
+
+    @cached_property
+    def may_lead(self) -> Array:
+        kinds = self.candidates
+        return np.array([isinstance(m, KernelMember) and m.learner.has_widths for m in kinds])
+
+    @cached_property
+    def has_every_row(self) -> Array:
+        pairs = self.candidates.items()
+        return np.array(
+            [isinstance(m, KernelMember) and not c.hyperparameters.n_prototypes for m, c in pairs]
+        )
+
+    @cached_property
+    def blend(self) -> Blend:
+        """Kernels on every row gain more from further rows than the others do, which a sample
+        cannot show."""
+        folds, plan = self.folds, self.folds.plan
+        n_tuned = min(plan.size.tuning_rows, folds.n_rows)
+        n_rows = len(folds.whole.rows) * plan.stream.growth
+        discounts = np.where(self.has_every_row, 1, min(1, n_tuned / (USUAL_FOLD * n_rows)) ** 0.5)
+        return weigh(plan.task, self._predictions, self.may_lead, discounts)
+
+    @property
+    def _predictions(self) -> list[OutOfFold]:
+        return [own.out_of_fold for own in self.candidates.values()]
+
+    @cached_property
+    def out_of_fold(self) -> OutOfFold:
+        return self.blend.of(self._predictions)
+
+    @cached_property
+    def loss(self) -> float:
+        """Over a constant's."""
+        if not self.candidates:
+            return 1.0
+        task = self.folds.plan.task
+        return task.loss(self.out_of_fold) / (task.loss(self.folds.for_searches.constant) or 1)
+
+    @property
+    def sharers(self) -> list[Member]:
+        return list(compress(self.candidates, self.blend.shares))
+
+
+def select(
+    tuned: Standings, thinned: Mapping[Member, Candidate], winner: Member | None, progress: Progress
+) -> Selection:
+    """`thinned` holds cheaper forms of some of the members."""
+    folds, plan, task = tuned.folds, tuned.folds.plan, tuned.folds.plan.task
+    chosen = tuned if winner is None else tuned.only(winner)
+    if plan.is_default and len(chosen.candidates) > 1:
+        chosen = _simplest(chosen, thinned)
+    blend, blended = chosen.blend, chosen.out_of_fold
+    members, candidates = list(chosen.candidates), list(chosen.candidates.values())
 
     # A constant is the limit of a large λ, so it competes where λ is left to us.
-    skill, baseline = Skill.of(task, blended, constant), None
+    skill, baseline = Skill.of(task, blended, folds.for_searches.constant), None
     trust = skill.trust if plan.config.alphas is None and plan.config.trend != "none" else 1.0
     if trust < 1:
         progress(f"Validation shows little skill, so a constant is {1 - trust:.0%} of the model")
         if isinstance(task, Classification) and len(members) > 1:
             baseline = np.average(blended.by_observation, axis=0, weights=blended.rows.weight)
 
-    kept = [k for k in np.lexsort((blend.shares, may_lead)) if blend.shares[k]]
+    order = np.lexsort((blend.shares, chosen.has_every_row, chosen.may_lead))
+    kept = [k for k in order if blend.shares[k]]
     shares, scales = (trust * blend.shares).tolist(), blend.scales.tolist()
-    chosen = [own.hyperparameters for own in candidates]
-    parts = (Part(_key(members[k]), chosen[k], shares[k], scales[k]) for k in kept)
+    held = [own.hyperparameters for own in candidates]
+    parts = (Part(_key(members[k]), held[k], shares[k], scales[k]) for k in kept)
     return Selection(
         recipe=Recipe(tuple(parts), baseline),
         names=[str(members[k]) for k in kept],
@@ -76,43 +132,41 @@ def select(rows: Rows, proposal: Proposal, progress: Progress) -> Selection:
         seen=folds.seen,
         skill=skill,
         is_very_smooth=winner is not None and not plan.degrees,
-        cv_results=_cv_results([trial for own in candidates for trial in own.trials]),
+        cv_results=_cv_results([each for own in tuned.candidates.values() for each in own.trials]),
     )
 
 
-def _discounts(members: Sequence[Member], folds: Folds) -> Array:
-    """Kernels gain more from further rows than the others do, which a sample cannot show."""
-    n_tuned = min(folds.plan.size.tuning_rows, folds.n_rows)
-    n_rows = len(folds.whole.rows) * folds.plan.stream.growth
-    discount = min(1, n_tuned / (USUAL_FOLD * n_rows)) ** 0.5
-    return np.array([1 if isinstance(member, KernelMember) else discount for member in members])
+def _simplest(tuned: Standings, thinned: Mapping[Member, Candidate]) -> Standings:
+    """Of the blends that tie with this one, that which is quickest to predict, and smoothest."""
+    best = tuned.only(*tuned.sharers)
+    limit = best.loss * (1 + max(TIE, TIED_ROWS / len(tuned.folds.judged)))
+
+    def simpler() -> Iterator[Standings]:
+        for member in reversed(list(best.candidates)):
+            if member in thinned and thinned[member] is not best.candidates[member]:
+                yield best.with_({member: thinned[member]})
+        for member in list(compress(best.candidates, best.has_every_row & ~best.may_lead)):
+            yield best.without(member)
+        # Classes keep their trees: a tie in the log loss may hide a better order of the rows.
+        for least in () if isinstance(tuned.folds.plan.task, Classification) else (1, 2, 3):
+            yield best.only(*(member for member in best.candidates if member.smoothness >= least))
+
+    for other in simpler():
+        if other.may_lead.any() and other.loss <= limit:
+            best = other
+    return best
 
 
-def _tuned(
-    members: Sequence[Member], folds: Folds, rival: float, progress: Progress
-) -> dict[Member, Candidate]:
-    """Those that may earn a share."""
-    how = "leave-one-out" if folds.each[0].leaves_one_out else f"{len(folds.each)} split(s)"
-
-    def tune(number: int, say: Say) -> Candidate | None:
-        say(f"Trying {members[number]}, validated by {how}")
-        if (found := members[number].tune(folds, rival, say)) is None:
-            say("  It would not help")
-        return found
-
-    found = progress.each(tune, [f"try {member}" for member in members], folds.plan.stream.executor)
-    return {member: own for member, own in zip(members, found, strict=True) if own is not None}
-
-
-def _sole_winner(proposal: Proposal, kernels: Sequence[Candidate]) -> int | None:
+def sole_winner(proposal: Proposal, tuned: Mapping[Member, Candidate]) -> Member | None:
     """Polynomials compete and do not blend, and a very smooth kernel may need no other."""
+    kernels = proposal.kernels
     if proposal.plan.degrees:
-        errors = np.array([min(error for _, error in own.trials) for own in kernels])
-        return int(np.argmin(errors + 1e-6 * abs(errors) * np.arange(len(errors))))  # ties go low
-    errors = np.array([own.hyperparameters.error for own in kernels])
+        errors = np.array([min(error for _, error in tuned[own].trials) for own in kernels])
+        ties = 1e-6 * abs(errors) * np.arange(len(errors))  # go to the lower degree
+        return kernels[np.argmin(errors + ties)]
+    errors = np.array([tuned[own].hyperparameters.error for own in kernels])
     limit = min(TOLERATED_ERROR * errors.min(), proposal.max_noiseless_error)
-    is_winner = proposal.kernels[-1].learner.is_noiseless and errors[-1] <= limit
-    return len(kernels) - 1 if is_winner else None
+    return kernels[-1] if kernels[-1].learner.is_noiseless and errors[-1] <= limit else None
 
 
 def _key(member: Member) -> str:

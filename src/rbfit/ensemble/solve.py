@@ -11,26 +11,38 @@ from rbfit.ensemble.estimate import BUDGET, FINISH
 from rbfit.errors import InputError
 from rbfit.members import MEMBERS
 from rbfit.members.member import Solved
-from rbfit.model.recipe import Ensemble, Recipe
+from rbfit.model.recipe import Ensemble, Part, Recipe
 from rbfit.model.terms import Trend
 from rbfit.planning.problem import Problem
 from rbfit.planning.tasks import OutOfFold
 from rbfit.progress import Progress, Say
 
+Earlier = dict[int, tuple[Part, Solved]]  # by the identity of a part's hyper-parameters
+
 
 def solve(
-    recipe: Recipe, problem: Problem, progress: Progress | None = None, names: Sequence[str] = ()
+    recipe: Recipe,
+    problem: Problem,
+    progress: Progress | None = None,
+    names: Sequence[str] = (),
+    earlier: Earlier | None = None,
 ) -> tuple[Ensemble, OutOfFold | None]:
-    """With newer validation predictions, if a member made any on all the rows."""
+    """With newer validation predictions, if a member made any on all the rows. What is among the
+    `earlier` solves of these rows is not solved again, and the rest is added to them."""
+    known = {} if earlier is None else earlier
     parts, stream, progress = recipe.parts, problem.plan.stream, progress or Progress()
     if unknown := [part.member for part in parts if part.member not in MEMBERS]:
         raise InputError(f"The model has the unknown member {unknown[0]!r}. Upgrade rbfit.")
     names = names or [part.member for part in parts]
 
     def fit(k: int, say: Say) -> Solved:
-        share = parts[k].share / recipe.total_share
+        part, share = parts[k], parts[k].share / recipe.total_share
+        before = known.get(key := id(part.hyperparameters))
+        if before and (solved := before[1].times(part.weight / before[0].weight)):
+            return solved
         say(f"Fitting {k + 1} of {len(parts)} on all rows: {names[k]}, {share:.0%} of the model")
-        return MEMBERS[parts[k].member].fit(parts[k].hyperparameters, problem, parts[k].weight)
+        known[key] = part, MEMBERS[part.member].fit(part.hyperparameters, problem, part.weight)
+        return known[key][1]
 
     stages = [f"fit {name}" for name in names]
     progress.only({BUDGET, FINISH, *stages})

@@ -13,7 +13,7 @@ from rbfit.tables.encoder import Encoder
 from rbfit.tables.scaling import standard
 
 MIN_MIXED_ROWS = 5  # in each pair of synthetic ones
-MAX_MIXED_ROWS = 10_000  # in all, unless more pairs are wanted
+MAX_MIXED_ROWS = 4000  # in all, unless more pairs are wanted
 
 
 def synthetic_rows(

@@ -56,7 +56,7 @@ class Parameters:
         What validation judges by: "auto" (the loss), "zero_one", or a scikit-learn scorer or its
         name.
     time_budget : float or None
-        None, or seconds. Ever larger samples are fitted, and the last to finish is kept.
+        None, or seconds. Ever better models are fitted, and the last to finish is kept.
     memory_budget : float, str or None
         None (the machine's or the container's memory), bytes, or a size such as "2GB". It bounds
         kernel matrices and their tiles, and for streamed rows the whole process.

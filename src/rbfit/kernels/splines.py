@@ -35,6 +35,19 @@ class Splines:
         out[:, 1 + len(low) :] = pieces[:, self.pairs[0]] * pieces[:, self.pairs[1]]
         return out
 
+    def apply(self, X: Array, weights: Array) -> Array:
+        """self(X)·weights. With a line for each piece, every pass runs along the rows."""
+        (low, high), (first, second) = self.ends[:, :, None], self.pairs
+        pieces = np.ascontiguousarray(X.T, float).take(self.columns, axis=0)
+        pieces.clip(low, high, out=pieces)
+        pieces -= low
+        pieces /= high - low
+        pieces -= self.means[:, None]
+        products = pieces.take(first, axis=0)
+        products *= pieces.take(second, axis=0)
+        own, paired = np.vsplit(weights[1:], [len(low)])
+        return weights[0] + pieces.T @ own + products.T @ paired
+
     def gradient(self, X: Array, weights: Array) -> Array:
         """(n, t, D) of self(X)·weights. At a knot, it takes the mean of both sides."""
         values, (low, high) = X[:, self.columns], self.ends

@@ -1,12 +1,13 @@
 """The logistic loss for two classes, and softmax for more."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.special import expit, log_softmax, softmax
 
 from rbfit.arrays import Array
-from rbfit.losses.loss import SIGNS, Loss, by_sign
+from rbfit.losses.loss import Loss, by_sign
 
 
 @dataclass(frozen=True, eq=False)
@@ -14,12 +15,18 @@ class Logistic:
     y: Array  # (n, 1)
     weights: Array  # (n, 1)
 
+    @cached_property
+    def _by_sign(self) -> list[Array]:
+        return np.hsplit(by_sign(self.y, self.weights), 2)
+
     def value(self, scores: Array) -> float:
-        return float(np.sum(by_sign(self.y, self.weights) * np.logaddexp(0, -SIGNS * scores)))
+        rising, falling = np.maximum(scores, 0), np.maximum(-scores, 0)
+        (plus, minus), common = self._by_sign, np.log1p(np.exp(-rising - falling))
+        return float(np.sum(plus * (falling + common) + minus * (rising + common)))
 
     def gradient(self, scores: Array) -> Array:
-        by_class = by_sign(self.y, self.weights) * expit(-SIGNS * scores)
-        return by_class[:, 1:] - by_class[:, :1]
+        plus, minus = self._by_sign
+        return minus * expit(scores) - plus * expit(-scores)
 
     def hessian(self, scores: Array) -> tuple[Array, None]:
         return self.weights * expit(scores) * expit(-scores), None

@@ -74,8 +74,8 @@ class Loss:
 
 def by_sign(y: Array, weights: Array) -> Array:
     """(n, 2): each row's weight, split between the labels +1 and −1."""
-    shares = (1 + y * SIGNS) / 2
-    return weights * np.where(shares > 1e-12, shares, 0)
+    shares = (1 + SIGNS[:, None] * y.T) / 2  # transposed, each pass runs along the rows
+    return (weights.T * np.where(shares > 1e-12, shares, 0)).T
 
 
 def derivatives(function: LossFunction, scores: Array) -> tuple[Array, Array]:

@@ -48,8 +48,9 @@ TILE_ROWS = 256
 class AdditiveMember(Member):
     max_pairs: int = 12
     updates: int = 8  # of the variances, and half as many once the pairs have joined
+    start: Additive | None = None  # an ample fold's, whose knots and penalties serve all rows
 
-    min_rows = 30
+    min_rows = 30  # with 24, it takes a quarter of the fit's time, and gains under 0.5%
 
     def tune(self, folds: Folds, rival: float, say: Say) -> Candidate | None:
         plan, first = folds.plan, folds.each[0].problem.encoded
@@ -58,23 +59,28 @@ class AdditiveMember(Member):
         run = partial(plan.stream.executor.map, resources=plan.resources)
         if first.system.y.size > MAX_SCORES_UNTRIED:
             units, held_out = Units(first, folds.whole.likelihood), folds.each[0].held_out
-            (quick,) = run(AdditiveMember(max_pairs=0, updates=1)._predict, folds.each[:1])
+            ((_, quick),) = run(AdditiveMember(max_pairs=0, updates=1)._predict, folds.each[:1])
             limit = HOPELESS * rival * units.loss_of(held_out, units.constant)
             if units.loss_of(held_out, quick) > limit:
                 return None
-        return Candidate(self, folds.out_of_fold(run(self._predict, folds.each)))
+        terms, scores = zip(*run(self._predict, folds.each), strict=True)
+        held = None if folds.ample is None else terms[folds.ample]
+        return Candidate(replace(self, start=held), folds.out_of_fold(scores))
 
-    def _predict(self, fold: Fold, resources: Resources) -> Array:
-        return self._learn(fold.problem, None, resources)(fold.held_out.X, resources)
+    def _predict(self, fold: Fold, resources: Resources) -> tuple[Additive, Array]:
+        term = self._learn(fold.problem, None, resources)
+        return term, term(fold.held_out.X, resources)
 
     @classmethod
     def fit(cls, chosen: "AdditiveMember | Additive", problem: Problem, weight: float) -> Solved:
         """A refit holds the first term's knots and penalties."""
         if isinstance(chosen, Additive):
-            term = _solved_again(replace(chosen, weights=chosen.weights / weight), problem)
+            term = _solved_again(chosen.times(1 / weight), problem)
+        elif chosen.start is not None:
+            term = _solved_again(chosen.start, problem)
         else:
             term = chosen._learn(problem, problem.all_rows, problem.plan.resources)
-        return Solved([term := replace(term, weights=weight * term.weights)], term)
+        return Solved([term := term.times(weight)], term)
 
     def _learn(
         self, problem: Problem, everything: AllRows | None, resources: Resources

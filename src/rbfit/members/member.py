@@ -31,11 +31,25 @@ class Solved:
     hyperparameters: Any  # for the saved recipe: plain data, with which a refit holds this fit's
     out_of_fold: OutOfFold | None = None  # if the solve validated again, on more rows
 
+    def times(self, factor: float) -> "Solved | None":
+        """None if a term cannot be scaled."""
+        scaled = {id(term): own for term in self.terms if (own := term.times(factor))}
+        if len(scaled) < len(self.terms):
+            return None
+        held = scaled.get(id(self.hyperparameters), self.hyperparameters)
+        return Solved(list(scaled.values()), held, self.out_of_fold)
+
 
 class Member(ABC):
     """Its scores are in the units of `Problem.system`: standardized targets, or logits."""
 
     min_rows = 0
+
+    @property
+    def smoothness(self) -> int:
+        """0 with steps, 1 with kinks, 2 with only those of a rank scaling, and 3 with none. On a
+        tie, a regression takes the smoother members."""
+        return 1
 
     @classmethod
     def offered(cls, plan: Plan, rows: Rows) -> Sequence[Self]:

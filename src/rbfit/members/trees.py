@@ -1,4 +1,5 @@
-"""Extremely randomized trees (Geurts, Ernst and Wehenkel, 2006), boosted by Newton's steps."""
+"""Trees, boosted by Newton's steps: extremely randomized (Geurts, Ernst and Wehenkel, 2006), or
+with greedy splits, which need far fewer trees and find a narrow range of values."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -22,9 +23,10 @@ from rbfit.widths.geometry import snapped
 MAX_THRESHOLDS = 254  # of a column
 THRESHOLD_PLACE = 0.5003  # between two values. New rows often lie exactly halfway.
 ROW_SHARE, MAX_TREE_ROWS = 0.7, 10_000  # that one tree's splits are chosen on
+MAX_GREEDY_CELLS = 130_000  # those rows, times the columns that a greedy split tries
 COLUMN_SHARE, TRIED_COLUMNS = 0.5, (2, 32)  # for each split
 MANY_REPLICATES = 4  # for each row, and none may be left out: it will recur
-MIN_LEAF_ROWS = 3
+MIN_LEAF_ROWS = {False: 3, True: 10}  # by whether the splits are greedy
 PENALTY = {True: 6.0, False: 1.0}  # beside a leaf's Hessian, by whether the loss regresses
 MAX_ROWS = 100_000
 MAX_COLUMNS = 500  # beyond which a split tries too few of them, and the trees are slow
@@ -42,8 +44,13 @@ class TreesMember(Member):
     depth: int = 6
     rate: float = 0.1
     n_trees: int = 600  # the most, until validation has chosen
+    is_greedy: bool = False
 
-    min_rows = 150
+    min_rows = 150  # with 80, they take a quarter of the fit's time, and gain under 0.5%
+
+    @property
+    def smoothness(self) -> int:
+        return 0
 
     def tune(self, folds: Folds, rival: float, say: Say) -> Candidate | None:
         if folds.each[0].problem.system.X.shape[1] > MAX_COLUMNS:
@@ -104,7 +111,11 @@ class TreesMember(Member):
         return n_folds * one, one / 2  # they often get no share
 
     def __str__(self) -> str:
-        return "boosted trees"
+        return "greedy " * self.is_greedy + "boosted trees"
+
+
+QUICK_TREES = TreesMember(rate=0.2, n_trees=150, is_greedy=True)
+FURTHER_TREES = (TreesMember(4, 0.05, 1000, is_greedy=True), TreesMember(8, 0.03, 2000))
 
 
 class _Boosting:
@@ -148,7 +159,7 @@ class _Grower(_Boosting):
 
     def __init__(self, member: TreesMember, problem: Problem, resources: Resources) -> None:
         super().__init__(member.rate, problem, resources)
-        self.depth, y = member.depth, self.y
+        self.member, y = member, self.y
         columns = np.flatnonzero(~problem.encoder.is_signature)
         thresholds = [_thresholds(self.X[:, column]) for column in columns]
         bins = np.empty((len(y), len(columns)), np.uint8, order="F")
@@ -177,23 +188,25 @@ class _Grower(_Boosting):
         """Each node's place among the bins' columns, and the last bin of its first side."""
         from rbfit.compute.tree_loops import choose_splits  # Numba is slow to import
 
-        n_columns, n = self.bins.shape
+        (n_columns, n), member = self.bins.shape, self.member
         rows = np.arange(n)
+        tried = min(
+            n_columns, max(TRIED_COLUMNS[0], min(int(COLUMN_SHARE * n_columns), TRIED_COLUMNS[1]))
+        )
+        most = MAX_GREEDY_CELLS / tried if member.is_greedy else MAX_TREE_ROWS
         if self.counts.sum() <= MANY_REPLICATES * n:
-            rows = np.flatnonzero(self.rng.random(n) < min(ROW_SHARE, MAX_TREE_ROWS / n))
+            rows = np.flatnonzero(self.rng.random(n) < min(ROW_SHARE, most / n))
         # With few digits, sums are exact, so rounding cannot choose among equal splits.
         sums = np.empty((1 + gradient.shape[1], len(rows)))
         sums[0], sums[1:] = self.counts.take(rows), gradient.T.take(rows, axis=1)
         sums = snapped(sums / 2**8) * 2**8
-        tried = min(
-            n_columns, max(TRIED_COLUMNS[0], min(int(COLUMN_SHARE * n_columns), TRIED_COLUMNS[1]))
-        )
-        nodes = np.zeros((2**self.depth - 1, 4), np.intp)
+        nodes = np.zeros((2**member.depth - 1, 4), np.intp)
         nodes[0, 3], draws = len(rows), self.rng.random((len(nodes), tried, 2))
         work = np.arange(n_columns), np.empty(len(rows), np.int32), np.empty(len(sums))
-        choose_splits(
-            self.bins, rows.astype(np.uint32), sums, MIN_LEAF_ROWS - 0.3, draws, *work, nodes
-        )
+        histogram = np.empty((len(sums), MAX_THRESHOLDS + 2)) if member.is_greedy else None
+        fewest = MIN_LEAF_ROWS[member.is_greedy] - 0.3
+        given = self.bins, rows.astype(np.uint32), sums, fewest, draws
+        choose_splits(*given, *work, histogram, nodes)
         return nodes[:, 0], nodes[:, 1]
 
 

@@ -33,6 +33,7 @@ class LearnedKernel:
     alpha: float  # before any tuning, the mean weight
     error: float = 0.0  # a rough root mean squared error, over a constant's
     nll: float = 0.0  # the last descent's objective: mostly the negative log marginal likelihood
+    n_prototypes: int | None = None  # if it needs fewer than the plan's
 
     @classmethod
     def of(cls, terms: Sequence[KernelTerm], amplitudes: Sequence[float]) -> Self:

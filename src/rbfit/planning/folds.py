@@ -1,6 +1,6 @@
 """The folds on which every member is validated."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -19,7 +19,7 @@ from rbfit.tables.rows import Rows
 from rbfit.tables.statistics import constant_columns
 
 # A fold with this many of the rows learns widths as well as all of them would.
-AMPLE_ROWS = 2000
+AMPLE_ROWS = 900
 AMPLE_SHARE = 0.75
 
 
@@ -106,6 +106,13 @@ class Folds:
 
     def thinned(self, size: int) -> Self:
         return replace(self, each=[fold.thinned(size) for fold in self.each])
+
+    def changed(self, change: Callable[[Problem], Problem]) -> Self:
+        each = [replace(fold, problem=change(fold.problem)) for fold in self.each]
+        return replace(self, each=each, whole=change(self.whole))
+
+    def with_prototypes(self, count: int) -> Self:
+        return self.changed(lambda problem: problem.with_prototypes(count))
 
     def out_of_fold(self, scores: Sequence[Array]) -> OutOfFold:
         """From a member's scores for each fold's judged rows."""

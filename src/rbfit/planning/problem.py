@@ -1,5 +1,6 @@
 """Training rows with everything that preprocessing learns from them."""
 
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -14,6 +15,7 @@ from rbfit.losses.loss import Loss
 from rbfit.model.targets import Target
 from rbfit.model.terms.trend import TrendColumns
 from rbfit.planning.plan import Plan
+from rbfit.planning.sizing import Route
 from rbfit.planning.splits import row_folds
 from rbfit.planning.stream import Coder
 from rbfit.planning.tasks import Classification, Task
@@ -91,6 +93,21 @@ class Problem:
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "all_rows"}
+
+    def under(self, plan: Plan) -> "Problem":
+        """The same encoded rows."""
+        (other := copy(self)).plan = plan
+        return other
+
+    def with_prototypes(self, count: int | None) -> "Problem":
+        """At most that many of the rows, in place of all."""
+        if count is None or not self.every_row or count >= len(self.prototypes):
+            return self
+        route: Route = "nystrom" if self.plan.stream.is_out_of_core else "dense"
+        size = replace(self.plan.size, route=route, n_prototypes=count, every_row=False)
+        few = self.under(replace(self.plan, size=size))
+        few.prototypes, few.every_row = random_rows(self.prototypes, count, self.plan.seed), False
+        return few
 
     @property
     def likelihood(self) -> Loss:

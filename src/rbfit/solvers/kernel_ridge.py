@@ -42,9 +42,9 @@ class KernelRidge:
     leave-one-out residual is wᵢ/Pᵢᵢ.
     """
 
-    def __init__(self, system: System, matrix: Blocks, is_trial: bool = False) -> None:
-        """A trial in a search needs only three digits of its error, so may use single precision."""
-        self.system, self.is_trial = system, is_trial
+    def __init__(self, system: System, matrix: Blocks, tries_single: bool = False) -> None:
+        """Single precision is for a fit that needs only three digits of its error."""
+        self.system, self.tries_single = system, tries_single
         self.matrix = matrix
         self.resources = matrix.resources
         self._moved: Array | None = None
@@ -85,7 +85,7 @@ class KernelRidge:
 
     def _single_factor(self, noise: Array) -> Factorization | None:
         """A factorization in single precision, or None where its rounding might matter."""
-        matrix, pays = self.matrix, self.is_trial and len(noise) >= MIN_ROWS_IN_SINGLE
+        matrix, pays = self.matrix, self.tries_single and len(noise) >= MIN_ROWS_IN_SINGLE
         if not (pays and isinstance(matrix, SumMatrix)) or matrix.grows:
             return None
         least = matrix.single_rounding() / MAX_ROUNDING

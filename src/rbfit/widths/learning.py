@@ -1,5 +1,6 @@
 """Descending the objective: on random blocks of rows, then on partitions of neighbours."""
 
+from dataclasses import dataclass
 from functools import partial
 from math import ceil
 
@@ -19,7 +20,8 @@ from rbfit.widths.geometry import Geometry, snapped
 from rbfit.widths.objective import Objective
 from rbfit.widths.priors import EncodedRows, Priors
 
-BLOCK_ROWS = 800  # 400 is no quicker on small tables, and less accurate
+BLOCK_ROWS = 800
+BRIEF_BLOCK_ROWS = 400  # less accurate, at a third of the time
 MATRICES_PER_BLOCK = 6
 # In rows. A thin sample shows which columns matter; only neighbours show fine structure.
 FIRST_ROUND, LATER_ROUNDS = 1600, 4800
@@ -32,11 +34,23 @@ MIN_UNITS = 5
 MIN_AMPLITUDE = 2e-3  # of a broad kernel that is worth its time
 
 
-def rounds(priors: Priors, one_block: bool) -> list[tuple[int, int]]:
-    """The most rows and the steps of each."""
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ResumableKernel(LearnedKernel):
+    """With the point where its descent stopped, which is not saved."""
+
+    stop: tuple[float, ...] = ()
+
+
+def rounds(priors: Priors, one_block: bool) -> dict[int, tuple[int, int]]:
+    """By its number, the most rows and the steps of each."""
     count = 1 if one_block else len(priors.criteria)
     steps = max(MIN_STEPS, (NOISELESS_STEPS if priors.noiseless else STEPS) // count)
-    return [(FIRST_ROUND, steps), *[(LATER_ROUNDS, steps)] * (count - 1)]
+    later = dict.fromkeys(range(1, count), (LATER_ROUNDS, steps))
+    if priors.is_brief:
+        return {0: (FIRST_ROUND, MIN_STEPS)}
+    if priors.start:
+        return later or {0: (FIRST_ROUND, steps - MIN_STEPS)}
+    return {0: (FIRST_ROUND, steps), **later}
 
 
 def can_learn(rows: EncodedRows) -> bool:
@@ -91,12 +105,14 @@ def learn_kernel(
 
     affordable = np.sqrt(resources.memory / (8 * MATRICES_PER_BLOCK * resources.threads))
     block_rows = int(np.clip(affordable, 50, BLOCK_ROWS))
-    vector, everyone = objective.start, np.arange(len(system))
+    if priors.is_brief and len(system) > block_rows:
+        block_rows = min(block_rows, BRIEF_BLOCK_ROWS)
+    vector, everyone = np.array(priors.start or objective.start), np.arange(len(system))
     tolerance = 3e-5 if priors.noiseless else 1e-6  # rounding shakes the former objective
-    for number, (n_rows, steps) in enumerate(rounds(priors, len(system) <= block_rows)):
+    for number, (n_rows, steps) in rounds(priors, len(system) <= block_rows).items():
         if number == 0:
             blocks = np.array_split(everyone[:n_rows], ceil(min(n_rows, len(system)) / block_rows))
-            if len(starts := objective.starts()) > 1:
+            if not priors.start and len(starts := objective.starts()) > 1:
                 vector = min(starts, key=lambda start: objective(start, blocks, "likelihood")[0])
         else:
             narrowest = objective.components(vector)[-1][1]
@@ -121,7 +137,8 @@ def learn_kernel(
         components.sort(key=partial(_narrowness, system.X[:BLOCK_ROWS]))  # they may have swapped
     alpha = objective.alpha(vector) * float(system.weights.mean())
     error = objective.error / (np.sqrt((observed / unit).var(axis=0).mean()) or 1)
-    return LearnedKernel(kernel, components, components[-1].sigma, alpha, error, found.fun)
+    sigma, stop = components[-1].sigma, tuple(vector.tolist())
+    return ResumableKernel(kernel, components, sigma, alpha, error, found.fun, stop=stop)
 
 
 def _narrowness(X: Array, component: Component) -> float:

@@ -42,7 +42,8 @@ def operations(
 
 def _learning(priors: Priors, n: float, entry: float) -> float:
     block = n / ceil(n / BLOCK_ROWS)
-    blocks = sum(steps * min(rows, n) / block for rows, steps in rounds(priors, n == block))
+    each = rounds(priors, n == block).values()
+    blocks = sum(steps * min(rows, n) / block for rows, steps in each)
     return blocks * (STEP_IN_PYTHON + 2.3 * block**3 + (50 + entry) * block**2)
 
 

@@ -12,7 +12,8 @@ from rbfit.tables.rows import Rows
 from rbfit.tables.scaling import SCALINGS, softened, standard, unscaled
 from rbfit.widths.priors import Priors
 
-# With fewer rows, input warping, a full metric and a leave-one-out criterion all fit the noise.
+# At 700 rows, input warping, a full metric and a leave-one-out criterion cost 29% more time, and
+# gain nothing on average.
 MANY_ROWS = 1500
 # Beyond this, single precision and an early stop save little of the fit's time, and can cost 1%.
 VERY_MANY_ROWS = 100_000
@@ -104,6 +105,11 @@ def very_smooth(situation: Situation) -> Learner:
         return WideLearner(KERNELS["gaussian"], standard, Priors(0.0, noiseless=True))
     priors = Priors(VERY_LOOSE, two_scales=True, noiseless=True)
     return Learner(KERNELS["inverse_multiquadric"], standard, priors)
+
+
+def unranked() -> Learner:
+    """For a smooth target with noise. The ranks of few rows are uneven, and would ripple a fit."""
+    return Learner(KERNELS["matern52"], standard, Priors(LOOSE))
 
 
 def named(kernel: Kernel, situation: Situation) -> Learner:

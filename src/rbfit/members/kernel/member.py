@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Self
 
 import numpy as np
 
 from rbfit.compute.executor import HERE
 from rbfit.compute.resources import Resources
+from rbfit.kernels import Fused
 from rbfit.members.kernel import cost, defaults
 from rbfit.members.kernel.learners import Learner
 from rbfit.members.kernel.solving import solve
@@ -22,8 +22,9 @@ from rbfit.progress import Say
 from rbfit.searches import SEARCHES, learned, local
 from rbfit.searches.space import Search
 from rbfit.tables.rows import Rows
+from rbfit.tables.scaling import standard
 from rbfit.tables.statistics import mean_and_deviation
-from rbfit.widths.learning import BLOCK_ROWS
+from rbfit.widths.learning import BLOCK_ROWS, ResumableKernel
 from rbfit.widths.priors import EncodedRows
 
 
@@ -47,20 +48,44 @@ class KernelMember(Member):
             return cls(learner, local.search)
         return cls(learner, learned.search if plan.method.is_ridge else learned.search_alpha)
 
+    @property
+    def smoothness(self) -> int:
+        if not isinstance(kernel := self.learner.kernel, Fused) or kernel.distance == "l1":
+            return 1
+        return 3 if self.learner.scaling is standard else 2
+
     def tune(self, folds: Folds, rival: float, say: Say) -> Candidate:
-        """Widths are learned again on each fold, since the error on the rows that chose them is
-        too low."""
+        return self.validate(folds, self.learn(folds), say)
+
+    def learn(
+        self, folds: Folds, is_brief: bool = False, after: Sequence[LearnedKernel] = ()
+    ) -> list[LearnedKernel]:
+        """A kernel for each fold, since the error on the rows that chose the widths is too low. One
+        for all rows follows, unless a fold is ample. It may go on `after` a brief descent."""
         problems, plan = [fold.problem for fold in folds.each], folds.plan
         problems += [folds.whole] * (folds.ample is None)
+        learners = [self.learner] * len(problems)
+        if (priors := self.learner.priors) and (is_brief or after):
+            stops = [own.stop if isinstance(own, ResumableKernel) else () for own in after]
+            each = (
+                replace(priors, is_brief=is_brief, start=at) for at in stops or [()] * len(problems)
+            )
+            learners = [replace(self.learner, priors=own) for own in each]
         # Large problems that would leave some threads idle share out their blocks instead.
         is_large = len(problems[0].rows) > 2 * BLOCK_ROWS
         threaded = not (is_large and len(problems) % plan.resources.threads)
-        executor = plan.stream.executor if self.learner.priors else HERE
+        executor = plan.stream.executor if priors else HERE
         # The last, on all rows, takes the longest, so it starts first.
-        work = partial(learn, self.learner)
-        kernels = executor.map(work, problems[::-1], plan.resources, threaded)[::-1]
-        final = kernels[-1 if folds.ample is None else folds.ample]
-        tuner = Tuner(folds.for_searches, kernels[: len(folds.each)], final, say)
+        jobs = list(zip(learners, problems, strict=True))[::-1]
+        return executor.map(_learned, jobs, plan.resources, threaded)[::-1]
+
+    def validate(
+        self, folds: Folds, kernels: Sequence[LearnedKernel], say: Say, count: int | None = None
+    ) -> Candidate:
+        """Those of `learn`, on a `count` of prototypes, or else on the plan's."""
+        final = replace(kernels[-1 if folds.ample is None else folds.ample], n_prototypes=count)
+        judged = folds.for_searches if count is None else folds.with_prototypes(count)
+        tuner = Tuner(judged, kernels[: len(folds.each)], final, say)
         return tuner.tune(self.search, is_learned=bool(self.learner.priors))
 
     @classmethod
@@ -74,6 +99,10 @@ class KernelMember(Member):
 
     def __str__(self) -> str:
         return str(self.learner)
+
+
+def _learned(job: tuple[Learner, Problem], resources: Resources) -> LearnedKernel:
+    return learn(*job, resources)
 
 
 def learn(learner: Learner, problem: Problem, resources: Resources) -> LearnedKernel:

@@ -38,6 +38,7 @@ RESIDUAL_PER_ERROR = 0.1  # which adds at most 0.5% to it
 RESIDUALS = (1e-5, 3e-2)
 NEWTON_STEP_RESIDUAL = 1e-3
 NYSTROM_ERROR_PER_ERROR = 0.02  # which adds 0.02% to it
+MAX_ROWS_IN_DOUBLE = 2000  # of the default's dense solves. Beyond, single saves half their time.
 MAX_ROWS_SOLVED_EXACTLY = 100_000
 EXACT_NYSTROM = 1e-7
 REGION_PER_SAMPLE = 1.5  # in rows: a region needs fewer copies than the sample did
@@ -94,8 +95,9 @@ def solver(
     if problem.every_row and method.has_dual:
         if method.is_ridge:
             tolerance = np.clip(0 if config.alphas else RESIDUAL_PER_ERROR * error, *RESIDUALS)
-            is_trial = not (final or config.alphas or config.precision == "double")
-            return _kernel_ridge(plan, matrix, tolerance, system, is_trial)
+            is_rough = not final or (plan.is_default and len(system) > MAX_ROWS_IN_DOUBLE)
+            tries_single = is_rough and not (config.alphas or config.precision == "double")
+            return _kernel_ridge(plan, matrix, tolerance, system, tries_single)
         return _dual_solver(plan, system, matrix, final)
     if method.is_ridge:
         if plan.degrees and matrix.size > 2 * len(system):
@@ -159,10 +161,10 @@ def _expert_solver(plan: Plan, system: System, matrix: SumMatrix) -> Solver:
 
 
 def _kernel_ridge(
-    plan: Plan, matrix: SumMatrix, tolerance: float, system: System, is_trial: bool = False
+    plan: Plan, matrix: SumMatrix, tolerance: float, system: System, tries_single: bool = False
 ) -> KernelRidge | MatrixFree:
     if len(system) <= plan.size.dense_rows:
-        return KernelRidge(system, matrix, is_trial and plan.resources.compiles)
+        return KernelRidge(system, matrix, tries_single and plan.resources.compiles)
     return MatrixFree(
         system, matrix, plan.size.block_rows, tolerance, plan.config.precision, plan.seed
     )

@@ -42,6 +42,7 @@ RECHECK_STEP = 10.0
 
 
 def solve(learned: LearnedKernel, problem: Problem, weight: float) -> Solved:
+    problem = problem.with_prototypes(learned.n_prototypes)
     plan, config = problem.plan, problem.plan.config
     warm = learned if isinstance(learned, WarmKernel) else WarmKernel(**vars(learned))
     alpha, start, judged, validated = warm.alpha, warm.start, warm.judged, None
@@ -80,7 +81,8 @@ def solve(learned: LearnedKernel, problem: Problem, weight: float) -> Solved:
         warn(_shortfall(plan.method, solution.unconverged))
 
     alpha = solution.alpha or alpha
-    learned = LearnedKernel(learned.kernel, learned.components, learned.sigma, alpha, learned.error)
+    held = learned.kernel, learned.components, learned.sigma, alpha, learned.error
+    learned = LearnedKernel(*held, n_prototypes=learned.n_prototypes)
     terms = _terms(learned, matrix, solution, problem, weight, precision)
     trend = problem.trend_columns.trend(weight * solution.trend)
     return Solved([*terms, trend], learned, validated)
@@ -121,7 +123,8 @@ def _terms(
         )
         for component, (amplitude, basis) in zip(learned.components, matrix.parts, strict=True)
     ]
-    if learned.alpha and not (gate or plan.config.precision) and _is_large(weights, matrix):
+    pays = bool(learned.n_prototypes) or _is_large(weights, matrix)
+    if learned.alpha and not (gate or plan.config.precision) and pays:
         return _economical(terms, problem, learned.error, weight)
     return terms
 

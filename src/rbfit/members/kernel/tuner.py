@@ -24,6 +24,7 @@ from rbfit.searches.space import Axis, Point, Search, SearchSpace
 from rbfit.solvers.matrix_free import MatrixFree
 from rbfit.solvers.system import ill_conditioned
 from rbfit.tables.rows import Rows
+from rbfit.widths.learning import ResumableKernel
 
 PILOT_ROWS = 500
 BYTES_OF_A_FOLD = 1.5e9  # at most, for its solve
@@ -33,7 +34,7 @@ SPARSE_ALPHAS = {"l1": ((-8, 12), (-2, 1), (-5, 6)), "l0": ((-16, 12), (-3, 0), 
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class WarmKernel(LearnedKernel):
+class WarmKernel(ResumableKernel):
     """With what an earlier solve leaves to the next. None of that is saved."""
 
     start: Array | None = None  # weights on the same prototypes, for an iteration

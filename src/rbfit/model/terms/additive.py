@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -32,8 +33,11 @@ class Additive(Term, tag="additive"):
             raise ValueError("an additive term needs weights and a penalty for each feature")
 
     def __call__(self, X: Array, resources: Resources) -> Array:
-        size = self.splines.size
-        return in_tiles(lambda tile: self.splines(tile) @ self.weights, X, size, resources)
+        work = partial(self.splines.apply, weights=self.weights)
+        return in_tiles(work, X, 1 + self.splines.size // 3, resources)
+
+    def times(self, factor: float) -> "Additive":
+        return replace(self, weights=factor * self.weights)
 
     def gradient(self, X: Array, resources: Resources) -> Array:
         return self.splines.gradient(X, self.weights)

@@ -57,6 +57,10 @@ class KernelTerm(Term, tag="kernel"):
     def _product(self, resources: Resources) -> Callable[[Array], Array]:
         return kernel_matrix(self.basis, resources, self.precision).bound_to(self.weights)
 
+    def times(self, factor: float) -> "KernelTerm":
+        gate = self.gate and replace(self.gate, levels=factor * self.gate.levels)
+        return replace(self, weights=factor * self.weights, gate=gate)
+
     def gradient(self, X: Array, resources: Resources) -> Array:
         resources = replace(resources, device=None)
         if not len(self.weights):

@@ -35,6 +35,10 @@ class Term(ABC):
     @abstractmethod
     def __call__(self, X: Array, resources: Resources) -> Array: ...
 
+    def times(self, factor: float) -> "Term | None":
+        """With None, a member whose share has changed is solved again."""
+        return None
+
     def gradient(self, X: Array, resources: Resources) -> Array:
         """(n, t, D)"""
         raise InputError(f"The model's {self.tag} term has no gradient.")

@@ -1,8 +1,8 @@
 """A sum of regression trees."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -41,15 +41,33 @@ class Trees(Term, tag="trees"):
     def depth(self) -> int:
         return int(self.columns.shape[1]).bit_length()
 
+    @cached_property
+    def _contiguous(self) -> tuple[Array, Array, Array]:
+        return (
+            np.ascontiguousarray(self.columns, np.int32),
+            np.ascontiguousarray(self.thresholds, float),
+            np.ascontiguousarray(self.values, float),
+        )
+
     def scores(self, X: Array, compiles: bool) -> Array:
         n_trees, n_leaves, n_outputs = self.values.shape
-        at = find_leaves(X, self.columns, self.thresholds, compiles)
+        if compiles and self.depth:
+            from rbfit.compute.tree_loops import add_values  # Numba is slow to import
+
+            out, nodes = np.zeros((n_outputs, len(X))), np.empty(len(X), np.uint32)
+            add_values(np.ascontiguousarray(X), *self._contiguous, self.depth, nodes, out)
+            return out.T
+        at = find_leaves(X, self.columns, self.thresholds, compiles=False)
         at += n_leaves * np.arange(n_trees)[:, None]
         return self.values.reshape(-1, n_outputs).take(at, axis=0).sum(axis=0)
 
     def __call__(self, X: Array, resources: Resources) -> Array:
         scores = partial(self.scores, compiles=resources.compiles)
-        return in_tiles(scores, X, len(self.values), resources)
+        width = 4 * X.shape[1] if resources.compiles else len(self.values)
+        return in_tiles(scores, X, width, resources)
+
+    def times(self, factor: float) -> "Trees":
+        return replace(self, values=factor * self.values)
 
     def gradient(self, X: Array, resources: Resources) -> Array:
         return np.zeros((len(X), 1, X.shape[1]))

@@ -83,6 +83,9 @@ class Trend(Term, tag="trend"):
             columns = graph("Concat", columns, products, axis=1)
         return graph("Gemm", columns, self.slopes @ matrix, offset)
 
+    def times(self, factor: float) -> Self:
+        return replace(self, intercept=factor * self.intercept, slopes=factor * self.slopes)
+
     def raised(self, level: Array) -> Self:
         return replace(self, intercept=self.intercept + level)
 

@@ -1,0 +1,160 @@
+"""Tuning the members on the same folds, from the cheap ones up, for as long as that pays."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import TypeVar
+
+import numpy as np
+
+from rbfit.ensemble.proposal import Proposal
+from rbfit.ensemble.select import Selection, Standings, select, sole_winner
+from rbfit.members.kernel.member import KernelMember
+from rbfit.members.member import Candidate, Member
+from rbfit.members.trees import FURTHER_TREES, QUICK_TREES
+from rbfit.model.learned_kernel import LearnedKernel
+from rbfit.planning.folds import Folds
+from rbfit.progress import Progress, Say
+from rbfit.searches import learned
+from rbfit.tables.rows import Rows
+
+Kind = TypeVar("Kind", bound=Member)
+Found = TypeVar("Found")
+
+FIRST_PROTOTYPES, FEW_PROTOTYPES = 32, 256
+MIN_SAVING = 3  # rows for each of those, below which a kernel keeps them all
+# In the blend's validation loss. Where briefly learned kernels gain less than this beside the
+# other members, learning on has gained next to nothing on the test rows of the benchmarks.
+MIN_GAIN = 0.01
+
+
+class Ladder:
+    """After each rung, `selection` gives the best recipe so far."""
+
+    def __init__(self, rows: Rows, proposal: Proposal, progress: Progress) -> None:
+        self.proposal, self.progress = proposal, progress
+        learns = any(kernel.learner.priors for kernel in proposal.kernels)
+        self.folds = Folds.of(rows, proposal.plan, proposal.splitter, learns)
+        self.standings = Standings(self.folds)
+        self.thinned: dict[Member, Candidate] = {}  # the same kernels on few prototypes
+        self.winner: Member | None = None
+        self._learned: dict[Member, list[LearnedKernel]] = {}  # while there is more to learn
+        varies = np.ptp(self.folds.each[0].problem.rows.y, axis=0).any()
+        self._others = proposal.others if varies else []
+        self._first: Member | None = None
+
+    def selection(self) -> Selection:
+        return select(self.standings, self.thinned, self.winner, self.progress)
+
+    def heed(self, proposal: Proposal) -> None:
+        """The same proposal, with a deadline."""
+        self.proposal = proposal
+        self.folds = self.folds.changed(lambda problem: problem.under(proposal.plan))
+        self.standings = Standings(self.folds, self.standings.candidates)
+
+    def start(self) -> None:
+        """The quickest whole model, for a fit against the clock."""
+        learner = replace(self.proposal.kernels[0].learner, priors=None)
+        self._first = first = KernelMember(learner, learned.search)
+        found = first.validate(self.folds, first.learn(self.folds), Progress(), FIRST_PROTOTYPES)
+        self.standings = self.standings.with_({first: found})
+        self._tune([QUICK_TREES] if self._others else [], np.inf)
+        self._say("With a first model")
+
+    def rungs(self) -> Iterator[None]:
+        """Pauses after each rung but the last. Kernels come before the other members, so that a
+        hopeless one of those can stop early."""
+        proposal = self.proposal
+        staged = [k for k in proposal.kernels if k.learner.has_widths and proposal.has_rungs]
+        self._learned = self._each(staged, "a few steps of {}", self._learn)
+        self.standings = self.standings.without(self._first).with_(self._thin(staged))
+        if self.thinned:
+            self._say(f"With kernels on {FEW_PROTOTYPES} prototypes")
+            yield
+
+        # The last kernel is the narrowest. Where every row does not help it, they help no other.
+        self._on_all_rows(staged[-1:] if self.thinned else staged)
+        self._tune([kernel for kernel in proposal.kernels if kernel not in staged], np.inf)
+        self.winner = sole_winner(proposal, self.standings.candidates)
+        if self.winner is not None or not self._others:
+            return
+        self._say("With kernels on every row")
+        yield
+
+        self._tune(self._others, min(self.standings.only(k).loss for k in proposal.kernels))
+        self._say("With all members")
+        if self.standings.loss < (1 - MIN_GAIN) * self.standings.without(*staged).loss:
+            yield
+            self._learn_on()
+
+    def further_rungs(self) -> Iterator[None]:
+        """Past the usual end. It pauses after each."""
+        if self.winner is not None:
+            return
+        if self._learned:
+            self._learn_on()
+            yield
+        for member in FURTHER_TREES if self._others else ():
+            self.standings = self.standings.only(*self.standings.sharers)
+            self._tune([member], self.standings.loss)
+            self._say(f"With more {member}")
+            yield
+
+    def _learn_on(self) -> None:
+        """The briefly learned kernels that have a share, on few prototypes or else on every row."""
+        kernels = [kernel for kernel in self.proposal.kernels if kernel in self._learned]
+        self._on_all_rows(
+            [k for k in kernels[:-1] if self.thinned and k not in self.standings.sharers]
+        )
+        kernels = [kernel for kernel in kernels if kernel in self.standings.sharers]
+        self._learned, self.thinned = self._each(kernels, "{}", self._learn), {}
+        self._on_all_rows(kernels)
+        self._thin([kernel for kernel in kernels if kernel in self.standings.sharers])
+        self._learned = {}
+        self._say("With fully learned kernels")
+
+    def _learn(self, kernel: KernelMember, say: Say) -> list[LearnedKernel]:
+        before = self._learned.get(kernel, ())
+        return kernel.learn(self.folds, is_brief=not before, after=before)
+
+    def _validate(self, count: int | None, kernel: KernelMember, say: Say) -> Candidate:
+        return kernel.validate(self.folds, self._learned[kernel], say, count)
+
+    def _on_all_rows(self, kernels: Sequence[KernelMember]) -> None:
+        found = self._each(kernels, "", partial(self._validate, None))
+        self.standings = self.standings.with_(found)
+
+    def _thin(self, kernels: Sequence[KernelMember]) -> dict[Member, Candidate]:
+        if len(self.folds.whole.rows) > MIN_SAVING * FEW_PROTOTYPES:
+            self.thinned |= self._each(kernels, "", partial(self._validate, FEW_PROTOTYPES))
+        return self.thinned
+
+    def _tune(self, members: Sequence[Member], rival: float) -> None:
+        def tune(member: Member, say: Say) -> Candidate | None:
+            if (found := member.tune(self.folds, rival, say)) is None:
+                say("  It would not help")
+            return found
+
+        found = self._each(members, "{}", tune)
+        self.standings = self.standings.with_({m: own for m, own in found.items() if own})
+
+    def _each(
+        self, members: Sequence[Kind], title: str, work: Callable[[Kind, Say], Found]
+    ) -> dict[Member, Found]:
+        """With a `title` that has a place for the member, it says what it does."""
+        each = self.folds.each
+        how = "leave-one-out" if each[0].leaves_one_out else f"{len(each)} split(s)"
+        titles = [title.format(member) for member in members]
+
+        def run(number: int, say: Say) -> Found:
+            if title:
+                say(f"Trying {titles[number]}, validated by {how}")
+            return work(members[number], say)
+
+        stages = [f"try {own}" for own in titles]
+        found = self.progress.each(run, stages, self.folds.plan.stream.executor)
+        return dict(zip(members, found, strict=True))
+
+    def _say(self, rung: str) -> None:
+        if self.progress.verbose:
+            self.progress.reached(rung, self.standings.loss)
