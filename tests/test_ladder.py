@@ -25,7 +25,7 @@ def noisy(n, seed=0):
     """A sum of simple effects, under noise of deviation 1."""
     rng = np.random.default_rng(seed)
     X = rng.uniform(-2, 2, (n, 4))
-    truth = X[:, 0] + np.abs(X[:, 1])
+    truth = 0.6 * X[:, 0] + np.abs(X[:, 1])
     return X, truth + rng.normal(size=n), truth
 
 
@@ -82,10 +82,10 @@ class TestWhereKernelsAddLittle:
 def test_fine_structure_gets_every_row(rng, capsys):
     X = rng.uniform(0, 1, (2500, 3))
     truth = np.sin(25 * X[:, 0] + 25 * X[:, 1]) * np.cos(20 * X[:, 0] - 20 * X[:, 1])
-    y = truth + 0.3 * rng.normal(size=2500)
+    y = truth + 0.6 * rng.normal(size=2500)
     model = RBFRegressor(verbose=True).fit(X[:2000], y[:2000])
     assert "fully learned" in capsys.readouterr().err
-    assert rmse(model.predict(X[2000:]), truth[2000:]) < 0.2
+    assert rmse(model.predict(X[2000:]), truth[2000:]) < 0.35
 
 
 @pytest.mark.parametrize("seed", range(3))

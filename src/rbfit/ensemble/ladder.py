@@ -23,9 +23,10 @@ Found = TypeVar("Found")
 
 FIRST_PROTOTYPES, FEW_PROTOTYPES = 32, 256
 MIN_SAVING = 3  # rows for each of those, below which a kernel keeps them all
-# In the blend's validation loss. Where briefly learned kernels gain less than this beside the
-# other members, learning on has gained next to nothing on the test rows of the benchmarks.
-MIN_GAIN = 0.01
+# A target is noisy where the blend's validation loss is this share of a constant's, or more. Only
+# there may few prototypes do, and only there does the smooth kernel's learning stop early: if the
+# kernels lower that loss by less than MIN_GAIN.
+NOISY, MIN_GAIN = 0.5, 0.01
 
 
 class Ladder:
@@ -38,7 +39,8 @@ class Ladder:
         self.standings = Standings(self.folds)
         self.thinned: dict[Member, Candidate] = {}  # the same kernels on few prototypes
         self.winner: Member | None = None
-        self._learned: dict[Member, list[LearnedKernel]] = {}  # while there is more to learn
+        self._learned: dict[Member, list[LearnedKernel]] = {}
+        self._finished: list[KernelMember] = []  # with learning
         varies = np.ptp(self.folds.each[0].problem.rows.y, axis=0).any()
         self._others = proposal.others if varies else []
         self._first: Member | None = None
@@ -67,32 +69,42 @@ class Ladder:
         proposal = self.proposal
         staged = [k for k in proposal.kernels if k.learner.has_widths and proposal.has_rungs]
         self._learned = self._each(staged, "a few steps of {}", self._learn)
-        self.standings = self.standings.without(self._first).with_(self._thin(staged))
-        if self.thinned:
-            self._say(f"With kernels on {FEW_PROTOTYPES} prototypes")
+        # The last kernel is the narrowest. Only its full descent shows whether the target has a
+        # fine structure, so it always learns on, and its brief form serves only against the clock.
+        brief = staged if self._first else staged[:-1]
+        self.standings = self.standings.without(self._first).with_(self._thin(brief))
+        self._on_all_rows([kernel for kernel in brief if kernel not in self.thinned])
+        if brief:
+            self._say("With briefly learned kernels")
             yield
 
-        # The last kernel is the narrowest. Where every row does not help it, they help no other.
-        self._on_all_rows(staged[-1:] if self.thinned else staged)
+        self._learn_on(staged[-1:])
         self._tune([kernel for kernel in proposal.kernels if kernel not in staged], np.inf)
         self.winner = sole_winner(proposal, self.standings.candidates)
         if self.winner is not None or not self._others:
             return
-        self._say("With kernels on every row")
+        self._say("With a kernel on every row")
         yield
 
-        self._tune(self._others, min(self.standings.only(k).loss for k in proposal.kernels))
+        self._tune(self._others, min(self.standings.only(own).loss for own in proposal.kernels))
         self._say("With all members")
-        if self.standings.loss < (1 - MIN_GAIN) * self.standings.without(*staged).loss:
+        loss, without = self.standings.loss, self.standings.without(*staged).loss
+        if staged and loss < max(NOISY, (1 - MIN_GAIN) * without):
             yield
-            self._learn_on()
+            self._learn_on(staged[:-1])
+            self._say("With fully learned kernels")
+        self._thin_where_noisy(staged)
 
     def further_rungs(self) -> Iterator[None]:
         """Past the usual end. It pauses after each."""
         if self.winner is not None:
             return
-        if self._learned:
-            self._learn_on()
+        if rest := [
+            k for k in self.proposal.kernels if k in self._learned and k not in self._finished
+        ]:
+            self._learn_on(rest)
+            self._thin_where_noisy(rest)
+            self._say("With fully learned kernels")
             yield
         for member in FURTHER_TREES if self._others else ():
             self.standings = self.standings.only(*self.standings.sharers)
@@ -100,18 +112,16 @@ class Ladder:
             self._say(f"With more {member}")
             yield
 
-    def _learn_on(self) -> None:
-        """The briefly learned kernels that have a share, on few prototypes or else on every row."""
-        kernels = [kernel for kernel in self.proposal.kernels if kernel in self._learned]
-        self._on_all_rows(
-            [k for k in kernels[:-1] if self.thinned and k not in self.standings.sharers]
-        )
-        kernels = [kernel for kernel in kernels if kernel in self.standings.sharers]
-        self._learned, self.thinned = self._each(kernels, "{}", self._learn), {}
+    def _learn_on(self, kernels: Sequence[KernelMember]) -> None:
+        self._learned |= self._each(kernels, "{}", self._learn)
+        self.thinned = {key: own for key, own in self.thinned.items() if key not in kernels}
         self._on_all_rows(kernels)
-        self._thin([kernel for kernel in kernels if kernel in self.standings.sharers])
-        self._learned = {}
-        self._say("With fully learned kernels")
+        self._finished += kernels
+
+    def _thin_where_noisy(self, kernels: Sequence[KernelMember]) -> None:
+        if self.standings.loss >= NOISY:
+            sharers = self.standings.sharers
+            self._thin([k for k in kernels if k in sharers and k not in self.thinned])
 
     def _learn(self, kernel: KernelMember, say: Say) -> list[LearnedKernel]:
         before = self._learned.get(kernel, ())
