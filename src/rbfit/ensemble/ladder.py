@@ -40,7 +40,7 @@ class Ladder:
         self.thinned: dict[Member, Candidate] = {}  # the same kernels on few prototypes
         self.winner: Member | None = None
         self._learned: dict[Member, list[LearnedKernel]] = {}
-        self._finished: list[KernelMember] = []  # with learning
+        self._unfinished: list[KernelMember] = []  # those that have learned only briefly
         varies = np.ptp(self.folds.each[0].problem.rows.y, axis=0).any()
         self._others = proposal.others if varies else []
         self._first: Member | None = None
@@ -69,6 +69,7 @@ class Ladder:
         proposal = self.proposal
         staged = [k for k in proposal.kernels if k.learner.has_widths and proposal.has_rungs]
         self._learned = self._each(staged, "a few steps of {}", self._learn)
+        self._unfinished = staged
         # The last kernel is the narrowest. Only its full descent shows whether the target has a
         # fine structure, so it always learns on, and its brief form serves only against the clock.
         brief = staged if self._first else staged[:-1]
@@ -86,25 +87,24 @@ class Ladder:
         self._say("With a kernel on every row")
         yield
 
+        if self._unfinished and self.standings.loss < NOISY:  # no later member can change that
+            self._finish_learning()
+            yield
         self._tune(self._others, min(self.standings.only(own).loss for own in proposal.kernels))
         self._say("With all members")
         loss, without = self.standings.loss, self.standings.without(*staged).loss
-        if staged and loss < max(NOISY, (1 - MIN_GAIN) * without):
+        if self._unfinished and loss < max(NOISY, (1 - MIN_GAIN) * without):
             yield
-            self._learn_on(staged[:-1])
-            self._say("With fully learned kernels")
-        self._thin_where_noisy(staged)
+            self._finish_learning()
+        self._thin_where_noisy()
 
     def further_rungs(self) -> Iterator[None]:
         """Past the usual end. It pauses after each."""
         if self.winner is not None:
             return
-        if rest := [
-            k for k in self.proposal.kernels if k in self._learned and k not in self._finished
-        ]:
-            self._learn_on(rest)
-            self._thin_where_noisy(rest)
-            self._say("With fully learned kernels")
+        if self._unfinished:
+            self._finish_learning()
+            self._thin_where_noisy()
             yield
         for member in FURTHER_TREES if self._others else ():
             self.standings = self.standings.only(*self.standings.sharers)
@@ -116,10 +116,15 @@ class Ladder:
         self._learned |= self._each(kernels, "{}", self._learn)
         self.thinned = {key: own for key, own in self.thinned.items() if key not in kernels}
         self._on_all_rows(kernels)
-        self._finished += kernels
+        self._unfinished = [kernel for kernel in self._unfinished if kernel not in kernels]
 
-    def _thin_where_noisy(self, kernels: Sequence[KernelMember]) -> None:
+    def _finish_learning(self) -> None:
+        self._learn_on(self._unfinished)
+        self._say("With fully learned kernels")
+
+    def _thin_where_noisy(self) -> None:
         if self.standings.loss >= NOISY:
+            kernels = [kernel for kernel in self.proposal.kernels if kernel in self._learned]
             sharers = self.standings.sharers
             self._thin([k for k in kernels if k in sharers and k not in self.thinned])
 
