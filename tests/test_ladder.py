@@ -119,13 +119,15 @@ class TestTimeBudget:
         assert 0.85 < np.mean((low <= y[6000:]) & (y[6000:] <= high)) < 0.95
 
     @pytest.mark.slow
-    @pytest.mark.parametrize("ticks", [1, 1e9])
     @pytest.mark.filterwarnings("ignore:time_budget")
-    def test_on_a_stream(self, small_memory, small_experts, ticks):
-        X, y, _ = noisy(3000)
-        model = RBFRegressor(time_budget=ticks).fit(pl.DataFrame(X).lazy(), y)
-        X, _, truth = noisy(500, seed=1)
-        assert rmse(model.predict(pl.DataFrame(X)), truth) < (0.35 if ticks == 1 else 0.15)
+    def test_on_a_stream(self, small_memory, small_experts):
+        (X, y, _), (X_new, _, truth) = noisy(3000), noisy(500, seed=1)
+        models = (RBFRegressor(time_budget=ticks) for ticks in (1, 1e9, None))
+        first, ample, usual = (
+            rmse(model.fit(pl.DataFrame(X).lazy(), y).predict(pl.DataFrame(X_new)), truth)
+            for model in models
+        )
+        assert ample < 1.1 * usual < first < 0.35
 
     @pytest.mark.slow
     @pytest.mark.filterwarnings("ignore:time_budget")
