@@ -29,11 +29,6 @@ def inner(function: Function) -> Function:
     return cast(Function, njit(**OPTIONS, no_cpython_wrapper=True)(function))
 
 
-def inlined(function: Function) -> Function:
-    """For one that only calls other loops, which LLVM would otherwise optimize once more."""
-    return cast(Function, njit(**OPTIONS, inline="always")(function))
-
-
 def ask_for_widest_vectors(function: Any) -> None:
     """llvmlite's own `add` takes no attribute with a value, so this goes to the set beneath it.
     If llvmlite ever keeps or writes them another way, only some speed is lost. Numba's public

@@ -9,9 +9,12 @@ import numpy as np
 
 from rbfit.arrays import Array
 from rbfit.compute import loops, neighbours
+from rbfit.compute.distance_steps import BY_METHOD, COLUMN_STEP, near_box
 from rbfit.compute.distances import ABSOLUTE, DTYPES, EXPANDED, SPARSE, distance_method
 from rbfit.compute.layout import VECTOR_LENGTH, aligned, profile_of
 from rbfit.compute.matrix import FARTHEST, BasisMatrix
+from rbfit.compute.product_steps import MAX_OUTPUTS_WITHOUT_BLAS, product_step, transposed_step
+from rbfit.compute.profile_steps import profile_step, slopes_step
 from rbfit.compute.resources import Resources, row_slices
 from rbfit.compute.starting import work
 from rbfit.compute.warp_loop import warped
@@ -51,8 +54,17 @@ class FusedMatrix(BasisMatrix):
         if self.method == SPARSE and not sparse:
             self.method = ABSOLUTE
         self.width = VECTOR_LENGTH * ceil(self.size / ceil(self.size / PANEL_WIDTH) / VECTOR_LENGTH)
-        self.kernel, self.profile = kernel, (self.method, *profile_of(kernel, self.dtype))
+        self.kernel, self.profile = kernel, profile_of(kernel, self.dtype)
         self.panels = self._centre_panels(self.centres)
+
+    def _steps(self, last: Callable[..., int] = profile_step) -> tuple[int, bool, int, bool, Array]:
+        """From rows to kernel values, or to what the `last` step gives."""
+        distances, absolute = BY_METHOD[self.method](self.dtype), self.kernel.distance == "l1"
+        return distances, absolute, last(self.kernel, self.dtype), *self.profile
+
+    def _products(self, n_outputs: int, n_mirrored: int) -> tuple[int, int]:
+        transposed = n_mirrored and transposed_step(n_mirrored, self.dtype)
+        return product_step(n_outputs, self.dtype), transposed
 
     def _scaled(self, X: Array) -> Array:
         scaler = self.basis.scaler
@@ -83,7 +95,7 @@ class FusedMatrix(BasisMatrix):
 
     def _rows(self, rows: Array) -> Array:
         n, d = rows.shape
-        extra = {EXPANDED: 2, SPARSE: 0}.get(self.method, -d % loops.COLUMN_STEP)
+        extra = {EXPANDED: 2, SPARSE: 0}.get(self.method, -d % COLUMN_STEP)
         out = np.zeros((n, d + extra), self.dtype)
         out[:, :d] = rows
         if self.method == EXPANDED:
@@ -100,14 +112,14 @@ class FusedMatrix(BasisMatrix):
 
     def _tile_height(self, n_outputs: int, n_tiles: int = 1) -> int:
         """BLAS wants tall tiles. The loops want theirs to stay in the first-level cache."""
-        uses_blas = self.method == EXPANDED or n_outputs > loops.MAX_OUTPUTS_WITHOUT_BLAS
+        uses_blas = self.method == EXPANDED or n_outputs > MAX_OUTPUTS_WITHOUT_BLAS
         return self.resources.rows_that_fit(8 * self.width * n_tiles, most=TILE_HEIGHTS[uses_blas])
 
     def _workspace(self, n_outputs: int = 1) -> Array:
         return aligned(self.dtype, self._tile_height(n_outputs), self.width)
 
     def fill(self, projected: Array, out: Array) -> None:
-        loops.fill_block(self._rows(projected), self.panels, *self.profile, self._workspace(), out)
+        loops.fill_block(self._rows(projected), self.panels, *self._steps(), self._workspace(), out)
 
     def apply(self, X: Array, V: Array) -> Array:
         return self.bound_to(V)(X)
@@ -136,8 +148,10 @@ class FusedMatrix(BasisMatrix):
             workspace = np.empty((1, self.width), self.dtype)
         else:
             workspace = self._workspace(max(out.shape[1], R.shape[1]))
-        given = self._rows(projected), centres[own], boxes[own], reach, *self.profile
-        loops.add_sums(*given, workspace, vectors, out, R, mirrored)
+        finder = near_box(self.dtype) if reach else 0
+        given = self._rows(projected), centres[own], boxes[own], reach, finder, *self._steps()
+        products = self._products(out.shape[1], R.shape[1])
+        loops.add_sums(*given, *products, workspace, vectors, out, R, mirrored)
         return out, mirrored
 
     def _tasks(self, X: Array) -> list[slice]:
@@ -179,10 +193,11 @@ class FusedMatrix(BasisMatrix):
     ) -> tuple[Array, Array]:
         vectors, scores = self._panels(V), np.array(offsets, float, order="C")
         n_panels, weights = len(self.panels), np.array(weights, float)
+        steps = *self._steps(), *self._products(V.shape[1], V.shape[1])
 
         def sums(part: slice) -> Array:
             height, mirrored = self._tile_height(V.shape[1], n_panels), np.zeros(vectors.shape)
-            given = self._rows(self.project(X[part])), self.panels, *self.profile
+            given = self._rows(self.project(X[part])), self.panels, *steps
             workspace = aligned(self.dtype, n_panels, height, self.width)
             loops.add_normal_sums(*given, workspace, vectors, weights[part], scores[part], mirrored)
             return mirrored
@@ -194,8 +209,8 @@ class FusedMatrix(BasisMatrix):
         """Σᵢⱼ Gᵢⱼ·k(uᵢ, cⱼ) for projected rows u, and its gradient by them."""
         assert G.shape == (len(projected), self.size)
         gradient, G = np.zeros(projected.shape), np.ascontiguousarray(G, self.dtype)
-        rows, workspace = self._rows(projected), self._workspace()
-        return loops.backward(rows, self.panels, *self.profile, workspace, G, gradient), gradient
+        given = self._rows(projected), self.panels, self.method, *self._steps(slopes_step)
+        return loops.backward(*given, self._workspace(), G, gradient), gradient
 
 
 def _from_panels(panels: Array) -> Array:

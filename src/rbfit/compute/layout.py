@@ -22,6 +22,6 @@ def aligned(dtype: type[np.floating], *shape: int) -> Array:
 def profile_of(kernel: Fused, dtype: type[np.floating]) -> tuple[bool, Array]:
     """Whether a root is taken of the sum over columns, and the shape of what follows."""
     if isinstance(kernel, Algebraic):
-        return False, np.array([0, 0, 0, kernel.power], dtype)
-    shape = [kernel.rate, kernel.linear, kernel.quadratic, 0]
+        return False, np.array([kernel.power], dtype)
+    shape = [kernel.rate, kernel.linear, kernel.quadratic]
     return kernel.distance == "l2", np.array(shape, dtype)

@@ -90,16 +90,18 @@ class CompiledPairs:
         return columns
 
     def add_to(self, A: Array, amplitude: float) -> None:
-        from rbfit.compute import loops
+        from rbfit.compute import loops, profile_steps
 
         line = aligned(self.dtype, len(A))
-        loops.add_upper_kernel(self.sums, *self.profile, float(amplitude), line, A.T)
+        step = profile_steps.profile_step(self.kernel, self.dtype)
+        loops.add_upper_kernel(self.sums, step, *self.profile, float(amplitude), line, A.T)
 
     def backward(self, G: Array) -> tuple[float, Array]:
         """Σᵢⱼ Gᵢⱼ·k(uᵢ, uⱼ), and its (n, d) gradient by the points. It can be asked once."""
-        from rbfit.compute import loops
+        from rbfit.compute import loops, profile_steps
 
-        upper = loops.to_upper_slopes(self.sums, *self.profile, G.T, VECTOR_LENGTH)
+        step = profile_steps.slopes_step(self.kernel, self.dtype)
+        upper = loops.to_upper_slopes(self.sums, step, *self.profile, G.T, VECTOR_LENGTH)
         diagonal = profiles.values(self.kernel, np.zeros(1))[0] * np.trace(G, dtype=float)
         gradients = (
             self._absolute_gradients()

@@ -5,6 +5,8 @@ import numpy as np
 from rbfit.arrays import Array
 from rbfit.compute import loops
 from rbfit.compute.fused import PANEL_WIDTH, FusedMatrix
+from rbfit.compute.product_steps import product_step
+from rbfit.compute.profile_steps import profile_step
 from rbfit.compute.resources import Resources, row_slices
 from rbfit.kernels import Fused
 from rbfit.kernels.basis import Basis
@@ -19,7 +21,7 @@ class Paths:
         assert isinstance(basis.kernel, Fused)
         matrix = FusedMatrix(basis.kernel, basis, resources, precision)
         self.basis, self.resources, self.origin = basis, resources, matrix.origin
-        self.profile, self.n_outputs = matrix.profile[1:], weights.shape[1]
+        self.kernel, self.profile, self.n_outputs = basis.kernel, matrix.profile, weights.shape[1]
         mapping = basis.stretch(np.eye(len(self.origin)))
         self.dtype, self.gram = matrix.dtype, mapping @ mapping.T
         self.panels = [
@@ -48,11 +50,13 @@ class Paths:
             for norms, gradients, own in self.panels
         ]
         out = np.zeros((*squares.shape, self.n_outputs))
+        profile = profile_step(self.kernel, self.dtype), *self.profile
+        product = product_step(self.n_outputs, self.dtype)
 
         def walk(rows: slice) -> None:
             for at_start, gradients, vectors in panels:
                 path = moves[rows], is_stop, squares[rows], at_start, gradients
-                loops.add_sums_along_a_path(*path, *self.profile, vectors, out[rows])
+                loops.add_sums_along_a_path(*path, *profile, product, vectors, out[rows])
 
         self.resources.run(walk, row_slices(len(X), ROWS_PER_TASK))
         return out

@@ -1,0 +1,60 @@
+"""Compiled loops that others call by their address.
+
+Numba compiles every branch of a loop, and optimizes a callee once more inside each caller. A step
+is compiled alone, once for each precision, and only when a kernel needs it.
+"""
+
+from collections.abc import Callable
+from threading import Lock
+from typing import Any
+
+from llvmlite import ir
+from numba import cfunc, from_dtype, types
+from numba.extending import intrinsic
+
+from rbfit.compute.compiler import OPTIONS
+
+# From a precision to the address of the step in this process. It must never be saved or sent.
+Step = Callable[[Any], int]
+
+
+class StepKind:
+    """Steps with one signature, which `signature` gives for a precision."""
+
+    def __init__(self, signature: Callable[[Any], Any]) -> None:
+        self.signature = signature
+
+        def call(_context: Any, address: Any, arguments: Any) -> Any:
+            """Compiles only if the arguments have just the types that the steps take."""
+            expected = signature(arguments[0].dtype)
+            if tuple(map(types.unliteral, arguments)) != expected.args:
+                return None
+            return expected.return_type(address, arguments), _call
+
+        self.call = intrinsic(call)
+
+    def step(self, function: Callable[..., Any]) -> Step:
+        known, lock = dict[Any, Any](), Lock()
+
+        def address(dtype: Any) -> int:
+            if dtype not in known:
+                with lock:
+                    known[dtype] = known.get(dtype) or self._compiled(function, from_dtype(dtype))
+            return int(known[dtype].address)
+
+        return address
+
+    def _compiled(self, function: Callable[..., Any], real: Any) -> Any:
+        options = OPTIONS | {"no_cfunc_wrapper": False}
+        try:
+            return cfunc(self.signature(real), cache=True, **options)(function)
+        except RuntimeError:  # no folder for the cache can be written
+            return cfunc(self.signature(real), **options)(function)
+
+
+def _call(context: Any, builder: Any, signature: Any, given: Any) -> Any:
+    address, packed = given
+    arguments = [builder.extract_value(packed, k) for k in range(len(signature.args[1]))]
+    result = context.get_value_type(signature.return_type)
+    kind = ir.FunctionType(result, [argument.type for argument in arguments])
+    return builder.call(builder.inttoptr(address, kind.as_pointer()), arguments)
