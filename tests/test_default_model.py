@@ -138,7 +138,7 @@ class TestTimeBudget:
         assert_array_equal(timed.predict(X), RBFRegressor(kernel="laplace").fit(X, y).predict(X))
 
     @pytest.mark.slow
-    @pytest.mark.parametrize("ticks", [1, 2500, 5000])
+    @pytest.mark.parametrize("ticks", [1, 1500, 3000])
     def test_it_stops_on_time_with_a_usable_model(self, clock, ticks):
         X, y = wave(9000)
         with pytest.warns(RBFitWarning, match="time_budget"):
