@@ -10,12 +10,14 @@ from rbfit.losses.hinge import SmoothedHinge
 from rbfit.losses.huber import HuberLoss
 from rbfit.losses.loss import Loss, by_sign
 from rbfit.solvers.newton import Newton
+from rbfit.solvers.spaces import Dual
 from rbfit.solvers.system import Solution
 
 if TYPE_CHECKING:
     from rbfit.solvers.lasso import Lasso  # whose loops need Numba
 
 MAX_ROUNDS = 40
+MAX_GUESSES, SETTLED_SHARE = 12, 0.005  # of the rows, that change sides
 STIFFENING = 4.0
 MAX_STIFFNESS = 1e5
 THRESHOLD_CURVATURE = 0.01  # about the objective's relative curvature in the log of the threshold
@@ -58,6 +60,8 @@ class Descents:
         """Alternate fits with estimates of the threshold from their residuals, until the two agree.
         The secant method on the threshold's logarithm speeds this up."""
         weights, scores = self.weights[:, 0], self.descent.space.scores
+        if isinstance(self.descent.space, Dual):
+            point = self._by_active_sets(loss, y, point, alpha)
         start = scores(point) if point.any() else loss.constant(y, weights)
         at, last, miss = float(np.log(loss.threshold(y, weights, start)[0])), None, 1.0
         for _ in range(MAX_ROUNDS):
@@ -69,6 +73,25 @@ class Descents:
             slope = 1.0 if last is None else (last[1] - miss) / (at - last[0] or 1)
             last, at = (at, miss), at + miss / float(np.clip(slope, *SECANT_SLOPES))
         return point, remaining
+
+    def _by_active_sets(self, loss: HuberLoss, y: Array, point: Array, alpha: float) -> Array:
+        """A start for Huber's loss, by whole Newton steps that each guess which rows are clipped.
+
+        Where λ is small, a line search would cut each step to a few percent of its length."""
+        space, weights, signs = self.descent.space, self.weights[:, 0], np.zeros_like(y)
+        for count in range(MAX_GUESSES):
+            errors = space.scores(point) - y
+            threshold = loss.threshold(y, weights, space.scores(point))
+            if point.any():  # or else the first step is a ridge fit
+                guess = np.sign(errors) * (np.abs(errors) > threshold)
+                guess[guess == -signs] = 0  # a row that jumped across is fitted first
+                if count and np.mean(guess != signs) <= SETTLED_SHARE:
+                    break
+                signs = guess
+            slopes = 2 * self.weights * np.where(signs, signs * threshold, errors)
+            inverse = space.inverse(2 * weights * (signs[:, 0] == 0), alpha)
+            point = point - inverse(space.gradient(slopes, point, alpha))
+        return point
 
     def _minimize_hinge(self, y: Array, point: Array, alpha: float) -> tuple[Array, float]:
         """The method of multipliers, until the duality gap closes."""

@@ -108,8 +108,9 @@ class Dual(Space):
     Newton step is a weighted kernel ridge fit, so K is neither stored nor inverted."""
 
     def __init__(
-        self, system: System, matrix: KernelMatrix, ridge: Callable[[System], Ridge]
+        self, system: System, matrix: KernelMatrix, ridge: Callable[[System, bool], Ridge]
     ) -> None:
+        """`ridge` is also told whether some rows are flat: they have no curvature."""
         super().__init__(system, matrix)
         self.ridge = ridge
 
@@ -119,12 +120,22 @@ class Dual(Space):
         ]
 
     def inverse(self, curvature: Array, alpha: float) -> Operator:
-        curvature = np.maximum(curvature, MIN_CURVATURE * self.system.weights)
-        fit = self.ridge(replace(self.system, weights=curvature)).inverse(2 * alpha)
+        least, trend = MIN_CURVATURE * self.system.weights, self.system.trend
+        is_flat, curved = curvature[:, None] <= least[:, None], np.maximum(curvature, least)
+        has_flat, c = bool(alpha and is_flat.any()), curved[:, None]
+        fit = self.ridge(replace(self.system, weights=curved), has_flat).inverse(2 * alpha)
 
         def step(gradient: Array) -> Array:
-            found = fit(self.scores(gradient) / curvature[:, None])
-            scores = self.matrix.apply_among_prototypes(found.weights)
-            return np.r_[found.weights, found.trend, scores + self.system.trend @ found.trend]
+            by_scores = self.scores(gradient)
+            known, targets = np.zeros_like(by_scores), by_scores / c
+            # A flat row's weight needs no solve. Left in, its huge target would drown the others.
+            if has_flat:
+                known = is_flat * by_scores / (2 * alpha)
+                known -= c * trend @ np.linalg.lstsq(trend.T @ (c * trend), trend.T @ known)[0]
+                targets = (by_scores - 2 * alpha * known) / c
+                targets -= self.matrix.apply_among_prototypes(known)
+            found = fit(targets)
+            scores = self.matrix.apply_among_prototypes(weights := known + found.weights)
+            return np.r_[weights, found.trend, scores + trend @ found.trend]
 
         return step

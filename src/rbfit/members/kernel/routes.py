@@ -36,7 +36,8 @@ if TYPE_CHECKING:
 # An iteration may stop at a residual that is small beside the model's own error.
 RESIDUAL_PER_ERROR = 0.1  # which adds at most 0.5% to it
 RESIDUALS = (1e-5, 3e-2)
-NEWTON_STEP_RESIDUAL = 1e-3
+NEWTON_RESIDUALS = (1e-3, 2e-5)  # of a step, by whether it must show which rows a loss clips
+DEFAULT_DECREMENT = 3e-4  # before the last Newton step, which about squares it
 NYSTROM_ERROR_PER_ERROR = 0.02  # which adds 0.02% to it
 MAX_ROWS_IN_DOUBLE = 2000  # of the default's dense solves. Beyond, single saves half their time.
 MAX_ROWS_SOLVED_EXACTLY = 100_000
@@ -178,8 +179,14 @@ def _dual_solver(plan: Plan, system: System, matrix: SumMatrix, final: bool) -> 
         steps = MARGIN_STEPS_PER_ROW[final] * max(len(system), 1000)
         tolerance = MARGIN_TOLERANCES[final] if dense else 1e-3
         return SupportVectors(system, matrix, dense, tolerance, steps)
-    ridge = partial(_kernel_ridge, plan, matrix, NEWTON_STEP_RESIDUAL)
-    return _descents(Newton(Dual(system, matrix, ridge)), plan, final and dense)
+
+    def ridge(weighted: System, has_flat: bool) -> KernelRidge | MatrixFree:
+        return _kernel_ridge(plan, matrix, NEWTON_RESIDUALS[has_flat], weighted, plan.is_default)
+
+    newton = Newton(Dual(system, matrix, ridge))
+    if plan.is_default:
+        return Descents(newton, plan.method.loss, DEFAULT_DECREMENT)
+    return _descents(newton, plan, final and dense)
 
 
 def _descents(descent: "Newton | Lasso", plan: Plan, exact: bool) -> Descents:
