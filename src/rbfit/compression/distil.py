@@ -21,9 +21,9 @@ from rbfit.solvers.system import System
 from rbfit.tables.codings import Number, TargetEncoding, Unused
 
 PILOT_STEPS, PILOT_SHARE = 12, 0.3  # of the transfer set
-STEPS = 100
+STEPS, FURTHER_STEPS = 60, 15  # twice as many, on more rows, gain about 1%
 MIXED_ROWS = 3
-FURTHER_STEPS = 50
+CANDIDATES = 900  # fewer than for a fit, since the centres move later
 
 
 def distil(
@@ -38,17 +38,15 @@ def distil(
     """Each of the teacher's terms lends its kernel and metric to a student, and the one that starts
     best is trained on. A single term keeps the prediction of one row quick.
 
-    The student of a like teacher, if there is such a `pilot`, stands in for those of its kernel."""
+    The student of a like teacher, if there is such a `pilot`, needs only a few more steps."""
     count = max(1, min(count, teacher.n_prototypes))
     transfer = transfer_set.of(teacher, X, weights, count, resources, seed)
-    lenders = [term for term in teacher.kernels if not isinstance(term.basis.kernel, Matching)]
-    veteran = pilot.kernels[0] if pilot and _may_go_on(pilot, teacher, count) else None
-    if veteran is not None:
-        lenders = [term for term in lenders if term.basis.kernel != veteran.basis.kernel]
-    starts = _starts(lenders, transfer, count, resources, seed, veteran is None)
-    starts += [(veteran, veteran.basis)] if veteran else []
-    term, basis = min(starts, key=lambda start: error_of(start[1], transfer, resources))
-    basis = _trained(basis, transfer, FURTHER_STEPS if term is veteran else STEPS, resources)
+    if pilot and _may_go_on(pilot, teacher, count):
+        term, basis, steps = pilot.kernels[0], pilot.kernels[0].basis, FURTHER_STEPS
+    else:
+        lenders = [term for term in teacher.kernels if not isinstance(term.basis.kernel, Matching)]
+        (term, basis), steps = _best_start(lenders, transfer, count, resources, seed), STEPS
+    basis = _trained(basis, transfer, steps, resources)
 
     found, intercept, _ = imitate(kernel_matrix(basis, resources), transfer)
     sigma = term.sigma * mean_width(basis.metric) / mean_width(term.basis.metric)
@@ -58,21 +56,17 @@ def distil(
     return replace(teacher, ensemble=Ensemble(recipe, ((student,),), trend))
 
 
-def _starts(
-    lenders: list[KernelTerm],
-    transfer: System,
-    count: int,
-    resources: Resources,
-    seed: int,
-    alone: bool,
-) -> list[tuple[KernelTerm, Basis]]:
+def _best_start(
+    lenders: list[KernelTerm], transfer: System, count: int, resources: Resources, seed: int
+) -> tuple[KernelTerm, Basis]:
     """Those that must compete are trained a little first, on a part of the transfer set."""
-    if alone and len(lenders) == 1:
-        return [(lenders[0], _chosen(lenders[0].basis, transfer, count, resources, seed))]
+    if len(lenders) == 1:
+        return lenders[0], _chosen(lenders[0].basis, transfer, count, resources, seed)
     size = max(int(PILOT_SHARE * len(transfer)), 2 * count)
     short = transfer.take(random_rows(np.arange(len(transfer)), size, seed))
     chosen = [(term, _chosen(term.basis, short, count, resources, seed)) for term in lenders]
-    return [(term, _trained(basis, short, PILOT_STEPS, resources)) for term, basis in chosen]
+    starts = [(term, _trained(basis, short, PILOT_STEPS, resources)) for term, basis in chosen]
+    return min(starts, key=lambda start: error_of(start[1], transfer, resources))
 
 
 def _may_go_on(student: Model, teacher: Model, count: int) -> bool:
@@ -90,7 +84,8 @@ def _may_go_on(student: Model, teacher: Model, count: int) -> bool:
 
 def _chosen(basis: Basis, transfer: System, count: int, resources: Resources, seed: int) -> Basis:
     """Each centre starts at the mean of a chosen row and its neighbours, so that none is a row."""
-    chosen = greedy.select(transfer, SumMatrix([(1.0, basis)], resources), count, seed)
+    matrix = SumMatrix([(1.0, basis)], resources)
+    chosen = greedy.select(transfer, matrix, count, seed, CANDIDATES)
     pool = np.unique(transfer.X, axis=0)
     nearest = transfer_set.neighbours(basis, chosen, pool, MIXED_ROWS, resources)
     return replace(basis, prototypes=pool[nearest].mean(axis=1))

@@ -11,7 +11,7 @@ from rbfit.model.fitted import Model
 from rbfit.prototypes import random_rows
 from rbfit.solvers.system import System
 
-ROWS_PER_PROTOTYPE = 40
+ROWS_PER_PROTOTYPE = 25
 ROW_LIMITS = (3000, 30_000)
 MAX_ENTRIES = 3e7  # rows times prototypes
 NEIGHBOURS = 10

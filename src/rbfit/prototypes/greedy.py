@@ -11,9 +11,11 @@ from rbfit.solvers.system import System
 USUAL_CANDIDATES = 2000
 
 
-def select(system: System, matrix: SumMatrix, count: int, seed: int) -> Array:
+def select(
+    system: System, matrix: SumMatrix, count: int, seed: int, n_candidates: int = USUAL_CANDIDATES
+) -> Array:
     sample = sample_to_choose_from(system, count, seed)
-    candidates = random_rows(sample.X, max(USUAL_CANDIDATES, 3 * count // 2), seed)
+    candidates = random_rows(sample.X, max(n_candidates, 3 * count // 2), seed)
     features = matrix.on(candidates, matrix.resources).block(sample.X)
     steps = Stepwise(features, sample, matrix.resources)
     while len(steps.chosen) < count and steps.add_best():
