@@ -24,9 +24,9 @@ Found = TypeVar("Found")
 FIRST_PROTOTYPES, FEW_PROTOTYPES = 32, 256
 MIN_SAVING = 3  # rows for each of those, below which a kernel keeps them all
 # A target is noisy where the blend's validation loss is this share of a constant's, or more. Only
-# there may few prototypes do, and only there does the smooth kernel's learning stop early: if the
-# kernels lower that loss by less than MIN_GAIN.
-NOISY, MIN_GAIN = 0.5, 0.01
+# there does the smooth kernel's learning stop early: if it lowers that loss by less than MIN_GAIN.
+NOISY, MIN_GAIN = 0.5, 0.003
+MIN_LOSS_TO_THIN = 0.25  # below it, few prototypes hardly ever tie with all rows
 
 
 class Ladder:
@@ -92,7 +92,7 @@ class Ladder:
             yield
         self._tune(self._others, min(self.standings.only(own).loss for own in proposal.kernels))
         self._say("With all members")
-        loss, without = self.standings.loss, self.standings.without(*staged).loss
+        loss, without = self.standings.loss, self.standings.without(*self._unfinished).loss
         if self._unfinished and loss < max(NOISY, (1 - MIN_GAIN) * without):
             yield
             self._finish_learning()
@@ -123,7 +123,7 @@ class Ladder:
         self._say("With fully learned kernels")
 
     def _thin_where_noisy(self) -> None:
-        if self.standings.loss >= NOISY:
+        if self.standings.loss >= MIN_LOSS_TO_THIN:
             kernels = [kernel for kernel in self.proposal.kernels if kernel in self._learned]
             sharers = self.standings.sharers
             self._thin([k for k in kernels if k in sharers and k not in self.thinned])

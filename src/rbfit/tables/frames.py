@@ -228,7 +228,17 @@ def series_column(native: Any) -> Column:
     if dtype == nw.Boolean:
         return _truths(series.cast(nw.Float64).to_numpy())
     read = text_column if _is_categorical(series) else _from_cells
+    cells = series.to_native()
+    if nw.dependencies.is_pandas_series(cells) and _has_codes(cells.dtype):
+        codes, distinct = cells.factorize()  # a gap's code is −1
+        column = read(distinct.tolist())
+        return column._replace(values=np.append(column.values, np.nan)[codes])
     return _with_gaps(series, lambda known: read(known.to_list()))
+
+
+def _has_codes(dtype: Any) -> bool:
+    """Whether pandas tells its cells apart exactly. Among objects, it takes 1 for True."""
+    return dtype.name == "category" or getattr(dtype, "storage", None) == "pyarrow"
 
 
 def _with_gaps(series: Any, read: Callable[[Any], Column]) -> Column:

@@ -20,7 +20,7 @@ from rbfit.model.terms import KernelTerm
 from rbfit.planning.problem import Problem
 from rbfit.planning.scoring import Judge
 from rbfit.planning.sizing import MAX_TUNING_ROWS
-from rbfit.planning.tasks import OutOfFold
+from rbfit.planning.tasks import Classification, OutOfFold
 from rbfit.solvers import recheck
 from rbfit.solvers.matrix_free import MatrixFree
 from rbfit.solvers.nystrom import Nystrom
@@ -123,7 +123,10 @@ def _terms(
         )
         for component, (amplitude, basis) in zip(learned.components, matrix.parts, strict=True)
     ]
-    pays = bool(learned.n_prototypes) or _is_large(weights, matrix)
+    # Users take differences of a regression's predictions, but hardly of probabilities.
+    classifies = plan.is_default and isinstance(plan.task, Classification)
+    pays = classifies and plan.resources.compiles
+    pays |= bool(learned.n_prototypes) or _is_large(weights, matrix)
     if learned.alpha and not (gate or plan.config.precision) and pays:
         return _economical(terms, problem, learned.error, weight)
     return terms
