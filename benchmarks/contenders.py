@@ -205,8 +205,9 @@ CONTENDERS = {
     "conformal_catboost": conformal_catboost,
 }
 
-# The default, less one part.
+# The default with all the time that it can use, and less one part.
 VARIANTS = {
+    "ample": partial(default, time_budget=3600),
     "no_widths": partial(default, widths="shared"),
     "no_metric": partial(default, widths="per_column"),
     "no_ranks": partial(default, scale="standard"),

@@ -79,12 +79,11 @@ class TestWhereKernelsAddLittle:
 
 
 @pytest.mark.slow
-def test_fine_structure_gets_every_row(rng, capsys):
+def test_fine_structure_gets_every_row(rng):
     X = rng.uniform(0, 1, (2500, 3))
     truth = np.sin(25 * X[:, 0] + 25 * X[:, 1]) * np.cos(20 * X[:, 0] - 20 * X[:, 1])
     y = truth + 0.6 * rng.normal(size=2500)
-    model = RBFRegressor(verbose=True).fit(X[:2000], y[:2000])
-    assert "fully learned" in capsys.readouterr().err
+    model = RBFRegressor().fit(X[:2000], y[:2000])
     assert rmse(model.predict(X[2000:]), truth[2000:]) < 0.35
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from reference import blobs, kernel, raw_scores, ring, trend_columns
-from scipy.optimize import linprog, minimize
+from scipy.optimize import brentq, linprog, minimize
 from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 from sklearn.svm import SVC
@@ -11,6 +11,7 @@ from rbfit import InputError, RBFClassifier, RBFitWarning, RBFRegressor
 from rbfit.losses import LOSSES
 from rbfit.members.kernel import routes
 from rbfit.solvers import newton
+from rbfit.solvers.spaces import Dual
 
 SIGMA, ALPHA = 1.5, 0.2
 C = 1 / (2 * ALPHA)
@@ -230,3 +231,29 @@ def test_a_loss_fits_its_tasks_and_is_refused_for_others(name, task):
     else:
         with pytest.raises(InputError, match="loss must be"):
             model.fit(X, y)
+
+
+class TestHuberOnEveryRow:
+    @pytest.fixture
+    def wild(self, rng):
+        X = rng.uniform(-2, 2, (700, 2))
+        return X, np.sin(2 * X[:, 0]) + X[:, 1] + 0.2 * rng.standard_t(2, 700)
+
+    @pytest.mark.parametrize("memory_budget", [None, "4MB"], ids=["dense", "iterative"])
+    def test_it_meets_the_conditions_of_optimality_in_few_solves(
+        self, wild, memory_budget, monkeypatch
+    ):
+        solves, inverse = [], Dual.inverse
+        monkeypatch.setattr(Dual, "inverse", lambda *given: solves.append(1) or inverse(*given))
+        (X, y), alpha = wild, 0.01
+        given = {"kernel": "laplace", "sigma": 1, "alpha": alpha, "memory_budget": memory_budget}
+        model = RBFRegressor(loss="huber", scale="none", **given)
+        model.set_params(cv=[(np.arange(10), np.arange(10, 20))]).fit(X, y)
+        # With threshold δ, the fit is a constant plus K·clip(residuals, δ)/λ.
+        residuals = y - model.predict(X)
+        deviation = brentq(lambda s: np.minimum((residuals / s) ** 2, 1.345**2).mean() - 1, 1e-6, 9)
+        weights = np.clip(residuals, -1.345 * deviation, 1.345 * deviation) / alpha
+        (term,) = model._model.kernels
+        found = term.weights[np.argsort(term.basis.prototypes[:, 0]), 0] * model._model.link.unit
+        assert_allclose(found, weights[np.argsort(X[:, 0])], atol=0.03 * weights.max())
+        assert len(solves) < 25

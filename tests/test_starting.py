@@ -61,3 +61,20 @@ from rbfit.model.terms.trees import find_leaves
 print(find_leaves(numpy.array([[0.0], [2.0]]), numpy.zeros((1, 1), int), numpy.ones((1, 1)), True))
 """
     assert last_line(code, tmp_path) == str(np.array([[0, 1]]))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("caches", [True, False])
+def test_a_kernel_compiles_only_its_own_steps(tmp_path, caches):
+    code = f"""
+import numba.core.caching, numpy, rbfit
+if not {caches}:
+    numba.core.caching.CacheImpl._locator_classes = []
+X = numpy.random.default_rng(0).random((1000, 2))
+model = rbfit.RBFRegressor(kernel="gaussian", sigma=1, alpha=1e-3).fit(X, X.prod(axis=1))
+print(abs(model.predict(X) - X.prod(axis=1)).max() < 0.01)
+"""
+    assert last_line(code, tmp_path, NUMBA_CACHE_DIR=str(tmp_path)) == "True"
+    names = {path.name.split("-")[0] for path in tmp_path.rglob("*.nbi")}
+    assert ("profile_steps.decaying" in names) == caches
+    assert not names & {"profile_steps.algebraic", "distance_steps.of_sparse_rows"}

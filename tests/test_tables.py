@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from reference import rmse
 
 from rbfit import InputError, RBFitWarning, RBFRegressor
+from rbfit.tables.frames import raw_table
 from rbfit.tables.table import Table
 
 
@@ -109,3 +110,11 @@ def test_a_lone_category_with_many_levels_is_no_id(rng):
     X = pd.DataFrame({"shop": [f"s{level}" for level in levels]})
     model = RBFRegressor().fit(X, effects[levels] + 0.1 * rng.normal(size=400))
     assert np.corrcoef(model.predict(X[:40]), effects)[0, 1] > 0.99
+
+
+@pytest.mark.parametrize("dtype", ["category", "string[pyarrow]"])
+@pytest.mark.parametrize("cells", [["b", None, "", "a", "b", "é"], [None] * 3, ["x"] * 3])
+def test_text_is_read_alike_by_its_codes_and_by_its_cells(dtype, cells):
+    coded, plain = (raw_table(pd.DataFrame({"t": cells}, dtype=own)) for own in (dtype, object))
+    assert coded.levels.get(0, ()) == plain.levels.get(0, ())
+    assert_array_equal(coded.values, plain.values)

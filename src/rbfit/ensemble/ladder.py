@@ -106,10 +106,10 @@ class Ladder:
             self._finish_learning()
             self._thin_where_noisy()
             yield
-        for member in FURTHER_TREES if self._others else ():
+        if self._others:
             self.standings = self.standings.only(*self.standings.sharers)
-            self._tune([member], self.standings.loss)
-            self._say(f"With more {member}")
+            self._tune([FURTHER_TREES], self.standings.loss)
+            self._say(f"With more {FURTHER_TREES}")
             yield
 
     def _learn_on(self, kernels: Sequence[KernelMember]) -> None:

@@ -115,7 +115,7 @@ class TreesMember(Member):
 
 
 QUICK_TREES = TreesMember(rate=0.2, n_trees=150, is_greedy=True)
-FURTHER_TREES = (TreesMember(4, 0.05, 1000, is_greedy=True), TreesMember(8, 0.03, 2000))
+FURTHER_TREES = TreesMember(4, 0.05, 1000, is_greedy=True)
 
 
 class _Boosting:
