@@ -117,6 +117,14 @@ def test_each_way_to_a_distance_has_the_right_values_and_gradient(rng, name, d, 
     assert_allclose([total, np.vdot(gradient, step)], [np.vdot(G, K), np.vdot(G, change) / 2], 1e-5)
 
 
+def test_a_gradient_takes_factors_that_are_read_only(rng):
+    matrix = on_points(KERNELS["gaussian"], rng.normal(size=(600, 3)), "double", sparse=False)
+    row, factors = matrix.project(rng.normal(size=(1, 3))), rng.normal(size=(1, 600))
+    expected = matrix.backward(row, factors)[1]
+    factors.flags.writeable = False
+    assert_allclose(matrix.backward(row, factors)[1], expected)
+
+
 @pytest.mark.parametrize(("distance", "order"), [("l1", 1), ("l2", 2), ("linf", np.inf)])
 def test_radial_takes_the_scaled_distance(rng, distance, order):
     X, C, V = rng.normal(size=(20, 3)), rng.normal(size=(9, 3)), rng.normal(size=(9, 2))

@@ -25,9 +25,9 @@ class StepKind:
         self.signature = signature
 
         def call(_context: Any, address: Any, arguments: Any) -> Any:
-            """Compiles only if the arguments have just the types that the steps take."""
+            """Compiles only if the arguments are laid out as the steps take them."""
             expected = signature(arguments[0].dtype)
-            if tuple(map(types.unliteral, arguments)) != expected.args:
+            if tuple(map(_layout, arguments)) != expected.args:
                 return None
             return expected.return_type(address, arguments), _call
 
@@ -50,6 +50,11 @@ class StepKind:
             return cfunc(self.signature(real), cache=True, **options)(function)
         except RuntimeError:  # no folder for the cache can be written
             return cfunc(self.signature(real), **options)(function)
+
+
+def _layout(kind: Any) -> Any:
+    """An input may be read-only, as a broadcast or a memory map is. That changes no layout."""
+    return kind.copy(readonly=False) if isinstance(kind, types.Array) else types.unliteral(kind)
 
 
 def _call(context: Any, builder: Any, signature: Any, given: Any) -> Any:
