@@ -49,7 +49,7 @@ def test_flags_reach_the_estimator(run, houses):
 
 def test_every_parameter_is_a_flag():
     parameters = {*rbfit.RBFRegressor().get_params(), *rbfit.RBFClassifier().get_params()}
-    assert {field.name for field in fields(ModelFlags)} | {"verbose"} == parameters
+    assert {field.name for field in fields(ModelFlags)} | {"verbose", "order_by"} == parameters
 
 
 @pytest.mark.slow

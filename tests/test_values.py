@@ -58,11 +58,11 @@ def test_a_mask_marks_gaps(rng):
 DAYS = pd.date_range("2021-03-01", periods=40, freq="2D")
 DATES = {
     "text": lambda: pd.DataFrame({"d": DAYS.strftime("%Y-%m-%d")}),
-    "text with a time": lambda: pl.DataFrame({"d": list(DAYS.strftime("%Y-%m-%dT01:00:00+01:00"))}),
+    "text with a time": lambda: pl.DataFrame({"d": list(DAYS.strftime("%Y-%m-%dT00:00:00+05:00"))}),
     "dates": lambda: pd.DataFrame({"d": DAYS.date}),
     "lists": lambda: [[day] for day in DAYS.date],
     "polars": lambda: pl.DataFrame({"d": list(DAYS.date)}),
-    "with a zone": lambda: pd.DataFrame({"d": DAYS.tz_localize("UTC").tz_convert("+05:00")}),
+    "with a zone": lambda: pd.DataFrame({"d": DAYS.tz_localize("+05:00")}),
     **{
         u: lambda u=u: DAYS.to_numpy().astype(f"datetime64[{u}]")[:, None] for u in ("D", "s", "ns")
     },

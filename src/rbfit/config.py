@@ -81,6 +81,7 @@ class Config:
     trend: str
     scale: str | None
     target_transform: str | ExpTarget | None
+    order_by: str | int | None  # a column, or "auto"; None for no time
     search: str | None
     cv: Any  # "loo", a count of folds, or the user's splitter or splits
     scorer: Callable[..., float] | None
@@ -120,6 +121,7 @@ class Config:
             trend=choice_or_auto("trend", given["trend"], TRENDS) or least_trend,
             scale=choice_or_auto("scale", given["scale"], SCALINGS),
             target_transform=transform,
+            order_by=options.column("order_by", given["order_by"]),
             search=choice_or_auto("search", given["search"], SEARCHES),
             cv=_cv(given["cv"]),
             scorer=_scorer(given["scoring"]),
@@ -156,6 +158,13 @@ class Config:
     @property
     def has_auto_prototypes(self) -> bool:
         return self.n_prototypes is None and self.own_prototypes is None and not self.selection
+
+    @property
+    def leaves_members_open(self) -> bool:
+        """Whether the user has named no form that a member without prototypes would depart from."""
+        is_named = self.kernel or self.sigmas or self.alphas or self.trend != "constant"
+        is_plain = self.has_auto_penalty and not isinstance(self.target_transform, ExpTarget)
+        return is_plain and not is_named
 
     @property
     def projects_trend(self) -> bool:

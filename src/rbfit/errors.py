@@ -1,7 +1,8 @@
 """The error and warning classes."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 
 
@@ -20,6 +21,16 @@ class RBFitWarning(UserWarning):
 # Where the user is not in this process, it takes a warning to them.
 messenger: ContextVar[Callable[[str], None] | None] = ContextVar("messenger", default=None)
 on_command_line: ContextVar[bool] = ContextVar("on_command_line", default=False)
+
+
+@contextmanager
+def silenced() -> Iterator[None]:
+    """Without this thread's warnings, for work that repeats what has been said."""
+    token = messenger.set(lambda message: None)
+    try:
+        yield
+    finally:
+        messenger.reset(token)
 
 
 def advice(with_flags: str, in_python: str) -> str:

@@ -76,6 +76,12 @@ def candidates(name: str, value: Any) -> tuple[float, ...] | None:
     return tuple(sorted(set(map(float, values))))
 
 
+def column(name: str, value: Any) -> str | int | None:
+    if not (value is None or isinstance(value, str) or is_count(value)):
+        raise InputError(f"{name} must be a column's name or position, or None, not {value!r}.")
+    return int(value) if is_count(value) else value
+
+
 def prototype_count(value: Any) -> int:
     if not is_count(value) or value < 1:
         raise InputError(f"prototypes must be 'all', a positive count or rows, not {value!r}.")

@@ -55,6 +55,15 @@ def rows(n, seed):
     return X, y.round(3)
 
 
+def sales():
+    """Three series of days that end before most of rows.csv."""
+    days = pd.date_range("2019", "2020-06", freq="D")
+    X = pd.DataFrame({"kind": np.tile(list("abc"), len(days)), "day": days.repeat(3)})
+    X["size"] = np.random.default_rng(0).uniform(0, 3, len(X)).round(2)
+    level = 3 + X["kind"].eq("a") + X.index / 500 + X["day"].dt.weekday.eq(6) * X["size"]
+    return X, (level + X["day"].dt.day.eq(1) + X.index**2 % 7 / 30).round(3)
+
+
 def notes(y):
     words = np.array(["poor", "fair", "très bon"])[np.digitize(y, [3, 4])]
     return [f"Visit {k} was {word}." for k, word in enumerate(words)]
@@ -86,6 +95,9 @@ def models():
     many, target = rows(900, seed=0)
     noise = np.random.default_rng(1).normal(size=900)
     yield "few_prototypes", rbfit.RBFRegressor().fit(many, (target + noise).round(3))
+    yield "forecast", rbfit.RBFRegressor().fit(*sales())
+    yield "forecast_of_classes", rbfit.RBFClassifier().fit(X, y > 3.5)
+    yield "subjects", rbfit.RBFRegressor(**SHARED).fit(X[["size", "shop"]], y)
     small = {"LOCAL_ROWS": (200, 200), "MAX_DENSE_ROWS": 200, "MAX_ITERATED_WORK": 0}
     with patch.multiple(sizing, **small):
         yield "cells", rbfit.RBFRegressor(kernel="laplace", **SHARED).fit(X, y)

@@ -5,15 +5,20 @@ from contextlib import suppress
 from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from rbfit.arrays import Array
 from rbfit.errors import InputError, RBFitWarning
 from rbfit.estimators.classifier import RBFClassifier
 from rbfit.estimators.regressor import RBFRegressor
+from rbfit.model.classes import Classes
+from rbfit.model.fitted import Model
 from rbfit.prototypes import random_rows
+from rbfit.tables.calendar import DAYS_OF_A_YEAR
 from rbfit.tables.table import Table
 
-LINEAR, CONSTANT = "A linear model", "A constant"
+LINEAR, CONSTANT, NAIVE = "A linear model", "A constant", "The naive forecast"
+RECENT = 0.1  # of the training times, whose classes a naive forecast repeats
 MAX_ROWS = {"regression": 20_000, "classification": 5000}
 
 
@@ -33,6 +38,49 @@ class Constant:
 
     def predict_proba(self, X: Table) -> Array:
         return np.tile(self.shares, (len(X), 1))
+
+
+class Naive:
+    """Predicts what a row's series did at the same point of the last week or year, or else last."""
+
+    def __init__(self, model: Model, table: Table, y: Array, weights: Array) -> None:
+        assert model.forecast is not None
+        self.encoder, self.forecast, clock = model.encoder, model.forecast, model.forecast.clock
+        cycle = 7.0 if clock.step < 6 else 364.0 if clock.step < 8 else DAYS_OF_A_YEAR
+        self.cycle = cycle if clock.is_date and clock.step < cycle < clock.span else clock.step
+        self.times, self.series = self._places(table)
+        self.y, self.weights = y, weights
+
+    def _places(self, table: Table) -> tuple[Array, Array]:
+        X = self.encoder.encode(table)
+        return self.forecast.clock.times(X)[:, 0], self.forecast.series(X)[:, 0]
+
+    def predict(self, X: Table) -> Array:
+        (times, series), clock = self._places(X), self.forecast.clock
+        times = times - self.cycle * np.ceil((times - clock.last - clock.step / 2) / self.cycle)
+        found = np.empty((len(X), *self.y.shape[1:]))
+        for number in np.unique(series):
+            own = self.series == number
+            own |= not own.any()  # a new series takes all
+            moments, moment = np.unique(self.times[own], return_inverse=True)
+            shares = self.weights[own] / np.bincount(moment, self.weights[own])[moment]
+            means = csr_array((shares, (moment, np.arange(len(moment))))) @ self.y[own]
+            nearest = np.searchsorted((moments[1:] + moments[:-1]) / 2, times[series == number])
+            found[series == number] = means[nearest]
+        return found
+
+
+def naive(model: Model, table: Table, y: Array, weights: Array, test: Table) -> Any:
+    """The forecast to beat, if most test rows are later than training. Otherwise None."""
+    if (forecast := model.forecast) is None or forecast.is_later(
+        model.encoder.encode(test)
+    ).mean() <= 0.5:
+        return None
+    if not isinstance(model.link, Classes):
+        return Naive(model, table, y, weights)
+    times = forecast.clock.times(model.encoder.encode(table))[:, 0]
+    is_recent = times >= np.quantile(times, 1 - RECENT)
+    return Constant(y, weights * (is_recent + 1e-3), "classification")
 
 
 def rivals(table: Table, y: Array, weights: Array, task: str, loss: Any) -> dict[str, Any]:

@@ -15,12 +15,14 @@ from rbfit.files.cells import read_cells
 from rbfit.files.opening import Hints, open_table
 from rbfit.files.source import Piece, Source
 from rbfit.files.text import USUAL_ENCODING
+from rbfit.intake import order
 from rbfit.model.classes import Classes
 from rbfit.model.fitted import Model
 from rbfit.model.notes import TrainingFile
-from rbfit.tables import sparse
+from rbfit.tables import sparse, zones
 from rbfit.tables.drift import watching
 from rbfit.tables.encoder import is_unnamed_index
+from rbfit.tables.frames import from_columns
 from rbfit.tables.readings import CATEGORY, Reading
 from rbfit.tables.spelling import dates
 from rbfit.tables.spelling.inference import Ambiguous, Inference
@@ -28,6 +30,7 @@ from rbfit.tables.text import matched
 from rbfit.tables.vectors import MAX_CLASSES
 
 MAX_VALUES_THAT_MAY_BE_CLASSES = 10
+NO_ORDER = "none"
 
 
 def named(source: Source, flags: list[str] | None) -> list[str]:
@@ -64,6 +67,10 @@ def for_training(
     source = open_table(path, hints)
     if names_kernel and source.packed:
         sparse.warn_of_projection(sum(source.packed.values()))
+    if (is_unordered := roles.order_by == NO_ORDER and not source.find(NO_ORDER)) or (
+        roles.order_by == "auto" and not source.find("auto")
+    ):
+        roles = replace(roles, order_by=None)
     roles = Roles(*(name and source.column(name) for name in astuple(roles)))
     aside = {roles.target, roles.weight, roles.group, *named(source, flags.drop)}
     numeric, categorical = named(source, flags.numeric), named(source, flags.categorical)
@@ -75,7 +82,8 @@ def for_training(
                 f"Column {name!r} is pandas' index, so it is no input. To make it one, name it "
                 "with --numeric, --categorical or --date."
             )
-    source.unused.update(name for name in source.names if name in aside - set(astuple(roles)))
+    ids = [name for name in named(source, flags.drop) if order.names_a_subject(name)]
+    source.unused.update(name for name in source.names if name in aside - {*astuple(roles), *ids})
     source = source.kept()
     infer = _inference(source, sample := source.sample(), flags)
     if twice := [name for name in kinds if kinds.count(name) > 1]:
@@ -97,16 +105,24 @@ def for_training(
         by = infer.declared if name in source.declared else infer.reading
         return by(name, name == roles.target)
 
+    if guessed := not roles.group and _repeating(ids, sample):
+        roles = replace(roles, group=guessed)
+        warn(
+            f"Column {guessed!r} is dropped, but holds IDs that repeat. It serves as --group, so "
+            "the error and the intervals are those for new ones."
+        )
     if not (inputs := {name: (name, reading(name)) for name in source.names if name not in aside}):
         raise InputError(f"{path} has no column left to predict {roles.target!r} from.")
     others = {"target": reading(roles.target)} | _weight_and_group(infer, roles)
+    if others["target"].kind == "date":
+        others["target"] = replace(others["target"], zone=zones.UTC)
     if roles.order_by is not None:
         others["order_by"] = reading(roles.order_by)
         if others["order_by"].kind == "category":
             raise InputError(
                 f"--order-by needs numbers or dates, and {roles.order_by!r} holds text."
             )
-    values, levels, _ = read_cells(others["target"], sample, roles.target)
+    values, levels, *_ = read_cells(others["target"], sample, roles.target)
     distinct = np.unique(values[~np.isnan(values)])
     if not len(distinct):
         raise InputError(f"The target {roles.target!r} is empty.")
@@ -116,8 +132,30 @@ def for_training(
             f"The target {roles.target!r} has {len(distinct):,} different values, such as "
             f"{str((levels or distinct)[0])[:60]!r}. The limit is {MAX_CLASSES:,} classes."
         )
-    reader = Reader(inputs, roles, others, task)
-    return source, reader, reader(sample)
+    reader = Reader(inputs, roles, others, task, group_is_guessed=bool(guessed))
+    data = reader(sample)
+    if roles.order_by or roles.group or is_unordered or not len(data.y):
+        return source, reader, data
+    reader = replace(reader, time=order.time_column("auto", data.table))
+    return source, reader, reader.timed(data)
+
+
+def _repeating(names: list[str], sample: Piece) -> str | None:
+    if not names:
+        return None
+    table = from_columns([read_cells(CATEGORY, sample, name) for name in names], names)
+    column = order.subject_column(table, (), frozenset())
+    return None if column is None else names[column]
+
+
+def order_by(reader: Reader, flag: str | None) -> dict[str, str | None]:
+    """The estimator's parameter for that flag. A column that is no input cannot be one."""
+    name = reader.roles.order_by
+    return (
+        {}
+        if name is None and flag != NO_ORDER
+        else {"order_by": name if name in reader.inputs else None}
+    )
 
 
 def _weight_and_group(infer: Inference, roles: Roles) -> dict[str, Reading]:
@@ -139,7 +177,7 @@ def _likely_task(name: str, values: np.ndarray, is_text: bool) -> str:
 def remembered(source: Source, reader: Reader, flags: FileFlags) -> TrainingFile:
     roles, target = reader.roles, reader.others["target"]
     header = tuple(name for name in source.names if name not in source.incidental)
-    reading = Reading(target.kind, target.style, target.unit, target.missing)
+    reading = replace(target, irregular=False, levels=())
     names = roles.target, roles.weight, roles.group
     return TrainingFile(*names, header, source.named, flags.encoding, reading)
 

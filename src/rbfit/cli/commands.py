@@ -66,7 +66,8 @@ def fit(
     group
         A column that marks rows which belong together, such as one patient's.
     order_by
-        A column of times. The latest rows are held out, and tuning uses time-series splits.
+        The column of dates or numbers that gives the time, or none. If not given, a date is found.
+        The latest rows are held out, and later rows get a forecast.
     weight
         A column of row weights.
     task

@@ -57,6 +57,8 @@ class Reader:
     roles: Roles = Roles("")
     others: dict[str, Reading] = field(default_factory=dict)  # by role
     task: str = "regression"
+    time: int | None = None  # the input that orders the rows, where no role names one
+    group_is_guessed: bool = False  # then its gaps are a group too
 
     def table(self, piece: Piece) -> Table:
         columns = [read_cells(reading, piece, name) for name, reading in self.inputs.values()]
@@ -65,11 +67,18 @@ class Reader:
 
     def _role(self, piece: Piece, role: str) -> tuple[Array, Array]:
         """The values of the column with this role, and a mask of the missing ones."""
-        values, levels, _ = read_cells(self.others[role], piece, getattr(self.roles, role))
+        values, levels, *_ = read_cells(self.others[role], piece, getattr(self.roles, role))
         gaps = np.isnan(values)
         if levels is not None:
             values = np.array([*levels, ""], object)[np.where(gaps, -1, values).astype(np.intp)]
         return values, gaps
+
+    def timed(self, data: Dataset) -> Dataset:
+        """A row without a date is never among the latest."""
+        if self.time is None:
+            return data
+        times = data.table.values[:, self.time]
+        return replace(data, times=np.where(np.isnan(times), -np.inf, times))
 
     def __call__(self, piece: Piece) -> Dataset:
         """The usable rows that have a target and a positive weight."""
@@ -82,15 +91,16 @@ class Reader:
                 f"The first is {piece.place(int(unknown.argmax()))}."
             )
         for role, (values, gaps) in found.items():
+            if role == "group" and self.group_is_guessed:
+                continue
             if (bad := ~unknown & (gaps | (values < 0 if role == "weight" else False))).any():
                 fault = "a gap" if gaps[bad.argmax()] else "a negative weight"
                 name, place = getattr(self.roles, role), piece.place(int(bad.argmax()))
                 raise InputError(f"Column {name!r} holds {fault} in {place}.")
         given = {role: values for role, (values, _) in found.items()}
         weights = given.get("weight", np.ones(len(y)))
-        data = Dataset(
-            self.table(piece), y, weights, piece.places, given.get("group"), given.get("order_by")
-        )
+        labels = given.get("group"), given.get("order_by")
+        data = self.timed(Dataset(self.table(piece), y, weights, piece.places, *labels))
         data = data.take(~unknown & (weights > 0))
         numbered = self.task == "classification" and y.dtype.kind == "f"
         if numbered and np.all((data.y % 1 == 0) & (np.abs(data.y) < 2**53)):

@@ -55,6 +55,7 @@ def fit_file(
     files.flags.require_a_workbook(data, files.test)
     names_kernel = any(parameters.get(name, "auto") != "auto" for name in ("kernel", "sigma"))
     source, reader, sample = columns.for_training(data, roles, task, files.flags, names_kernel)
+    parameters = parameters | columns.order_by(reader, roles.order_by)
     model = _estimator(reader.task, parameters)
     rows = training_rows(source, reader, sample, model._config())
     trained = columns.remembered(source, reader, files.flags)
@@ -102,7 +103,11 @@ def _fit(
         train_on(train := rows)
         test = columns.labelled_rows(model._model, trained, files.test, files.flags, None)
     known = train.sample
-    units = independent_parts(test, model._encoder.select(test.table))
+    naive = baselines.naive(model._model, known.table, known.y, known.weights, test.table)
+    times = None
+    if naive and (forecast := model._model.forecast):
+        times = forecast.clock.times(model._encoder.encode(test.table))[:, 0]
+    units = independent_parts(test, model._encoder.select(test.table), times)
     constant = baselines.Constant(known.y, known.weights, rows.task)
 
     def measured(rival: Any, name: str) -> Evaluation:
@@ -111,6 +116,7 @@ def _fit(
     result, baseline = measured(model, metric), measured(constant, metric)
     others = {name: measured(model, name) for name in metrics.beside_the_usual(model, test.y)}
     others_baselines = {name: measured(constant, name) for name in others}
+    ahead = _tested_times(model, test) | {"naive": measured(naive, metric)} if naive else None
     refits = files.model is not None and files.test is None
     if files.report is not None:
         _report(model, test, units, refits, files.report)
@@ -131,6 +137,8 @@ def _fit(
         "has_skill": model._notes.has_skill,
         "test": result,
         "baseline": baseline,
+        "forecast": ahead,
+        "new_subjects": _new_subjects(model),
         "metrics": others,
         "baseline_metrics": others_baselines,
         "terms": [term.summary() for term in model._model.kernels],
@@ -140,6 +148,22 @@ def _fit(
         "model": files.model and str(files.model),
         "rows_in_model": files.model and rows_in_file(model),
     }
+
+
+def _tested_times(model: Estimator, test: Dataset) -> dict[str, Any]:
+    forecast, encoder = model._model.forecast, model._encoder
+    assert forecast is not None
+    times = encoder.aligned(test.table).values[:, forecast.time]
+    first, last = (forecast.clock.text(end(times)) for end in (np.nanmin, np.nanmax))
+    return {"column": encoder.name(forecast.time), "from": first, "to": last}
+
+
+def _new_subjects(model: Estimator) -> dict[str, Any] | None:
+    if (found := model._model.subjects) is None:
+        return None
+    metric = "zero_one" if isinstance(model, RBFClassifier) else "rmse"
+    name = model._encoder.name(found.column)
+    return {"column": name, "metric": metric, "error": found.recalibration.error}
 
 
 def _say(model: Estimator, message: str) -> None:
@@ -176,6 +200,14 @@ def _print(model: Estimator, summary: dict[str, Any], files: Files) -> None:
         names = ", ".join(name for name, read in summary["read_as"].items() if read == kind)
         lines += wrap(f"{kind}: {names}", 100, initial_indent="  ", subsequent_indent="    ")
     lines += [f"held-out error     {summary['test']}", f"constant baseline  {summary['baseline']}"]
+    if ahead := summary["forecast"]:
+        lines.insert(-2, "tested on          {column} from {from} to {to}".format(**ahead))
+        lines.insert(-1, f"naive forecast     {ahead['naive']}")
+    if new := summary["new_subjects"]:
+        lines.append(
+            f"on new subjects    {metrics.spoken(new['metric'])} {new['error']:.5g}, on folds that "
+            f"hold out whole values of {new['column']}"
+        )
     for name, result in summary["metrics"].items():
         if name != summary["test"].metric:
             rival = summary["baseline_metrics"][name].error

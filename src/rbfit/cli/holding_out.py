@@ -4,8 +4,6 @@ import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from itertools import pairwise
-from typing import Any
 
 import numpy as np
 from scipy.stats import rankdata
@@ -24,7 +22,7 @@ from rbfit.tables.table import Table
 PARTS = 5  # one row in five is held out
 MIN_ROWS = 2 * PARTS
 TARGET_BINS = 10
-MANY_ROWS = 5000
+STRETCHES = 8  # of a forecast's times, whose errors count as independent
 
 
 def hold_out(data: Dataset, regresses: bool, seed: int) -> tuple[Dataset, Dataset]:
@@ -50,9 +48,11 @@ def _merged(data: Dataset) -> Rows:
         return usable_rows(data.table, _numbered(data.y), data.weights, data.groups)[0]
 
 
-def independent_parts(test: Dataset, table: Table) -> Array:
-    """A label for each test row, shared by rows that are not independent: its group, or else its
-    set of duplicates. `table` holds the columns that the model uses."""
+def independent_parts(test: Dataset, table: Table, times: Array | None) -> Array:
+    """A label for each test row, shared by rows that are not independent: its stretch of the
+    `times` of a forecast, its group, or its set of duplicates. `table` holds the model's columns."""
+    if times is not None and len(moments := np.unique(times)) > 1:
+        return STRETCHES * np.searchsorted(moments, times) // len(moments)
     if test.groups is not None:
         return test.groups
     return Rows.merge(table, _numbered(test.y), np.ones(len(table))).unit
@@ -120,12 +120,3 @@ def later_than(times: Array, share: float) -> Array:
     if len(moments) < 2:
         raise InputError("--order-by needs a column with enough different values to split on.")
     return times > min(np.quantile(times, share, method="lower"), moments[-2])
-
-
-def forward_splits(times: Array) -> list[Any]:
-    """Time-series splits for tuning: each validates on the rows that follow its training rows."""
-    ends = [0.8, 1] if len(times) > MANY_ROWS else [0.55, 0.7, 0.85, 1]
-    later = [later_than(times, share) for share in ends[:-1]] + [np.zeros(len(times), bool)]
-    return [
-        (np.flatnonzero(~start), np.flatnonzero(start & ~end)) for start, end in pairwise(later)
-    ]

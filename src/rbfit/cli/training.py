@@ -13,6 +13,7 @@ from rbfit.config import Config
 from rbfit.errors import InputError, warn
 from rbfit.files.source import Held, Piece, Source
 from rbfit.planning import sizing
+from rbfit.planning.splits import forward_splits
 from rbfit.tables import lazy
 from rbfit.tables.batches import Batch
 from rbfit.tables.spool import Spool
@@ -34,8 +35,8 @@ class InMemory:
 
     def train(self, model: Any, has_own_cv: bool) -> None:
         data = self.sample
-        if data.times is not None and not has_own_cv:
-            model.set_params(cv=holding_out.forward_splits(data.times))
+        if data.times is not None and model.order_by is None and not has_own_cv:  # it is no input
+            model.set_params(cv=forward_splits(data.times) or "auto")
         model.fit(data.table, data.y, data.weights, data.groups)
 
 
@@ -84,8 +85,8 @@ class Streamed:
         def loaders() -> Iterator[Callable[[], Batch | None]]:
             return (partial(_batch, load, self.is_held_out) for load in self.loaders())
 
-        if self.sample.times is not None:
-            warn("On a streamed file, --order-by decides the held-out rows, but tuning ignores it.")
+        if self.sample.times is not None and model.order_by is None:
+            warn("On a stream, a dropped --order-by decides the held-out rows, but not the tuning.")
         model.fit(lazy.Loaders(loaders), None)
 
 
@@ -105,10 +106,10 @@ def _batch(
 def training_rows(
     source: Source, reader: Reader, sample: Dataset, config: Config
 ) -> InMemory | Streamed:
-    """Stratified and time-ordered splits need the rows in memory. So a file is loaded whenever the
+    """Stratified splits need the rows in memory. So a file is loaded whenever the
     default model would load it, unless its rows are to stay on a cluster."""
     most = sizing.sampled_rows(inf, config.resources.memory, sample.table)
-    if config.address is not None and sample.times is None:
+    if config.address is not None and (sample.times is None or config.order_by is not None):
         most = sizing.sampling(config)(sample.table)
     if source.n_rows > most and not source.packed:
         return Streamed.of(source, reader, sample)

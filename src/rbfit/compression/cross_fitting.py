@@ -84,6 +84,7 @@ def compressed(teacher: Model, config: Config, data: TrainingData, count: int) -
         model = calibrator.model(small.ensemble, validated[1])
         model = with_posterior(model, rows, X, resources, seed)
         model = replace(model, is_never_negative=teacher.is_never_negative)
+        model = replace(model, forecast=teacher.forecast, subjects=teacher.subjects)
     return Compressed(
         replace(model, bounds=teacher.bounds, usual=teacher.usual),
         judged,

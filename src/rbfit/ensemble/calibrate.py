@@ -94,16 +94,16 @@ class Calibrator:
         if isinstance(link, Classes):
             probabilities = link.probabilities(validated.by_observation)
             misses, spread = 1 - np.take_along_axis(probabilities, validated.rows.y, 1), None
-            by_class, skew = _by_class(misses, validated.rows, len(link.labels)), None
+            of_classes, skew = by_class(misses, validated.rows, len(link.labels)), None
         else:
             scores = (validated.predicted - link.centre) / link.unit
             errors, spread = self._errors_and_spread(lead, link, validated.rows, scores)
-            misses, by_class = np.abs(errors), ()
+            misses, of_classes = np.abs(errors), ()
             skew = Quantiles.learn(errors, scores, validated.rows, self.rows.y)
-        conformal = _conformal(misses, validated.rows)
+        conformal = conformal_of(misses, validated.rows)
         novelty = novelty_of(self.rows, self.X, self.encoder, lead, self.resources, self.seed)
         model = Model(self.encoder, ensemble, link, conformal, spread, novelty)
-        model = replace(model, by_class=by_class, quantiles=skew)
+        model = replace(model, by_class=of_classes, quantiles=skew)
         return self._narrowed(self._smeared_for_noise(model, validated), validated)
 
     def _narrowed(self, model: Model, validated: OutOfFold) -> Model:
@@ -206,13 +206,13 @@ def _by_folds(system: System, matrix: KernelMatrix, fold: Array) -> Array:
     return predicted
 
 
-def _conformal(misses: Array, rows: Rows) -> Conformal:
+def conformal_of(misses: Array, rows: Rows) -> Conformal:
     levels = np.arange(1, len(rows) + 1) / len(rows)
     return Conformal(np.column_stack([quantiles(miss, rows.weight, levels) for miss in misses.T]))
 
 
-def _by_class(misses: Array, rows: Rows, n_classes: int) -> tuple[Conformal, ...]:
+def by_class(misses: Array, rows: Rows, n_classes: int) -> tuple[Conformal, ...]:
     return tuple(
-        _conformal(misses[own], rows.observations(own)) if own.any() else Conformal(misses[:0])
+        conformal_of(misses[own], rows.observations(own)) if own.any() else Conformal(misses[:0])
         for own in (rows.y[:, 0] == code for code in range(n_classes))
     )

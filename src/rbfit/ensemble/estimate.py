@@ -7,8 +7,10 @@ import numpy as np
 
 from rbfit.ensemble.noiseless import may_be_noiseless
 from rbfit.ensemble.proposal import Proposal
+from rbfit.members.time.member import TimeMember
 from rbfit.planning import sizing
 from rbfit.planning.plan import Plan
+from rbfit.planning.splits import Forward
 from rbfit.progress import Progress, duration
 from rbfit.solvers.partitions import overlap
 from rbfit.tables.rows import Rows
@@ -69,6 +71,11 @@ def _stages(proposal: Proposal, shape: tuple[int, int], n: int) -> dict[str, flo
     for member in proposal.members:
         costs = member.operations(proposal.plan, (n, *shape), proposal.splitter.used)
         stages[f"try {member}"], stages[f"fit {member}"] = costs
+    columns = proposal.plan.columns
+    retests = (columns.time is not None) + (columns.subject is not None)
+    stages[FINISH] += retests * sum(stages[f"fit {member}"] for member in proposal.members)
+    if columns.time is not None:
+        stages[FINISH] += 2 * sum(TimeMember().operations(proposal.plan, (n, *shape), Forward.used))
     return stages
 
 

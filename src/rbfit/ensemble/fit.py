@@ -9,7 +9,7 @@ from typing import Any
 
 from rbfit.compute.resources import serial_blas
 from rbfit.config import Config
-from rbfit.ensemble import budget, estimate, noiseless, target_trials
+from rbfit.ensemble import budget, estimate, forward, noiseless, subjects, target_trials
 from rbfit.ensemble.calibrate import calibrate
 from rbfit.ensemble.ladder import Ladder
 from rbfit.ensemble.proposal import Proposal
@@ -23,6 +23,7 @@ from rbfit.planning.splits import GivenSplits, KFold
 from rbfit.planning.stream import IN_MEMORY
 from rbfit.progress import Progress
 from rbfit.tables.rows import Rows
+from rbfit.tables.table import Table
 
 MIN_ROWS_FOR_ONE_FOLD = 1500
 
@@ -32,6 +33,7 @@ class Fitted:
     model: Model
     cv_results: dict[str, Any]
     has_skill: bool | None
+    selection: Selection | None = None
 
 
 def _fit(rows: Rows, proposal: Proposal, progress: Progress) -> Fitted:
@@ -52,7 +54,15 @@ def _finished(selection: Selection, progress: Progress, earlier: Earlier | None 
     recipe, problem = selection.recipe, selection.problem
     ensemble, rechecked = solve(recipe, problem, progress, selection.names, earlier)
     model = calibrate(ensemble, rechecked or selection.out_of_fold, selection)
-    return Fitted(model, selection.cv_results, selection.skill.is_shown)
+    return Fitted(model, selection.cv_results, selection.skill.is_shown, selection)
+
+
+def _for_other_rows(fitted: Fitted, table: Table, progress: Progress) -> Fitted:
+    """Later times and new subjects take folds of their own."""
+    assert fitted.selection is not None
+    model = subjects.with_subjects(fitted.model, fitted.selection, table, progress)
+    model = forward.with_forecast(model, fitted.selection, progress)
+    return replace(fitted, model=model, selection=None)
 
 
 def _ever_better(
@@ -84,6 +94,7 @@ def fit_model(config: Config, data: TrainingData, needs_intervals: bool = True) 
     progress = Progress(config.verbose)
     deadline = progress.start + config.time_budget - data.stream.executor.waited
     rows, columns = prepared(config, data)
+    columns = columns if needs_intervals else replace(columns, time=None, subject=None)
     plan = make_plan(config, rows, columns, data.labels, data.stream)
     Judge(plan).warn_of_ignored_weights(rows)
     given = None
@@ -98,16 +109,20 @@ def fit_model(config: Config, data: TrainingData, needs_intervals: bool = True) 
         sample = rows.sample(size, config.seed)
         here = Proposal.of(make_plan(config, sample, columns, data.labels), sample, given)
         timed = (here if size < len(rows) else proposal).until(deadline)
-        if is_first:
-            yield from _ever_better(sample, replace(here, splitter=timed.splitter), timed, progress)
-        else:
-            yield _fit(sample, timed, progress), True
+        untimed = replace(here, splitter=timed.splitter)
+        models = (
+            _ever_better(sample, untimed, timed, progress)
+            if is_first
+            else [(_fit(sample, timed, progress), True)]
+        )
+        for fitted, is_complete in models:
+            yield _for_other_rows(fitted, data.table, progress), is_complete
 
     with serial_blas:
         stages = estimate.announce(proposal, rows, progress) if config.verbose else {}
         if isinf(deadline):
             with progress.through(stages):
-                return _fit(rows, proposal, progress)
+                return _for_other_rows(_fit(rows, proposal, progress), data.table, progress)
         in_memory = replace(proposal, plan=replace(plan, stream=IN_MEMORY))
         cost = partial(estimate.operations, in_memory, estimate.shape_of(plan, rows))
         with progress.through({estimate.BUDGET: deadline - progress.start}):

@@ -29,7 +29,8 @@ class Proposal:
 
     @classmethod
     def of(cls, plan: Plan, rows: Rows, given: Splitter | None) -> Self:
-        members = tuple(own for kind in MEMBERS.values() for own in kind.offered(plan, rows))
+        kinds = (kind for kind in MEMBERS.values() if not kind.looks_forward)
+        members = tuple(own for kind in kinds for own in kind.offered(plan, rows))
         rival = None
         if plan.may_take_log(rows) and not plan.config.sigmas and targets.is_skewed(rows):
             rival = Regression(Logarithm.learn(rows.y), standardizes=True)

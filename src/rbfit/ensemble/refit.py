@@ -1,13 +1,13 @@
 """A fitted model on other rows, with its recipe and its calibration held."""
 
 from dataclasses import replace
-from itertools import starmap
 
 import numpy as np
 
 from rbfit.arrays import Array
 from rbfit.compute.resources import Resources, serial_blas
 from rbfit.config import Config
+from rbfit.ensemble import forward, subjects
 from rbfit.ensemble.calibrate import with_summaries
 from rbfit.ensemble.novelty import novelty_of
 from rbfit.ensemble.solve import solve
@@ -24,10 +24,9 @@ from rbfit.planning.plan import Columns, Plan, make_plan
 from rbfit.planning.problem import Problem
 from rbfit.planning.stream import IN_MEMORY, Stream
 from rbfit.planning.targets import task_of
-from rbfit.tables.codings import Category, Coding, TargetEncoding
+from rbfit.tables.codings import Category
 from rbfit.tables.encoder import Encoder
 from rbfit.tables.pooling import POOLED
-from rbfit.tables.projection import Projection
 from rbfit.tables.rows import Rows
 from rbfit.tables.scaling import Warp
 
@@ -40,7 +39,10 @@ def plan_of(model: Model, config: Config, rows: Rows, stream: Stream = IN_MEMORY
     """For solving the model again on these rows, or on those that they are a sample of."""
     config, link = config.of_model(model.link), model.link
     labels = link.labels if isinstance(link, Classes) else None
-    plan = make_plan(config, rows, Columns.of(rows, {}), labels, stream)
+    columns = Columns.of(rows, {})
+    if forecast := model.forecast:
+        columns = replace(columns, time=forecast.time, series=forecast.series_columns)
+    plan = make_plan(config, rows, columns, labels, stream)
     return replace(plan, task=task_of(config, link))
 
 
@@ -59,7 +61,7 @@ def refitted(
         _warn_if_unlike(old, rows, plan.resources)
         target = model.link if isinstance(model.link, Target) else plan.task.target(rows)
         scores = rows.mean(target.observed(plan.task.truth(rows)))
-        encoder = _with_new_effects(old.encoder, rows, scores)
+        encoder = old.encoder.with_effects(rows.table, rows.total_weight, scores)
         if continues and plan.size.route == "nystrom" and len(old.ensemble.terms) == 1:
             (part,), (first,) = recipe.parts, old.kernels
             problem = Problem(rows, plan, encoder, target, first.basis.prototypes)
@@ -75,7 +77,13 @@ def refitted(
             model = replace(model, is_never_negative=old.is_never_negative & (ends[0] >= 0))
         if old.bounds is not None:
             model = replace(model, bounds=target.bounds(*ends))
-        return with_summaries(model, problem)
+        if old.subjects:
+            ids = subjects.known(model, old.subjects.column, rows)
+            model = replace(model, subjects=replace(old.subjects, known=ids))
+        model = with_summaries(replace(model, forecast=None), problem)
+        if old.forecast is None:
+            return model
+        return forward.solved(replace(model, forecast=old.forecast), old.forecast.parts, problem)
 
 
 def may_be_continued(first: Model, config: Config, is_streamed: bool) -> bool:
@@ -110,16 +118,6 @@ def new_levels(encoder: Encoder, rows: Rows) -> dict[int, int]:
             is_pooled = (table.values[:, column] == 0) & (table.levels[column][:1] == (POOLED,))
             found[column] = int((~is_pooled & ~known.any(axis=1)).sum())
     return {column: count for column, count in found.items() if count}
-
-
-def _with_new_effects(encoder: Encoder, rows: Rows, scores: Array) -> Encoder:
-    def renewed(column: int, coding: Coding) -> Coding:
-        given = rows.table, column, rows.total_weight, scores
-        if isinstance(coding, TargetEncoding):
-            return TargetEncoding.learn(*given, coding.signed)
-        return coding.with_effects(*given) if isinstance(coding, Projection) else coding
-
-    return replace(encoder, codings=tuple(starmap(renewed, enumerate(encoder.codings))))
 
 
 def _reaching(part: Part, X: Array) -> Part:

@@ -123,7 +123,7 @@ def select(
     kept = [k for k in order if blend.shares[k]]
     shares, scales = (trust * blend.shares).tolist(), blend.scales.tolist()
     held = [own.hyperparameters for own in candidates]
-    parts = (Part(_key(members[k]), held[k], shares[k], scales[k]) for k in kept)
+    parts = (Part(key_of(members[k]), held[k], shares[k], scales[k]) for k in kept)
     return Selection(
         recipe=Recipe(tuple(parts), baseline),
         names=[str(members[k]) for k in kept],
@@ -169,7 +169,7 @@ def sole_winner(proposal: Proposal, tuned: Mapping[Member, Candidate]) -> Member
     return kernels[-1] if kernels[-1].learner.is_noiseless and errors[-1] <= limit else None
 
 
-def _key(member: Member) -> str:
+def key_of(member: Member) -> str:
     return next(key for key, kind in MEMBERS.items() if type(member) is kind)
 
 

@@ -13,10 +13,10 @@ from rbfit import options
 from rbfit.arrays import Array
 from rbfit.compute.resources import Resources
 from rbfit.config import Config
-from rbfit.ensemble import refit
+from rbfit.ensemble import refit, subjects
 from rbfit.ensemble.fit import Fitted, fit_model
 from rbfit.ensemble.skill import no_skill
-from rbfit.errors import InputError, warn
+from rbfit.errors import InputError, advice, warn
 from rbfit.estimators.on_workers import lazy_on_dask
 from rbfit.estimators.parameters import Parameters
 from rbfit.intake.leaks import leak_warnings
@@ -95,6 +95,9 @@ class RBFEstimator(TableEstimator, Parameters):
         self._adopt(fitted.model, fitted.cv_results, notes)
         if not fitted.has_skill:
             warn(no_skill(data.labels is not None))
+        if notice := subjects.notice(fitted.model):
+            how = advice("name it with --group", "give it as groups")
+            warn(f"{notice} If new ones are what you will predict, {how}.")
         kept = self._training
         assert kept is not None
         known = self._encoder.aligned(kept.table)

@@ -45,6 +45,9 @@ class Parameters:
     scale : str
         How numbers are scaled: "auto" ("standard" for a named kernel), "standard", "rank" or
         "none".
+    order_by : str, int or None
+        The column of dates or numbers that gives each row's time, by name or position. Rows past
+        the training times get a forecast, validated forward. "auto" finds a date; None has none.
     search : str
         How σ and λ are found: "auto" (the learned values, or a local search), "grid" (your lists,
         or 8 σ × 12 λ), "random", "pruned", "coordinate", "anneal", "genetic" or "bayes".
@@ -99,6 +102,7 @@ class Parameters:
     selection: str = "auto"
     trend: str = "auto"
     scale: str = "auto"
+    order_by: str | int | None = "auto"
     search: str = "auto"
     cv: Any = "auto"
     scoring: Any = "auto"

@@ -6,7 +6,7 @@ import numpy as np
 
 from rbfit.arrays import Array
 from rbfit.config import Config
-from rbfit.intake import free_text
+from rbfit.intake import free_text, order
 from rbfit.losses.huber import HuberLoss
 from rbfit.planning.plan import Columns
 from rbfit.planning.stream import IN_MEMORY, Stream
@@ -39,9 +39,15 @@ class TrainingData:
 def prepared(config: Config, data: TrainingData) -> tuple[Rows, Columns]:
     """With warnings about the columns."""
     given = data.table, data.y, data.weights, data.groups
-    rows, unused = usable_rows(*given, config.counts_weights, data.stream.is_out_of_core)
+    asked = None if config.order_by == "auto" else order.time_column(config.order_by, data.table)
+    rows, unused = usable_rows(*given, config.counts_weights, data.stream.is_out_of_core, asked)
     warn_of_sentinels(rows, classifies=data.labels is not None)
-    columns = Columns.of(rows, unused)
+    time = order.time_column("auto", rows.table) if config.order_by == "auto" else asked
+    series = () if time is None else order.series_columns(rows, time)
+    columns = replace(Columns.of(rows, unused), time=time, series=series)
+    if data.groups is None and config.has_own_folds:
+        units = data.table.take(rows.position[np.unique(rows.unit, return_index=True)[1]])
+        columns = replace(columns, subject=order.subject_column(units, series, frozenset(unused)))
     # Text, sparse rows and large categories are coded by the targets of other folds. Each
     # replicate then needs a row of its own, so that its fellows are among them.
     is_large = max(level_counts(rows.table), default=0) > columns.max_levels
@@ -59,6 +65,7 @@ def usable_rows(
     groups: Array | None,
     counted: bool = False,
     is_streamed: bool = False,
+    time: int | None = None,
 ) -> tuple[Rows, dict[int, Unused]]:
     """The merged rows, and the columns that are left out.
 
@@ -71,6 +78,7 @@ def usable_rows(
         groups = None if groups is None else groups[source]
     rows = Rows.merge(table, y, weights, groups)
     doubtful = unusable_columns(rows.by_record().table, pools=True)
+    doubtful = {j: reason for j, reason in doubtful.items() if j != time}  # it may look like an ID
     unused = announced(table, free_text.sorted_out(rows.by_unit(), doubtful, is_streamed))
     if words := set(doubtful) - set(unused):
         table = free_text.with_words(table, words)

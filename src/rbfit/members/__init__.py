@@ -3,6 +3,7 @@
 from rbfit.members.additive import AdditiveMember
 from rbfit.members.kernel.member import KernelMember
 from rbfit.members.member import Member
+from rbfit.members.time.member import TimeMember
 from rbfit.members.trees import TreesMember
 
 # A recipe names its members by these keys, so they are part of the file format.
@@ -10,4 +11,5 @@ MEMBERS: dict[str, type[Member]] = {
     "kernel": KernelMember,
     "additive": AdditiveMember,
     "trees": TreesMember,
+    "time": TimeMember,
 }

@@ -93,7 +93,7 @@ class AdditiveMember(Member):
         scatter = float((counts[rows.units.row] * rows.units.share) @ squares)
         evidence = Evidence(loss, y, counts, scatter, resources)
 
-        splines, groups, axes = _main_effects(rows, counts, most, FIRST_SIGNAL[loss.regresses])
+        splines, groups, axes = main_effects(rows, counts, most, FIRST_SIGNAL[loss.regresses])
         Z = splines(X)
         groups = replace(groups, variance=evidence.fit(Z, groups, self.updates))
         if self.max_pairs:
@@ -179,7 +179,7 @@ def _layout(rows: EncodedRows, counts: Array, most: int) -> Iterator[tuple[int, 
             yield kind, np.full(len(knots) - 1, column), np.array([knots[:-1], knots[1:]])
 
 
-def _main_effects(
+def main_effects(
     rows: EncodedRows, counts: Array, most: int, signal: float
 ) -> tuple[Splines, Groups, list[Array]]:
     """The basis, its groups, and for each number or category the features that may enter a pair."""

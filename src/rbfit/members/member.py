@@ -13,8 +13,6 @@ from rbfit.planning.tasks import OutOfFold
 from rbfit.progress import Say
 from rbfit.tables.rows import Rows
 
-MAX_OUTPUTS = 32
-
 
 @dataclass(frozen=True, eq=False)
 class Candidate:
@@ -43,7 +41,8 @@ class Solved:
 class Member(ABC):
     """Its scores are in the units of `Problem.system`: standardized targets, or logits."""
 
-    min_rows = 0
+    min_rows, max_outputs = 0, 32
+    looks_forward = False  # if so, it serves only later times, and is tuned on forward folds
 
     @property
     def smoothness(self) -> int:
@@ -54,7 +53,7 @@ class Member(ABC):
     @classmethod
     def offered(cls, plan: Plan, rows: Rows) -> Sequence[Self]:
         """Those of this kind that are worth a try. By default, one for the default model."""
-        suits = rows.n_units >= cls.min_rows and plan.task.truth(rows).shape[1] <= MAX_OUTPUTS
+        suits = rows.n_units >= cls.min_rows and plan.task.truth(rows).shape[1] <= cls.max_outputs
         return [cls()] if plan.is_default and suits else []
 
     @abstractmethod

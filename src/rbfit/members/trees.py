@@ -48,6 +48,11 @@ class TreesMember(Member):
 
     min_rows = 150  # with 80, they take a quarter of the fit's time, and gain under 0.5%
 
+    @classmethod
+    def like(cls, trees: Trees) -> "TreesMember":
+        """That grows as many new ones."""
+        return cls(trees.depth, trees.rate, int(len(trees.values) / TREES_FOR_ALL_ROWS))
+
     @property
     def smoothness(self) -> int:
         return 0

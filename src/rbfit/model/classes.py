@@ -21,6 +21,11 @@ class Classes:
     def logits(self, scores: Array) -> Array:
         return self.temperature * scores + self.offset
 
+    outputs = logits  # what is explained, and what a forecast blends
+
+    def scores_of(self, logits: Array) -> Array:
+        return (logits - self.offset) / self.temperature
+
     def derivatives(self, scores: Array) -> Array:
         """Of the logits."""
         return np.full(scores.shape, self.temperature)

@@ -12,7 +12,14 @@ SEASONS = {365: "year", 7: "week", 1: "day"}
 def term_texts(model: Model) -> list[str]:
     encoder, others = model.encoder, model.ensemble.others
     texts = [term.describe(encoder) for term in model.kernels]
-    return texts + [f"{term.describe(encoder)}, {share:.0%} of the model" for term, share in others]
+    if forecast := model.forecast:
+        later = f"of the model after {forecast.clock.text(forecast.clock.last)}"
+        pairs = zip(forecast.terms, forecast.parts, strict=True)
+        ahead = [f"{term.describe(encoder)}: {part.share:.0%} {later}" for term, part in pairs]
+    else:
+        ahead = []
+    texts += [f"{term.describe(encoder)}, {share:.0%} of the model" for term, share in others]
+    return texts + ahead
 
 
 def coding_summary(coding: Coding) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
@@ -42,8 +43,7 @@ class Explainer:
         self.allowed = np.square(TOLERANCE * outputs.std(axis=0) / self.factor + 1e-12)[:, None]
 
     def outputs(self, X: Array) -> Array:
-        link, scores = self.model.link, self.model.scores_at(X, self.resources)
-        return link.logits(scores) if isinstance(link, Classes) else link.values(scores)
+        return self.model.link.outputs(self.model.scores_at(X, self.resources))
 
     def _divide_among_terms(self) -> None:
         game, others = self.game, []
@@ -67,15 +67,28 @@ class Explainer:
         out = np.zeros((len(table), len(self.base), len(encoder.codings), 2))
         with serial_blas:
             for part in row_slices(len(table), BATCH_ROWS):
-                out[part][:, :, encoder.used] = self._batch(encoder.encode(table.take(part)))
+                X, forecast = encoder.encode(table.take(part)), self.model.forecast
+                later = forecast.is_later(X) if forecast else np.zeros(len(X), bool)
+                found = np.empty((len(X), len(self.base), self.game.size, 2))
+                if not later.all():
+                    found[~later] = self._batch(X[~later], self.closed_forms, self.samplers)
+                if later.any():  # their time decides which terms count, so none is explained alone
+                    found[later] = self._batch(X[later], [], [self._of_forecasts])
+                out[part][:, :, encoder.used] = found
         return out
 
-    def _batch(self, X: Array) -> Array:
+    @cached_property
+    def _of_forecasts(self) -> Sampler:
+        return Sampler(self.game, lambda X: self.outputs(X) / self.factor)
+
+    def _batch(
+        self, X: Array, closed_forms: list[Callable[[Array], Array]], samplers: list[Sampler]
+    ) -> Array:
         found, variances = np.zeros((2, len(X), len(self.base), self.game.size))
-        for closed_form in self.closed_forms:
+        for closed_form in closed_forms:
             found += closed_form(X)
-        for done, sampler in enumerate(self.samplers):  # each may use what the others left
-            count = len(self.samplers)
+        for done, sampler in enumerate(samplers):  # each may use what the others left
+            count = len(samplers)
             left = np.maximum((self.allowed - variances) / (count - done), self.allowed / count)
             own, variance = sampler(X, left)
             found, variances = found + own, variances + variance

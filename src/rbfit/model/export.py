@@ -1,6 +1,8 @@
 """The whole model: encoder, terms, trend and link."""
 
 import json
+from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -11,6 +13,7 @@ from rbfit.model.fitted import Model
 from rbfit.model.targets import Exponential, Identity, Logarithm
 from rbfit.onnx.graph import Graph, Operand
 from rbfit.onnx.inputs import callers_duties, column_names, encoded, takes_a_matrix
+from rbfit.onnx.tracing import Traced, traced_scores
 
 DOUBLE = np.dtype(np.float64)
 MAX_BYTES = 2**31 - 2**20  # of a protocol buffer
@@ -20,11 +23,14 @@ def serialized(model: Model, threshold: float | None = None) -> bytes:
     link, columns = model.link, column_names(model.encoder)
     graph = Graph(["X"] if takes_a_matrix(model.encoder) else columns)
     metadata = {} if model.encoder.n_sparse_columns else {"columns": columns}
-    n_scores = model.n_outputs
+    n_scores, X = model.n_outputs, encoded(graph, model.encoder)
     if isinstance(link, Classes):
         # With two classes, the first one's logit is 0.
         to_classes = np.eye(len(link.labels))[-n_scores:]
-        logits = _scores(graph, model, link.temperature * to_classes, link.offset * to_classes[-1])
+        logits = _scores(
+            graph, model, X, link.temperature * np.eye(n_scores), np.full(n_scores, link.offset)
+        )
+        logits = graph("MatMul", _with_forecast(graph, model, X, logits), to_classes)
         graph("Softmax", logits, axis=1)
         probabilities = graph.output("probabilities", DOUBLE, [len(link.labels)])
         labels = _labels(link.labels)
@@ -35,13 +41,14 @@ def serialized(model: Model, threshold: float | None = None) -> bytes:
         graph.output("prediction", labels.dtype, [])
         graph.outputs.reverse()
     else:
-        z = _scores(graph, model, np.diag(link.unit), link.centre)
+        z = _scores(graph, model, X, np.diag(link.unit), link.centre)
         if model.bounds is not None:
             least, greatest = link.transformed(model.bounds)
             z = graph("Min", graph("Max", z, least), greatest)
         values = _inverted(graph, link.transform, z)
         if link.floor is not None:
-            graph("Max", values, link.floor)
+            values = graph("Max", values, link.floor)
+        _with_forecast(graph, model, X, values)
         graph.output("prediction", DOUBLE, [n_scores])
     if (size := sum(constant.ByteSize() for constant in graph.constants)) > MAX_BYTES:
         raise InputError(f"An ONNX file holds 2 GB, and this needs {size:,} bytes. Compress it.")
@@ -49,13 +56,22 @@ def serialized(model: Model, threshold: float | None = None) -> bytes:
     return graph.model(callers_duties(model.encoder), texts).SerializeToString()
 
 
-def _scores(graph: Graph, model: Model, matrix: Array, offset: Array) -> str:
+def _scores(graph: Graph, model: Model, X: str, matrix: Array, offset: Array) -> str:
     """scores·matrix + offset"""
-    X = encoded(graph, model.encoder)
     total: Operand = offset
     for term in model.ensemble.summands:
         total = term.to_onnx(graph, X, matrix, total)
     return str(total)
+
+
+def _with_forecast(graph: Graph, model: Model, X: str, outputs: str) -> str:
+    if not (forecast := model.forecast) or not forecast.moves:
+        return outputs
+    rows: Any = Traced(graph, X)
+    own: Any = Traced(graph, outputs)
+    later: Any = forecast.outputs(rows, own, partial(traced_scores, model.n_outputs))
+    times: Any = forecast.clock.times(rows)
+    return graph("Where", graph("Greater", times.name, forecast.clock.last), later.name, outputs)
 
 
 def _inverted(graph: Graph, transform: Identity, z: str) -> str:

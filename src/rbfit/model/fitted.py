@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy.special import stdtrit
@@ -14,6 +15,7 @@ from rbfit.errors import not_kept
 from rbfit.kernels import Linear, Matching, Monomials
 from rbfit.kernels.basis import inverse_widths
 from rbfit.model.classes import Classes
+from rbfit.model.forecast import Forecast, Recalibration, Subjects
 from rbfit.model.posterior import Posterior
 from rbfit.model.quantiles import Quantiles
 from rbfit.model.recipe import Ensemble
@@ -21,7 +23,7 @@ from rbfit.model.targets import Exponential, Target
 from rbfit.model.terms import KernelTerm
 from rbfit.model.uncertainty import Conformal, Novelty, Spread
 from rbfit.tables.codings import Number
-from rbfit.tables.drift import Usual, Watch
+from rbfit.tables.drift import Reach, Usual, Watch
 from rbfit.tables.encoder import Encoder
 from rbfit.tables.scaling import Affine
 from rbfit.tables.table import Table
@@ -45,6 +47,8 @@ class Model:
     quantiles: Quantiles | None = None  # for regression
     by_class: tuple[Conformal, ...] = ()  # the misses within each class
     is_never_negative: Array | None = None  # (t,) of the training targets
+    forecast: Forecast | None = None
+    subjects: Subjects | None = None
 
     @property
     def kernels(self) -> list[KernelTerm]:
@@ -67,7 +71,12 @@ class Model:
         return any(term.gate is not None for term in self.kernels)
 
     def watch(self) -> Watch | None:
-        return Watch(self.encoder, self.usual) if self.usual else None
+        reach = None
+        if forecast := self.forecast:
+            clock = forecast.clock
+            limit = clock.last + forecast.longest
+            reach = Reach(forecast.time, limit + clock.step, clock.text(limit))
+        return Watch(self.encoder, self.usual, reach) if self.usual else None
 
     def linear_form(self) -> tuple[Array, Array] | None:
         """If the scores are linear in the encoded columns, their (D, t) slopes and intercepts.
@@ -99,6 +108,14 @@ class Model:
 
     def scores_at(self, X: Array, resources: Resources) -> Array:
         """Of encoded rows."""
+        scores, forecast = self._of_ensemble(X, resources), self.forecast
+        if forecast and forecast.moves and (later := forecast.is_later(X)).any():
+            own = self.link.outputs(scores[later])
+            outputs = forecast.outputs(X[later], own, lambda term, rows: term(rows, resources))
+            scores[later] = self.link.scores_of(outputs)
+        return scores
+
+    def _of_ensemble(self, X: Array, resources: Resources) -> Array:
         scores = self.ensemble(X, resources)
         if self.bounds is None:
             return scores
@@ -117,7 +134,15 @@ class Model:
 
         def both(X: Array, resources: Resources) -> Array:
             scores = self.scores_at(X, resources)
-            deviations = posterior.variance(X, resources) ** 0.5
+            variances = posterior.variance(X, resources)
+            if self.forecast and self.spread and (later := self.forecast.is_later(X)).any():
+                # Validation has measured what the process only guesses at.
+                at, usual = X[later], np.square(self.conformal.misses).mean(axis=0)
+                added = np.maximum(np.square(self.forecast.widening(at)) - 1, 0)
+                added *= usual * np.square(self.spread(at, scores[later], resources))
+                own = np.minimum(variances[later], posterior.usual)
+                variances[later] = own + added + self.forecast.doubt(at)
+            deviations = variances**0.5
             return np.stack([link.values(scores), link.deviations(scores, deviations)], axis=-1)
 
         return self._in_batches(both, table, resources)
@@ -126,12 +151,16 @@ class Model:
         """(n, t, the user's columns) of the values, or for classes of the logits."""
 
         def of_values(X: Array, resources: Resources) -> Array:
-            scores = self.scores_at(X, resources)
+            scores = self._of_ensemble(X, resources)
             factors = self.link.derivatives(scores)
             if self.bounds is not None:
                 factors = factors * ((self.bounds[0] < scores) & (scores < self.bounds[1]))
             found = sum(term.gradient(X, resources) for term in self.ensemble.summands)
-            return self._by_user_columns(factors[:, :, None] * found)
+            found = factors[:, :, None] * found
+            if (forecast := self.forecast) and (later := forecast.is_later(X)).any():
+                own = self.link.outputs(scores[later])
+                found[later] = forecast.gradient(X[later], own, found[later], resources)
+            return self._by_user_columns(found)
 
         gaps = np.isnan(self.encoder.aligned(table).values)
         return np.where(gaps[:, None], np.nan, self._in_batches(of_values, table, resources))
@@ -164,19 +193,32 @@ class Model:
         least = np.minimum(0, 2 * self.link.values(scores))
         return np.where(self.is_never_negative, np.maximum(ends, least), ends)
 
+    def _sizes(self, X: Array, scores: Array, resources: Resources) -> tuple[Array, Array]:
+        """(n, t) the typical size of an error, and a variance that validation could not show."""
+        assert self.spread is not None
+        factors, doubts = np.ones_like(scores), np.zeros_like(scores)
+        is_usual = np.ones(len(X), bool)
+        if (forecast := self.forecast) and (later := forecast.is_later(X)).any():
+            factors[later], doubts[later] = forecast.widening(X[later]), forecast.doubt(X[later])
+            is_usual &= ~later
+        if self.subjects and (new := self.subjects.is_new(X)).any():
+            factors[new] = np.maximum(factors[new], self.subjects.recalibration.widening)
+            is_usual &= ~new
+        if self.posterior is not None and is_usual.any():
+            doubts[is_usual] = CAUTION**2 * self.posterior.excess(X[is_usual], resources)
+        return factors * self.spread(X, scores, resources), doubts
+
     def intervals(self, table: Table, level: float, resources: Resources) -> Array:
         """(n, t, 2) in the user's units. Each holds its prediction."""
-        link, spread = self.link, self.spread
+        link = self.link
         assert isinstance(link, Target)
-        assert spread is not None
         threshold = self.conformal.threshold(level)
-        deviations = CAUTION * stdtrit(max(len(self.conformal.misses) - 1, 1), (1 + level) / 2)
+        deviations = stdtrit(max(len(self.conformal.misses) - 1, 1), (1 + level) / 2)
 
         def ends(X: Array, resources: Resources) -> Array:
             scores = self.scores_at(X, resources)
-            radius = threshold * spread(X, scores, resources)
-            if self.posterior is not None:
-                radius = np.hypot(radius, deviations * np.sqrt(self.posterior.excess(X, resources)))
+            sizes, doubts = self._sizes(X, scores, resources)
+            radius = np.hypot(threshold * sizes, deviations * np.sqrt(doubts))
             both = self._floored(link.shifted(scores, np.array([-radius, radius])), scores)
             # A log target's prediction is a capped mean, and the ends lie around its median.
             three = np.r_[both, [link.values(scores)]]
@@ -186,9 +228,8 @@ class Model:
 
     def quantiles_at(self, table: Table, levels: Array, resources: Resources) -> Array:
         """(n, t, levels) in the user's units. They widen away from the data as intervals do."""
-        link, spread, quantiles = self.link, self.spread, self.quantiles
+        link, quantiles = self.link, self.quantiles
         assert isinstance(link, Target)
-        assert spread is not None
         if quantiles is None:
             raise not_kept("quantiles")
         falls = isinstance(link.transform, Exponential) and link.transform.tau < 0
@@ -197,11 +238,10 @@ class Model:
 
         def values(X: Array, resources: Resources) -> Array:
             scores = self.scores_at(X, resources)
-            errors = quantiles(scores, np.r_[0.5, ranks]) * spread(X, scores, resources)
+            sizes, doubts = self._sizes(X, scores, resources)
+            errors = quantiles(scores, np.r_[0.5, ranks]) * sizes
             middle, offsets = errors[0], errors[1:] - errors[0]
-            if self.posterior is not None:
-                unsure = CAUTION * deviations * np.sqrt(self.posterior.excess(X, resources))
-                offsets = np.sign(deviations) * np.hypot(offsets, unsure)
+            offsets = np.sign(deviations) * np.hypot(offsets, deviations * np.sqrt(doubts))
             found = quantiles.snapped(link.shifted(scores, middle + offsets), scores, levels)
             return np.moveaxis(self._floored(link.floored(found), scores), 0, -1)
 
@@ -216,7 +256,27 @@ class Model:
         predicted = probabilities == probabilities.max(axis=1, keepdims=True)
         if threshold is not None:
             predicted = self.link.values(scores, threshold)[:, None] == self.link.labels
-        return predicted | (1 - probabilities <= self.conformal.threshold(level))
+        most = self._thresholds(table, resources, lambda own: own.conformal.threshold(level))
+        return predicted | (1 - probabilities <= most)
+
+    def _thresholds(self, table: Table, resources: Resources, of: Callable[[Any], Array]) -> Array:
+        """For each row, by the misses of its own kind. `of` takes the model or a recalibration."""
+
+        def work(X: Array, resources: Resources) -> Array:
+            kinds: list[tuple[Array, Recalibration]] = []
+            if self.forecast:
+                kinds.append((self.forecast.is_later(X), self.forecast.recalibration))
+            if self.subjects:
+                kinds.append((self.subjects.is_new(X), self.subjects.recalibration))
+            found = np.tile(of(self), (len(X), 1))
+            for marked, own in kinds:
+                if marked.any():
+                    found[marked] = np.maximum(found[marked], of(own))
+            return found
+
+        return (
+            self._in_batches(work, table, resources) if self.forecast or self.subjects else of(self)
+        )
 
     def sets_by_class(self, table: Table, level: float, resources: Resources) -> Array:
         """The same, by each class's own misses. The likeliest label fills only an empty set."""
@@ -224,7 +284,9 @@ class Model:
         if not self.by_class:
             raise not_kept("sets by class")
         probabilities = self.link.probabilities(self.scores(table, resources))
-        sets = 1 - probabilities <= np.concatenate([own.threshold(level) for own in self.by_class])
+        sets = 1 - probabilities <= self._thresholds(
+            table, resources, lambda own: np.concatenate([c.threshold(level) for c in own.by_class])
+        )
         likeliest = probabilities == probabilities.max(axis=1, keepdims=True)
         return np.where(sets.any(axis=1, keepdims=True), sets, likeliest)
 

@@ -16,6 +16,7 @@ from rbfit.kernels.splines import Splines
 from rbfit.losses.tweedie import Tweedie
 from rbfit.model.classes import Classes
 from rbfit.model.fitted import Model
+from rbfit.model.forecast import Forecast, Recalibration, Subjects
 from rbfit.model.learned_kernel import Component, LearnedKernel
 from rbfit.model.notes import CompressionCost, HeldOutError, Notes, TrainingFile
 from rbfit.model.posterior import Covariance, Posterior, Process
@@ -25,6 +26,7 @@ from rbfit.model.seen import Seen
 from rbfit.model.soundness import require_types
 from rbfit.model.targets import Exponential, ExpTarget, Identity, Logarithm, LogLink, Target
 from rbfit.model.terms.term import TERMS, Term
+from rbfit.model.timeline import Clock, Seasons, Series
 from rbfit.model.uncertainty import Conformal, Novelty, Spread
 from rbfit.solvers.criteria import L0
 from rbfit.tables.codings import Category, Number, TargetEncoding, Unused
@@ -75,6 +77,12 @@ RECORDS: dict[str, type] = {
     "posterior": Posterior,
     "process": Process,
     "covariance": Covariance,
+    "forecast": Forecast,
+    "subjects": Subjects,
+    "recalibration": Recalibration,
+    "clock": Clock,
+    "series": Series,
+    "seasons": Seasons,
     "notes": Notes,
     "seen": Seen,
     "training_file": TrainingFile,

@@ -185,6 +185,13 @@ class Target:
     def values(self, scores: Array) -> Array:
         return self.floored(self.transform.mean(self.transformed(scores)))
 
+    outputs = values  # what is explained, and what a forecast blends
+
+    def scores_of(self, values: Array) -> Array:
+        return (
+            self.transform.forward(values / getattr(self.transform, "smearing", 1)) - self.centre
+        ) / self.unit
+
     def derivatives(self, scores: Array) -> Array:
         """Of the values."""
         slopes = self.unit * self.transform.slope(self.transformed(scores))

@@ -15,6 +15,7 @@ from rbfit.model.recipe import Ensemble, Part, Recipe
 from rbfit.model.records import from_json, record
 from rbfit.tables.codings import plain_reading
 from rbfit.tables.readings import Reading
+from rbfit.tables.zones import UTC
 
 RENAMED = {"ramps": "splines", "boxes": "trees", "edges": "thresholds"}
 ERROR_OF_CLASSES = 0.3  # a usual one, over a constant's
@@ -35,6 +36,12 @@ def upgraded(manifest: dict[str, Any], arrays: list[Array]) -> tuple[Model, dict
                     own if own.kind == "category" else readings.get(name, own)
                     for name, own in plain
                 )
+                fields["readings"] = tuple(
+                    replace(own, zone=UTC) if own.kind == "date" else own
+                    for own in fields["readings"]
+                )
+            case "reading" if fields["kind"] == "date":  # all of them were moved to UTC
+                fields["zone"] = UTC
             case "ramps":
                 tag = "splines"
             case "origin":

@@ -2,12 +2,15 @@
 
 from collections import defaultdict
 from itertools import zip_longest
+from typing import Any
 
 import numpy as np
 
 from rbfit.arrays import Array
 from rbfit.errors import InputError, advice
 from rbfit.onnx.graph import Graph
+from rbfit.onnx.tracing import Traced
+from rbfit.tables import calendar
 from rbfit.tables.codings import Category, Coding, Number, TargetEncoding
 from rbfit.tables.encoder import Encoder
 from rbfit.tables.projection import Projection
@@ -19,7 +22,7 @@ DUTIES = {
     "number": (
         "Give {} as plain numbers, with NaN for a gap, 1 for true, 0.05 for 5%, and times in days."
     ),
-    "date": "Give {} as days since 1970-01-01 in UTC, with NaN for a gap.",
+    "date": "Give {} as days since 1970-01-01 on the clock of training{zones}, with NaN for a gap.",
     "category": (
         "Give {} as text in Unicode form NFC, with single spaces and none around it, and with '' "
         "for a gap. Spell a level as in training, or in lower, upper or title case: any other "
@@ -78,7 +81,9 @@ def callers_duties(encoder: Encoder) -> str:
         kind: ", ".join(own) if len(kinds) > 1 or not order else "them"
         for kind, own in kinds.items()
     }
-    return order + " ".join(DUTIES[kind].format(whom[kind]) for kind in kinds)
+    named = sorted({own.zone for own in encoder.used_readings if own.zone[:1].isalpha()})
+    zones = f" ({', '.join(named)})" * bool(named)
+    return order + " ".join(DUTIES[kind].format(whom[kind], zones=zones) for kind in kinds)
 
 
 def _column(graph: Graph, cells: str, coding: Coding, reading: Reading) -> str:
@@ -109,6 +114,11 @@ def _numbers(graph: Graph, cells: str, codings: list[Number], readings: list[Rea
     for row in zip_longest(*marks, fillvalue=np.nan):
         gaps = graph("Or", gaps, graph("Equal", cells, np.array(row)))
     filled = graph("Where", gaps, np.array([coding.fill for coding in codings]), cells)
+    for months in {coding.months for coding in codings} - {0}:
+        days: Any = Traced(graph, filled)
+        starts: Any = calendar.period_start(days, months)
+        own = np.array([coding.months == months for coding in codings])
+        filled = graph("Where", own, starts.name, filled)
     if all(coding.width == 1 for coding in codings):
         return filled
     parts, order = [filled, graph.cast(gaps, np.float64)], []

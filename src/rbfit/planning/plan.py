@@ -33,6 +33,9 @@ class Columns:
     unused: dict[int, Unused]
     max_levels: int  # of a category that gets a column for each
     signed: bool = False  # whether larger categories get signatures, for the matching kernel
+    time: int | None = None  # the column by which later rows are forecast
+    series: tuple[int, ...] = ()  # the columns that tell which series a row belongs to
+    subject: int | None = None  # a column of IDs that repeat
 
     @classmethod
     def of(cls, rows: Rows, unused: dict[int, Unused]) -> "Columns":

@@ -15,6 +15,11 @@ from rbfit.tables.rows import Rows
 
 Split = tuple[Array, Array]  # observations to train on, and to validate on
 VALIDATION_ROWS = {"learned": 1000, "searched": 2000}  # by how σ and λ are found
+MIN_TIMES = 3  # to train on
+ORIGINS, HORIZON = (
+    (0.5, 0.625, 0.75, 0.875),
+    0.3,
+)  # of forward folds, as shares of the distinct times
 RARE_ROWS, MAX_FOLDS_FOR_RARE_ROWS = 100, 3  # to validate on, beside the most common class
 
 
@@ -62,6 +67,36 @@ def row_folds(rows: Rows, n_folds: int, seed: int) -> Array:
     return fold_numbers(together, n_folds, None, seed)
 
 
+def forward_splits(times: Array, groups: Array | None = None) -> list[Split]:
+    """Each trains up to a time, and validates on the times that follow. With groups, each also
+    validates on a part of them that it does not train on. A gap is on neither side."""
+    moments = np.unique(times[~np.isnan(times)])
+    counts = np.unique(np.maximum(MIN_TIMES, np.multiply(ORIGINS, len(moments))).astype(int))
+    found, ahead = [], max(1, round(HORIZON * len(moments)))
+    for number, count in enumerate(counts[counts < len(moments)]):
+        before = times <= moments[count - 1]
+        after = ~before & (times <= moments[: count + ahead][-1])
+        if groups is not None:
+            on_both_sides = np.intersect1d(groups[before], groups[after])
+            held_out = on_both_sides[number % 3 :: 3]
+            before &= ~np.isin(groups, held_out)
+            after &= ~np.isin(groups, groups[before])
+        if len(np.unique(times[before])) >= MIN_TIMES and after.any():
+            found.append((np.flatnonzero(before), np.flatnonzero(after)))
+    return found
+
+
+@dataclass(frozen=True)
+class Forward:
+    column: int
+
+    used = len(ORIGINS)
+
+    def __call__(self, rows: Rows, plan: Plan) -> list[Split] | None:
+        splits = forward_splits(rows.table.values[rows.owner, self.column], rows.group)
+        return splits or KFold(5, used=5)(rows, plan)
+
+
 @dataclass(frozen=True)
 class KFold:
     count: int
@@ -107,7 +142,7 @@ class GivenSplits:
         raise InputError("cv gave no split with rows both to train and to validate on.")
 
 
-Splitter = KFold | LeaveOneOut | GivenSplits
+Splitter = KFold | Forward | LeaveOneOut | GivenSplits
 
 
 def own_splitter(plan: Plan, rows: Rows) -> Splitter:
@@ -118,6 +153,10 @@ def own_splitter(plan: Plan, rows: Rows) -> Splitter:
             "cv='loo' would validate a row on the rest of its group. With groups, use "
             "cv='auto', a count or a splitter such as LeaveOneGroupOut()."
         )
+    # The default model has a blend for later times. Any other is tuned for them, if they are named.
+    is_tuned_forward = plan.config.order_by != "auto" and not plan.config.leaves_members_open
+    if cv is None and plan.columns.time is not None and is_tuned_forward:
+        return Forward(plan.columns.time)
     if isinstance(cv, int) or grouped:
         return KFold(cv or 5, used=cv or 5)
     if plan.config.has_closed_form_cv and not plan.learns_widths:

@@ -8,7 +8,16 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from rbfit.assess.diagnosis import figure
 from rbfit.estimators.base import RBFEstimator, require_ours
 from rbfit.model.description import coding_summary, preprocessing, term_texts
-from rbfit.report import columns, complexity, decisions, pictures, predictions, rows, wording
+from rbfit.report import (
+    columns,
+    complexity,
+    decisions,
+    pictures,
+    predictions,
+    rows,
+    series,
+    wording,
+)
 from rbfit.report.drawing import style
 from rbfit.report.findings import Findings
 from rbfit.tables.atomic import replacing
@@ -16,6 +25,7 @@ from rbfit.tables.frames import without_named
 from rbfit.tables.text import printable
 
 SECTIONS = {
+    "How the forecast compares with what came": (series.forecasts,),
     "How well it finds the rarer class": (decisions.curves,),
     "How the predictions compare with the truth": (predictions.agreement, predictions.coverage),
     "What the model looks like": (pictures.bumps, pictures.plane),

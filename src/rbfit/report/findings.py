@@ -81,6 +81,8 @@ class Findings:
             task = "classification" if classifies else "regression"
             loss = Tweedie(link.power) if isinstance(link, LogLink) else model.get_params()["loss"]
             rivals |= baselines.rivals(training.table, own, training.weights, task, loss)
+            if naive := baselines.naive(model._model, training.table, own, training.weights, table):
+                rivals[baselines.NAIVE] = naive
             warnings += leak_warnings(
                 model._encoder.aligned(training.table), training.y, model._encoder, classifies
             )

@@ -74,7 +74,7 @@ class Batch:
             is_long = y.dtype.kind in "iu" and y.dtype.itemsize == 8  # floats would merge labels
             target = Table((np.fmod(y, LARGE_PRIME) if is_long else y).astype(float))
         else:
-            codes, levels, _ = text_column(self.y.tolist())
+            codes, levels, *_ = text_column(self.y.tolist())
             target = Table(codes[:, None], levels={0: levels or ()})
         hashes = row_hashes(self.table, target, seed=seed)
         return hashes if self.groups is None else hashes ^ label_hashes(self.groups)

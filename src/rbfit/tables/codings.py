@@ -8,6 +8,7 @@ import numpy as np
 
 from rbfit.arrays import Array
 from rbfit.errors import InputError
+from rbfit.tables import calendar
 from rbfit.tables.pooling import POOLED
 from rbfit.tables.projection import Projection
 from rbfit.tables.readings import CATEGORY, DATE, NUMBER, Reading
@@ -16,7 +17,7 @@ from rbfit.tables.table import Table
 
 MAX_LEVELS = 64  # one-hot encoded per column, unless the caller allows more
 MAX_CATEGORIES = 1_000_000
-PERIODS = (365.2425, 7.0, 1.0)
+PERIODS = (calendar.DAYS_OF_A_YEAR, 7.0, 1.0)
 PRIOR_ROWS = (0.01, 3)  # bounds on the shrinkage of a level's effect, in rows of average weight
 
 
@@ -29,6 +30,7 @@ class Number:
     marks_gaps: bool
     is_date: bool = False
     periods: tuple[float, ...] = ()  # in days
+    months: int = 0  # if a date stands for its month, quarter or year: 1, 3 or 12
 
     @property
     def width(self) -> int:
@@ -44,6 +46,8 @@ class Number:
         values = table.values[:, column]
         if (gaps := np.isnan(values)).any():
             values = np.where(gaps, self.fill, values)
+        if self.months:
+            values = calendar.period_start(values, self.months)
         out[:, 0] = values
         if self.marks_gaps:
             out[:, 1] = gaps
@@ -149,8 +153,10 @@ def learn_coding(
         return Projection.learn(table, column, weights, y, reading.width)
     if column not in table.levels:
         fill = 0.0 if gaps.all() else float(quantiles(values[~gaps], weights[~gaps], 0.5))
-        is_date = column in table.dates
-        return Number(fill, bool(gaps.any()), is_date, _periods(values[~gaps]) if is_date else ())
+        if column not in table.dates:
+            return Number(fill, bool(gaps.any()))
+        months = calendar.months_of_a_row(values[~gaps])
+        return Number(fill, bool(gaps.any()), True, _periods(values[~gaps], months), months)
     levels, codes = _levels_and_codes(table, column)
     totals = np.bincount(codes, weights)
     if np.count_nonzero(totals) > MAX_CATEGORIES:
@@ -170,11 +176,11 @@ def level_counts(table: Table) -> list[int]:
     return [len(np.unique(table.values[:, column])) for column in table.categories]
 
 
-def _periods(days: Array) -> tuple[float, ...]:
+def _periods(days: Array, months: int) -> tuple[float, ...]:
     """The seasonal periods that the dates span, and within which their phase varies."""
     return tuple(
         period
-        for period in PERIODS
+        for period in (PERIODS[: months < 12] if months else PERIODS)
         if len(days) and np.ptp(days) > period and np.ptp(np.round(days / period, 6) % 1) > 1e-5
     )
 

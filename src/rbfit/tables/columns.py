@@ -8,9 +8,16 @@ import numpy as np
 
 from rbfit.arrays import Array
 from rbfit.errors import InputError, warn
-from rbfit.tables import sparse
+from rbfit.tables import sparse, zones
 from rbfit.tables.frames import Column, distinct_texts, raw_table
-from rbfit.tables.readings import DATE, GAP_WORDS, NUMBER, TRUTHS, Reading, plain_number
+from rbfit.tables.readings import (
+    GAP_WORDS,
+    NUMBER,
+    TRUTHS,
+    Reading,
+    plain_number,
+    typed_dates,
+)
 from rbfit.tables.table import Table
 from rbfit.tables.text import matched
 
@@ -50,7 +57,10 @@ def like_training(X: Any, training: Table) -> Table:
 
 def settled(raw: Table) -> Table:
     """Infer the reading of each column of a raw table, and apply it."""
-    readings = [DATE if column in raw.dates else NUMBER for column in range(raw.n_columns)]
+    readings = [
+        typed_dates(raw.values[:, j], raw.zones.get(j, "")) if j in raw.dates else NUMBER
+        for j in range(raw.n_columns)
+    ]
     text = [
         column
         for column, levels in raw.levels.items()
@@ -96,7 +106,7 @@ def read_table(raw: Table, readings: Iterable[tuple[int, Reading]]) -> Table:
     for j, reading in readings:
         if reading is NUMBER and j not in levels and j not in dates:
             continue
-        column = Column(raw.values[:, j], levels.pop(j, None), j in raw.dates)
+        column = Column(raw.values[:, j], levels.pop(j, None), j in raw.dates, raw.zones.get(j, ""))
         found = read_column(reading, column, raw.name(j), row_place)
         values = values.copy() if values is raw.values else values
         values[:, j] = found.values
@@ -111,7 +121,7 @@ def read_column(reading: Reading, column: Column, name: str, place: Place) -> Co
         return _categories(reading, column)
     values, is_date = column.values, reading.kind == "date"
     if column.levels is None and (column.is_date or not is_date):
-        return finished(reading, values, name, place)
+        return finished(reading, zones.moved(values, column.zone, reading.zone), name, place)
     texts, at = distinct_texts(column)
     if not is_date and reading.style != "comma" and len(texts) <= FEW_TEXTS:
         plain = [np.nan if t.lower() in GAP_WORDS else plain_number(t) for t in texts]

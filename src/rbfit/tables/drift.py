@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -62,14 +62,27 @@ def _widened(low: float, high: float) -> tuple[float, float]:
     return float(low) - margin, float(high) + margin
 
 
+@dataclass(frozen=True)
+class Reach:
+    """How far a forecast was validated."""
+
+    column: int  # the user's
+    limit: float
+    text: str
+
+
 class Watch:
     """A model's test for drift."""
 
-    def __init__(self, encoder: Encoder, usual: Usual) -> None:
-        self.encoder, self.usual = encoder, usual
+    def __init__(self, encoder: Encoder, usual: Usual, reach: Reach | None = None) -> None:
+        self.encoder, self.usual, self.reach = encoder, usual, reach
+        self._ends = usual.ends.copy()  # within which nothing is said
+        if reach:  # later times are expected, and have a warning of their own
+            self.usual, k = replace(usual, ends=usual.ends.copy()), encoder.used.index(reach.column)
+            self.usual.ends[1, k], self._ends[1, k] = np.inf, reach.limit
         kinds = [reading.kind for reading in encoder.used_readings]
         all_numbers = len(kinds) == len(encoder.codings) and "category" not in kinds
-        self._box = list(usual.ends[:, None]) if all_numbers else None
+        self._box = list(self._ends[:, None]) if all_numbers else None
 
     @cached_property
     def _rules(self) -> list[tuple[float, float, bool, frozenset[str] | None]]:
@@ -79,7 +92,7 @@ class Watch:
         return [
             (low, high, bool(gap), reading.known if odd and reading.kind == "category" else None)
             for (low, high), (gap, odd), reading in zip(
-                self.usual.ends.T.tolist(), rare.T, self.encoder.used_readings, strict=True
+                self._ends.T.tolist(), rare.T, self.encoder.used_readings, strict=True
             )
         ]
 
@@ -123,6 +136,7 @@ class Tally:
         self.n_rows, self.counts = 0, np.zeros_like(self.usual.counts)
         self.examples: dict[tuple[int, int], tuple[int, str | float]] = {}  # first (row, cell)
         self.names: list[str] = []
+        self.reach, self.n_beyond = watch.reach, 0
 
     def add(self, table: Table) -> None:
         columns = self.encoder.found(table)
@@ -146,9 +160,18 @@ class Tally:
                     cell = float(values[row := int(marked.argmax())])
                     example = levels[int(cell)] if levels and kind == ODD else cell
                     self.examples.setdefault((kind, k), (self.n_rows + row, example))
+        if self.reach:
+            times = table.values[:, columns[self.encoder.used.index(self.reach.column)]]
+            self.n_beyond += int(np.sum(times >= self.reach.limit))
         self.n_rows += len(table)
 
     def warn(self) -> None:
+        if self.reach and self.n_beyond:
+            warn(
+                f"{self.n_beyond:,} of {self.n_rows:,} row(s) lie after {self.reach.text} in "
+                f"{self.encoder.name(self.reach.column)!r}, further ahead than the forecast was "
+                "validated. Their intervals are a guess."
+            )
         for (kind, k), (row, cell) in sorted(self.examples.items(), key=lambda item: item[0][::-1]):
             if not self._is_surprising(kind, k, cell):
                 continue

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import starmap
 from typing import Any
 
 import numpy as np
@@ -108,9 +109,8 @@ class Encoder:
 
     @cached_property
     def _is_plain(self) -> bool:
-        return all(
-            self.codings[j].width == 1 and isinstance(self.codings[j], Number) for j in self.used
-        )
+        used = (self.codings[j] for j in self.used)
+        return all(isinstance(own, Number) and own.width == 1 and not own.months for own in used)
 
     @cached_property
     def used(self) -> list[int]:
@@ -129,6 +129,27 @@ class Encoder:
     def free_text(self) -> list[int]:
         projected = (j for j, coding in enumerate(self.codings) if isinstance(coding, Projection))
         return [] if self.n_sparse_columns else list(projected)
+
+    def name(self, column: int) -> str:
+        return f"x{column}" if self.names is None else self.names[column]
+
+    def times(self, table: Table, column: int) -> Array:
+        """A column of training rows as it is encoded, but with its gaps."""
+        coding, values = self.codings[column], table.values[:, column]
+        coding.write(table, column, out := np.empty((len(table), coding.width)))
+        return np.where(np.isnan(values), np.nan, out[:, 0])
+
+    def with_effects(self, table: Table, weights: Array, y: Array) -> "Encoder":
+        """The same codings, with what they take from targets learned from these rows."""
+
+        def renewed(column: int, coding: Coding) -> Coding:
+            if isinstance(coding, TargetEncoding):
+                return TargetEncoding.learn(table, column, weights, y, coding.signed)
+            if isinstance(coding, Projection):
+                return coding.with_effects(table, column, weights, y)
+            return coding
+
+        return replace(self, codings=tuple(starmap(renewed, enumerate(self.codings))))
 
     def require_columns(self, action: str, error: type[Exception] = InputError) -> None:
         if self.n_sparse_columns:

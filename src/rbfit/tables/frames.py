@@ -15,7 +15,7 @@ from scipy.sparse import issparse
 
 from rbfit.arrays import Array
 from rbfit.errors import InputError
-from rbfit.tables import pairing
+from rbfit.tables import pairing, zones
 from rbfit.tables.lazy import collected
 from rbfit.tables.table import MICROSECONDS_PER_DAY, Table, level_text, require_few_columns
 
@@ -31,6 +31,7 @@ class Column(NamedTuple):
     values: Array  # numbers or days; for text, positions among the levels. NaN is a gap.
     levels: tuple[str, ...] | None = None  # sorted
     is_date: bool = False
+    zone: str = ""  # on whose clock the dates are
 
 
 def raw_table(X: Any, wanted: Sequence[str] | None = None) -> Table:
@@ -154,7 +155,8 @@ def from_columns(columns: Sequence[Column], names: Sequence[str] | None) -> Tabl
     values = np.array([column.values for column in columns]).T if columns else np.empty((1, 0))
     levels = {j: column.levels for j, column in enumerate(columns) if column.levels is not None}
     dates = frozenset(j for j, column in enumerate(columns) if column.is_date)
-    return Table(values, None if names is None else tuple(names), levels, dates)
+    own = {j: column.zone for j, column in enumerate(columns) if column.zone}
+    return Table(values, None if names is None else tuple(names), levels, dates, zones=own)
 
 
 def joined(tables: Sequence[Table]) -> Table:
@@ -219,8 +221,7 @@ def series_column(native: Any) -> Column:
     if dtype.is_numeric():
         return Column(series.cast(nw.Float64).to_numpy().astype(np.float64, copy=False))
     if dtype in (nw.Date, nw.Datetime):
-        microseconds = series.dt.timestamp("us").cast(nw.Float64).to_numpy()
-        return Column(microseconds / MICROSECONDS_PER_DAY, is_date=True)
+        return _dates(series)
     if dtype.is_nested():
         raise InputError(f"Column {series.name!r} holds {dtype}, not one number or text a row.")
     if dtype == nw.Duration:
@@ -234,6 +235,22 @@ def series_column(native: Any) -> Column:
         column = read(distinct.tolist())
         return column._replace(values=np.append(column.values, np.nan)[codes])
     return _with_gaps(series, lambda known: read(known.to_list()))
+
+
+def _dates(series: Any) -> Column:
+    def days(times: Any) -> Array:
+        return times.dt.timestamp("us").cast(nw.Float64).to_numpy() / MICROSECONDS_PER_DAY
+
+    if not (name := getattr(series.dtype, "time_zone", None)):
+        return Column(days(series), is_date=True)
+    utc = days(series)
+    if fixed := re.fullmatch(r"([+-])(\d\d):(\d\d)", str(name)):  # which polars cannot apply
+        offsets = np.full(len(utc), float(fixed[1] + "1") * (60 * int(fixed[2]) + int(fixed[3])))
+        local = utc + offsets / zones.MINUTES_PER_DAY
+    else:
+        local = days(series.dt.replace_time_zone(None))
+        offsets = np.round((local - utc) * zones.MINUTES_PER_DAY)
+    return Column(local, None, True, zones.named(str(name), offsets))
 
 
 def _has_codes(dtype: Any) -> bool:
@@ -344,7 +361,7 @@ def _from_cells(cells: list[Any]) -> Column:
 def _typed(cell: Any) -> tuple[Any, bool | None]:
     """(number, False), (days, True) for a date, or (text, None)."""
     if isinstance(cell, datetime.datetime) and cell.tzinfo is not None:
-        cell = cell.astimezone(datetime.UTC).replace(tzinfo=None)
+        return cell.isoformat(), None  # text keeps its offset
     if isinstance(cell, datetime.date | np.datetime64):
         return (np.array(cell, EPOCH.dtype) - EPOCH) / DAY, True
     if isinstance(cell, datetime.timedelta | np.timedelta64):

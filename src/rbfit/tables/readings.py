@@ -5,6 +5,8 @@ import unicodedata
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from rbfit.arrays import Array
+from rbfit.tables import calendar
 from rbfit.tables.text import folded
 
 SHEET_ERRORS = "#n/a #div/0! #value! #ref! #num! #name? #null! #spill! #calc! #field! #blocked!"
@@ -27,6 +29,8 @@ class Reading:
     irregular: bool = False  # whether training had stray words, or cells in another style
     levels: tuple[str, ...] = field(default=(), repr=False)  # the spellings to prefer
     width: int = 0  # the number of columns in each packed sparse row
+    zone: str = ""  # on whose clock a date is held (see `zones`)
+    first_year: int = calendar.USUAL_FIRST_YEAR  # of the hundred that two digits stand for
 
     def __post_init__(self) -> None:
         if self.kind not in ("number", "date", "category"):
@@ -77,6 +81,11 @@ class Reading:
 
 
 NUMBER, DATE, CATEGORY = Reading("number"), Reading("date"), Reading("category")
+
+
+def typed_dates(days: Array, zone: str) -> Reading:
+    """The reading of a column that had the dtype of dates."""
+    return Reading("date", zone=zone, first_year=calendar.first_year_around(days))
 
 
 def plain_number(text: str) -> float | None:

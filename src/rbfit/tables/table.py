@@ -26,6 +26,7 @@ class Table:
     readings: tuple[Reading, ...] | None = None  # how each column was parsed, for training rows
     declared: frozenset[int] = frozenset()  # a raw table's columns of categorical dtype
     labels: tuple[str, ...] | None = None  # a frame's column labels, if none is a string
+    zones: Mapping[int, str] = field(default_factory=dict)  # of a raw table's dates, by column
 
     def __len__(self) -> int:
         return len(self.values)
@@ -36,6 +37,19 @@ class Table:
 
     def name(self, column: int) -> str:
         return f"x{column}" if self.names is None else self.names[column]
+
+    def place(self, parameter: str, column: str | int) -> int:
+        """Of the column that a parameter gives, by its name or by its position from 0."""
+        if isinstance(column, str):
+            if column not in (self.names or ()):
+                lack = "has no such column" if self.names else "has no names. Give a position"
+                raise InputError(f"{parameter} names {column!r}, and X {lack}.")
+            return (self.names or ()).index(column)
+        if not 0 <= column < self.n_columns:
+            raise InputError(
+                f"{parameter} names column {column}, and X has 0 to {self.n_columns - 1}."
+            )
+        return column
 
     def cell_text(self, row: int, column: int) -> str:
         """A cell as text for display: "" for a gap, and long text truncated."""
@@ -64,7 +78,8 @@ class Table:
         names = None if self.names is None else tuple(self.names[j] for j in columns)
         levels = {new: self.levels[old] for new, old in enumerate(columns) if old in self.levels}
         dates = frozenset(new for new, old in enumerate(columns) if old in self.dates)
-        return Table(self.values[:, columns], names, levels, dates)
+        zones = {new: self.zones[old] for new, old in enumerate(columns) if old in self.zones}
+        return Table(self.values[:, columns], names, levels, dates, zones=zones)
 
     def distinct(self) -> tuple["Table", Array]:
         """The distinct rows in lexicographic order, and each row's index into them."""

@@ -1,6 +1,6 @@
 """Validation of targets, weights and groups."""
 
-from datetime import date, timedelta
+from datetime import UTC, date, timedelta
 from typing import Any
 
 import numpy as np
@@ -111,7 +111,16 @@ def _rows_of(values: Any, n_rows: int, name: str) -> Array:
 
 
 def _days(array: Array, name: str) -> Array:
-    if (column := column_of(array.ravel())).levels is not None:
+    cells = array.ravel()
+    if cells.dtype == object:  # a target is counted in UTC, whatever its zone
+        cells = np.array(
+            [
+                c.astimezone(UTC).replace(tzinfo=None) if getattr(c, "tzinfo", None) else c
+                for c in cells
+            ],
+            object,
+        )
+    if (column := column_of(cells)).levels is not None:
         raise InputError(f"{name} mixes dates or durations with other values.")
     return column.values.reshape(array.shape)
 

@@ -2,8 +2,9 @@
 
 from rbfit.model.terms.additive import Additive
 from rbfit.model.terms.kernel import KernelTerm
+from rbfit.model.terms.structural import Structural
 from rbfit.model.terms.term import Term
 from rbfit.model.terms.trees import Trees
 from rbfit.model.terms.trend import Trend
 
-__all__ = ["Additive", "KernelTerm", "Term", "Trees", "Trend"]
+__all__ = ["Additive", "KernelTerm", "Structural", "Term", "Trees", "Trend"]

@@ -1,8 +1,16 @@
 """Dates as people spell them, to days since 1970."""
 
+import re
+from contextlib import suppress
+from dataclasses import replace
+from datetime import datetime
+
+import numpy as np
 import polars as pl
 
-from rbfit.errors import InputError
+from rbfit.tables import zones
+from rbfit.tables.calendar import USUAL_FIRST_YEAR, first_year_around, month_of
+from rbfit.tables.readings import Reading
 from rbfit.tables.table import MICROSECONDS_PER_DAY
 
 ORDERS = ("ymd", "dmy", "mdy")
@@ -13,17 +21,18 @@ MONTH_NUMBERS = {
     for number, name in enumerate(MONTHS.split(), start=1)
     for length in (3, 4, 9)
 }
-PART = r"(\d{1,4}|[a-z]{3,9})(?:st|nd|rd|th)?"
+PART = r"(\d{1,4}|[a-z]{3,9}|q[1-4])(?:st|nd|rd|th)?"
 MARK = r"(?:[-/_]|[.,] ?| )"
 TIME = (
-    r"(?:(?:[t_:]|,? (?:at )?)(\d\d?)[:.-](\d\d)(?:[:.-](\d\d)(?:[.,](\d+))?)? ?([ap]m)?"
-    r" ?(?:z|utc|gmt)?(?:([+-])(\d\d):?(\d\d)?)?)?"
+    r"(?:(?:t|[\W_]{1,3}(?:(?:at|t) )?)(\d\d?)[:.h-](\d\d)(?:[:.-](\d\d)(?:[.,](\d+))?)? ?([ap]m)?"
+    r" ?(z|utc|gmt)? ?(?:([+-])(\d\d?):?(\d\d)?)?"
+    r" ?[(\[]?(?:[a-z]{1,4}t|msk|uhr|h|utc|[a-z]+(?:/[a-z_-]+)+)?[)\]]?)?"  # a zone's letters or name
 )
 DATE = rf"^{PART}{MARK}{PART}{MARK}{PART}\.?{TIME}$"
 # Each turns a spelling into one that DATE knows.
 REWRITINGS = {
     r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? ": "",
-    r"^([a-z]{3}) +(\d\d?) (\d\d:[\d:.]+(?: utc| gmt| [+-]\d{4})?) (\d{4})$": "$1 $2 $4 $3",
+    r"^([a-z]{3}) +(\d\d?) (\d\d:[\d:.]+(?: [a-z]{3,5}| [+-]\d{4})?) (\d{4})$": "$1 $2 $4 $3",
     r"^(\d{4})(\d\d)(\d\d)($|[t _-]\d)": "${1}-${2}-${3}${4}",
     r"^(\d{4})(\d\d)(\d\d)(\d{4}|\d{6})$": "${1}-${2}-${3}t${4}",
     r"^([\d-]{10})[t _-](\d\d)(\d\d)(\d\d)": "${1}t${2}:${3}:${4}",
@@ -32,11 +41,22 @@ REWRITINGS = {
     r"^(\d\d?)([a-z]{3})(\d{4}|\d\d)\b": "$1 $2 $3",
     r"^(\d{4}) ?[年년] ?(\d\d?) ?[月월] ?(\d\d?) ?[日일]": "${1}-${2}-${3}",
     r"^(\d{4}[-/]\d\d)$": "${1}-1",
-    r"^([a-z]{3,9}|\d\d)[ /-](\d{4})$": "${2}-${1}-1",
+    r"^([a-z]{3,9}|\d\d?)[.,]?[ /-](\d{4})$": "${2}-${1}-1",
+    r"^([a-z]{3})(\d{4})$": "${2}-${1}-1",
+    r"^([a-z]{3,9})(?:-| ')(\d\d)$": "1 $1 $2",
+    r"^(\d{4}),? *[ /-]?([a-z]{3,9})$": "${1}-${2}-1",
+    r"^(\d{4})[ -]?m(\d\d?)$": "${1}-${2}-1",
+    r"^(?:q([1-4])|([1-4])q)[ /-]?(\d{4})$": "${3}q${1}${2}",
+    r"^(\d{4})[ :/_-]?(q[1-4])$": "${1}-${2}-1",
 }
+QUARTERS = {"q1": "1", "q2": "4", "q3": "7", "q4": "10"}
+WEEK = r"^(\d{4})[ -]?w(\d\d?)(?:-?([1-7]))?$"
+# What polars reads otherwise than `strptime` does, or than a reading asks.
+SLOW_DIRECTIVES = re.compile(r"%[zZyfUW]")
 ISO_FORMATS = {10: "%Y-%m-%d", 19: "%Y-%m-%d %H:%M:%S"}  # by their length
 YEAR_1000 = -354_285  # in days
-FIRST_YEAR_OF_TWO_DIGITS = 1969
+FIRST_MIDDLE_YEAR = 1945  # where all years have two digits, their middle is within a century of it
+MAX_SURVEYED = 20_000  # distinct cells, for their zone and their century
 SERIALS = (25_569, 73_051)  # a spreadsheet's numbers for 1970-01-01 and 2100-01-01
 
 
@@ -48,12 +68,10 @@ def plain(cells: pl.Series, style: str) -> pl.Series:
     """The fast path of `parsed`: days for cells in the user's format or, without one, in the ISO
     format of the first cell. Other cells are null."""
     if "%" in style:
-        try:
-            return _days(cells.str.to_datetime(style, time_unit="us", strict=False))
-        except pl.exceptions.PolarsError as error:
-            reason = str(error).splitlines()[0]
-            raise InputError(f"{style!r} is no usable format of a date: {reason}") from None
-    first = cells.drop_nulls().first()
+        with suppress(pl.exceptions.PolarsError):
+            if not SLOW_DIRECTIVES.search(style):
+                return _days(cells.str.to_datetime(style, time_unit="us", strict=False))
+    first = None if "%" in style else cells.drop_nulls().first()
     if not isinstance(first, str) or len(first) not in ISO_FORMATS:
         return pl.Series(values=[None], dtype=pl.Float64).new_from_index(0, len(cells))
     spelling = ISO_FORMATS[len(first)].replace(" ", "T" if "T" in first else " ")
@@ -63,13 +81,29 @@ def plain(cells: pl.Series, style: str) -> pl.Series:
     )
 
 
-def by_order(cells: pl.Series) -> pl.DataFrame:
-    """A column of days for each order, null where a cell is no date in it. A time with an offset
-    becomes UTC."""
+def by_order(cells: pl.Series, first_year: int = USUAL_FIRST_YEAR) -> pl.DataFrame:
+    """A column of local days for each order, null where a cell is no date in it; and one of the
+    offsets from UTC, in minutes."""
     text = pl.col("cell").str.normalize("NFKC").str.to_lowercase()
+    week = text.str.extract_groups(WEEK).struct
+    of_week = pl.concat_str(week[0], week[1], week[2].fill_null("1"), separator=" ")
+    text = of_week.str.to_date("%G %V %u", strict=False).cast(pl.String).fill_null(text)
     for spelling, known in REWRITINGS.items():
         text = text.str.replace(spelling, known)
-    names = ["a", "b", "c", "hour", "minute", "second", "fraction", "half", "sign", "zone", "more"]
+    names = [
+        "a",
+        "b",
+        "c",
+        "hour",
+        "minute",
+        "second",
+        "fraction",
+        "half",
+        "utc",
+        "sign",
+        "zone",
+        "more",
+    ]
     parts = text.str.extract_groups(DATE).struct.rename_fields(names).struct.unnest()
 
     def number(name: str) -> pl.Expr:
@@ -78,16 +112,19 @@ def by_order(cells: pl.Series) -> pl.DataFrame:
     of_twelve = number("hour") % 12 + 12 * (pl.col("half") == "pm").cast(pl.Int64)
     hour = of_twelve.fill_null(number("hour"))
     sign = pl.when(pl.col("sign") == "-").then(-1).otherwise(1)
-    east = (60 * number("zone") + number("more")) * sign
+    has_offset = pl.col("utc").is_not_null() | pl.col("sign").is_not_null()
+    east = pl.when(has_offset).then((60.0 * number("zone") + number("more")) * sign)
     fraction = pl.col("fraction").str.head(6).str.pad_end(6, "0").cast(pl.Int64, strict=False)
-    seconds = 3600 * hour + 60 * (number("minute") - east) + number("second")
+    seconds = 3600 * hour + 60 * number("minute") + number("second")
     time = pl.when(hour <= 24).then(10**6 * seconds + fraction.fill_null(0))
 
     def days(year: str, month: str, day: str, short: bool = True) -> pl.Expr:
-        digits, first = pl.col(year).str.len_chars(), FIRST_YEAR_OF_TWO_DIGITS
+        digits, first = pl.col(year).str.len_chars(), first_year
         y = pl.col(year).cast(pl.Int64, strict=False)
         y = pl.when(digits == 4).then(y).when((digits == 2) & short).then(first + (y - first) % 100)
-        iso = pl.concat_str(y, pl.col(month).replace(MONTH_NUMBERS), pl.col(day), separator="-")
+        iso = pl.concat_str(
+            y, pl.col(month).replace(MONTH_NUMBERS | QUARTERS), pl.col(day), separator="-"
+        )
         midnight = iso.str.to_datetime("%Y-%m-%d", time_unit="us", strict=False)
         return (midnight.dt.epoch("us") + time) / MICROSECONDS_PER_DAY
 
@@ -99,21 +136,73 @@ def by_order(cells: pl.Series) -> pl.DataFrame:
             yymd=days("a", "b", "c"),
             dmy=days("c", "b", "a"),
             mdy=days("c", "a", "b"),
+            offset=east,
         )
     )
 
 
-def parsed(cells: pl.Series, style: str) -> tuple[pl.Series, pl.Series]:
-    """Days since 1970 by this order or format, or else by the only order that fits a cell; and a
-    mask of the cells for which that swapped day and month."""
-    dmy, mdy, nothing = pl.col("dmy"), pl.col("mdy"), pl.lit(None, pl.Float64)
-    own = pl.col(style) if style in (*ORDERS, SHORT_YEAR_FIRST) else nothing
+def _by_format(cells: pl.Series, style: str, first_year: int) -> pl.DataFrame:
+    """As `by_order`, with the one column "own"."""
+
+    def read(cell: str | None) -> tuple[datetime | None, float | None]:
+        try:
+            time = datetime.strptime(cell or "", style)
+            if "%y" in style:
+                time = time.replace(first_year + (time.year - first_year) % 100)
+        except (ValueError, re.error):
+            return None, None
+        offset = time.utcoffset()
+        return time.replace(tzinfo=None), None if offset is None else offset.total_seconds() / 60
+
+    found = pl.DataFrame(
+        list(map(read, cells)), {"own": pl.Datetime("us"), "offset": pl.Float64}, orient="row"
+    )
+    return found.with_columns(own=_days(found["own"]))
+
+
+def parsed(cells: pl.Series, reading: Reading) -> tuple[pl.Series, pl.Series]:
+    """Days since 1970 by the reading's order or format, or else by the only order that fits a cell;
+    and a mask of the cells for which that swapped day and month."""
+    days, swapped, offsets = _local(cells, reading.style, reading.first_year)
+    moved = zones.on_clock(days.to_numpy(), offsets.to_numpy(), reading.zone)
+    return pl.Series(moved, nan_to_null=True), swapped
+
+
+def with_zone_and_century(cells: pl.Series, reading: Reading) -> Reading:
+    """The zone that the cells show, and the hundred years that keep their dates together."""
+    days = plain(cells := cells.drop_nulls(), reading.style).drop_nulls().to_numpy()
+    if len(days) == len(cells):
+        return replace(reading, first_year=first_year_around(days))
+    cells = cells.unique().sort()
+    cells = cells.gather_every(1 + len(cells) // MAX_SURVEYED)
+    (early, _, offsets), (late, _, _) = (_local(cells, reading.style, y) for y in (1900, 2000))
+    if (early == late).any():  # some years have four digits
+        first_year = first_year_around(early.filter(early == late).to_numpy())
+    elif len(years := np.unique(month_of(early.drop_nulls().to_numpy()) // 12 + 70)):
+        gaps = np.diff(years, append=years[0] + 100)
+        middle = int(years[gaps.argmax()] - (100 - gaps.max()) // 2)
+        first_year = FIRST_MIDDLE_YEAR + (middle - FIRST_MIDDLE_YEAR) % 100 - 49
+    else:
+        return reading
+    return replace(reading, zone=zones.of_offsets(offsets.to_numpy()), first_year=first_year)
+
+
+def _local(cells: pl.Series, style: str, first_year: int) -> tuple[pl.Series, pl.Series, pl.Series]:
+    """As `parsed`, on each cell's own clock, and with its offset."""
+    table = by_order(cells, first_year).with_columns(own=pl.lit(None, pl.Float64))
+    if "%" in style:
+        found = _by_format(cells, style, first_year)
+        table = table.with_columns(
+            own=found["own"], offset=found["offset"].fill_null(table["offset"])
+        )
+    dmy, mdy = pl.col("dmy"), pl.col("mdy")
+    own = pl.col(style if style in (*ORDERS, SHORT_YEAR_FIRST) else "own")
     dotted = pl.lit(is_dotted(cells))
     only = pl.when(dmy.is_null() | mdy.is_null() | (dmy == mdy) | dotted).then(
         pl.coalesce(dmy, mdy)
     )
     in_figures = pl.lit(~cells.str.contains(r"[a-zA-Z]{3}"))
-    days, swapped = by_order(cells).select(
+    days, swapped = table.select(
         days=pl.coalesce(own, "ymd", only),
         swapped=own.is_null() & only.is_not_null() & in_figures & (style in ORDERS[1:]),
     )
@@ -122,7 +211,7 @@ def parsed(cells: pl.Series, style: str) -> tuple[pl.Series, pl.Series]:
         days = days.fill_null(
             serial.set(~serial.is_between(*SERIALS).fill_null(False), None) - SERIALS[0]
         )
-    return days, swapped
+    return days, swapped, table["offset"]
 
 
 def is_dotted(cells: pl.Series) -> pl.Series:

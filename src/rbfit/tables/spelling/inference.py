@@ -9,7 +9,8 @@ import numpy as np
 import polars as pl
 
 from rbfit.errors import InputError, advice, warn
-from rbfit.tables.readings import CATEGORY, DATE, NUMBER, Reading, gist
+from rbfit.tables.frames import series_column
+from rbfit.tables.readings import CATEGORY, DATE, NUMBER, Reading, gist, typed_dates
 from rbfit.tables.spelling import dates, numbers
 from rbfit.tables.spelling.numbers import MIN_DISTINCT_MEASUREMENTS
 from rbfit.tables.spelling.parsing import as_text, parse
@@ -43,7 +44,7 @@ class Inference:
     def reading(self, name: str, is_target: bool = False) -> Reading:
         dtype = self.sample[name].dtype
         if dtype in (pl.Date, pl.Datetime):
-            return DATE
+            return self.date(name)
         if dtype in (pl.Categorical, pl.Enum):
             return self.declared(name, is_target)
         if _are_long_codes(self.sample[name], is_target) or (is_target and dtype == pl.Boolean):
@@ -172,7 +173,8 @@ class Inference:
     def date(self, name: str, usual: str = "") -> Reading:
         """A date column's reading. `usual` is the order to assume if the cells are ambiguous."""
         if self.sample[name].dtype.is_temporal():
-            return DATE
+            column = series_column(self.sample[name])
+            return typed_dates(column.values, column.zone)
         if self.sample[name].dtype.is_float():
             whole = pl.col(name).cast(pl.Int64, strict=False)
             return replace(self, sample=self.sample.with_columns(whole)).date(name, usual)
@@ -191,7 +193,8 @@ class Inference:
                 + advice(f"Add --date '{name}:dmy' or --date '{name}:mdy'.", "Make it a date.")
             )
         style = orders[0] if len(orders) == 1 else usual
-        return self._with_its_gaps(name, Reading("date", style, missing=self.missing))
+        reading = dates.with_zone_and_century(cells, Reading("date", style, missing=self.missing))
+        return self._with_its_gaps(name, reading)
 
     def _counts(self, name: str, keeps_na: bool = False) -> Counter[str]:
         """Level counts. "NA" is a level (North America) if the column also has empty cells."""

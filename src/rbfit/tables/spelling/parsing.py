@@ -39,7 +39,7 @@ def parse(reading: Reading, cells: pl.Series) -> Parsed:
         distinct = rest.unique()
         at = rest.cast(pl.Enum(distinct)).to_physical().to_numpy()
         text = numbers.without_gaps(distinct, reading.missing)
-        found, other = dates.parsed(text, style) if is_date else _numbers(text, reading)
+        found, other = dates.parsed(text, reading) if is_date else _numbers(text, reading)
         values, left = values.copy(), rows.to_numpy()
         values[left] = found.to_numpy()[at]
         stray[left] = (found.is_null() & text.is_not_null()).to_numpy()[at]

@@ -1,0 +1,269 @@
+"""The blend for later times, and its calibration, from folds that look only forward."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy.special import softmax
+
+from rbfit.arrays import Array
+from rbfit.ensemble import retesting
+from rbfit.ensemble.blend import MIN_SHARE
+from rbfit.ensemble.retesting import Retest
+from rbfit.ensemble.select import Selection, key_of
+from rbfit.losses import huber
+from rbfit.members import MEMBERS
+from rbfit.members.member import Member
+from rbfit.members.time.history import History
+from rbfit.model.classes import Classes, by_class, calibrate, signs
+from rbfit.model.fitted import Model
+from rbfit.model.forecast import Forecast, Recalibration, growth
+from rbfit.model.recipe import Part
+from rbfit.model.targets import Identity, Logarithm, Target
+from rbfit.planning.folds import Fold, Folds
+from rbfit.planning.problem import Problem
+from rbfit.planning.splits import forward_splits
+from rbfit.planning.stream import IN_MEMORY
+from rbfit.planning.tasks import Regression, RobustRegression
+from rbfit.progress import Progress
+from rbfit.tables.encoder import Encoder
+from rbfit.tables.rows import Rows
+
+MAX_ROWS = 200_000
+SHARES = np.linspace(0, 1, 11)
+RECENCY = 1.5  # a fold's weight over the one before
+EVIDENCE = (2.0, 0.1)  # on the log of the squared error: at least, and for each independent error
+DRIFTS = (0.1, 0.3, 0.5, 0.7, 0.9, 0.97)
+MAX_GROWTH = 1000  # of a target with a log link, over its greatest value
+
+
+def with_forecast(model: Model, selection: Selection, progress: Progress) -> Model:
+    whole = selection.problem
+    if (time := whole.plan.columns.time) is None:
+        return model
+    progress(f"Validating forward in {model.encoder.name(time)!r}")
+    times = whole.encoder.times(whole.rows.table, time)[whole.rows.owner]
+    splits = forward_splits(times, whole.rows.group)
+    if not (found := retesting.retests(model, selection.recipe, whole, splits)):
+        return model
+    backtest = Backtest(model, whole, found)
+    members = [
+        own
+        for kind in MEMBERS.values()
+        if kind.looks_forward
+        for own in kind.offered(whole.plan, whole.rows)
+    ]
+    share, parts, offset = backtest.blend(members, progress)
+    forecast = backtest.forecast(share, offset)
+    return solved(replace(model, forecast=replace(forecast, parts=(), terms=())), parts, whole)
+
+
+def solved(model: Model, parts: Sequence[Part], whole: Problem) -> Model:
+    """With the forecast's terms, clock and limits from these rows."""
+    forecast, link = model.forecast, model.link
+    assert forecast is not None
+    problem = _in_time(whole, whole.rows, whole.encoder)
+    each = [MEMBERS[part.member].fit(part.hyperparameters, problem, part.weight) for part in parts]
+    held = tuple(
+        replace(part, hyperparameters=own.hyperparameters)
+        for part, own in zip(parts, each, strict=True)
+    )
+    history, limits = History(problem), _limits(link, whole)
+    if isinstance(link, Target) and isinstance(link.transform, Logarithm) and parts:
+        ceiling = np.maximum(link.transform.ceiling, np.log(limits[1] / link.transform.smearing))
+        link = replace(link, transform=replace(link.transform, ceiling=ceiling))
+    forecast = replace(
+        forecast,
+        clock=history.clock,
+        series=history.series,
+        parts=held,
+        terms=tuple(term for own in each for term in own.terms),
+        limits=limits,
+    )
+    return replace(model, link=link, forecast=forecast)
+
+
+def _limits(link: Target | Classes, whole: Problem) -> Array:
+    """A target that was never negative stays so."""
+    free = np.outer([-np.inf, np.inf], np.ones(whole.system.y.shape[1]))
+    if isinstance(link, Classes):
+        return free
+    least, greatest = whole.plan.stream.target_range(whole.rows.y)
+    if isinstance(link.transform, Logarithm):
+        return np.array(
+            [np.where(least > 0, least, np.exp(link.centre)) / MAX_GROWTH, greatest * MAX_GROWTH]
+        )
+    return np.array(
+        [np.where((least >= 0) & (whole.plan.config.leaves_members_open), 0, -np.inf), free[1]]
+    )
+
+
+def _in_time(whole: Problem, rows: Rows, encoder: Encoder) -> Problem:
+    """The rows that have a time, with the values themselves as targets."""
+    plan = replace(whole.plan, stream=IN_MEMORY)
+    assert plan.columns.time is not None
+    times = encoder.times(rows.table, plan.columns.time)
+    dated = np.flatnonzero(~np.isnan(times))
+    # The first and the last row stay, or a sample would move the clock.
+    ends = dated[[times[dated].argmin(), times[dated].argmax()]]
+    rows = rows.take(np.r_[np.random.default_rng(plan.seed).permutation(dated)[:MAX_ROWS], ends])
+    if isinstance(plan.task, Regression):
+        kind = RobustRegression if isinstance(plan.task, RobustRegression) else Regression
+        plan = replace(plan, task=kind(Identity(), standardizes=False))
+    return Problem(rows, plan, encoder)
+
+
+@dataclass(eq=False)
+class Backtest:
+    """The forward folds. Its outputs are values or logits, for the judged rows of all of them."""
+
+    model: Model
+    whole: Problem
+    retests: list[Retest]
+
+    def __post_init__(self) -> None:
+        each = [
+            Fold(_in_time(self.whole, own.train, own.encoder), own.judged, False)
+            for own in self.retests
+        ]
+        self.folds = Folds(each, self.whole)
+        self.rows, self.outputs = (
+            self.folds.judged,
+            np.vstack([own.outputs for own in self.retests]),
+        )
+        pairs = [(History(fold.problem), fold.held_out.X) for fold in each]
+        self.history, owner = pairs[-1][0], self.rows.owner
+        self.horizons = np.vstack([past.clock.horizons(X) for past, X in pairs])[owner]
+        series = np.concatenate([past.series(X)[:, 0] for past, X in pairs]).astype(np.intp)
+        is_known = np.concatenate([past.series(X)[:, 0] < len(past.series) for past, X in pairs])
+        # A series that starts within a fold would swamp the errors of the others.
+        self.counts_new_series = not is_known.any()
+        self.weights = self.rows.weight * (is_known | self.counts_new_series)[owner]
+        self.series = series[owner]
+        self.fold = np.repeat(np.arange(len(each)), [len(fold.judged) for fold in each])[owner]
+
+    def blend(
+        self, members: Sequence[Member], progress: Progress
+    ) -> tuple[float, list[Part], Array]:
+        """The ensemble's factor, the other parts, and an offset. `outputs` become the blend's."""
+        outputs, factors, offsets, held = [self.outputs], [1.0], [0.0], list[object]()
+        for member in members:
+            progress(f"Trying {member}, validated forward on {len(self.retests)} split(s)")
+            found = member.tune(self.folds, np.inf, progress)
+            assert found is not None
+            factor, offset = self._calibration(found.out_of_fold.predicted)
+            outputs.append(factor * found.out_of_fold.predicted + offset)
+            factors, offsets, held = (
+                [*factors, factor],
+                [*offsets, offset],
+                [*held, found.hyperparameters],
+            )
+        shares = np.ones(1)
+        if members:
+            for other in outputs[2:]:
+                first = self._share(np.tensordot(shares, outputs[1 : 1 + len(shares)], 1), other)
+                shares = np.r_[first * shares, 1 - first]
+            first = self._share(outputs[0], np.tensordot(shares, outputs[1:], 1))
+            shares = np.r_[first, (1 - first) * shares]
+        blended = np.tensordot(shares, outputs, 1)
+        factor, offset = self._calibration(blended)
+        self.outputs = factor * blended + offset
+        scales = (factor * np.array(factors)).tolist()
+        parts = [
+            Part(key_of(member), own, share, scale)
+            for member, own, share, scale in zip(
+                members, held, shares[1:].tolist(), scales[1:], strict=True
+            )
+            if share
+        ]
+        total = factor * shares @ offsets + offset
+        return float(shares[0] * factor), parts, np.full(blended.shape[1], total)
+
+    def _calibration(self, outputs: Array) -> tuple[float, float]:
+        """A factor and an offset that make scores of classes logits."""
+        if not isinstance(link := self.model.link, Classes):
+            return 1.0, 0.0
+        truth = signs(self.rows.y[:, 0], len(link.labels))
+        # An offset would be that of the folds' times, which the next need not share.
+        found = calibrate(
+            link.labels, outputs[self.rows.owner], truth, self.weights, len(self.rows), False
+        )
+        return found.temperature, found.offset
+
+    @cached_property
+    def _errors(self) -> Callable[[Array], Array]:
+        """From outputs to (N, t) errors with their sign, whose squares are the cost."""
+        rows, link = self.rows, self.model.link
+        if isinstance(link, Classes):
+            truth = np.eye(len(link.labels))[rows.y[:, 0]]
+            return lambda logits: softmax(by_class(logits), axis=1)[rows.owner] - truth
+        unit = np.where(np.ptp(rows.y, axis=0) > 0, rows.y.std(axis=0), 1)
+        most = np.full(len(unit), np.inf)
+        if isinstance(self.whole.plan.task, RobustRegression):
+            most = huber.WILD * huber.centre_and_deviation(rows.y, rows.weight)[1]
+        return lambda values: np.clip(values[rows.owner] - rows.y, -most, most) / unit
+
+    def _by_fold(self, values: Array) -> Array:
+        """Weighted means, for the folds that have rows which count."""
+        totals = np.bincount(self.fold, self.weights)
+        return np.bincount(self.fold, self.weights * values)[totals > 0] / totals[totals > 0]
+
+    def _n_independent(self, outputs: Array) -> float:
+        """About how many independent errors a fold holds. Errors that persist add up within each
+        half of a fold, where independent ones cancel."""
+        errors, counts = self._errors(outputs) * np.sqrt(self.weights)[:, None], []
+        for fold in np.unique(self.fold[self.weights > 0]):
+            own = (self.fold == fold) & (self.weights > 0)
+            series, horizons = self.series[own], self.horizons[own, 0]
+            block = 2 * series + (horizons > np.median(horizons))
+            sums = sum(np.square(np.bincount(block, each)).sum() for each in errors[own].T)
+            share = min(1, (np.square(errors[own]).sum() + 1e-300) / (sums + 1e-300))
+            counts.append(share * len(series) / len(np.unique(series)) ** 0.5)  # they share shocks
+        return float(np.exp(np.log(counts).mean()))
+
+    def _share(self, first: Array, second: Array) -> float:
+        """Of the first: the mean of all mixtures, each weighted by its likelihood."""
+        squares = (
+            np.square(self._errors(s * first + (1 - s) * second)).sum(axis=1) for s in SHARES
+        )
+        logs = np.log(np.array(list(map(self._by_fold, squares))) + 1e-30)
+        log_error = np.average(logs, axis=1, weights=RECENCY ** np.arange(logs.shape[1]))
+        evidence = EVIDENCE[0] + EVIDENCE[1] * self._n_independent((first + second) / 2)
+        share = softmax(-evidence * log_error) @ SHARES
+        return float(share if MIN_SHARE < share < 1 - MIN_SHARE else round(share))
+
+    def forecast(self, share: float, offset: Array) -> Forecast:
+        """Calibrated on `outputs`, and without its terms."""
+        model, link, columns = self.model, self.model.link, self.whole.plan.columns
+        longest, limits = float(self.horizons.max()), _limits(link, self.whole)
+        outputs, kept = np.clip(self.outputs, *limits), self.weights > 0
+        rows, between, drift = self.rows.observations(kept), np.zeros(outputs.shape[1]), 0.0
+        outputs = outputs[np.unique(self.rows.owner[kept])]
+        if isinstance(link, Classes):
+            recalibration = retesting.of_classes(link, rows, outputs)
+        else:
+            errors, ahead = (
+                retesting.sized_errors(model, rows, outputs, self.whole),
+                self.horizons[kept] / longest,
+            )
+
+            def improbability(drift: float) -> float:  # by Laplace's distribution
+                sizes = growth(ahead, drift)
+                means = np.average(errors / sizes, axis=0, weights=rows.weight)
+                return float(
+                    np.log(means + 1e-300).mean()
+                    + np.average(np.log(sizes[:, 0]), weights=rows.weight)
+                )
+
+            drift = min(DRIFTS, key=improbability)
+            count = self._n_independent(self.outputs)
+            factor = retesting.widening(model, errors / growth(ahead, drift), rows.weight, count)
+            recalibration = Recalibration(retesting.error_of(link, rows, outputs), factor)
+            if columns.series and not self.counts_new_series:
+                between = link.scores_of(outputs).var(axis=0)
+        assert columns.time is not None
+        where = columns.time, columns.series, self.history.clock, self.history.series
+        return Forecast(
+            *where, share, (), (), offset, limits, longest, drift, between, recalibration
+        )

@@ -1,0 +1,70 @@
+"""The cycles that a table's dates can show, and the days that stand out from them."""
+
+from collections.abc import Iterator
+from itertools import product
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from rbfit.arrays import Array
+from rbfit.model.timeline import DAY, KEYS, MONTH, WEEK, YEAR, Clock, Days, Seasons
+from rbfit.tables.calendar import DAYS_OF_A_YEAR
+
+LENGTHS = {YEAR: DAYS_OF_A_YEAR, MONTH: DAYS_OF_A_YEAR / 12, WEEK: 7, DAY: 1}
+# The greatest harmonic of each band, which has a prior variance of its own.
+BANDS = {YEAR: (1, 2, 6, 12, 24), MONTH: (2,), WEEK: (3,), DAY: (2, 6, 12, 24)}
+MIN_CYCLES = 1.2
+# The harmonics of one cycle that change the shape of the day.
+CHANGES_OF_THE_DAY = {WEEK: (3, 4), YEAR: (1, 3)}
+MAX_HOLIDAYS = 80
+MIN_SIGNAL = 14.0  # a squared t statistic, which chance seldom gives any of a thousand kinds of day
+
+
+def seasons_of(clock: Clock, months: int) -> tuple[Seasons | None, Array]:
+    """With each feature's band, numbered from 0. `months` are those that a row stands for."""
+    bands = list(_bands(clock, months)) if clock.is_date else []
+    if not bands:
+        return None, np.zeros(0, np.intp)
+    harmonics = np.repeat(np.concatenate(bands), 2, axis=0).T
+    band = np.repeat(np.arange(len(bands)), [2 * len(own) for own in bands])
+    seasons = Seasons(harmonics, np.tile([0, 0.25], len(band) // 2), months == 1)
+    return seasons, np.r_[band, np.full(seasons.size - len(band), len(bands))]
+
+
+def _bands(clock: Clock, months: int) -> Iterator[Array]:
+    """Each as (waves, 4) harmonics."""
+    unit, shown = np.eye(4), set()
+    step = months * LENGTHS[MONTH] or clock.step
+    for cycle, length in LENGTHS.items():
+        most = int(length / step / 2 + 0.01) * (clock.span >= MIN_CYCLES * length)
+        for low, high in zip((0, *BANDS[cycle]), BANDS[cycle], strict=False):
+            if low < most:
+                shown.add(cycle)
+                yield np.outer(np.arange(low, min(high, most)) + 1, unit[cycle])
+    for cycle, (own, of_day) in CHANGES_OF_THE_DAY.items():
+        if {cycle, DAY} <= shown:
+            pairs = product(range(1, own + 1), range(1, of_day + 1), (1, -1))
+            yield np.array([sign * a * unit[cycle] + b * unit[DAY] for a, b, sign in pairs])
+
+
+def holidays(times: Array, residuals: Array, weights: Array) -> Array | None:
+    """(keys, t) effects. One at a time, it takes the kind of day that explains the most, among
+    those whose days agree."""
+    days, day = np.unique(times // 1, return_inverse=True)
+    totals = np.bincount(day, weights)
+    left = np.column_stack([np.bincount(day, weights * own) / totals for own in residuals.T])
+    keys = np.hstack(Days(days[:, None]).keys).astype(np.intp)
+    places = keys.ravel(), np.repeat(np.arange(len(days)), keys.shape[1])
+    marks = csr_array((np.ones(keys.size), places), shape=(KEYS[-1], len(days)))
+    counts, effects = np.maximum(marks.sum(axis=1), 1), np.zeros((KEYS[-1], left.shape[1]))
+    for _ in range(MAX_HOLIDAYS):
+        means = marks @ left / counts[:, None]
+        gains = counts * np.square(means).sum(axis=1)
+        within = (marks @ np.square(left).sum(axis=1) - gains) / np.maximum(counts - 1, 1)
+        noise = np.maximum(within, np.square(left).sum(axis=1).mean()) + 1e-12
+        gains *= (counts > 1) & (gains > MIN_SIGNAL * noise)
+        if not gains[key := gains.round(9).argmax()]:
+            break
+        effects[key] += means[key]
+        left[(keys == key).any(axis=1)] -= means[key]
+    return effects if effects.any() else None

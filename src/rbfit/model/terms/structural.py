@@ -1,0 +1,123 @@
+"""A structural time-series model, for times past those of training."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from rbfit.arrays import Array
+from rbfit.compute.resources import Resources
+from rbfit.model.terms.additive import Additive
+from rbfit.model.terms.term import Term, in_tiles
+from rbfit.model.terms.trees import Trees
+from rbfit.model.timeline import KEYS, Clock, Days, Seasons, Series, rows_of
+from rbfit.tables.encoder import Encoder
+from rbfit.tables.text import counted
+
+if TYPE_CHECKING:
+    from rbfit.onnx.graph import Graph, Operand
+
+CYCLES = ("year", "month", "week", "day")
+LARGEST_LOG = 700
+NUDGE = 1e-4  # of a step, for the slope along the time
+
+
+@dataclass(frozen=True, eq=False)
+class Structural(Term, tag="structural"):
+    """factor·(trend + seasons + scale·(holidays + columns + trees)), or factor·exp of that sum.
+
+    Each series has its own trend, seasons and scale. The last row of those serves a new one."""
+
+    clock: Clock
+    series: Series
+    horizons: Array  # (h,) the trend's knots, from 0
+    seasons: Seasons | None
+    weights: Array  # (t, series + 1, h + seasons) the level, its rise to each knot, the seasons
+    scales: Array  # (series + 1, t)
+    holidays: Array | None  # (keys, t)
+    columns: Additive | None
+    trees: Trees | None  # on the encoded rows, and for a date its phases
+    is_logarithmic: bool
+    factor: Array  # (t,)
+
+    def __post_init__(self) -> None:
+        size = len(self.horizons) + (self.seasons.size if self.seasons else 0)
+        shape = len(self.factor), len(self.series) + 1, size
+        if self.weights.shape != shape or self.scales.shape != shape[1::-1]:
+            raise ValueError("a structural term needs weights and a scale for each series")
+        if self.holidays is not None and self.holidays.shape != (KEYS[-1], shape[0]):
+            raise ValueError("a structural term needs an effect for each kind of day")
+
+    def __call__(self, X: Array, resources: Resources) -> Array:
+        work = partial(self._values, run=lambda term, rows: term(rows, resources.serial))
+        return in_tiles(work, X, self.weights.shape[2] // 4, resources)
+
+    def _values(self, X: Array, run: Callable[[Term, Array], Array]) -> Array:
+        total = self.total(X, run)
+        return self.factor * (
+            np.exp(np.minimum(total, LARGEST_LOG)) if self.is_logarithmic else total
+        )
+
+    def total(self, X: Array, run: Callable[[Term, Array], Array]) -> Array:
+        """The sum. `run` gives an inner term's scores."""
+        horizons, series, days = self.clock.horizons(X), self.series(X), Days(self.clock.times(X))
+        ramps = (horizons - self.horizons[:-1]) / np.diff(self.horizons)
+        features = [0 * horizons + 1, np.minimum(np.maximum(ramps, 0), 1)]
+        stacked = np.hstack([*features, self.seasons(days)] if self.seasons else features)
+        ones = np.ones((self.weights.shape[2], 1))
+        own = np.hstack([(stacked * rows_of(each, series)) @ ones for each in self.weights])
+        shared = [] if self.holidays is None else [rows_of(self.holidays, k) for k in days.keys]
+        if self.columns is not None:
+            shared.append(run(self.columns, X))
+        if self.trees is not None:
+            shared.append(run(self.trees, with_phases(X, self.clock)))
+        return own + rows_of(self.scales, series) * sum(shared)
+
+    def times(self, factor: float) -> "Structural":
+        return replace(self, factor=factor * self.factor)
+
+    def gradient(self, X: Array, resources: Resources) -> Array:
+        found = np.zeros((len(X), len(self.factor), X.shape[1]))
+        if self.columns is not None:
+            scales = rows_of(self.scales, self.series(X))
+            found += scales[:, :, None] * self.columns.gradient(X, resources)
+        nudge = NUDGE * self.clock.step * (np.arange(X.shape[1]) == self.clock.column)
+        trend = replace(self, columns=None, trees=None)
+        before, after = (trend.total(at, lambda _, rows: rows) for at in (X - nudge, X + nudge))
+        found[:, :, self.clock.column] = (after - before) / (2 * nudge.max())
+        return found * (self(X, resources) if self.is_logarithmic else self.factor)[..., None]
+
+    def summary(self) -> dict[str, Any]:
+        cycles = [own.any() for own in self.seasons.harmonics] if self.seasons else []
+        return {
+            "kind": self.tag,
+            "series": len(self.series),
+            "seasons": [name for name, has in zip(CYCLES, cycles, strict=False) if has],
+            "holidays": 0 if self.holidays is None else int(self.holidays.any(axis=1).sum()),
+            "logarithmic": self.is_logarithmic,
+        }
+
+    def describe(self, encoder: Encoder) -> str:
+        found, parts = self.summary(), ["a trend" + " in the logarithm" * self.is_logarithmic]
+        if found["series"] > 1:
+            parts[0] += f" for each of {found['series']:,} series"
+        if found["seasons"]:
+            parts.append("seasons of the " + "/".join(found["seasons"]))
+        if found["holidays"]:
+            parts.append(counted(found["holidays"], "special day"))
+        return ", ".join(
+            parts + ["other columns"] * bool(self.columns) + ["trees"] * bool(self.trees)
+        )
+
+    def to_onnx(self, graph: "Graph", X: str, matrix: Array, offset: "Operand") -> "Operand":
+        from rbfit.onnx.tracing import Traced, traced_scores
+
+        traced: Any = Traced(graph, X)
+        values: Any = self._values(traced, partial(traced_scores, len(self.factor))) @ matrix
+        return graph("Add", values.name, offset)
+
+
+def with_phases(X: Array, clock: Clock) -> Array:
+    return np.hstack([X, Days(clock.times(X)).phases]) if clock.is_date else X

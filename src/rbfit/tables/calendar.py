@@ -1,0 +1,62 @@
+"""The Gregorian calendar, on days since 1970. It is plain arithmetic, which ONNX can follow."""
+
+import numpy as np
+
+from rbfit.arrays import Array
+
+DAYS_OF_A_YEAR = 365.2425
+# Counted from March of the year 0, a leap day is the last of its year.
+DAYS_TO_1970, MONTHS_TO_1970 = 719_468, 12 * 1970 - 2
+DAYS_OF_400_YEARS = 146_097
+MIN_STAMPS = 4
+USUAL_FIRST_YEAR = 1969  # of the hundred that two digits stand for, as POSIX has it
+
+
+def month_of(days: Array) -> Array:
+    """Months since January 1970."""
+    since = days // 1 + DAYS_TO_1970
+    day = since % DAYS_OF_400_YEARS
+    year = (day - day // 1460 + day // 36_524 - day // 146_096) // 365
+    day = day - (365 * year + year // 4 - year // 100)
+    return 12 * (year + 400 * (since // DAYS_OF_400_YEARS)) + (5 * day + 2) // 153 - MONTHS_TO_1970
+
+
+def first_day(months: Array) -> Array:
+    year, month = (months + MONTHS_TO_1970) // 12, (months + MONTHS_TO_1970) % 12
+    leap_days = year // 4 - year // 100 + year // 400
+    return 365 * year + leap_days + (153 * month + 2) // 5 - DAYS_TO_1970
+
+
+def weekday_of(days: Array) -> Array:
+    """0 for Monday."""
+    return (days // 1 + 3) % 7
+
+
+def period_start(days: Array, months: int) -> Array:
+    """The first day of each date's month, quarter or year."""
+    return first_day(month_of(days) // months * months)
+
+
+def months_of_a_row(days: Array) -> int:
+    """1, 3 or 12 if the dates only name months, quarters or years, and otherwise 0."""
+    stamps = np.unique(days)
+    months = month_of(stamps)
+    if len(stamps) < MIN_STAMPS or not np.diff(months).all():
+        return 0
+    # A month's first or last working day may be three days from its end.
+    from_start, from_end = stamps - first_day(months), first_day(months + 1) - stamps
+    if min(np.ptp(from_start), np.ptp(from_end)) > 4:
+        return 0
+    return max(size for size in (1, 3, 12) if not (np.diff(months) % size).any())
+
+
+def first_year_around(days: Array) -> int:
+    """Of the hundred years that are nearest to these dates. They may have gaps."""
+    if not len(known := days[~np.isnan(days)]):
+        return USUAL_FIRST_YEAR
+    return int(1970 + month_of(np.quantile(known, [0.01, 0.99])).mean() // 12) - 49
+
+
+def day_text(days: float) -> str:
+    """With the time, unless that is midnight."""
+    return str(np.datetime64(round(days * 1440), "m")).removesuffix("T00:00").replace("T", " ")
