@@ -69,8 +69,8 @@ def lightgbm(split):
     date, y = table.pop("date"), table.pop("y")
     table = table.astype(dict.fromkeys(table.select_dtypes(exclude="number"), "category")).assign(
         days=(date - date.min()).dt.total_seconds() / 86_400,
-        day_of_year=date.dt.dayofyear,
-        weekday=date.dt.weekday,
+        day_of_year=date.dt.day_of_year,
+        weekday=date.dt.day_of_week,
         hour=date.dt.hour,
     )
     n = len(split.train)
@@ -121,7 +121,7 @@ def measured(name, make_split):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--others", action="store_true", help="44 tables from R's packages")
+    parser.add_argument("--others", action="store_true", help="43 tables from R's packages")
     arguments = parser.parse_args()
     splits = dated_tables.others() if arguments.others else dated_tables.reported()
     table = pd.DataFrame({name: measured(name, own) for name, own in splits.items()}).T
@@ -138,9 +138,7 @@ def main():
     print(f"Over the best of the peers: {table['over best'].max():.2f} at most")
     for name in ("rbfit", "prophet"):
         covered = table[f"{name} covers"]
-        print(
-            f"{name}'s intervals cover {covered.mean():.1%} on average, {covered.min():.1%} at least"
-        )
+        print(f"{name} covers {covered.mean():.1%} on average, and {covered.min():.1%} at least")
     print(
         f"Time over order_by=None: {table['time'].median():.2f}, {table['time'].max():.2f} at most"
     )

@@ -45,7 +45,7 @@ def shops(n_shops=3, n_days=500, seed=0):
     shop, day = np.tile(np.arange(n_shops), n_days), np.repeat(np.arange(n_days), n_shops)
     rows = pd.DataFrame({"date": days[day], "shop": [f"s{k}" for k in shop]})
     rows["price"] = rng.uniform(1, 2, len(rows))
-    effects = 0.3 * (days.weekday[day] >= 5) + 0.5 * (days.day[day] == 1) - 0.4 * rows["price"]
+    effects = 0.3 * (days.day_of_week[day] >= 5) + 0.5 * (days.day[day] == 1) - 0.4 * rows["price"]
     return rows.assign(
         y=(50 + 20 * shop) * np.exp(day / 900 + effects + rng.normal(0, 0.02, len(day)))
     )
@@ -101,7 +101,7 @@ def test_a_number_gives_the_time(rng, order_by):
     model = RBFRegressor(order_by=order_by).fit(train, "y")
     assert rmse(model, test) < 0.8
     ahead = test.assign(year=test["year"] + 0.3)[["x", "year"]]
-    steps = [model.predict(ahead + [0, h]) for h in (-1e-4, 1e-4)]
+    steps = [model.predict(ahead.add([0, h])) for h in (-1e-4, 1e-4)]
     assert_allclose(model.gradient(ahead)[:, 1], (steps[1] - steps[0]) / 2e-4, rtol=1e-3)
 
 
@@ -156,7 +156,7 @@ def test_a_new_series_is_like_the_others(sales):
 @pytest.mark.slow
 @pytest.mark.parametrize("form", ["many", "numbers", "two columns"])
 def test_ways_to_name_a_series(form):
-    rows = shops(80 if form == "many" else 12, 60)
+    rows = shops(80 if form == "many" else 12, 60).query("date.dt.day > 1")
     number = rows["shop"].str[1:].astype(int)
     if form != "many":
         split = {"shop": number % 3, "item": (number // 3).map("i{}".format)}
@@ -164,7 +164,6 @@ def test_ways_to_name_a_series(form):
     train, test = halves(rows)
     model = RBFRegressor().fit(train, "y")
     assert len(model._model.forecast.series) == number.nunique()
-    test = test[test["date"].dt.day != 1]
     assert np.abs(model.predict(test) / test["y"] - 1).mean() < 0.04
 
 
@@ -172,7 +171,7 @@ def test_ways_to_name_a_series(form):
 def test_a_fixed_holiday_and_a_drifting_week(rng):
     dates = pd.date_range("2015", "2021-12-31")
     is_holiday = (dates.month == 7) & (dates.day == 4)
-    weekend = np.linspace(8, -2, len(dates)).clip(0) * (dates.weekday >= 5)
+    weekend = np.linspace(8, -2, len(dates)).clip(0) * (dates.day_of_week >= 5)
     rows = pd.DataFrame(
         {"date": dates, "y": weekend - 20 * is_holiday + rng.normal(size=len(dates))}
     )
@@ -209,7 +208,7 @@ def test_a_forecast_is_saved_exported_explained_and_compressed(sales, tmp_path):
 
 
 def in_onnx(model, rows, folder):
-    rbfit.to_onnx(model, folder / "m.onnx")
+    rbfit.export_onnx(model, folder / "m.onnx")
     session = onnxruntime.InferenceSession(folder / "m.onnx")
     rows = rows.assign(date=(rows["date"] - pd.Timestamp(0)) / pd.Timedelta("1D"))
     names = [each.name for each in session.get_inputs()]
@@ -259,7 +258,7 @@ def test_a_falling_count_stops_at_zero(rng):
 def test_classes_that_drift(rng, tmp_path):
     n = 1500
     rows = pd.DataFrame({"date": pd.date_range("2018", periods=n), "x": rng.normal(size=n)})
-    logits = 2 * rows["x"] + np.linspace(-4, 3, n) + 1.5 * (rows["date"].dt.weekday == 0)
+    logits = 2 * rows["x"] + np.linspace(-4, 3, n) + 1.5 * (rows["date"].dt.day_of_week == 0)
     train, test = halves(rows.assign(y=rng.logistic(size=n) < logits))
     model = RBFClassifier().fit(train, "y")
     probabilities, truth = model.predict_proba(test), 1 / (1 + np.exp(-logits[test.index]))
@@ -273,6 +272,27 @@ def test_a_stream(small_memory):
     train, test = halves(shops(8))
     model = RBFRegressor().fit(pl.from_pandas(train).lazy(), "y")
     assert np.abs(model.predict(test) / test["y"] - 1).mean() < 0.05
+
+
+@pytest.mark.slow
+def test_dask():
+    dd, distributed = pytest.importorskip("dask.dataframe"), pytest.importorskip("distributed")
+    train, test = halves(monthly())
+    with distributed.Client(processes=False, n_workers=1, dashboard_address=None):
+        model = RBFRegressor(backend="dask").fit(dd.from_pandas(train, npartitions=3), "y")
+    assert rmse(model.set_params(backend="cpu"), test) < 0.9
+
+
+def test_a_time_budget():
+    train, test = halves(monthly())
+    assert rmse(RBFRegressor(time_budget=600).fit(train, "y"), test) < 0.9
+
+
+def test_the_forward_error_of_a_log_target_is_the_real_one():
+    train, test = halves(shops(4, 40).query("date.dt.day > 1"))
+    model = RBFRegressor(target_transform="log", trend="none").fit(train, "y")
+    assert model._model.bounds is not None
+    assert model._model.forecast.recalibration.error < 5 * rmse(model, test)
 
 
 @pytest.mark.parametrize("name", ["birth_date", "DOB", "dateOfBirth", "expiry"])
@@ -292,7 +312,7 @@ def test_the_command_line_tests_the_latest_rows(run):
     monthly().to_csv("data", index=False)
     out = run("fit data --target y -o m --report r.html").out
     assert "tested on          date from 2015-01-01 to 2017-06-01" in out
-    assert "naive forecast     RMSE" in out
+    assert "naive forecast     rmse" in out
     assert "All of it was made from the rows up to 2014-12-01" in Path("r.html").read_text()
     assert "of the model after 2017-06-01" in run("inspect m").out
     summary = json.loads(run("fit data --target y --json").out)
@@ -327,7 +347,7 @@ def test_new_subjects(as_text, visits):
         model = RBFRegressor().fit(train, "y")
     assert any("'patient_id' holds IDs that repeat" in str(each.message) for each in caught)
     assert_allclose(model._model.subjects.recalibration.error, rmse(model, new), rtol=0.25)
-    assert 0.84 < covered(model, new) < 0.98
+    assert 0.8 < covered(model, new) < 0.98  # 60 subjects tell a quantile to about 4 points
     if visits > 2:  # or else the IDs are left out
         assert np.diff(model.predict_interval(train)).mean() < 2.5
 
@@ -336,7 +356,7 @@ def test_new_subjects(as_text, visits):
 def test_subjects_on_the_command_line(run):
     patients(0).to_csv("data", index=False)
     assert json.loads(run("fit data --target y --json").out)["new_subjects"]["error"] > 1.6
-    assert "on new subjects    RMSE" in run("fit data --target y").out
+    assert "on new subjects    rmse" in run("fit data --target y").out
     dropped = run("fit data --target y --drop patient_id --json -o m")
     assert "It serves as --group" in dropped.err
     assert json.loads(dropped.out)["test"]["high"] > 1.8

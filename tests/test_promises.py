@@ -17,13 +17,14 @@ from rbfit.model.terms.term import TERMS
 MODELS = sorted(HERE.glob("format*/*.rbfit"))
 
 
+@pytest.mark.filterwarnings("ignore:.*further ahead than the forecast")
 @pytest.mark.parametrize("path", MODELS, ids=lambda path: f"{path.parent.name}-{path.stem}")
 def test_a_released_model_predicts_as_it_did(path, run):
-    found = outputs(rbfit.load(path))
+    found = outputs(model := rbfit.load(path))
+    is_single = any(term.precision == "single" for term in model._model.kernels)
     for method, expected in json.loads(path.with_suffix(".json").read_text()).items():
         if np.array(expected).dtype.kind == "f":
-            tolerance = 1e-4 if path.stem == "exponential" else 1e-7  # that one is in single
-            assert_allclose(found[method], expected, atol=tolerance)
+            assert_allclose(found[method], expected, atol=1e-4 if is_single else 1e-7)
         else:
             assert found[method] == expected
     pd.read_csv(HERE / "rows.csv").assign(note="Visit 1 was fair.").to_csv("rows", index=False)

@@ -60,7 +60,7 @@ def sales():
     days = pd.date_range("2019", "2020-06", freq="D")
     X = pd.DataFrame({"kind": np.tile(list("abc"), len(days)), "day": days.repeat(3)})
     X["size"] = np.random.default_rng(0).uniform(0, 3, len(X)).round(2)
-    level = 3 + X["kind"].eq("a") + X.index / 500 + X["day"].dt.weekday.eq(6) * X["size"]
+    level = 3 + X["kind"].eq("a") + X.index / 500 + X["day"].dt.day_of_week.eq(6) * X["size"]
     return X, (level + X["day"].dt.day.eq(1) + X.index**2 % 7 / 30).round(3)
 
 

@@ -50,7 +50,7 @@ def _merged(data: Dataset) -> Rows:
 
 def independent_parts(test: Dataset, table: Table, times: Array | None) -> Array:
     """A label for each test row, shared by rows that are not independent: its stretch of the
-    `times` of a forecast, its group, or its set of duplicates. `table` holds the model's columns."""
+    `times` of a forecast, its group, or its set of duplicates. `table` has the used columns."""
     if times is not None and len(moments := np.unique(times)) > 1:
         return STRETCHES * np.searchsorted(moments, times) // len(moments)
     if test.groups is not None:

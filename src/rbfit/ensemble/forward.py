@@ -9,7 +9,6 @@ from scipy.special import softmax
 
 from rbfit.arrays import Array
 from rbfit.ensemble import retesting
-from rbfit.ensemble.blend import MIN_SHARE
 from rbfit.ensemble.retesting import Retest
 from rbfit.ensemble.select import Selection, key_of
 from rbfit.losses import huber
@@ -223,15 +222,15 @@ class Backtest:
         return float(np.exp(np.log(counts).mean()))
 
     def _share(self, first: Array, second: Array) -> float:
-        """Of the first: the mean of all mixtures, each weighted by its likelihood."""
+        """Of the first: the median of all mixtures, each weighted by its likelihood. A forecast
+        holds so little evidence that their mean would leave a share to a far worse member."""
         squares = (
             np.square(self._errors(s * first + (1 - s) * second)).sum(axis=1) for s in SHARES
         )
         logs = np.log(np.array(list(map(self._by_fold, squares))) + 1e-30)
         log_error = np.average(logs, axis=1, weights=RECENCY ** np.arange(logs.shape[1]))
         evidence = EVIDENCE[0] + EVIDENCE[1] * self._n_independent((first + second) / 2)
-        share = softmax(-evidence * log_error) @ SHARES
-        return float(share if MIN_SHARE < share < 1 - MIN_SHARE else round(share))
+        return float(SHARES[np.searchsorted(np.cumsum(softmax(-evidence * log_error)), 0.5)])
 
     def forecast(self, share: float, offset: Array) -> Forecast:
         """Calibrated on `outputs`, and without its terms."""

@@ -67,8 +67,8 @@ def retests(model: Model, chosen: Recipe, whole: Problem, splits: Sequence[Split
             seen = problem.system.X
             X = np.where(encoder.is_number, np.clip(X, seen.min(axis=0), seen.max(axis=0)), X)
         scores = ensemble(X, plan.resources)
-        if model.bounds is not None:
-            scores = np.clip(scores, *whole.target.bounds(train.y.min(axis=0), train.y.max(axis=0)))
+        if model.bounds is not None and isinstance(model.link, Target):
+            scores = np.clip(scores, *model.link.bounds(train.y.min(axis=0), train.y.max(axis=0)))
         found.append(Retest(train, encoder, judged, model.link.outputs(scores)))
     return found
 

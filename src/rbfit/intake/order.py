@@ -22,7 +22,7 @@ SUBJECT = re.compile(
 MIN_ROWS_OF_A_SERIES, MAX_SERIES_COLUMNS = 4, 3
 SEPARATED = 0.9  # of the rows have a series and a time of their own
 MIN_FILLING = 0.3  # of the grid of series and times, where a number names the series
-# For a category that leaves several rows at a time: its rows a level, and its share of the variance.
+# For a category with several rows at a time: its rows a level, and its share of the variance.
 MIN_TELLING_ROWS, MIN_TELLING_SHARE = 30, 0.1
 MIN_SUBJECTS = {True: 8, False: 20}  # by whether the name says so
 MAX_ROWS_OF_A_SUBJECT = 30  # on average, unless the name says so

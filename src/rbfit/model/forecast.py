@@ -1,4 +1,4 @@
-"""Rows that random validation says nothing of: those of a later time, and those of a new subject."""
+"""Rows that random validation says nothing of: those of a later time, or of a new subject."""
 
 from collections.abc import Callable
 from dataclasses import dataclass

@@ -71,6 +71,15 @@ def require_sound(model: Model) -> None:
             raise ValueError("its parts have different shapes")
         model.novelties(gaps, resources)
     _require_agreement(model)
+    if forecast := model.forecast:  # which rows of gaps do not reach
+        later = gaps.values.copy()
+        later[:, forecast.time] = forecast.clock.last + forecast.longest
+        use = model.sets if isinstance(model.link, Classes) else model.intervals
+        if not set(forecast.series_columns) <= set(model.encoder.used):
+            raise ValueError("its series are named by columns that it lacks")
+        use(Table(later), 0.01, resources)
+    if model.subjects and not 0 <= model.subjects.column < len(model.encoder.codings):
+        raise ValueError("its subjects are named by a column that it lacks")
     description.preprocessing(model)
     description.term_texts(model)
     list(map(description.coding_summary, model.encoder.codings))

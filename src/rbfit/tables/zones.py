@@ -33,7 +33,7 @@ def named(name: str, offsets: Array) -> str:
 
 
 def on_clock(days: Array, offsets: Array, zone: str) -> Array:
-    """Local times with these offsets, on the zone's clock. One without an offset is on it already."""
+    """Local times with these offsets, on the zone's clock. One without is on it already."""
     if not zone or np.isnan(offsets).all():
         return days
     utc = days - offsets / MINUTES_PER_DAY

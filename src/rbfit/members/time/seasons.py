@@ -13,7 +13,8 @@ from rbfit.tables.calendar import DAYS_OF_A_YEAR
 LENGTHS = {YEAR: DAYS_OF_A_YEAR, MONTH: DAYS_OF_A_YEAR / 12, WEEK: 7, DAY: 1}
 # The greatest harmonic of each band, which has a prior variance of its own.
 BANDS = {YEAR: (1, 2, 6, 12, 24), MONTH: (2,), WEEK: (3,), DAY: (2, 6, 12, 24)}
-MIN_CYCLES = 1.2
+# A season of the month is rare and weak, so a few cycles of it are more likely chance.
+MIN_CYCLES = {YEAR: 1.2, MONTH: 6, WEEK: 1.2, DAY: 1.2}
 # The harmonics of one cycle that change the shape of the day.
 CHANGES_OF_THE_DAY = {WEEK: (3, 4), YEAR: (1, 3)}
 MAX_HOLIDAYS = 80
@@ -36,7 +37,7 @@ def _bands(clock: Clock, months: int) -> Iterator[Array]:
     unit, shown = np.eye(4), set()
     step = months * LENGTHS[MONTH] or clock.step
     for cycle, length in LENGTHS.items():
-        most = int(length / step / 2 + 0.01) * (clock.span >= MIN_CYCLES * length)
+        most = int(length / step / 2 + 0.01) * (clock.span >= MIN_CYCLES[cycle] * length)
         for low, high in zip((0, *BANDS[cycle]), BANDS[cycle], strict=False):
             if low < most:
                 shown.add(cycle)

@@ -76,7 +76,7 @@ def _discounts(bins: Bins, origins: Array, memory: float) -> Array:
 
 
 def _slopes(bins: Bins, origins: Array) -> Iterator[tuple[Array, Array]]:
-    """For each memory, the (origins, columns) covariance of values and times, and the times' own."""
+    """For each memory, the (origins, columns) covariance of values and times, and of the times."""
     for memory in SLOPE_MEMORIES:
         kernel = _discounts(bins, origins, max(memory * len(bins.times), 1))
         (w, y), (t, ty), (tt, _) = (bins.totals(kernel, power) for power in range(3))

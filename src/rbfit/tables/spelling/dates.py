@@ -26,7 +26,7 @@ MARK = r"(?:[-/_]|[.,] ?| )"
 TIME = (
     r"(?:(?:t|[\W_]{1,3}(?:(?:at|t) )?)(\d\d?)[:.h-](\d\d)(?:[:.-](\d\d)(?:[.,](\d+))?)? ?([ap]m)?"
     r" ?(z|utc|gmt)? ?(?:([+-])(\d\d?):?(\d\d)?)?"
-    r" ?[(\[]?(?:[a-z]{1,4}t|msk|uhr|h|utc|[a-z]+(?:/[a-z_-]+)+)?[)\]]?)?"  # a zone's letters or name
+    r" ?[(\[]?(?:[a-z]{1,4}t|msk|uhr|h|utc|[a-z]+(?:/[a-z_-]+)+)?[)\]]?)?"  # a zone in letters
 )
 DATE = rf"^{PART}{MARK}{PART}{MARK}{PART}\.?{TIME}$"
 # Each turns a spelling into one that DATE knows.
