@@ -222,8 +222,7 @@ class Backtest:
         return float(np.exp(np.log(counts).mean()))
 
     def _share(self, first: Array, second: Array) -> float:
-        """Of the first: the median of all mixtures, each weighted by its likelihood. A forecast
-        holds so little evidence that their mean would leave a share to a far worse member."""
+        """Of the first: the median of all mixtures, each weighted by its likelihood."""
         squares = (
             np.square(self._errors(s * first + (1 - s) * second)).sum(axis=1) for s in SHARES
         )
