@@ -5,11 +5,11 @@ import warnings
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
 import pandas as pd
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from onnx_runs import in_onnx
 from sklearn.model_selection import TimeSeriesSplit
 
 import rbfit
@@ -207,16 +207,6 @@ def test_a_forecast_is_saved_exported_explained_and_compressed(sales, tmp_path):
     assert rmse(small, test) < 1.5 * rmse(model, test)
 
 
-def in_onnx(model, rows, folder):
-    rbfit.export_onnx(model, folder / "m.onnx")
-    session = onnxruntime.InferenceSession(folder / "m.onnx")
-    rows = rows.assign(date=(rows["date"] - pd.Timestamp(0)) / pd.Timedelta("1D"))
-    names = [each.name for each in session.get_inputs()]
-    if names == ["X"]:
-        return session.run(None, {"X": rows[list(model.feature_names_in_)].to_numpy(float)})
-    return session.run(None, {name: rows[[name]].to_numpy() for name in names})
-
-
 @pytest.mark.parametrize(
     "given", [{}, {"loss": "poisson"}, {"target_transform": "log"}, {"loss": "huber"}]
 )
@@ -278,7 +268,9 @@ def test_a_stream(small_memory):
 def test_dask():
     dd, distributed = pytest.importorskip("dask.dataframe"), pytest.importorskip("distributed")
     train, test = halves(monthly())
-    with distributed.Client(processes=False, n_workers=1, dashboard_address=None):
+    with distributed.Client(
+        host="127.0.0.1", processes=False, protocol="tcp", n_workers=1, dashboard_address=None
+    ):
         model = RBFRegressor(backend="dask").fit(dd.from_pandas(train, npartitions=3), "y")
     assert rmse(model.set_params(backend="cpu"), test) < 0.9
 

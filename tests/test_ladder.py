@@ -174,7 +174,7 @@ class TestTreeLoops:
         sums, out = np.r_[[np.ones(200)], gradient], np.array([[0, 0, 0, 200]])
         given = bins, np.arange(200, dtype=np.uint32), sums, 9.7, rng.random((1, 3, 2))
         work = np.arange(3), np.empty(200, np.int32), np.empty(3), np.empty((3, 256))
-        tree_loops.choose_splits(*given, *work, out)
+        tree_loops.choose_splits(*given, *work, None, out)
         assert_array_equal(out[0, :2], max(np.ndindex(3, 39), key=gain))
 
     @pytest.mark.parametrize("depth", [1, 4])

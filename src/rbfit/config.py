@@ -22,6 +22,7 @@ from rbfit.options import choice_or_auto, is_count, is_rows, is_word
 from rbfit.prototypes import SELECTIONS
 from rbfit.searches import SEARCHES
 from rbfit.solvers.criteria import L0
+from rbfit.tables.offsets import EXPOSURE, OFFSET
 from rbfit.tables.scaling import SCALINGS
 
 PLACEHOLDER = (1.0,)  # the candidates for a σ or λ that the model does not have
@@ -82,6 +83,9 @@ class Config:
     scale: str | None
     target_transform: str | ExpTarget | None
     order_by: str | int | None  # a column, or "auto"; None for no time
+    signs: dict[str | int, int]  # of `monotonic_cst`, by column
+    n_signs: int | None  # if it has one for each
+    offsets: dict[str, str | int]  # the column for each role
     search: str | None
     cv: Any  # "loo", a count of folds, or the user's splitter or splits
     scorer: Callable[..., float] | None
@@ -102,6 +106,11 @@ class Config:
         selection = choice_or_auto("selection", given["selection"], ["random", *SELECTIONS])
         takes_every_row = selection is None and (is_word(asked, "auto") or is_word(asked, "all"))
         loss = _loss(given["loss"], "classification" if classifies else "regression")
+        roles = {role: options.column(role, given.get(role)) for role in (OFFSET, EXPOSURE)}
+        offsets = {role: column for role, column in roles.items() if column is not None}
+        signs, n_signs = options.signs(given["monotonic_cst"])
+        if is_word(given["loss"], "auto") and (EXPOSURE in offsets or (offsets and classifies)):
+            loss = LOSSES["logistic" if classifies else "poisson"]
         transform = given.get("target_transform", "auto")
         if not isinstance(transform, ExpTarget):
             transform = choice_or_auto("target_transform", transform, ["standard", "log", "none"])
@@ -113,7 +122,7 @@ class Config:
             alphas=options.candidates("alpha", given["alpha"]),
             widths=choice_or_auto("widths", given["widths"], ["shared", "per_column", "full"]),
             method=_method(loss, given["penalty"], kernel, takes_every_row),
-            has_auto_loss=is_word(given["loss"], "auto"),
+            has_auto_loss=is_word(given["loss"], "auto") and EXPOSURE not in offsets,
             has_auto_penalty=is_word(given["penalty"], "auto"),
             n_prototypes=_prototype_count(asked),
             own_prototypes=asked if is_rows(asked) else None,
@@ -122,6 +131,9 @@ class Config:
             scale=choice_or_auto("scale", given["scale"], SCALINGS),
             target_transform=transform,
             order_by=options.column("order_by", given["order_by"]),
+            signs=signs,
+            n_signs=n_signs,
+            offsets=offsets,
             search=choice_or_auto("search", given["search"], SEARCHES),
             cv=_cv(given["cv"]),
             scorer=_scorer(given["scoring"]),
@@ -133,7 +145,8 @@ class Config:
             seed=options.seed(given["random_state"]),
             verbose=bool(given["verbose"]),
         )
-        if refusal := _refusal(config) or (kernel and _refusal_by_kernel(config, kernel)):
+        general = _refusal(config) or _refusal_of_known(config, classifies)
+        if refusal := general or (kernel and _refusal_by_kernel(config, kernel)):
             raise InputError(refusal)
         return replace(
             config,
@@ -173,7 +186,11 @@ class Config:
 
     @property
     def extrapolates(self) -> bool:
-        return TRENDS[self.trend] > 0 or isinstance(self.kernel, Linear)
+        return TRENDS[self.trend] > 0 or isinstance(self.kernel, Linear) or bool(self.offsets)
+
+    @property
+    def is_monotone(self) -> bool:
+        return any(self.signs.values())
 
     @property
     def takes_local_experts(self) -> bool:
@@ -291,6 +308,23 @@ def _refusal(config: Config) -> str | None:
             "cv='loo' has a closed form only for the squared loss with the kernel or l2 "
             "penalty and no greedy selection. Use folds, or LeaveOneOut() for real refits."
         )
+    return None
+
+
+def _refusal_of_known(config: Config, classifies: bool) -> str | None:
+    loss = config.method.loss
+    if EXPOSURE in config.offsets and not isinstance(loss, DevianceLoss):
+        return f"exposure needs a log link, and loss={loss.name!r} has none. Leave it at 'auto'."
+    if config.offsets and classifies and loss.name != "logistic":
+        return f"An offset is a logit, which loss={loss.name!r} does not fit. Leave it at 'auto'."
+    if config.offsets and isinstance(config.target_transform, ExpTarget):
+        return "An ExpTarget takes no offset."
+    if config.is_monotone and loss.solver not in ("ridge", "newton"):
+        return f"loss={loss.name!r} takes no monotonic_cst. Use 'auto' or 'logistic'."
+    if config.is_monotone and config.precision == "single":
+        return "Rounding in precision='single' could break monotonic_cst. Leave it at 'auto'."
+    if config.is_monotone and config.alphas and not config.alphas[0]:
+        return "alpha=0 passes through every row, so it cannot keep to monotonic_cst."
     return None
 
 

@@ -3,7 +3,7 @@
 import os
 import re
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cache
 from importlib.util import find_spec
@@ -80,6 +80,23 @@ def column(name: str, value: Any) -> str | int | None:
     if not (value is None or isinstance(value, str) or is_count(value)):
         raise InputError(f"{name} must be a column's name or position, or None, not {value!r}.")
     return int(value) if is_count(value) else value
+
+
+def signs(value: Any) -> tuple[dict[str | int, int], int | None]:
+    """By column, and their count where there must be one for each."""
+    if value is None:
+        return {}, None
+    is_named = isinstance(value, Mapping)
+    pairs: list[Any] = list(
+        value.items() if is_named else enumerate(value) if is_rows(value) else [(0, None)]
+    )
+    if not all(isinstance(sign, Real) and sign in (-1, 0, 1) for _, sign in pairs):
+        raise InputError(
+            f"monotonic_cst must hold 1, 0 or -1, by name or for each column, not {value!r}."
+        )
+    if wrong := [own for own, _ in pairs if not (isinstance(own, str) or is_count(own))]:
+        raise InputError(f"monotonic_cst takes columns' names or positions, not {wrong[0]!r}.")
+    return {own: int(sign) for own, sign in pairs}, None if is_named else len(pairs)
 
 
 def prototype_count(value: Any) -> int:

@@ -9,10 +9,13 @@ from scipy.sparse import csr_array
 
 from rbfit.arrays import Array
 from rbfit.errors import InputError, RBFitWarning
+from rbfit.estimators.base import RBFEstimator
 from rbfit.estimators.classifier import RBFClassifier
 from rbfit.estimators.regressor import RBFRegressor
+from rbfit.losses.tweedie import Tweedie
 from rbfit.model.classes import Classes
 from rbfit.model.fitted import Model
+from rbfit.model.targets import Logarithm, LogLink, Target
 from rbfit.prototypes import random_rows
 from rbfit.tables.calendar import DAYS_OF_A_YEAR
 from rbfit.tables.table import Table
@@ -72,9 +75,9 @@ class Naive:
 
 def naive(model: Model, table: Table, y: Array, weights: Array, test: Table) -> Any:
     """The forecast to beat, if most test rows are later than training. Otherwise None."""
-    if (forecast := model.forecast) is None or forecast.is_later(
-        model.encoder.encode(test)
-    ).mean() <= 0.5:
+    if (forecast := model.forecast) is None:
+        return None
+    if forecast.is_later(model.encoder.encode(test)).mean() <= 0.5:
         return None
     if not isinstance(model.link, Classes):
         return Naive(model, table, y, weights)
@@ -83,16 +86,39 @@ def naive(model: Model, table: Table, y: Array, weights: Array, test: Table) -> 
     return Constant(y, weights * (is_recent + 1e-3), "classification")
 
 
-def rivals(table: Table, y: Array, weights: Array, task: str, loss: Any) -> dict[str, Any]:
-    """The fitted baselines: a constant, and a linear model if one fits. `loss` is for numbers."""
-    rows = random_rows(np.arange(len(table)), MAX_ROWS[task], seed=0)
-    linear = (
-        RBFRegressor(kernel="linear", loss=loss, target_transform="standard")
-        if task == "regression"
-        else RBFClassifier(kernel="linear", loss="logistic", alpha=0.5 * weights.mean())
-    )
-    found: dict[str, Any] = {}
+def _linear(model: RBFEstimator, table: Table, y: Array, weights: Array) -> RBFEstimator:
+    """With the model's loss and its offsets."""
+    link, offsets = model._model.link, {own.role: own.column for own in model._encoder.offsets}
+    linear: RBFEstimator
+    if isinstance(link, Classes):
+        linear = RBFClassifier(loss="logistic", alpha=0.5 * weights.mean())
+    else:
+        loss = Tweedie(link.power) if isinstance(link, LogLink) else model.get_params()["loss"]
+        is_logged = offsets and type(link) is Target and isinstance(link.transform, Logarithm)
+        linear = RBFRegressor(loss=loss, target_transform="log" if is_logged else "standard")
+    rows = random_rows(np.arange(len(table)), MAX_ROWS[_task(model)], seed=0)
+    linear.set_params(kernel="linear", **offsets)
     # The model's own fit has already given these warnings.
-    with warnings.catch_warnings(action="ignore", category=RBFitWarning), suppress(InputError):
-        found[LINEAR] = linear.fit(table.take(rows), y[rows], weights[rows])
-    return found | {CONSTANT: Constant(y, weights, task)}
+    with warnings.catch_warnings(action="ignore", category=RBFitWarning):
+        return linear.fit(table.take(rows), y[rows], weights[rows])
+
+
+def _task(model: RBFEstimator) -> str:
+    return "classification" if isinstance(model._model.link, Classes) else "regression"
+
+
+def constant(model: RBFEstimator, table: Table, y: Array, weights: Array) -> Any:
+    """Beside the model's offsets, if it has any."""
+    if not (columns := [own.column for own in model._encoder.offsets]):
+        return Constant(y, weights, _task(model))
+    table = model._encoder.aligned(table)
+    values = np.where(np.isin(range(table.n_columns), columns), table.values, np.nan)
+    return _linear(model, Table(values, table.names), y, weights)
+
+
+def rivals(model: RBFEstimator, table: Table, y: Array, weights: Array) -> dict[str, Any]:
+    """The fitted baselines: a constant, and a linear model if one fits."""
+    found: dict[str, Any] = {}
+    with suppress(InputError):
+        found[LINEAR] = _linear(model, table, y, weights)
+    return found | {CONSTANT: constant(model, table, y, weights)}

@@ -121,6 +121,7 @@ def _smoother(model: RBFEstimator, rows: Rows, penalty: str) -> tuple[Array, Arr
     """Factors A and B of the smoother matrix S = A·B, over the distinct rows."""
     config, ensemble = model._config(), model._model.ensemble
     prototypes = ensemble.kernels[0].basis.prototypes
+    model._require_nothing_known("bias_variance")
     if model._model.is_local:
         raise InputError("bias_variance takes one global model, not local experts.")
     if len(rows) * len(prototypes) > MAX_ENTRIES:

@@ -90,6 +90,7 @@ def compress_rows(
         raise InputError(
             f"kernel={kernel.name!r} has no prototypes to compress. penalty='l1' makes it smaller."
         )
+    model._require_nothing_known("compress")
     data = model._labelled(train.X, train.y, train.weights, train.groups)
     if test is not None:
         before = evaluate(model, test.X, test.y, groups=test.groups, sample_weight=test.weights)

@@ -19,6 +19,7 @@ from rbfit.errors import IllConditioned
 from rbfit.kernels import Monomials, Polynomial
 from rbfit.losses.tweedie import DEVIANCES, deviances
 from rbfit.members.kernel import routes
+from rbfit.members.kernel.monotone import beside_splines
 from rbfit.model.classes import by_class
 from rbfit.model.fitted import Model
 from rbfit.model.learned_kernel import LearnedKernel, typical_distance
@@ -121,7 +122,8 @@ class Refits:
                 return deviances(rows.y, means, DEVIANCES[self.metric]).mean(axis=1)
             errors = np.abs(task.predictions(validated) - rows.y)
             return (np.square(errors) if self.metric == "rmse" else errors).mean(axis=1)
-        logits = by_class(task.link(None, calibrated_on).logits(validated.by_observation))
+        link = task.link(None, calibrated_on)
+        logits = by_class(link.logits(task.scores(validated, link)))
         if self.metric == "log_loss":
             return -np.take_along_axis(log_softmax(logits, axis=1), rows.y, axis=1)[:, 0]
         return 1.0 * (logits.argmax(axis=1) != rows.y[:, 0])
@@ -192,17 +194,20 @@ class Refits:
             if change.degree is not None:
                 learned = replace(learned, kernel=Polynomial(change.degree))
             few = learned.n_prototypes
-            posed = problem.with_prototypes(few and round(few * change.prototypes))
+            posed = beside_splines(problem, resources).with_prototypes(
+                few and round(few * change.prototypes)
+            )
             matrix = routes.matrix_of(posed, learned.at(change.sigma * learned.sigma), resources)
             solver = routes.solver(posed, matrix, 0.1, False, self.leaves_one_out)
             solution = solver.solve(alpha * learned.alpha, self.leaves_one_out)
-            scores = routes.scores(problem, matrix, solution, X)
+            scores = routes.scores(posed, matrix, solution, X)
             if solution.left_out is None:
-                own = routes.scores(problem, matrix, solution, problem.system.X)
+                own = routes.scores(posed, matrix, solution, problem.system.X)
             else:
                 units = train.by_unit()
                 inside, own = judged.rows_of(units), scores[judged.rows_of(train)]
-                scores[inside] = problem.replicates(units).left_out(problem.system.y, solution)
+                scores[inside] = problem.replicates(units).left_out(posed.system.y, solution)
+                scores[inside] += posed.base(X[inside]) if posed.base else 0
             fitted, predicted = fitted + weight * own, predicted + weight * scores
             norm += weight * float(np.linalg.norm(solution.weights))
         target = problem.target

@@ -5,6 +5,7 @@ from dataclasses import astuple, replace
 from functools import partial
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -23,6 +24,7 @@ from rbfit.tables import sparse, zones
 from rbfit.tables.drift import watching
 from rbfit.tables.encoder import is_unnamed_index
 from rbfit.tables.frames import from_columns
+from rbfit.tables.offsets import EXPOSURE, OFFSET
 from rbfit.tables.readings import CATEGORY, Reading
 from rbfit.tables.spelling import dates
 from rbfit.tables.spelling.inference import Ambiguous, Inference
@@ -146,6 +148,19 @@ def _repeating(names: list[str], sample: Piece) -> str | None:
     table = from_columns([read_cells(CATEGORY, sample, name) for name in names], names)
     column = order.subject_column(table, (), frozenset())
     return None if column is None else names[column]
+
+
+def by_name(parameters: dict[str, Any], source: Source) -> dict[str, Any]:
+    """With the columns that flags name as the file spells them, and with `monotonic_cst`."""
+    found = dict(parameters)
+    rising, falling = (
+        named(source, found.pop(flag, None)) for flag in ("increasing", "decreasing")
+    )
+    if both := set(rising) & set(falling):
+        raise InputError(f"Column {min(both)!r} cannot be both --increasing and --decreasing.")
+    if rising or falling:
+        found["monotonic_cst"] = dict.fromkeys(rising, 1) | dict.fromkeys(falling, -1)
+    return found | {role: source.column(found[role]) for role in {OFFSET, EXPOSURE} & set(found)}
 
 
 def order_by(reader: Reader, flag: str | None) -> dict[str, str | None]:

@@ -54,8 +54,9 @@ def fit_file(
     require_writable(files.report, data, files.test)
     files.flags.require_a_workbook(data, files.test)
     names_kernel = any(parameters.get(name, "auto") != "auto" for name in ("kernel", "sigma"))
+    task = task or ("regression" if "exposure" in parameters else None)
     source, reader, sample = columns.for_training(data, roles, task, files.flags, names_kernel)
-    parameters = parameters | columns.order_by(reader, roles.order_by)
+    parameters = columns.by_name(parameters, source) | columns.order_by(reader, roles.order_by)
     model = _estimator(reader.task, parameters)
     rows = training_rows(source, reader, sample, model._config())
     trained = columns.remembered(source, reader, files.flags)
@@ -108,7 +109,7 @@ def _fit(
     if naive and (forecast := model._model.forecast):
         times = forecast.clock.times(model._encoder.encode(test.table))[:, 0]
     units = independent_parts(test, model._encoder.select(test.table), times)
-    constant = baselines.Constant(known.y, known.weights, rows.task)
+    constant = baselines.constant(model, known.table, known.y, known.weights)
 
     def measured(rival: Any, name: str) -> Evaluation:
         return evaluate(rival, test.table, test.y, name, groups=units, sample_weight=test.weights)

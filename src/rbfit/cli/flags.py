@@ -134,6 +134,14 @@ class ModelFlags:
         For classification: balanced.
     threshold
         With two classes, predict the second in sorted order if its probability exceeds this.
+    increasing
+        Columns along which the prediction, or the second class's probability, may never fall.
+    decreasing
+        Columns along which it may never rise.
+    exposure
+        A column to which the mean is proportional, such as years insured.
+    offset
+        A column that is added to the score, such as another model's prediction or logit.
     search
         auto, grid, random, pruned, coordinate, anneal, genetic or bayes.
     cv
@@ -167,6 +175,10 @@ class ModelFlags:
     loss: str | None = None
     class_weight: str | None = None
     threshold: float | None = None
+    increasing: list[str] | None = None
+    decreasing: list[str] | None = None
+    exposure: str | None = None
+    offset: str | None = None
     search: str | None = None
     cv: CountOrWord = None
     scoring: str | None = None

@@ -74,7 +74,7 @@ def _nlls(task: Task, members: Sequence[OutOfFold], mixtures: Array) -> tuple[Ar
         errors = [task.error(Blend(mixture, ones).of(members)) for mixture in mixtures]
         return np.log(np.array(errors) + 1e-300) / 2, ones
     links = [task.link(None, member) for member in members]
-    logits = np.array([at.logits(m.by_observation) for at, m in zip(links, members, strict=True)])
+    logits = np.array([at.logits(task.scores(m, at)) for at, m in zip(links, members, strict=True)])
     losses = np.min(
         [_log_losses(rows, logits, factor * mixtures) for factor in SHARPENINGS], axis=0
     )

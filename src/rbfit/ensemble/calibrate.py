@@ -13,6 +13,7 @@ from rbfit.ensemble.posterior import with_posterior
 from rbfit.ensemble.select import Selection
 from rbfit.ensemble.solve import constant
 from rbfit.ensemble.synthetic import synthetic_rows
+from rbfit.ensemble.totals import balanced
 from rbfit.kernels import KERNELS
 from rbfit.kernels.basis import Basis, inverse_widths
 from rbfit.losses import huber
@@ -21,7 +22,7 @@ from rbfit.model.fitted import Model
 from rbfit.model.quantiles import Quantiles
 from rbfit.model.recipe import Ensemble
 from rbfit.model.targets import Logarithm, Target
-from rbfit.model.terms import KernelTerm
+from rbfit.model.terms import KernelTerm, Offset
 from rbfit.model.uncertainty import Conformal, Spread
 from rbfit.planning.problem import Problem
 from rbfit.planning.splits import row_folds
@@ -62,11 +63,12 @@ def calibrate(ensemble: Ensemble, validated: OutOfFold, selection: Selection) ->
     is_noisy = selection.skill.ratio > NOISELESS_RATIO and (
         not selection.is_very_smooth or calibrator.noisiness(model, validated).max() > MIN_NOISINESS
     )
-    return replace(
+    model = replace(
         model,
         bounds=model.link.bounds(*ends) if plan.is_bounded and is_noisy else None,
         is_never_negative=ends[0] >= 0 if rows.n_units >= MIN_ROWS_TO_SHOW_A_SIGN else None,
     )
+    return balanced(model, problem)
 
 
 def with_summaries(model: Model, problem: Problem) -> Model:
@@ -90,7 +92,20 @@ class Calibrator:
     seen: float = 1.0  # the share of the rows that each of validation's fits had
 
     def model(self, ensemble: Ensemble, validated: OutOfFold) -> Model:
-        link, lead = self.task.link(self.target, validated), ensemble.kernels[-1]
+        link = self.task.link(self.target, validated)
+        if not self.task.offsets:
+            return self._model(link, ensemble, validated)
+        is_logit = isinstance(link, Classes)
+        unit = np.array([link.temperature]) if isinstance(link, Classes) else link.unit
+        offset = self.task.offset(validated.rows) / (unit if is_logit else 1)
+        return replace(self, task=replace(self.task, offsets=()))._model(
+            link,
+            replace(ensemble, offset=Offset.of(self.encoder, 1 / unit)),
+            replace(validated, predicted=validated.predicted + offset),
+        )
+
+    def _model(self, link: Target | Classes, ensemble: Ensemble, validated: OutOfFold) -> Model:
+        lead = ensemble.kernels[-1]
         if isinstance(link, Classes):
             probabilities = link.probabilities(validated.by_observation)
             misses, spread = 1 - np.take_along_axis(probabilities, validated.rows.y, 1), None

@@ -11,6 +11,7 @@ from rbfit.compute.resources import serial_blas
 from rbfit.config import Config
 from rbfit.ensemble import budget, estimate, forward, noiseless, subjects, target_trials
 from rbfit.ensemble.calibrate import calibrate
+from rbfit.ensemble.conflicts import conflicts
 from rbfit.ensemble.ladder import Ladder
 from rbfit.ensemble.proposal import Proposal
 from rbfit.ensemble.select import Selection
@@ -34,6 +35,7 @@ class Fitted:
     cv_results: dict[str, Any]
     has_skill: bool | None
     selection: Selection | None = None
+    notices: tuple[str, ...] = ()  # to warn of
 
 
 def _fit(rows: Rows, proposal: Proposal, progress: Progress) -> Fitted:
@@ -62,7 +64,8 @@ def _for_other_rows(fitted: Fitted, table: Table, progress: Progress) -> Fitted:
     assert fitted.selection is not None
     model = subjects.with_subjects(fitted.model, fitted.selection, table, progress)
     model = forward.with_forecast(model, fitted.selection, progress)
-    return replace(fitted, model=model, selection=None)
+    notices = tuple(conflicts(fitted.selection.problem))
+    return replace(fitted, model=model, selection=None, notices=notices)
 
 
 def _ever_better(

@@ -181,7 +181,7 @@ class Backtest:
 
     def _calibration(self, outputs: Array) -> tuple[float, float]:
         """A factor and an offset that make scores of classes logits."""
-        if not isinstance(link := self.model.link, Classes):
+        if not isinstance(link := self.model.link, Classes) or self.model.ensemble.offset:
             return 1.0, 0.0
         truth = signs(self.rows.y[:, 0], len(link.labels))
         # An offset would be that of the folds' times, which the next need not share.

@@ -56,6 +56,7 @@ def may_be_noiseless(proposal: Proposal) -> bool:
     """Whether the user has left open all that the very smooth kernel needs."""
     plan, config = proposal.plan, proposal.plan.config
     is_given = config.widths or config.scale or config.search or isinstance(config.cv, str)
+    is_given = is_given or config.is_monotone
     is_exact = plan.size.route == "dense" and config.precision != "single"
     is_ridge = isinstance(plan.task, Regression) and plan.method.is_ridge and plan.method.has_dual
     is_open = proposal.takes_trials and not is_given and config.alphas in (None, (0,))

@@ -1,8 +1,9 @@
 """The Gaussian process behind each member of a fitted regression."""
 
+from collections.abc import Sequence
+from copy import copy
 from dataclasses import replace
 from functools import cached_property
-from itertools import islice
 
 import numpy as np
 from scipy.linalg import solve_triangular
@@ -20,7 +21,7 @@ from rbfit.model.fitted import Model
 from rbfit.model.learned_kernel import LearnedKernel, typical_distance
 from rbfit.model.posterior import Covariance, Posterior, Process
 from rbfit.model.targets import Target
-from rbfit.model.terms import KernelTerm
+from rbfit.model.terms import KernelTerm, Term
 from rbfit.model.terms.trend import TRENDS, TrendColumns
 from rbfit.planning.plan import Plan
 from rbfit.planning.splits import fold_numbers, held_together
@@ -47,13 +48,15 @@ def with_posterior(
     if not isinstance(model.link, Target):
         return model
     fit = _Fit(model, rows, X, replace(resources, device=None), seed, plan)
-    kernels = [part for part, terms in model.ensemble.by_part if isinstance(terms[0], KernelTerm)]
-    terms, total, members = iter(model.kernels), sum(part.share for part in kernels), []
-    for part in kernels:
+    kernels = [own for own in model.ensemble.by_part if isinstance(own[1][0], KernelTerm)]
+    total, members = sum(part.share for part, _ in kernels), []
+    for part, terms in kernels:
         learned = part.hyperparameters
         assert isinstance(learned, LearnedKernel)
         amplitudes = np.array([component.amplitude for component in learned.components])
-        member = fit.member(list(islice(terms, len(amplitudes))), amplitudes, part.share)
+        own = [term for term in terms if isinstance(term, KernelTerm)]
+        beside = fit.beside(terms[len(own) :], part.share)
+        member = beside.member(own, amplitudes, part.share)
         members.append(replace(member, scale=member.scale * part.share / total))
     return replace(model, posterior=Posterior(tuple(members), fit.usual(members)))
 
@@ -76,9 +79,20 @@ class _Fit:
             fitted = model.scores(rows.table, self.resources)[rows.owner]
             threshold = huber.LOSS.threshold(self.observed, rows.weight, fitted)
             self.observed = np.clip(self.observed, fitted - threshold, fitted + threshold)
+        if offset := model.ensemble.offset:
+            self.observed = self.observed - offset(X, self.resources)[rows.owner]
         self.rows = rows = replace(rows, weight=rows.weight * factors)
         self.y, self.weights = rows.mean(self.observed), rows.total_weight
         self.known = known_rows(X, model.kernels[-1].basis.prototypes, self.seed)
+
+    def beside(self, terms: Sequence[Term], share: float) -> "_Fit":
+        """For a kernel that fitted what these terms left."""
+        if not terms:
+            return self
+        scores, other = sum(term(self.X, self.resources) for term in terms) / share, copy(self)
+        other.y = self.y - scores
+        other.observed = self.observed - np.asarray(scores)[self.rows.owner]
+        return other
 
     def member(
         self, terms: list[KernelTerm], amplitudes: Array, share: float

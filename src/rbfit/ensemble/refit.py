@@ -11,6 +11,7 @@ from rbfit.ensemble import forward, subjects
 from rbfit.ensemble.calibrate import with_summaries
 from rbfit.ensemble.novelty import novelty_of
 from rbfit.ensemble.solve import solve
+from rbfit.ensemble.totals import balanced
 from rbfit.errors import warn
 from rbfit.intake.rows import TrainingData
 from rbfit.losses.huber import HuberLoss
@@ -24,7 +25,7 @@ from rbfit.planning.plan import Columns, Plan, make_plan
 from rbfit.planning.problem import Problem
 from rbfit.planning.stream import IN_MEMORY, Stream
 from rbfit.planning.targets import task_of
-from rbfit.tables.codings import Category
+from rbfit.tables.codings import Category, Number
 from rbfit.tables.encoder import Encoder
 from rbfit.tables.pooling import POOLED
 from rbfit.tables.rows import Rows
@@ -39,11 +40,13 @@ def plan_of(model: Model, config: Config, rows: Rows, stream: Stream = IN_MEMORY
     """For solving the model again on these rows, or on those that they are a sample of."""
     config, link = config.of_model(model.link), model.link
     labels = link.labels if isinstance(link, Classes) else None
-    columns = Columns.of(rows, {})
+    signs = {j: own.sign for j, own in enumerate(model.encoder.codings) if isinstance(own, Number)}
+    signs = {column: sign for column, sign in signs.items() if sign}
+    columns = replace(Columns.of(rows, {}), signs=signs, offsets=model.encoder.offsets)
     if forecast := model.forecast:
         columns = replace(columns, time=forecast.time, series=forecast.series_columns)
     plan = make_plan(config, rows, columns, labels, stream)
-    return replace(plan, task=task_of(config, link))
+    return replace(plan, task=replace(task_of(config, link), offsets=columns.offsets))
 
 
 def refitted(
@@ -61,7 +64,9 @@ def refitted(
         _warn_if_unlike(old, rows, plan.resources)
         target = model.link if isinstance(model.link, Target) else plan.task.target(rows)
         scores = rows.mean(target.observed(plan.task.truth(rows)))
-        encoder = old.encoder.with_effects(rows.table, rows.total_weight, scores)
+        encoder = old.encoder.with_effects(
+            rows.table, plan.task.weighted(rows).total_weight, scores
+        )
         if continues and plan.size.route == "nystrom" and len(old.ensemble.terms) == 1:
             (part,), (first,) = recipe.parts, old.kernels
             problem = Problem(rows, plan, encoder, target, first.basis.prototypes)
@@ -71,6 +76,7 @@ def refitted(
             problem = Problem(rows, plan, encoder, target)
             parts = [_reaching(part, problem.system.X) for part in recipe.parts]
         ensemble, _ = solve(replace(recipe, parts=tuple(parts)), problem)
+        ensemble = replace(ensemble, offset=old.ensemble.offset)
         known = rows, problem.system.X, encoder, ensemble.kernels[-1], plan.resources, plan.seed
         model = replace(model, encoder=encoder, ensemble=ensemble, novelty=novelty_of(*known))
         if old.is_never_negative is not None:
@@ -80,7 +86,7 @@ def refitted(
         if old.subjects:
             ids = subjects.known(model, old.subjects.column, rows)
             model = replace(model, subjects=replace(old.subjects, known=ids))
-        model = with_summaries(replace(model, forecast=None), problem)
+        model = with_summaries(balanced(replace(model, forecast=None), problem), problem)
         if old.forecast is None:
             return model
         return forward.solved(replace(model, forecast=old.forecast), old.forecast.parts, problem)

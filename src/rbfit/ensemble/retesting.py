@@ -64,9 +64,9 @@ def retests(model: Model, chosen: Recipe, whole: Problem, splits: Sequence[Split
         X = encoder.encode(judged.table)
         # Ranks and bounds are level beyond the rows that gave them, which here are too many.
         if any(isinstance(term.basis.scaler, Warp) for term in ensemble.kernels):
-            seen = problem.system.X
-            X = np.where(encoder.is_number, np.clip(X, seen.min(axis=0), seen.max(axis=0)), X)
-        scores = ensemble(X, plan.resources)
+            seen, is_ranked = problem.system.X, encoder.is_number & encoder.is_input
+            X = np.where(is_ranked, np.clip(X, seen.min(axis=0), seen.max(axis=0)), X)
+        scores = replace(ensemble, offset=model.ensemble.offset)(X, plan.resources)
         if model.bounds is not None and isinstance(model.link, Target):
             scores = np.clip(scores, *model.link.bounds(train.y.min(axis=0), train.y.max(axis=0)))
         found.append(Retest(train, encoder, judged, model.link.outputs(scores)))

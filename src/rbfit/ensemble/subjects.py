@@ -52,6 +52,8 @@ def with_subjects(model: Model, selection: Selection, table: Table, progress: Pr
         if isinstance(link, Classes)
         else (usual.predicted - link.centre) / link.unit
     )
+    if offset := model.ensemble.offset:
+        scores = scores + offset(model.encoder.encode(usual.rows.table), plan.resources)
     usual_error = retesting.error_of(link, usual.rows, link.outputs(scores))
     return replace(
         model, subjects=Subjects(column, known(model, column, rows), usual_error, recalibration)

@@ -1,6 +1,6 @@
 """What the estimators share."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict, replace
 from os import PathLike
 from typing import Any
@@ -95,6 +95,8 @@ class RBFEstimator(TableEstimator, Parameters):
         self._adopt(fitted.model, fitted.cv_results, notes)
         if not fitted.has_skill:
             warn(no_skill(data.labels is not None))
+        for each in fitted.notices:
+            warn(each)
         if notice := subjects.notice(fitted.model):
             how = advice("name it with --group", "give it as groups")
             warn(f"{notice} If new ones are what you will predict, {how}.")
@@ -164,6 +166,13 @@ class RBFEstimator(TableEstimator, Parameters):
         self.alpha_ = np.array([term.alpha for term in model.kernels])
         self.n_prototypes_ = model.n_prototypes
         self.cv_results_ = cv_results
+
+    def _require_nothing_known(self, action: str) -> None:
+        known = ["monotonic_cst"] * bool(self._encoder.signs.any())
+        if known := known + [own.role for own in self._encoder.offsets]:
+            raise InputError(
+                f"{action} cannot keep the model's {known[0]}, so it does not take it."
+            )
 
     def _coded(self, y: Any, n_rows: int) -> Array:
         """Targets as (n, t) numbers, or labels as (n, 1) positions among the classes."""
@@ -262,7 +271,9 @@ class RBFEstimator(TableEstimator, Parameters):
     def _linear_form(self) -> tuple[Array, Array]:
         self._require_columns("coef_ or intercept_", AttributeError)
         if (form := self._model.linear_form()) is None:
-            raise AttributeError("coef_ and intercept_ need kernel='linear', and no rank scaling.")
+            raise AttributeError(
+                "coef_ and intercept_ need kernel='linear', with no rank scaling or monotonic_cst."
+            )
         return form
 
     def _by_output(self, values: Array) -> Any:
@@ -332,7 +343,9 @@ def _storable(parameters: dict[str, Any], encoder: Encoder) -> dict[str, Any]:
         del stored["scoring"]
     if is_rows(stored["prototypes"]):
         stored["prototypes"] = encoder.table(stored["prototypes"])
-    for name in ("sigma", "alpha"):
+    if isinstance(stored["monotonic_cst"], Mapping):
+        stored["monotonic_cst"] = dict(stored["monotonic_cst"])
+    for name in ("sigma", "alpha", "monotonic_cst"):
         if np.ndim(stored[name]) > 0:
             stored[name] = list(stored[name])
     return stored

@@ -48,6 +48,13 @@ class Parameters:
     order_by : str, int or None
         The column of dates or numbers that gives each row's time, by name or position. Rows past
         the training times get a forecast, validated forward. "auto" finds a date; None has none.
+    monotonic_cst : mapping, list or None
+        None, or 1 for a column along which the prediction may never fall and −1 where it may never
+        rise: by name, or one value for each column, with 0 for the free ones. It holds for any row.
+        Of two classes, it is about the probability of the second.
+    offset : str, int or None
+        None, or a column that is no input, and is added to the score: to the prediction, to its
+        logarithm under a log link or transform, or to the logit of the second of two classes.
     search : str
         How σ and λ are found: "auto" (the learned values, or a local search), "grid" (your lists,
         or 8 σ × 12 λ), "random", "pruned", "coordinate", "anneal", "genetic" or "bayes".
@@ -103,6 +110,8 @@ class Parameters:
     trend: str = "auto"
     scale: str = "auto"
     order_by: str | int | None = "auto"
+    monotonic_cst: Any = None
+    offset: str | int | None = None
     search: str = "auto"
     cv: Any = "auto"
     scoring: Any = "auto"

@@ -34,10 +34,13 @@ class RBFRegressor(RegressorMixin, RBFEstimator):
     loss : str or Tweedie
         "auto" ("squared", or "poisson" where a trial favours it), "squared", "poisson" for counts,
         "gamma" or a `Tweedie` for amounts, or "huber", which wild targets cannot drag. For counts
-        and amounts the model is exp(f(x)); give an exposure as the weight of a rate.
+        and amounts the model is exp(f(x)).
     target_transform : str or ExpTarget
         What is fitted in place of y: "auto" ("standard", or "log" where a trial favours it),
         "standard", "log" or "none". Predictions are always in the units of y.
+    exposure : str, int or None
+        None, or a column that is no input, and to which the mean is proportional, such as years
+        insured. With it, `loss="auto"` is "poisson".
 
     Examples
     --------
@@ -49,6 +52,7 @@ class RBFRegressor(RegressorMixin, RBFEstimator):
 
     loss: str | Tweedie = "auto"
     target_transform: str | ExpTarget = "auto"
+    exposure: str | int | None = None
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -14,7 +14,10 @@ from rbfit.model.notes import Notes
 from rbfit.model.soundness import require_types
 
 # Beside the shared ones, by whether the model classifies.
-OWN_PARAMETERS = {True: {"loss", "class_weight", "threshold"}, False: {"loss", "target_transform"}}
+OWN_PARAMETERS = {
+    True: {"loss", "class_weight", "threshold"},
+    False: {"loss", "target_transform", "exposure"},
+}
 
 
 @dataclass(frozen=True, eq=False)

@@ -48,11 +48,12 @@ def leak_warnings(table: Table, y: Array, encoder: Encoder, classifies: bool) ->
         changes = int(np.count_nonzero(steps))
         return by_chance > 3 * len(shares) and changes < MAX_UNEXPLAINED[True] * by_chance
 
+    offsets = [own.column for own in encoder.offsets]
     return [
         f"Column {table.name(column)!r} alone all but gives the target away. If it is not known "
         f"when you predict, leave it out{advice(' with --drop', '')}."
         for column in encoder.used
-        if any(leaks(column, target) for target in targets)
+        if column not in offsets and any(leaks(column, target) for target in targets)
     ]
 
 

@@ -70,7 +70,7 @@ def _naming_columns(table: Table) -> list[int]:
     return sorted({*np.flatnonzero(is_whole).tolist()} - {*table.dates, *table.projected})
 
 
-def series_columns(rows: Rows, time: int) -> tuple[int, ...]:
+def series_columns(rows: Rows, time: int, measured: set[int]) -> tuple[int, ...]:
     """The fewest columns that leave about one row to each series at each time. If there are none,
     the category that explains the most of the target."""
     table, most = rows.table, len(rows) / MIN_ROWS_OF_A_SERIES
@@ -78,7 +78,7 @@ def series_columns(rows: Rows, time: int) -> tuple[int, ...]:
     chosen, series, n_times = list[int](), np.zeros(len(rows), np.intp), cells.max() + 1
     if n_times >= SEPARATED * len(rows):
         return ()
-    codes = {j: _codes(table, j) for j in _naming_columns(table) if j != time}
+    codes = {j: _codes(table, j) for j in _naming_columns(table) if j not in {time, *measured}}
     codes = {j: own for j, own in codes.items() if 0 < own.max() < most}
     while cells.max() + 1 < SEPARATED * len(rows):
         ranks = {}

@@ -4,7 +4,8 @@ Class targets are ±1. Where merged duplicates of a row disagree, its y is their
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Literal, Protocol, Self
 
 import numpy as np
@@ -21,6 +22,27 @@ class LossFunction(Protocol):
 
     def hessian(self, scores: Array) -> tuple[Array, Array | None]:
         """D and V, both (n, t): row i's Hessian is diag(Dᵢ) − VᵢVᵢᵀ."""
+
+
+@dataclass(frozen=True, eq=False)
+class Shifted:
+    """A loss of the scores plus an offset."""
+
+    function: LossFunction
+    offset: Array
+
+    @classmethod
+    def on(cls, loss: "Loss", offset: Array, y: Array, weights: Array) -> "Shifted":
+        return cls(loss.on(y, weights[:, 0]), offset)
+
+    def value(self, scores: Array) -> float:
+        return self.function.value(scores + self.offset)
+
+    def gradient(self, scores: Array) -> Array:
+        return self.function.gradient(scores + self.offset)
+
+    def hessian(self, scores: Array) -> tuple[Array, Array | None]:
+        return self.function.hessian(scores + self.offset)
 
 
 @dataclass(frozen=True)
@@ -46,6 +68,10 @@ class Loss:
         """The loss as a function of the scores, for these targets and (n,) weights."""
         assert self.function is not None
         return self.function(y, weights[:, None])
+
+    def beside(self, offset: Array | None) -> Self:
+        """For rows that have this `System.offset`."""
+        return self if offset is None else replace(self, function=partial(Shifted.on, self, offset))
 
     def settled(self, y: Array, weights: Array, scores: Array) -> Self:
         """This loss with its scale, if it has one, estimated from the residuals of these scores."""

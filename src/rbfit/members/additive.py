@@ -15,6 +15,7 @@ import numpy as np
 from rbfit.arrays import Array
 from rbfit.compute.resources import Resources, row_slices
 from rbfit.kernels.splines import Splines
+from rbfit.losses.loss import Loss
 from rbfit.members import pairs
 from rbfit.members.member import Candidate, Member, Solved
 from rbfit.members.units import Units
@@ -24,6 +25,7 @@ from rbfit.planning.plan import Plan
 from rbfit.planning.problem import Problem
 from rbfit.progress import Say
 from rbfit.solvers.evidence import Evidence, Groups
+from rbfit.solvers.monotone import projected
 from rbfit.solvers.nystrom import AllRows
 from rbfit.solvers.system import System
 from rbfit.widths.priors import EncodedRows
@@ -54,7 +56,7 @@ class AdditiveMember(Member):
 
     def tune(self, folds: Folds, rival: float, say: Say) -> Candidate | None:
         plan, first = folds.plan, folds.each[0].problem.encoded
-        if np.sum(~first.is_signature) > _max_features(first, plan.resources):
+        if np.sum(first.is_input) > _max_features(first, plan.resources):
             return None
         run = partial(plan.stream.executor.map, resources=plan.resources)
         if first.system.y.size > MAX_SCORES_UNTRIED:
@@ -68,8 +70,14 @@ class AdditiveMember(Member):
         return Candidate(replace(self, start=held), folds.out_of_fold(scores))
 
     def _predict(self, fold: Fold, resources: Resources) -> tuple[Additive, Array]:
-        term = self._learn(fold.problem, None, resources)
+        term = self.of_problem(fold.problem, fold.problem.likelihood, resources)
         return term, term(fold.held_out.X, resources)
+
+    def of_problem(self, problem: Problem, loss: Loss, resources: Resources) -> Additive:
+        """On a sample of its rows. It is fitted once, however many members ask."""
+        if (key := (self, loss.name)) not in problem.additive:
+            problem.additive[key] = self._learn(problem, loss, None, resources)
+        return problem.additive[key]
 
     @classmethod
     def fit(cls, chosen: "AdditiveMember | Additive", problem: Problem, weight: float) -> Solved:
@@ -79,19 +87,29 @@ class AdditiveMember(Member):
         elif chosen.start is not None:
             term = _solved_again(chosen.start, problem)
         else:
-            term = chosen._learn(problem, problem.all_rows, problem.plan.resources)
+            term = chosen._learn(
+                problem, problem.likelihood, problem.all_rows, problem.plan.resources
+            )
         return Solved([term := term.times(weight)], term)
 
     def _learn(
-        self, problem: Problem, everything: AllRows | None, resources: Resources
+        self, problem: Problem, loss: Loss, everything: AllRows | None, resources: Resources
     ) -> Additive:
-        most, loss = _max_features(problem.encoded, resources), problem.likelihood
+        evidence, splines, units, _ = self.unconstrained(problem, loss, resources)
+        weights = _finished(evidence, splines, units, everything, problem.encoded.signs)
+        return Additive(splines, weights, evidence.precisions * evidence.dispersion * units.weight)
+
+    def unconstrained(
+        self, problem: Problem, loss: Loss, resources: Resources
+    ) -> tuple[Evidence, Splines, Units, Array]:
+        """With the features of the sample that it was fitted to."""
+        most = _max_features(problem.encoded, resources)
         rows = _sample(problem, most, resources)
         units, X = Units(rows, loss), rows.system.X
         y, counts = units.targets_and_counts(rows.system)
         squares = np.square(rows.units.deviation / (units.deviation * units.scale)).sum(axis=1)
         scatter = float((counts[rows.units.row] * rows.units.share) @ squares)
-        evidence = Evidence(loss, y, counts, scatter, resources)
+        evidence = Evidence(loss, y, counts, scatter, resources, rows.system.offset)
 
         splines, groups, axes = main_effects(rows, counts, most, FIRST_SIGNAL[loss.regresses])
         Z = splines(X)
@@ -99,12 +117,12 @@ class AdditiveMember(Member):
         if self.max_pairs:
             scaled = [Z[:, 1 + axis] * groups.scale[axis] for axis in axes]
             found = pairs.strongest(scaled, *evidence.derivatives(Z), evidence.dispersion)
-            del Z, scaled
+            del scaled
             if found := found[: self.max_pairs]:
                 splines, groups = _with_pairs(splines, groups, axes, found, most // 2)
-                evidence.fit(splines(X), groups, self.updates // 2)
-        weights = _finished(evidence, splines, units, everything)
-        return Additive(splines, weights, evidence.precisions * evidence.dispersion * units.weight)
+                del Z
+                evidence.fit(Z := splines(X), groups, self.updates // 2)
+        return evidence, splines, units, Z
 
     def operations(
         self, plan: Plan, shape: tuple[int, int, int], n_folds: int
@@ -124,10 +142,13 @@ def _solved_again(term: Additive, problem: Problem) -> Additive:
     rows = _sample(problem, term.splines.size, resources)
     units, start = Units(rows, loss), term.weights.copy()
     start[0] -= units.centre
-    evidence = Evidence(loss, *units.targets_and_counts(rows.system), 0.0, resources)
+    y, counts = units.targets_and_counts(rows.system)
+    evidence = Evidence(loss, y, counts, 0.0, resources, rows.system.offset)
     Z = term.splines(rows.system.X)
     evidence.solve(Z, term.penalties / units.weight, start / units.deviation)
-    return replace(term, weights=_finished(evidence, term.splines, units, problem.all_rows))
+    return replace(
+        term, weights=_finished(evidence, term.splines, units, problem.all_rows, rows.signs)
+    )
 
 
 def _sample(problem: Problem, n_features: int, resources: Resources) -> EncodedRows:
@@ -160,7 +181,7 @@ def _knots(column: Array, counts: Array, n_pieces: int, around_common: bool) -> 
 def _layout(rows: EncodedRows, counts: Array, most: int) -> Iterator[tuple[int, Array, Array]]:
     """Each group's kind, and its features' columns and knots."""
     X = rows.system.X
-    usable = (X.min(axis=0) < X.max(axis=0)) & ~rows.is_signature
+    usable = (X.min(axis=0) < X.max(axis=0)) & rows.is_input
     numbers, levels = np.flatnonzero(usable & rows.is_number), usable & ~rows.is_number
     for owner in np.unique(rows.owners[levels]):
         columns = np.flatnonzero(levels & (rows.owners == owner))
@@ -220,11 +241,16 @@ def _with_pairs(
     return splines, groups
 
 
-def _finished(evidence: Evidence, splines: Splines, units: Units, rows: AllRows | None) -> Array:
+def _finished(
+    evidence: Evidence, splines: Splines, units: Units, rows: AllRows | None, signs: Array
+) -> Array:
     """The weights for all the rows. A sample chose the variances, and its Hessian stands in."""
 
     def on_tile(weights: Array, tile: System) -> Array:
-        Z, function = splines(tile.X), evidence.function(*units.targets_and_counts(tile))
+        Z, function = (
+            splines(tile.X),
+            evidence.function(*units.targets_and_counts(tile), tile.offset),
+        )
         scores = Z @ weights
         return np.r_[function.value(scores), (Z.T @ function.gradient(scores)).ravel()]
 
@@ -237,8 +263,13 @@ def _finished(evidence: Evidence, splines: Splines, units: Units, rows: AllRows 
         total = rows.pieces.fold(partial(on_piece, weights), add, evidence.resources)
         return total[0], total[1:].reshape(weights.shape)
 
-    if rows is not None and rows.count > len(evidence.y):
-        evidence.descend(loss, evidence.inverse_roots(rows.count / len(evidence.y)), MAX_PASSES)
-    weights = evidence.weights * units.deviation
+    growth = 1 if rows is None else max(1, rows.count / len(evidence.y))
+    if growth > 1:
+        evidence.descend(loss, evidence.inverse_roots(growth), MAX_PASSES)
+    weights = evidence.weights
+    if signs.any():
+        each = zip(weights.T, evidence.inverse_roots(growth), strict=True)
+        weights = np.column_stack([projected(splines, signs, *own) for own in each])
+    weights = weights * units.deviation
     weights[0] += units.centre
     return weights

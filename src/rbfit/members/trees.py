@@ -58,7 +58,7 @@ class TreesMember(Member):
         return 0
 
     def tune(self, folds: Folds, rival: float, say: Say) -> Candidate | None:
-        if folds.each[0].problem.system.X.shape[1] > MAX_COLUMNS:
+        if not 0 < folds.each[0].problem.encoder.is_input.sum() <= MAX_COLUMNS:
             return None
         work, plan = partial(self._stopped_early, rival), folds.plan
         (found,) = plan.stream.executor.map(work, [folds.each], plan.resources)
@@ -132,6 +132,7 @@ class _Boosting:
         room = resources.serial.memory / (BYTES_PER_CELL * problem.system.X.shape[1])
         rows = problem.encoded.sample(int(np.clip(room, 200, MAX_ROWS)), self.rng)
         self.units, self.X = Units(rows, self.loss), np.ascontiguousarray(rows.system.X)
+        self.loss, self.signs = self.loss.beside(rows.system.offset), rows.signs.astype(float)
         y, self.counts = self.units.targets_and_counts(rows.system)
         self.y = np.asfortranarray(y)
         self.scores = np.empty_like(self.y)  # in Fortran order, a softmax runs along the rows
@@ -149,9 +150,21 @@ class _Boosting:
             np.column_stack([np.bincount(leaf, output, len(columns) + 1) for output in each.T])
             for each in (gradient, hessian)
         )
-        values = self.rate * self.loss.limited(-gradient / (hessian + PENALTY[self.loss.regresses]))
+        hessian = hessian + PENALTY[self.loss.regresses]
+        values = self.rate * self.loss.limited(-gradient / hessian)
+        if self.signs.any():
+            values = self._monotone(columns, thresholds, values, hessian)
         self.scores += values.T.take(leaf, axis=1).T
         return columns, thresholds, values
+
+    def _monotone(self, columns: Array, thresholds: Array, values: Array, hessian: Array) -> Array:
+        from rbfit.compute import tree_loops  # Numba is slow to import
+
+        pairs, found = np.empty((len(values) ** 2 // 2, 2), np.intp), values.T.copy()
+        count = tree_loops.ordered_leaves(columns, thresholds, self.signs, pairs)
+        for own, weights in zip(found, np.broadcast_to(hessian, values.shape).T, strict=True):
+            tree_loops.pool_violators(pairs[:count], own, weights.copy(), np.arange(len(own)))
+        return found.T
 
     def trees(self, added: Sequence[Tree]) -> Trees:
         columns, thresholds, values = map(np.array, zip(*added, strict=True))
@@ -165,7 +178,7 @@ class _Grower(_Boosting):
     def __init__(self, member: TreesMember, problem: Problem, resources: Resources) -> None:
         super().__init__(member.rate, problem, resources)
         self.member, y = member, self.y
-        columns = np.flatnonzero(~problem.encoder.is_signature)
+        columns = np.flatnonzero(problem.encoder.is_input)
         thresholds = [_thresholds(self.X[:, column]) for column in columns]
         bins = np.empty((len(y), len(columns)), np.uint8, order="F")
         for out, column, own in zip(bins.T, columns, thresholds, strict=True):
@@ -175,6 +188,8 @@ class _Grower(_Boosting):
             self.rng.integers(2**20, size=len(y)).astype(float) @ bins, kind="stable"
         )
         self.bins, self.columns = np.ascontiguousarray(bins.T[order]), columns[order]
+        # A split is judged on the gradients, which fall where the values rise.
+        self.slopes = -self.signs[self.columns] if self.signs.any() and y.shape[1] == 1 else None
         self.thresholds = np.full((len(columns), MAX_THRESHOLDS + 1), np.inf)
         for out, number in zip(self.thresholds, order, strict=True):
             out[: len(thresholds[number])] = thresholds[number]
@@ -211,7 +226,7 @@ class _Grower(_Boosting):
         histogram = np.empty((len(sums), MAX_THRESHOLDS + 2)) if member.is_greedy else None
         fewest = MIN_LEAF_ROWS[member.is_greedy] - 0.3
         given = self.bins, rows.astype(np.uint32), sums, fewest, draws
-        choose_splits(*given, *work, histogram, nodes)
+        choose_splits(*given, *work, histogram, self.slopes, nodes)
         return nodes[:, 0], nodes[:, 1]
 
 

@@ -32,6 +32,8 @@ class Units:
             self.centre, self.deviation = np.zeros_like(mean), np.ones_like(mean)
             shares = 1 + np.outer([1, -1], mean) + 1 / len(units.row)  # with one row of doubt
             self.constant = np.log(shares[0] / (shares[1] if len(mean) == 1 else 1))
+            if system.offset is not None:
+                self.constant -= np.average(system.offset[:, 0], weights=system.weights)
 
     def targets_and_counts(self, system: System) -> tuple[Array, Array]:
         centre = 0 if isinstance(self.loss, DevianceLoss) else self.centre
@@ -40,4 +42,4 @@ class Units:
     def loss_of(self, system: System, scores: Array) -> float:
         y, counts = self.targets_and_counts(system)
         scores = np.broadcast_to((scores - self.centre) / self.deviation, y.shape)
-        return self.loss.error(y, counts, scores)
+        return self.loss.beside(system.offset).error(y, counts, scores)

@@ -47,9 +47,15 @@ def signs(codes: Array, n_classes: int) -> Array:
 
 
 def calibrate(
-    labels: Array, scores: Array, y: Array, weights: Array, n_distinct: int, with_offset: bool
+    labels: Array,
+    scores: Array,
+    y: Array,
+    weights: Array,
+    n_distinct: int,
+    with_offset: bool,
+    known: Array | float = 0.0,
 ) -> Classes:
-    """Minimize the log loss of validation scores, given their `signs` y."""
+    """Minimize the log loss of validation scores, given their `signs` y and a `known` logit."""
     from scipy.optimize import minimize  # slow to import, and prediction does not need it
 
     share = weights / weights.sum()
@@ -59,7 +65,7 @@ def calibrate(
     with_offset = with_offset and len(labels) == 2
 
     def loss_and_gradient(point: Array) -> tuple[float, Array]:
-        log_p = log_softmax(by_class(point[0] * scores + point[1]), axis=1)
+        log_p = log_softmax(by_class(point[0] * scores + point[1] + known), axis=1)
         slope = (share[:, None] * (np.exp(log_p) - truth))[:, -scores.shape[1] :]
         return -share @ (truth * log_p).sum(axis=1), np.array([np.vdot(slope, scores), slope.sum()])
 

@@ -3,10 +3,14 @@
 from rbfit.model.fitted import Model
 from rbfit.model.targets import Identity, LogLink, Target
 from rbfit.tables.codings import Category, Coding, Number, TargetEncoding
+from rbfit.tables.offsets import EXPOSURE, OFFSET
 from rbfit.tables.projection import Projection
 from rbfit.tables.scaling import Warp
 
 SEASONS = {365: "year", 7: "week", 1: "day"}
+
+ROLES = {OFFSET: "it is added to the score", EXPOSURE: "the mean is proportional to it"}
+DIRECTIONS = {0: "", 1: ", constrained to be increasing", -1: ", constrained to be decreasing"}
 
 
 def term_texts(model: Model) -> list[str]:
@@ -28,7 +32,9 @@ def coding_summary(coding: Coding) -> str:
         if coding.is_date:
             seasons = "".join(f" and time of {SEASONS[round(days)]}" for days in coding.periods)
             return f"date, as time{seasons}" + ", with gaps marked" * coding.marks_gaps
-        return "number" + gaps * coding.marks_gaps
+        if coding.role:
+            return f"{coding.role}: {ROLES[coding.role]}"
+        return "number" + DIRECTIONS[coding.sign] + gaps * coding.marks_gaps
     if isinstance(coding, Category | TargetEncoding):
         means = ", each coded by its mean target" * isinstance(coding, TargetEncoding)
         means += " and its share of the rows" * getattr(coding, "signed", False)

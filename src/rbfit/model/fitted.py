@@ -85,6 +85,8 @@ class Model:
         term, scaler = self.kernels[0], self.kernels[0].basis.scaler
         if not (isinstance(term.basis.kernel, Linear) and isinstance(scaler, Affine)):
             return None
+        if self.encoder.signs.any():
+            return None
         slopes = scaler.factor[:, None] * (term.basis.prototypes.T @ term.weights)
         intercept = self.ensemble.trend.intercept - scaler.centre @ slopes
         if isinstance(self.link, Classes):
@@ -94,6 +96,7 @@ class Model:
     def _in_batches(
         self, work: Callable[[Array, Resources], Array], table: Table, resources: Resources
     ) -> Array:
+        self.encoder.require_offsets(table)
         resources = starting.for_predicting(resources, len(table) * self._work_of_a_row)
         if len(table) == 1:  # too small for BLAS to use threads
             return work(self.encoder.encode(table), resources)
@@ -300,7 +303,7 @@ class Model:
         rows = np.random.default_rng(0).permutation(len(prototypes))[:SHUFFLED_ROWS]
         X, changes = prototypes[rows], np.zeros(len(self.encoder.codings))
         scores = self.scores_at(X, resources)
-        for column in self.encoder.used:
+        for column in set(self.encoder.sources[self.encoder.is_input]):
             shuffled = np.where(self.encoder.sources == column, np.roll(X, 1, axis=0), X)
             changes[column] = np.square(self.scores_at(shuffled, resources) - scores).sum()
         return changes / (changes.sum() or 1)

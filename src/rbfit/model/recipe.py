@@ -7,7 +7,7 @@ import numpy as np
 
 from rbfit.arrays import Array
 from rbfit.compute.resources import Resources
-from rbfit.model.terms import KernelTerm, Term, Trend
+from rbfit.model.terms import KernelTerm, Offset, Term, Trend
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +45,7 @@ class Ensemble:
     recipe: Recipe
     members: tuple[tuple[Term, ...], ...]  # each part's terms, which hold its weight already
     trend: Trend
+    offset: Offset | None = None
 
     @cached_property
     def by_part(self) -> list[tuple[Part, tuple[Term, ...]]]:
@@ -56,7 +57,7 @@ class Ensemble:
 
     @cached_property
     def summands(self) -> list[Term]:
-        return [self.trend, *self.terms]
+        return [self.trend, *self.terms, *filter(None, [self.offset])]
 
     @cached_property
     def kernels(self) -> list[KernelTerm]:
@@ -69,4 +70,4 @@ class Ensemble:
         return [(term, share) for term, share in pairs if not isinstance(term, KernelTerm)]
 
     def __call__(self, X: Array, resources: Resources) -> Array:
-        return sum((term(X, resources) for term in self.terms), self.trend(X, resources))
+        return sum((term(X, resources) for term in self.summands[1:]), self.trend(X, resources))

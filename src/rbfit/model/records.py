@@ -32,6 +32,7 @@ from rbfit.solvers.criteria import L0
 from rbfit.tables.codings import Category, Number, TargetEncoding, Unused
 from rbfit.tables.drift import Usual
 from rbfit.tables.encoder import Encoder
+from rbfit.tables.offsets import OffsetColumn
 from rbfit.tables.projection import Projection
 from rbfit.tables.readings import Reading
 from rbfit.tables.scaling import Affine, Warp
@@ -80,6 +81,7 @@ RECORDS: dict[str, type] = {
     "forecast": Forecast,
     "subjects": Subjects,
     "recalibration": Recalibration,
+    "offset_column": OffsetColumn,
     "clock": Clock,
     "series": Series,
     "seasons": Seasons,

@@ -1,6 +1,6 @@
 """What is decided about a fit from its config and its table, before any member is tried."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from rbfit.planning.stream import IN_MEMORY, Stream
 from rbfit.planning.tasks import Classification, Task
 from rbfit.tables.codings import MAX_LEVELS, Unused, level_counts
 from rbfit.tables.encoder import MAX_REPLICATED_LEVELS, Encoder
+from rbfit.tables.offsets import OffsetColumn
 from rbfit.tables.rows import Rows
 
 MIN_ROWS_TO_LEARN_WIDTHS = 20
@@ -36,6 +37,8 @@ class Columns:
     time: int | None = None  # the column by which later rows are forecast
     series: tuple[int, ...] = ()  # the columns that tell which series a row belongs to
     subject: int | None = None  # a column of IDs that repeat
+    signs: dict[int, int] = field(default_factory=dict)  # of the monotone columns
+    offsets: tuple[OffsetColumn, ...] = ()
 
     @classmethod
     def of(cls, rows: Rows, unused: dict[int, Unused]) -> "Columns":
@@ -47,7 +50,9 @@ class Columns:
 
     def encoder(self, rows: Rows, y: Array) -> Encoder:
         given = rows.table, rows.total_weight, self.unused, y
-        return Encoder.learn(*given, self.max_levels, self.signed)
+        known: dict[int, dict[str, Any]] = {j: {"sign": own} for j, own in self.signs.items()}
+        known |= {own.column: {"role": own.role} for own in self.offsets}
+        return Encoder.learn(*given, self.max_levels, self.signed).with_numbers(known)
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,11 +90,11 @@ class Plan:
     def may_take_log(self, rows: Rows) -> bool:
         """Whether the target is positive, and its transform is left to us."""
         is_open = self.config.target_transform is None and self.method.loss.solver == "ridge"
-        regresses = not isinstance(self.task, Classification)
+        regresses = not (isinstance(self.task, Classification) or self.columns.offsets)
         return is_open and regresses and bool(self.stream.target_range(rows.y).min() > 0)
 
     def floor(self, rows: Rows) -> Array | None:
-        if isinstance(self.task, Classification):
+        if isinstance(self.task, Classification) or self.columns.offsets:
             return None
         return targets.floor(self.config, rows, self.stream.target_range(rows.y)[0])
 
@@ -116,6 +121,7 @@ def make_plan(
         task = targets.asked_for(config, rows, stream.target_range(rows.y))
     else:
         task = Classification(labels, config.has_auto_loss, method.loss.solver != "ridge")
+    task = replace(task, offsets=columns.offsets)
 
     # A count of prototypes is a total, and one σ cannot suit kernels with different distances.
     blends = kernel is None and not (config.sigmas or method.is_sparse)

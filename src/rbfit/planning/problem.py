@@ -9,10 +9,12 @@ import numpy as np
 
 from rbfit.arrays import Array
 from rbfit.compute.executor import HERE
+from rbfit.compute.resources import Resources
 from rbfit.errors import InputError
 from rbfit.losses import LOSSES
 from rbfit.losses.loss import Loss
-from rbfit.model.targets import Target
+from rbfit.model.targets import Exponential, Target
+from rbfit.model.terms import Additive
 from rbfit.model.terms.trend import TrendColumns
 from rbfit.planning.plan import Plan
 from rbfit.planning.sizing import Route
@@ -27,11 +29,32 @@ from rbfit.tables import lazy
 from rbfit.tables.batches import Batch
 from rbfit.tables.encoder import Encoder
 from rbfit.tables.hashing import label_hashes
+from rbfit.tables.offsets import exposed_weights
 from rbfit.tables.rows import Rows
 from rbfit.tables.table import Table
 from rbfit.widths.priors import EncodedRows
 
 EFFECT_FOLDS = 5
+
+
+@dataclass(frozen=True, eq=False)
+class Base:
+    """A term that is fitted first."""
+
+    term: Additive
+    loss: Loss
+
+    def __call__(self, X: Array) -> Array:
+        return self.term(X, Resources(compiles=False))
+
+    def left_of(self, system: System) -> System:
+        return system.without(self(system.X), self.loss)
+
+
+def _system(task: Task, rows: Rows, X: Array, y: Array, trend: TrendColumns) -> System:
+    is_logit = isinstance(task, Classification) and task.offsets
+    offset = np.asarray(task.offset(rows)) if is_logit else None
+    return System(X, y, task.weighted(rows).total_weight, trend(X), rows.row_groups, offset)
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,19 +66,22 @@ class Encoding:
     target: Target
     trend_columns: TrendColumns
     coder: Coder
+    base: "Base | None" = None
 
     def system(self, rows: Rows) -> System:
         X = self.encoder.encode(rows.table)
         y = rows.mean(self.target.observed(self.task.truth(rows)))
-        return System(X, y, rows.total_weight, self.trend_columns(X), rows.row_groups)
+        system = _system(self.task, rows, X, y, self.trend_columns)
+        return self.base.left_of(system) if self.base else system
 
     def __call__(self, batch: Batch) -> System | None:
         y, weights = self.coder(batch)
+        table = self.encoder.read(batch.table) if batch.table.readings is None else batch.table
+        weights = exposed_weights(self.task.offsets, table, y, weights)
         if not len(kept := np.flatnonzero(weights)):
             return None
         each, groups = np.arange(len(kept)), batch.groups
         group = None if groups is None else label_hashes(groups[kept])
-        table = self.encoder.read(batch.table) if batch.table.readings is None else batch.table
         return self.system(Rows(table.take(kept), each, y[kept], weights[kept], kept, each, group))
 
 
@@ -73,15 +99,17 @@ class Problem:
         prototypes: Array | None = None,
     ) -> None:
         self.rows, self.plan, self.target = rows, plan, target or plan.task.target(rows)
-        weights, y = rows.total_weight, rows.mean(self.observed(rows))
-        self.encoder = encoder or plan.columns.encoder(rows, y)
+        weighted, y = plan.task.weighted(rows), rows.mean(self.observed(rows))
+        weights, self.encoder = weighted.total_weight, encoder or plan.columns.encoder(weighted, y)
         if self.encoder.uses_targets and len(rows) > 1:
             folds = row_folds(rows, EFFECT_FOLDS, plan.seed)
             X = self.encoder.encode_training(rows.table, weights, y, folds)
         else:
             X = self.encoder.encode(rows.table)
-        self.trend_columns = TrendColumns.learn(plan.config.trend, X, weights)
-        self.system = System(X, y, weights, self.trend_columns(X), rows.row_groups)
+        self.trend_columns = TrendColumns.learn(plan.config.trend, X, weights, self.encoder)
+        self.system = self._whole = _system(plan.task, rows, X, y, self.trend_columns)
+        self.base: Base | None = None  # if so, `system` holds what it leaves
+        self.additive: dict[object, Additive] = {}  # fits of that member, which others may share
         if prototypes is None and plan.size.own_prototypes is not None:
             prototypes = encode_prototypes(self.encoder, plan.size.own_prototypes)
         self.holds_prototypes = prototypes is not None
@@ -97,6 +125,13 @@ class Problem:
     def under(self, plan: Plan) -> "Problem":
         """The same encoded rows."""
         (other := copy(self)).plan = plan
+        return other
+
+    def beside(self, term: Additive) -> "Problem":
+        other, base = copy(self), Base(term, self.plan.method.loss)
+        other.base, other.system = base, base.left_of(self.system)
+        for stale in ("encoded", "all_rows"):
+            vars(other).pop(stale, None)
         return other
 
     def with_prototypes(self, count: int | None) -> "Problem":
@@ -119,7 +154,9 @@ class Problem:
     @property
     def encoding(self) -> Encoding:
         coder = self.plan.stream.coder
-        return Encoding(self.encoder, self.plan.task, self.target, self.trend_columns, coder)
+        return Encoding(
+            self.encoder, self.plan.task, self.target, self.trend_columns, coder, self.base
+        )
 
     def observed(self, rows: Rows) -> Array:
         """(N, t) these observations, as a solver is given them."""
@@ -129,21 +166,24 @@ class Problem:
         """Where these units, each with a row of its own, lie in the system."""
         row = self.rows.rows_of(units)
         single = np.bincount(self.rows.unit_rows)[row] == 1
-        share = np.minimum(units.total_weight / self.system.weights[row], 1 - 1e-12)
-        deviation = units.mean(self.observed(units)) - self.system.y[row]
+        share = np.minimum(units.total_weight / self.rows.total_weight[row], 1 - 1e-12)
+        deviation = units.mean(self.observed(units)) - self._whole.y[row]
         return Replicates(row, np.where(single, 1, share), deviation * ~single[:, None])
 
     def scatter(self) -> float:
         """The squares that merging copies took out of the squared loss."""
-        deviations = self.observed(self.rows) - self.system.y[self.rows.owner]
+        deviations = self.observed(self.rows) - self._whole.y[self.rows.owner]
         return float(self.rows.weight @ np.square(deviations).sum(axis=1))
 
     @cached_property
     def encoded(self) -> EncodedRows:
         encoder, units = self.encoder, self.replicates(self.rows.by_unit())
-        return EncodedRows(
-            self.system, units, encoder.owners, encoder.is_number, encoder.is_signature
+        transform = getattr(self.plan.task, "transform", None)
+        signs = encoder.signs * (
+            np.sign(transform.tau) if isinstance(transform, Exponential) else 1
         )
+        kinds = encoder.is_number, encoder.is_signature, encoder.is_input, signs
+        return EncodedRows(self.system, units, encoder.owners, *kinds)
 
     @cached_property
     def all_rows(self) -> AllRows:
@@ -161,8 +201,9 @@ class Problem:
         """Some of the observations, exactly as `all_rows` has them."""
         if self.plan.stream.is_out_of_core:
             return self.encoding.system(rows)
-        part = self.system.take(self.rows.rows_of(rows))
-        return replace(part, y=rows.mean(self.observed(rows)), weights=rows.total_weight)
+        X, y = self.system.X[self.rows.rows_of(rows)], rows.mean(self.observed(rows))
+        part = _system(self.plan.task, rows, X, y, self.trend_columns)
+        return self.base.left_of(part) if self.base else part
 
 
 def encode_prototypes(encoder: Encoder, prototypes: Table) -> Array:

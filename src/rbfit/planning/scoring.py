@@ -46,9 +46,10 @@ class Judge:
             return np.inf
         if self.scorer is None:
             return self.task.error(validated)
-        rows, scores = validated.rows, validated.by_observation
+        rows = validated.rows
         if isinstance(self.task, Classification):
-            return self._scored(_Classified(self.task.link(None, validated), scores), rows)
+            link = self.task.link(None, validated)
+            return self._scored(_Classified(link, self.task.scores(validated, link)), rows)
         return self._scored(_Regressed(self.task.predictions(validated)), rows)
 
     def least(self, rows: Rows) -> float:

@@ -1,8 +1,9 @@
 """What differs between regression and classification."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
+from scipy.special import softmax
 
 from rbfit.arrays import Array
 from rbfit.losses import huber
@@ -10,6 +11,7 @@ from rbfit.losses.loss import Loss
 from rbfit.losses.tweedie import DevianceLoss, deviances
 from rbfit.model.classes import Classes, by_class, calibrate, signs
 from rbfit.model.targets import Identity, LogLink, Target
+from rbfit.tables.offsets import OffsetColumn
 from rbfit.tables.rows import Rows
 from rbfit.tables.statistics import mean_and_deviation
 
@@ -30,12 +32,30 @@ class OutOfFold:
 
 
 @dataclass(frozen=True, eq=False)
-class Regression:
+class _Task:
+    """Members fit what the user's offsets leave, and a task adds those before it judges."""
+
+    offsets: tuple[OffsetColumn, ...] = field(default=(), kw_only=True)
+
+    def offset(self, rows: Rows) -> Array | float:
+        """(n, 1) at each input."""
+        return sum((own(rows.table.values) for own in self.offsets), 0.0)
+
+    def _offset_of_each(self, rows: Rows) -> Array | float:
+        return np.asarray(self.offset(rows))[rows.owner] if self.offsets else 0.0
+
+    def weighted(self, rows: Rows) -> Rows:
+        """With the weights that the loss gives to `truth`."""
+        return rows
+
+
+@dataclass(frozen=True, eq=False)
+class Regression(_Task):
     transform: Identity
     standardizes: bool
 
     def truth(self, rows: Rows) -> Array:
-        return self.transform.forward(rows.y)
+        return self.transform.forward(rows.y) - self._offset_of_each(rows)
 
     def strata(self, rows: Rows) -> Array | None:
         return None
@@ -48,11 +68,13 @@ class Regression:
 
     def _corrected(self, validated: OutOfFold) -> Identity:
         rows = validated.rows
-        return self.transform.corrected(rows.y, validated.by_observation, rows.weight)
+        z = validated.by_observation + self._offset_of_each(rows)
+        return self.transform.corrected(rows.y, z, rows.weight)
 
     def predictions(self, validated: OutOfFold) -> Array:
         """For each observation, in the user's units."""
-        return self._corrected(validated).mean(validated.by_observation)
+        z = validated.by_observation + self._offset_of_each(validated.rows)
+        return self._corrected(validated).mean(z)
 
     def error(self, validated: OutOfFold) -> float:
         """Mean squared, in the user's units. Of several targets, each over its deviation."""
@@ -113,12 +135,17 @@ class RobustRegression(Regression):
 
 @dataclass(frozen=True, eq=False)
 class LogLinkRegression(Regression):
-    """With a deviance. Its truth is y itself, and its predictions are logarithms of y's mean."""
+    """With a deviance. Its truth is y or its rate, and its predictions are logarithms of that."""
 
     deviance: DevianceLoss
 
     def truth(self, rows: Rows) -> Array:
-        return rows.y
+        return rows.y / np.exp(self._offset_of_each(rows))
+
+    def weighted(self, rows: Rows) -> Rows:
+        """Then the deviance of a rate is that of its count."""
+        factors = np.exp(np.ravel(self._offset_of_each(rows)) * (2 - self.deviance.power))
+        return replace(rows, weight=rows.weight * factors) if self.offsets else rows
 
     def target(self, rows: Rows) -> Target:
         centre = self.constant(rows) * self.standardizes
@@ -137,7 +164,7 @@ class LogLinkRegression(Regression):
         return deviances(rows.y / unit, means / unit, self.deviance.power).mean(axis=1)
 
     def constant(self, rows: Rows) -> Array:
-        return self.deviance.constant(rows.y, rows.weight)
+        return self.deviance.constant(self.truth(rows), self.weighted(rows).weight)
 
 
 def regression(loss: Loss, transform: Identity, standardizes: bool) -> Regression:
@@ -148,7 +175,7 @@ def regression(loss: Loss, transform: Identity, standardizes: bool) -> Regressio
 
 
 @dataclass(frozen=True, eq=False)
-class Classification:
+class Classification(_Task):
     labels: Array  # a row's y is its position here
     with_offset: bool
     by_log_loss: bool = False  # or else tuning minimizes the squared error of the ±1 scores
@@ -165,7 +192,15 @@ class Classification:
 
     def predictions(self, validated: OutOfFold) -> Array:
         """For each observation, a position among the labels."""
-        return by_class(self.link(None, validated).logits(validated.by_observation)).argmax(axis=1)
+        return by_class(self.logits(validated)).argmax(axis=1)
+
+    def scores(self, validated: OutOfFold, link: Classes) -> Array:
+        """For each observation, with its offset."""
+        return validated.by_observation + self._offset_of_each(validated.rows) / link.temperature
+
+    def logits(self, validated: OutOfFold) -> Array:
+        link = self.link(None, validated)
+        return link.logits(self.scores(validated, link))
 
     def error(self, validated: OutOfFold) -> float:
         if self.by_log_loss:
@@ -174,11 +209,11 @@ class Classification:
 
     def loss(self, validated: OutOfFold) -> float:
         """The log loss, once the scores are calibrated."""
-        return log_loss(validated.rows, self.link(None, validated).logits(validated.by_observation))
+        return log_loss(validated.rows, self.logits(validated))
 
     def costs(self, validated: OutOfFold) -> Array:
         """Each observation's Brier score."""
-        probabilities = self.link(None, validated).probabilities(validated.by_observation)
+        probabilities = softmax(by_class(self.logits(validated)), axis=1)
         truth = np.eye(len(self.labels))[validated.rows.y[:, 0]]
         return np.square(probabilities - truth).sum(axis=1)
 
@@ -187,7 +222,8 @@ class Classification:
 
     def link(self, target: Target | None, validated: OutOfFold) -> Classes:
         rows, scores, truth = validated.rows, validated.by_observation, self.truth(validated.rows)
-        return calibrate(self.labels, scores, truth, rows.weight, len(rows), self.with_offset)
+        given = rows.weight, len(rows), self.with_offset, self._offset_of_each(rows)
+        return calibrate(self.labels, scores, truth, *given)
 
 
 Task = Regression | Classification

@@ -16,10 +16,8 @@ from rbfit.estimators.base import RBFEstimator
 from rbfit.intake.leaks import leak_warnings
 from rbfit.intake.rows import TrainingData
 from rbfit.kernels import Linear
-from rbfit.losses.tweedie import Tweedie
 from rbfit.model.classes import Classes
 from rbfit.model.fitted import Model
-from rbfit.model.targets import LogLink
 from rbfit.prototypes import random_rows
 from rbfit.tables import vectors
 from rbfit.tables.table import Table
@@ -78,9 +76,7 @@ class Findings:
         diagnosis: Diagnosis | str = NO_TRAINING_ROWS
         if training is not None:
             own = link.labels[training.y[:, 0]] if isinstance(link, Classes) else training.y
-            task = "classification" if classifies else "regression"
-            loss = Tweedie(link.power) if isinstance(link, LogLink) else model.get_params()["loss"]
-            rivals |= baselines.rivals(training.table, own, training.weights, task, loss)
+            rivals |= baselines.rivals(model, training.table, own, training.weights)
             if naive := baselines.naive(model._model, training.table, own, training.weights, table):
                 rivals[baselines.NAIVE] = naive
             warnings += leak_warnings(

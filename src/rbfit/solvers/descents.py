@@ -51,7 +51,7 @@ class Descents:
             return self._minimize_hinge(y, point, alpha)
         if isinstance(self.loss, HuberLoss):
             return self._minimize_huber(self.loss, y, point, alpha)
-        function = self.loss.on(y, self.weights[:, 0])
+        function = self.loss.beside(self.descent.space.system.offset).on(y, self.weights[:, 0])
         return self.descent.minimize(function, point, alpha, self.tolerance)
 
     def _minimize_huber(

@@ -41,11 +41,17 @@ class Evidence:
     """The loss is a negative log likelihood. For regression it is divided by twice the noise."""
 
     def __init__(
-        self, loss: Loss, y: Array, weights: Array, scatter: float, resources: Resources
+        self,
+        loss: Loss,
+        y: Array,
+        weights: Array,
+        scatter: float,
+        resources: Resources,
+        offset: Array | None = None,
     ) -> None:
         """`weights` count observations, and `scatter` is the sum of squares within merged rows."""
         self.loss, self.y, self.counts, self.scatter = loss, np.asfortranarray(y), weights, scatter
-        self.resources = resources
+        self.resources, self.offset = resources, offset
         self.is_squared = loss.solver == "ridge"
         self.noise = 0.5
         self.weights = np.zeros((0, y.shape[1]))
@@ -54,12 +60,17 @@ class Evidence:
     def dispersion(self) -> float:
         return self.noise if self.loss.regresses else 1.0
 
-    def function(self, y: Array, counts: Array) -> LossFunction:
-        return self.loss.on(y, counts / (2 * self.noise if self.loss.regresses else 1))
+    def function(self, y: Array, counts: Array, offset: Array | None) -> LossFunction:
+        divisor = 2 * self.noise if self.loss.regresses else 1
+        return self.loss.beside(offset).on(y, counts / divisor)
+
+    @property
+    def own_function(self) -> LossFunction:
+        return self.function(self.y, self.counts, self.offset)
 
     def derivatives(self, Z: Array) -> tuple[Array, Array]:
         scores = np.asfortranarray(Z @ self.weights.astype(Z.dtype), float)
-        return derivatives(self.function(self.y, self.counts), scores)
+        return derivatives(self.own_function, scores)
 
     def fit(self, Z: Array, groups: Groups, updates: int) -> Array:
         """Return the groups' new variances, warm-starting from the previous call's weights."""
@@ -76,8 +87,7 @@ class Evidence:
             least = MIN_PRECISION * float(max(map(np.max, self.grams))) / self.noise
             self.precisions = np.maximum(precisions, least)
             roots = self.inverse_roots()
-            function = self.function(self.y, self.counts)
-            self.descend(_on(Z, function), roots, STEPS[update == updates])
+            self.descend(_on(Z, self.own_function), roots, STEPS[update == updates])
             if update < updates:
                 variance = self._updated(Z, groups, variance, roots)
         return variance
@@ -90,7 +100,7 @@ class Evidence:
         self.grams = self._grams(Z)
         least = MIN_PRECISION * float(max(map(np.max, self.grams)))
         self.precisions = np.maximum(precisions, least)
-        self.descend(_on(Z, self.function(self.y, self.counts)), self.inverse_roots(), STEPS[1])
+        self.descend(_on(Z, self.own_function), self.inverse_roots(), STEPS[1])
 
     def _stored(self, Z: Array) -> Array:
         """Z, in single precision for classes, whose label noise hides the rounding."""

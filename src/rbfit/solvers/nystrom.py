@@ -70,7 +70,8 @@ def _sums(
     weights, trend = np.vsplit(unknowns, [matrix.size])
     offsets = piece.trend @ trend
     if isinstance(kind, Loss):
-        loss, scores = kind.on(piece.y, piece.weights), matrix.apply(piece.X, weights) + offsets
+        loss = kind.beside(piece.offset).on(piece.y, piece.weights)
+        scores = matrix.apply(piece.X, weights) + offsets
         value[0, 0], by_scores = loss.value(scores), loss.gradient(scores)
         sums = matrix.apply_transposed(piece.X, by_scores)
     else:  # half the squared loss; its "hessian" is the same with no target
@@ -196,7 +197,8 @@ class NystromDescent(Nystrom):
         weights, trend = np.vsplit(start, [self.matrix.size])
         scores = self.matrix.apply(system.X, weights) + system.trend @ trend
         self.loss = self.loss.settled(system.y, system.weights, scores)
-        diagonal, coupling = self.loss.on(system.y, system.weights).hessian(scores)
+        function = self.loss.beside(system.offset).on(system.y, system.weights)
+        diagonal, coupling = function.hessian(scores)
         hessians = (diagonal if coupling is None else diagonal - np.square(coupling)).mean(axis=1)
         reweighted = replace(system, weights=np.maximum(hessians, MIN_HESSIAN * system.weights))
         squares = LeastSquares(reweighted, self.matrix, self.penalty, self.sketch.penalty_root)

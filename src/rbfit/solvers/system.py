@@ -8,6 +8,8 @@ import numpy as np
 from rbfit.arrays import Array
 from rbfit.errors import IllConditioned
 from rbfit.kernels.gate import Gate
+from rbfit.losses.loss import Loss
+from rbfit.losses.tweedie import DevianceLoss
 from rbfit.tables.hashing import row_hashes
 from rbfit.tables.table import Table
 
@@ -24,6 +26,7 @@ class System:
     weights: Array  # (n,) the sᵢ, all positive
     trend: Array  # (n, q) the independent columns of T; q may be 0
     groups: Array | None = None  # (n,) for a solver that validates λ itself
+    offset: Array | None = None  # (n, 1) beside f, for a loss whose y cannot take it up
 
     def __len__(self) -> int:
         return len(self.X)
@@ -36,8 +39,17 @@ class System:
 
     @classmethod
     def join(cls, parts: "list[System]") -> "System":
-        columns = zip(*(part._arrays().values() for part in parts), strict=True)
-        return cls(*map(np.concatenate, columns))
+        names = parts[0]._arrays()
+        return cls(**{own: np.concatenate([getattr(p, own) for p in parts]) for own in names})
+
+    def without(self, scores: Array, loss: Loss) -> "System":
+        """What is left to fit beside these scores."""
+        if isinstance(loss, DevianceLoss):  # with several targets, a row's one weight is a mean
+            factors = np.exp(scores * (2 - loss.power)).mean(axis=1)
+            return replace(self, y=self.y / np.exp(scores), weights=self.weights * factors)
+        if loss.regresses:
+            return replace(self, y=self.y - scores)
+        return replace(self, offset=scores + (0 if self.offset is None else self.offset))
 
     def merged(self) -> "System":
         """Equal inputs merged, with their total weight and mean target, in a canonical order."""

@@ -31,6 +31,8 @@ class Number:
     is_date: bool = False
     periods: tuple[float, ...] = ()  # in days
     months: int = 0  # if a date stands for its month, quarter or year: 1, 3 or 12
+    sign: int = 0  # 1 if the model never falls along the column, and −1 if it never rises
+    role: str = ""  # of a column that is no input: "offset" or "exposure"
 
     @property
     def width(self) -> int:

@@ -44,7 +44,7 @@ class Usual:
                 sizes = np.bincount(known.astype(np.intp), minlength=len(table.levels[j]))
                 coded = np.array([level in reading.known for level in table.levels[j]], bool)
                 counts[ODD, k] = sizes[(sizes == 1) | ~coded].sum()
-            elif len(known) > 2:
+            elif len(known) > 2 and not getattr(encoder.codings[j], "role", ""):
                 least, greatest = known.min(), known.max()
                 others = np.delete(known, [known.argmin(), known.argmax()])
                 low, high = others.min(), others.max()

@@ -22,6 +22,7 @@ from rbfit.tables.codings import (
 )
 from rbfit.tables.columns import read_table
 from rbfit.tables.frames import raw_table
+from rbfit.tables.offsets import OffsetColumn
 from rbfit.tables.pooling import common_levels
 from rbfit.tables.projection import N_TOPICS, Projection
 from rbfit.tables.readings import CATEGORY, DATE, NUMBER, Reading
@@ -92,6 +93,24 @@ class Encoder:
         return signed[self.sources] & (np.diff(self.sources, append=len(signed)) > 0)
 
     @cached_property
+    def signs(self) -> Array:
+        """(D,) the direction of each monotone column, and 0 for the others."""
+        return (
+            np.array([getattr(own, "sign", 0) for own in self.codings])[self.sources]
+            * self.is_number
+        )
+
+    @cached_property
+    def offsets(self) -> tuple[OffsetColumn, ...]:
+        roles = (getattr(coding, "role", "") for coding in self.codings)
+        return tuple(OffsetColumn(column, role) for column, role in enumerate(roles) if role)
+
+    @cached_property
+    def is_input(self) -> Array:
+        """(D,) False for signatures and offsets, which have no effect to learn."""
+        return ~self.is_signature & ~np.isin(self.sources, [own.column for own in self.offsets])
+
+    @cached_property
     def owners(self) -> Array:
         """(D,) ids of the columns that share a length scale, such as one category's levels."""
         parts, step = [np.zeros(0, int)], 8 + max(coding.width for coding in self.codings)
@@ -150,6 +169,19 @@ class Encoder:
             return coding
 
         return replace(self, codings=tuple(starmap(renewed, enumerate(self.codings))))
+
+    def with_numbers(self, changes: dict[int, dict[str, Any]]) -> "Encoder":
+        """With other fields in these columns' codings."""
+        codings = (
+            replace(own, **changes[j]) if j in changes and isinstance(own, Number) else own
+            for j, own in enumerate(self.codings)
+        )
+        return replace(self, codings=tuple(codings))
+
+    def require_offsets(self, table: Table) -> None:
+        for own in self.offsets:
+            values = table.values[:, self.found(table)[self.used.index(own.column)]]
+            own.require(values, self.name(own.column))
 
     def require_columns(self, action: str, error: type[Exception] = InputError) -> None:
         if self.n_sparse_columns:

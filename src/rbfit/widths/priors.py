@@ -39,6 +39,13 @@ class EncodedRows:
     owners: Array  # (D,) equal for the encoded columns that share a width
     is_number: Array  # (D,) False for the 0/1 columns of levels, gaps and seasons
     is_signature: Array  # (D,) True for those that only tell many levels apart
+    is_input: Array  # (D,) False for those and for offsets
+    signs: Array  # (D,) the direction in which the scores must go along each column, or 0
+
+    @property
+    def is_free(self) -> Array:
+        """(D,) the columns that a kernel with widths may see."""
+        return self.is_input & (self.signs == 0)
 
     def take(self, rows: Array) -> "EncodedRows":
         units = self.units.take(rows, len(self.system))
@@ -53,5 +60,5 @@ class EncodedRows:
     def select(self, columns: Array) -> "EncodedRows":
         system = replace(self.system, X=self.system.X[:, columns])
         owners = np.unique(self.owners[columns], return_inverse=True)[1]
-        kinds = self.is_number[columns], self.is_signature[columns]
-        return EncodedRows(system, self.units, owners, *kinds)
+        kinds = self.is_number, self.is_signature, self.is_input, self.signs
+        return EncodedRows(system, self.units, owners, *(own[columns] for own in kinds))

@@ -8,7 +8,7 @@ import numpy as np
 from rbfit.compute.resources import Resources
 from rbfit.kernels import Kernel, Linear, Matching, Polynomial
 from rbfit.model.learned_kernel import Component, LearnedKernel, typical_distance
-from rbfit.tables.scaling import Scaling, unscaled
+from rbfit.tables.scaling import Affine, Scaling, unscaled
 from rbfit.widths.learning import can_learn, learn_kernel
 from rbfit.widths.priors import EncodedRows, Priors
 from rbfit.widths.shared import likeliest
@@ -28,10 +28,14 @@ class Learner:
     has_widths: ClassVar[bool] = True  # so that it can lend its metric to intervals and students
 
     def learn(self, rows: EncodedRows, resources: Resources, seed: int) -> LearnedKernel:
-        """Signatures get no width, since a block of rows is too thin to show what they are for."""
-        if not rows.is_signature.any():
+        """Signatures get no width, since a block of rows is too thin to show what they are for.
+        Nor do offsets and monotone columns."""
+        if rows.is_free.all():
             return self._learn(rows, resources, seed)
-        seen, n_columns = np.flatnonzero(~rows.is_signature), len(rows.is_signature)
+        seen, n_columns = np.flatnonzero(rows.is_free), len(rows.is_free)
+        if not len(seen):  # the kernel is then a constant
+            nothing = Component(1.0, Affine(*np.zeros((2, n_columns))), np.zeros(n_columns), 1.0)
+            return LearnedKernel(self.kernel, [nothing], 1.0, float(rows.system.weights.mean()))
         learned = self._learn(rows.select(seen), resources, seed)
         components = []
         for component in learned.components:

@@ -11,6 +11,7 @@ from rbfit.compute.resources import Resources
 from rbfit.kernels import Fused
 from rbfit.members.kernel import cost, defaults
 from rbfit.members.kernel.learners import Learner
+from rbfit.members.kernel.monotone import beside_splines
 from rbfit.members.kernel.solving import solve
 from rbfit.members.kernel.tuner import Tuner
 from rbfit.members.member import Candidate, Member, Solved
@@ -106,6 +107,7 @@ def _learned(job: tuple[Learner, Problem], resources: Resources) -> LearnedKerne
 
 
 def learn(learner: Learner, problem: Problem, resources: Resources) -> LearnedKernel:
+    problem = beside_splines(problem, resources)
     system, method = problem.system, problem.plan.method
     found = learner.learn(_for_squares(problem), resources, problem.plan.seed)
     if method.is_like_ridge:
@@ -119,10 +121,14 @@ def learn(learner: Learner, problem: Problem, resources: Resources) -> LearnedKe
 def _for_squares(problem: Problem) -> EncodedRows:
     """Widths are learned under the squared loss, whatever the fit's own."""
     loss, rows = problem.plan.method.loss, problem.encoded
+    if (offset := rows.system.offset) is not None:  # less the mean of ±1 that it gives
+        return replace(rows, system=replace(rows.system, y=rows.system.y - np.tanh(offset / 2)))
     if loss.solver == "ridge" or not loss.regresses:
         return rows
     units, each = rows.units, problem.rows.by_unit()
     y = loss.winsorized(each.mean(problem.observed(each)), each.total_weight)
     means = np.column_stack([np.bincount(units.row, units.share * own) for own in y.T])
     units = replace(units, deviation=y - means[units.row])
+    if problem.base:
+        means -= problem.base(rows.system.X)
     return replace(rows, system=replace(rows.system, y=means), units=units)

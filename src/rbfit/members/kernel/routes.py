@@ -117,7 +117,7 @@ def solver(
 
 
 def scores(problem: Problem, matrix: SumMatrix, solution: Solution, X: Array) -> Array:
-    trend = problem.trend_columns(X) @ solution.trend
+    trend = problem.trend_columns(X) @ solution.trend + (problem.base(X) if problem.base else 0)
     if (gate := solution.gate) is None or solution.prototypes is None:
         return matrix.apply(X, solution.weights) + trend
     parts = matrix.on(solution.prototypes, matrix.resources).parts

@@ -13,6 +13,7 @@ from rbfit.compute.sums import SumMatrix
 from rbfit.config import Method
 from rbfit.errors import IllConditioned, warn
 from rbfit.members.kernel import economies, routes
+from rbfit.members.kernel.monotone import beside_splines
 from rbfit.members.kernel.tuner import WarmKernel
 from rbfit.members.member import Solved
 from rbfit.model.learned_kernel import LearnedKernel
@@ -42,7 +43,7 @@ RECHECK_STEP = 10.0
 
 
 def solve(learned: LearnedKernel, problem: Problem, weight: float) -> Solved:
-    problem = problem.with_prototypes(learned.n_prototypes)
+    problem = beside_splines(problem, problem.plan.resources).with_prototypes(learned.n_prototypes)
     plan, config = problem.plan, problem.plan.config
     warm = learned if isinstance(learned, WarmKernel) else WarmKernel(**vars(learned))
     alpha, start, judged, validated = warm.alpha, warm.start, warm.judged, None
@@ -85,7 +86,8 @@ def solve(learned: LearnedKernel, problem: Problem, weight: float) -> Solved:
     learned = LearnedKernel(*held, n_prototypes=learned.n_prototypes)
     terms = _terms(learned, matrix, solution, problem, weight, precision)
     trend = problem.trend_columns.trend(weight * solution.trend)
-    return Solved([*terms, trend], learned, validated)
+    base = [problem.base.term.times(weight)] if problem.base else []
+    return Solved([*terms, *base, trend], learned, validated)
 
 
 def _final_solution(
@@ -127,7 +129,7 @@ def _terms(
     classifies = plan.is_default and isinstance(plan.task, Classification)
     pays = classifies and plan.resources.compiles
     pays |= bool(learned.n_prototypes) or _is_large(weights, matrix)
-    if learned.alpha and not (gate or plan.config.precision) and pays:
+    if learned.alpha and not (gate or plan.config.precision or problem.base) and pays:
         return _economical(terms, problem, learned.error, weight)
     return terms
 
@@ -197,7 +199,8 @@ def _precision(problem: Problem, matrix: SumMatrix, solution: Solution, alpha: f
     single = float(np.max(matrix.rounding_bound(weights, "single") / size))
     if not single * np.finfo(np.float64).eps / np.finfo(np.float32).eps <= NOISE_TOLERANCE:
         raise ill_conditioned(alpha)
-    asked = problem.plan.config.precision
+    # Rounding may differ from row to row, which would be a step against a constraint.
+    asked = "double" if problem.base else problem.plan.config.precision
     if asked == "single" and single > NOISE_TOLERANCE:
         warn(
             f"In single precision, rounding may move a prediction by {single:.0e} of the "

@@ -13,6 +13,7 @@ from rbfit.compute.sums import SumMatrix
 from rbfit.errors import IllConditioned, InputError, warn
 from rbfit.kernels import Algebraic, Polynomial, Radial
 from rbfit.members.kernel import routes
+from rbfit.members.kernel.monotone import beside_splines
 from rbfit.members.member import Candidate
 from rbfit.model.learned_kernel import LearnedKernel
 from rbfit.planning.folds import Fold, Folds
@@ -181,7 +182,7 @@ def _validated(
     """For each rising λ, the judged rows' scores, which are NaN where the solve fails. And the last
     weights, if they took an iteration."""
     (fold, learned, alphas), found, weights = job, [], None
-    problem = fold.problem
+    problem = beside_splines(fold.problem, resources)
     matrix = routes.matrix_of(problem, learned, resources)
     solver = routes.solver(problem, matrix, learned.error, False, fold.leaves_one_out)
     for alpha in alphas[::-1]:  # each solution is the start for the next, so the simplest is first
@@ -192,7 +193,8 @@ def _validated(
             continue
         weights = solution.weights if isinstance(solver, MatrixFree) else None
         if fold.leaves_one_out:
-            found.append(fold.replicates.left_out(problem.system.y, solution))
+            scores = fold.replicates.left_out(problem.system.y, solution)
+            found.append(scores + problem.base(fold.held_out.X) if problem.base else scores)
         else:
             found.append(routes.scores(problem, matrix, solution, fold.held_out.X))
     return found[::-1], weights

@@ -1,6 +1,7 @@
 """Training rows to a structural term without trees, and what it leaves unexplained."""
 
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
@@ -15,6 +16,8 @@ from rbfit.members.time.regression import TILE_ROWS, Priors, Regression
 from rbfit.model.terms import Additive, Structural
 from rbfit.model.timeline import Days, rows_of
 from rbfit.planning.tasks import RobustRegression
+from rbfit.prototypes import random_rows
+from rbfit.solvers.monotone import projected
 
 MAX_COSINES, TIMES_PER_COSINE = 48, 4  # that follow a series' level
 DRIFTS = 4  # cosines of the time, by which the seasons change
@@ -101,6 +104,10 @@ class Decomposition:
         columns = None
         if self.splines:
             slopes = np.r_[np.zeros((1, y.shape[1])), shared[(1 + DRIFTS) * n :]]
+            if (signs := history.encoded.signs).any():
+                slopes = np.column_stack(
+                    [projected(self.splines, signs, own, self._root) for own in slopes.T]
+                )
             columns = Additive(self.splines, slopes, np.zeros(len(slopes)))
         residuals, factor = z - level - rest - special, np.ones(y.shape[1])
         if is_logarithmic:  # Duan's smearing, from the median to the mean
@@ -114,6 +121,13 @@ class Decomposition:
         return Structural(
             history.clock, history.series, *parts, None, is_logarithmic, factor
         ), residuals
+
+    @cached_property
+    def _root(self) -> Array:
+        """L⁻¹, for the mean products LLᵀ of the other columns' features."""
+        assert self.splines is not None
+        Z = self.splines(random_rows(self.history.X, TILE_ROWS, seed=0))
+        return np.linalg.inv(np.linalg.cholesky(Z.T @ Z / len(Z) + 1e-6 * np.eye(Z.shape[1])))
 
     def _fitted(self, regression: Regression, z: Array) -> tuple[Array, Array, Array, Array]:
         """Its weights, and each row's level and the rest of its fitted value."""

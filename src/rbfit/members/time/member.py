@@ -42,6 +42,8 @@ class TimeMember(Member):
     def offered(cls, plan: Plan, rows: Rows) -> Sequence[Self]:
         if plan.columns.time is None or not plan.config.leaves_members_open:
             return []
+        if plan.columns.offsets or plan.columns.time in plan.columns.signs:
+            return []
         if plan.task.truth(rows).shape[1] > cls.max_outputs:
             return []
         is_positive = isinstance(plan.task, Regression) and rows.y.min() > 0
@@ -102,6 +104,7 @@ def _rows(X: Array, y: Array, weights: Array) -> Rows:
 def _of_residuals(history: History, residuals: Array) -> Problem:
     plan = history.problem.plan
     config = replace(plan.config, method=Method(LOSSES["squared"], "kernel"))
-    task, columns = Regression(Identity(), standardizes=False), Columns({}, 0)
+    signs = {j: int(sign) for j, sign in enumerate(history.encoded.signs) if sign}
+    task, columns = Regression(Identity(), standardizes=False), Columns({}, 0, signs=signs)
     rows = _rows(with_phases(history.X, history.clock), residuals, history.weights)
     return Problem(rows, replace(plan, config=config, task=task, columns=columns))

@@ -12,6 +12,7 @@ from rbfit.compute.resources import Resources
 from rbfit.errors import InputError
 from rbfit.model.terms.term import Term
 from rbfit.shapley.game import NO_PAIRS, Game
+from rbfit.tables.encoder import Encoder
 from rbfit.tables.statistics import mean_and_deviation
 
 if TYPE_CHECKING:
@@ -100,8 +101,15 @@ class TrendColumns:
     means: Array | None = None  # of the columns and products of a quadratic trend
 
     @classmethod
-    def learn(cls, kind: str, X: Array, weights: Array) -> "TrendColumns":
+    def learn(
+        cls, kind: str, X: Array, weights: Array, encoder: Encoder | None = None
+    ) -> "TrendColumns":
+        """With an encoder, it leaves out the offsets and the monotone columns."""
         centre, deviation = mean_and_deviation(X, weights)
+        if encoder is not None:
+            deviation = deviation * (
+                (encoder.is_input | encoder.is_signature) & (encoder.signs == 0)
+            )
         if TRENDS[kind] < 1 or not deviation.any():
             return cls(kind != "none", centre, np.zeros((X.shape[1], 0)))
         columns, means = X - centre, None

@@ -1,0 +1,46 @@
+"""The columns of which the user knows something, found in the table."""
+
+from dataclasses import dataclass, field
+
+from rbfit.config import Config
+from rbfit.errors import InputError
+from rbfit.tables.offsets import OffsetColumn
+from rbfit.tables.table import Table
+
+
+@dataclass(frozen=True)
+class Known:
+    signs: dict[int, int] = field(default_factory=dict)  # of the monotone columns
+    offsets: tuple[OffsetColumn, ...] = ()
+
+    @property
+    def columns(self) -> set[int]:
+        return {*self.signs, *(own.column for own in self.offsets)}
+
+
+def known_columns(config: Config, table: Table, n_classes: int) -> Known:
+    taken: dict[int, str] = {}
+
+    def number(parameter: str, given: str | int) -> int:
+        if table.projected and table.names is None:
+            raise InputError(f"A wide sparse X is projected, so {parameter} cannot name a column.")
+        name = table.name(column := table.place(parameter, given))
+        if n_classes > 2:
+            raise InputError(f"{parameter} is for two classes, and there are {n_classes}.")
+        if column in table.levels or column in table.dates:
+            holds = "dates" if column in table.dates else "categories, which have no order"
+            raise InputError(f"{parameter} needs numbers, and {name!r} holds {holds}.")
+        if column in taken:
+            raise InputError(f"Column {name!r} is named by {taken[column]} and by {parameter}.")
+        taken[column] = parameter
+        return column
+
+    if config.n_signs not in (None, table.n_columns):
+        raise InputError(
+            f"monotonic_cst has {config.n_signs} values, and X has {table.n_columns} columns."
+        )
+    for given in config.signs:  # a name with the sign 0 must exist too
+        table.place("monotonic_cst", given)
+    signs = {number("monotonic_cst", own): sign for own, sign in config.signs.items() if sign}
+    offsets = (OffsetColumn(number(role, own), role) for role, own in config.offsets.items())
+    return Known(signs, tuple(offsets))

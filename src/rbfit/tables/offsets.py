@@ -1,0 +1,52 @@
+"""Columns that are no input, and enter the score as they are."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from rbfit.arrays import Array
+from rbfit.errors import InputError
+from rbfit.tables.table import Table
+
+OFFSET, EXPOSURE = "offset", "exposure"
+LEAST_EXPOSURE = 1e-300  # which stands for 0, and has a logarithm
+
+
+@dataclass(frozen=True)
+class OffsetColumn:
+    """An offset is added to the score, and so is the logarithm of an exposure."""
+
+    column: int
+    role: str
+
+    def __call__(self, values: Array) -> Array:
+        """(n, 1), from rows that hold the column."""
+        own = values.take([self.column], axis=1)
+        return np.log(np.maximum(own, LEAST_EXPOSURE)) if self.role == EXPOSURE else own
+
+    def require(self, values: Array, name: str) -> None:
+        """Of the column's own values."""
+        if count := np.isnan(values).sum():
+            raise InputError(f"The {self.role} {name!r} has {count:,} gap(s). Each row needs one.")
+        if self.role == EXPOSURE and (count := np.sum(values < 0)):
+            raise InputError(
+                f"The exposure {name!r} is negative in {count:,} row(s), such as {values.min():g}."
+            )
+
+
+def exposed_weights(
+    offsets: Sequence[OffsetColumn], table: Table, y: Array, weights: Array
+) -> Array:
+    """The weights of training rows, with 0 for those without exposure, which tell nothing."""
+    for own in offsets:
+        values, name = table.values[:, own.column], table.name(own.column)
+        own.require(values[weights > 0], name)
+        if own.role == EXPOSURE:
+            if count := np.sum((values == 0) & (weights > 0) & y.any(axis=1)):
+                raise InputError(
+                    f"In {count:,} row(s) the exposure {name!r} is 0 and the target is not, which "
+                    "no rate can explain. Mend their exposure, or leave them out."
+                )
+            weights = np.where(values > 0, weights, 0)
+    return weights
