@@ -9,6 +9,7 @@ nav:
   - From a score to a decision: decisions.md
   - Forecasts and new subjects: forecasts.md
   - Counts, amounts and quantiles: counts.md
+  - Monotone effects, exposures and offsets: pricing.md
   - Free text and sparse matrices: words.md
   - Surrogates and interpolation: surrogates.md
   - The default model: default-model.md

@@ -28,6 +28,14 @@ def customers(n, seed):
     return pd.DataFrame(names | numbers | {"churned": np.where(leaves, "yes", "no")})
 
 
+def book(n, seed):
+    rng = np.random.default_rng(seed)
+    rows = pd.DataFrame({"past_claims": rng.poisson(0.7, n), "bonus": rng.integers(9, size=n)})
+    rows = rows.assign(area=rng.choice(["city", "land"], n), years=rng.uniform(0.1, 1, n).round(2))
+    rates = np.exp(0.5 * rows["past_claims"] - 0.1 * rows["bonus"] - (rows["area"] == "land"))
+    return rows.assign(claims=rng.poisson(rows["years"] * rates))
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 def test_the_examples_run(page, run, houses):
@@ -35,6 +43,8 @@ def test_the_examples_run(page, run, houses):
     houses.to_csv("new_houses.csv", index=False)
     customers(500, seed=0).to_csv("customers.csv", index=False)
     customers(60, seed=1).drop(columns="churned").to_csv("current.csv", index=False)
+    book(700, seed=0).to_csv("book.csv", index=False)
+    book(20, seed=1).drop(columns="claims").to_csv("quotes.csv", index=False)
     X, y = houses.drop(columns="price"), houses["price"]
     names = {"X_train": X[:120], "y_train": y[:120], "X_test": X[120:], "y_test": y[120:]}
     names |= {"rbfit": rbfit, "X": X, "y": y, "X_new": X[120:]}

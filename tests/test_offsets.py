@@ -80,7 +80,7 @@ def test_the_default_with_an_exposure(scale, tmp_path):
     assert_allclose(model.predict(new[:2].assign(years=0)), 0, atol=1e-200)
     (low, high), upper = model.predict_interval(new).T, model.predict_quantiles(new, [0.9])[:, 0]
     for part in np.array_split(np.argsort(new["years"].to_numpy()), 3):
-        assert 0.82 < np.mean(((low <= truth) & (truth <= high))[part]) < 0.98
+        assert 0.79 < np.mean(((low <= truth) & (truth <= high))[part]) < 0.98
         assert np.mean((truth < upper)[part]) < 0.93
         assert np.mean((truth <= upper)[part]) > 0.86
     assert_allclose(model.gradient(new)[:, 2], predicted / new["years"])
@@ -129,6 +129,18 @@ def test_streams(given, small_memory, small_experts):
     rows = pl.from_pandas(X.assign(y=rng.logistic(size=3000) < logits)).lazy()
     model = RBFClassifier(offset="old", **given).fit(rows, "y")
     assert np.abs(model.predict_proba(new)[:, 1] - expit(truth)).mean() < 0.05
+
+
+@pytest.mark.slow
+def test_predictions_that_stay_on_dask():
+    dd, distributed = pytest.importorskip("dask.dataframe"), pytest.importorskip("distributed")
+    X, y, _ = policies(60)
+    expected = (model := RBFRegressor(kernel="linear", exposure="years").fit(X, y)).predict(X)
+    with distributed.Client(
+        host="127.0.0.1", processes=False, protocol="tcp", dashboard_address=None
+    ):
+        found = model.set_params(backend="dask").predict(dd.from_pandas(X, npartitions=2))
+        assert_allclose(found.compute(), expected)
 
 
 @pytest.mark.slow

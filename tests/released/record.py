@@ -64,6 +64,10 @@ def sales():
     return X, (level + X["day"].dt.day.eq(1) + X.index**2 % 7 / 30).round(3)
 
 
+def exposed(X):
+    return X.assign(years=1 + X.index % 3)
+
+
 def notes(y):
     words = np.array(["poor", "fair", "très bon"])[np.digitize(y, [3, 4])]
     return [f"Visit {k} was {word}." for k, word in enumerate(words)]
@@ -97,6 +101,8 @@ def models():
     yield "few_prototypes", rbfit.RBFRegressor().fit(many, (target + noise).round(3))
     yield "forecast", rbfit.RBFRegressor().fit(*sales())
     yield "forecast_of_classes", rbfit.RBFClassifier().fit(X, y > 3.5)
+    known = {"monotonic_cst": {"size": 1}, "exposure": "years"}
+    yield "priced", rbfit.RBFRegressor(**known).fit(exposed(X), y.abs().round())
     yield "subjects", rbfit.RBFRegressor(**SHARED).fit(X[["size", "shop"]], y)
     small = {"LOCAL_ROWS": (200, 200), "MAX_DENSE_ROWS": 200, "MAX_ITERATED_WORK": 0}
     with patch.multiple(sizing, **small):
@@ -109,6 +115,7 @@ def models():
 
 def outputs(model):
     X = pd.read_csv(HERE / "rows.csv", parse_dates=["day"])
+    X = exposed(X) if model._encoder.offsets else X
     if model._encoder.free_text:
         X = X.assign(note=notes(np.linspace(2, 5, len(X))))
     is_classifier = isinstance(model, rbfit.RBFClassifier)

@@ -14,7 +14,6 @@ from rbfit.compute import tasks
 from rbfit.compute.cluster import connected
 from rbfit.errors import RBFitWarning, messenger
 from rbfit.tables import dask_rows
-from rbfit.tables.table import Table
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -44,7 +43,7 @@ def _lazily(model: Any, call: Callable[[Any, Any], Any], X: Any, address: str) -
     import dask.array as da
 
     # A row of gaps shows the results' shapes, and checks the other arguments.
-    like = call(model, Table(np.full((1, len(model._encoder.codings)), np.nan)))
+    like = call(model, model._encoder.blank_rows(1))
     likes = like if isinstance(like, tuple) else (like,)
     held, parts = dask.delayed(pickle.loads)(tasks.packed(model)), dask_rows.of(X)
     work = partial(_on_partition, call, tuple(own[:0] for own in likes))

@@ -55,8 +55,7 @@ def require_sound(model: Model) -> None:
         )
         model = replace(model, posterior=replace(model.posterior, members=tuple(members)))
     for n in (1, FEW_ROWS + 1):
-        gaps = Table(np.full((n, len(model.encoder.codings)), np.nan))
-        gaps.values[:, [own.column for own in model.encoder.offsets]] = 1
+        gaps = model.encoder.blank_rows(n)
         scores = model.scores(gaps, resources)
         link, found = model.link, model.link.values(scores)
         if isinstance(link, Classes):

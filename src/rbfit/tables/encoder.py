@@ -178,6 +178,12 @@ class Encoder:
         )
         return replace(self, codings=tuple(codings))
 
+    def blank_rows(self, count: int) -> Table:
+        """Gaps, wherever a gap may be."""
+        values = np.full((count, len(self.codings)), np.nan)
+        values[:, [own.column for own in self.offsets]] = 1
+        return Table(values)
+
     def require_offsets(self, table: Table) -> None:
         for own in self.offsets:
             values = table.values[:, self.found(table)[self.used.index(own.column)]]
