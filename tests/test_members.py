@@ -40,7 +40,7 @@ def term_of(member, X, y):
     labels = np.unique(y) if y.dtype == bool else None
     config = (
         RBFRegressor(target_transform="none") if labels is None else RBFClassifier()
-    )._config()
+    )._parsed()
     rows = Rows.merge(Table(X), y[:, None] + 0, np.ones(len(y)))
     plan = make_plan(config, rows, Columns.of(rows, {}), labels)
     (term,) = member.fit(member, Problem(rows, plan), 1.0).terms

@@ -86,6 +86,8 @@ class Config:
     signs: dict[str | int, int]  # of `monotonic_cst`, by column
     n_signs: int | None  # if it has one for each
     offsets: dict[str, str | int]  # the column for each role
+    periods: dict[str | int, float]
+    coordinates: tuple[str | int, ...] | None  # () for none
     search: str | None
     cv: Any  # "loo", a count of folds, or the user's splitter or splits
     scorer: Callable[..., float] | None
@@ -96,6 +98,7 @@ class Config:
     resources: Resources
     seed: int
     verbose: bool
+    knows_noise: bool = False  # whether λ over a row's weight is the variance of its noise
 
     @classmethod
     def parse(cls, given: Mapping[str, Any], classifies: bool) -> Self:
@@ -134,6 +137,8 @@ class Config:
             signs=signs,
             n_signs=n_signs,
             offsets=offsets,
+            periods=options.periods(given["periods"]),
+            coordinates=options.coordinates(given["coordinates"]),
             search=choice_or_auto("search", given["search"], SEARCHES),
             cv=_cv(given["cv"]),
             scorer=_scorer(given["scoring"]),

@@ -99,6 +99,27 @@ def signs(value: Any) -> tuple[dict[str | int, int], int | None]:
     return {own: int(sign) for own, sign in pairs}, None if is_named else len(pairs)
 
 
+def periods(value: Any) -> dict[str | int, float]:
+    is_valid = isinstance(value, Mapping) and all(map(is_positive, value.values()))
+    if value is not None and not is_valid:
+        raise InputError(f"periods must map columns to positive numbers, not {value!r}.")
+    found = {column("periods", own): float(period) for own, period in (value or {}).items()}
+    return {own: period for own, period in found.items() if own is not None}
+
+
+def coordinates(value: Any) -> tuple[str | int, ...] | None:
+    """None for "auto", and () for none."""
+    if value is None or is_word(value, "auto"):
+        return () if value is None else None
+    pair = tuple(value) if is_rows(value) else ()
+    if len(pair) != 2 or not all(isinstance(own, str) or is_count(own) for own in pair):
+        raise InputError(
+            "coordinates must be 'auto', None, or the columns of the longitude and the latitude, "
+            f"not {value!r}."
+        )
+    return pair
+
+
 def prototype_count(value: Any) -> int:
     if not is_count(value) or value < 1:
         raise InputError(f"prototypes must be 'all', a positive count or rows, not {value!r}.")

@@ -160,7 +160,19 @@ def by_name(parameters: dict[str, Any], source: Source) -> dict[str, Any]:
         raise InputError(f"Column {min(both)!r} cannot be both --increasing and --decreasing.")
     if rising or falling:
         found["monotonic_cst"] = dict.fromkeys(rising, 1) | dict.fromkeys(falling, -1)
+    if (given := found.get("coordinates")) is not None:
+        words = {"none": None, "auto": "auto"}
+        is_word = len(given) == 1 and given[0] in words
+        found["coordinates"] = words[given[0]] if is_word else tuple(named(source, given))
+    if "periods" in found:
+        found["periods"] = dict(_period(source, flag) for flag in found["periods"])
     return found | {role: source.column(found[role]) for role in {OFFSET, EXPOSURE} & set(found)}
+
+
+def _period(source: Source, flag: str) -> tuple[str, float]:
+    if not (parts := re.fullmatch(r"(.+)[:=](\d+\.?\d*)", flag)):
+        raise InputError(f"--periods takes COLUMN:PERIOD, as in hour:24, not {flag!r}.")
+    return source.column(parts[1]), float(parts[2])
 
 
 def order_by(reader: Reader, flag: str | None) -> dict[str, str | None]:

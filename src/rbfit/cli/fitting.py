@@ -27,6 +27,7 @@ from rbfit.estimators.classifier import RBFClassifier
 from rbfit.estimators.regressor import RBFRegressor
 from rbfit.losses.tweedie import DEVIANCES
 from rbfit.model.notes import HeldOutError, TrainingFile
+from rbfit.tables.codings import Number
 from rbfit.tables.table import Table
 from rbfit.tables.text import counted, printable
 
@@ -58,7 +59,7 @@ def fit_file(
     source, reader, sample = columns.for_training(data, roles, task, files.flags, names_kernel)
     parameters = columns.by_name(parameters, source) | columns.order_by(reader, roles.order_by)
     model = _estimator(reader.task, parameters)
-    rows = training_rows(source, reader, sample, model._config())
+    rows = training_rows(source, reader, sample, model._parsed())
     trained = columns.remembered(source, reader, files.flags)
     if not as_json:  # the printed result opens with this warning
         warnings.filterwarnings("ignore", NO_SKILL.partition(":")[0])
@@ -175,6 +176,9 @@ def _say(model: Estimator, message: str) -> None:
 def _read_as(model: Estimator) -> dict[str, str]:
     encoder = model._encoder
     used = dict(zip(encoder.used, map(str, encoder.used_readings), strict=True))
+    for column, coding in enumerate(encoder.codings):
+        if isinstance(coding, Number) and (coding.axis or coding.is_cyclic or coding.role):
+            used[column] = coding.axis or coding.role or "cyclic"
     return {name: used.get(column, "left out") for column, name in enumerate(encoder.names or ())}
 
 

@@ -142,6 +142,10 @@ class ModelFlags:
         A column to which the mean is proportional, such as years insured.
     offset
         A column that is added to the score, such as another model's prediction or logit.
+    coordinates
+        The columns of the longitude and the latitude, or none. If not given, names tell.
+    periods
+        Cyclic columns, each as COLUMN:PERIOD.
     search
         auto, grid, random, pruned, coordinate, anneal, genetic or bayes.
     cv
@@ -179,6 +183,8 @@ class ModelFlags:
     decreasing: list[str] | None = None
     exposure: str | None = None
     offset: str | None = None
+    coordinates: list[str] | None = None
+    periods: list[str] | None = None
     search: str | None = None
     cv: CountOrWord = None
     scoring: str | None = None

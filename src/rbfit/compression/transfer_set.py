@@ -33,7 +33,7 @@ def of(
         own = rng.integers(len(X), size=int(wanted) - len(X))
         others = pool[nearest[own, rng.integers(nearest.shape[1], size=len(own))]]
         encoder = teacher.encoder
-        shares = rng.uniform(-0.5, 1.5, (len(own), len(encoder.codings)))[:, encoder.sources]
+        shares = rng.uniform(-0.5, 1.5, (len(own), len(encoder.codings)))[:, encoder.players]
         shares = np.where(encoder.is_number, shares, shares > 0.5)  # a level is one or the other
         X, weights = np.r_[X, X[own] + shares * (others - X[own])], np.r_[weights, weights[own]]
     y = np.sum([term(X, resources) for term in teacher.ensemble.terms], axis=0)

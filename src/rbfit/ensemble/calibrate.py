@@ -19,6 +19,7 @@ from rbfit.kernels.basis import Basis, inverse_widths
 from rbfit.losses import huber
 from rbfit.model.classes import Classes
 from rbfit.model.fitted import Model
+from rbfit.model.posterior import CAUTIONS
 from rbfit.model.quantiles import Quantiles
 from rbfit.model.recipe import Ensemble
 from rbfit.model.targets import Logarithm, Target
@@ -57,15 +58,17 @@ def calibrate(ensemble: Ensemble, validated: OutOfFold, selection: Selection) ->
     encoded = problem.system.X, problem.encoder, replace(problem.target, floor=plan.floor(rows))
     calibrator = Calibrator(rows, *encoded, plan.task, plan.resources, plan.seed, selection.seen)
     model = with_summaries(calibrator.model(ensemble, validated), problem)
-    if not isinstance(model.link, Target):
+    if not isinstance(link := model.link, Target):
         return model
     ends = plan.stream.target_range(rows.y)
     is_noisy = selection.skill.ratio > NOISELESS_RATIO and (
         not selection.is_very_smooth or calibrator.noisiness(model, validated).max() > MIN_NOISINESS
     )
+    if plan.config.kernel is None and not plan.config.sigmas and model.posterior:
+        model = replace(model, posterior=replace(model.posterior, caution=CAUTIONS[bool(is_noisy)]))
     model = replace(
         model,
-        bounds=model.link.bounds(*ends) if plan.is_bounded and is_noisy else None,
+        bounds=link.bounds(*ends) if plan.is_bounded and is_noisy else None,
         is_never_negative=ends[0] >= 0 if rows.n_units >= MIN_ROWS_TO_SHOW_A_SIGN else None,
     )
     return balanced(model, problem)

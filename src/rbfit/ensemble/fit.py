@@ -7,11 +7,14 @@ from itertools import chain
 from math import isinf
 from typing import Any
 
+import numpy as np
+
 from rbfit.compute.resources import serial_blas
 from rbfit.config import Config
 from rbfit.ensemble import budget, estimate, forward, noiseless, subjects, target_trials
 from rbfit.ensemble.calibrate import calibrate
 from rbfit.ensemble.conflicts import conflicts
+from rbfit.ensemble.filling import Filling, filled, with_doubts
 from rbfit.ensemble.ladder import Ladder
 from rbfit.ensemble.proposal import Proposal
 from rbfit.ensemble.select import Selection
@@ -59,10 +62,13 @@ def _finished(selection: Selection, progress: Progress, earlier: Earlier | None 
     return Fitted(model, selection.cv_results, selection.skill.is_shown, selection)
 
 
-def _for_other_rows(fitted: Fitted, table: Table, progress: Progress) -> Fitted:
+def _for_other_rows(
+    fitted: Fitted, table: Table, filling: Filling | None, progress: Progress
+) -> Fitted:
     """Later times and new subjects take folds of their own."""
     assert fitted.selection is not None
-    model = subjects.with_subjects(fitted.model, fitted.selection, table, progress)
+    model = with_doubts(fitted.model, fitted.selection, filling) if filling else fitted.model
+    model = subjects.with_subjects(model, fitted.selection, table, progress)
     model = forward.with_forecast(model, fitted.selection, progress)
     notices = tuple(conflicts(fitted.selection.problem))
     return replace(fitted, model=model, selection=None, notices=notices)
@@ -92,10 +98,19 @@ def _ever_better(
         yield _finished(ladder.selection(), progress, earlier), True
 
 
+def without_gaps(config: Config, data: TrainingData) -> tuple[TrainingData, Filling | None]:
+    if not (gaps := np.isnan(data.y)).any():
+        return data, None
+    data = replace(data, weights=data.weights * ~gaps.all(axis=1))
+    filling = filled(config, data, lambda *given: fit_model(*given).model)
+    return replace(data, y=filling.y), filling
+
+
 def fit_model(config: Config, data: TrainingData, needs_intervals: bool = True) -> Fitted:
     """Without `needs_intervals`, one fold of ample rows is enough."""
     progress = Progress(config.verbose)
     deadline = progress.start + config.time_budget - data.stream.executor.waited
+    data, filling = without_gaps(config, data)
     rows, columns = prepared(config, data)
     columns = columns if needs_intervals else replace(columns, time=None, subject=None)
     plan = make_plan(config, rows, columns, data.labels, data.stream)
@@ -119,13 +134,15 @@ def fit_model(config: Config, data: TrainingData, needs_intervals: bool = True) 
             else [(_fit(sample, timed, progress), True)]
         )
         for fitted, is_complete in models:
-            yield _for_other_rows(fitted, data.table, progress), is_complete
+            yield _for_other_rows(fitted, data.table, filling, progress), is_complete
 
     with serial_blas:
         stages = estimate.announce(proposal, rows, progress) if config.verbose else {}
         if isinf(deadline):
             with progress.through(stages):
-                return _for_other_rows(_fit(rows, proposal, progress), data.table, progress)
+                return _for_other_rows(
+                    _fit(rows, proposal, progress), data.table, filling, progress
+                )
         in_memory = replace(proposal, plan=replace(plan, stream=IN_MEMORY))
         cost = partial(estimate.operations, in_memory, estimate.shape_of(plan, rows))
         with progress.through({estimate.BUDGET: deadline - progress.start}):

@@ -57,8 +57,10 @@ def with_posterior(
         own = [term for term in terms if isinstance(term, KernelTerm)]
         beside = fit.beside(terms[len(own) :], part.share)
         member = beside.member(own, amplitudes, part.share)
-        members.append(replace(member, scale=member.scale * part.share / total))
-    return replace(model, posterior=Posterior(tuple(members), fit.usual(members)))
+        scale = np.ones_like(member.scale) if plan and plan.config.knows_noise else member.scale
+        members.append(replace(member, scale=scale * part.share / total))
+    caution = model.posterior.caution if model.posterior else None  # which a refit holds
+    return replace(model, posterior=Posterior(tuple(members), fit.usual(members), caution))
 
 
 class _Fit:

@@ -56,8 +56,8 @@ def levels_to_draw(X: Array, encoder: Encoder, lead: KernelTerm) -> list[Array]:
     is_coded = np.array([isinstance(coding, TargetEncoding) for coding in encoder.codings])
     has_two = ((X.min(axis=0) == X) | (X.max(axis=0) == X)).all(axis=0)
     is_level = ~encoder.is_number | is_coded[encoder.sources] | has_two
-    sources = np.unique(encoder.sources[is_level])
-    return [np.flatnonzero(is_level & (encoder.sources == source)) for source in sources]
+    sources = np.unique(encoder.players[is_level])
+    return [np.flatnonzero(is_level & (encoder.players == source)) for source in sources]
 
 
 def _neighbourhoods(points: Array, count: int) -> Array:

@@ -19,6 +19,7 @@ from rbfit.ensemble.skill import no_skill
 from rbfit.errors import InputError, advice, warn
 from rbfit.estimators.on_workers import lazy_on_dask
 from rbfit.estimators.parameters import Parameters
+from rbfit.intake import noise
 from rbfit.intake.leaks import leak_warnings
 from rbfit.intake.rows import TrainingData
 from rbfit.model import file
@@ -84,14 +85,24 @@ class RBFEstimator(TableEstimator, Parameters):
         return None
 
     def _config(self) -> Config:
+        """Of the last fit."""
+        usual = self._notes.usual_noise
+        return noise.with_usual_noise(self._parsed(), usual) if usual else self._parsed()
+
+    def _parsed(self) -> Config:
         return Config.parse(self.get_params(deep=False), is_classifier(self))
 
     def _fit(self, config: Config, data: TrainingData, target_shape: tuple[int, ...] = ()) -> None:
+        takes_noise = data.labels is None and not data.stream.is_out_of_core
+        if usual := noise.usual_noise(self.alpha, len(data.y) if takes_noise else None):
+            config = noise.with_usual_noise(config, usual)
+            factors = noise.noise_weights(self.alpha, usual, config, len(data.y))
+            data = replace(data, weights=data.weights * factors)
         first = self.__dict__.pop("_first", None)
         model = first and refit.continued(first.model, config, data)
         fitted = replace(first, model=model) if model else fit_model(config, data)
         self._remember_columns(fitted.model.encoder)
-        notes = Notes(self._remember_rows(data), target_shape, fitted.has_skill)
+        notes = Notes(self._remember_rows(data), target_shape, fitted.has_skill, usual_noise=usual)
         self._adopt(fitted.model, fitted.cv_results, notes)
         if not fitted.has_skill:
             warn(no_skill(data.labels is not None))
@@ -100,8 +111,8 @@ class RBFEstimator(TableEstimator, Parameters):
         if notice := subjects.notice(fitted.model):
             how = advice("name it with --group", "give it as groups")
             warn(f"{notice} If new ones are what you will predict, {how}.")
-        kept = self._training
-        assert kept is not None
+        if (kept := self._training) is None:
+            return
         known = self._encoder.aligned(kept.table)
         for leak in leak_warnings(known, kept.y, self._encoder, data.labels is not None):
             warn(leak)
@@ -109,24 +120,30 @@ class RBFEstimator(TableEstimator, Parameters):
     def _expect_more_rows(self, is_streamed: bool) -> None:
         """The next fit has these rows and some more of their kind, so it need not tune again."""
         model = self.__dict__.pop("_model")  # whose memory may be needed
-        if refit.may_be_continued(model, self._config(), is_streamed):
+        if refit.may_be_continued(model, self._parsed(), is_streamed):
             self._first = Fitted(model, self.cv_results_, self._notes.has_skill)
 
     def _remember_rows(self, data: TrainingData) -> Seen:
         """Keeps some for the report, which are neither saved nor pickled."""
         table, y, survey = data.table, data.y, data.stream.survey
         used = np.flatnonzero(data.weights)
-        kept = random_rows(used, max(1000, MAX_KEPT_CELLS // table.n_columns), seed=0)
+        whole = used[~np.isnan(y[used]).any(axis=1)]
+        kept = random_rows(whole, max(1000, MAX_KEPT_CELLS // table.n_columns), seed=0)
         groups = None if data.groups is None else data.groups[kept]
-        self._training = TrainingData(table.take(kept), y[kept], data.weights[kept], groups)
+        training = TrainingData(table.take(kept), y[kept], data.weights[kept], groups)
+        self._training = training if len(kept) else None
         return Seen.learn(self._hashes(table, y)[used], survey.copies[used] if survey else None)
 
-    def _labelled(self, X: Any, y: Any, weights: Any = None, groups: Any = None) -> TrainingData:
+    def _labelled(
+        self, X: Any, y: Any, weights: Any = None, groups: Any = None, takes_gaps: bool = False
+    ) -> TrainingData:
         """Training rows that the user gives to a fitted model. A vector may be a column's name."""
         X, y, weights, groups = without_named(X, y, weights, groups)
         table = self._table(X)
-        targets, class_weights = self._observed(y, len(table))
+        targets, class_weights = self._observed(y, len(table), takes_gaps)
         weights = class_weights * vectors.row_weights(weights, len(table))
+        if usual := self._notes.usual_noise:
+            weights = weights * noise.noise_weights(self.alpha, usual, self._config(), len(table))
         return TrainingData(table, targets, weights, vectors.groups(groups, len(table)))
 
     def __dir__(self) -> list[str]:
@@ -178,9 +195,9 @@ class RBFEstimator(TableEstimator, Parameters):
         """Targets as (n, t) numbers, or labels as (n, 1) positions among the classes."""
         raise NotImplementedError
 
-    def _observed(self, y: Any, n_rows: int) -> tuple[Array, Array]:
+    def _observed(self, y: Any, n_rows: int, takes_gaps: bool = False) -> tuple[Array, Array]:
         """The coded targets, and each row's class weight."""
-        return self._coded(y, n_rows), np.ones(n_rows)
+        raise NotImplementedError
 
     def predict(self, X: Any) -> Any:
         raise NotImplementedError
@@ -343,9 +360,9 @@ def _storable(parameters: dict[str, Any], encoder: Encoder) -> dict[str, Any]:
         del stored["scoring"]
     if is_rows(stored["prototypes"]):
         stored["prototypes"] = encoder.table(stored["prototypes"])
-    if isinstance(stored["monotonic_cst"], Mapping):
-        stored["monotonic_cst"] = dict(stored["monotonic_cst"])
-    for name in ("sigma", "alpha", "monotonic_cst"):
-        if np.ndim(stored[name]) > 0:
+    for name in ("sigma", "alpha", "monotonic_cst", "periods", "coordinates"):
+        if isinstance(stored[name], Mapping):
+            stored[name] = dict(stored[name])
+        elif is_rows(stored[name]) and not isinstance(stored[name], tuple):
             stored[name] = list(stored[name])
     return stored

@@ -76,7 +76,7 @@ class RBFClassifier(ClassifierMixin, RBFEstimator):
         >>> rbfit.RBFClassifier().fit(rows, "adult").classes_
         array([False,  True])
         """
-        config = self._config()
+        config = self._parsed()
         with open_training_data(config, X, (y, sample_weight, groups), classifies=True) as given:
             X, y, sample_weight, groups, stream = given
             table = as_table(X)
@@ -102,7 +102,7 @@ class RBFClassifier(ClassifierMixin, RBFEstimator):
             raise InputError(f"y has labels that the model does not know: {unknown[:5]}.")
         return np.array([known[label] for label in labels.tolist()])[codes, None]
 
-    def _observed(self, y: Any, n_rows: int) -> tuple[Array, Array]:
+    def _observed(self, y: Any, n_rows: int, takes_gaps: bool = False) -> tuple[Array, Array]:
         codes = self._coded(y, n_rows)
         totals = np.bincount(codes[:, 0], minlength=len(self.classes_))
         return codes, _class_weights(self.class_weight, self.classes_, totals)[codes[:, 0]]

@@ -23,7 +23,7 @@ def lazy_on_dask(method: Method) -> Method:
 
     @wraps(method)
     def either(self: Any, X: Any, *given: Any, **named: Any) -> Any:
-        if self.backend == "cpu" or not dask_rows.is_dask(X):
+        if self.backend == "cpu" or not dask_rows.is_dask(X) or named.get("return_cov"):
             return method(self, X, *given, **named)
         if (address := options.backend(self.backend).address) is None:
             return method(self, X, *given, **named)

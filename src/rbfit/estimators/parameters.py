@@ -26,7 +26,8 @@ class Parameters:
         widths it is their geometric mean.
     alpha : str, float or list of float
         "auto", or the strength λ of the penalty, or candidates for it. A given λ is never rescaled.
-        With 0, the model passes through its training rows.
+        With 0, the model passes through its training rows. A regression also takes one value for
+        each row: the variance of its noise, as in scikit-learn, or SciPy's `smoothing`.
     widths : str
         "auto", "shared", "per_column" or "full" (a learned metric). "auto" learns them, but is
         "shared" with a given `sigma`, a `Radial`, `cv="loo"` or under 20 rows.
@@ -55,6 +56,12 @@ class Parameters:
     offset : str, int or None
         None, or a column that is no input, and is added to the score: to the prediction, to its
         logarithm under a log link or transform, or to the logit of the second of two classes.
+    coordinates : str, pair or None
+        The columns of a longitude and a latitude, in degrees, which are then one place on the
+        Earth. "auto" goes by their names and ranges, unless `sigma` or `scale` is given or the
+        kernel is a polynomial. None takes them for plain numbers.
+    periods : mapping or None
+        None, or the period of each cyclic column, as in {"wind_direction": 360, "hour": 24}.
     search : str
         How σ and λ are found: "auto" (the learned values, or a local search), "grid" (your lists,
         or 8 σ × 12 λ), "random", "pruned", "coordinate", "anneal", "genetic" or "bayes".
@@ -112,6 +119,8 @@ class Parameters:
     order_by: str | int | None = "auto"
     monotonic_cst: Any = None
     offset: str | int | None = None
+    coordinates: Any = "auto"
+    periods: Any = None
     search: str = "auto"
     cv: Any = "auto"
     scoring: Any = "auto"

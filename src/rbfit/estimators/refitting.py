@@ -5,6 +5,7 @@ from typing import Any, TypeVar
 
 from sklearn.base import clone
 
+from rbfit.ensemble.fit import without_gaps
 from rbfit.ensemble.refit import new_levels, refitted
 from rbfit.errors import InputError, warn
 from rbfit.estimators.base import RBFEstimator, require_ours
@@ -48,7 +49,7 @@ def refit(
         )
     if lazy.is_lazy(X):
         raise InputError("refit takes rows in this process's memory. For streams, use fit.")
-    data = model._labelled(X, y, sample_weight, groups)
+    data, _ = without_gaps(model._config(), model._labelled(X, y, sample_weight, groups, True))
     rows = data.rows_for(model._encoder)
     for column, count in new_levels(model._encoder, rows).items():
         warn(

@@ -16,10 +16,13 @@ from rbfit.estimators.parameters import with_shared_help
 from rbfit.intake.opening import open_training_data
 from rbfit.intake.rows import TrainingData
 from rbfit.losses.tweedie import Tweedie
+from rbfit.model import joint
 from rbfit.model.targets import ExpTarget
-from rbfit.tables import vectors
+from rbfit.tables import lazy, vectors
 from rbfit.tables.columns import as_table
+from rbfit.tables.drift import watching
 from rbfit.tables.frames import without_named
+from rbfit.tables.table import Table
 
 
 @with_shared_help
@@ -70,7 +73,8 @@ class RBFRegressor(RegressorMixin, RBFEstimator):
             collections stream.
         y : array of shape (n,) or (n, targets), or str
             The targets, or the name of their column, which is then no input. Durations are fitted
-            and predicted as days, and dates as days since 1970-01-01.
+            and predicted as days, and dates as days since 1970-01-01. Several targets in memory may
+            have gaps: each is fitted on the rows that have it, and borrows from the denser ones.
         sample_weight : array of shape (n,), str or None
             Each row's weight in the loss, or a column's name. By default all are 1.
         groups : array of shape (n,), str or None
@@ -82,19 +86,22 @@ class RBFRegressor(RegressorMixin, RBFEstimator):
         >>> rbfit.RBFRegressor(kernel="linear").fit(rows, "pay").predict({"hours": 7}).round()
         array([140.])
         """
-        config = self._config()
+        config = self._parsed()
         with open_training_data(config, X, (y, sample_weight, groups), classifies=False) as given:
             X, y, sample_weight, groups, stream = given
             table = as_table(X)
-            targets = vectors.numeric_targets(y, len(table))
+            targets = vectors.numeric_targets(y, len(table), takes_gaps=True)
             weights = vectors.row_weights(sample_weight, len(table))
             y, groups = targets.reshape(len(table), -1), vectors.groups(groups, len(table))
             data = TrainingData(table, y, weights, groups, None, stream)
             self._fit(config, data, targets.shape[1:])
         return self
 
-    def _coded(self, y: Any, n_rows: int) -> Array:
-        targets = vectors.numeric_targets(y, n_rows).reshape(n_rows, -1)
+    def _observed(self, y: Any, n_rows: int, takes_gaps: bool = False) -> tuple[Array, Array]:
+        return self._coded(y, n_rows, takes_gaps), np.ones(n_rows)
+
+    def _coded(self, y: Any, n_rows: int, takes_gaps: bool = False) -> Array:
+        targets = vectors.numeric_targets(y, n_rows, takes_gaps).reshape(n_rows, -1)
         if targets.shape[1] != (n_targets := self._model.n_outputs):
             raise InputError(f"The model has {n_targets} target(s), and y {targets.shape[1]}.")
         return targets
@@ -108,8 +115,13 @@ class RBFRegressor(RegressorMixin, RBFEstimator):
     @overload
     def predict(self, X: Any, return_std: Literal[True]) -> tuple[Array, Array]: ...
 
+    @overload
+    def predict(self, X: Any, *, return_cov: Literal[True]) -> tuple[Array, Array]: ...
+
     @lazy_on_dask
-    def predict(self, X: Any, return_std: bool = False) -> Array | tuple[Array, Array]:
+    def predict(
+        self, X: Any, return_std: bool = False, *, return_cov: bool = False
+    ) -> Array | tuple[Array, Array]:
         """(n,) or (n, targets) values, as y was in `fit`. It warns of rows unlike training.
 
         Parameters
@@ -119,6 +131,8 @@ class RBFRegressor(RegressorMixin, RBFEstimator):
         return_std : bool, default False
             Also return the standard deviation of the fitted function, without the noise, as a
             Gaussian process gives it. It has the shape of the values, and grows away from the data.
+        return_cov : bool, default False
+            Instead, also return its covariance: (n, n) or (n, n, targets).
 
         Examples
         --------
@@ -130,6 +144,12 @@ class RBFRegressor(RegressorMixin, RBFEstimator):
         >>> print(deviations[0] < 0.001 < deviations[1])
         True
         """
+        if return_cov:
+            if return_std:
+                raise InputError("Ask for return_std or return_cov, and not for both.")
+            table, shape = self._whole_table(X), self._notes.target_shape
+            values, found = joint.values_and_covariances(self._model, table, self._resources())
+            return values.reshape(-1, *shape), found.reshape(*found.shape[:2], *shape)
         if return_std:
             self._require_fit()
             both = self._by_pieces(X, self._model.values_and_deviations)
@@ -137,6 +157,39 @@ class RBFRegressor(RegressorMixin, RBFEstimator):
             return both[..., 0], both[..., 1]
         scores = self._scores(X)
         return self._model.link.values(scores).reshape(-1, *self._notes.target_shape)
+
+    def sample_y(self, X: Any, n_samples: int = 1, random_state: Any = 0) -> Array:
+        """Draws of the fitted function, without the noise: (n, n_samples), or
+        (n, targets, n_samples). They have the covariance of `predict`, and need no matrix of it.
+
+        Parameters
+        ----------
+        X : table of n rows
+            With the columns of `fit`: by name in any order if both have names, or by position.
+        n_samples : int, default 1
+            The number of draws.
+        random_state : int, generator or None, default 0
+            The same seed gives the same draws for the same set of rows.
+
+        Examples
+        --------
+        >>> X = np.linspace(0, 6, 40)[:, None]
+        >>> model = rbfit.RBFRegressor().fit(X, np.sin(X[:, 0]))
+        >>> model.sample_y([[1.57], [6.5]], n_samples=3).shape
+        (2, 3)
+        """
+        if not options.is_count(n_samples) or n_samples < 1:
+            raise InputError(f"n_samples must be a positive count, not {n_samples!r}.")
+        table, seed = self._whole_table(X), options.seed(random_state)
+        found = joint.draws(self._model, table, int(n_samples), seed, self._resources())
+        return found.reshape(len(table), *self._notes.target_shape, -1)
+
+    def _whole_table(self, X: Any) -> Table:
+        self._require_fit()
+        if lazy.is_lazy(X):
+            raise InputError("return_cov and sample_y take rows in this process's memory.")
+        with watching(self._watch) as seen:
+            return seen(self._table(X))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R², which is 1 for no error and 0 for the mean.

@@ -1,21 +1,24 @@
 """The columns of which the user knows something, found in the table."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from rbfit.config import Config
-from rbfit.errors import InputError
+from rbfit.errors import InputError, advice, warn
+from rbfit.intake import angles
+from rbfit.intake.angles import Fields
 from rbfit.tables.offsets import OffsetColumn
 from rbfit.tables.table import Table
 
 
 @dataclass(frozen=True)
 class Known:
-    signs: dict[int, int] = field(default_factory=dict)  # of the monotone columns
-    offsets: tuple[OffsetColumn, ...] = ()
+    signs: dict[int, int]  # of the monotone columns
+    offsets: tuple[OffsetColumn, ...]
+    angles: Fields
 
     @property
     def columns(self) -> set[int]:
-        return {*self.signs, *(own.column for own in self.offsets)}
+        return {*self.signs, *self.angles, *(own.column for own in self.offsets)}
 
 
 def known_columns(config: Config, table: Table, n_classes: int) -> Known:
@@ -25,7 +28,7 @@ def known_columns(config: Config, table: Table, n_classes: int) -> Known:
         if table.projected and table.names is None:
             raise InputError(f"A wide sparse X is projected, so {parameter} cannot name a column.")
         name = table.name(column := table.place(parameter, given))
-        if n_classes > 2:
+        if n_classes > 2 and parameter not in ("periods", "coordinates"):
             raise InputError(f"{parameter} is for two classes, and there are {n_classes}.")
         if column in table.levels or column in table.dates:
             holds = "dates" if column in table.dates else "categories, which have no order"
@@ -42,5 +45,17 @@ def known_columns(config: Config, table: Table, n_classes: int) -> Known:
     for given in config.signs:  # a name with the sign 0 must exist too
         table.place("monotonic_cst", given)
     signs = {number("monotonic_cst", own): sign for own, sign in config.signs.items() if sign}
-    offsets = (OffsetColumn(number(role, own), role) for role, own in config.offsets.items())
-    return Known(signs, tuple(offsets))
+    offsets = [OffsetColumn(number(role, own), role) for role, own in config.offsets.items()]
+    found: Fields = {}
+    for own, period in config.periods.items():
+        found |= angles.cycle(table, number("periods", own), period)
+    if config.coordinates:
+        found |= angles.place(table, *(number("coordinates", own) for own in config.coordinates))
+    elif config.coordinates is None and not (config.sigmas or config.scale):
+        for pair in angles.named_places(table, {*taken}):
+            found |= (place := angles.place(table, *pair))
+            if place[pair[0]]["periods"]:
+                names = " and ".join(repr(table.name(column)) for column in pair)
+                how = advice("--coordinates none", "coordinates=None")
+                warn(f"Columns {names} are one place on the sphere. For plain numbers, use {how}.")
+    return Known(signs, tuple(offsets), found)

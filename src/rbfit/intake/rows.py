@@ -14,7 +14,7 @@ from rbfit.losses.huber import HuberLoss
 from rbfit.planning.plan import Columns
 from rbfit.planning.stream import IN_MEMORY, Stream
 from rbfit.tables.codings import Unused, level_counts
-from rbfit.tables.encoder import Encoder, announced, unusable_columns
+from rbfit.tables.encoder import Encoder, announced, unusable_columns, with_wrapped
 from rbfit.tables.offsets import exposed_weights
 from rbfit.tables.pooling import pooled_rows
 from rbfit.tables.rows import Rows
@@ -37,7 +37,7 @@ class TrainingData:
 
     def rows_for(self, encoder: Encoder) -> Rows:
         """With the columns of a fitted model."""
-        table = encoder.aligned(self.table)
+        table = encoder.aligned(encoder.wrapped(self.table))
         weights = exposed_weights(encoder.offsets, table, self.y, self.weights)
         return pooled_rows(table, self.y, weights, self.groups)
 
@@ -48,7 +48,7 @@ def prepared(config: Config, data: TrainingData) -> tuple[Rows, Columns]:
     weights = exposed_weights(known.offsets, data.table, data.y, data.weights)
     if not weights.any():
         raise InputError("No row has both an exposure and a weight above 0.")
-    given = data.table, data.y, weights, data.groups
+    given = with_wrapped(data.table, known.angles), data.y, weights, data.groups
     asked = None if config.order_by == "auto" else order.time_column(config.order_by, data.table)
     named = {*known.columns, *[asked] * (asked is not None)}
     rows, unused = usable_rows(*given, config.counts_weights, data.stream.is_out_of_core, named)

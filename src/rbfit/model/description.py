@@ -32,6 +32,11 @@ def coding_summary(coding: Coding) -> str:
         if coding.is_date:
             seasons = "".join(f" and time of {SEASONS[round(days)]}" for days in coding.periods)
             return f"date, as time{seasons}" + ", with gaps marked" * coding.marks_gaps
+        if coding.axis:
+            where = "the sphere" if coding.is_cyclic else "a regional map"
+            return f"{coding.axis} of a place on {where}" + gaps * coding.marks_gaps
+        if coding.is_cyclic:
+            return f"cyclic, with the period {coding.turn:g}" + gaps * coding.marks_gaps
         if coding.role:
             return f"{coding.role}: {ROLES[coding.role]}"
         return "number" + DIRECTIONS[coding.sign] + gaps * coding.marks_gaps

@@ -31,7 +31,7 @@ class Explainer:
         self.samplers: list[Sampler] = []
         link = model.link
         with serial_blas:
-            players = np.unique(model.encoder.sources, return_inverse=True)[1]
+            players = np.unique(model.encoder.players, return_inverse=True)[1]
             self.game = Game(players, _background(model, self.resources), self.resources)
             outputs = self.outputs(self.game.background)
         self.base, self.factor = outputs.mean(axis=0), np.ones(outputs.shape[1])
@@ -74,7 +74,7 @@ class Explainer:
                     found[~later] = self._batch(X[~later], self.closed_forms, self.samplers)
                 if later.any():  # their time decides which terms count, so none is explained alone
                     found[later] = self._batch(X[later], [], [self._of_forecasts])
-                out[part][:, :, encoder.used] = found
+                out[part] = (found.swapaxes(2, 3) @ encoder.player_shares).swapaxes(2, 3)
         return out
 
     @cached_property

@@ -30,7 +30,6 @@ from rbfit.tables.table import Table
 
 CELLS_PER_BATCH = 2**21
 SHUFFLED_ROWS = 256
-CAUTION = 2.0  # a process takes its widths and amplitude as known, so far out it is too sure
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,19 +93,21 @@ class Model:
         return slopes * self.link.unit, self.link.transformed(intercept)
 
     def _in_batches(
-        self, work: Callable[[Array, Resources], Array], table: Table, resources: Resources
+        self,
+        work: Callable[[Array, Resources], Array],
+        table: Table,
+        resources: Resources,
+        encode: Callable[[Table, bool], Array] | None = None,
     ) -> Array:
+        encode = encode or self.encoder.encode
         self.encoder.require_offsets(table)
         resources = starting.for_predicting(resources, len(table) * self._work_of_a_row)
         if len(table) == 1:  # too small for BLAS to use threads
-            return work(self.encoder.encode(table), resources)
+            return work(encode(table, False), resources)
         width = len(self.encoder.sources) + self.n_outputs
         step = resources.rows_that_fit(32 * width, most=CELLS_PER_BATCH // width)
         with serial_blas:
-            batches = (
-                self.encoder.encode(table.take(part), may_share=True)
-                for part in row_slices(len(table), step)
-            )
+            batches = (encode(table.take(part), True) for part in row_slices(len(table), step))
             return np.concatenate([work(X, resources) for X in batches])
 
     def scores_at(self, X: Array, resources: Resources) -> Array:
@@ -128,27 +129,29 @@ class Model:
         """(n, t) before the link."""
         return self._in_batches(self.scores_at, table, resources)
 
+    def _scores_and_deviations(self, X: Array, resources: Resources) -> Array:
+        """(n, t, 2)"""
+        if (posterior := self.posterior) is None:
+            raise not_kept("deviation", ", or pass its rows to rbfit.refit")
+        scores, variances = self.scores_at(X, resources), posterior.stated(X, resources)
+        if self.forecast and self.spread and (later := self.forecast.is_later(X)).any():
+            # Validation has measured what the process only guesses at.
+            at, usual = X[later], np.square(self.conformal.misses).mean(axis=0)
+            added = np.maximum(np.square(self.forecast.widening(at)) - 1, 0)
+            added *= usual * np.square(self.spread(at, scores[later], resources))
+            own = np.minimum(variances[later], posterior.usual)
+            variances[later] = own + added + self.forecast.doubt(at)
+        return np.stack([scores, variances**0.5], axis=-1)
+
+    def scores_and_deviations(self, table: Table, resources: Resources) -> tuple[Array, Array]:
+        both = self._in_batches(self._scores_and_deviations, table, resources)
+        return both[..., 0], both[..., 1]
+
     def values_and_deviations(self, table: Table, resources: Resources) -> Array:
         """(n, t, 2) in the user's units."""
-        link, posterior = self.link, self.posterior
-        assert isinstance(link, Target)
-        if posterior is None:
-            raise not_kept("deviation", ", or pass its rows to rbfit.refit")
-
-        def both(X: Array, resources: Resources) -> Array:
-            scores = self.scores_at(X, resources)
-            variances = posterior.variance(X, resources)
-            if self.forecast and self.spread and (later := self.forecast.is_later(X)).any():
-                # Validation has measured what the process only guesses at.
-                at, usual = X[later], np.square(self.conformal.misses).mean(axis=0)
-                added = np.maximum(np.square(self.forecast.widening(at)) - 1, 0)
-                added *= usual * np.square(self.spread(at, scores[later], resources))
-                own = np.minimum(variances[later], posterior.usual)
-                variances[later] = own + added + self.forecast.doubt(at)
-            deviations = variances**0.5
-            return np.stack([link.values(scores), link.deviations(scores, deviations)], axis=-1)
-
-        return self._in_batches(both, table, resources)
+        assert isinstance(self.link, Target)
+        scores, deviations = self.scores_and_deviations(table, resources)
+        return np.stack([self.link.values(scores), self.link.deviations(scores, deviations)], -1)
 
     def gradients(self, table: Table, resources: Resources) -> Array:
         """(n, t, the user's columns) of the values, or for classes of the logits."""
@@ -163,10 +166,17 @@ class Model:
             if (forecast := self.forecast) and (later := forecast.is_later(X)).any():
                 own = self.link.outputs(scores[later])
                 found[later] = forecast.gradient(X[later], own, found[later], resources)
-            return self._by_user_columns(found)
+            return found
+
+        def by_columns(X: Array, resources: Resources) -> Array:
+            if not (circles := self.encoder.circles):
+                return self._by_user_columns(of_values(X, resources))
+            found = of_values(circles.finished(X), resources)
+            return self._by_user_columns(circles.pulled_back(X, found))
 
         gaps = np.isnan(self.encoder.aligned(table).values)
-        return np.where(gaps[:, None], np.nan, self._in_batches(of_values, table, resources))
+        found = self._in_batches(by_columns, table, resources, self.encoder.unfinished)
+        return np.where(gaps[:, None], np.nan, found)
 
     def widths(self) -> Array:
         """(kernels, the user's columns) in their units."""
@@ -178,6 +188,8 @@ class Model:
                 for basis in (term.basis for term in self.kernels)
             ]
         )
+        if circles := self.encoder.circles:
+            inverses = circles.inverse_widths(inverses)
         found = np.divide(1, inverses, np.full(inverses.shape, np.nan), where=inverses > 0)
         return self._by_user_columns(found, with_dates=True)
 
@@ -208,7 +220,7 @@ class Model:
             factors[new] = np.maximum(factors[new], self.subjects.recalibration.widening)
             is_usual &= ~new
         if self.posterior is not None and is_usual.any():
-            doubts[is_usual] = CAUTION**2 * self.posterior.excess(X[is_usual], resources)
+            doubts[is_usual] = self.posterior.doubt(X[is_usual], resources)
         return factors * self.spread(X, scores, resources), doubts
 
     def intervals(self, table: Table, level: float, resources: Resources) -> Array:
@@ -301,9 +313,10 @@ class Model:
         column at a time is shuffled among prototypes."""
         prototypes = self.novelty.basis.prototypes
         rows = np.random.default_rng(0).permutation(len(prototypes))[:SHUFFLED_ROWS]
-        X, changes = prototypes[rows], np.zeros(len(self.encoder.codings))
+        X, encoder = prototypes[rows], self.encoder
+        changes = np.zeros(len(players := np.unique(encoder.players)))
         scores = self.scores_at(X, resources)
-        for column in set(self.encoder.sources[self.encoder.is_input]):
-            shuffled = np.where(self.encoder.sources == column, np.roll(X, 1, axis=0), X)
-            changes[column] = np.square(self.scores_at(shuffled, resources) - scores).sum()
-        return changes / (changes.sum() or 1)
+        for player in np.flatnonzero(np.isin(players, encoder.players[encoder.is_input])):
+            shuffled = np.where(encoder.players == players[player], np.roll(X, 1, axis=0), X)
+            changes[player] = np.square(self.scores_at(shuffled, resources) - scores).sum()
+        return changes @ encoder.player_shares / (changes.sum() or 1)

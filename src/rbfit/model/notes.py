@@ -57,3 +57,4 @@ class Notes:
     held_out: HeldOutError | None = None
     is_refitted: bool = False  # on the held-out rows too, after that error was measured
     compression: CompressionCost | None = None
+    usual_noise: float | None = None  # if `alpha` has a value for each row: that of the weight 1

@@ -99,6 +99,10 @@ def _require_agreement(model: Model) -> None:
         shaped = usual.counts.shape == usual.ends.shape == (2, len(model.encoder.used))
         if not (shaped and np.all((usual.counts >= 0) & (usual.counts <= usual.n_rows))):
             raise ValueError("its columns and what is usual in them disagree")
+    if any(
+        getattr(model.encoder.codings[b], "partner", None) != a for a, b in model.encoder.places
+    ):
+        raise ValueError("a longitude lacks its latitude")
     if model.bounds is not None and model.bounds.shape != (2, model.n_outputs):
         raise ValueError("its scores and their bounds differ in number")
     if model.widths().ndim != 2:

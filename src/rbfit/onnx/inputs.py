@@ -11,7 +11,7 @@ from rbfit.errors import InputError, advice
 from rbfit.onnx.graph import Graph
 from rbfit.onnx.tracing import Traced
 from rbfit.tables import calendar
-from rbfit.tables.codings import Category, Coding, Number, TargetEncoding
+from rbfit.tables.codings import Category, Coding, Number, TargetEncoding, wrapped
 from rbfit.tables.encoder import Encoder
 from rbfit.tables.projection import Projection
 from rbfit.tables.readings import GAP_WORDS, Reading
@@ -42,6 +42,12 @@ def takes_a_matrix(encoder: Encoder) -> bool:
 
 def encoded(graph: Graph, encoder: Encoder) -> str:
     """The (n, D) encoded rows."""
+    X: Any = Traced(graph, _unfinished(graph, encoder))
+    found: Any = encoder.circles.finished(X) if encoder.circles else X
+    return str(found.name)
+
+
+def _unfinished(graph: Graph, encoder: Encoder) -> str:
     names, readings = column_names(encoder), encoder.used_readings
     codings = [encoder.codings[column] for column in encoder.used]
     if encoder.free_text:
@@ -114,6 +120,11 @@ def _numbers(graph: Graph, cells: str, codings: list[Number], readings: list[Rea
     for row in zip_longest(*marks, fillvalue=np.nan):
         gaps = graph("Or", gaps, graph("Equal", cells, np.array(row)))
     filled = graph("Where", gaps, np.array([coding.fill for coding in codings]), cells)
+    if any(coding.turn for coding in codings):
+        turns, centres = np.array([(coding.turn, coding.centre) for coding in codings]).T
+        angles: Any = Traced(graph, filled)
+        angles = wrapped(angles, np.where(turns > 0, turns, 1), centres)
+        filled = graph("Where", turns > 0, angles.name, filled)
     for months in {coding.months for coding in codings} - {0}:
         days: Any = Traced(graph, filled)
         starts: Any = calendar.period_start(days, months)

@@ -39,6 +39,7 @@ class Columns:
     subject: int | None = None  # a column of IDs that repeat
     signs: dict[int, int] = field(default_factory=dict)  # of the monotone columns
     offsets: tuple[OffsetColumn, ...] = ()
+    angles: dict[int, dict[str, Any]] = field(default_factory=dict)  # their codings' fields
 
     @classmethod
     def of(cls, rows: Rows, unused: dict[int, Unused]) -> "Columns":
@@ -52,7 +53,7 @@ class Columns:
         given = rows.table, rows.total_weight, self.unused, y
         known: dict[int, dict[str, Any]] = {j: {"sign": own} for j, own in self.signs.items()}
         known |= {own.column: {"role": own.role} for own in self.offsets}
-        return Encoder.learn(*given, self.max_levels, self.signed).with_numbers(known)
+        return Encoder.learn(*given, self.max_levels, self.signed).with_numbers(known | self.angles)
 
 
 @dataclass(frozen=True, eq=False)

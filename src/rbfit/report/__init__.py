@@ -12,6 +12,7 @@ from rbfit.report import (
     columns,
     complexity,
     decisions,
+    maps,
     pictures,
     predictions,
     rows,
@@ -28,7 +29,7 @@ SECTIONS = {
     "How the forecast compares with what came": (series.forecasts,),
     "How well it finds the rarer class": (decisions.curves,),
     "How the predictions compare with the truth": (predictions.agreement, predictions.coverage),
-    "What the model looks like": (pictures.bumps, pictures.plane),
+    "What the model looks like": (maps.maps, pictures.bumps, pictures.plane),
     "Would a simpler or a more flexible model do better?": (complexity.curves, complexity.search),
     "Which columns matter, and how": (columns.importance, columns.effects),
 }

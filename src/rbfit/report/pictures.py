@@ -96,7 +96,7 @@ def bumps(found: Findings) -> Iterator[Plot]:
 
 
 def plane(found: Findings) -> Iterator[Plot]:
-    if not (columns := _inputs(found, 2)):
+    if not (columns := _inputs(found, 2)) or found.model.encoder.places:
         return
     across, up = np.meshgrid(*(_span(found, column, 80) for column in columns))
     outputs = found.outputs(_table(found, np.c_[across.ravel(), up.ravel()]))
@@ -115,7 +115,7 @@ def plane(found: Findings) -> Iterator[Plot]:
     elif np.ptp(outputs):
         ax.contourf(across, up, outputs[..., 0], 8, cmap="Blues", alpha=0.5)
         ax.clabel(ax.contour(across, up, outputs[..., 0], 8, colors=BLUE, linewidths=0.7), fmt="%g")
-    if (lead_term := found.model.kernels[-1]).n_prototypes:
+    if (lead_term := found.model.kernels[-1]).n_prototypes and not found.model.encoder.circles:
         places = np.searchsorted(found.model.encoder.sources, columns)
         centres = random_rows(lead_term.basis.prototypes, MAX_DOTS, seed=0)[:, places]
         marks = ax.plot(*centres.T, "+", color="black", alpha=0.4, markersize=4, zorder=1.5)

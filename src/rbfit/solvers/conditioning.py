@@ -33,16 +33,20 @@ class Conditioned:
             raise IllConditioned("The kernel is not positive definite, so it gives no deviation.")
         self.Q, self.R = np.linalg.qr(self.factor.divided(trend))
 
+    def whitened(self, X: Array, trend: Array) -> tuple[Array, Array]:
+        """v and R⁻ᵀt − Qᵀv, with a column for each row."""
+        k = self.matrix.new_block(self.matrix.project(X))
+        if self.shift is not None:
+            k -= trend @ self.shift
+        dense.solve_lower(self.factor.L, v := k.T)
+        rest = solve_triangular(self.R, trend.T, "T") if len(self.R) else self.Q.T @ v
+        return v, rest - self.Q.T @ v
+
     def variance(self, X: Array, trend: Array) -> Array:
         """(n,) the posterior variance of the function at these rows, without the noise."""
 
         def on_block(rows: slice) -> Array:
-            k = self.matrix.new_block(self.matrix.project(X[rows]))
-            if self.shift is not None:
-                k -= trend[rows] @ self.shift
-            dense.solve_lower(self.factor.L, v := k.T)
-            rest = solve_triangular(self.R, trend[rows].T, "T") if len(self.R) else self.Q.T @ v
-            rest = rest - self.Q.T @ v
+            v, rest = self.whitened(X[rows], trend[rows])
             return self.prior - np.square(v).sum(axis=0) + np.square(rest).sum(axis=0)
 
         blocks = self.matrix.resources.map(on_block, self.matrix.blocks_of(X))

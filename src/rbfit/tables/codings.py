@@ -18,6 +18,7 @@ from rbfit.tables.table import Table
 MAX_LEVELS = 64  # one-hot encoded per column, unless the caller allows more
 MAX_CATEGORIES = 1_000_000
 PERIODS = (calendar.DAYS_OF_A_YEAR, 7.0, 1.0)
+LONGITUDE, LATITUDE, TURN = "longitude", "latitude", 360.0
 PRIOR_ROWS = (0.01, 3)  # bounds on the shrinkage of a level's effect, in rows of average weight
 
 
@@ -29,10 +30,18 @@ class Number:
     fill: float
     marks_gaps: bool
     is_date: bool = False
-    periods: tuple[float, ...] = ()  # in days
+    periods: tuple[float, ...] = ()  # in days, or the one of a cyclic column
     months: int = 0  # if a date stands for its month, quarter or year: 1, 3 or 12
     sign: int = 0  # 1 if the model never falls along the column, and −1 if it never rises
     role: str = ""  # of a column that is no input: "offset" or "exposure"
+    turn: float = 0.0  # if not 0, values that differ by this are one, near the `centre`
+    centre: float = 0.0
+    axis: str = ""  # "longitude" or "latitude"
+    partner: int = -1  # the user's column with the other axis
+
+    @property
+    def is_cyclic(self) -> bool:
+        return bool(self.periods) and not self.is_date
 
     @property
     def width(self) -> int:
@@ -48,6 +57,8 @@ class Number:
         values = table.values[:, column]
         if (gaps := np.isnan(values)).any():
             values = np.where(gaps, self.fill, values)
+        if self.turn:
+            values = wrapped(values, self.turn, self.centre)
         if self.months:
             values = calendar.period_start(values, self.months)
         out[:, 0] = values
@@ -57,6 +68,11 @@ class Number:
             frequencies, phases = self.waves
             waves = np.sin(np.multiply.outer(frequencies, values) + phases[:, None])
             out[:, 1 + self.marks_gaps :] = (1 + waves.T) / 2
+
+
+def wrapped(values: Array, turn: Array | float, centre: Array | float) -> Array:
+    """Moved by whole turns to within half a turn of the centre."""
+    return values - (values - centre + turn / 2) // turn * turn
 
 
 @dataclass(frozen=True)

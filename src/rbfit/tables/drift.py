@@ -9,6 +9,7 @@ import numpy as np
 
 from rbfit.arrays import Array
 from rbfit.errors import warn
+from rbfit.tables.codings import Coding, Number
 from rbfit.tables.encoder import Encoder
 from rbfit.tables.table import Table
 
@@ -44,7 +45,7 @@ class Usual:
                 sizes = np.bincount(known.astype(np.intp), minlength=len(table.levels[j]))
                 coded = np.array([level in reading.known for level in table.levels[j]], bool)
                 counts[ODD, k] = sizes[(sizes == 1) | ~coded].sum()
-            elif len(known) > 2 and not getattr(encoder.codings[j], "role", ""):
+            elif len(known) > 2 and _has_a_range(encoder.codings[j]):
                 least, greatest = known.min(), known.max()
                 others = np.delete(known, [known.argmin(), known.argmax()])
                 low, high = others.min(), others.max()
@@ -54,6 +55,10 @@ class Usual:
                 if reading.kind == "date":  # later dates are expected in a forecast
                     ends[1, k] = np.inf
         return cls(len(table), counts, ends)
+
+
+def _has_a_range(coding: Coding) -> bool:
+    return not (isinstance(coding, Number) and (coding.role or (coding.is_cyclic and coding.turn)))
 
 
 def _widened(low: float, high: float) -> tuple[float, float]:
@@ -139,7 +144,7 @@ class Tally:
         self.reach, self.n_beyond = watch.reach, 0
 
     def add(self, table: Table) -> None:
-        columns = self.encoder.found(table)
+        columns, table = self.encoder.found(table), self.encoder.wrapped(table)
         self.names = [table.name(j) for j in columns]
         least, greatest = table.values.min(axis=0)[columns], table.values.max(axis=0)[columns]
         low, high = self.usual.ends

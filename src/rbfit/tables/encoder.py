@@ -11,7 +11,9 @@ import numpy as np
 from rbfit.arrays import Array
 from rbfit.errors import InputError, warn
 from rbfit.tables import sparse
+from rbfit.tables.circles import Circles
 from rbfit.tables.codings import (
+    LONGITUDE,
     MAX_LEVELS,
     Category,
     Coding,
@@ -19,6 +21,7 @@ from rbfit.tables.codings import (
     TargetEncoding,
     Unused,
     learn_coding,
+    wrapped,
 )
 from rbfit.tables.columns import read_table
 from rbfit.tables.frames import raw_table
@@ -84,7 +87,11 @@ class Encoder:
         numbers = np.array([isinstance(coding, Number) for coding in codings], bool)
         by_target = np.array([isinstance(coding, TargetEncoding) for coding in codings], bool)
         projected = np.array([isinstance(coding, Projection) for coding in codings], bool)
-        return first & numbers | by_target & ~self.is_signature | projected
+        numbers &= first
+        if circles := self.circles:  # a place stays on the sphere, which a scaling would distort
+            for column in (j for j, own in circles.codings.items() if not own.axis):
+                numbers[list(circles.slots(column))] = True
+        return numbers | by_target & ~self.is_signature | projected
 
     @cached_property
     def is_signature(self) -> Array:
@@ -104,6 +111,41 @@ class Encoder:
     def offsets(self) -> tuple[OffsetColumn, ...]:
         roles = (getattr(coding, "role", "") for coding in self.codings)
         return tuple(OffsetColumn(column, role) for column, role in enumerate(roles) if role)
+
+    @cached_property
+    def circles(self) -> Circles | None:
+        return Circles.of(self.codings, self.sources)
+
+    @cached_property
+    def places(self) -> list[tuple[int, int]]:
+        """The columns of each longitude and its latitude."""
+        numbers = ((j, own) for j, own in enumerate(self.codings) if isinstance(own, Number))
+        return [(j, own.partner) for j, own in numbers if own.axis == LONGITUDE]
+
+    @cached_property
+    def players(self) -> Array:
+        """(D,) as `sources`, but a place on the sphere is one, since its columns are mixed."""
+        found = self.sources.copy()
+        for longitude, latitude in self.places:
+            if self.circles and longitude in self.circles.codings:
+                found[found == latitude] = longitude
+        return found
+
+    @cached_property
+    def player_shares(self) -> Array:
+        """(players, the user's columns) equal among the columns of each."""
+        numbers = np.unique(self.players, return_inverse=True)[1]
+        found = np.zeros((numbers.max() + 1, len(self.codings)))
+        found[numbers, self.sources] = 1
+        return found / found.sum(axis=1, keepdims=True)
+
+    def wrapped(self, table: Table) -> Table:
+        """With each angle written as in training."""
+        turns = {j: own for j, own in enumerate(self.codings) if getattr(own, "turn", 0)}
+        if not turns:
+            return table
+        found = dict(zip(self.used, self.found(table), strict=True))
+        return with_wrapped(table, {found[j]: vars(own) for j, own in turns.items()})
 
     @cached_property
     def is_input(self) -> Array:
@@ -129,7 +171,10 @@ class Encoder:
     @cached_property
     def _is_plain(self) -> bool:
         used = (self.codings[j] for j in self.used)
-        return all(isinstance(own, Number) and own.width == 1 and not own.months for own in used)
+        return all(
+            isinstance(own, Number) and own.width == 1 and not (own.months or own.turn)
+            for own in used
+        )
 
     @cached_property
     def used(self) -> list[int]:
@@ -254,6 +299,11 @@ class Encoder:
 
     def encode(self, table: Table, may_share: bool = False) -> Array:
         """The (n, D) matrix. With `may_share`, it may alias the table and have any memory order."""
+        X = self.unfinished(table, may_share)
+        return self.circles.finished(X) if self.circles else X
+
+    def unfinished(self, table: Table, may_share: bool = False) -> Array:
+        """Each column's own coding. See `circles`."""
         columns = self.found(table)
         if not table.levels and self._is_plain:
             out = table.values
@@ -289,6 +339,16 @@ class Encoder:
                     others.write(cells.take(own), 0, part)
                     X[np.ix_(own, out[kept])] = part[:, kept]
         return X
+
+
+def with_wrapped(table: Table, numbers: dict[int, dict[str, Any]]) -> Table:
+    """By the `turn` and the `centre` among these columns' fields."""
+    if not (turns := {j: own for j, own in numbers.items() if own.get("turn")}):
+        return table
+    values = table.values.copy()
+    for column, own in turns.items():
+        values[:, column] = wrapped(values[:, column], own["turn"], own["centre"])
+    return replace(table, values=values)
 
 
 def readings_of(table: Table) -> tuple[Reading, ...]:

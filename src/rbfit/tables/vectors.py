@@ -12,9 +12,11 @@ from rbfit.tables.frames import column_of, is_gap
 MAX_CLASSES = 1000
 
 
-def numeric_targets(y: Any, n_rows: int) -> Array:
-    """y as finite floats, (n,) or (n, t). Dates and durations become days, as in X."""
-    targets = _finite(_rows_of(y, n_rows, "y"), "y")
+def numeric_targets(y: Any, n_rows: int, takes_gaps: bool = False) -> Array:
+    """y as finite floats, (n,) or (n, t). Dates and durations become days, as in X. With
+    `takes_gaps`, any of several targets may be NaN."""
+    array = _rows_of(y, n_rows, "y")
+    targets = _finite(array, "y", takes_gaps and array.size > n_rows)
     if targets.ndim > 2 or targets.size == 0:
         raise InputError(f"y must have one or more columns, but its shape is {targets.shape}.")
     return targets
@@ -125,15 +127,17 @@ def _days(array: Array, name: str) -> Array:
     return column.values.reshape(array.shape)
 
 
-def _finite(array: Array, name: str) -> Array:
+def _finite(array: Array, name: str, takes_gaps: bool = False) -> Array:
     if unit_of(array):
         array = _days(array, name)
+    if takes_gaps and array.dtype == object:  # such as pandas' NA
+        array = np.where(np.vectorize(is_gap)(array), np.nan, array)
     try:
         numbers = np.asarray(array, dtype=np.float64)
     except (TypeError, ValueError) as error:
         raise InputError(f"{name} must hold numbers: {error}.") from None
-    if not np.isfinite(numbers).all():
-        first = tuple(np.argwhere(~np.isfinite(numbers))[0])
+    if (wrong := np.isinf(numbers) if takes_gaps else ~np.isfinite(numbers)).any():
+        first = tuple(np.argwhere(wrong)[0])
         kind = "a gap (NaN)" if np.isnan(numbers[first]) else "an infinite value"
         raise InputError(f"{name} holds {kind} in row {first[0] + 1}.")
     return numbers

@@ -1,0 +1,48 @@
+"""An `alpha` with one value for each row, as a weight for each and one λ."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from rbfit.arrays import Array
+from rbfit.config import Config
+from rbfit.errors import InputError
+from rbfit.kernels import trend_degree
+from rbfit.options import is_rows
+
+MAX_UNSORTED_CANDIDATES = 12
+LEAST = {True: 1e-12, False: 1e-3}  # of the usual value, by whether λ is held
+
+
+def usual_noise(alpha: Any, n_rows: int | None) -> float | None:
+    """The median of those above 0 if there is one for each row, or None if they are candidates."""
+    if not is_rows(alpha) or len(alpha) < 2:
+        return None
+    values = np.asarray(alpha, float)
+    if len(values) == n_rows:
+        return float(np.median(values[values > 0])) if values.any() else None
+    is_sorted = (np.diff(values) > 0).all() or (np.diff(values) < 0).all()
+    if len(values) > MAX_UNSORTED_CANDIDATES and not is_sorted:
+        why = f"X has {n_rows:,}" if n_rows else "that is only for a regression on rows in memory"
+        raise InputError(
+            f"alpha has {len(values):,} values, as if for each row, but {why}. Pass its inverse "
+            "as sample_weight, or sort a list of candidates."
+        )
+    return None
+
+
+def with_usual_noise(config: Config, usual: float) -> Config:
+    """With a given σ or a spline, the kernel's amplitude is 1, as in SciPy. Otherwise it is tuned,
+    as scikit-learn tunes its constant, and λ with it."""
+    is_held = bool(config.sigmas) or config.has_monomials or trend_degree(config.kernel) >= 0
+    return replace(config, alphas=(usual,) if is_held else None, knows_noise=is_held)
+
+
+def noise_weights(alpha: Any, usual: float, config: Config, n_rows: int) -> Array:
+    if not is_rows(alpha) or len(alpha) != n_rows:
+        raise InputError(
+            f"The model has an alpha for each row. For these {n_rows:,}, give theirs first, with "
+            "set_params(alpha=...)."
+        )
+    return usual / np.maximum(np.asarray(alpha, float), LEAST[config.knows_noise] * usual)
