@@ -45,7 +45,10 @@ def test_a_place_is_a_point_on_the_sphere():
 def test_a_period_gives_the_periodic_kernel(rng):
     x, new, y = rng.uniform(-50, 50, (30, 1)), rng.uniform(0, 99, (9, 1)), rng.normal(size=30)
     given = {"kernel": "gaussian", "sigma": 0.3, "alpha": 0.1, "scale": "none", "trend": "none"}
-    model, kernel = RBFRegressor(periods={0: 24}, target_transform="none", **given), ExpSineSquared(0.6, 24)
+    model, kernel = (
+        RBFRegressor(periods={0: 24}, target_transform="none", **given),
+        ExpSineSquared(0.6, 24),
+    )
     expected = kernel(new, x) @ np.linalg.solve(kernel(x) + 0.1 * np.eye(30), y)
     assert_allclose(model.fit(x, y).predict(new), expected, atol=1e-9)
     assert_allclose(model.widths_, [[0.6 * 24 / (2 * np.pi)]])

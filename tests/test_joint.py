@@ -116,7 +116,9 @@ def test_a_noise_for_each_row_is_scikit_learns_and_scipys(rng, tmp_path):
     peer = GaussianProcessRegressor(Matern(0.3), alpha=alpha, optimizer=None).fit(X, y)
     model.save(tmp_path / "m")
     for each in (model, rbfit.refit(rbfit.load(tmp_path / "m"), X, y)):
-        for own, theirs in zip(*(m.predict(new, return_cov=True) for m in (each, peer)), strict=True):
+        for own, theirs in zip(
+            *(m.predict(new, return_cov=True) for m in (each, peer)), strict=True
+        ):
             assert_allclose(own, theirs, atol=1e-7)
     with pytest.raises(InputError, match="alpha for each row. For these 30"):
         rbfit.refit(model, X[:30], y[:30])

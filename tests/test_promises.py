@@ -27,7 +27,7 @@ def test_a_released_model_predicts_as_it_did(path, run):
             assert_allclose(found[method], expected, atol=1e-4 if is_single else 1e-7)
         else:
             assert found[method] == expected
-    rows = pd.read_csv(HERE / "rows.csv").assign(note="Visit 1 was fair.", years=1)
+    rows = pd.read_csv(HERE / "rows.csv").assign(note="Visit 1 was fair.", years=1, east=0)
     rows.to_csv("rows", index=False)
     assert run(f"predict {path} rows").out.count("\n") == 11
 

@@ -64,8 +64,8 @@ def sales():
     return X, (level + X["day"].dt.day.eq(1) + X.index**2 % 7 / 30).round(3)
 
 
-def exposed(X):
-    return X.assign(years=1 + X.index % 3)
+def widened(X):
+    return X.assign(years=1 + X.index % 3, east=X.index * 77 % 360)
 
 
 def notes(y):
@@ -102,7 +102,9 @@ def models():
     yield "forecast", rbfit.RBFRegressor().fit(*sales())
     yield "forecast_of_classes", rbfit.RBFClassifier().fit(X, y > 3.5)
     known = {"monotonic_cst": {"size": 1}, "exposure": "years"}
-    yield "priced", rbfit.RBFRegressor(**known).fit(exposed(X), y.abs().round())
+    yield "priced", rbfit.RBFRegressor(**known).fit(widened(X), y.abs().round())
+    angles = {"coordinates": ("east", "size"), "periods": {"years": 3}}
+    yield "places", rbfit.RBFRegressor(**angles).fit(widened(X), y)
     yield "subjects", rbfit.RBFRegressor(**SHARED).fit(X[["size", "shop"]], y)
     small = {"LOCAL_ROWS": (200, 200), "MAX_DENSE_ROWS": 200, "MAX_ITERATED_WORK": 0}
     with patch.multiple(sizing, **small):
@@ -115,7 +117,7 @@ def models():
 
 def outputs(model):
     X = pd.read_csv(HERE / "rows.csv", parse_dates=["day"])
-    X = exposed(X) if model._encoder.offsets else X
+    X = widened(X) if "years" in (model._encoder.names or ()) else X
     if model._encoder.free_text:
         X = X.assign(note=notes(np.linspace(2, 5, len(X))))
     is_classifier = isinstance(model, rbfit.RBFClassifier)

@@ -20,7 +20,7 @@ from rbfit.tables.readings import NUMBER
 from rbfit.tables.table import Table
 
 SHARED_ROWS = 0.8  # of each target's own, on which targets are fitted together
-MAX_LENDERS, MIN_CORRELATION = 3, 0.2
+MAX_LENDERS, MIN_EVIDENCE = 3, 2.0  # in standard errors of a correlation
 LEVELS = (np.arange(40) + 0.5) / 40
 COMPARED_ROWS = 500
 
@@ -55,7 +55,7 @@ def _lent(predicted: Array, y: Array, rows: Array) -> Array:
     sizes = np.outer(*(np.linalg.norm(each, axis=0) for each in (others, own))) + 1e-300
     strengths = np.abs(others.T @ own / sizes).max(axis=1)
     best = np.argsort(-strengths.round(9), kind="stable")[:MAX_LENDERS]
-    return predicted[:, best[strengths[best] > MIN_CORRELATION]]
+    return predicted[:, best[strengths[best] > MIN_EVIDENCE / len(own) ** 0.5]]
 
 
 def _widened(table: Table, columns: Array) -> Table:
