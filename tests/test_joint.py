@@ -93,7 +93,7 @@ def test_shapes_seeds_and_limits():
     assert_allclose(draws[:2], model.sample_y(X[[1, 0]], 5, random_state=3)[::-1])
     assert not np.allclose(draws, model.sample_y(X[[0, 1, 0]], 5, random_state=4))
     assert model.sample_y(X[:1]).shape == (1, 2, 1)
-    with pytest.raises(InputError, match="1,000,000 rows would take 16,000.00 GB"):
+    with pytest.raises(InputError, match=r"1,000,000 rows would take 16,000\.00 GB"):
         model.predict(np.full((10**6, 2), 0.5), return_cov=True)
     with pytest.raises(InputError, match="not for both"):
         model.predict(X, True, return_cov=True)
@@ -120,7 +120,7 @@ def test_a_noise_for_each_row_is_scikit_learns_and_scipys(rng, tmp_path):
             *(m.predict(new, return_cov=True) for m in (each, peer)), strict=True
         ):
             assert_allclose(own, theirs, atol=1e-7)
-    with pytest.raises(InputError, match="alpha for each row. For these 30"):
+    with pytest.raises(InputError, match="For these 30, give theirs first"):
         rbfit.refit(model, X[:30], y[:30])
     with pytest.raises(InputError, match="as if for each row, but X has 30"):
         model.fit(X[:30], y[:30])

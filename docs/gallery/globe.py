@@ -19,7 +19,8 @@ with warnings.catch_warnings(action="ignore", category=rbfit.RBFitWarning):  # t
 
 figure = plt.figure(figsize=(10, 2.5), layout="constrained")
 for place, (title, heights) in enumerate(maps.items(), start=1):
-    ax = figure.add_subplot(1, 3, place, projection="mollweide", title=title, xticks=[], yticks=[])
+    ax = figure.add_subplot(1, 3, place, projection="mollweide")
+    ax.set(title=title, xticks=[], yticks=[])
     colours = "Oranges" if title == "deviation" else "viridis"
     filled = ax.contourf(*np.radians([east, north]), heights.reshape(east.shape), 14, cmap=colours)
     ax.plot(*np.radians([lon, lat]), ".", color="black", markersize=2)
