@@ -3,8 +3,8 @@
 import numpy as np
 from scipy.special import ndtr
 
-from rbfit.assess.evaluation import score
 from rbfit.assess.metrics import Probabilities
+from rbfit.assess.scores import score
 
 rng = np.random.default_rng(0)
 GROUPS = np.arange(1000) // 20

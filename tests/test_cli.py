@@ -50,7 +50,7 @@ def test_flags_reach_the_estimator(run, houses):
 def test_every_parameter_is_a_flag():
     parameters = {*rbfit.RBFRegressor().get_params(), *rbfit.RBFClassifier().get_params()}
     flags = {field.name for field in fields(ModelFlags)} - {"increasing", "decreasing"}
-    assert flags | {"verbose", "order_by", "monotonic_cst"} == parameters
+    assert flags ^ {"verbose", "order_by", "monotonic_cst", "positive", "pos_label"} == parameters
 
 
 @pytest.mark.slow

@@ -129,7 +129,8 @@ def test_a_target_that_piles_up_at_zero_gets_nothing_negative(kernel, rng, tmp_p
         assert found.min() == 0
     rbfit.export_onnx(model, tmp_path / "m.onnx")
     assert onnxruntime.InferenceSession(tmp_path / "m.onnx").run(None, {"X": new})[0].min() == 0
-    assert rbfit.refit(model, X, y - 0.01 * (X[:, 1] > 0)).predict(new).min() < 0
+    with pytest.warns(rbfit.RBFitWarning, match="disagree"):
+        assert rbfit.refit(model, X, y - 0.01 * (X[:, 1] > 0)).predict(new).min() < 0
 
 
 @pytest.mark.parametrize(

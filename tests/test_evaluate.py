@@ -7,7 +7,7 @@ from sklearn.dummy import DummyClassifier, DummyRegressor
 
 import rbfit
 from rbfit import InputError, RBFitWarning, RBFRegressor, compare, evaluate
-from rbfit.assess.evaluation import score
+from rbfit.assess.scores import score
 
 ZERO = DummyRegressor(strategy="constant", constant=0).fit([[0]], [0])
 ALWAYS_A = DummyClassifier(strategy="constant", constant="a").fit([[0], [0]], ["a", "b"])
@@ -51,7 +51,7 @@ def test_groups_weights_and_own_costs(rng):
     ("model", "y", "options", "named"),
     [
         (ZERO, [1, 2], {"level": 90}, "level"),
-        (ZERO, [1, 2], {"metric": "r2"}, "metric"),
+        (ZERO, [1, 2], {"metric": "r3"}, "metric"),
         (ZERO, [1, 2], {"method": "z"}, "method"),
         (ALWAYS_A, [0, 1], {}, "labels"),
     ],

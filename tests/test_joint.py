@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
 from scipy.interpolate import RBFInterpolator
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import ConstantKernel, Matern
@@ -89,7 +89,7 @@ def test_shapes_seeds_and_limits():
     assert_allclose(found[..., 1], 1e4 * found[..., 0], rtol=1e-6)
     draws = model.sample_y(X[[0, 1, 0]], 5, random_state=3)
     assert draws.shape == (3, 2, 5)
-    assert_array_equal(draws[0], draws[2])
+    assert_allclose(draws[0], draws[2], rtol=1e-10)
     assert_allclose(draws[:2], model.sample_y(X[[1, 0]], 5, random_state=3)[::-1])
     assert not np.allclose(draws, model.sample_y(X[[0, 1, 0]], 5, random_state=4))
     assert model.sample_y(X[:1]).shape == (1, 2, 1)

@@ -82,7 +82,7 @@ def test_a_model_without_skill_keeps_its_constant(rng):
 @pytest.mark.slow
 def test_rows_that_the_first_fit_does_not_suit_get_a_warning(houses):
     model = RBFRegressor().fit(houses, "price")
-    with pytest.warns(RBFitWarning, match="unlike those of the first fit"):
+    with pytest.warns(RBFitWarning, match="disagree with the old model"):
         rbfit.refit(model, houses.assign(price=100 * houses["price"]), "price")
     text = houses.select_dtypes(exclude="number").columns[0]
     houses.loc[:4, text] = "elsewhere"

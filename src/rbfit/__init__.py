@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from rbfit.assess.bias import bias_variance as bias_variance
     from rbfit.assess.compression import compress as compress
     from rbfit.assess.diagnosis import diagnose as diagnose
+    from rbfit.assess.drift import drift as drift
     from rbfit.assess.evaluation import compare as compare
     from rbfit.assess.evaluation import evaluate as evaluate
     from rbfit.assess.explanation import explain as explain
@@ -43,6 +44,7 @@ _HOMES = {
     "compare": "assess.evaluation",
     "compress": "assess.compression",
     "diagnose": "assess.diagnosis",
+    "drift": "assess.drift",
     "evaluate": "assess.evaluation",
     "explain": "assess.explanation",
     "export_onnx": "estimators.exporting",

@@ -65,6 +65,12 @@ class Method:
         return self.loss.solver != "perceptron" and self.criterion == "validation"
 
 
+# scikit-learn's scorers that take a `pos_label`, and what each asks of a model.
+ONE_CLASS_SCORERS = dict.fromkeys(["f1", "precision", "recall", "jaccard"], "predict") | {
+    "average_precision": "decision_function"
+}
+
+
 @dataclass(frozen=True, eq=False)
 class Config:
     """None stands for "auto". What depends on the table is left to `Plan`."""
@@ -99,6 +105,7 @@ class Config:
     seed: int
     verbose: bool
     knows_noise: bool = False  # whether λ over a row's weight is the variance of its noise
+    first_is_positive: bool = False  # of two classes, whose score is always that of the second
 
     @classmethod
     def parse(cls, given: Mapping[str, Any], classifies: bool) -> Self:
@@ -162,6 +169,16 @@ class Config:
 
     def with_loss(self, loss: Loss) -> Self:
         return replace(self, method=replace(self.method, loss=loss), has_auto_loss=False)
+
+    def about_class(self, place: int, label: Any, scoring: Any) -> Self:
+        """With this one of two classes as the positive one."""
+        scorer = self.scorer
+        if isinstance(scoring, str) and scoring in ONE_CLASS_SCORERS:
+            from sklearn import metrics
+
+            function, method = getattr(metrics, f"{scoring}_score"), ONE_CLASS_SCORERS[scoring]
+            scorer = metrics.make_scorer(function, response_method=method, pos_label=label)
+        return replace(self, scorer=scorer, first_is_positive=place == 0)
 
     def of_model(self, link: Target | Classes) -> Self:
         """With the log link that loss="auto" took for a model, if it did."""

@@ -14,6 +14,10 @@ class IllConditioned(InputError):
     """Rounding would swamp the solution at this σ and λ. A search skips such a point."""
 
 
+class Undefined(InputError):
+    """The metric has no value on these rows, as AUC has none on one class."""
+
+
 class RBFitWarning(UserWarning):
     """The work went on, but there is something that the user should know."""
 

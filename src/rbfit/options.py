@@ -16,8 +16,11 @@ import numpy as np
 from rbfit.arrays import Array
 from rbfit.compute import memory as machine
 from rbfit.compute.resources import Resources
-from rbfit.errors import InputError
+from rbfit.errors import InputError, advice
 from rbfit.kernels import KERNELS, Kernel, Polynomial, Radial
+from rbfit.model.classes import Threshold
+from rbfit.tables.readings import Reading
+from rbfit.tables.table import level_text
 
 BYTE_UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12}
 BYTE_UNITS |= {"ki": 2**10, "mi": 2**20, "gi": 2**30, "ti": 2**40}
@@ -139,14 +142,45 @@ def quantiles(value: Any) -> Array:
     return np.array(values, float)
 
 
-def threshold(value: Any, n_classes: int) -> float | None:
+def positive(pos_label: Any, labels: Array) -> int:
+    """The position of the class that matters, which is the second unless it is named. A label may
+    be given as text, as on the command line."""
+    if pos_label is None:
+        return 1
+    if len(labels) != 2:
+        name = advice("--positive", "pos_label")
+        raise InputError(f"{name} is for two classes, and there are {len(labels)}.")
+    known = list(map(level_text, labels.astype(int) if labels.dtype == bool else labels))
+    text = level_text(int(pos_label) if isinstance(pos_label, bool | np.bool_) else pos_label)
+    if (text := Reading("category", levels=tuple(known)).level(text)) not in known:
+        name = advice("--positive", "pos_label")
+        raise InputError(f"{name} is {pos_label!r}, but the classes are {labels.tolist()}.")
+    return known.index(text)
+
+
+def threshold(value: Any, pos_label: Any, labels: Array) -> Threshold | None:
+    place = positive(pos_label, labels)
     if value is None:
         return None
     if not (_is_zero(value) or (is_positive(value) and value <= 1)):
         raise InputError(f"threshold must be None or a probability from 0 to 1, not {value!r}.")
+    if len(labels) != 2:
+        raise InputError(f"threshold is for two classes, and there are {len(labels)}.")
+    return Threshold(float(value), place)
+
+
+def costs(value: Any, n_classes: int) -> tuple[float, float] | None:
+    if value is None:
+        return None
+    name = advice("--costs", "costs")
     if n_classes != 2:
-        raise InputError(f"threshold is for two classes, and there are {n_classes}.")
-    return float(value)
+        raise InputError(f"{name} is for two classes.")
+    if not (np.shape(value) == (2,) and all(map(is_positive, value))):
+        raise InputError(
+            f"{name} takes two numbers above 0, the cost of a false alarm and that of a miss, not "
+            f"{value!r}."
+        )
+    return float(value[0]), float(value[1])
 
 
 def seconds(value: Any) -> float:

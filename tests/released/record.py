@@ -105,6 +105,8 @@ def models():
     yield "priced", rbfit.RBFRegressor(**known).fit(widened(X), y.abs().round())
     angles = {"coordinates": ("east", "size"), "periods": {"years": 3}}
     yield "places", rbfit.RBFRegressor(**angles).fit(widened(X), y)
+    positive = {"pos_label": False, "threshold": 0.3, "offset": "years"}
+    yield "positive", rbfit.RBFClassifier(**positive, **SHARED).fit(widened(X), y > 3.5)
     yield "subjects", rbfit.RBFRegressor(**SHARED).fit(X[["size", "shop"]], y)
     small = {"LOCAL_ROWS": (200, 200), "MAX_DENSE_ROWS": 200, "MAX_ITERATED_WORK": 0}
     with patch.multiple(sizing, **small):
@@ -143,7 +145,7 @@ def _parameters(name, function):
 
 def interface():
     """One line for each name, parameter, result field and flag."""
-    from rbfit.assess import bias, diagnosis, evaluation, explanation
+    from rbfit.assess import bias, diagnosis, drift, explanation, scores, segments
 
     for name in rbfit.__all__:
         found = getattr(rbfit, name)
@@ -157,8 +159,13 @@ def interface():
                 full = f"{name}.{member}"
                 yield from _parameters(full, value) if callable(value) else [full]
     for kind in (
-        evaluation.Evaluation,
-        evaluation.Comparison,
+        scores.Evaluation,
+        scores.Comparison,
+        segments.Segmented,
+        segments.Segment,
+        drift.Drift,
+        drift.ColumnDrift,
+        drift.PredictionDrift,
         diagnosis.Diagnosis,
         bias.BiasVariance,
         explanation.Explanation,

@@ -88,10 +88,12 @@ def naive(model: Model, table: Table, y: Array, weights: Array, test: Table) -> 
 
 def _linear(model: RBFEstimator, table: Table, y: Array, weights: Array) -> RBFEstimator:
     """With the model's loss and its offsets."""
-    link, offsets = model._model.link, {own.role: own.column for own in model._encoder.offsets}
+    link, offsets = model._model.link, {own.parameter: own.column for own in model._encoder.offsets}
     linear: RBFEstimator
     if isinstance(link, Classes):
-        linear = RBFClassifier(loss="logistic", alpha=0.5 * weights.mean())
+        is_negated = any(own.sign < 0 for own in model._encoder.offsets)
+        first = link.labels[0] if is_negated else None
+        linear = RBFClassifier(loss="logistic", alpha=0.5 * weights.mean(), pos_label=first)
     else:
         loss = Tweedie(link.power) if isinstance(link, LogLink) else model.get_params()["loss"]
         is_logged = offsets and type(link) is Target and isinstance(link.transform, Logarithm)

@@ -6,7 +6,8 @@ from typing import Any, TypeVar
 from sklearn.base import clone, is_classifier
 
 from rbfit import options
-from rbfit.assess.evaluation import evaluate, score
+from rbfit.assess.evaluation import evaluate
+from rbfit.assess.scores import score
 from rbfit.compression.cross_fitting import compressed
 from rbfit.errors import InputError
 from rbfit.estimators.base import RBFEstimator, require_ours

@@ -1,15 +1,18 @@
 """Why a row got its score."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
+import narwhals as nw
 import numpy as np
 
 from rbfit.arrays import Array
 from rbfit.compute.resources import Resources
-from rbfit.estimators.base import RBFEstimator, require_ours
+from rbfit.estimators.pipelines import unwrapped
+from rbfit.model.classes import Classes, Threshold
 from rbfit.model.explainer import Explainer
 from rbfit.model.fitted import Model
+from rbfit.model.prepared import prepared
 from rbfit.tables.table import Table
 
 
@@ -19,19 +22,32 @@ class Explanation:
     columns: list[str]
     contributions: Array  # (n, columns), or (n, outputs, columns)
     errors: Array  # their standard errors
+    index: Any = None  # of X, if that was a pandas frame
+    outputs: list[Any] | None = None  # the classes or the targets' positions, if there are several
+
+    def to_frame(self) -> Any:
+        """The contributions as a pandas frame, with the index of X. Several outputs make the upper
+        level of its columns."""
+        import pandas as pd  # optional
+
+        columns = self.columns
+        if self.outputs is not None:
+            columns = pd.MultiIndex.from_product([self.outputs, self.columns])
+        values = self.contributions.reshape(len(self.contributions), -1)
+        return pd.DataFrame(values, self.index, columns, copy=True)
 
 
-def explain(model: RBFEstimator, X: Any) -> Explanation:
+def explain(model: Any, X: Any) -> Explanation:
     """Each column's Shapley contribution to each row, with absent ones drawn from training rows.
 
-    A row's contributions and the base add up to `predict`, or for classes to `decision_function`.
-    What has no closed form is sampled, until a row's standard errors are under 1% of the scores'
-    deviation.
+    A row's contributions and the base add up to `predict`, or for classes to `decision_function`:
+    of two, to the log odds of the positive one. What has no closed form is sampled, until a row's
+    standard errors are under 1% of the scores' deviation. The first call on a model takes longer.
 
     Parameters
     ----------
-    model : RBFRegressor or RBFClassifier
-        A fitted model.
+    model : RBFRegressor, RBFClassifier or a Pipeline that ends in one
+        A fitted model. A pipeline is explained by the columns that reach its last step.
     X : table of n rows
         With the columns of `fit`: by name in any order if both have names, or by position.
 
@@ -39,7 +55,7 @@ def explain(model: RBFEstimator, X: Any) -> Explanation:
     -------
     Explanation
         With `base`, the names of the `columns` of `fit`, `contributions` of shape (n, columns) or
-        (n, outputs, columns), and their standard `errors`.
+        (n, outputs, columns), and their standard `errors`. `to_frame()` gives a pandas frame.
 
     Examples
     --------
@@ -49,34 +65,45 @@ def explain(model: RBFEstimator, X: Any) -> Explanation:
     >>> print(round(why.base), why.columns, why.contributions.round())
     73 ['hours', 'bonus'] [[30. -3.]]
     """
-    require_ours(model, "explain")
+    index = X.index if nw.dependencies.is_pandas_dataframe(X) else None
+    model, X, names = unwrapped(model, X, "explain")
     explainer = explainer_of(model._model, model._resources())
     found, base = model._by_pieces(X, lambda table, _: explainer(table)), explainer.base
-    names = model._encoder.names or [f"x{j}" for j in range(model.n_features_in_)]
+    sign = 1 if model._positive else -1
     if found.shape[1] == 1 and not model._notes.target_shape:
-        return Explanation(float(base[0]), list(names), found[:, 0, :, 0], found[:, 0, :, 1])
-    return Explanation(base, list(names), found[..., 0], found[..., 1])
+        return Explanation(
+            sign * float(base[0]), names, sign * found[:, 0, :, 0], found[:, 0, :, 1], index
+        )
+    outputs = getattr(model, "classes_", np.arange(len(base))).tolist()
+    return Explanation(base.copy(), names, found[..., 0], found[..., 1], index, outputs)
 
 
 def explainer_of(model: Model, resources: Resources) -> Explainer:
+    """Set up once for each model."""
     model.encoder.require_columns("contributions by column")
-    return Explainer(model, resources)
+    return prepared(model, resources, lambda: Explainer(replace(model), resources))
 
 
-def reasons(explainer: Explainer, table: Table, count: int) -> list[list[str]]:
-    """Each row's largest contributions in words, as in "age = 71: +0.43". Of several outputs they
-    are those of the predicted class, or of the first target."""
+def reasons(
+    explainer: Explainer, table: Table, count: int, threshold: Threshold | None
+) -> list[list[str]]:
+    """Each row's largest contributions in words, as in "age = 71: +0.43": those to the first
+    target, or those toward the label that it got. "" fills up where there are fewer."""
     model, table = explainer.model, explainer.model.encoder.aligned(table)
-    outputs = np.zeros(len(table), np.intp)
-    if model.spread is None:
-        outputs = model.scores(table, explainer.resources).argmax(axis=1)
-    found, used = explainer(table)[np.arange(len(table)), outputs, :, 0], model.encoder.used
+    found, used = explainer(table)[..., 0], model.encoder.used
+    if isinstance(model.link, Classes):
+        codes = model.link.codes(model.scores(table, explainer.resources), threshold)
+        found = np.concatenate([-found, found], axis=1) if found.shape[1] == 1 else found
+        sizes = found = found[np.arange(len(table)), codes]
+    else:
+        sizes = np.abs(found := found[:, 0])
     return [
         [
             f"{table.name(j)} = {table.cell_text(row, j) or 'a gap'}: {_signed(own[j])}"
-            for j in sorted(used, key=lambda j: -abs(own[j]))[:count]
+            * (size[j] > 0)
+            for j in sorted(used, key=lambda j: -size[j])[:count]
         ]
-        for row, own in enumerate(found)
+        for row, (own, size) in enumerate(zip(found.tolist(), sizes.tolist(), strict=True))
     ]
 
 

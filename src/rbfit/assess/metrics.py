@@ -1,7 +1,7 @@
 """The metrics by name: what each asks of a model, and what each row costs."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,17 +9,21 @@ import numpy as np
 from rbfit import options
 from rbfit.arrays import Array
 from rbfit.assess.rankings import RANKINGS, Ranking
-from rbfit.errors import InputError
+from rbfit.errors import InputError, Undefined
 from rbfit.estimators.base import RBFEstimator
+from rbfit.estimators.classifier import RBFClassifier
+from rbfit.estimators.pipelines import last_step
 from rbfit.losses.tweedie import DEVIANCES, deviances
 from rbfit.model.classes import Classes, by_class
 from rbfit.model.targets import LogLink
 from rbfit.tables import vectors
 
 Cost = Callable[[Array, Array], Array]
-OF_NUMBERS = ("rmse", "mse", "mae", *DEVIANCES)
+OF_NUMBERS = ("rmse", "mse", "mae", "mape", "r2", *DEVIANCES)
 OF_PROBABILITIES = ("log_loss", "brier", *RANKINGS)
-OF_CLASSES = ("zero_one", *OF_PROBABILITIES)
+OF_CLASSES = ("zero_one", "accuracy", "f1", *OF_PROBABILITIES)
+COMPLEMENTS = ("r2", "accuracy", "f1")  # each is 1 less a mean cost
+HIGHER_IS_BETTER = (*COMPLEMENTS, *RANKINGS)
 MIN_PROBABILITY = np.finfo(float).eps
 
 
@@ -27,6 +31,20 @@ MIN_PROBABILITY = np.finfo(float).eps
 class Probabilities:
     labels: Array  # (c,)
     values: Array  # (n, c). For a ranking, any scores that rise with them will do.
+    positive: Any = None  # the label of the class that matters, if it is named
+
+    @property
+    def judged(self) -> list[int]:
+        """The positive one of two classes, or all of more."""
+        if len(self.labels) != 2:
+            return list(range(len(self.labels)))
+        return [options.positive(self.positive, self.labels)]
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __getitem__(self, rows: Array) -> "Probabilities":
+        return replace(self, values=self.values[rows])
 
     def marks(self, y: Any) -> Array:
         """(n, c) one-hot labels. The row of a label that the model does not know is all False."""
@@ -65,6 +83,14 @@ def beside_the_usual(model: RBFEstimator, y: Array) -> list[str]:
     return ["mae"] * options.is_word(model.get_params()["loss"], "huber")
 
 
+def printed(model: RBFEstimator, y: Array) -> list[str]:
+    """What the command line prints beside the metric that was asked for."""
+    link, found = model._model.link, beside_the_usual(model, y)
+    if isinstance(link, Classes):
+        return found + ["f1"] * ("roc_auc" in found)
+    return found + ["r2"] * bool(np.ptp(y))
+
+
 def spoken(metric: str) -> str:
     """The metric's name in output for people."""
     return "error rate" if metric == "zero_one" else metric
@@ -74,37 +100,52 @@ def name(metric: str | Cost) -> str:
     return getattr(metric, "__name__", "cost") if callable(metric) else metric
 
 
-def outputs(model: Any, X: Any, metric: str | Cost) -> Array | Probabilities:
-    if metric not in OF_PROBABILITIES:
+def positive_label(*models: Any) -> Any:
+    """The class that matters to these models, or None if none names one."""
+    ends = (last_step(model) for model in models)
+    found = [
+        own.classes_[own._positive]
+        for own in ends
+        if isinstance(own, RBFClassifier) and own.pos_label is not None
+    ]
+    if len(set(found)) > 1:
+        raise InputError(f"The models' positive classes differ: {found[0]} and {found[1]}.")
+    return found[0] if found else None
+
+
+def outputs(model: Any, X: Any, metric: str | Cost, positive: Any = None) -> Array | Probabilities:
+    """What the metric judges. For F1, predicted labels count as probabilities of 1."""
+    if metric not in (*OF_PROBABILITIES, "f1"):
         return np.asarray(model.predict(X))
     if has_classes(model):
+        labels = np.asarray(model.classes_)
+        if metric == "f1":
+            return Probabilities(labels, np.reshape(model.predict(X), (-1, 1)) == labels, positive)
         if hasattr(model, "predict_proba"):
-            return Probabilities(
-                np.asarray(model.classes_), np.asarray(model.predict_proba(X), float)
-            )
+            return Probabilities(labels, np.asarray(model.predict_proba(X), float), positive)
         if metric in RANKINGS and hasattr(model, "decision_function"):
             scores = np.asarray(model.decision_function(X), float)
-            return Probabilities(
-                np.asarray(model.classes_), by_class(scores.reshape(len(scores), -1))
-            )
-    raise InputError(f"metric={metric!r} needs a classifier that gives probabilities.")
-
-
-def joined(parts: list[Any]) -> Array | Probabilities:
-    if isinstance(parts[0], Probabilities):
-        return Probabilities(parts[0].labels, np.concatenate([part.values for part in parts]))
-    return np.concatenate(parts)
+            scores = by_class(scores.reshape(len(scores), -1))
+            is_pair = len(labels) == 2  # each class's score must rise with its probability
+            return Probabilities(labels, scores - is_pair * scores[:, ::-1], positive)
+    need = " that gives probabilities" * (metric != "f1")
+    raise InputError(f"metric={metric!r} needs a classifier{need}.")
 
 
 def ranking(y: Any, predicted: Any, metric: str) -> Ranking:
-    """The ranking of the second of two classes, or of each class against the rest."""
-    judged = slice(int(len(predicted.labels) == 2), None)
+    """The ranking of the positive one of two classes, or of each class against the rest."""
+    judged = predicted.judged
     return Ranking(RANKINGS[metric], predicted.marks(y)[:, judged], predicted.values[:, judged])
 
 
-def costs(y: Any, predicted: Any, metric: str | Cost) -> Array:
+def costs(y: Any, predicted: Any, metric: str | Cost, sample_weight: Any = None) -> Array:
+    """(n,) whose weighted mean is the metric, its square for RMSE, or its complement."""
     if isinstance(predicted, Probabilities):
         marks, values = predicted.marks(y), predicted.values
+        if metric == "f1":
+            marks, flags = marks[:, predicted.judged], values[:, predicted.judged]
+            lack = "a row that is of the positive class, or is predicted to be"
+            return _ratio(marks != flags, 1.0 * marks + flags, sample_weight, f"f1 needs {lack}.")
         if metric == "log_loss":
             return -np.log(np.maximum((marks * values).sum(axis=1), MIN_PROBABILITY))
         squares = np.square(marks - values).sum(axis=1) + ~marks.any(axis=1)
@@ -116,7 +157,7 @@ def costs(y: Any, predicted: Any, metric: str | Cost) -> Array:
         if found.shape != (n_rows,) or not np.isfinite(found).all():
             raise InputError("A metric must give one finite cost for each row.")
         return found
-    if metric == "zero_one":
+    if metric in ("zero_one", "accuracy"):
         return 1.0 * (vectors.labels_like(y, n_rows, predicted.flat[0]) != predicted.ravel())
     truth = vectors.numeric_targets(y, n_rows)
     if truth.size != predicted.size:
@@ -124,7 +165,28 @@ def costs(y: Any, predicted: Any, metric: str | Cost) -> Array:
     truth, predicted = truth.reshape(n_rows, -1), predicted.reshape(n_rows, -1)
     if metric in DEVIANCES:
         return _deviances(truth, predicted, metric).mean(axis=1)
-    return np.mean(np.abs(truth - predicted) if metric == "mae" else (truth - predicted) ** 2, 1)
+    errors = np.abs(truth - predicted)
+    if metric == "r2":
+        truth = truth - truth[0]  # so that a constant is exactly its mean
+        truth -= np.average(truth, 0, vectors.row_weights(sample_weight, n_rows))
+        return _ratio(errors**2, truth**2, sample_weight, "r2 needs a y that varies.")
+    if metric == "mape":
+        if count := np.sum(truth == 0):
+            raise Undefined(f"mape divides by y, which is 0 in {count:,} row(s). Use mae.")
+        return np.mean(errors / np.abs(truth), axis=1)
+    return np.mean(errors if metric == "mae" else errors**2, axis=1)
+
+
+def _ratio(above: Array, below: Array, sample_weight: Any, if_none: str) -> Array:
+    """Costs that stand for a ratio of two means, averaged over the columns that have one. They are
+    its first-order expansion, so their standard error is that of the delta method."""
+    weights = vectors.row_weights(sample_weight, len(above))
+    if not (kept := weights @ below > 0).any():
+        raise Undefined(if_none)
+    above, below = above[:, kept], below[:, kept]
+    means = np.average(below, axis=0, weights=weights)
+    ratios = np.average(above, axis=0, weights=weights) / means
+    return np.mean(ratios + (above - ratios * below) / means, axis=1)
 
 
 def _deviances(truth: Array, predicted: Array, metric: str) -> Array:

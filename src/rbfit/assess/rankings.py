@@ -10,7 +10,7 @@ from scipy.special import expit, logit
 
 from rbfit.arrays import Array
 from rbfit.assess.means import Mean, exact_binomial
-from rbfit.errors import InputError
+from rbfit.errors import Undefined
 from rbfit.tables import vectors
 
 BLOCKS = (50, 5000)  # the least and most blocks of rows or groups that the jackknife leaves out
@@ -63,7 +63,7 @@ def jackknife(rankings: Sequence[Ranking], groups: Any, sample_weight: Any) -> M
         return float(np.dot(signs, [ranking(weights) for ranking in rankings]))
 
     if np.isnan(value := statistic(weights)):
-        raise InputError("AUC and average precision need test rows of at least two classes.")
+        raise Undefined("AUC and average precision need test rows of at least two classes.")
     rows = np.lexsort([weights, *first.marks.T, *first.scores.T])  # whatever the user's order
     rows = rows[weights[rows] > 0]
     unit = np.arange(len(rows))

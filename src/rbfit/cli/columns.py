@@ -21,7 +21,6 @@ from rbfit.model.classes import Classes
 from rbfit.model.fitted import Model
 from rbfit.model.notes import TrainingFile
 from rbfit.tables import sparse, zones
-from rbfit.tables.drift import watching
 from rbfit.tables.encoder import is_unnamed_index
 from rbfit.tables.frames import from_columns
 from rbfit.tables.offsets import EXPOSURE, OFFSET
@@ -54,7 +53,7 @@ def _orders(source: Source, flags: FileFlags) -> dict[str, str]:
     return orders
 
 
-def _inference(source: Source, sample: Piece, flags: FileFlags) -> Inference:
+def inference(source: Source, sample: Piece, flags: FileFlags) -> Inference:
     orders, missing = _orders(source, flags), tuple(mark.strip() for mark in flags.missing or [])
     return Inference(sample.cells, sample.place, source.separator, flags.decimal, orders, missing)
 
@@ -87,7 +86,7 @@ def for_training(
     ids = [name for name in named(source, flags.drop) if order.names_a_subject(name)]
     source.unused.update(name for name in source.names if name in aside - {*astuple(roles), *ids})
     source = source.kept()
-    infer = _inference(source, sample := source.sample(), flags)
+    infer = inference(source, sample := source.sample(), flags)
     if twice := [name for name in kinds if kinds.count(name) > 1]:
         raise InputError(
             f"Column {twice[0]!r} can take only one of --numeric, --categorical and --date."
@@ -240,10 +239,10 @@ def for_model(
         source.numbers.update(numbers & source.plain - as_they_are)
     reader = partial(_reader, model, trained, located, Roles(target, *others) if target else None)
     try:
-        return source, reader(_inference(source, next(source.pieces()).usable(), flags))
+        return source, reader(inference(source, next(source.pieces()).usable(), flags))
     except Ambiguous:  # later rows may settle it
         source = source.kept()
-        return source, reader(_inference(source, source.sample(), flags))
+        return source, reader(inference(source, source.sample(), flags))
 
 
 def _reader(
@@ -302,13 +301,3 @@ def _located(
     if missing := [name for name in needed.values() if name not in spelled]:
         raise InputError(f"The model needs columns that the file lacks: {missing[:20]}.")
     return {j: spelled[name] for j, name in needed.items()}
-
-
-def labelled_rows(
-    model: Model, trained: TrainingFile, path: Path, flags: FileFlags, target: str | None
-) -> Dataset:
-    source, reader = for_model(model, trained, path, flags, labelled=True, target=target)
-    data = Dataset.join(list(map(reader, source.pieces())))
-    with watching(model.watch()) as seen:
-        seen(data.table)
-    return data

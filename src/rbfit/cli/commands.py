@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from cyclopts import App, Parameter
 
 from rbfit import __version__
-from rbfit.cli.flags import ColumnFlags, Count, FileFlags, ModelFlags
+from rbfit.cli.flags import ClassFlags, ColumnFlags, Count, FileFlags, ModelFlags
 
 app = App(
     name="rbfit",
@@ -38,6 +38,7 @@ def fit(
     target: str,
     output: Output = None,
     report: Path | None = None,
+    costs: tuple[float, float] | None = None,
     test: Path | None = None,
     group: str | None = None,
     order_by: str | None = None,
@@ -61,6 +62,8 @@ def fit(
         Where to save the model. Without it, the model is only measured.
     report
         An HTML file to write, on how good the model is and why.
+    costs
+        With two classes, the cost of a false alarm and that of a miss, for the report's thresholds.
     test
         A file of test rows, in place of a held-out fifth. They are never trained on.
     group
@@ -73,9 +76,9 @@ def fit(
     task
         If not given, a target of text or of two values is classified.
     metric
-        What to measure: rmse, mse, mae, poisson_deviance or gamma_deviance; for classes zero_one,
-        log_loss, brier, roc_auc or average_precision. auto is rmse, or for classes zero_one (the
-        error rate). A deviance is also used as the loss.
+        What to measure: rmse, mse, mae, mape, r2, poisson_deviance or gamma_deviance; for classes
+        zero_one, accuracy, f1, log_loss, brier, roc_auc or average_precision. auto is rmse, or for
+        classes zero_one (the error rate). A deviance is also used as the loss.
     json
         Print the result as one JSON object.
     verbose
@@ -85,7 +88,7 @@ def fit(
     from rbfit.cli.datasets import Roles
 
     parameters = {"verbose": verbose, **(flags or ModelFlags()).given()}
-    files = fitting.Files(file or ColumnFlags(), output, report, test)
+    files = fitting.Files(file or ColumnFlags(), output, report, test, costs)
     roles = Roles(target, weight, group, order_by)
     fitting.fit_file(data, files, roles, task, parameters, metric, json)
 
@@ -101,9 +104,9 @@ def predict(
     std: bool = False,
     quantiles: list[float] | None = None,
     proba: bool = False,
-    threshold: float | None = None,
     explain: Count = None,
     keep: list[str] | None = None,
+    rule: ClassFlags | None = None,
     file: FileFlags | None = None,
 ) -> None:
     """Write one prediction for each row, as CSV.
@@ -124,10 +127,9 @@ def predict(
         Levels such as 0.1 0.9. Adds the columns q_0.1 and q_0.9.
     proba
         Add each class's probability, as the columns p_LABEL.
-    threshold
-        With two classes, predict the second above this probability, overriding the model's rule.
     explain
-        A count k. Adds the columns reason_1 to reason_k, with each row's largest contributions.
+        A count k. Adds the columns reason_1 to reason_k: what moved a row's prediction the most, or
+        what pushed it toward the label that it got.
     keep
         Columns of the data to write beside the predictions.
     """
@@ -135,7 +137,7 @@ def predict(
     from rbfit.cli.results import Wanted
 
     wanted = Wanted(interval, std, quantiles, proba, explain)
-    predicting.predict(model, data, file or FileFlags(), output, wanted, threshold, keep)
+    predicting.predict(model, data, file or FileFlags(), output, wanted, rule or ClassFlags(), keep)
 
 
 @app.command(sort_key=3)
@@ -147,8 +149,9 @@ def evaluate(
     target: str | None = None,
     metric: str = "auto",
     method: Literal["auto", "t"] = "auto",
-    threshold: float | None = None,
+    by: str | None = None,
     json: bool = False,
+    rule: ClassFlags | None = None,
     file: FileFlags | None = None,
 ) -> None:
     """Measure a model's error on rows that it has not seen.
@@ -162,35 +165,162 @@ def evaluate(
     target
         The target's column, if it is not named as in training.
     metric
-        What to measure: rmse, mse, mae, poisson_deviance or gamma_deviance; for classes zero_one,
-        log_loss, brier, roc_auc or average_precision. auto is rmse or zero_one (the error rate).
+        What to measure: rmse, mse, mae, mape, r2, poisson_deviance or gamma_deviance; for classes
+        zero_one, accuracy, f1, log_loss, brier, roc_auc or average_precision. auto is rmse, or for
+        classes zero_one (the error rate).
     method
         How the interval is computed. auto allows for skewed errors, and t is Student's t interval.
-    threshold
-        With two classes, predict the second above this probability, overriding the model's rule.
+    by
+        A column whose values or ranges are segments, each to be measured on its own.
     json
         Print the result as one JSON object.
     """
     from rbfit.cli import evaluating
 
-    evaluating.evaluate(model, data, file or FileFlags(), target, metric, method, threshold, json)
+    flags = file or FileFlags(), rule or ClassFlags()
+    evaluating.evaluate(model, data, *flags, target, by, metric, method, json)
 
 
 @app.command(sort_key=4)
-def inspect(model: Path, /) -> None:
+def compare(
+    first: Path,
+    second: Path,
+    data: Data,
+    /,
+    *,
+    target: str | None = None,
+    metric: str = "auto",
+    json: bool = False,
+    rule: ClassFlags | None = None,
+    file: FileFlags | None = None,
+) -> None:
+    """Say whether one model is better than another, on rows that neither has seen.
+
+    Parameters
+    ----------
+    first
+        A model file.
+    second
+        Another model file.
+    data
+        A file with both models' columns and their target.
+    target
+        The target's column, if it is not named as in training.
+    metric
+        What to measure, as for evaluate.
+    json
+        Print the result as one JSON object.
+    """
+    from rbfit.cli import evaluating
+
+    flags = file or FileFlags(), rule or ClassFlags()
+    evaluating.compare([first, second], data, *flags, target, metric, json)
+
+
+@app.command(sort_key=5)
+def report(
+    model: Path,
+    data: Data,
+    /,
+    *,
+    output: NeededOutput,
+    train: Path | None = None,
+    target: str | None = None,
+    by: str | None = None,
+    costs: tuple[float, float] | None = None,
+    rule: ClassFlags | None = None,
+    file: FileFlags | None = None,
+) -> None:
+    """Write an HTML page on how good a saved model is, and why.
+
+    Parameters
+    ----------
+    model
+        A model file.
+    data
+        Rows that it has not seen, with their target.
+    output
+        The HTML file to write.
+    train
+        The table that it was fitted on, which the verdict and the baselines need.
+    target
+        The target's column, if it is not named as in training.
+    by
+        A column whose values or ranges are segments, each to be measured on its own.
+    costs
+        With two classes, the cost of a false alarm and that of a miss, for the report's thresholds.
+    """
+    from rbfit.cli import evaluating
+
+    flags = file or FileFlags(), rule or ClassFlags()
+    evaluating.report(model, data, *flags, output, target, train, by, costs)
+
+
+@app.command(sort_key=6)
+def drift(model: Path, data: Data, /, *, json: bool = False, file: FileFlags | None = None) -> None:
+    """Say which columns have moved since training, and how far the predictions have.
+
+    Parameters
+    ----------
+    model
+        A model file.
+    data
+        A table with the model's columns. It needs no target.
+    json
+        Print the result as one JSON object.
+    """
+    from rbfit.cli import upkeep
+
+    upkeep.drift(model, data, file or FileFlags(), json)
+
+
+@app.command(sort_key=7)
+def refit(
+    model: Path,
+    data: Data,
+    /,
+    *more: Path,
+    output: NeededOutput,
+    target: str | None = None,
+    file: FileFlags | None = None,
+) -> None:
+    """Score a model on new rows, and solve it again with them, without tuning.
+
+    Parameters
+    ----------
+    model
+        A model file, which stays as it is.
+    data
+        The rows to fit, old and new, with their target.
+    more
+        Further files of such rows.
+    output
+        Where to save the new model.
+    target
+        The target's column, if it is not named as in training.
+    """
+    from rbfit.cli import upkeep
+
+    upkeep.refit(model, [data, *more], file or FileFlags(), output, target)
+
+
+@app.command(sort_key=8)
+def inspect(model: Path, /, *, json: bool = False) -> None:
     """Describe a model file.
 
     Parameters
     ----------
     model
         A model file.
+    json
+        Print the result as one JSON object.
     """
     from rbfit.cli import describing
 
-    describing.inspect(model)
+    describing.inspect(model, json)
 
 
-@app.command(sort_key=5)
+@app.command(sort_key=9)
 def compress(
     model: Path,
     data: Data,
@@ -224,7 +354,7 @@ def compress(
     shrinking.compress(model, data, file or FileFlags(), prototypes or 0, output, test, target)
 
 
-@app.command(sort_key=6)
+@app.command(sort_key=10)
 def export(model: Path, /, *, output: NeededOutput) -> None:
     """Write a model as ONNX, preprocessing included.
 

@@ -1,25 +1,71 @@
 """`rbfit inspect`."""
 
+import json
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from rbfit.arrays import Array
-from rbfit.assess.evaluation import Evaluation
-from rbfit.assess.metrics import spoken
+from rbfit.assess.metrics import positive_label, spoken
+from rbfit.assess.scores import Evaluation
 from rbfit.ensemble.skill import no_skill
 from rbfit.estimators.base import RBFEstimator
 from rbfit.estimators.loading import load
 from rbfit.model.classes import Classes
 from rbfit.model.description import coding_summary, preprocessing, term_texts
+from rbfit.model.fitted import Model
 from rbfit.model.held_rows import held_rows
 from rbfit.options import is_rows, is_word
 from rbfit.tables.text import counted, printable
 
 
-def inspect(path: Path) -> None:
+def inspect(path: Path, as_json: bool) -> None:
     estimator = load(path)
+    print(json.dumps(_facts(estimator), default=str) if as_json else _text(estimator))
+
+
+def _facts(estimator: RBFEstimator) -> dict[str, Any]:
+    model, notes, threshold = estimator._model, estimator._notes, estimator._threshold
+    labels = model.link.labels.tolist() if isinstance(model.link, Classes) else None
+    importances, widths = model.importances(estimator._resources()), model.widths()
+    return {
+        "task": "classification" if labels else "regression",
+        "target": notes.file.target,
+        "classes": labels,
+        "positive": labels[estimator._positive] if labels and len(labels) == 2 else None,
+        "threshold": threshold and threshold.probability,
+        "has_skill": notes.has_skill,
+        "test": notes.held_out and Evaluation(**asdict(notes.held_out)).as_json(),
+        "compression": notes.compression and asdict(notes.compression),
+        **terms(model),
+        "rows_in_model": rows_in_file(estimator),
+        "columns": [
+            {
+                "name": model.encoder.name(j),
+                "importance": float(importances[j]),
+                "used_as": coding_summary(coding, estimator._positive),
+                "widths": [
+                    width if np.isfinite(width) else None for width in widths[:, j].tolist()
+                ],
+            }
+            for j, coding in enumerate(model.encoder.codings)
+        ],
+    }
+
+
+def terms(model: Model) -> dict[str, Any]:
+    """For JSON."""
+    return {
+        "terms": [term.summary() for term in model.kernels],
+        "column_terms": [
+            term.summary() | {"share": share} for term, share in model.ensemble.others
+        ],
+    }
+
+
+def _text(estimator: RBFEstimator) -> str:
     model, notes = estimator._model, estimator._notes
     task = "classification" if isinstance(model.link, Classes) else "regression"
     lines = [f"{task} of {notes.file.target_text}" if notes.file.target is not None else task]
@@ -27,9 +73,12 @@ def inspect(path: Path) -> None:
         lines.insert(0, no_skill(isinstance(model.link, Classes)))
     if isinstance(model.link, Classes):
         lines.append(f"classes: {model.link.labels.tolist()}")
+        positive = model.link.labels.tolist()[estimator._positive]
+        if positive_label(estimator) is not None:
+            lines.append(f"positive class: {positive!r}")
         if (threshold := estimator._threshold) is not None:
             lines.append(
-                f"threshold: {model.link.labels.tolist()[1]!r} above a probability of {threshold:g}"
+                f"threshold: {positive!r} above a probability of {threshold.probability:g}"
             )
     if notes.held_out:
         when = ", before the refit on all rows" * notes.is_refitted
@@ -42,9 +91,9 @@ def inspect(path: Path) -> None:
     importances, widths = model.importances(estimator._resources()), model.widths()
     for column, coding in enumerate(model.encoder.codings):
         name = model.encoder.names[column] if model.encoder.names else column + 1
-        summary = coding_summary(coding) + _widths_text(widths[:, column])
+        summary = coding_summary(coding, estimator._positive) + _widths_text(widths[:, column])
         lines.append(f"  {importances[column]:4.0%}  {name}: {summary}")
-    print("\n".join(map(printable, lines)))
+    return "\n".join(map(printable, lines))
 
 
 def rows_in_file(model: RBFEstimator, is_exported: bool = False) -> int:

@@ -1,52 +1,155 @@
-"""`rbfit evaluate`."""
+"""`rbfit evaluate`, `rbfit compare` and `rbfit report`."""
 
 import json
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from rbfit.assess import evaluation, metrics
-from rbfit.cli import columns
-from rbfit.cli.flags import FileFlags
-from rbfit.cli.results import checked_threshold
+from rbfit.assess import metrics, segments
+from rbfit.assess.evaluation import seen_warning
+from rbfit.assess.scores import Evaluation, difference, score
+from rbfit.cli.flags import ClassFlags, FileFlags
+from rbfit.cli.labelled import LabelledFile, loaded
+from rbfit.cli.output import require_writable
 from rbfit.errors import InputError, warn
 from rbfit.estimators.classifier import RBFClassifier
-from rbfit.estimators.loading import load
 from rbfit.tables.drift import watching
+from rbfit.tables.text import printable
+
+LEVEL = 0.9
 
 
 def evaluate(
     model_path: Path,
     data: Path,
     flags: FileFlags,
+    rule: ClassFlags,
     target: str | None,
+    by: str | None,
     metric: str,
     method: str,
-    threshold: float | None,
     as_json: bool,
 ) -> None:
     flags.require_a_workbook(data)
-    model = load(model_path).set_params(n_jobs=None)
-    if threshold is not None:
-        model.set_params(threshold=checked_threshold(model._model, threshold))
+    model = loaded(model_path, rule)
     metric = metrics.of_task(metric, isinstance(model, RBFClassifier))
-    source, reader = columns.for_model(
-        model._model, model._notes.file, data, flags, labelled=True, target=target
-    )
-    parts, outputs, trained_on = [], [], 0.0
+    file, parts, trained_on = LabelledFile(model, data, flags, target, by), [], 0.0
     with watching(model._watch) as seen:
-        for rows in map(reader, source.pieces()):
-            if len(rows.y):
-                parts.append((rows.y, rows.weights, rows.groups))
-                outputs.append(metrics.outputs(model, seen(rows.table), metric))
-                trained_on += len(rows.y) * model._seen_share(rows.table, rows.y)
-    if not parts:
-        raise InputError(f"No row of {data} has a target.")
-    y, weights, groups = (
-        None if arrays[0] is None else np.concatenate(arrays) for arrays in zip(*parts, strict=True)
-    )
-    predicted = metrics.joined(outputs)
-    result = evaluation.score(y, predicted, metric, 0.9, groups, weights, method=method)
+        for rows in file.pieces():
+            covered = segments.covered(model, rows.table, rows.y, LEVEL) if by else None
+            parts.append(
+                (rows.y, rows.weights, rows.groups, covered, model._scores(seen(rows.table)))
+            )
+            trained_on += len(rows.y) * model._seen_share(rows.table, rows.y)
+    y, weights, groups, covered, scores = map(_joined, zip(*parts, strict=True))
+    replay, positive = _Replay(model, scores), metrics.positive_label(model)
+
+    def measured(name: str) -> Evaluation:
+        predicted = metrics.outputs(replay, None, name, positive)
+        if name == metric and (column := file.segments()):
+            return segments.Judged(y, predicted, covered, name, LEVEL, groups, weights, method).by(
+                column
+            )
+        return score(y, predicted, name, LEVEL, groups, weights, method=method)
+
+    result = measured(metric)
+    others = {name: measured(name) for name in metrics.printed(model, y) if name != metric}
     if trained_on:
-        warn(evaluation.seen_warning(trained_on / result.rows))
-    print(json.dumps(result.as_json()) if as_json else result)
+        warn(seen_warning(trained_on / result.rows))
+    if as_json:
+        print(json.dumps(result.as_json() | {"metrics": others}, default=Evaluation.as_json))
+        return
+    print(Evaluation.__str__(result), *others.values(), sep="\n")
+    if isinstance(result, segments.Segmented):
+        print(f"\n{result.table()}")
+
+
+def _joined(arrays: tuple[Any, ...]) -> Any:
+    return None if arrays[0] is None else np.concatenate(arrays)
+
+
+class _Replay:
+    """A model's outputs for rows that are no longer in memory."""
+
+    def __init__(self, model: Any, scores: Any) -> None:
+        self.link, self.scores, self.threshold = model._model.link, scores, model._threshold
+        self.classes_ = getattr(self.link, "labels", None)
+
+    def predict(self, _: None) -> Any:
+        return self.link.values(self.scores, *filter(None, [self.threshold]))
+
+    def predict_proba(self, _: None) -> Any:
+        return self.link.probabilities(self.scores)
+
+
+def compare(
+    paths: list[Path],
+    data: Path,
+    flags: FileFlags,
+    rule: ClassFlags,
+    target: str | None,
+    metric: str,
+    as_json: bool,
+) -> None:
+    flags.require_a_workbook(data)
+    if str(data) == "-":
+        raise InputError("Each model reads the rows in its own way, so compare needs a file.")
+    models = [loaded(path, rule) for path in paths]
+    if len(kinds := {isinstance(model, RBFClassifier) for model in models}) > 1:
+        raise InputError("Only one of these models is a classifier.")
+    metric, positive = metrics.of_task(metric, *kinds), metrics.positive_label(*models)
+    first, second = read = [LabelledFile(model, data, flags, target).rows() for model in models]
+    if not (np.array_equal(first.places, second.places) and np.array_equal(first.y, second.y)):
+        raise InputError(f"The models have different targets in {data}, or weigh other rows by 0.")
+    both = [
+        metrics.outputs(m, own.table, metric, positive) for m, own in zip(models, read, strict=True)
+    ]
+    given = metric, LEVEL, second.groups if first.groups is None else first.groups, first.weights
+    each, gap = (
+        [score(first.y, own, *given) for own in both],
+        difference(first.y, both, *given, "auto"),
+    )
+    for path, model, rows in zip(paths, models, read, strict=True):
+        if share := model._seen_share(rows.table, rows.y):
+            warn(f"{path}: {seen_warning(share)}")
+    if as_json:
+        found = {
+            "first": each[0],
+            "second": each[1],
+            "difference": gap,
+            "significant": gap.significant,
+        }
+        print(json.dumps(found, default=Evaluation.as_json))
+        return
+    print(
+        *(printable(f"{path}: {own}") for path, own in zip(paths, each, strict=True)), gap, sep="\n"
+    )
+
+
+def report(
+    model_path: Path,
+    data: Path,
+    flags: FileFlags,
+    rule: ClassFlags,
+    output: Path,
+    target: str | None,
+    train: Path | None,
+    by: str | None,
+    costs: tuple[float, float] | None,
+) -> None:
+    from rbfit.report import write  # matplotlib is slow to import
+    from rbfit.report.findings import Findings
+
+    require_writable(output, model_path, data, train)
+    flags.require_a_workbook(data, train)
+    file = LabelledFile(model := loaded(model_path, rule), data, flags, target, by)
+    test = file.rows()
+    if train:
+        known = LabelledFile(model, train, flags, target).training_rows()
+        model._remember_rows(model._labelled(known.table, known.y, known.weights, known.groups))
+    given = test.table, test.y, test.groups, test.weights
+    found = Findings.gather(model, *given, costs=costs, by=file.segments())
+    found.row_numbers, found.row_unit = test.places[found.row_numbers - 1], "row in the file"
+    write(found, output)
+    print(printable(f"Wrote {output}."))

@@ -13,12 +13,14 @@ import numpy as np
 from rbfit import options
 from rbfit.arrays import Array
 from rbfit.assess import baselines, metrics
-from rbfit.assess.evaluation import Evaluation, evaluate
+from rbfit.assess.evaluation import warn_if_seen
+from rbfit.assess.scores import Evaluation, score
 from rbfit.cli import columns
 from rbfit.cli.datasets import Dataset, Roles
-from rbfit.cli.describing import held_rows_text, rows_in_file
+from rbfit.cli.describing import held_rows_text, rows_in_file, terms
 from rbfit.cli.flags import ColumnFlags
 from rbfit.cli.holding_out import independent_parts
+from rbfit.cli.labelled import LabelledFile
 from rbfit.cli.output import require_writable
 from rbfit.cli.training import InMemory, Streamed, training_rows
 from rbfit.ensemble.skill import NO_SKILL, no_skill
@@ -40,6 +42,7 @@ class Files:
     model: Path | None = None
     report: Path | None = None
     test: Path | None = None
+    costs: tuple[float, float] | None = None  # for the report
 
 
 def fit_file(
@@ -59,6 +62,9 @@ def fit_file(
     source, reader, sample = columns.for_training(data, roles, task, files.flags, names_kernel)
     parameters = columns.by_name(parameters, source) | columns.order_by(reader, roles.order_by)
     model = _estimator(reader.task, parameters)
+    if files.costs and not files.report:
+        raise InputError("--costs is for the report. Add --report FILE.html.")
+    options.costs(files.costs, len(np.unique(sample.y)) if reader.task == "classification" else 0)
     rows = training_rows(source, reader, sample, model._parsed())
     trained = columns.remembered(source, reader, files.flags)
     if not as_json:  # the printed result opens with this warning
@@ -73,7 +79,8 @@ def fit_file(
 def _estimator(task: str, parameters: dict[str, Any]) -> Estimator:
     model = RBFRegressor() if task == "regression" else RBFClassifier()
     if foreign := set(parameters) - set(model.get_params()):
-        raise InputError(f"--{min(foreign).replace('_', '-')} does not apply to {task}.")
+        flag = min(foreign).replace("pos_label", "positive").replace("_", "-")
+        raise InputError(f"--{flag} does not apply to {task}.")
     return model.set_params(**parameters)
 
 
@@ -95,6 +102,8 @@ def _fit(
 
     def train_on(part: InMemory | Streamed) -> None:
         part.train(model, has_own_cv="cv" in parameters)
+        if (label := metrics.positive_label(model)) is not None:  # as the label, not as its text
+            model.set_params(pos_label=np.asarray(label).item())
         model._notes = replace(model._notes, file=trained)
 
     if files.test is None:
@@ -103,7 +112,7 @@ def _fit(
     else:
         files.test.stat()  # a wrong name should fail before the work
         train_on(train := rows)
-        test = columns.labelled_rows(model._model, trained, files.test, files.flags, None)
+        test = LabelledFile(model, files.test, files.flags, None).rows()
     known = train.sample
     naive = baselines.naive(model._model, known.table, known.y, known.weights, test.table)
     times = None
@@ -113,15 +122,17 @@ def _fit(
     constant = baselines.constant(model, known.table, known.y, known.weights)
 
     def measured(rival: Any, name: str) -> Evaluation:
-        return evaluate(rival, test.table, test.y, name, groups=units, sample_weight=test.weights)
+        predicted = metrics.outputs(rival, test.table, name, metrics.positive_label(model))
+        return score(test.y, predicted, name, 0.9, units, test.weights)
 
+    warn_if_seen(model, test.table, test.y)
     result, baseline = measured(model, metric), measured(constant, metric)
-    others = {name: measured(model, name) for name in metrics.beside_the_usual(model, test.y)}
+    others = {name: measured(model, name) for name in metrics.printed(model, test.y)}
     others_baselines = {name: measured(constant, name) for name in others}
     ahead = _tested_times(model, test) | {"naive": measured(naive, metric)} if naive else None
     refits = files.model is not None and files.test is None
     if files.report is not None:
-        _report(model, test, units, refits, files.report)
+        _report(model, test, units, refits, files.report, files.costs)
     if refits:
         _say(model, "Fitting again, with the held-out rows too")
         model._expect_more_rows(isinstance(rows, Streamed))
@@ -143,10 +154,7 @@ def _fit(
         "new_subjects": _new_subjects(model),
         "metrics": others,
         "baseline_metrics": others_baselines,
-        "terms": [term.summary() for term in model._model.kernels],
-        "column_terms": [
-            term.summary() | {"share": share} for term, share in model._model.ensemble.others
-        ],
+        **terms(model._model),
         "model": files.model and str(files.model),
         "rows_in_model": files.model and rows_in_file(model),
     }
@@ -178,16 +186,18 @@ def _read_as(model: Estimator) -> dict[str, str]:
     used = dict(zip(encoder.used, map(str, encoder.used_readings), strict=True))
     for column, coding in enumerate(encoder.codings):
         if isinstance(coding, Number) and (coding.axis or coding.is_cyclic or coding.role):
-            used[column] = coding.axis or coding.role or "cyclic"
+            used[column] = coding.axis or coding.role.split(" ")[-1] or "cyclic"
     return {name: used.get(column, "left out") for column, name in enumerate(encoder.names or ())}
 
 
-def _report(model: Estimator, test: Dataset, units: Array, refits: bool, path: Path) -> None:
+def _report(
+    model: Estimator, test: Dataset, units: Array, refits: bool, path: Path, costs: Any
+) -> None:
     from rbfit import report  # matplotlib is slow to import
     from rbfit.report.findings import Findings
 
     _say(model, "Writing the report")
-    found = Findings.gather(model, test.table, test.y, units, test.weights)
+    found = Findings.gather(model, test.table, test.y, units, test.weights, costs=costs)
     found.row_numbers, found.row_unit = test.places[found.row_numbers - 1], "row in the file"
     if refits:
         found.remarks.append(

@@ -1,7 +1,7 @@
 """The flags that several commands share, and the estimators' parameters as flags."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -98,6 +98,42 @@ class ColumnFlags(FileFlags):
     categorical: list[str] | None = None
 
 
+@Parameter(name="*", group="Two classes")
+@dataclass(frozen=True, kw_only=True)
+class ClassFlags:
+    """In place of what the model was saved with.
+
+    Parameters
+    ----------
+    positive
+        The class that matters. If no fit named it, the second in sorted order.
+    threshold
+        Predict the positive class above this probability.
+    """
+
+    positive: str | None = None
+    threshold: float | None = None
+
+    def applied(self, saved: Mapping[str, Any], labels: Any) -> dict[str, Any]:
+        """The classifier's two parameters. A saved threshold keeps its meaning under another
+        positive class. `labels` is None for a regression."""
+        from rbfit import options
+
+        if labels is None:
+            if given := [name for name, value in asdict(self).items() if value is not None]:
+                raise InputError(
+                    f"--{given[0]} is for two classes, and this model is a regression."
+                )
+            return {}
+        old, threshold = saved.get("pos_label"), saved.get("threshold")
+        new = old if self.positive is None else self.positive
+        if threshold is not None and options.positive(new, labels) != options.positive(old, labels):
+            threshold = 1 - threshold
+        threshold = threshold if self.threshold is None else self.threshold
+        options.threshold(threshold, new, labels)  # a wrong one should fail before the work
+        return {"pos_label": new, "threshold": threshold}
+
+
 @Parameter(name="*", group="Model")
 @dataclass(frozen=True, kw_only=True)
 class ModelFlags:
@@ -132,10 +168,12 @@ class ModelFlags:
         classification also logistic, hinge or perceptron.
     class_weight
         For classification: balanced.
+    positive
+        With two classes, the one that matters. If not given, the second in sorted order.
     threshold
-        With two classes, predict the second in sorted order if its probability exceeds this.
+        With two classes, predict the positive one if its probability exceeds this.
     increasing
-        Columns along which the prediction, or the second class's probability, may never fall.
+        Columns along which the prediction, or the positive class's probability, may never fall.
     decreasing
         Columns along which it may never rise.
     exposure
@@ -178,6 +216,7 @@ class ModelFlags:
     target_transform: str | None = None
     loss: str | None = None
     class_weight: str | None = None
+    positive: str | None = None
     threshold: float | None = None
     increasing: list[str] | None = None
     decreasing: list[str] | None = None
@@ -197,6 +236,8 @@ class ModelFlags:
 
     def given(self) -> dict[str, Any]:
         flags = {name: value for name, value in asdict(self).items() if value is not None}
+        if "positive" in flags:
+            flags["pos_label"] = flags.pop("positive")
         for name in {"sigma", "alpha"} & set(flags):
             words = ",".join(flags[name])
             try:

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from rbfit.cli import columns, output
-from rbfit.cli.flags import FileFlags
+from rbfit.cli.flags import ClassFlags, FileFlags
 from rbfit.cli.results import Results, Wanted
 from rbfit.errors import InputError
 from rbfit.estimators.saved import Saved
@@ -25,12 +25,12 @@ def predict(
     flags: FileFlags,
     path: Path | None,
     wanted: Wanted,
-    threshold: float | None,
+    rule: ClassFlags,
     keep: list[str] | None,
 ) -> None:
     output.require_writable(path, model_path, data)
     flags.require_a_workbook(data)
-    results_of = Results(saved := Saved.read(model_path), wanted, threshold)
+    results_of = Results(saved := Saved.read(model_path), wanted, rule)
     source, reader = columns.for_model(saved.model, saved.notes.file, data, flags, False, keep=keep)
     kept = columns.named(source, keep)
 

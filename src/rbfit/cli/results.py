@@ -3,16 +3,17 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from rbfit import options
 from rbfit.arrays import Array
+from rbfit.cli.flags import ClassFlags
 from rbfit.errors import InputError
 from rbfit.estimators.saved import Saved
 from rbfit.model.classes import Classes
-from rbfit.model.fitted import Model
 from rbfit.tables.table import Table
 
 
@@ -25,19 +26,12 @@ class Wanted:
     n_reasons: int | None = None
 
 
-def checked_threshold(model: Model, threshold: float | None) -> float | None:
-    if isinstance(model.link, Classes):
-        return options.threshold(threshold, len(model.link.labels))
-    if threshold is not None:
-        raise InputError("--threshold is for two classes, and this model is a regression.")
-    return None
-
-
 class Results:
-    def __init__(self, saved: Saved, wanted: Wanted, threshold: float | None) -> None:
+    def __init__(self, saved: Saved, wanted: Wanted, rule: ClassFlags) -> None:
         self.model, self.wanted = saved.model, wanted
-        own = saved.parameters.get("threshold") if threshold is None else threshold
-        self.threshold = checked_threshold(saved.model, own)
+        labels: Any = getattr(saved.model.link, "labels", None)
+        own = rule.applied(saved.parameters, labels)
+        self.threshold = options.threshold(own.get("threshold"), own.get("pos_label"), labels)
         self.resources = options.resources(memory_budget=saved.parameters.get("memory_budget"))
         if saved.classifies and (wanted.std or wanted.quantiles is not None):
             flag = "--std" if wanted.std else "--quantiles"
@@ -54,7 +48,7 @@ class Results:
     def _reasons(self) -> Callable[[Table, int], list[list[str]]]:
         from rbfit.assess.explanation import explainer_of, reasons  # slow to import
 
-        return partial(reasons, explainer_of(self.model, self.resources))
+        return partial(reasons, explainer_of(self.model, self.resources), threshold=self.threshold)
 
     def __call__(self, table: Table) -> pl.DataFrame:
         link, count = self.model.link, self.wanted.n_reasons

@@ -14,6 +14,7 @@ from rbfit.ensemble.select import Selection
 from rbfit.ensemble.solve import constant
 from rbfit.ensemble.synthetic import synthetic_rows
 from rbfit.ensemble.totals import balanced
+from rbfit.ensemble.usual import with_usual
 from rbfit.kernels import KERNELS
 from rbfit.kernels.basis import Basis, inverse_widths
 from rbfit.losses import huber
@@ -31,7 +32,6 @@ from rbfit.planning.tasks import OutOfFold, Regression, RobustRegression, Task
 from rbfit.prototypes import random_rows
 from rbfit.solvers.least_squares import LeastSquares
 from rbfit.solvers.system import System
-from rbfit.tables.drift import Usual
 from rbfit.tables.encoder import Encoder
 from rbfit.tables.rows import Rows
 from rbfit.tables.scaling import softened
@@ -57,9 +57,9 @@ def calibrate(ensemble: Ensemble, validated: OutOfFold, selection: Selection) ->
         validated = OutOfFold(validated.rows, mean + trust * (validated.predicted - mean))
     encoded = problem.system.X, problem.encoder, replace(problem.target, floor=plan.floor(rows))
     calibrator = Calibrator(rows, *encoded, plan.task, plan.resources, plan.seed, selection.seen)
-    model = with_summaries(calibrator.model(ensemble, validated), problem)
+    model = with_deviations(calibrator.model(ensemble, validated), problem)
     if not isinstance(link := model.link, Target):
-        return model
+        return with_usual(model, problem)
     ends = plan.stream.target_range(rows.y)
     is_noisy = selection.skill.ratio > NOISELESS_RATIO and (
         not selection.is_very_smooth or calibrator.noisiness(model, validated).max() > MIN_NOISINESS
@@ -71,14 +71,12 @@ def calibrate(ensemble: Ensemble, validated: OutOfFold, selection: Selection) ->
         bounds=link.bounds(*ends) if plan.is_bounded and is_noisy else None,
         is_never_negative=ends[0] >= 0 if rows.n_units >= MIN_ROWS_TO_SHOW_A_SIGN else None,
     )
-    return balanced(model, problem)
+    return with_usual(balanced(model, problem), problem)
 
 
-def with_summaries(model: Model, problem: Problem) -> Model:
-    """What follows from the training rows alone: deviations, and what is usual in each column."""
-    plan, rows = problem.plan, problem.rows
-    model = with_posterior(model, rows, problem.system.X, plan.resources, plan.seed, plan)
-    return replace(model, usual=Usual.learn(problem.encoder, rows.by_unit().table))
+def with_deviations(model: Model, problem: Problem) -> Model:
+    plan = problem.plan
+    return with_posterior(model, problem.rows, problem.system.X, plan.resources, plan.seed, plan)
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,7 +9,7 @@ from rbfit.members.additive import AdditiveMember
 from rbfit.planning.problem import Problem
 from rbfit.solvers.monotone import projected
 
-MIN_EVIDENCE = 12.0  # in log posterior. Chance gave under 6 on columns without an effect.
+MIN_EVIDENCE = 12.0  # in log posterior: odds of 160,000 to 1
 MIN_COST = 0.005  # of the loss
 LOSSES = {"squared": "squared error", "huber": "Huber loss", "logistic": "log loss"}
 
@@ -34,7 +34,8 @@ def conflicts(problem: Problem) -> Iterator[str]:
         by_prior = evidence.precisions @ (np.square(held) - np.square(free)).sum(axis=1) / 2
         if rise + by_prior > MIN_EVIDENCE and (cost := rise / value(free)) > MIN_COST:
             name = encoder.name(encoder.sources[column])
-            way = "increasing" if encoder.signs[column] > 0 else "decreasing"
+            rises = (encoder.signs[column] > 0) != problem.plan.config.first_is_positive
+            way = "increasing" if rises else "decreasing"
             size = f"adds about {cost:.1%} to" if cost < 1 else f"multiplies by {1 + cost:,.1f}"
             yield (
                 f"The data runs against the constraint that {name!r} is {way}. The "

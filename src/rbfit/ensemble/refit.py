@@ -5,14 +5,14 @@ from dataclasses import replace
 import numpy as np
 
 from rbfit.arrays import Array
-from rbfit.compute.resources import Resources, serial_blas
+from rbfit.compute.resources import serial_blas
 from rbfit.config import Config
 from rbfit.ensemble import forward, subjects
-from rbfit.ensemble.calibrate import with_summaries
+from rbfit.ensemble.calibrate import with_deviations
 from rbfit.ensemble.novelty import novelty_of
 from rbfit.ensemble.solve import solve
 from rbfit.ensemble.totals import balanced
-from rbfit.errors import warn
+from rbfit.ensemble.usual import with_usual
 from rbfit.intake.rows import TrainingData
 from rbfit.losses.huber import HuberLoss
 from rbfit.members.kernel.tuner import WarmKernel
@@ -31,8 +31,6 @@ from rbfit.tables.pooling import POOLED
 from rbfit.tables.rows import Rows
 from rbfit.tables.scaling import Warp
 
-CHECKED_ROWS = (20, 300)
-LEVEL, MIN_COVERAGE = 0.9, 0.5
 AMPLE_ROWS = 6000  # beyond which widths are learned on a sample, however many there are
 
 
@@ -61,7 +59,6 @@ def refitted(
     )
     plan = plan_of(model, config, rows, stream)
     with serial_blas:
-        _warn_if_unlike(old, rows, plan.resources)
         target = model.link if isinstance(model.link, Target) else plan.task.target(rows)
         scores = rows.mean(target.observed(plan.task.truth(rows)))
         encoder = old.encoder.with_effects(
@@ -86,7 +83,8 @@ def refitted(
         if old.subjects:
             ids = subjects.known(model, old.subjects.column, rows)
             model = replace(model, subjects=replace(old.subjects, known=ids))
-        model = with_summaries(balanced(replace(model, forecast=None), problem), problem)
+        model = with_deviations(balanced(replace(model, forecast=None), problem), problem)
+        model = with_usual(model, problem)
         if old.forecast is None:
             return model
         return forward.solved(replace(model, forecast=old.forecast), old.forecast.parts, problem)
@@ -137,23 +135,3 @@ def _reaching(part: Part, X: Array) -> Part:
         for own in learned.components
     ]
     return replace(part, hyperparameters=replace(learned, components=components))
-
-
-def _warn_if_unlike(model: Model, rows: Rows, resources: Resources) -> None:
-    """The old calibration holds only for more rows of the same kind."""
-    rows = rows.sample_units(CHECKED_ROWS[1], seed=0)
-    if min(rows.n_units, len(model.conformal.misses)) < CHECKED_ROWS[0]:
-        return
-    if isinstance(model.link, Classes):
-        covered = np.take_along_axis(
-            model.sets(rows.table, LEVEL, resources)[rows.owner], rows.y, 1
-        )
-    else:
-        ends = replace(model, posterior=None).intervals(rows.table, LEVEL, resources)[rows.owner]
-        covered = (ends[..., 0] <= rows.y) & (rows.y <= ends[..., 1])
-    if covered.mean() < MIN_COVERAGE:
-        warn(
-            f"These rows are unlike those of the first fit: at the level {LEVEL:.0%}, it covered "
-            f"only {covered.mean():.0%} of them. Its widths, alpha and intervals may not suit "
-            "them, so fit again."
-        )

@@ -23,6 +23,7 @@ from rbfit.intake import noise
 from rbfit.intake.leaks import leak_warnings
 from rbfit.intake.rows import TrainingData
 from rbfit.model import file
+from rbfit.model.classes import Threshold
 from rbfit.model.fitted import Model
 from rbfit.model.notes import Notes
 from rbfit.model.seen import Seen
@@ -81,8 +82,13 @@ class RBFEstimator(TableEstimator, Parameters):
     _watch: Watch | None = None
 
     @property
-    def _threshold(self) -> float | None:
+    def _threshold(self) -> Threshold | None:
         return None
+
+    @property
+    def _positive(self) -> int:
+        """Of two classes, the position of the one that matters."""
+        return 1
 
     def _config(self) -> Config:
         """Of the last fit."""
@@ -186,7 +192,7 @@ class RBFEstimator(TableEstimator, Parameters):
 
     def _require_nothing_known(self, action: str) -> None:
         known = ["monotonic_cst"] * bool(self._encoder.signs.any())
-        if known := known + [own.role for own in self._encoder.offsets]:
+        if known := known + [own.parameter for own in self._encoder.offsets]:
             raise InputError(
                 f"{action} cannot keep the model's {known[0]}, so it does not take it."
             )

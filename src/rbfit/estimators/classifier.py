@@ -17,7 +17,7 @@ from rbfit.estimators.on_workers import lazy_on_dask
 from rbfit.estimators.parameters import with_shared_help
 from rbfit.intake.opening import open_training_data
 from rbfit.intake.rows import TrainingData
-from rbfit.model.classes import Classes
+from rbfit.model.classes import Classes, Threshold
 from rbfit.planning.stream import Coder
 from rbfit.tables import vectors
 from rbfit.tables.columns import as_table
@@ -41,7 +41,11 @@ class RBFClassifier(ClassifierMixin, RBFEstimator):
         None, "balanced" for an equal total weight in each class, or a weight for each label.
     threshold : float or None
         None, to predict the most probable class. Or, with two classes, the probability above
-        which the second of `classes_` is predicted. Changing it needs no new fit.
+        which the positive one is predicted. Changing it needs no new fit.
+    pos_label : label or None
+        None, for the second of `classes_`. Or the positive one of two classes, which thresholds,
+        constraints, offsets, explanations, metrics and the report are about. It does not reorder
+        `classes_`, `predict_proba` or `decision_function`.
 
     Examples
     --------
@@ -53,6 +57,7 @@ class RBFClassifier(ClassifierMixin, RBFEstimator):
     loss: str = "auto"
     class_weight: Mapping[Any, float] | str | None = None
     threshold: float | None = None
+    pos_label: Any = None
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Tune the model, fit it and calibrate its probabilities.
@@ -82,7 +87,10 @@ class RBFClassifier(ClassifierMixin, RBFEstimator):
             table = as_table(X)
             known = stream.survey.class_weights if stream.survey else None
             labels, codes = _classes(y, len(table), known)
-            options.threshold(self.threshold, len(labels))
+            options.threshold(self.threshold, self.pos_label, labels)
+            if self.pos_label is not None:
+                place = options.positive(self.pos_label, labels)
+                config = config.about_class(place, labels[place], self.scoring)
             weights = vectors.row_weights(sample_weight, len(table))
             totals = np.bincount(codes, weights, len(labels))
             if known:
@@ -113,8 +121,12 @@ class RBFClassifier(ClassifierMixin, RBFEstimator):
         return cast(Classes, self._model.link)
 
     @property
-    def _threshold(self) -> float | None:
-        return options.threshold(self.threshold, len(self.classes_))
+    def _threshold(self) -> Threshold | None:
+        return options.threshold(self.threshold, self.pos_label, self.classes_)
+
+    @property
+    def _positive(self) -> int:
+        return options.positive(self.pos_label, self.classes_)
 
     @property
     def classes_(self) -> Array:

@@ -52,10 +52,10 @@ class Parameters:
     monotonic_cst : mapping, list or None
         None, or 1 for a column along which the prediction may never fall and −1 where it may never
         rise: by name, or one value for each column, with 0 for the free ones. It holds for any row.
-        Of two classes, it is about the probability of the second.
+        Of two classes, it is about the probability of the positive one.
     offset : str, int or None
         None, or a column that is no input, and is added to the score: to the prediction, to its
-        logarithm under a log link or transform, or to the logit of the second of two classes.
+        logarithm under a log link or transform, or to the logit of the positive class.
     coordinates : str, pair or None
         The columns of a longitude and a latitude, in degrees, which are then one place on the
         Earth. "auto" goes by their names and ranges, unless `sigma` or `scale` is given or the

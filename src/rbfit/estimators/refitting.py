@@ -6,7 +6,8 @@ from typing import Any, TypeVar
 from sklearn.base import clone
 
 from rbfit.ensemble.fit import without_gaps
-from rbfit.ensemble.refit import new_levels, refitted
+from rbfit.ensemble.refit import new_levels
+from rbfit.ensemble.upkeep import checked_refit
 from rbfit.errors import InputError, warn
 from rbfit.estimators.base import RBFEstimator, require_ours
 from rbfit.tables import lazy
@@ -20,7 +21,8 @@ def refit(
     """A new fitted estimator on these rows, with the widths, alpha and blend of `model`.
 
     It only solves for the weights, so it is many times quicker than `fit`. The coding of the
-    columns and the calibration are held too, and it warns if the rows do not suit them.
+    columns is held too. It first scores `model` on the rows that are new. If they disagree with
+    it, or if the rows are far fewer than it had, it calibrates again and warns.
 
     Parameters
     ----------
@@ -49,14 +51,18 @@ def refit(
         )
     if lazy.is_lazy(X):
         raise InputError("refit takes rows in this process's memory. For streams, use fit.")
-    data, _ = without_gaps(model._config(), model._labelled(X, y, sample_weight, groups, True))
+    given, seen = model._labelled(X, y, sample_weight, groups, True), model._notes.seen
+    data, _ = without_gaps(model._config(), given)
     rows = data.rows_for(model._encoder)
     for column, count in new_levels(model._encoder, rows).items():
         warn(
             f"Column {rows.table.name(column)!r} has levels that the first fit did not have, in "
             f"{count:,} rows. They count as one level. To tell them apart, fit again."
         )
+    is_new = seen.is_new(model._hashes(given.table, given.y))[rows.position]
+    unseen = rows.observations(is_new) if is_new.any() else None
+    fitted = checked_refit(model._model, model._config(), rows, unseen, seen.repeats)
     new: Estimator = clone(model)
-    new._adopt(refitted(model._model, model._config(), rows), model.cv_results_, model._notes)
-    new._notes = replace(model._notes, seen=new._remember_rows(data), held_out=None)
+    new._adopt(fitted, model.cv_results_, model._notes)
+    new._notes = replace(model._notes, seen=new._remember_rows(given), held_out=None)
     return new

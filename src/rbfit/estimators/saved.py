@@ -15,7 +15,7 @@ from rbfit.model.soundness import require_types
 
 # Beside the shared ones, by whether the model classifies.
 OWN_PARAMETERS = {
-    True: {"loss", "class_weight", "threshold"},
+    True: {"loss", "class_weight", "threshold", "pos_label"},
     False: {"loss", "target_transform", "exposure"},
 }
 

@@ -6,7 +6,7 @@ from rbfit.config import Config
 from rbfit.errors import InputError, advice, warn
 from rbfit.intake import angles
 from rbfit.intake.angles import Fields
-from rbfit.tables.offsets import OffsetColumn
+from rbfit.tables.offsets import NEGATED_OFFSET, OffsetColumn
 from rbfit.tables.table import Table
 
 
@@ -46,6 +46,9 @@ def known_columns(config: Config, table: Table, n_classes: int) -> Known:
         table.place("monotonic_cst", given)
     signs = {number("monotonic_cst", own): sign for own, sign in config.signs.items() if sign}
     offsets = [OffsetColumn(number(role, own), role) for role, own in config.offsets.items()]
+    if config.first_is_positive:
+        signs = {column: -sign for column, sign in signs.items()}
+        offsets = [OffsetColumn(own.column, NEGATED_OFFSET) for own in offsets]
     found: Fields = {}
     for own, period in config.periods.items():
         found |= angles.cycle(table, number("periods", own), period)

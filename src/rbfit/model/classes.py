@@ -1,6 +1,7 @@
 """Between class labels and scores: the ±1 coding, and calibrated probabilities."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import log_softmax, softmax
@@ -8,6 +9,13 @@ from scipy.special import log_softmax, softmax
 from rbfit.arrays import Array
 
 TEMPERATURES = (1e-3, 1e3)
+
+
+class Threshold(NamedTuple):
+    """Of two classes, the positive one is predicted where its probability is above this one."""
+
+    probability: float
+    positive: int  # its position among the labels
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,11 +41,15 @@ class Classes:
     def probabilities(self, scores: Array) -> Array:
         return softmax(by_class(self.logits(scores)), axis=1)
 
-    def values(self, scores: Array, threshold: float | None = None) -> Array:
-        """The likeliest labels, or the second of two where its probability passes a threshold."""
-        if threshold is not None:
-            return self.labels[(self.probabilities(scores)[:, 1] > threshold).astype(np.intp)]
-        return self.labels[by_class(self.logits(scores)).argmax(axis=1)]
+    def codes(self, scores: Array, threshold: Threshold | None = None) -> Array:
+        """The predicted labels' positions: the likeliest, unless there is a threshold."""
+        if threshold is None:
+            return by_class(self.logits(scores)).argmax(axis=1)
+        least, positive = threshold
+        return np.where(self.probabilities(scores)[:, positive] > least, positive, 1 - positive)
+
+    def values(self, scores: Array, threshold: Threshold | None = None) -> Array:
+        return self.labels[self.codes(scores, threshold)]
 
 
 def signs(codes: Array, n_classes: int) -> Array:

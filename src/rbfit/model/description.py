@@ -3,13 +3,17 @@
 from rbfit.model.fitted import Model
 from rbfit.model.targets import Identity, LogLink, Target
 from rbfit.tables.codings import Category, Coding, Number, TargetEncoding
-from rbfit.tables.offsets import EXPOSURE, OFFSET
+from rbfit.tables.offsets import EXPOSURE, NEGATED_OFFSET, OFFSET
 from rbfit.tables.projection import Projection
 from rbfit.tables.scaling import Warp
 
 SEASONS = {365: "year", 7: "week", 1: "day"}
 
-ROLES = {OFFSET: "it is added to the score", EXPOSURE: "the mean is proportional to it"}
+ROLES = {
+    OFFSET: "it is added to the score",
+    EXPOSURE: "the mean is proportional to it",
+    NEGATED_OFFSET: "it is added to the first class's logit",
+}
 DIRECTIONS = {0: "", 1: ", constrained to be increasing", -1: ", constrained to be decreasing"}
 
 
@@ -26,7 +30,8 @@ def term_texts(model: Model) -> list[str]:
     return texts + ahead
 
 
-def coding_summary(coding: Coding) -> str:
+def coding_summary(coding: Coding, positive: int = 1) -> str:
+    """A constraint is told for the `positive` one of two classes."""
     if isinstance(coding, Number):
         gaps = f", with gaps marked and filled with {coding.fill:g}"
         if coding.is_date:
@@ -39,7 +44,11 @@ def coding_summary(coding: Coding) -> str:
             return f"cyclic, with the period {coding.turn:g}" + gaps * coding.marks_gaps
         if coding.role:
             return f"{coding.role}: {ROLES[coding.role]}"
-        return "number" + DIRECTIONS[coding.sign] + gaps * coding.marks_gaps
+        return (
+            "number"
+            + DIRECTIONS[coding.sign if positive else -coding.sign]
+            + gaps * coding.marks_gaps
+        )
     if isinstance(coding, Category | TargetEncoding):
         means = ", each coded by its mean target" * isinstance(coding, TargetEncoding)
         means += " and its share of the rows" * getattr(coding, "signed", False)

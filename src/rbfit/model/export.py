@@ -8,7 +8,7 @@ import numpy as np
 
 from rbfit.arrays import Array
 from rbfit.errors import InputError
-from rbfit.model.classes import Classes
+from rbfit.model.classes import Classes, Threshold
 from rbfit.model.fitted import Model
 from rbfit.model.targets import Exponential, Identity, Logarithm
 from rbfit.onnx.graph import Graph, Operand
@@ -19,7 +19,7 @@ DOUBLE = np.dtype(np.float64)
 MAX_BYTES = 2**31 - 2**20  # of a protocol buffer
 
 
-def serialized(model: Model, threshold: float | None = None) -> bytes:
+def serialized(model: Model, threshold: Threshold | None = None) -> bytes:
     link, columns = model.link, column_names(model.encoder)
     graph = Graph(["X"] if takes_a_matrix(model.encoder) else columns)
     metadata = {} if model.encoder.n_sparse_columns else {"columns": columns}
@@ -35,8 +35,10 @@ def serialized(model: Model, threshold: float | None = None) -> bytes:
         probabilities = graph.output("probabilities", DOUBLE, [len(link.labels)])
         labels = _labels(link.labels)
         metadata["classes"] = labels.tolist()
-        if threshold is not None:  # the second class must beat it, and a tie goes to the first
-            logits = graph("Gemm", probabilities, np.diag([0.0, 1.0]), np.array([threshold, 0.0]))
+        if threshold is not None:  # the positive class must beat it, and a tie goes to the other
+            order = [1 - threshold.positive, threshold.positive]
+            labels, bar = labels[order], np.array([threshold.probability, 0.0])
+            logits = graph("Gemm", probabilities, np.diag([0.0, 1.0])[order], bar)
         graph("Gather", labels, graph("ArgMax", logits, axis=1, keepdims=0))
         graph.output("prediction", labels.dtype, [])
         graph.outputs.reverse()

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from rbfit.compute.resources import Resources, row_slices, serial_blas
 from rbfit.errors import not_kept
 from rbfit.kernels import Linear, Matching, Monomials
 from rbfit.kernels.basis import inverse_widths
-from rbfit.model.classes import Classes
+from rbfit.model.classes import Classes, Threshold
 from rbfit.model.forecast import Forecast, Recalibration, Subjects
 from rbfit.model.posterior import Posterior
 from rbfit.model.quantiles import Quantiles
@@ -75,7 +75,8 @@ class Model:
             clock = forecast.clock
             limit = clock.last + forecast.longest
             reach = Reach(forecast.time, limit + clock.step, clock.text(limit))
-        return Watch(self.encoder, self.usual, reach) if self.usual else None
+        importances = partial(self.importances, Resources())
+        return Watch(self.encoder, self.usual, importances, reach) if self.usual else None
 
     def linear_form(self) -> tuple[Array, Array] | None:
         """If the scores are linear in the encoded columns, their (D, t) slopes and intercepts.
@@ -128,6 +129,11 @@ class Model:
     def scores(self, table: Table, resources: Resources) -> Array:
         """(n, t) before the link."""
         return self._in_batches(self.scores_at, table, resources)
+
+    def expectations(self, table: Table, resources: Resources) -> Array:
+        """(n, t) predictions, or (n, classes) probabilities."""
+        link, scores = self.link, self.scores(table, resources)
+        return link.probabilities(scores) if isinstance(link, Classes) else link.values(scores)
 
     def _scores_and_deviations(self, X: Array, resources: Resources) -> Array:
         """(n, t, 2)"""
@@ -208,7 +214,7 @@ class Model:
         least = np.minimum(0, 2 * self.link.values(scores))
         return np.where(self.is_never_negative, np.maximum(ends, least), ends)
 
-    def _sizes(self, X: Array, scores: Array, resources: Resources) -> tuple[Array, Array]:
+    def sizes(self, X: Array, scores: Array, resources: Resources) -> tuple[Array, Array]:
         """(n, t) the typical size of an error, and a variance that validation could not show."""
         assert self.spread is not None
         factors, doubts = np.ones_like(scores), np.zeros_like(scores)
@@ -232,7 +238,7 @@ class Model:
 
         def ends(X: Array, resources: Resources) -> Array:
             scores = self.scores_at(X, resources)
-            sizes, doubts = self._sizes(X, scores, resources)
+            sizes, doubts = self.sizes(X, scores, resources)
             radius = np.hypot(threshold * sizes, deviations * np.sqrt(doubts))
             both = self._floored(link.shifted(scores, np.array([-radius, radius])), scores)
             # A log target's prediction is a capped mean, and the ends lie around its median.
@@ -253,7 +259,7 @@ class Model:
 
         def values(X: Array, resources: Resources) -> Array:
             scores = self.scores_at(X, resources)
-            sizes, doubts = self._sizes(X, scores, resources)
+            sizes, doubts = self.sizes(X, scores, resources)
             errors = quantiles(scores, np.r_[0.5, ranks]) * sizes
             middle, offsets = errors[0], errors[1:] - errors[0]
             offsets = np.sign(deviations) * np.hypot(offsets, deviations * np.sqrt(doubts))
@@ -263,7 +269,7 @@ class Model:
         return self._in_batches(values, table, resources)
 
     def sets(
-        self, table: Table, level: float, resources: Resources, threshold: float | None = None
+        self, table: Table, level: float, resources: Resources, threshold: Threshold | None = None
     ) -> Array:
         """(n, classes): True for the labels that cannot be ruled out, and for the predicted one."""
         assert isinstance(self.link, Classes)

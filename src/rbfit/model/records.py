@@ -33,6 +33,7 @@ from rbfit.tables.codings import Category, Number, TargetEncoding, Unused
 from rbfit.tables.drift import Usual
 from rbfit.tables.encoder import Encoder
 from rbfit.tables.offsets import OffsetColumn
+from rbfit.tables.profile import Profile
 from rbfit.tables.projection import Projection
 from rbfit.tables.readings import Reading
 from rbfit.tables.scaling import Affine, Warp
@@ -44,6 +45,7 @@ RECORDS: dict[str, type] = {
     "encoder": Encoder,
     "reading": Reading,
     "usual": Usual,
+    "profile": Profile,
     "number": Number,
     "category": Category,
     "effects": TargetEncoding,

@@ -24,6 +24,11 @@ class Seen:
         counts = np.bincount(owner, copies)
         return cls(distinct[:MAX_HASHES].copy(), float(counts[counts > 1].sum() / counts.sum()))
 
+    def is_new(self, hashes: Array) -> Array:
+        """Which rows were surely not in training. Of a large model, that is a fair sample."""
+        can_tell = hashes <= self.hashes[-1] if len(self.hashes) == MAX_HASHES else True
+        return can_tell & ~np.isin(hashes, self.hashes)
+
     def share(self, hashes: Array) -> float:
         """How many of these rows were in training, or 0 if chance explains them."""
         if len(self.hashes) == MAX_HASHES:

@@ -97,6 +97,11 @@ def _require_agreement(model: Model) -> None:
         raise ValueError("its columns and their labels differ in number")
     if (usual := model.usual) is not None:
         shaped = usual.counts.shape == usual.ends.shape == (2, len(model.encoder.used))
+        if usual.profile is not None:
+            shaped &= len(usual.profile.levels) == len(model.encoder.used)
+        if usual.predictions is not None:
+            width = len(getattr(model.link, "labels", range(model.n_outputs)))
+            shaped &= usual.predictions.shape == (2, width)
         if not (shaped and np.all((usual.counts >= 0) & (usual.counts <= usual.n_rows))):
             raise ValueError("its columns and what is usual in them disagree")
     if any(

@@ -6,6 +6,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from rbfit.assess.diagnosis import figure
+from rbfit.assess.evaluation import with_segments
 from rbfit.estimators.base import RBFEstimator, require_ours
 from rbfit.model.description import coding_summary, preprocessing, term_texts
 from rbfit.report import (
@@ -27,7 +28,7 @@ from rbfit.tables.text import printable
 
 SECTIONS = {
     "How the forecast compares with what came": (series.forecasts,),
-    "How well it finds the rarer class": (decisions.curves,),
+    "How well it finds the class that matters": (decisions.curves,),
     "How the predictions compare with the truth": (predictions.agreement, predictions.coverage),
     "What the model looks like": (maps.maps, pictures.bumps, pictures.plane),
     "Would a simpler or a more flexible model do better?": (complexity.curves, complexity.search),
@@ -45,6 +46,8 @@ def write_report(
     sample_weight: Any = None,
     X_train: Any = None,
     y_train: Any = None,
+    by: Any = None,
+    costs: tuple[float, float] | None = None,
 ) -> None:
     """Write one HTML file, which needs no network, on how good the model is and why.
 
@@ -67,6 +70,10 @@ def write_report(
         loaded or unpickled. One that was just fitted remembers its rows.
     y_train : array or None
         Their targets.
+    by : array of shape (n,), str or None
+        The test rows' segments, as for `evaluate`. Each gets a line in a table.
+    costs : pair of floats or None
+        With two classes, the cost of a false alarm and that of a miss, for the table of thresholds.
 
     Examples
     --------
@@ -76,8 +83,9 @@ def write_report(
     >>> rbfit.write_report(model, new, np.sin(new[:, 0]), "report.html")
     """
     require_ours(model, "write_report")
-    test = without_named(X_test, y_test, groups, sample_weight)
-    write(Findings.gather(model, *test, *without_named(X_train, y_train)), path)
+    X, y, groups, weights, column = with_segments(model, X_test, y_test, groups, sample_weight, by)
+    X_train, y_train = without_named(X_train, y_train)
+    write(Findings.gather(model, X, y, groups, weights, X_train, y_train, costs, column), path)
 
 
 def write(found: Findings, path: str | PathLike[str]) -> None:
@@ -104,11 +112,15 @@ def write(found: Findings, path: str | PathLike[str]) -> None:
         wording=wording,
         headline=decisions.headline(found),
         thresholds=decisions.thresholds(found),
-        tables=[rows.worst(found), rows.most_novel(found)],
+        tables=[
+            *(found.segments.listings if found.segments else []),
+            rows.worst(found),
+            rows.most_novel(found),
+        ],
         preprocessing=preprocessing(model),
         terms=term_texts(model),
         columns=[
-            (found.name(j), found.importances[j], coding_summary(coding))
+            (found.name(j), found.importances[j], coding_summary(coding, found.estimator._positive))
             for j, coding in enumerate(model.encoder.codings)
         ],
     )

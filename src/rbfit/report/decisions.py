@@ -1,4 +1,4 @@
-"""Plots and tables for two classes: how well each threshold finds the rarer one."""
+"""Plots and tables for two classes: how well each threshold finds the one that matters."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -8,10 +8,11 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
 from rbfit.arrays import Array
+from rbfit.assess.diagnosis import figure
 from rbfit.assess.rankings import Ranking, average_precision
 from rbfit.report.drawing import BLUE, GREY, ORANGE, Plot, axes, finished, legend, short
 from rbfit.report.findings import Findings
-from rbfit.report.rows import Listing
+from rbfit.report.listing import Listing
 
 THRESHOLDS = (0.9, 0.7, 0.5, 0.3, 0.2, 0.1, 0.05, 0.03, 0.02, 0.01, 0.005, 0.002, 0.001)
 MAX_POINTS = 300
@@ -20,7 +21,7 @@ TOP = 0.1  # of the ranking
 
 @dataclass(frozen=True)
 class Flagging:
-    """The confusion counts and weighted rates when some test rows are flagged as the rare class."""
+    """The confusion counts and weighted rates when some test rows are flagged as that class."""
 
     found: int
     missed: int
@@ -29,6 +30,7 @@ class Flagging:
     recall: float
     precision: float
     false_share: float  # of the other class
+    mistakes: tuple[float, float]  # false alarms and misses, as shares of all rows
 
     @classmethod
     def of(cls, found: Findings, flags: Array) -> "Flagging":
@@ -41,6 +43,10 @@ class Flagging:
             weights @ (flags & marks) / (weights @ marks),
             weights @ (flags & marks) / (weights @ flags or 1),
             weights @ (flags & ~marks) / (weights @ ~marks),
+            (
+                np.average(flags & ~marks, weights=weights),
+                np.average(~flags & marks, weights=weights),
+            ),
         )
 
     @classmethod
@@ -62,7 +68,7 @@ def _name(found: Findings) -> str:
 
 
 def _curve(found: Findings) -> tuple[Array, Array]:
-    """The weight of the rarer class, and of the other, at each probability from high to low."""
+    """The weight of that class, and of the other, at each probability from high to low."""
     marks, chances = found.y == found.event, found.test_outputs[:, found.event][:, None]
     return Ranking(average_precision, marks, chances).tallies(found.weights, 0)
 
@@ -149,21 +155,35 @@ def _draw(
 def thresholds(found: Findings) -> Listing | None:
     if found.event is None:
         return None
-    rows, name, last = [], _name(found), None
-    for threshold in THRESHOLDS:
+    rows, name, last, costs = [], _name(found), None, found.costs
+    cheapest = costs and costs[0] / sum(costs)
+    is_positive = found.event == found.estimator._positive
+    for threshold in sorted({*THRESHOLDS, *filter(None, [cheapest])}, reverse=True):
         own = Flagging.of(found, found.test_outputs[:, found.event] > threshold)
-        if own != last and own.flagged and (last is None or (last.missed and last.flagged < 0.8)):
+        is_telling = (
+            own != last and own.flagged and (not last or (last.missed and last.flagged < 0.8))
+        )
+        if is_telling or threshold == cheapest:
             counts = (f"{count:,}" for count in (own.found, own.missed, own.false_alarms))
             shares = (f"{share:.0%}" for share in (own.recall, own.precision))
-            setting = f"{threshold if found.event else 1 - threshold:g}"
-            rows.append([f"{100 * threshold:g}%", f"{own.flagged:.1%}", *counts, *shares, setting])
+            setting = f"{threshold if is_positive else 1 - threshold:.4g}"
+            rows.append(
+                [f"{100 * threshold:.4g}%", f"{own.flagged:.1%}", *counts, *shares, setting]
+            )
+            if costs:
+                cost = np.dot(costs, own.mistakes)
+                rows[-1] += [figure(cost), "← by your costs" * (threshold == cheapest)]
             last = own
-    reading = (
-        f"If a false alarm costs a and a missed {name} costs b, flag above a/(a + b). Pass the "
-        "last column as the model's threshold; that needs no new fit."
-    )
-    if not found.event:
-        reading += f" It is the probability of “{short(found.labels[1])}”, the second class."
+    reading = f"If a false alarm costs a and a missed {name} costs b, flag above a/(a + b)."
     header = ["flag above", "rows flagged", "found", "missed", "false alarms"]
     header += ["recall", "precision", "threshold"]
+    if costs:
+        reading = (
+            f"A false alarm costs {costs[0]:g} and a missed {name} costs {costs[1]:g}, so flag "
+            f"above {cheapest:.1%}. Another line may be cheaper on these test rows by chance."
+        )
+        header += ["cost for each row", ""]
+    reading += " Pass that line's threshold to the model; that needs no new fit."
+    if not is_positive:
+        reading += f" It is the probability of “{short(found.labels[1])}”, the second class."
     return Listing("Choosing a threshold", reading, header, rows) if rows else None

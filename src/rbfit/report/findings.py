@@ -6,10 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from rbfit import options
 from rbfit.arrays import Array
 from rbfit.assess import baselines, metrics
 from rbfit.assess.diagnosis import Diagnosis, diagnose_rows
-from rbfit.assess.evaluation import Evaluation, score, seen_warning
+from rbfit.assess.evaluation import seen_warning
+from rbfit.assess.scores import Evaluation, score
 from rbfit.ensemble.skill import no_skill
 from rbfit.errors import InputError, warn
 from rbfit.estimators.base import RBFEstimator
@@ -19,7 +21,9 @@ from rbfit.kernels import Linear
 from rbfit.model.classes import Classes
 from rbfit.model.fitted import Model
 from rbfit.prototypes import random_rows
+from rbfit.report.segments import Search
 from rbfit.tables import vectors
+from rbfit.tables.frames import Column
 from rbfit.tables.table import Table
 
 LEVEL = 0.9
@@ -28,7 +32,7 @@ AS_WELL = 1.02  # a linear model within this factor of the test error does as we
 MAX_SHOWN_ROWS = 5000
 NO_TRAINING_ROWS = (
     "A saved model keeps no targets of its training rows. For a verdict and baselines, give "
-    "write_report X_train and y_train."
+    "write_report X_train and y_train, or rbfit report the flag --train."
 )
 
 
@@ -50,6 +54,8 @@ class Findings:
     row_numbers: Array
     row_unit: str = "row"
     remarks: list[str] = field(default_factory=list)
+    costs: tuple[float, float] | None = None  # of a false alarm, and of a miss
+    segments: Search | None = None
 
     @classmethod
     def gather(
@@ -61,7 +67,10 @@ class Findings:
         weights: Any,
         X_train: Any = None,
         y_train: Any = None,
+        costs: Any = None,
+        by: Column | None = None,
     ) -> "Findings":
+        costs = options.costs(costs, len(getattr(model, "classes_", ())))
         table, link = model._encoder.aligned(model._table(X)), model._model.link
         training = _training(model, X_train, y_train)
         name = model._notes.file.target or getattr(y, "name", None) or "target"
@@ -114,7 +123,10 @@ class Findings:
         else:
             coded = model._coded(truth, len(shown))
         test = table.take(shown), coded, truth, predicted[shown], weights[shown], shown + 1
-        return cls(model, str(name), errors, diagnosis, warnings, suffices, training, *test)
+        found = cls(model, str(name), errors, diagnosis, warnings, suffices, training, *test)
+        found.costs = costs
+        found.segments = Search.of(model, table, y, groups, weights, found.importances, by)
+        return found
 
     @property
     def model(self) -> Model:
@@ -126,9 +138,12 @@ class Findings:
 
     @property
     def event(self) -> int | None:
-        """The index of the rarer of two classes; None unless both have test rows."""
+        """The index of the positive one of two classes if it is named, and else of the rarer. None
+        unless both have test rows."""
         if "roc_auc" not in self.errors or len(np.unique(self.y[self.y >= 0])) < 2:
             return None
+        if metrics.positive_label(self.estimator) is not None:
+            return self.estimator._positive
         return int(np.average(self.y[:, 0] == 1, weights=self.weights) <= 0.5)
 
     @property
@@ -154,10 +169,8 @@ class Findings:
 
     def outputs(self, table: Table) -> Array:
         """(n, classes) probabilities, or (n, 1) predictions of the first target."""
-        scores, link = self.estimator._scores(table), self.model.link
-        if isinstance(link, Classes):
-            return link.probabilities(scores)
-        return link.values(scores)[:, :1]
+        found = self.model.expectations(table, self.estimator._resources())
+        return found if self.classifies else found[:, :1]
 
     @cached_property
     def test_outputs(self) -> Array:

@@ -1,27 +1,18 @@
 """Tables of the test rows that deserve a look."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from rbfit.arrays import Array
 from rbfit.assess.explanation import explainer_of, reasons
 from rbfit.report.drawing import date_text, short
 from rbfit.report.findings import Findings
+from rbfit.report.listing import Listing
 from rbfit.tables.text import printable
 
 N_ROWS = 8
 N_COLUMNS = 5
 N_REASONS = 3
 MAX_EXPLAINED_CELLS = 5e6  # prototypes times columns, beyond which reasons take minutes
-
-
-@dataclass(frozen=True)
-class Listing:
-    title: str
-    reading: str
-    header: list[str]
-    rows: list[list[str]]
 
 
 def worst(found: Findings) -> Listing:
@@ -38,17 +29,17 @@ def worst(found: Findings) -> Listing:
         return _listing(found, "The worst rows", reading, badness, name, values)
     listing = _listing(found, "The worst rows", reading, badness, name, values, n_columns=0)
     explainer = explainer_of(found.estimator._model, found.estimator._resources())
-    texts = reasons(explainer, found.table.take(_first(badness)), N_REASONS)
+    rows = found.table.take(_first(badness))
+    texts = reasons(explainer, rows, N_REASONS, found.estimator._threshold)
     what = f"the prediction, from its mean of {_text(explainer.base[0])}"
     if found.classifies:
-        towards = f"“{short(found.labels[1])}”" if len(found.labels) == 2 else "the predicted class"
-        what = f"the log odds of {towards}: +0.7 doubles its odds, and −0.7 halves them"
+        what = "the log odds of the predicted class: +0.7 doubles its odds"
     return Listing(
         listing.title,
         f"{reading} A reason says how far that column's value moved {what}.",
         [*listing.header, "reasons for the prediction"],
         [
-            [*row, "\n".join(map(printable, own))]
+            [*row, "\n".join(map(printable, filter(None, own)))]
             for row, own in zip(listing.rows, texts, strict=True)
         ],
     )

@@ -8,10 +8,12 @@ from functools import cached_property
 import numpy as np
 
 from rbfit.arrays import Array
-from rbfit.errors import warn
+from rbfit.errors import advice, warn
 from rbfit.tables.codings import Coding, Number
 from rbfit.tables.encoder import Encoder
+from rbfit.tables.profile import Profile
 from rbfit.tables.table import Table
+from rbfit.tables.text import listed
 
 GAP, ODD = range(2)  # an odd cell is an unknown level, or a number out of range
 MARGIN = 0.1  # of the training range, beyond its ends
@@ -22,6 +24,9 @@ MAX_COUNTED_ROWS = 10_000
 # Significance levels: for the whole table, and for a single column that has gaps or unknown levels
 # where training predicted none.
 TABLE_CHANCE, UNFORETOLD_CHANCE = 1e-3, 4e-3
+BATCH_ROWS = (200, 500)  # the least in which a shift is sought, and as many as show a large one
+LARGE_SHIFT = 0.15  # of the mean rank: about half a deviation
+MIN_IMPORTANCE = 0.1  # of all the columns that have shifted
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +36,8 @@ class Usual:
     n_rows: int
     counts: Array  # (2, columns) leave-one-out counts of gaps and of odd cells
     ends: Array  # (2, columns) bounds of a numeric column's range; infinite if unbounded
+    profile: Profile | None = None
+    predictions: Array | None = None  # (2, outputs) the mean and deviation of `Model.expectations`
 
     @classmethod
     def learn(cls, encoder: Encoder, table: Table) -> "Usual":
@@ -79,8 +86,11 @@ class Reach:
 class Watch:
     """A model's test for drift."""
 
-    def __init__(self, encoder: Encoder, usual: Usual, reach: Reach | None = None) -> None:
+    def __init__(
+        self, encoder: Encoder, usual: Usual, importances: Callable[[], Array], reach: Reach | None
+    ) -> None:
         self.encoder, self.usual, self.reach = encoder, usual, reach
+        self._find_importances = importances
         self._ends = usual.ends.copy()  # within which nothing is said
         if reach:  # later times are expected, and have a warning of their own
             self.usual, k = replace(usual, ends=usual.ends.copy()), encoder.used.index(reach.column)
@@ -88,6 +98,11 @@ class Watch:
         kinds = [reading.kind for reading in encoder.used_readings]
         all_numbers = len(kinds) == len(encoder.codings) and "category" not in kinds
         self._box = list(self._ends[:, None]) if all_numbers else None
+
+    @cached_property
+    def importances(self) -> Array:
+        """Of the used columns. They take some work, so they wait for a shift."""
+        return self._find_importances()[self.encoder.used]
 
     @cached_property
     def _rules(self) -> list[tuple[float, float, bool, frozenset[str] | None]]:
@@ -134,7 +149,8 @@ def watching(watch: Watch | None) -> Iterator[Callable[[Table], Table]]:
 
 
 class Tally:
-    """Counts the gaps, unknown levels and out-of-range values in batches of new rows."""
+    """Counts the gaps, unknown levels and out-of-range values in batches of new rows, and
+    samples their distribution."""
 
     def __init__(self, watch: Watch) -> None:
         self.encoder, self.usual = watch.encoder, watch.usual
@@ -142,6 +158,7 @@ class Tally:
         self.examples: dict[tuple[int, int], tuple[int, str | float]] = {}  # first (row, cell)
         self.names: list[str] = []
         self.reach, self.n_beyond = watch.reach, 0
+        self.watch, self.n_profiled, self.in_sets = watch, 0, np.zeros(1)
 
     def add(self, table: Table) -> None:
         columns, table = self.encoder.found(table), self.encoder.wrapped(table)
@@ -168,6 +185,13 @@ class Tally:
         if self.reach:
             times = table.values[:, columns[self.encoder.used.index(self.reach.column)]]
             self.n_beyond += int(np.sum(times >= self.reach.limit))
+        if self.usual.profile and len(table) >= BATCH_ROWS[0]:
+            size = min(len(table), BATCH_ROWS[1])
+            sample = table.take(np.random.default_rng(0).choice(len(table), size, replace=False))
+            self.in_sets = (
+                self.in_sets + self.usual.profile.counts(sample, columns) * len(table) / size
+            )
+            self.n_profiled += len(table)
         self.n_rows += len(table)
 
     def warn(self) -> None:
@@ -177,10 +201,12 @@ class Tally:
                 f"{self.encoder.name(self.reach.column)!r}, further ahead than the forecast was "
                 "validated. Their intervals are a guess."
             )
+        unlike = []
         for (kind, k), (row, cell) in sorted(self.examples.items(), key=lambda item: item[0][::-1]):
             if not self._is_surprising(kind, k, cell):
                 continue
             what = "are gaps"
+            unlike.append(k)
             if isinstance(cell, str):
                 what = f"hold a level that the model does not know, such as {cell[:60]!r}"
             elif kind == ODD and self.encoder.used_readings[k].kind == "date":
@@ -193,6 +219,29 @@ class Tally:
                 f"{self.n_rows:,} cell(s) {what}, first in row {row + 1:,}. Their predictions may "
                 "be poor."
             )
+        self._warn_of_shifts(unlike)
+
+    def _warn_of_shifts(self, said: list[int]) -> None:
+        if not (self.n_profiled and (profile := self.usual.profile)):
+            return
+        shares = self.in_sets / self.n_profiled
+        shifts = profile.rank_shifts(shares)
+        shifts[said] = 0
+        if (is_large := shifts >= LARGE_SHIFT).any():
+            chances = profile.p_values(
+                shares, min(self.n_profiled, BATCH_ROWS[1]), self.usual.n_rows
+            )
+            is_large &= chances * len(shifts) < TABLE_CHANCE
+        if not is_large.any() or self.watch.importances @ is_large < MIN_IMPORTANCE:
+            return
+        order = np.argsort(-shifts * self.watch.importances, kind="stable")
+        first, *others = order[is_large[order]]
+        also = f" So are {listed([repr(self.names[k]) for k in others], 3)}." * bool(others)
+        warn(
+            f"Column {self.names[first]!r} is unlike training: of {self.n_rows:,} rows, "
+            f"{profile.change(first, shares)}.{also} If you did not expect that, see "
+            f"{advice('rbfit drift', 'rbfit.drift')}."
+        )
 
     def _is_surprising(self, kind: int, k: int, cell: str | float) -> bool:
         """Test the count against a beta-binomial, since the training rate is itself an estimate."""

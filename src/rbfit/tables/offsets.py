@@ -10,6 +10,7 @@ from rbfit.errors import InputError
 from rbfit.tables.table import Table
 
 OFFSET, EXPOSURE = "offset", "exposure"
+NEGATED_OFFSET = "negated offset"  # the logit of the first of two classes
 LEAST_EXPOSURE = 1e-300  # which stands for 0, and has a logarithm
 
 
@@ -20,15 +21,27 @@ class OffsetColumn:
     column: int
     role: str
 
+    @property
+    def sign(self) -> int:
+        return -1 if self.role == NEGATED_OFFSET else 1
+
+    @property
+    def parameter(self) -> str:
+        return EXPOSURE if self.role == EXPOSURE else OFFSET
+
     def __call__(self, values: Array) -> Array:
         """(n, 1), from rows that hold the column."""
         own = values.take([self.column], axis=1)
-        return np.log(np.maximum(own, LEAST_EXPOSURE)) if self.role == EXPOSURE else own
+        if self.role == EXPOSURE:
+            return np.log(np.maximum(own, LEAST_EXPOSURE))
+        return own if self.sign > 0 else -1.0 * own
 
     def require(self, values: Array, name: str) -> None:
         """Of the column's own values."""
         if count := np.isnan(values).sum():
-            raise InputError(f"The {self.role} {name!r} has {count:,} gap(s). Each row needs one.")
+            raise InputError(
+                f"The {self.parameter} {name!r} has {count:,} gap(s). Each row needs one."
+            )
         if self.role == EXPOSURE and (count := np.sum(values < 0)):
             raise InputError(
                 f"The exposure {name!r} is negative in {count:,} row(s), such as {values.min():g}."

@@ -44,7 +44,7 @@ class Offset(Term, tag="offset"):
         found = np.zeros((len(X), len(self.factor), X.shape[1]))
         for own in self.columns:
             by = np.maximum(X[:, [own.column]], LEAST_EXPOSURE) if own.role == EXPOSURE else 1
-            found[:, :, own.column] = self.factor / by
+            found[:, :, own.column] = own.sign * self.factor / by
         return found
 
     def shapley(self, game: Game) -> Callable[[Array], Array]:

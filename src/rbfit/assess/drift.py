@@ -1,0 +1,180 @@
+"""How far a batch of rows, and its predictions, have moved from training."""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+from scipy.special import ndtr
+
+from rbfit.arrays import Array
+from rbfit.compute.resources import Resources
+from rbfit.errors import InputError, advice, not_kept
+from rbfit.estimators.base import RBFEstimator
+from rbfit.estimators.pipelines import unwrapped
+from rbfit.model.classes import Classes
+from rbfit.tables.statistics import mean_and_deviation
+from rbfit.tables.table import Table
+from rbfit.tables.text import columns_of, counted, listed, printable
+
+# Of a false alarm among the columns, and again among the predictions. It is low because every batch
+# meets the same training rows, which may themselves be unusual.
+CHANCE = 0.002
+MIN_SHIFT = 0.05  # of a column's rows
+MIN_MOVE = 0.1  # of the training predictions' deviation
+MAX_PRINTED = 20
+
+
+@dataclass(frozen=True)
+class ColumnDrift:
+    column: str
+    shift: float
+    importance: float
+    weighted: float
+    has_moved: bool
+    change: str
+
+
+@dataclass(frozen=True)
+class PredictionDrift:
+    output: str
+    training: float
+    now: float
+    shift: float
+    has_moved: bool
+
+    def __str__(self) -> str:
+        is_ratio = min(self.training, self.now) > 0
+        change = f" ({self.now / self.training - 1:+.1%})" if is_ratio else ""
+        verdict = "has moved" if self.has_moved else "has not clearly moved"
+        return (
+            f"The mean {self.output} {verdict}: {self.now:.5g}, against {self.training:.5g} in "
+            f"training{change}."
+        )
+
+
+@dataclass(frozen=True)
+class Drift:
+    rows: int
+    columns: list[ColumnDrift]
+    predictions: list[PredictionDrift]
+
+    @property
+    def moved(self) -> list[str]:
+        """The columns that have, those that matter most first."""
+        return [own.column for own in self.columns if own.has_moved]
+
+    @property
+    def has_moved(self) -> bool:
+        return bool(self.moved) or any(own.has_moved for own in self.predictions)
+
+    def as_json(self) -> dict[str, Any]:
+        return {"has_moved": self.has_moved, "moved": self.moved} | asdict(self)
+
+    def __str__(self) -> str:
+        moved = f"these columns have moved: {listed(self.moved)}"
+        lines = [
+            f"In {counted(self.rows, 'row')}, {moved if self.moved else 'no column has moved'}."
+        ]
+        lines += map(str, self.predictions[:MAX_PRINTED])
+        cells = (
+            [c.column, f"{c.shift:.0%}", f"{c.importance:.0%}", c.change * c.has_moved]
+            for c in self.columns[:MAX_PRINTED]
+        )
+        table = columns_of([["column", "shift", "importance", ""], *cells])
+        return "\n".join([*map(printable, lines), table])
+
+
+def drift(model: Any, X: Any) -> Drift:
+    """Which columns have moved since training, and how far the predictions have. It needs no y.
+
+    Parameters
+    ----------
+    model : RBFRegressor, RBFClassifier or a Pipeline that ends in one
+        A fitted model.
+    X : table of n rows
+        With the columns of `fit`. A few hundred rows show any shift that matters.
+
+    Returns
+    -------
+    Drift
+        `moved` names the columns that have moved by more than chance. Each of `columns` has its
+        `shift`, the share of the rows that would have to change for it to look as in training;
+        its `importance`; their product `weighted`; `has_moved`; and the `change` in words. Each of
+        `predictions` has the mean in `training` and `now`, their `shift` in deviations, and
+        `has_moved`.
+
+    Examples
+    --------
+    >>> area = np.linspace(50, 250, 300)
+    >>> model = rbfit.RBFRegressor(kernel="linear").fit({"area": area}, 2 * area)
+    >>> rbfit.drift(model, {"area": 0.7 * area}).moved
+    ['area']
+    """
+    model, X, names = unwrapped(model, X, "drift")
+    batch = Batch(model)
+    model._by_pieces(X, batch.add, watched=False)
+    return batch.drift(names)
+
+
+class Batch:
+    """Sums over new rows, which may come in pieces."""
+
+    def __init__(self, estimator: RBFEstimator) -> None:
+        self.estimator, self.model = estimator, estimator._model
+        usual = self.model.usual
+        if usual is None or usual.profile is None or usual.predictions is None:
+            refit = advice("rbfit refit", "rbfit.refit")
+            raise not_kept("summaries for drift", f", or pass its rows to {refit}")
+        self.n_old, self.profile = usual.n_rows, usual.profile
+        self.means, self.deviations = usual.predictions
+        self.n_rows, self.counts = 0, np.zeros_like(self.profile.shares)
+        self.pieces: list[tuple[int, Array, Array]] = []  # each one's size, mean and deviation
+
+    def add(self, table: Table, resources: Resources) -> Array:
+        encoder, found = self.model.encoder, self.model.expectations(table, resources)
+        self.counts += self.profile.counts(encoder.wrapped(table), encoder.found(table))
+        self.pieces.append((len(table), *mean_and_deviation(found, np.ones(len(table)))))
+        self.n_rows += len(table)
+        return np.empty(0)
+
+    def drift(self, names: list[str]) -> Drift:
+        if not self.n_rows:
+            raise InputError("There are no rows to compare with those of training.")
+        shares, used = self.counts / self.n_rows, self.model.encoder.used
+        shifts = self.profile.shifts(shares)
+        is_clear = self.profile.p_values(shares, self.n_rows, self.n_old) * len(used) < CHANCE
+        importances = self.model.importances(self.estimator._resources())[used]
+        columns = [
+            ColumnDrift(
+                names[j],
+                float(shifts[k]),
+                float(importances[k]),
+                float(shifts[k] * importances[k]),
+                bool(is_clear[k] and shifts[k] >= MIN_SHIFT),
+                self.profile.change(k, shares),
+            )
+            for k, j in enumerate(used)
+        ]
+        columns.sort(key=lambda own: (not own.has_moved, -own.weighted))
+        return Drift(self.n_rows, columns, self._predictions())
+
+    def _predictions(self) -> list[PredictionDrift]:
+        sizes, means, deviations = map(np.array, zip(*self.pieces, strict=True))
+        now, between = mean_and_deviation(means, sizes)
+        spread = np.hypot(between, np.sqrt(np.average(deviations**2, axis=0, weights=sizes)))
+        usual = self.deviations + 1e-9 * np.abs(self.means) + 1e-300  # a constant has only rounding
+        errors = np.hypot(np.maximum(spread, usual) / self.n_rows**0.5, usual / self.n_old**0.5)
+        names = self._outputs()
+        shifts, p_values = (now - self.means) / usual, 2 * ndtr(-np.abs(now - self.means) / errors)
+        moved = (p_values * len(names) < CHANCE) & (np.abs(shifts) >= MIN_MOVE)
+        figures = list(
+            zip(*(own.tolist() for own in (self.means, now, shifts, moved)), strict=True)
+        )
+        return [PredictionDrift(name, *figures[k]) for k, name in names.items()]
+
+    def _outputs(self) -> dict[int, str]:
+        link, count = self.model.link, len(self.means)
+        if not isinstance(link, Classes):
+            return {k: "prediction" + f" {k + 1}" * (count > 1) for k in range(count)}
+        shown = [self.estimator._positive] if count == 2 else range(count)
+        return {k: f"probability of {link.labels[k]}" for k in shown}

@@ -1,0 +1,129 @@
+"""A metric's value and its interval, from what a model gave for some rows."""
+
+from dataclasses import dataclass, fields, replace
+from math import isfinite
+from typing import Any
+
+import numpy as np
+
+from rbfit import options
+from rbfit.assess import metrics
+from rbfit.assess.means import Mean, exact_binomial
+from rbfit.assess.metrics import COMPLEMENTS, HIGHER_IS_BETTER, Cost
+from rbfit.assess.rankings import RANKINGS, jackknife, share_ends
+from rbfit.tables.text import counted
+
+MIN_MISTAKES_FOR_STUDENT = 5
+SHARES = ("zero_one", "accuracy", "f1")
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    metric: str
+    error: float
+    low: float
+    high: float
+    level: float
+    rows: int
+
+    def as_json(self) -> dict[str, Any]:
+        """JSON has no infinity and no NaN, so an open end or an undefined value is null."""
+        found = {field.name: getattr(self, field.name) for field in fields(Evaluation)}
+        return found | {
+            name: None for name in ("error", "low", "high") if not isfinite(found[name])
+        }
+
+    def __str__(self) -> str:
+        return (
+            f"{metrics.spoken(self.metric)} {self.error:.5g} ({100 * self.level:g}% interval "
+            f"{self.low:.5g} to {self.high:.5g}, {counted(self.rows, 'row')})"
+        )
+
+
+class Comparison(Evaluation):
+    """The first model's error minus the second's."""
+
+    @property
+    def significant(self) -> bool:
+        return self.low > 0 or self.high < 0
+
+    def __str__(self) -> str:
+        is_first = self.error > 0 if self.metric in HIGHER_IS_BETTER else self.error < 0
+        better = f"the {'first' if is_first else 'second'} is better"
+        verdict = better if self.significant else "this may be noise"
+        return f"difference in {super().__str__()}: {verdict}"
+
+
+def _corrects(method: str) -> bool:
+    return options.choice("method", method, ["auto", "t"]) == "auto"
+
+
+def _is_ranking(metric: str | Cost) -> bool:
+    return isinstance(metric, str) and metric in RANKINGS
+
+
+def measured(
+    y: Any, predicted: Any, metric: str | Cost, level: float, groups: Any, weights: Any, method: str
+) -> tuple[Evaluation, Mean]:
+    """With the mean behind it, for which lower is always better."""
+    level, corrects = options.level(level), _corrects(method)
+    if _is_ranking(metric):
+        mean = jackknife([metrics.ranking(y, predicted, str(metric))], groups, weights)
+        found = Evaluation(str(metric), mean.value, *share_ends(mean, level), level, mean.rows)
+        return found, replace(mean, value=1 - mean.value)
+    mean = Mean.of(metrics.costs(y, predicted, metric, weights), groups, weights)
+    ends = mean.ends(level, corrects)
+    if corrects and metric in SHARES:
+        rate, trials = float(np.clip(mean.value, 0, 1)), mean.units
+        if metric == "f1":  # which ignores the rows that are rightly not flagged
+            counts = (predicted.marks(y) | predicted.values)[:, predicted.judged].any(axis=1)
+            trials = min(trials, int(counts.sum()))
+        if min(rate, 1 - rate) * trials < MIN_MISTAKES_FOR_STUDENT - 1e-9:
+            ends = exact_binomial(rate, trials, level)
+    ends = np.r_[mean.value, ends]
+    if not callable(metric):
+        ends = np.clip(ends, 0, 1 if metric in SHARES else None)
+    if metric in COMPLEMENTS:
+        ends = 1 - ends[[0, 2, 1]]
+    error, low, high = map(float, np.sqrt(ends) if metric == "rmse" else ends)
+    return Evaluation(metrics.name(metric), error, low, high, level, mean.rows), mean
+
+
+def score(
+    y: Any,
+    predicted: Any,
+    metric: str | Cost,
+    level: float,
+    groups: Any = None,
+    sample_weight: Any = None,
+    *,
+    method: str = "auto",
+) -> Evaluation:
+    """`predicted` is what `metrics.outputs` gives for this metric."""
+    return measured(y, predicted, metric, level, groups, sample_weight, method)[0]
+
+
+def difference(
+    y: Any,
+    both: list[Any],
+    metric: str | Cost,
+    level: float,
+    groups: Any,
+    weights: Any,
+    method: str,
+) -> Comparison:
+    """Of two models' outputs for the same rows."""
+    level, corrects = options.level(level), _corrects(method)
+    if _is_ranking(metric):
+        mean = jackknife([metrics.ranking(y, own, str(metric)) for own in both], groups, weights)
+        ends = mean.ends(level, corrects)
+    else:
+        first, second = (metrics.costs(y, own, metric, weights) for own in both)
+        gaps = second - first if metric in COMPLEMENTS else first - second
+        mean = Mean.of(gaps, groups, weights)
+        ends = mean.ends(level, corrects)
+        if corrects and metric in SHARES and np.ptp(gaps) == 0:
+            # Equal differences have no spread, but the models may still differ on new rows.
+            ends = mean.value + exact_binomial(0.0, mean.units, level)[1] * np.array([-1, 1])
+    name = "mse" if metric == "rmse" else metrics.name(metric)
+    return Comparison(name, mean.value, float(ends[0]), float(ends[1]), level, mean.rows)

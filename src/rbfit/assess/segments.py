@@ -1,0 +1,178 @@
+"""The error and the coverage in each segment of the test rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from math import nan
+from typing import Any
+
+import numpy as np
+from scipy.special import stdtr
+
+from rbfit.arrays import Array
+from rbfit.assess import metrics
+from rbfit.assess.means import Mean
+from rbfit.assess.scores import Evaluation, measured, score
+from rbfit.errors import InputError, Undefined
+from rbfit.estimators.base import RBFEstimator
+from rbfit.estimators.classifier import RBFClassifier
+from rbfit.estimators.regressor import RBFRegressor
+from rbfit.tables import vectors
+from rbfit.tables.frames import Column, raw_table
+from rbfit.tables.table import Table
+from rbfit.tables.text import columns_of
+
+MAX_VALUES = 50  # a column of numbers with more is cut into ranges
+N_RANGES = 5
+MAX_SEGMENTS = 1000
+GAP = "(gap)"
+CHANCE = 0.05  # that any of the segments is called worse when none is
+MIN_RATIO = 1.25  # of a worse segment's mean cost to that of all rows
+
+
+@dataclass(frozen=True)
+class Segment(Evaluation):
+    coverage: Evaluation | None  # of rbfit's intervals or sets, at the same level
+    p_value: float  # of a mean cost this high, if the segment were like all rows
+    ratio: float  # of its mean cost to that of all rows
+    is_worse: bool = False
+
+    def among(self, count: int) -> "Segment":
+        """Judged as one of so many, by Bonferroni's correction."""
+        return replace(self, is_worse=self.ratio >= MIN_RATIO and self.p_value * count < CHANCE)
+
+    def as_json(self) -> dict[str, Any]:
+        coverage = self.coverage and self.coverage.as_json()
+        return super().as_json() | {"coverage": coverage, "is_worse": self.is_worse}
+
+    def cells(self) -> list[str]:
+        """Its rows, error, coverage and verdict, as text."""
+        error = f"{self.error:.4g} ({self.low:.4g} to {self.high:.4g})"
+        own = self.coverage
+        return [
+            f"{self.rows:,}",
+            "undefined" if np.isnan(self.error) else error,
+            f"{own.error:.0%} ({own.low:.0%} to {own.high:.0%})" if own else "",
+            "clearly worse" * self.is_worse,
+        ]
+
+
+@dataclass(frozen=True)
+class Segmented(Evaluation):
+    """All rows' error, and each segment's."""
+
+    segments: dict[Any, Segment]
+
+    def as_json(self) -> dict[str, Any]:
+        listed = [{"segment": name} | own.as_json() for name, own in self.segments.items()]
+        return super().as_json() | {"segments": listed}
+
+    def table(self) -> str:
+        has_coverage = any(own.coverage for own in self.segments.values())
+        coverage = f"coverage at {100 * self.level:g}%" * has_coverage
+        header = ["segment", "rows", metrics.spoken(self.metric), coverage, ""]
+        return columns_of([header, *([str(k), *own.cells()] for k, own in self.segments.items())])
+
+    def __str__(self) -> str:
+        return f"{super().__str__()}\n{self.table()}"
+
+
+def column(by: Any) -> Column:
+    """From the user's array."""
+    if np.ndim(by) != 1:
+        raise InputError("by takes one column: its name, or a value for each row.")
+    return column_in(raw_table({"by": by}), 0)
+
+
+def column_in(table: Table, place: int) -> Column:
+    return Column(table.values[:, place], table.levels.get(place), place in table.dates)
+
+
+def segments_of(column: Column) -> dict[Any, Array]:
+    """Each segment's rows: those of a level, a value or a range, and those with a gap."""
+    values, gaps = column.values, np.isnan(column.values)
+    distinct, codes = np.unique(values[~gaps], return_inverse=True)
+    shown = Table(distinct[:, None], dates=frozenset([0] * column.is_date))
+    names: Sequence[Any]
+    if column.levels is not None:
+        names = [column.levels[int(code)] for code in distinct]
+    elif len(distinct) > MAX_VALUES or (column.is_date and (distinct % 1).any()):
+        places = np.floor(values[~gaps]) if column.is_date else values[~gaps]
+        edges = np.quantile(places, np.arange(1, N_RANGES) / N_RANGES, method="lower")
+        ranges = np.unique(np.searchsorted(edges, places), return_inverse=True)[1]
+        ends = ((own.min(), own.max()) for k in np.unique(ranges) for own in [codes[ranges == k]])
+        texts = (dict.fromkeys(shown.cell_text(end, 0) for end in pair) for pair in ends)
+        names, codes = list(map(" to ".join, texts)), ranges
+    elif column.is_date:
+        names = [shown.cell_text(k, 0) for k in range(len(distinct))]
+    else:
+        names = [int(value) if value.is_integer() else value for value in distinct.tolist()]
+    if len(names) > MAX_SEGMENTS:
+        raise InputError(f"There are {len(names):,} segments. The limit is {MAX_SEGMENTS:,}.")
+    rows = np.flatnonzero(~gaps)[np.argsort(codes, kind="stable")]
+    found = dict(zip(names, np.split(rows, np.cumsum(np.bincount(codes))[:-1]), strict=False))
+    return found | ({GAP: np.flatnonzero(gaps)} if gaps.any() else {})
+
+
+def covered(model: RBFEstimator, X: Any, y: Any, level: float) -> Array:
+    """(n,) whether a row's interval or set holds its truth. Of several targets, the first."""
+    if isinstance(model, RBFClassifier):
+        sets = np.asarray(model.predict_set(X, level))
+        return (metrics.Probabilities(model.classes_, sets).marks(y) & sets).any(axis=1)
+    assert isinstance(model, RBFRegressor)
+    ends = np.asarray(model.predict_interval(X, level))
+    truth = vectors.numeric_targets(y, len(ends)).reshape(len(ends), -1)
+    low, high = ends.reshape(*truth.shape, 2)[:, 0].T
+    return (low <= truth[:, 0]) & (truth[:, 0] <= high)
+
+
+class Judged:
+    """Test rows with a model's outputs, of which any part can be measured."""
+
+    def __init__(
+        self,
+        y: Any,
+        predicted: Any,
+        is_covered: Array | None,
+        metric: str | metrics.Cost,
+        level: float,
+        groups: Any,
+        weights: Any,
+        method: str = "auto",
+    ) -> None:
+        self.y, self.predicted, self.is_covered = np.asarray(y), predicted, is_covered
+        self.metric, self.level, self.method = metric, level, method
+        self.groups = vectors.groups(groups, len(predicted))
+        self.weights = vectors.row_weights(weights, len(predicted))
+        self.whole, self.mean = measured(y, predicted, metric, level, groups, weights, method)
+
+    def by(self, column: Column) -> Segmented:
+        if len(column.values) != len(self.weights):
+            raise InputError(f"X has {len(self.weights)} rows, but by has {len(column.values)}.")
+        parts = {k: own for k, own in segments_of(column).items() if self.weights[own].any()}
+        found = {name: self._segment(rows).among(len(parts)) for name, rows in parts.items()}
+        return Segmented(**vars(self.whole), segments=found)
+
+    def _segment(self, rows: Array) -> Segment:
+        given = self.level, None if self.groups is None else self.groups[rows], self.weights[rows]
+        coverage = None
+        if self.is_covered is not None:
+            hits = self.is_covered[rows]  # the accuracy of "it is covered"
+            own = score(hits, np.ones_like(hits), "accuracy", *given, method=self.method)
+            coverage = replace(own, metric="coverage")
+        try:
+            own, mean = measured(
+                self.y[rows], self.predicted[rows], self.metric, *given, self.method
+            )
+        except Undefined:
+            count = int(np.count_nonzero(self.weights[rows]))
+            return Segment(self.whole.metric, nan, nan, nan, self.level, count, coverage, 1.0, nan)
+        ratio = 1 + (mean.value - self.mean.value) / (abs(self.mean.value) or 1)
+        return Segment(**vars(own), coverage=coverage, p_value=self._p_value(mean), ratio=ratio)
+
+    def _p_value(self, own: Mean) -> float:
+        """A few rows may agree by chance, so their costs are taken to vary at least as all do."""
+        share = own.rows / self.mean.rows
+        error = max(own.standard_error, self.mean.standard_error / share**0.5) * (1 - share) ** 0.5
+        if not 0 < error < np.inf:
+            return 1.0
+        return float(stdtr(max(own.units - 1, 1), (self.mean.value - own.value) / error))

@@ -1,0 +1,88 @@
+"""A saved model, and a file of rows with their targets to judge it on."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from rbfit.cli import columns
+from rbfit.cli.datasets import Dataset
+from rbfit.cli.flags import ClassFlags, FileFlags
+from rbfit.errors import InputError, warn
+from rbfit.estimators.base import RBFEstimator
+from rbfit.estimators.loading import load
+from rbfit.files.cells import read_cells
+from rbfit.files.source import Piece
+from rbfit.tables.drift import watching
+from rbfit.tables.frames import Column
+
+
+def loaded(path: Path, rule: ClassFlags | None = None) -> RBFEstimator:
+    """With this machine's threads, and the flags' rule for two classes."""
+    model = load(path).set_params(n_jobs=None)
+    if rule is not None:
+        model.set_params(**rule.applied(model.get_params(), getattr(model, "classes_", None)))
+    return model
+
+
+class LabelledFile:
+    """It is read once, as the model's training file was."""
+
+    def __init__(
+        self,
+        model: RBFEstimator,
+        path: Path,
+        flags: FileFlags,
+        target: str | None,
+        by: str | None = None,
+    ) -> None:
+        self.model, self.path, self.flags = model, path, flags
+        given = model._model, model._notes.file, path, flags
+        self.source, self.reader = columns.for_model(*given, True, target, [by] if by else None)
+        self.by = by and self.source.column(by)
+        self._segments: list[Piece] = []
+
+    def pieces(self) -> Iterator[Dataset]:
+        is_empty = True
+        for piece in self.source.pieces():
+            if len((rows := self.reader(piece)).y):
+                if self.by:
+                    kept = np.isin(piece.places, rows.places)
+                    cells = piece.cells.select(piece.cells[self.by]).filter(kept)
+                    own = replace(piece, cells=cells, places=rows.places, whole=piece.whole[kept])
+                    self._segments.append(own)
+                is_empty = False
+                yield rows
+        if is_empty:
+            raise InputError(f"No row of {self.path} has a target.")
+
+    def rows(self) -> Dataset:
+        """All at once, with a warning if they have drifted."""
+        rows = Dataset.join(list(self.pieces()))
+        with watching(self.model._watch) as seen:
+            seen(rows.table)
+        return rows
+
+    def training_rows(self) -> Dataset:
+        rows, trained, roles = (
+            Dataset.join(list(self.pieces())),
+            self.model._notes.file,
+            self.reader.roles,
+        )
+        if trained.weight and not roles.weight:
+            warn(f"{self.path} lacks the weights' column {trained.weight!r}, so its rows weigh 1.")
+        if trained.group and not roles.group:
+            warn(
+                f"{self.path} lacks the groups' column {trained.group!r}, so the model's error and "
+                "intervals may not hold for new groups."
+            )
+        return rows
+
+    def segments(self) -> Column | None:
+        """The column `by`, for the rows that have been read."""
+        if not self.by:
+            return None
+        piece, known = Piece.join(self._segments), dict(self.reader.inputs.values())
+        infer = columns.inference(self.source, piece, self.flags)
+        return read_cells(known.get(self.by) or infer.reading(self.by, False), piece, self.by)

@@ -1,0 +1,113 @@
+"""How each column's values are distributed, as the shares of the rows in a few sets."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from rbfit.arrays import Array
+from rbfit.tables.codings import Number
+from rbfit.tables.encoder import Encoder
+from rbfit.tables.table import Table
+
+N_SETS = 19  # beside that of the gaps
+MIN_ROWS_OF_A_LEVEL = 5
+MAX_TESTED_ROWS = 10_000  # beyond which any shift that matters is significant
+
+
+@dataclass(frozen=True, eq=False)
+class Profile:
+    """Of the used columns. A number's sets are the rows up to each of its edges. A category's are
+    its commonest levels, and in the last place all others. The gaps come after those."""
+
+    edges: Array  # (columns, sets) NaN for a category, a date or free text
+    levels: tuple[tuple[str, ...], ...]  # empty, but for a category
+    shares: Array  # (columns, sets + 1)
+
+    def __post_init__(self) -> None:
+        size = len(self.levels)
+        shaped = self.edges.shape == (size, N_SETS) and self.shares.shape == (size, N_SETS + 1)
+        if not shaped or any(len(own) >= N_SETS for own in self.levels):
+            raise ValueError("a profile needs edges, levels and shares for each column")
+
+    @classmethod
+    def learn(cls, encoder: Encoder, table: Table, time: int | None) -> "Profile":
+        """Dates and the `time` always move on, so only their gaps count."""
+        edges, levels = np.full((len(encoder.used), N_SETS), np.nan), []
+        for k, (j, reading) in enumerate(zip(encoder.used, encoder.used_readings, strict=True)):
+            known, common = table.values[~np.isnan(table.values[:, j]), j], []
+            if j in table.levels:
+                sizes = np.bincount(known.astype(np.intp))
+                order = np.argsort(-sizes, kind="stable")[: np.sum(sizes >= MIN_ROWS_OF_A_LEVEL)]
+                common = [own for at in order if (own := table.levels[j][at]) in reading.known]
+            elif isinstance(encoder.codings[j], Number) and reading.kind != "date" and j != time:
+                edges[k] = _edges(known)
+            levels.append(tuple(common[: N_SETS - 1]))
+        empty = cls(edges, tuple(levels), np.zeros((len(edges), N_SETS + 1)))
+        return cls(edges, empty.levels, empty.counts(table, encoder.used) / len(table))
+
+    def counts(self, table: Table, columns: list[int]) -> Array:
+        """Shaped as `shares`. `columns` are the used ones' places in the table."""
+        found = np.zeros(self.shares.shape)
+        for out, j, edges, levels in zip(found, columns, self.edges, self.levels, strict=True):
+            values = np.sort(table.values[:, j])
+            out[-1] = len(values) - (n_known := np.searchsorted(values, np.inf))
+            if levels:
+                codes = {level: code for code, level in enumerate(table.levels.get(j, ()))}
+                wanted = np.array([codes.get(level, -1) for level in levels])
+                out[: len(levels)] = np.diff(np.searchsorted(values, [wanted, wanted + 1]), axis=0)
+                out[-2] = n_known - out[:-2].sum()
+            elif not np.isnan(edges[0]):
+                out[:-1] = np.searchsorted(values, edges, side="right")
+        return found
+
+    @property
+    def is_category(self) -> Array:
+        return np.array([bool(own) for own in self.levels])
+
+    def shifts(self, shares: Array) -> Array:
+        """(columns,) the least share of the rows that must change for a column to look as it did:
+        Kolmogorov's distance for a number, and the total variation for a category."""
+        changes = np.abs(shares - self.shares)
+        return np.where(self.is_category, changes.sum(axis=1) / 2, changes.max(axis=1))
+
+    def rank_shifts(self, shares: Array) -> Array:
+        """(columns,) as `shifts`, but for a number how far its mean rank has moved. So a grid over
+        a column's range has none, and nor has a column held at a typical value."""
+        moves = np.abs((shares - self.shares)[:, :-1].mean(axis=1))
+        return np.where(self.is_category, self.shifts(shares) / 2, moves)
+
+    def p_values(self, shares: Array, n_new: int, n_old: int) -> Array:
+        """(columns,) by Fisher's exact test of each set, with Bonferroni's correction."""
+        from scipy.stats import hypergeom  # slow to import
+
+        n_new, n_old = min(n_new, MAX_TESTED_ROWS), min(n_old, MAX_TESTED_ROWS)
+        new, old = np.rint(shares * n_new), np.rint(self.shares * n_old)
+        urn = n_new + n_old, new + old, n_new
+        tails = np.minimum(hypergeom.cdf(new, *urn), hypergeom.sf(new - 1, *urn))
+        n_sets = np.array([len(np.unique(own)) for own in self.shares])
+        return np.minimum(1, 2 * n_sets * tails.min(axis=1))
+
+    def change(self, column: int, shares: Array) -> str:
+        """The set whose share has changed the most, in words."""
+        at = int(np.abs(shares[column] - self.shares[column]).argmax())
+        if at == N_SETS:
+            what = "are gaps"
+        elif levels := self.levels[column]:
+            what = f"are {levels[at][:40]!r}" if at < len(levels) else "are rare or new levels"
+        else:
+            what = f"are up to {self.edges[column, at]:.6g}"
+        return f"{shares[column, at]:.0%} {what}, against {self.shares[column, at]:.0%} in training"
+
+
+def _edges(values: Array) -> Array:
+    """Near even quantiles, but midway between values, where rounding moves no row across. A value
+    that holds several quantiles gets an edge on either side."""
+    distinct, counts = np.unique(values, return_counts=True)
+    if len(distinct) < 2:
+        return np.full(N_SETS, np.nan)
+    halves = distinct / 2  # so that no sum overflows
+    steps = np.diff(halves)
+    between = np.r_[distinct[0] - steps[0], halves[:-1] + halves[1:], distinct[-1] + steps[-1]]
+    at = np.searchsorted(np.cumsum(counts), len(values) * np.arange(1, N_SETS + 1) / (N_SETS + 1))
+    is_first_of_several = (np.diff(at, prepend=-1) > 0) & (np.diff(at, append=-1) == 0)
+    return between[at + 1 - is_first_of_several]
