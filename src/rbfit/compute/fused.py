@@ -73,11 +73,11 @@ class FusedMatrix(BasisMatrix):
     def _centre_panels(self, centres: Array) -> Array:
         if self.method == SPARSE:
             parts = np.maximum(centres, 0), np.maximum(-centres, 0), np.abs(centres).sum(axis=1)
-            return self._panels(np.column_stack(parts))
+            return self.in_panels(np.column_stack(parts))
         if self.method != EXPANDED:
-            return self._panels(self._rows(centres))
+            return self.in_panels(self._rows(centres))
         squares = np.square(centres).sum(axis=1)
-        panels = self._panels(np.c_[-2 * centres, np.ones(self.size), squares])
+        panels = self.in_panels(np.c_[-2 * centres, np.ones(self.size), squares])
         # At a distance of 0, the filling would be computed again as cancelled.
         panels[-1, -1, (self.size - 1) % self.width + 1 :] = FARTHEST
         return panels
@@ -102,7 +102,7 @@ class FusedMatrix(BasisMatrix):
             out[:, d], out[:, d + 1] = np.einsum("ij,ij->i", rows, rows), 1
         return out
 
-    def _panels(self, values: Array) -> Array:
+    def in_panels(self, values: Array) -> Array:
         """(m, t) to (panels, t, width), filled up with zeros."""
         panels = aligned(self.dtype, ceil(self.size / self.width), values.shape[1], self.width)
         for panel, part in zip(panels, row_slices(self.size, self.width), strict=True):
@@ -125,7 +125,7 @@ class FusedMatrix(BasisMatrix):
         return self.bound_to(V)(X)
 
     def bound_to(self, V: Array) -> Callable[[Array], Array]:
-        return partial(self._apply_panels, self._panels(V[self._by_place.order]))
+        return partial(self._apply_panels, self.in_panels(V[self._by_place.order]))
 
     def _apply_panels(self, vectors: Array, X: Array) -> Array:
         def sums(part: slice) -> Array:
@@ -174,7 +174,7 @@ class FusedMatrix(BasisMatrix):
     def apply_among_prototypes(self, V: Array) -> Array:
         """K is symmetric here, so each tile above the diagonal also serves for its mirror image."""
         centres, V = self.centres[self._by_place.order], V[self._by_place.order]
-        vectors, out = self._panels(V), np.zeros(V.shape)
+        vectors, out = self.in_panels(V), np.zeros(V.shape)
 
         def strip(part: slice) -> tuple[Array, Array]:
             after = part.start // self.width + 1
@@ -191,7 +191,7 @@ class FusedMatrix(BasisMatrix):
     def apply_both_ways(
         self, X: Array, V: Array, offsets: Array, weights: Array
     ) -> tuple[Array, Array]:
-        vectors, scores = self._panels(V), np.array(offsets, float, order="C")
+        vectors, scores = self.in_panels(V), np.array(offsets, float, order="C")
         n_panels, weights = len(self.panels), np.array(weights, float)
         steps = *self._steps(), *self._products(V.shape[1], V.shape[1])
 

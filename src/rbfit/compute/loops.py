@@ -194,46 +194,6 @@ def backward(
 
 
 @compiled
-def add_sums_along_a_path(
-    moves: Array,
-    is_stop: Array,
-    squares: Array,
-    start: Array,
-    gradients: Array,
-    profile: int,
-    root: bool,
-    shape: Array,
-    product: int,
-    vectors: Array,
-    out: Array,
-) -> None:
-    """out (n, stops, t) += K·V at points that are reached from one start, a column at a time.
-
-    A squared distance is ‖x‖² + (‖c‖² − 2⟨x, c⟩). `squares` (n, stops) holds the first part, and
-    `start` (width,) the second at the start. Each move (n, D) changes that by its `gradients`
-    (D, width), so a point costs one column where it would cost all."""
-    widest_vectors()
-    width, zero = len(start), start.dtype.type(0)
-    rest, tile = np.empty_like(start), np.empty((squares.shape[1], width), start.dtype)
-    for i in range(len(moves)):
-        stop = 0
-        for j in range(width):
-            rest[j] = start[j]
-        for k in range(len(is_stop)):
-            move = moves[i, k]
-            if move != 0:
-                for j in range(width):
-                    rest[j] += move * gradients[k, j]
-            if is_stop[k]:
-                square = squares[i, stop]
-                for j in range(width):
-                    tile[stop, j] = max(square + rest[j], zero)
-                stop += 1
-        to_values(profile, (tile.reshape(-1), root, shape))
-        multiply(product, (tile, vectors, out[i]))
-
-
-@compiled
 def add_upper_kernel(
     sums: Array, profile: int, root: bool, shape: Array, amplitude: float, line: Array, out: Array
 ) -> None:

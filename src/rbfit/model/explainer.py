@@ -8,12 +8,14 @@ import numpy as np
 
 from rbfit.arrays import Array
 from rbfit.compute.resources import Resources, row_slices, serial_blas
+from rbfit.kernels import Fused
 from rbfit.model.classes import Classes
 from rbfit.model.fitted import Model
 from rbfit.model.targets import Identity
 from rbfit.prototypes import random_rows
-from rbfit.shapley.game import Game
-from rbfit.shapley.sampling import ProductSampler, Sampler
+from rbfit.shapley.controlled import controlled
+from rbfit.shapley.game import Estimate, Game
+from rbfit.shapley.sampling import Sampler
 from rbfit.tables.table import Table
 
 TOLERANCE = 0.008  # of the scores' deviation, for the largest standard error in a row
@@ -28,38 +30,50 @@ class Explainer:
     def __init__(self, model: Model, resources: Resources) -> None:
         self.model, self.resources = model, replace(resources, device=None)
         self.closed_forms: list[Callable[[Array], Array]] = []
-        self.samplers: list[Sampler] = []
+        self.estimates: list[Estimate] = []
         link = model.link
         with serial_blas:
             players = np.unique(model.encoder.players, return_inverse=True)[1]
-            self.game = Game(players, _background(model, self.resources), self.resources)
-            outputs = self.outputs(self.game.background)
-        self.base, self.factor = outputs.mean(axis=0), np.ones(outputs.shape[1])
-        if isinstance(link, Classes) or (type(link.transform) is Identity and link.floor is None):
-            self.factor = link.derivatives(outputs[:1])[0]
-            self._divide_among_terms()
-        else:  # a nonlinear link mixes all the terms
-            self.samplers.append(Sampler(self.game, self.outputs))
-        self.allowed = np.square(TOLERANCE * outputs.std(axis=0) / self.factor + 1e-12)[:, None]
+            outputs = self.outputs(background := _background(model, self.resources))
+            self.base, self.factor = outputs.mean(axis=0), np.ones(outputs.shape[1])
+            is_linear = isinstance(link, Classes) or (
+                type(link.transform) is Identity and link.floor is None
+            )
+            if is_linear:
+                self.factor = link.derivatives(outputs[:1])[0]
+            tolerance = TOLERANCE * outputs.std(axis=0) / self.factor + 1e-12
+            self.game = Game(players, background, self.resources, tolerance)
+            if is_linear:
+                self._divide_among_terms()
+            else:  # such a link mixes all the terms
+                self.estimates.append(self.whole)
 
     def outputs(self, X: Array) -> Array:
         return self.model.link.outputs(self.model.scores_at(X, self.resources))
+
+    def _sampled(self, function: Callable[[Array], Array]) -> Estimate:
+        learned = [own.basis for own in self.model.kernels if isinstance(own.basis.kernel, Fused)]
+        like = [self.model.novelty.basis, *learned][-1]
+        return Estimate(controlled(Sampler(self.game, function), like), is_slow=True)
+
+    @cached_property
+    def whole(self) -> Estimate:
+        return self._sampled(lambda X: self.outputs(X) / self.factor)
 
     def _divide_among_terms(self) -> None:
         game, others = self.game, []
         for term in self.model.ensemble.summands:
             if (method := term.shapley(game)) is None:
                 others.append(term)
-            elif isinstance(method, Sampler):
-                self.samplers.append(method)
+            elif isinstance(method, Estimate):
+                self.estimates.append(method)
             else:
                 self.closed_forms.append(method)
         # The quickest to settle come first, and leave more of the tolerance to the rest.
-        self.samplers.sort(key=lambda sampler: not isinstance(sampler, ProductSampler))
+        self.estimates.sort(key=lambda own: own.is_slow)
         if others:
-            self.samplers.append(
-                Sampler(game, lambda X: np.sum([term(X, game.resources) for term in others], 0))
-            )
+            rest = self._sampled(lambda X: np.sum([term(X, game.resources) for term in others], 0))
+            self.estimates.append(rest)
 
     def __call__(self, table: Table) -> Array:
         """(n, t, the user's columns, 2): contributions, and their standard errors."""
@@ -68,29 +82,27 @@ class Explainer:
         with serial_blas:
             for part in row_slices(len(table), BATCH_ROWS):
                 X, forecast = encoder.encode(table.take(part)), self.model.forecast
-                later = forecast.is_later(X) if forecast else np.zeros(len(X), bool)
+                later = (
+                    forecast.is_later(X) if forecast and forecast.moves else np.zeros(len(X), bool)
+                )
                 found = np.empty((len(X), len(self.base), self.game.size, 2))
                 if not later.all():
-                    found[~later] = self._batch(X[~later], self.closed_forms, self.samplers)
+                    found[~later] = self._batch(X[~later], self.closed_forms, self.estimates)
                 if later.any():  # their time decides which terms count, so none is explained alone
-                    found[later] = self._batch(X[later], [], [self._of_forecasts])
+                    found[later] = self._batch(X[later], [], [self.whole])
                 out[part] = (found.swapaxes(2, 3) @ encoder.player_shares).swapaxes(2, 3)
         return out
 
-    @cached_property
-    def _of_forecasts(self) -> Sampler:
-        return Sampler(self.game, lambda X: self.outputs(X) / self.factor)
-
     def _batch(
-        self, X: Array, closed_forms: list[Callable[[Array], Array]], samplers: list[Sampler]
+        self, X: Array, closed_forms: list[Callable[[Array], Array]], estimates: list[Estimate]
     ) -> Array:
         found, variances = np.zeros((2, len(X), len(self.base), self.game.size))
         for closed_form in closed_forms:
             found += closed_form(X)
-        for done, sampler in enumerate(samplers):  # each may use what the others left
-            count = len(samplers)
-            left = np.maximum((self.allowed - variances) / (count - done), self.allowed / count)
-            own, variance = sampler(X, left)
+        allowed, count = np.square(self.game.tolerance)[:, None], len(estimates)
+        for done, estimate in enumerate(estimates):  # each may use what the others left
+            left = np.maximum((allowed - variances) / (count - done), allowed / count)
+            own, variance = estimate.function(X, left)
             found, variances = found + own, variances + variance
         found, errors = (each * self.factor[:, None] for each in (found, np.sqrt(variances)))
         # What a bound cut off the prediction is shared by size, and counts as error.

@@ -1,111 +1,252 @@
-"""Shapley values for kernels that are products over the user's columns.
+"""Shapley values for kernels that are products over the user's columns, or sums of a few such.
 
 A coalition's worth is then a sum over the prototypes of two factors, one from the explained row and
-one from the background. The second is computed once, and serves every row.
+one from the background. The second is computed once, and serves every row of every call.
 """
 
-from functools import cached_property
-from math import ceil, comb
+from dataclasses import dataclass
+from functools import cached_property, partial
+from math import ceil, comb, exp
 
 import numpy as np
 from scipy.special import roots_sh_legendre
 
 from rbfit.arrays import Array
+from rbfit.compute import shapley_loops as loops
 from rbfit.compute.backends import kernel_matrix
-from rbfit.compute.matrix import KernelMatrix
+from rbfit.compute.distances import DTYPES
+from rbfit.compute.product_steps import product_step
 from rbfit.compute.resources import row_slices
 from rbfit.kernels import Box, Decaying, Matching, Monomials
 from rbfit.kernels.basis import Basis
 from rbfit.shapley.game import Game
+from rbfit.shapley.sampling import settled
 from rbfit.tables.scaling import Affine
 
 MAX_ENUMERATED_PLAYERS = 8
-MAX_ENUMERATED_ENTRIES = 3e9  # sets times background rows times prototypes
+MAX_ENUMERATED_ENTRIES = 1e10  # sets times background rows times prototypes
 MAX_NODES = 12  # of Gauss-Legendre quadrature: exact for 24 players, and nearly so for more
-TILE_CELLS = 2**17
+ORDERS_PER_ROUND = 8
+MAX_ROUNDS = 8
+MIN_ROWS_OF_AN_ORDER = 256  # of the background. What dependence adds is 1/rows too small.
+MAX_KEPT_BYTES = 2**28
+PANEL_WIDTH = 256
+TILE_CELLS, MAX_TILE_ROWS = 2**21, 32
+
+
+@dataclass(frozen=True, eq=False)
+class Mixture:
+    """The kernel Σ amplitude·exp(−rate·distance). A rate of 0 stands for another product kernel."""
+
+    rates: Array
+    amplitudes: Array
+    precision: str
+
+    @classmethod
+    def exactly(cls, basis: Basis, precision: str) -> "Mixture | None":
+        kernel = basis.kernel
+        if isinstance(kernel, Matching | Monomials) or (
+            isinstance(kernel, Box) and basis.metric.ndim == 1
+        ):
+            return cls(np.zeros(1), np.ones(1), "double")
+        if isinstance(kernel, Decaying) and kernel.distance != "l2" and basis.metric.ndim == 1:
+            return cls(np.array([float(kernel.rate)]), np.ones(1), precision)
+        return None
+
+
+@dataclass(frozen=True, eq=False)
+class _Coalitions:
+    """As the loops walk them."""
+
+    sizes: Array
+    players: Array
+    means: Array  # (panels, rates, coalitions, width) the absent players' factor
+    shares: Array  # (orders, players, coalitions) of their worths in each contribution
+    offsets: Array  # (orders, players, t) the empty coalition's part
 
 
 class Product:
-    def __init__(self, game: Game, basis: Basis, weights: Array, precision: str) -> None:
-        self.game, self.basis, self.weights, self.precision = game, basis, weights, precision
-        self.has_exponents = isinstance(basis.kernel, Monomials)
-        self.centres = basis.prototypes if self.has_exponents else self.project(basis.prototypes)
-        self.background = self.project(game.background)
+    """Exact for a few players. For more, it is exact for independent columns, and what their
+    dependence adds is sampled over orders of the players, each walked forward and backward."""
+
+    def __init__(self, game: Game, basis: Basis, weights: Array, mixture: Mixture) -> None:
+        self.game, self.basis, self.mixture = game, basis, mixture
+        self.dtype, self.has_exponents = (
+            DTYPES[mixture.precision],
+            isinstance(basis.kernel, Monomials),
+        )
+        self.floor = -1e300 if self.has_exponents else exp(loops.LEAST_LOG)
         is_mapped = basis.metric.ndim == 2  # with a coordinate for each category
         self.players = game.players[basis.metric.argmax(axis=0)] if is_mapped else game.players
-
-    @staticmethod
-    def takes(basis: Basis) -> bool:
-        kernel = basis.kernel
-        adds_up = isinstance(kernel, Decaying) and kernel.distance in ("l1", "squared")
-        factors = (adds_up or isinstance(kernel, Box)) and basis.metric.ndim == 1
-        return factors or isinstance(kernel, Matching | Monomials)
-
-    def project(self, X: Array) -> Array:
-        scaled = self.basis.scaler(X)
-        return scaled if self.has_exponents else self.basis.stretch(scaled)
-
-    def _select(self, points: Array, present: Array) -> Array:
-        """The present players' coordinates, plus a zero one so that an empty coalition has one."""
-        return np.c_[points[:, present[self.players]], np.zeros(len(points), points.dtype)]
-
-    def _matrix(self, present: Array) -> KernelMatrix:
-        centres = self._select(self.centres, present)
-        ones = np.ones(centres.shape[1])
-        basis = Basis(self.basis.kernel, centres, Affine(0 * ones, ones), ones)
-        return kernel_matrix(basis, self.game.resources, self.precision)
-
-    def means(self, absent: Array, rows: Array | slice = slice(None)) -> Array:
-        """(m, 1) the absent players' factor at each prototype, averaged over background rows."""
-        drawn = self._select(self.background[rows], absent)
-        return self._matrix(absent).apply_transposed(drawn, np.ones((len(drawn), 1))) / len(drawn)
-
-    def worth(self, U: Array, present: Array, means: Array) -> Array:
-        """(n, t) the coalition's worth at projected rows U, given the absent players' `means`."""
-        return self._matrix(present).apply(self._select(U, present), self.weights * means)
+        self.origin = basis.centres()[1] if mixture.rates.any() else 0
+        self.centres = basis.prototypes if self.has_exponents else self._projected(basis.prototypes)
+        self.panels, self.weights = self._in_panels(self.centres), self._in_panels(weights)
+        entries = len(game.background) * len(weights) * len(mixture.rates)
+        self.is_exact = game.size <= 3 or (
+            game.size <= MAX_ENUMERATED_PLAYERS and 2**game.size * entries <= MAX_ENUMERATED_ENTRIES
+        )
+        count = 2**game.size if self.is_exact else 2 * ORDERS_PER_ROUND * game.size
+        size = count * len(mixture.rates) * self.weights[:, 0].nbytes
+        self.n_rounds = int(min(MAX_ROUNDS, min(MAX_KEPT_BYTES, game.resources.memory / 4) // size))
+        self._rounds: dict[int, _Coalitions] = {}
 
     @property
-    def can_enumerate(self) -> bool:
-        size, entries = self.game.size, len(self.background) * len(self.centres)
-        return size <= MAX_ENUMERATED_PLAYERS and 2**size * entries <= MAX_ENUMERATED_ENTRIES
+    def is_usable(self) -> bool:
+        """The integral for independent columns takes no negative factor."""
+        return self.n_rounds > 0 and (self.is_exact or not self.has_exponents)
 
-    def enumerated(self, X: Array) -> Array:
-        """Exact contributions, from the worth of every set of players."""
-        size, U = self.game.size, self.project(X)
-        out = np.zeros((len(X), self.weights.shape[1], size))
-        for bits in np.ndindex(*[2] * size):
-            present, count = np.array(bits, bool), sum(bits)
-            shares = np.where(present, 1 / max(count, 1), -1 / max(size - count, 1))
-            worth = self.worth(U, present, self.means(~present))
-            out += worth[:, :, None] * shares / comb(size, count)
+    def _projected(self, X: Array) -> Array:
+        scaled = self.basis.scaler(X)
+        return scaled if self.has_exponents else self.basis.stretch(scaled - self.origin)
+
+    def _in_panels(self, values: Array) -> Array:
+        """(m, k) to (panels, k, width), filled up with zeros."""
+        count = ceil(len(values) / PANEL_WIDTH)
+        width = 32 * ceil(len(values) / count / 32)
+        padded = np.pad(values, [(0, count * width - len(values)), (0, 0)])
+        return np.ascontiguousarray(padded.reshape(count, width, -1).swapaxes(1, 2), self.dtype)
+
+    def _distances(self, X: Array) -> Array:
+        """(panels, n, players, width), or the factors where the kernel is no exponential."""
+        U, (n_panels, _, width) = self._projected(X), self.panels.shape
+        out = np.zeros((n_panels, len(X), self.game.size, width), self.dtype)
+        if self.mixture.rates.any():
+            absolute = getattr(self.basis.kernel, "distance", "") == "l1"
+            rows = np.ascontiguousarray(U, self.dtype)
+            loops.add_distances(rows, self.panels, self.players, absolute, out)
+            return out
+        for player in range(self.game.size):
+            # A further coordinate of 0 serves a player that has none.
+            own, centres = (
+                np.pad(at[:, self.players == player], [(0, 0), (0, 1)]) for at in (U, self.centres)
+            )
+            ones = np.ones(own.shape[1])
+            basis = Basis(self.basis.kernel, centres, Affine(0 * ones, ones), ones)
+            matrix = kernel_matrix(basis, self.game.resources.serial)
+            out[:, :, player] = self._in_panels(matrix.new_block(matrix.project(own)).T)
         return out
 
+    def _tiles(self, n_rows: int) -> list[slice]:
+        cells = self.game.size * self.weights[:, 0].size
+        return row_slices(n_rows, int(np.clip(TILE_CELLS // cells, 1, MAX_TILE_ROWS)))
+
+    def _means(self, sizes: Array, players: Array, rows: Array) -> Array:
+        """(panels, rates, coalitions, width) of their products over these background rows."""
+        rates, (n_panels, _, width) = self.mixture.rates, self.panels.shape
+        out = np.zeros((n_panels, len(rates), len(sizes), width))
+        for tile in self._tiles(len(rows)):
+            loops.add_products(self._distances(rows[tile]), rates, sizes, players, self.floor, out)
+        return out / len(rows)
+
+    def _summed(self, means: Array) -> Array:
+        """(t,) the worth of (panels, rates, width) factors."""
+        return np.einsum(
+            "pqj,q,ptj->t", means, self.mixture.amplitudes, self.weights, optimize=True
+        )
+
+    def _kept(self, means: Array) -> Array:
+        return np.ascontiguousarray(np.where(np.abs(means) > self.floor, means, 0), self.dtype)
+
     @cached_property
-    def single_means(self) -> Array:
-        """(players, m, 1)"""
-        return np.array([self.means(one) for one in np.eye(self.game.size, dtype=bool)])
-
-    def if_independent(self, X: Array) -> Array:
-        """Contributions if each absent column came from a background row of its own.
-
-        With aₖ the row's factors and bₖ the background's, they are Owen's integral from 0 to 1 of
-        (aₖ − bₖ)·Π (t·aₗ + (1 − t)·bₗ) over the other players l. No factor may be negative."""
-        singles, U = np.eye(self.game.size, dtype=bool), self.project(X)
-        matrices = [self._matrix(one) for one in singles]
-        points = [
-            own.project(self._select(U, one)) for own, one in zip(matrices, singles, strict=True)
+    def _all_coalitions(self) -> _Coalitions:
+        size, background = self.game.size, self.game.background
+        sets = sorted([k for k in range(size) if bits >> k & 1] for bits in range(1, 2**size))
+        sizes, players = np.array([(len(own), own[-1]) for own in sets]).T.copy()
+        parts = np.array_split(background, min(2, len(background)))
+        found = self.game.resources.map(partial(self._means, sizes, players), parts)
+        means = np.average(list(found), axis=0, weights=list(map(len, parts)))
+        means = np.concatenate([means, np.ones_like(means[:, :, :1])], axis=2)
+        places = {tuple(own): place for place, own in enumerate([*sets, []])}
+        absent = [places[tuple(k for k in range(size) if k not in own)] for own in [*sets, []]]
+        shares = [
+            [
+                (1 / len(own) if k in own else -1 / (size - len(own))) / comb(size, len(own))
+                for own in sets
+            ]
+            for k in range(size)
         ]
-        others = np.maximum(self.single_means.transpose(0, 2, 1), 1e-100)
-        nodes = roots_sh_legendre(min(MAX_NODES, ceil(len(singles) / 2)))
+        offsets = np.tile(-self._summed(means[:, :, absent[-1]]) / size, (1, size, 1))
+        return _Coalitions(
+            sizes, players, self._kept(means[:, :, absent[:-1]]), np.array([shares]), offsets
+        )
 
-        def of_tile(rows: slice) -> Array:
-            blocks = [own.new_block(at[rows]) for own, at in zip(matrices, points, strict=True)]
-            rises = np.array(blocks) - others
-            total = np.zeros_like(rises)
-            for node, weight in zip(*nodes, strict=True):
-                factors = others + node * rises
-                total += np.divide(weight * factors.prod(axis=0), factors, out=factors)
-            return np.moveaxis((total * rises) @ self.weights, 0, -1)
+    def _of_order(self, number: int) -> tuple[_Coalitions, Array]:
+        """What dependence adds, on a part of the background, and that part's single factors."""
+        size, background = self.game.size, self.game.background
+        order = np.random.default_rng(number).permutation(size)
+        count = 2 ** int(
+            np.log2(np.clip(len(background) // MIN_ROWS_OF_AN_ORDER, 1, ORDERS_PER_ROUND))
+        )
+        rows = np.random.default_rng(number // count).permutation(background)[
+            number % count :: count
+        ]
+        sizes, players = np.tile(np.arange(1, size + 1), 2), np.r_[order, order[::-1]]
+        found = self._means(np.r_[sizes, np.ones(size, int)], np.r_[players, :size], rows)
+        forward, backward, singles = np.split(found, 3, axis=2)
+        forward -= singles[:, :, order].cumprod(axis=2)
+        backward -= singles[:, :, order[::-1]].cumprod(axis=2)
+        # Those absent from the start of one walk are the start of the other.
+        means = np.concatenate([backward[:, :, -2::-1], forward[:, :, -2::-1]], axis=2)
+        steps = (np.eye(size, size - 1) - np.eye(size, size - 1, -1)) / 2
+        shares, offsets = np.c_[steps, steps[::-1]], np.zeros((size, self.weights.shape[1]))
+        offsets[[0, -1]] = -self._summed(forward[:, :, -1]) / 2
+        places, is_proper = np.argsort(order), sizes < size
+        kept = sizes[is_proper], players[is_proper], self._kept(means)
+        return _Coalitions(*kept, shares[None, places], offsets[None, places]), singles
 
-        tiles = row_slices(len(X), max(1, TILE_CELLS // others.size))
-        return np.concatenate(list(self.game.resources.map(of_tile, tiles)))
+    def _round(self, number: int) -> _Coalitions:
+        if number not in self._rounds:
+            numbers = range(number * ORDERS_PER_ROUND, (number + 1) * ORDERS_PER_ROUND)
+            orders, singles = zip(*self.game.resources.map(self._of_order, numbers), strict=True)
+            if not number:
+                self._singles = self._kept(np.mean(singles, axis=0))
+            self._rounds[number] = _Coalitions(
+                np.concatenate([own.sizes for own in orders]),
+                np.concatenate([own.players for own in orders]),
+                np.concatenate([own.means for own in orders], axis=2),
+                np.concatenate([own.shares for own in orders]),
+                np.concatenate([own.offsets for own in orders]),
+            )
+        return self._rounds[number]
+
+    def _contributions(self, own: _Coalitions, X: Array, integrates: bool) -> tuple[Array, Array]:
+        """(orders, n, t, players), and if it `integrates`, those for independent columns."""
+        size, t, mixture = self.game.size, self.weights.shape[1], self.mixture
+        nodes = self._nodes if integrates else np.empty((2, 0))
+        singles = self._singles if integrates else own.means
+        kernel = np.array([mixture.rates, mixture.amplitudes])
+        given = kernel, own.sizes, own.players, self.floor, own.means, singles, nodes
+        product = product_step(t, self.dtype)
+
+        def of_tile(rows: slice) -> tuple[Array, Array]:
+            n = rows.stop - rows.start
+            worths, integrals = np.zeros((n, len(own.sizes), t)), np.zeros((n, size, t))
+            loops.add_worths(
+                self._distances(X[rows]), *given, product, self.weights, worths, integrals
+            )
+            return own.shares @ worths.reshape(n, len(own.shares), -1, t) + own.offsets, integrals
+
+        found, known = map(
+            np.concatenate, zip(*self.game.resources.map(of_tile, self._tiles(len(X))), strict=True)
+        )
+        return found.transpose(1, 0, 3, 2), known.swapaxes(1, 2)
+
+    @cached_property
+    def _nodes(self) -> Array:
+        return np.array(roots_sh_legendre(min(MAX_NODES, ceil(self.game.size / 2))))
+
+    def __call__(self, X: Array, tolerances: Array) -> tuple[Array, Array]:
+        """Contributions and their variances.
+
+        With aₖ the row's factors and bₖ the background's, those for independent columns are Owen's
+        integral from 0 to 1 of (aₖ − bₖ)·Π (t·aₗ + (1 − t)·bₗ) over the other players l."""
+        if self.is_exact:
+            found = self._contributions(self._all_coalitions, X, False)[0][0]
+            return found, np.zeros_like(found)
+        first, known = self._contributions(self._round(0), X, True)
+
+        def draws(number: int, rows: Array) -> Array:
+            return self._contributions(self._round(number), X[rows], False)[0] if number else first
+
+        found, variances = settled(draws, tolerances, 1, self.n_rounds)
+        return known + found, variances

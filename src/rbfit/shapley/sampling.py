@@ -7,7 +7,6 @@ additive surrogate of the function is a control variate for the background's noi
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from math import ceil
 
 import numpy as np
 from scipy.linalg import solve
@@ -20,10 +19,11 @@ from rbfit.kernels import Decaying
 from rbfit.kernels.basis import Basis
 from rbfit.kernels.splines import Splines
 from rbfit.shapley.game import NO_PAIRS, Game
-from rbfit.shapley.products import Product
 
-MIN_ROUNDS = 8
-
+ORDERS_PER_ROUND, MIN_ROUNDS = 16, 2
+MIN_ORDERS = ORDERS_PER_ROUND * MIN_ROUNDS
+PILOT_ROWS = 8
+MAX_STEPS = 20_000  # from one set of players to the next, for one row
 SURROGATE_ROWS = 6000
 MAX_SPLINES = (10, 1000)  # for each column, and in all
 MIXED_CELLS = 2**21
@@ -36,9 +36,6 @@ class Sampler:
 
     game: Game
     function: Callable[[Array], Array]
-    orders_per_round = 4
-    rows_per_order = 1
-    max_steps = 20_000  # from one set of players to the next, for one row
 
     @cached_property
     def base(self) -> Array:
@@ -47,10 +44,8 @@ class Sampler:
     @cached_property
     def _main_effects(self) -> Array:
         """(B, t, players) the additive surrogate's centred effects at the background rows."""
-        game, rng, B = self.game, np.random.default_rng(0), self.game.background
-        pairs = B[rng.integers(len(B), size=(2, SURROGATE_ROWS))]
-        heads = rng.random((SURROGATE_ROWS, game.size)) < 0.5
-        mixed = np.where(heads[:, game.players], pairs[0], pairs[1])
+        game, B = self.game, self.game.background
+        mixed = game.mixed_rows(SURROGATE_ROWS, 0.5)
         count = int(np.clip(MAX_SPLINES[1] // B.shape[1], 1, MAX_SPLINES[0]))
         knots = np.quantile(B, np.linspace(0, 1, count + 1), axis=0, method="nearest")
         places, columns = (each[: MAX_SPLINES[1]] for each in np.nonzero(np.diff(knots, axis=0)))
@@ -58,80 +53,77 @@ class Sampler:
         splines = Splines(columns, ends, np.zeros(len(columns)), NO_PAIRS)
         Z, own = (each - each.mean(axis=0) for each in (splines(mixed), splines(B)))
         weights = solve(Z.T @ Z + np.eye(splines.size), Z.T @ self.function(mixed), assume_a="pos")
-        return game.totals(own[:, 1:], weights[1:], game.players[columns])
+        return game.totals(weights[1:], game.players[columns])(own[:, 1:])
 
-    def worths(self, X: Array, places: Array, rows: Array) -> Array:
-        """(sets, n, t) the worth of each coalition in `_sets(places)`, on these background rows."""
-        mask = _sets(places)[:, None, self.game.players]
+    def worths(self, X: Array, places: Array, starts: Array) -> Array:
+        """(orders, sets, n, t) the worth of each coalition in `_sets`, for the players' `places` in
+        each order, on that order's background row in `starts`."""
+        masks = np.array(list(map(_sets, places)))[:, :, None, self.game.players]
         found = []
-        for part in row_slices(len(X), max(1, MIXED_CELLS // mask.size)):
-            mixed = np.where(mask, X[part], self.game.background[rows])
-            found.append(self.function(mixed.reshape(-1, X.shape[1])).reshape(*mixed.shape[:2], -1))
-        return np.concatenate(found, axis=1)
+        for part in row_slices(len(X), max(1, MIXED_CELLS // masks.size)):
+            mixed = np.where(masks, X[part], starts[:, None, None])
+            found.append(self.function(mixed.reshape(-1, X.shape[1])).reshape(*mixed.shape[:3], -1))
+        return np.concatenate(found, axis=2)
 
-    def _walk(self, number: int, X: Array, full: Array, empty: Array) -> Array:
-        """The estimate from one order, given the worths of all players and of none."""
-        game, size = self.game, self.rows_per_order
-        rows = (number * size + np.arange(size)) % len(game.background)
-        places = np.random.default_rng(number).permutation(game.size)
-        effects = self._main_effects[rows].mean(axis=0)
-        forward, backward = np.split(self.worths(X, places, rows), 2)
-        # At a training row the model has fitted that row's noise, so the surrogate is used instead.
-        empty = empty + effects.sum(axis=1)
-        gains = np.diff([empty, *forward, full], axis=0) - np.diff([full, *backward, empty], axis=0)
-        return np.moveaxis(gains[places], 0, -1) / 2 + effects
+    def _round(self, number: int, X: Array, full: Array) -> Array:
+        """(orders, n, t, players) each order's estimate, given the worth of all players."""
+        game = self.game
+        rows = (number * ORDERS_PER_ROUND + np.arange(ORDERS_PER_ROUND)) % len(game.background)
+        places = np.random.default_rng(number).random((ORDERS_PER_ROUND, game.size)).argsort(axis=1)
+        worths, effects = (
+            self.worths(X, places, game.background[rows]),
+            self._main_effects[rows, None],
+        )
+        # The model has fitted a training row's noise, so the surrogate gives the empty worth.
+        empty, full = np.broadcast_arrays((self.base + effects.sum(axis=3))[:, None], full)
+        forward, backward = np.split(worths, 2, axis=1)
+        gains = np.diff(forward - backward, axis=1, prepend=empty - full, append=full - empty)
+        return np.moveaxis(gains[np.arange(len(places))[:, None], places], 1, -1) / 2 + effects
 
-    def _sampled(
-        self, X: Array, full: Array, empty: Array, tolerances: Array
-    ) -> tuple[Array, Array]:
-        size, each = self.game.size, self.orders_per_round
+    def orders_needed(self) -> float:
+        """For the tolerance, in the median of a few rows like the background's."""
+        if self.game.size == 1:
+            return 0.0
+        full = self.function(X := self.game.mixed_rows(PILOT_ROWS, 0.2))
+        found = np.concatenate([self._round(number, X, full) for number in range(MIN_ROUNDS)])
+        return float(
+            np.median((found.var(axis=0).max(axis=2) / self.game.tolerance**2).max(axis=1))
+        )
+
+    def __call__(self, X: Array, tolerances: Array) -> tuple[Array, Array]:
+        """Contributions and their variances."""
+        full, size = self.function(X), self.game.size
         if size == 1:
-            return (full - empty)[:, :, None], np.zeros((*full.shape, 1))
-        means, squares, variances = np.zeros((3, *full.shape, size))
-        active, rounds = np.arange(len(X)), max(MIN_ROUNDS, self.max_steps // (2 * each * size))
-        for count in range(1, rounds * each + 1):
-            found = self._walk(count - 1, X[active], full[active], empty[active])
-            change = found - means[active]
-            means[active] += change / count
-            squares[active] += change * (found - means[active])
-            if count >= MIN_ROUNDS * each and count % each == 0:
-                variances[active] = squares[active] / (count * (count - 1))
-                is_open = variances[active] > tolerances[active]
-                if not len(active := active[is_open.any(axis=(1, 2))]):
-                    break
-        return means, variances
-
-    def __call__(self, X: Array, tolerances: Array) -> tuple[Array, Array]:
-        """Contributions and their variances. Each row is sampled until its variances are within
-        tolerance. All rows use the same orders, so a result does not depend on the batch."""
-        values = self.function(X)
-        return self._sampled(X, values, np.broadcast_to(self.base, values.shape), tolerances)
+            return (full - self.base)[:, :, None], np.zeros((*full.shape, 1))
+        most = max(MIN_ROUNDS, MAX_STEPS // (2 * ORDERS_PER_ROUND * size))
+        return settled(
+            lambda k, rows: self._round(k, X[rows], full[rows]), tolerances, MIN_ROUNDS, most
+        )
 
 
-class ProductSampler(Sampler):
-    """For product kernels: exact for independent columns, plus a sampled term for dependence."""
-
-    orders_per_round = 1
-    max_steps = 2500
-
-    def __init__(self, product: Product, function: Callable[[Array], Array]) -> None:
-        super().__init__(game := product.game, function)
-        self.product, self.rows_per_order = product, ceil(len(game.background) / MIN_ROUNDS)
-
-    def worths(self, X: Array, places: Array, rows: Array) -> Array:
-        product, U = self.product, self.product.project(X)
-
-        def beyond_independence(own: Array) -> Array:
-            means = product.means(~own, rows) - product.single_means[~own].prod(axis=0)
-            return product.worth(U, own, means)
-
-        return np.array(list(self.game.resources.map(beyond_independence, list(_sets(places)))))
-
-    def __call__(self, X: Array, tolerances: Array) -> tuple[Array, Array]:
-        known = self.product.if_independent(X)
-        empty = self.base + known.sum(axis=2) - self.function(X)
-        found, variances = self._sampled(X, np.zeros_like(empty), empty, tolerances)
-        return known + found, variances
+def settled(
+    draws: Callable[[int, Array], Array], tolerances: Array, least: int, most: int
+) -> tuple[Array, Array]:
+    """The means of rounds of estimates, and their variances. `draws` takes a round's number and the
+    rows whose variances are not yet within tolerance. A result does not depend on the batch."""
+    sums, squares, means, variances = np.zeros((4, *tolerances.shape))
+    active, count = np.arange(len(tolerances)), 0
+    for number in range(most):
+        found = draws(number, active)
+        if not number:
+            origin = found[0]  # so that the squares do not cancel
+        found, count = found - origin[active], count + len(found)
+        sums[active] += found.sum(axis=0)
+        squares[active] += np.square(found).sum(axis=0)
+        means[active] = sums[active] / count
+        variances[active] = np.maximum(squares[active] / count - means[active] ** 2, 0) / (
+            count - 1
+        )
+        if number + 1 >= least:
+            active = active[(variances[active] > tolerances[active]).any(axis=(1, 2))]
+            if not len(active):
+                break
+    return origin + means, variances
 
 
 class EuclideanSampler(Sampler):
@@ -145,13 +137,15 @@ class EuclideanSampler(Sampler):
         is_harmless = isinstance(basis.kernel, Decaying) and np.all(
             rounding_bound(basis, weights, "single") < MAX_ROUNDING * deviation
         )
-        precision = "single" if is_harmless else "double"
-        self.paths = Paths(basis, weights, game.resources, precision)
+        self.precision = "single" if is_harmless else "double"
+        self.paths = Paths(basis, weights, game.resources, self.precision)
 
-    def worths(self, X: Array, places: Array, rows: Array) -> Array:
-        start, steps = self.game.background[rows[0]], places[self.game.players]
-        forward, backward = (self.paths(start, X, own) for own in (steps, steps.max() - steps))
-        return np.concatenate([forward, backward[:, ::-1]], axis=1).transpose(1, 0, 2)
+    def worths(self, X: Array, places: Array, starts: Array) -> Array:
+        steps = places[:, self.game.players]
+        forward, backward = np.split(
+            self.paths(np.r_[starts, starts], X, np.r_[steps, steps.max() - steps]), 2
+        )
+        return np.concatenate([forward, backward[:, :, ::-1]], axis=2).swapaxes(1, 2)
 
 
 def _sets(places: Array) -> Array:

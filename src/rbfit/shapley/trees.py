@@ -6,7 +6,10 @@ from math import comb
 import numpy as np
 
 from rbfit.arrays import Array
+from rbfit.compute.resources import row_slices
 from rbfit.shapley.game import Game
+
+LEAVES_PER_TASK, TILE_ROWS = 1024, 256
 
 
 @cache
@@ -25,27 +28,37 @@ def _leaf_shares(depth: int) -> Array:
     return shares
 
 
-def contributions(game: Game, columns: Array, thresholds: Array, values: Array, X: Array) -> Array:
+class Leaves:
     """For each leaf, background rows are grouped by which splits on its path they fail."""
-    size = values.shape[1]
-    depth = (size - 1).bit_length()
-    paths = (np.arange(size) + size)[:, None] >> np.arange(depth, -1, -1)
-    shares = _leaf_shares(depth).reshape(size, -1)
-    rows = np.ascontiguousarray(np.r_[X, game.background].T)
 
-    def of_tree(tree: int) -> Array:
-        used = np.flatnonzero(values[tree].any(axis=1))
-        nodes, sides = paths[used, :-1] - 1, paths[used, 1:] % 2 == 1
-        players = game.players[columns[tree][nodes]]
+    def __init__(self, game: Game, columns: Array, thresholds: Array, values: Array) -> None:
+        from rbfit.compute import shapley_loops  # Numba is slow to import
+
+        self.game, self.add, size = game, shapley_loops.add_leaf_shares, values.shape[1]
+        depth, (tree, leaf) = (size - 1).bit_length(), np.nonzero(values.any(axis=2))
+        paths = (leaf + size)[:, None] >> np.arange(depth, -1, -1)
+        nodes = tree[:, None], paths[:, :-1] - 1
+        players = game.players[columns[nodes]]
         # Splits in one column count as the first of them.
         bits = 1 << (players[:, :, None] == players[:, None]).argmax(axis=2)
-        above = rows[columns[tree]] > thresholds[tree][:, None]
-        failed = np.zeros((len(used), rows.shape[1]), np.min_scalar_type(size))
-        for node, side, bit in zip(nodes.T, sides.T, bits.T.astype(failed.dtype), strict=True):
-            failed |= (above[node] != side[:, None]) * bit[:, None]
-        own, others = np.hsplit(failed + size * np.arange(len(used))[:, None], [len(X)])
-        counts = np.bincount(others.ravel(), minlength=size * len(used)).reshape(-1, size)
-        parts = (counts @ shares / others.shape[1]).reshape(-1, depth)[own.T].reshape(len(X), -1)
-        return game.totals(parts, np.repeat(values[tree][used], depth, 0), players.ravel())
+        self.splits = np.stack([columns[nodes], paths[:, 1:] % 2, bits, players], 2).astype(
+            np.int32
+        )
+        self.limits, self.values = thresholds[nodes].astype(float), values[tree, leaf].astype(float)
+        self.shares = np.empty((len(leaf), depth, size), np.float32)
+        background, shares = game.background.T.copy(), _leaf_shares(depth).swapaxes(1, 2)
 
-    return sum(game.resources.map(of_tree, range(len(values))), np.zeros(1))
+        def prepare(part: slice) -> None:
+            counts = np.zeros((part.stop - part.start, size))
+            shapley_loops.count_failures(background, self.splits[part], self.limits[part], counts)
+            self.shares[part] = np.tensordot(counts / len(game.background), shares, 1)
+
+        game.resources.run(prepare, row_slices(len(leaf), LEAVES_PER_TASK))
+
+    def __call__(self, X: Array) -> Array:
+        def of_tile(rows: slice) -> Array:
+            out = np.zeros((self.values.shape[1], self.game.size, rows.stop - rows.start))
+            self.add(X[rows].T.copy(), self.splits, self.limits, self.shares, self.values, out)
+            return np.moveaxis(out, 2, 0)
+
+        return np.concatenate(list(self.game.resources.map(of_tile, row_slices(len(X), TILE_ROWS))))

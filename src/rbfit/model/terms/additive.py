@@ -55,7 +55,7 @@ class Additive(Term, tag="additive"):
     def shapley(self, game: Game) -> Callable[[Array], Array]:
         single = replace(self.splines, pairs=NO_PAIRS)
         parts = single.columns, self.weights[1:], self.splines.pairs
-        return lambda X: game.of_sum(X, lambda rows: single(rows)[:, 1:], *parts)
+        return game.of_sum(lambda rows: single(rows)[:, 1:], *parts)
 
     def to_onnx(self, graph: "Graph", X: str, matrix: Array, offset: "Operand") -> "Operand":
         (low, high), pairs = self.splines.ends, self.splines.pairs

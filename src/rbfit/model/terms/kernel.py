@@ -18,12 +18,11 @@ from rbfit.kernels.basis import Basis
 from rbfit.kernels.gate import Gate
 from rbfit.model.prepared import prepared
 from rbfit.model.terms.term import Term
-from rbfit.shapley.game import Game
+from rbfit.shapley.game import Estimate, Game
 from rbfit.tables.encoder import Encoder
 
 if TYPE_CHECKING:
     from rbfit.onnx.graph import Graph, Operand
-    from rbfit.shapley.sampling import Sampler
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,9 +87,9 @@ class KernelTerm(Term, tag="kernel"):
             facts.append(f"in {len(self.gate.levels):,} local experts")
         return f"{kernel.name}: {', '.join(facts)}"
 
-    def shapley(self, game: Game) -> "Callable[[Array], Array] | Sampler | None":
-        from rbfit.shapley.products import Product  # Numba is slow to import
-        from rbfit.shapley.sampling import EuclideanSampler, ProductSampler
+    def shapley(self, game: Game) -> Callable[[Array], Array] | Estimate | None:
+        from rbfit.shapley.mixtures import Euclidean  # Numba is slow to import
+        from rbfit.shapley.products import Mixture, Product
 
         basis, kernel = self.basis, self.basis.kernel
 
@@ -101,15 +100,15 @@ class KernelTerm(Term, tag="kernel"):
             return lambda X: np.zeros(1)
         if isinstance(kernel, Linear):
             slopes = basis.prototypes.T @ self.weights
-            return lambda X: game.of_sum(X, basis.scaler, np.arange(len(slopes)), slopes)
+            return game.of_sum(basis.scaler, np.arange(len(slopes)), slopes)
         if self.gate is not None:
             return None
-        if Product.takes(basis):
-            if (product := Product(game, basis, self.weights, self.precision)).can_enumerate:
-                return product.enumerated
-            return None if product.has_exponents else ProductSampler(product, scores)
+        mixture = Mixture.exactly(basis, self.precision)
+        if mixture and (product := Product(game, basis, self.weights, mixture)).is_usable:
+            return Estimate(product, is_slow=False)
         if isinstance(kernel, Fused) and kernel.distance != "l1":
-            return EuclideanSampler(game, scores, basis, self.weights)
+            euclidean = Euclidean(game, scores, basis, self.weights)
+            return Estimate(euclidean, is_slow=euclidean.product is None)
         return None
 
     def to_onnx(self, graph: "Graph", X: str, matrix: Array, offset: "Operand") -> "Operand":

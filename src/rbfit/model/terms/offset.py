@@ -49,7 +49,7 @@ class Offset(Term, tag="offset"):
 
     def shapley(self, game: Game) -> Callable[[Array], Array]:
         places = np.array([own.column for own in self.columns])
-        return lambda X: game.of_sum(X, self._each, places, self._weights)
+        return game.of_sum(self._each, places, self._weights)
 
     def to_onnx(self, graph: "Graph", X: str, matrix: Array, offset: "Operand") -> "Operand":
         from rbfit.onnx.tracing import Traced

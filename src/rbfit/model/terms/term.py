@@ -12,10 +12,9 @@ from rbfit.errors import InputError
 from rbfit.solvers.system import System
 from rbfit.tables.encoder import Encoder
 
-if TYPE_CHECKING:  # onnx is optional, and the samplers need Numba
+if TYPE_CHECKING:  # onnx is optional
     from rbfit.onnx.graph import Graph, Operand
-    from rbfit.shapley.game import Game
-    from rbfit.shapley.sampling import Sampler
+    from rbfit.shapley.game import Estimate, Game
 
 TERMS: dict[str, type] = {}  # by their tags in the model file
 TILE_ENTRIES = 2**16
@@ -50,8 +49,8 @@ class Term(ABC):
         """For JSON."""
         return {"kind": self.tag}
 
-    def shapley(self, game: "Game") -> "Callable[[Array], Array] | Sampler | None":
-        """A function that gives rows' exact contributions, or a sampler that uses the term's form.
+    def shapley(self, game: "Game") -> "Callable[[Array], Array] | Estimate | None":
+        """A function that gives rows' exact contributions, or an estimate by the term's form.
         With None, the term is sampled as a plain function."""
         return None
 

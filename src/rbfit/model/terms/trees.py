@@ -79,7 +79,9 @@ class Trees(Term, tag="trees"):
         return f"boosted trees: {len(self.values):,} of depth {self.depth}"
 
     def shapley(self, game: Game) -> Callable[[Array], Array]:
-        return partial(trees.contributions, game, self.columns, self.thresholds, self.values)
+        if not self.depth:
+            return lambda X: np.zeros(1)
+        return trees.Leaves(game, self.columns, self.thresholds, self.values)
 
     def to_onnx(self, graph: "Graph", X: str, matrix: Array, offset: "Operand") -> "Operand":
         """All trees go down a level at once. ONNX's own trees would round thresholds to single."""

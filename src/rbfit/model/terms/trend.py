@@ -70,7 +70,7 @@ class Trend(Term, tag="trend"):
     def shapley(self, game: Game) -> Callable[[Array], Array]:
         columns = np.arange(len(self.centre))
         pairs = np.array(np.triu_indices(len(columns))) if self.is_quadratic else NO_PAIRS
-        return lambda X: game.of_sum(X, lambda at: at - self.centre, columns, self.slopes, pairs)
+        return game.of_sum(lambda at: at - self.centre, columns, self.slopes, pairs)
 
     def to_onnx(self, graph: "Graph", X: str, matrix: Array, offset: "Operand") -> "Operand":
         assert not isinstance(offset, str)  # the trend comes first, so constants fold
