@@ -29,7 +29,8 @@ class Proposal:
 
     @classmethod
     def of(cls, plan: Plan, rows: Rows, given: Splitter | None) -> Self:
-        kinds = (kind for kind in MEMBERS.values() if not kind.looks_forward)
+        kinds = [kind for kind in MEMBERS.values() if not kind.looks_forward]
+        kinds = [KernelMember] if plan.is_a_map(rows) else kinds
         members = tuple(own for kind in kinds for own in kind.offered(plan, rows))
         rival = None
         if plan.may_take_log(rows) and not plan.config.sigmas and targets.is_skewed(rows):

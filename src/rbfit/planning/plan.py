@@ -88,6 +88,13 @@ class Plan:
         """Whether a noisy target's predictions stay near its training range."""
         return self.config.kernel is None and not self.config.extrapolates
 
+    def is_a_map(self, rows: Rows) -> bool:
+        """Whether a number is predicted from a place alone. Its axes are then a convention, so
+        members that add up or step along them reach poorly across a gap."""
+        n_axes = sum("axis" in own for own in self.columns.angles.values())
+        n_used = rows.table.n_columns - len(self.columns.unused)
+        return n_axes == n_used == 2 and not isinstance(self.task, Classification)
+
     def may_take_log(self, rows: Rows) -> bool:
         """Whether the target is positive, and its transform is left to us."""
         is_open = self.config.target_transform is None and self.method.loss.solver == "ridge"

@@ -39,12 +39,15 @@ class Situation:
     n_columns: int  # encoded ones
     classifies: bool
     is_local: bool
+    is_a_map: bool
 
     @classmethod
     def of(cls, plan: Plan, rows: Rows) -> "Situation":
         width = sizing.encoded_width(rows.table, plan.columns.max_levels)
         classifies = isinstance(plan.task, Classification)
-        return cls(plan, len(rows), width, classifies, plan.size.route == "local")
+        return cls(
+            plan, len(rows), width, classifies, plan.size.route == "local", plan.is_a_map(rows)
+        )
 
     @property
     def has_many_rows(self) -> bool:
@@ -92,6 +95,9 @@ def rough(situation: Situation) -> Learner:
     """For steps, and effects that add up. Its L1 distance makes it a product over the columns,
     and its broad part all but a sum."""
     criteria = situation.criteria("likelihood")
+    if situation.is_a_map:  # kriging's usual kernel, which is as rough, and favours no direction
+        likelihood = ("likelihood",) * len(criteria)
+        return Learner(KERNELS["exponential"], standard, Priors(LOOSE, 0.0, 0.0, likelihood))
     if situation.classifies and not situation.is_local:  # which suits noisy classes better
         criteria = ("likelihood",) * len(criteria)
     min_alpha = MIN_ALPHA_OF_CLASSES if situation.classifies else Priors.min_alpha
