@@ -7,6 +7,7 @@ nav:
   - First steps: index.md
   - Coming from scikit-learn: from-scikit-learn.md
   - From a score to a decision: decisions.md
+  - A credit model, month by month: upkeep.md
   - Forecasts and new subjects: forecasts.md
   - Counts, amounts and quantiles: counts.md
   - Monotone effects, exposures and offsets: pricing.md

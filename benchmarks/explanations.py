@@ -4,11 +4,15 @@ Errors are shares of the deviation of the training rows' logits. "exact" fits 8 
 every set of them over every training row. "speed" fits all 19. Its reference, for a few rows, is
 KernelExplainer with every training row as the background; the peer then gets ever larger samples of
 the background and of the sets, and its time for a row is multiplied by 1,000.
+"rows" times several tables' first 1,000 rows, set-up included, and then single rows beside predict.
 """
 
 import argparse
+import pickle
 import time
+import timeit
 import warnings
+from functools import partial
 from itertools import product
 from math import comb
 
@@ -18,6 +22,8 @@ import pandas as pd
 import shap
 
 import rbfit
+
+N_SINGLE_ROWS = 30
 
 
 def fitted(n_columns):
@@ -81,9 +87,37 @@ def speed(n_rows=3):
         )
 
 
+def rows():
+    for name in [
+        "credit_card_clients_default",
+        "heloc",
+        "churn",
+        "healthcare_insurance_expenses",
+        "miami_housing",
+    ]:
+        data = business.split(name, seed=0)
+        kind = rbfit.RBFRegressor if data.task == "regression" else rbfit.RBFClassifier
+        model, X = kind().fit(data.X_train, data.y_train), data.X_test[:1000]
+        rbfit.explain(pickle.loads(pickle.dumps(model)), X[:1])  # compiles the loops
+        seconds = timeit.timeit(partial(rbfit.explain, model, X), number=1)
+        each = [
+            [
+                min(timeit.repeat(partial(work, X[k : k + 1]), number=1, repeat=3))
+                for k in range(N_SINGLE_ROWS)
+            ]
+            for work in (partial(rbfit.explain, model), model.predict)
+        ]
+        ratios = np.divide(*each)
+        print(
+            f"{name}: {len(X):,} rows {seconds:.2f} s; one {1000 * np.median(each[0]):.1f} ms, "
+            f"{np.median(ratios):.0f} times predict, and {ratios.max():.0f} at most",
+            flush=True,
+        )
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("what", choices=["exact", "speed"])
+    parser.add_argument("what", choices=["exact", "speed", "rows"])
     warnings.simplefilter("ignore")
     shap.explainers._kernel.log.disabled = True
-    {"exact": exact, "speed": speed}[parser.parse_args().what]()
+    {"exact": exact, "speed": speed, "rows": rows}[parser.parse_args().what]()

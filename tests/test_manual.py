@@ -36,6 +36,17 @@ def book(n, seed):
     return rows.assign(claims=rng.poisson(rows["years"] * rates))
 
 
+def loans(n, seed, income=10.5, rate=-1.5):
+    rng = np.random.default_rng(seed)
+    rows = pd.DataFrame({"loan": [f"L{seed}-{k}" for k in range(n)], "late": rng.poisson(0.5, n)})
+    rows = rows.assign(
+        income=rng.lognormal(income, 0.4, n).round(), debt=rng.beta(2, 4, n).round(2)
+    )
+    logits = rate + 4 * (rows["debt"] - 0.3) + rows["late"] - 2 * (np.log(rows["income"]) - 10.5)
+    risk = np.where(logits > rng.logistic(size=n), "Bad", "Good")
+    return rows.assign(channel=rng.choice(["web", "branch", "broker"], n), risk=risk)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 def test_the_examples_run(page, run, houses):
@@ -45,6 +56,10 @@ def test_the_examples_run(page, run, houses):
     customers(60, seed=1).drop(columns="churned").to_csv("current.csv", index=False)
     book(700, seed=0).to_csv("book.csv", index=False)
     book(20, seed=1).drop(columns="claims").to_csv("quotes.csv", index=False)
+    loans(900, seed=0).to_csv("loans.csv", index=False)
+    loans(300, seed=1, income=10.2).drop(columns="risk").to_csv("applications.csv", index=False)
+    loans(400, seed=2, rate=-0.5).to_csv("january.csv", index=False)
+    loans(400, seed=3, rate=-0.5).to_csv("february.csv", index=False)
     X, y = houses.drop(columns="price"), houses["price"]
     names = {"X_train": X[:120], "y_train": y[:120], "X_test": X[120:], "y_test": y[120:]}
     names |= {"rbfit": rbfit, "X": X, "y": y, "X_new": X[120:]}

@@ -14,11 +14,12 @@ from rbfit.estimators.pipelines import unwrapped
 from rbfit.model.classes import Classes
 from rbfit.tables.statistics import mean_and_deviation
 from rbfit.tables.table import Table
-from rbfit.tables.text import columns_of, counted, listed, printable
+from rbfit.tables.text import columns_of, counted, listed, printable, readable
 
 # Of a false alarm among the columns, and again among the predictions. It is low because every batch
 # meets the same training rows, which may themselves be unusual.
 CHANCE = 0.002
+CHANCE_AFTER_A_SHIFT = 0.05  # for the predictions, once a column has raised the alarm
 MIN_SHIFT = 0.05  # of a column's rows
 MIN_MOVE = 0.1  # of the training predictions' deviation
 MAX_PRINTED = 20
@@ -47,8 +48,8 @@ class PredictionDrift:
         change = f" ({self.now / self.training - 1:+.1%})" if is_ratio else ""
         verdict = "has moved" if self.has_moved else "has not clearly moved"
         return (
-            f"The mean {self.output} {verdict}: {self.now:.5g}, against {self.training:.5g} in "
-            f"training{change}."
+            f"The mean {self.output} {verdict}: {readable(self.now)}, against "
+            f"{readable(self.training)} in training{change}."
         )
 
 
@@ -121,11 +122,11 @@ class Batch:
 
     def __init__(self, estimator: RBFEstimator) -> None:
         self.estimator, self.model = estimator, estimator._model
-        usual = self.model.usual
-        if usual is None or usual.profile is None or usual.predictions is None:
+        usual, watch = self.model.usual, estimator._watch
+        if watch is None or usual is None or usual.profile is None or usual.predictions is None:
             refit = advice("rbfit refit", "rbfit.refit")
             raise not_kept("summaries for drift", f", or pass its rows to {refit}")
-        self.n_old, self.profile = usual.n_rows, usual.profile
+        self.n_old, self.profile, self.watch = usual.n_rows, usual.profile, watch
         self.means, self.deviations = usual.predictions
         self.n_rows, self.counts = 0, np.zeros_like(self.profile.shares)
         self.pieces: list[tuple[int, Array, Array]] = []  # each one's size, mean and deviation
@@ -143,7 +144,7 @@ class Batch:
         shares, used = self.counts / self.n_rows, self.model.encoder.used
         shifts = self.profile.shifts(shares)
         is_clear = self.profile.p_values(shares, self.n_rows, self.n_old) * len(used) < CHANCE
-        importances = self.model.importances(self.estimator._resources())[used]
+        importances = self.watch.importances
         columns = [
             ColumnDrift(
                 names[j],
@@ -156,9 +157,9 @@ class Batch:
             for k, j in enumerate(used)
         ]
         columns.sort(key=lambda own: (not own.has_moved, -own.weighted))
-        return Drift(self.n_rows, columns, self._predictions())
+        return Drift(self.n_rows, columns, self._predictions(columns[0].has_moved))
 
-    def _predictions(self) -> list[PredictionDrift]:
+    def _predictions(self, has_shifted: bool) -> list[PredictionDrift]:
         sizes, means, deviations = map(np.array, zip(*self.pieces, strict=True))
         now, between = mean_and_deviation(means, sizes)
         spread = np.hypot(between, np.sqrt(np.average(deviations**2, axis=0, weights=sizes)))
@@ -166,7 +167,8 @@ class Batch:
         errors = np.hypot(np.maximum(spread, usual) / self.n_rows**0.5, usual / self.n_old**0.5)
         names = self._outputs()
         shifts, p_values = (now - self.means) / usual, 2 * ndtr(-np.abs(now - self.means) / errors)
-        moved = (p_values * len(names) < CHANCE) & (np.abs(shifts) >= MIN_MOVE)
+        chance = CHANCE_AFTER_A_SHIFT if has_shifted else CHANCE
+        moved = (p_values * len(names) < chance) & (np.abs(shifts) >= MIN_MOVE)
         figures = list(
             zip(*(own.tolist() for own in (self.means, now, shifts, moved)), strict=True)
         )

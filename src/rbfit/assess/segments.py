@@ -19,7 +19,7 @@ from rbfit.estimators.regressor import RBFRegressor
 from rbfit.tables import vectors
 from rbfit.tables.frames import Column, raw_table
 from rbfit.tables.table import Table
-from rbfit.tables.text import columns_of
+from rbfit.tables.text import columns_of, readable
 
 MAX_VALUES = 50  # a column of numbers with more is cut into ranges
 N_RANGES = 5
@@ -46,7 +46,7 @@ class Segment(Evaluation):
 
     def cells(self) -> list[str]:
         """Its rows, error, coverage and verdict, as text."""
-        error = f"{self.error:.4g} ({self.low:.4g} to {self.high:.4g})"
+        error = f"{readable(self.error)} ({readable(self.low)} to {readable(self.high)})"
         own = self.coverage
         return [
             f"{self.rows:,}",

@@ -15,7 +15,7 @@ from rbfit.model.quantiles import Quantiles
 from rbfit.model.targets import Target
 from rbfit.planning.splits import row_folds
 from rbfit.tables.rows import Rows
-from rbfit.tables.text import counted
+from rbfit.tables.text import counted, readable
 
 LEVEL = 0.9
 CHANCE = 0.01  # of finding fault with rows like those of training
@@ -154,11 +154,12 @@ def _widened(
     if model.quantiles:  # a few rows may all be whole by chance
         quantiles = replace(quantiles, is_whole=quantiles.is_whole & model.quantiles.is_whole)
     conformal = replace(conformal, misses=conformal.misses / np.clip(factors, 1e-9, 1))
-    text = f"Its intervals are recalibrated on {checked}, and are {factors.max():.2g}× as wide."
+    text = f"Its intervals are recalibrated on {checked}, and are {factors.max():,.2f}× as wide."
     misses = (rows.y - link.values(scores)[rows.owner])[:, factors.argmax()]
     if abs(bias := np.average(misses, weights=rows.weight)) > misses.std() / 2:
+        side = "above" if bias > 0 else "below"
         text += (
-            f" Those rows lie {abs(bias):.4g} {'above' if bias > 0 else 'below'} its predictions "
+            f" Those rows lie {readable(abs(bias))} {side} its predictions "
             "on average. To follow their level, fit again with a date, or on recent rows alone."
         )
     return replace(model, conformal=conformal, quantiles=quantiles), text

@@ -15,6 +15,7 @@ from rbfit.report.drawing import short
 from rbfit.report.listing import Listing
 from rbfit.tables.frames import Column
 from rbfit.tables.table import Table
+from rbfit.tables.text import readable
 
 LEVEL = 0.9
 MAX_COLUMNS = 30
@@ -59,7 +60,7 @@ class Search:
         }
         worse = [pair for each in named.values() for pair in each if pair[1].is_worse]
         worse.sort(key=lambda pair: pair[1].p_value)
-        name, whole = wording.NAMES[metric], f"{judged.whole.error:.4g}"
+        name, whole = wording.NAMES[metric], readable(judged.whole.error)
         header = ["segment", "rows", name, f"coverage at {LEVEL:.0%}", ""]
         reading = (
             f"On all test rows the {name} is {whole}. A segment is called worse only beyond what "
@@ -75,7 +76,7 @@ class Search:
         if not worse:
             return cls(None, listings)
         key, own = worse[0]
-        alert = f"In {own.rows:,} test rows ({key}), the {name} is {own.error:.4g}"
+        alert = f"In {own.rows:,} test rows ({key}), the {name} is {readable(own.error)}"
         return cls(f"{alert}, against {whole} in all.", listings)
 
 

@@ -47,6 +47,11 @@ def counted(count: float, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
+def readable(value: float) -> str:
+    """Four digits, or more where that saves an exponent."""
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value:.4g}"
+
+
 def columns_of(rows: Sequence[Sequence[str]]) -> str:
     """A table for a terminal."""
     cells = [list(map(printable, row)) for row in rows]
