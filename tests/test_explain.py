@@ -1,5 +1,7 @@
 """Shapley contributions, against their definition."""
 
+import gc
+import weakref
 from dataclasses import replace
 from itertools import product
 from math import comb
@@ -11,7 +13,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import rbfit
 from rbfit import RBFClassifier, RBFRegressor
-from rbfit.shapley import products
+from rbfit.assess.explanation import explainer_of
+from rbfit.shapley import controlled, products
 
 
 def table(rng, n=160):
@@ -145,3 +148,65 @@ def test_other_kernels_are_sampled(parameters, rng):
     X, y = table(rng)
     why = check(RBFRegressor(**parameters).fit(X, y), X, table(rng, 4)[0], tolerance=0.025)
     assert why.errors.min() > 0
+
+
+def methods(model):
+    return [own.function for own in explainer_of(model._model, model._resources()).estimates]
+
+
+@pytest.mark.parametrize("kernel", ["matern32", "inverse_multiquadric", "cubic"])
+def test_a_few_gaussians_stand_for_a_kernel_and_far_rows_are_sampled(kernel, rng):
+    X, y = table(rng)
+    model, rows = RBFRegressor(kernel=kernel).fit(X, y), table(rng, 4)[0]
+    check(model, X, rows, tolerance=0.015)
+    (method,) = methods(model)
+    assert method.product is not None
+    far = rows.assign(a=25.0)
+    why = rbfit.explain(model, far)
+    misses = np.abs(why.contributions - brute_force(model.predict, far, X))
+    assert np.all(misses < 4 * why.errors + 0.01 * y.std())
+
+
+@pytest.mark.slow
+def test_a_control_variate_leaves_no_bias(rng):
+    X, y = table(rng, 300)
+    model = RBFRegressor(kernel="matern52", widths="full", target_transform="log").fit(
+        X, np.exp(y / 2)
+    )
+    check(model, X, table(rng, 6)[0], tolerance=0.025)
+    assert isinstance(methods(model)[0], controlled.Controlled)
+
+
+@pytest.mark.slow
+def test_many_dependent_columns_agree_with_shap(rng):
+    import shap
+
+    X = rng.normal(size=(603, 10)) + rng.normal(size=(603, 1))
+    y = np.tanh(X[:, 0] * X[:, 1]) + np.abs(X[:, 2] - X[:, 3]) + 0.2 * rng.normal(size=603)
+    model = RBFRegressor(kernel="laplace").fit(X[3:], y[3:])
+    exact = shap.ExactExplainer(model.predict, shap.maskers.Independent(X[3:], max_samples=600))
+    assert_allclose(
+        rbfit.explain(model, X[:3]).contributions, exact(X[:3]).values, atol=0.025 * y.std()
+    )
+
+
+def test_the_set_up_is_kept_for_one_model_and_freed_with_it(rng):
+    X, y = table(rng)
+    model = RBFRegressor(kernel="gaussian").fit(X, y)
+    before, kept = rbfit.explain(model, X[:2]), weakref.ref(methods(model)[0])
+    assert methods(model)[0] is kept()
+    assert_allclose(
+        rbfit.explain(model.fit(X, -y), X[:2]).contributions, -before.contributions, atol=1e-6
+    )
+    gc.collect()
+    assert kept() is None
+
+
+def test_a_frame_has_the_rows_index_and_a_level_for_each_class(rng):
+    X, y = table(rng)
+    model = RBFClassifier(kernel="linear").fit(
+        X, np.array(["lo", "mid", "up"])[np.digitize(y, [-0.5, 1])]
+    )
+    why = rbfit.explain(model, rows := X[7:10])
+    expected = pd.DataFrame(why.contributions[:, 1], rows.index, rows.columns)
+    pd.testing.assert_frame_equal(why.to_frame()["mid"], expected)

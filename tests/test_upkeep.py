@@ -78,7 +78,7 @@ def test_predict_is_quiet_about_an_unused_column_a_grid_and_a_small_batch(model,
     ("column", "value", "words"),
     [
         ("town", "c", "are 'c'"),
-        ("town", "z", "rare or new"),
+        ("town", "z", "rarer or new"),
         ("garden", 0.0, "up to 0.5"),
         ("area", np.nan, "gaps"),
     ],
@@ -89,6 +89,18 @@ def test_levels_ties_and_gaps_move_too(column, value, words, model, rng):
     found = rbfit.drift(model, X)
     assert found.moved == [column]
     assert words in found.columns[0].change
+
+
+def test_the_commonest_of_many_levels_raise_no_alarm_by_their_luck(rng):
+    def rows(n):
+        return pd.DataFrame(
+            {"x": rng.normal(size=n), "shop": [f"s{k}" for k in rng.integers(50, size=n)]}
+        )
+
+    for _ in range(5):
+        model = RBFRegressor(kernel="linear").fit(X := rows(600), X["x"])
+        assert not rbfit.drift(model, rows(3000)).moved
+    assert rbfit.drift(model, rows(300).assign(shop="new")).moved == ["shop"]
 
 
 def test_time_moves_on_without_an_alarm_and_class_weights_raise_none(rng):

@@ -84,7 +84,7 @@ def measured(
     if not callable(metric):
         ends = np.clip(ends, 0, 1 if metric in SHARES else None)
     if metric in COMPLEMENTS:
-        ends = 1 - ends[[0, 2, 1]]
+        ends = np.round(1 - ends[[0, 2, 1]], 14)  # so that none right is exactly 0
     error, low, high = map(float, np.sqrt(ends) if metric == "rmse" else ends)
     return Evaluation(metrics.name(metric), error, low, high, level, mean.rows), mean
 

@@ -46,7 +46,8 @@ class Segment(Evaluation):
 
     def cells(self) -> list[str]:
         """Its rows, error, coverage and verdict, as text."""
-        error = f"{readable(self.error)} ({readable(self.low)} to {readable(self.high)})"
+        text = "{:.1%}".format if self.metric in ("zero_one", "accuracy") else readable
+        error = f"{text(self.error)} ({text(self.low)} to {text(self.high)})"
         own = self.coverage
         return [
             f"{self.rows:,}",
@@ -87,7 +88,7 @@ def column_in(table: Table, place: int) -> Column:
     return Column(table.values[:, place], table.levels.get(place), place in table.dates)
 
 
-def segments_of(column: Column) -> dict[Any, Array]:
+def segments_of(column: Column, max_values: int) -> dict[Any, Array]:
     """Each segment's rows: those of a level, a value or a range, and those with a gap."""
     values, gaps = column.values, np.isnan(column.values)
     distinct, codes = np.unique(values[~gaps], return_inverse=True)
@@ -95,7 +96,7 @@ def segments_of(column: Column) -> dict[Any, Array]:
     names: Sequence[Any]
     if column.levels is not None:
         names = [column.levels[int(code)] for code in distinct]
-    elif len(distinct) > MAX_VALUES or (column.is_date and (distinct % 1).any()):
+    elif len(distinct) > max_values or (column.is_date and (distinct % 1).any()):
         places = np.floor(values[~gaps]) if column.is_date else values[~gaps]
         edges = np.quantile(places, np.arange(1, N_RANGES) / N_RANGES, method="lower")
         ranges = np.unique(np.searchsorted(edges, places), return_inverse=True)[1]
@@ -145,10 +146,12 @@ class Judged:
         self.weights = vectors.row_weights(weights, len(predicted))
         self.whole, self.mean = measured(y, predicted, metric, level, groups, weights, method)
 
-    def by(self, column: Column) -> Segmented:
+    def by(self, column: Column, max_values: int = MAX_VALUES) -> Segmented:
         if len(column.values) != len(self.weights):
             raise InputError(f"X has {len(self.weights)} rows, but by has {len(column.values)}.")
-        parts = {k: own for k, own in segments_of(column).items() if self.weights[own].any()}
+        parts = {
+            k: own for k, own in segments_of(column, max_values).items() if self.weights[own].any()
+        }
         found = {name: self._segment(rows).among(len(parts)) for name, rows in parts.items()}
         return Segmented(**vars(self.whole), segments=found)
 
@@ -167,7 +170,8 @@ class Judged:
             count = int(np.count_nonzero(self.weights[rows]))
             return Segment(self.whole.metric, nan, nan, nan, self.level, count, coverage, 1.0, nan)
         ratio = 1 + (mean.value - self.mean.value) / (abs(self.mean.value) or 1)
-        return Segment(**vars(own), coverage=coverage, p_value=self._p_value(mean), ratio=ratio)
+        p_value = 1.0 if own.low <= self.whole.error <= own.high else self._p_value(mean)
+        return Segment(**vars(own), coverage=coverage, p_value=p_value, ratio=ratio)
 
     def _p_value(self, own: Mean) -> float:
         """A few rows may agree by chance, so their costs are taken to vary at least as all do."""

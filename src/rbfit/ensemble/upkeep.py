@@ -158,8 +158,9 @@ def _widened(
     misses = (rows.y - link.values(scores)[rows.owner])[:, factors.argmax()]
     if abs(bias := np.average(misses, weights=rows.weight)) > misses.std() / 2:
         side = "above" if bias > 0 else "below"
+        how = "" if model.forecast else " with a date, or on recent rows alone"
         text += (
             f" Those rows lie {readable(abs(bias))} {side} its predictions "
-            "on average. To follow their level, fit again with a date, or on recent rows alone."
+            f"on average. To follow their level, fit again{how}."
         )
     return replace(model, conformal=conformal, quantiles=quantiles), text

@@ -117,6 +117,8 @@ def _effect(found: Findings, column: int, values: Array) -> Plot:
         limits = ax.get_ylim()
         _spread(ax, values, grid)
         ax.set_ylim(limits[0] - 0.15 * np.ptp(limits), limits[1])
+        if found.classifies:  # the room for the bars is no probability
+            ax.set_yticks([at for at in ax.get_yticks() if max(limits[0], 0) <= at <= limits[1]])
     if levels:
         shares = [np.mean(values == code) for code in grid]
         names = (short(levels[int(code)]) for code in grid)

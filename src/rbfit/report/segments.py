@@ -7,6 +7,7 @@ import numpy as np
 
 from rbfit.arrays import Array
 from rbfit.assess import metrics
+from rbfit.assess.diagnosis import figure
 from rbfit.assess.segments import MAX_VALUES, Judged, Segment, column_in, covered
 from rbfit.errors import silenced
 from rbfit.estimators.base import RBFEstimator
@@ -15,10 +16,10 @@ from rbfit.report.drawing import short
 from rbfit.report.listing import Listing
 from rbfit.tables.frames import Column
 from rbfit.tables.table import Table
-from rbfit.tables.text import readable
 
 LEVEL = 0.9
 MAX_COLUMNS = 30
+MAX_NUMBERS = 12  # of a column, beyond which it is cut into ranges
 MAX_LISTED = 8
 
 
@@ -26,6 +27,7 @@ MAX_LISTED = 8
 class Search:
     alert: str | None
     listings: list[Listing]
+    undercovers: bool = False  # in that segment; otherwise the model knows that it is hard
 
     @classmethod
     def of(
@@ -44,15 +46,13 @@ class Search:
             given = model.predict(table), covered(model, table, y, LEVEL)
         judged = Judged(y, *given, metric, LEVEL, groups, weights)
         used = sorted(model._encoder.used, key=lambda j: -importances[j])
-        columns = {
-            f"{short(table.name(j))}: ": column_in(table, j)
+        found = {
+            f"{short(table.name(j))}: ": judged.by(column_in(table, j), MAX_NUMBERS).segments
             for j in used[:MAX_COLUMNS]
             if _has_few_segments(table, j)
         }
-        found = {
-            name: judged.by(own).segments
-            for name, own in (columns | ({"": by} if by else {})).items()
-        }
+        if by:
+            found[""] = judged.by(by).segments
         count = sum(map(len, found.values()))
         named = {
             name: [(f"{name}{short(str(key))}", own.among(count)) for key, own in each.items()]
@@ -60,7 +60,8 @@ class Search:
         }
         worse = [pair for each in named.values() for pair in each if pair[1].is_worse]
         worse.sort(key=lambda pair: pair[1].p_value)
-        name, whole = wording.NAMES[metric], readable(judged.whole.error)
+        name, is_share = wording.NAMES[metric], metric == "zero_one"
+        whole = figure(judged.whole.error, is_share)
         header = ["segment", "rows", name, f"coverage at {LEVEL:.0%}", ""]
         reading = (
             f"On all test rows the {name} is {whole}. A segment is called worse only beyond what "
@@ -76,8 +77,14 @@ class Search:
         if not worse:
             return cls(None, listings)
         key, own = worse[0]
-        alert = f"In {own.rows:,} test rows ({key}), the {name} is {readable(own.error)}"
-        return cls(f"{alert}, against {whole} in all.", listings)
+        assert own.coverage is not None
+        kind, undercovers = "sets" if is_share else "intervals", own.coverage.high < LEVEL
+        alert = (
+            f"In {own.rows:,} test rows ({key}), the {name} is {figure(own.error, is_share)}, "
+            f"against {whole} in all. The {LEVEL:.0%} {kind} cover {'only ' * undercovers}"
+            f"{own.coverage.error:.0%} of them."
+        )
+        return cls(alert, listings, undercovers)
 
 
 def _has_few_segments(table: Table, column: int) -> bool:

@@ -1,6 +1,6 @@
 """How each column's values are distributed, as the shares of the rows in a few sets."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -22,28 +22,40 @@ class Profile:
     edges: Array  # (columns, sets) NaN for a category, a date or free text
     levels: tuple[tuple[str, ...], ...]  # empty, but for a category
     shares: Array  # (columns, sets + 1)
+    # (columns,) Among many levels, the commonest were also lucky. So one half of the rows chose
+    # them, and the other half gave their shares.
+    is_split: Array
 
     def __post_init__(self) -> None:
         size = len(self.levels)
         shaped = self.edges.shape == (size, N_SETS) and self.shares.shape == (size, N_SETS + 1)
-        if not shaped or any(len(own) >= N_SETS for own in self.levels):
+        if (
+            not shaped
+            or self.is_split.shape != (size,)
+            or any(len(own) >= N_SETS for own in self.levels)
+        ):
             raise ValueError("a profile needs edges, levels and shares for each column")
 
     @classmethod
     def learn(cls, encoder: Encoder, table: Table, time: int | None) -> "Profile":
         """Dates and the `time` always move on, so only their gaps count."""
         edges, levels = np.full((len(encoder.used), N_SETS), np.nan), []
+        is_split = np.zeros(len(edges), bool)
+        choosing, counting = np.array_split(np.random.default_rng(0).permutation(len(table)), 2)
         for k, (j, reading) in enumerate(zip(encoder.used, encoder.used_readings, strict=True)):
-            known, common = table.values[~np.isnan(table.values[:, j]), j], []
-            if j in table.levels:
-                sizes = np.bincount(known.astype(np.intp))
-                order = np.argsort(-sizes, kind="stable")[: np.sum(sizes >= MIN_ROWS_OF_A_LEVEL)]
-                common = [own for at in order if (own := table.levels[j][at]) in reading.known]
+            values, own = table.values[:, j], tuple[str, ...]()
+            if j in table.levels and not reading.is_projected:
+                own = _commonest(values, table.levels[j], 1)
+                if len(own) >= N_SETS or not reading.known.issuperset(own):
+                    common = _commonest(values[choosing], table.levels[j], MIN_ROWS_OF_A_LEVEL)
+                    own, is_split[k] = tuple(filter(reading.known.__contains__, common)), True
             elif isinstance(encoder.codings[j], Number) and reading.kind != "date" and j != time:
-                edges[k] = _edges(known)
-            levels.append(tuple(common[: N_SETS - 1]))
-        empty = cls(edges, tuple(levels), np.zeros((len(edges), N_SETS + 1)))
-        return cls(edges, empty.levels, empty.counts(table, encoder.used) / len(table))
+                edges[k] = _edges(values[~np.isnan(values)])
+            levels.append(own[: N_SETS - 1])
+        empty = cls(edges, tuple(levels), np.zeros((len(edges), N_SETS + 1)), is_split)
+        parts = table, table.take(counting)
+        whole, half = (empty.counts(own, encoder.used) / max(len(own), 1) for own in parts)
+        return replace(empty, shares=np.where(is_split[:, None], half, whole))
 
     def counts(self, table: Table, columns: list[int]) -> Array:
         """Shaped as `shares`. `columns` are the used ones' places in the table."""
@@ -80,9 +92,10 @@ class Profile:
         """(columns,) by Fisher's exact test of each set, with Bonferroni's correction."""
         from scipy.stats import hypergeom  # slow to import
 
-        n_new, n_old = min(n_new, MAX_TESTED_ROWS), min(n_old, MAX_TESTED_ROWS)
-        new, old = np.rint(shares * n_new), np.rint(self.shares * n_old)
-        urn = n_new + n_old, new + old, n_new
+        n_new = min(n_new, MAX_TESTED_ROWS)
+        sizes = np.minimum(n_old // (1 + self.is_split[:, None]), MAX_TESTED_ROWS)
+        new, old = np.rint(shares * n_new), np.rint(self.shares * sizes)
+        urn = n_new + sizes, new + old, n_new
         tails = np.minimum(hypergeom.cdf(new, *urn), hypergeom.sf(new - 1, *urn))
         n_sets = np.array([len(np.unique(own)) for own in self.shares])
         return np.minimum(1, 2 * n_sets * tails.min(axis=1))
@@ -93,7 +106,7 @@ class Profile:
         if at == N_SETS:
             what = "are gaps"
         elif levels := self.levels[column]:
-            what = f"are {levels[at][:40]!r}" if at < len(levels) else "are rare or new levels"
+            what = f"are {levels[at][:40]!r}" if at < len(levels) else "are rarer or new levels"
         else:
             what = f"are up to {self.edges[column, at]:.6g}"
         return f"{shares[column, at]:.0%} {what}, against {self.shares[column, at]:.0%} in training"
@@ -111,3 +124,9 @@ def _edges(values: Array) -> Array:
     at = np.searchsorted(np.cumsum(counts), len(values) * np.arange(1, N_SETS + 1) / (N_SETS + 1))
     is_first_of_several = (np.diff(at, prepend=-1) > 0) & (np.diff(at, append=-1) == 0)
     return between[at + 1 - is_first_of_several]
+
+
+def _commonest(codes: Array, levels: tuple[str, ...], least: int) -> tuple[str, ...]:
+    """The levels with at least so many rows, the largest first."""
+    sizes = np.bincount(codes[~np.isnan(codes)].astype(np.intp))
+    return tuple(levels[at] for at in np.argsort(-sizes, kind="stable")[: np.sum(sizes >= least)])
