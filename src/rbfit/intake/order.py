@@ -7,7 +7,7 @@ import numpy as np
 from rbfit.arrays import Array
 from rbfit.errors import InputError, warn
 from rbfit.options import is_word
-from rbfit.planning.splits import MIN_TIMES
+from rbfit.tables.calendar import MIN_TIMES
 from rbfit.tables.encoder import ID_NAME
 from rbfit.tables.rows import Rows
 from rbfit.tables.table import Table

@@ -14,7 +14,7 @@ from rbfit.model.fitted import Model
 from rbfit.model.targets import Identity
 from rbfit.prototypes import random_rows
 from rbfit.shapley.controlled import controlled
-from rbfit.shapley.game import Estimate, Game
+from rbfit.shapley.game import Estimate, Game, gap_shares
 from rbfit.shapley.sampling import Sampler
 from rbfit.tables.table import Table
 
@@ -106,9 +106,7 @@ class Explainer:
             found, variances = found + own, variances + variance
         found, errors = (each * self.factor[:, None] for each in (found, np.sqrt(variances)))
         # What a bound cut off the prediction is shared by size, and counts as error.
-        sizes = np.abs(found) + 1e-300
-        gaps = (self.outputs(X) - self.base - found.sum(axis=2)) / sizes.sum(axis=2)
-        shares = gaps[:, :, None] * sizes
+        shares = gap_shares(found, self.outputs(X) - self.base - found.sum(axis=2))
         return np.stack([found + shares, np.hypot(errors, shares)], axis=-1)
 
 

@@ -11,11 +11,11 @@ from scipy.sparse.csgraph import connected_components
 from rbfit.arrays import Array
 from rbfit.errors import InputError
 from rbfit.planning.plan import Plan
+from rbfit.tables.calendar import MIN_TIMES
 from rbfit.tables.rows import Rows
 
 Split = tuple[Array, Array]  # observations to train on, and to validate on
 VALIDATION_ROWS = {"learned": 1000, "searched": 2000}  # by how σ and λ are found
-MIN_TIMES = 3  # to train on
 ORIGINS, HORIZON = (
     (0.5, 0.625, 0.75, 0.875),
     0.3,

@@ -74,3 +74,9 @@ class Game:
             return totals(np.hstack([own - means, (together + lead) / 2, (together - lead) / 2]))
 
         return contributions
+
+
+def gap_shares(contributions: Array, gaps: Array) -> Array:
+    """What (n, t) sums fall short by, shared among the players by their contributions' sizes."""
+    sizes = np.abs(contributions) + 1e-300
+    return gaps[:, :, None] * (sizes / sizes.sum(axis=2, keepdims=True))

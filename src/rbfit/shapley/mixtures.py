@@ -16,7 +16,7 @@ from rbfit.compute.distances import DTYPES
 from rbfit.kernels import Decaying
 from rbfit.kernels.basis import Basis
 from rbfit.shapley.controlled import controlled
-from rbfit.shapley.game import Game
+from rbfit.shapley.game import Game, gap_shares
 from rbfit.shapley.products import Mixture, Product
 from rbfit.shapley.sampling import EuclideanSampler, Sampler
 
@@ -50,6 +50,8 @@ class Euclidean:
         found, variances = self.product(X, tolerances)
         variances += np.square(self.misfit)[:, None]
         gaps = self.function(X) - self.base - found.sum(axis=2)
+        shares = gap_shares(found, gaps)  # here, so that no other term's columns get any
+        found, variances = found + shares, variances + np.square(shares)
         if (missed := (np.abs(gaps) > 2 * self.game.tolerance).any(axis=1)).any():
             found[missed], variances[missed] = self._sampler(X[missed], tolerances[missed])
         return found, variances

@@ -4,6 +4,7 @@ import numpy as np
 
 from rbfit.arrays import Array
 
+MIN_TIMES = 3  # that a forecast trains on
 DAYS_OF_A_YEAR = 365.2425
 # Counted from March of the year 0, a leap day is the last of its year.
 DAYS_TO_1970, MONTHS_TO_1970 = 719_468, 12 * 1970 - 2
