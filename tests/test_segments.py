@@ -140,3 +140,10 @@ def test_the_report_points_out_a_worse_segment(noise, model, rng, tmp_path):
     rbfit.write_report(model, *sales(rng, 600, noise), path := tmp_path / "r.html")
     assert ("test rows (region: e)" in path.read_text()) == (noise > 1)
     assert ("clearly worse" in path.read_text()) == (noise > 1)
+
+
+def test_a_label_that_the_model_lacks_is_named(run, rng):
+    X, y = sales(rng, 100)
+    RBFClassifier(kernel="linear").fit(X[:50], np.where(y[:50] > 20, "big", "small")).save("m")
+    X.assign(y=np.where(y > 20, "large", "small"))[50:].to_csv("new", index=False)
+    assert "does not know: ['large']" in run("evaluate m new --target y").err

@@ -52,10 +52,17 @@ class LabelledFile:
                     cells = piece.cells.select(piece.cells[self.by]).filter(kept)
                     own = replace(piece, cells=cells, places=rows.places, whole=piece.whole[kept])
                     self._segments.append(own)
+                self._warn_of_unknown_labels(rows)
                 is_empty = False
                 yield rows
         if is_empty:
             raise InputError(f"No row of {self.path} has a target.")
+
+    def _warn_of_unknown_labels(self, rows: Dataset) -> None:
+        if isinstance(self.model, RBFClassifier):
+            known = self.model.classes_.tolist()
+            if unknown := sorted({*rows.y.tolist()} - {*known}):
+                warn(f"{self.path} has labels that the model does not know: {unknown[:5]}.")
 
     def rows(self) -> Dataset:
         """All at once, with a warning if they have drifted."""
