@@ -11,6 +11,7 @@ from rbfit.cli.datasets import Dataset
 from rbfit.cli.flags import ClassFlags, FileFlags
 from rbfit.errors import InputError, warn
 from rbfit.estimators.base import RBFEstimator
+from rbfit.estimators.classifier import RBFClassifier
 from rbfit.estimators.loading import load
 from rbfit.files.cells import read_cells
 from rbfit.files.source import Piece
