@@ -20,7 +20,14 @@ from numpy.testing import assert_allclose, assert_array_equal
 from reference import blobs, raw_scores, rmse, wave
 from sklearn.model_selection import KFold
 
-from rbfit import InputError, RBFClassifier, RBFitWarning, RBFRegressor, refit
+from rbfit import (
+    InputError,
+    RBFClassifier,
+    RBFitWarning,
+    RBFRegressor,
+    UnreadableCellWarning,
+    refit,
+)
 from rbfit.compute import cluster as clusters
 from rbfit.compute.cluster_pieces import ClusterPieces
 from rbfit.planning import sizing
@@ -227,6 +234,13 @@ class TestPredictions:
         found = RBFRegressor(**GIVEN, backend=backend).fit(X, y).predict(da.from_array(X + 50, 150))
         with pytest.warns(RBFitWarning, match="unlike training"):  # noqa: PT031
             watcher.compute(found).result()
+            time.sleep(1)
+
+    def test_a_warning_keeps_its_class_on_the_way(self, backend, watcher):
+        model = RBFRegressor(**GIVEN, backend=backend).fit({"a": range(30)}, np.arange(30.0))
+        cells = dd.from_pandas(pd.DataFrame({"a": ["1", "abc", "3"]}), npartitions=1)
+        with pytest.warns(UnreadableCellWarning, match="abc"):  # noqa: PT031
+            watcher.compute(model.predict(cells)).result()
             time.sleep(1)
 
 

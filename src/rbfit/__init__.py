@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from rbfit.assess.explanation import explain as explain
     from rbfit.errors import InputError as InputError
     from rbfit.errors import RBFitWarning as RBFitWarning
+    from rbfit.errors import UnreadableCellWarning as UnreadableCellWarning
     from rbfit.estimators.classifier import RBFClassifier as RBFClassifier
     from rbfit.estimators.exporting import export_onnx as export_onnx
     from rbfit.estimators.features import RBFFeatures as RBFFeatures
@@ -40,6 +41,7 @@ _HOMES = {
     "RBFitWarning": "errors",
     "Radial": "kernels.radial",
     "Tweedie": "losses.tweedie",
+    "UnreadableCellWarning": "errors",
     "bias_variance": "assess.bias",
     "compare": "assess.evaluation",
     "compress": "assess.compression",

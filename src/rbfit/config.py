@@ -1,7 +1,9 @@
 """An estimator's parameters, parsed once. What cannot work on any table is refused here."""
 
 from collections.abc import Callable, Mapping
+from copy import copy
 from dataclasses import dataclass, replace
+from inspect import signature
 from math import inf
 from typing import Any, Self
 
@@ -63,12 +65,6 @@ class Method:
     @property
     def has_alpha(self) -> bool:
         return self.loss.solver != "perceptron" and self.criterion == "validation"
-
-
-# scikit-learn's scorers that take a `pos_label`, and what each asks of a model.
-ONE_CLASS_SCORERS = dict.fromkeys(["f1", "precision", "recall", "jaccard"], "predict") | {
-    "average_precision": "decision_function"
-}
 
 
 @dataclass(frozen=True, eq=False)
@@ -170,14 +166,14 @@ class Config:
     def with_loss(self, loss: Loss) -> Self:
         return replace(self, method=replace(self.method, loss=loss), has_auto_loss=False)
 
-    def about_class(self, place: int, label: Any, scoring: Any) -> Self:
-        """With this one of two classes as the positive one."""
-        scorer = self.scorer
-        if isinstance(scoring, str) and scoring in ONE_CLASS_SCORERS:
-            from sklearn import metrics
-
-            function, method = getattr(metrics, f"{scoring}_score"), ONE_CLASS_SCORERS[scoring]
-            scorer = metrics.make_scorer(function, response_method=method, pos_label=label)
+    def about_class(self, place: int, label: Any) -> Self:
+        """With this one of two classes as the positive one, also for a scikit-learn scorer that
+        takes a `pos_label` and was given none."""
+        scorer: Any = self.scorer
+        metric = getattr(scorer, "_score_func", None)  # no public name shows a scorer's parts
+        if metric and "pos_label" in signature(metric).parameters:
+            scorer = copy(scorer)
+            scorer._kwargs = {"pos_label": label} | scorer._kwargs
         return replace(self, scorer=scorer, first_is_positive=place == 0)
 
     def of_model(self, link: Target | Classes) -> Self:

@@ -22,15 +22,33 @@ class RBFitWarning(UserWarning):
     """The work went on, but there is something that the user should know."""
 
 
+class UnreadableCellWarning(RBFitWarning):
+    """A cell that should hold a number or a date holds neither, and is read as a gap.
+
+    Make this warning an error to refuse such rows. Warnings of drift then stay warnings.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> model = rbfit.RBFRegressor(kernel="linear").fit({"size": range(20)}, np.arange(20) * 2)
+    >>> with warnings.catch_warnings(action="error", category=rbfit.UnreadableCellWarning):
+    ...     try:
+    ...         model.predict({"size": "abc"})
+    ...     except rbfit.UnreadableCellWarning as reason:
+    ...         print(reason)
+    Column 'size' holds 'abc' in row 1. 1 cell(s) that are no number are read as gaps.
+    """
+
+
 # Where the user is not in this process, it takes a warning to them.
-messenger: ContextVar[Callable[[str], None] | None] = ContextVar("messenger", default=None)
+messenger: ContextVar[Callable[[Warning], None] | None] = ContextVar("messenger", default=None)
 on_command_line: ContextVar[bool] = ContextVar("on_command_line", default=False)
 
 
 @contextmanager
 def silenced() -> Iterator[None]:
     """Without this thread's warnings, for work that repeats what has been said."""
-    token = messenger.set(lambda message: None)
+    token = messenger.set(lambda warning: None)
     try:
         yield
     finally:
@@ -47,8 +65,8 @@ def not_kept(what: str, other_way: str = "") -> InputError:
     return InputError(f"This model is of a release that kept no {what}. Fit it again{other_way}.")
 
 
-def warn(message: str) -> None:
+def warn(message: str, category: type[RBFitWarning] = RBFitWarning) -> None:
     if send := messenger.get():
-        send(message)
+        send(category(message))
     else:
-        warnings.warn(message, RBFitWarning, stacklevel=2)
+        warnings.warn(message, category, stacklevel=2)

@@ -153,8 +153,14 @@ def positive(pos_label: Any, labels: Array) -> int:
     known = list(map(level_text, labels.astype(int) if labels.dtype == bool else labels))
     text = level_text(int(pos_label) if isinstance(pos_label, bool | np.bool_) else pos_label)
     if (text := Reading("category", levels=tuple(known)).level(text)) not in known:
-        name = advice("--positive", "pos_label")
-        raise InputError(f"{name} is {pos_label!r}, but the classes are {labels.tolist()}.")
+        name, hint = advice("--positive", "pos_label"), ""
+        if labels.tolist() == [0, 1]:
+            hint = advice(
+                "",
+                " A meta-estimator such as VotingClassifier recodes the sorted labels as these. "
+                "Inside one, give 0 for the first label or 1 for the second.",
+            )
+        raise InputError(f"{name} is {pos_label!r}, but the classes are {labels.tolist()}.{hint}")
     return known.index(text)
 
 

@@ -45,7 +45,9 @@ class RBFClassifier(ClassifierMixin, RBFEstimator):
     pos_label : label or None
         None, for the second of `classes_`. Or the positive one of two classes, which thresholds,
         constraints, offsets, explanations, metrics and the report are about. It does not reorder
-        `classes_`, `predict_proba` or `decision_function`.
+        `classes_`, `predict_proba` or `decision_function`. Meta-estimators such as
+        `VotingClassifier` and `BaggingClassifier` recode the sorted labels as 0 and 1. Inside one,
+        give 0 for the first label or 1 for the second, even if the labels are 1 and 2.
 
     Examples
     --------
@@ -90,7 +92,7 @@ class RBFClassifier(ClassifierMixin, RBFEstimator):
             options.threshold(self.threshold, self.pos_label, labels)
             if self.pos_label is not None:
                 place = options.positive(self.pos_label, labels)
-                config = config.about_class(place, labels[place], self.scoring)
+                config = config.about_class(place, labels[place])
             weights = vectors.row_weights(sample_weight, len(table))
             totals = np.bincount(codes, weights, len(labels))
             if known:

@@ -132,7 +132,7 @@ class RBFRegressor(RegressorMixin, RBFEstimator):
             Also return the standard deviation of the fitted function, without the noise, as a
             Gaussian process gives it. It has the shape of the values, and grows away from the data.
         return_cov : bool, default False
-            Instead, also return its covariance: (n, n) or (n, n, targets).
+            Instead, also return its covariance: (n, n), or (n, n, targets) for two or more.
 
         Examples
         --------
@@ -147,9 +147,10 @@ class RBFRegressor(RegressorMixin, RBFEstimator):
         if return_cov:
             if return_std:
                 raise InputError("Ask for return_std or return_cov, and not for both.")
-            table, shape = self._whole_table(X), self._notes.target_shape
-            values, found = joint.values_and_covariances(self._model, table, self._resources())
-            return values.reshape(-1, *shape), found.reshape(*found.shape[:2], *shape)
+            table = self._whole_table(X)
+            values, covariance = joint.values_and_covariances(self._model, table, self._resources())
+            covariance = covariance.reshape(len(table), len(table), *self._several_targets)
+            return values.reshape(-1, *self._notes.target_shape), covariance
         if return_std:
             self._require_fit()
             both = self._by_pieces(X, self._model.values_and_deviations)
@@ -159,8 +160,9 @@ class RBFRegressor(RegressorMixin, RBFEstimator):
         return self._model.link.values(scores).reshape(-1, *self._notes.target_shape)
 
     def sample_y(self, X: Any, n_samples: int = 1, random_state: Any = 0) -> Array:
-        """Draws of the fitted function, without the noise: (n, n_samples), or
-        (n, targets, n_samples). They have the covariance of `predict`, and need no matrix of it.
+        """Draws of the fitted function, without the noise: (n, n_samples), or for two or more
+        targets (n, targets, n_samples). They have the covariance of `predict`, and need no matrix
+        of it.
 
         Parameters
         ----------
@@ -182,7 +184,13 @@ class RBFRegressor(RegressorMixin, RBFEstimator):
             raise InputError(f"n_samples must be a positive count, not {n_samples!r}.")
         table, seed = self._whole_table(X), options.seed(random_state)
         found = joint.draws(self._model, table, int(n_samples), seed, self._resources())
-        return found.reshape(len(table), *self._notes.target_shape, -1)
+        return found.reshape(len(table), *self._several_targets, -1)
+
+    @property
+    def _several_targets(self) -> tuple[int, ...]:
+        """The targets' axis in covariances and draws. As in `GaussianProcessRegressor`, one target
+        has none, even if y was a column."""
+        return self._notes.target_shape if self._model.n_outputs > 1 else ()
 
     def _whole_table(self, X: Any) -> Table:
         self._require_fit()

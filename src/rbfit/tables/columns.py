@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from rbfit.arrays import Array
-from rbfit.errors import InputError, warn
+from rbfit.errors import InputError, UnreadableCellWarning, warn
 from rbfit.tables import sparse, zones
 from rbfit.tables.frames import Column, distinct_texts, raw_table
 from rbfit.tables.readings import (
@@ -153,7 +153,8 @@ def check(
         if not reading.irregular and count > max(max_count, share * cells):
             raise InputError(f"{where(found.stray)}, where a {reading} is needed.")
         warn(
-            f"{where(found.stray)}. {count:,} cell(s) that are no {reading.kind} are read as gaps."
+            f"{where(found.stray)}. {count:,} cell(s) that are no {reading.kind} are read as gaps.",
+            UnreadableCellWarning,
         )
     if found.foreign.any():
         warn(

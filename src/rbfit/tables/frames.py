@@ -194,7 +194,8 @@ def _number_text(number: Any) -> str:
 
 
 def _date_text(days: float) -> str:
-    return str(np.datetime_as_string(EPOCH + round(days * MICROSECONDS_PER_DAY), unit="auto"))
+    time = np.datetime64(round(days * MICROSECONDS_PER_DAY), "us")
+    return str(np.datetime_as_string(time, unit="auto"))
 
 
 def _is_categorical(cells: Any) -> bool:

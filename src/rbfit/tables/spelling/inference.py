@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from rbfit.errors import InputError, advice, warn
+from rbfit.errors import InputError, UnreadableCellWarning, advice, warn
 from rbfit.tables.frames import series_column
 from rbfit.tables.readings import CATEGORY, DATE, NUMBER, Reading, gist, typed_dates
 from rbfit.tables.spelling import dates, numbers
@@ -167,7 +167,10 @@ class Inference:
             raise InputError(f"{where}, where a {reading} is needed.{how}")
         if not (marks := _gap_marks(cells.filter(found.stray))):
             return replace(reading, irregular=True)
-        warn(f"{where}. {found.stray.sum():,} cell(s) that are no {reading.kind} are read as gaps.")
+        warn(
+            f"{where}. {found.stray.sum():,} cell(s) that are no {reading.kind} are read as gaps.",
+            UnreadableCellWarning,
+        )
         return replace(reading, missing=(*reading.missing, *marks), irregular=True)
 
     def date(self, name: str, usual: str = "") -> Reading:

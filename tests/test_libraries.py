@@ -1,0 +1,104 @@
+"""rbfit beside other libraries, and in the processes and settings that they bring."""
+
+import datetime
+import warnings
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from sklearn import metrics
+from sklearn.ensemble import BaggingClassifier, StackingClassifier, VotingClassifier
+from sklearn.gaussian_process import GaussianProcessRegressor
+from sklearn.multiclass import OneVsRestClassifier
+
+import rbfit
+from rbfit import InputError, RBFClassifier, RBFitWarning, RBFRegressor
+
+GIVEN = {"kernel": "gaussian", "sigma": 1.5, "alpha": 0.05}
+
+
+def test_a_server_can_refuse_unreadable_cells_and_still_answer_drift(rng):
+    a, b = rng.normal(size=(2, 60))
+    model = RBFRegressor(kernel="linear").fit({"a": a, "b": b}, a + b)
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        warnings.simplefilter("error", rbfit.UnreadableCellWarning)
+        with pytest.raises(RBFitWarning, match="'a' holds 'abc'"):
+            model.predict({"a": "abc", "b": 1.0})
+        assert_allclose(model.predict({"a": a + 100, "b": b}), a + b + 100, rtol=0.01)
+    assert [warning.category for warning in caught] == [RBFitWarning]
+
+
+def test_unreadable_cells_in_training_have_the_same_class(rng):
+    a = rng.normal(size=60)
+    with pytest.warns(rbfit.UnreadableCellWarning, match="'a' holds 'abc'"):
+        RBFRegressor(kernel="linear").fit({"a": ["abc", *map(str, a[1:])]}, a)
+
+
+@pytest.fixture
+def loans(rng):
+    X = rng.normal(size=(80, 2))
+    return X, np.where(X[:, 0] + rng.normal(size=80) > 0.5, "bad", "good")
+
+
+@pytest.mark.parametrize(
+    "around",
+    [
+        lambda model: VotingClassifier([("rbfit", model)]),
+        lambda model: StackingClassifier([("rbfit", model)]),
+        BaggingClassifier,
+        OneVsRestClassifier,
+    ],
+)
+def test_a_label_that_a_meta_estimator_recoded_is_explained(around, loans):
+    with pytest.raises(InputError, match=r"meta-estimator .* recodes .* 0 for the first label"):
+        around(RBFClassifier(kernel="linear", pos_label="bad")).fit(*loans)
+
+
+def test_the_help_says_that_meta_estimators_recode_labels():
+    assert "recode the sorted labels as 0 and 1" in RBFClassifier.__doc__
+
+
+@pytest.mark.parametrize(
+    ("scoring", "metric", "how"),
+    [
+        (
+            "neg_brier_score",
+            metrics.brier_score_loss,
+            {"greater_is_better": False, "response_method": "predict_proba"},
+        ),
+        ("recall", metrics.recall_score, {}),
+        (metrics.make_scorer(metrics.fbeta_score, beta=2), metrics.fbeta_score, {"beta": 2}),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:The best alpha")
+def test_a_scorer_that_takes_a_positive_label_gets_it(scoring, metric, how, loans):
+    def errors(scoring, pos_label):
+        model = RBFClassifier(kernel="linear", alpha=[1, 30], scoring=scoring, pos_label=pos_label)
+        return model.fit(*loans).cv_results_["mean_test_score"]
+
+    before, explicit = repr(scoring), metrics.make_scorer(metric, pos_label="bad", **how)
+    assert_allclose(errors(scoring, "bad"), errors(explicit, None))
+    assert_allclose(errors(explicit, "good"), errors(explicit, None))
+    assert repr(scoring) == before
+
+
+@pytest.mark.parametrize("n_targets", [1, 2])
+def test_covariances_and_draws_have_the_shapes_of_a_gaussian_process(n_targets, rng):
+    X = rng.normal(size=(30, 2))
+    y, new = np.sin(X[:, :n_targets]), X[:5]
+    model = RBFRegressor(**GIVEN).fit(X, y)
+    peer = GaussianProcessRegressor(alpha=0.05, optimizer=None).fit(X, y)
+    values, covariance = model.predict(new, return_cov=True)
+    deviations = model.predict(new, return_std=True)[1]
+    assert covariance.shape == peer.predict(new, return_cov=True)[1].shape
+    assert model.sample_y(new, 3).shape == peer.sample_y(new, 3).shape
+    assert values.shape == deviations.shape == model.predict(new).shape == (5, n_targets)
+    assert_allclose(np.diagonal(covariance).T.reshape(5, -1), deviations**2, rtol=1e-4)
+
+
+@pytest.mark.filterwarnings("error::DeprecationWarning")  # NumPy 2.5 wants a unit on each step
+def test_typed_dates_among_text_keep_their_time():
+    days = [datetime.datetime(2020, 1, 1) + datetime.timedelta(days=k) for k in range(40)]
+    model = RBFRegressor(kernel="linear", order_by=None).fit({"day": days}, np.arange(40.0))
+    mixed = {"day": [datetime.datetime(2020, 1, 11, 12), "2020-01-21"]}
+    assert_allclose(model.predict(mixed), [10.5, 20], atol=0.1)
