@@ -1,9 +1,14 @@
 """rbfit beside other libraries, and in the processes and settings that they bring."""
 
 import datetime
+import multiprocessing
+import os
+import subprocess
+import sys
 import warnings
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from sklearn import metrics
@@ -102,3 +107,69 @@ def test_typed_dates_among_text_keep_their_time():
     model = RBFRegressor(kernel="linear", order_by=None).fit({"day": days}, np.arange(40.0))
     mixed = {"day": [datetime.datetime(2020, 1, 11, 12), "2020-01-21"]}
     assert_allclose(model.predict(mixed), [10.5, 20], atol=0.1)
+
+
+def in_a_fork(function, *arguments):
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        return pool.apply_async(function, arguments).get(timeout=60)
+
+
+def predictions(model, requests):
+    with warnings.catch_warnings(action="error", category=RBFitWarning):
+        return [model.predict(request) for request in requests]
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork")
+class TestAfterAFork:
+    @pytest.fixture
+    def sales(self, rng):
+        days = pd.date_range("2020-01-01", periods=120, tz="Europe/Berlin")
+        price = rng.uniform(1000, 5000, 120).round()
+        X = {"day": [str(day.date()) for day in days], "price": [f"${p:,.2f}" for p in price]}
+        return pd.DataFrame(X), np.arange(120) + price / 100, days
+
+    @pytest.fixture
+    def model(self):
+        return RBFRegressor(kernel="linear", order_by=None)
+
+    def test_text_is_read_as_before_it(self, model, sales):
+        X, y, _ = sales
+        rows = [
+            {"day": "2020-02-03", "price": "$2,000.00"},
+            {"day": "3 Feb 2020", "price": "2000"},
+            X.assign(price=X["price"].str.replace(r"[$,]", "", regex=True)),
+        ]
+        expected = predictions(model.fit(X, y), rows)
+        assert_allclose(expected[:2], 53, atol=0.1)
+        assert_allclose(np.hstack(in_a_fork(predictions, model, rows)), np.hstack(expected))
+        with pytest.raises(RBFitWarning, match="'day' holds 'soon'"):
+            in_a_fork(predictions, model, [{"day": "soon", "price": 2000}])
+
+    def test_times_move_between_zones(self, model, sales):
+        _, y, days = sales
+        model.fit(pd.DataFrame({"day": days}), y)
+        elsewhere = pd.DataFrame({"day": days.tz_convert("Asia/Tokyo")})
+        assert_allclose(in_a_fork(model.predict, elsewhere), model.predict(elsewhere))
+
+    def test_a_fit_reads_text_and_warns_of_it(self, model, sales):
+        X, y, _ = sales
+        expected = model.fit(X, y).predict(X)
+        assert_allclose(in_a_fork(model.fit, X, y).predict(X), expected, rtol=1e-6)
+        X.loc[3, "price"] = "ask"
+        with pytest.raises(rbfit.UnreadableCellWarning, match="'price' holds 'ask'"):
+            in_a_fork(model.fit, X, y)
+
+    def test_the_users_own_polars_may_be_what_ran_before_it(self):
+        script = """
+import multiprocessing, polars, rbfit
+polars.Series(["a"]).str.to_uppercase()
+def work():
+    X = {"price": [f"${k}.50" for k in range(30)]}
+    return rbfit.RBFRegressor(kernel="linear").fit(X, range(30)).predict({"price": "$7.50"})[0]
+with multiprocessing.get_context("fork").Pool(1) as pool:
+    print(pool.apply_async(work).get(timeout=60))
+"""
+        printed = subprocess.check_output([sys.executable, "-c", script])
+        assert float(printed) == pytest.approx(7, abs=0.1)

@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+import_module("rbfit.tables.forks")  # it must know this process before any fork
+
 if TYPE_CHECKING:
     from rbfit.assess.bias import bias_variance as bias_variance
     from rbfit.assess.compression import compress as compress

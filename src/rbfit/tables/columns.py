@@ -9,6 +9,7 @@ import numpy as np
 from rbfit.arrays import Array
 from rbfit.errors import InputError, UnreadableCellWarning, warn
 from rbfit.tables import sparse, zones
+from rbfit.tables.forks import with_polars
 from rbfit.tables.frames import Column, distinct_texts, raw_table
 from rbfit.tables.readings import (
     GAP_WORDS,
@@ -68,7 +69,8 @@ def settled(raw: Table) -> Table:
         or not all(level.lower() in TRUTHS for level in levels[:3])
         or len(levels) > 2
     ]
-    for column, reading in zip(text, _inferred(raw, text) if text else [], strict=True):
+    inferred = with_polars(_inferred, raw, text) if text else []
+    for column, reading in zip(text, inferred, strict=True):
         readings[column] = reading
     return replace(read_table(raw, enumerate(readings)), readings=tuple(readings))
 
@@ -100,6 +102,12 @@ def _series(texts: Iterable[str], name: str = "") -> "pl.Series":
     return pl.Series(name, [text.encode(errors="replace").decode() for text in texts], pl.String)
 
 
+def _parsed(reading: Reading, texts: Iterable[str]) -> "Parsed":
+    from rbfit.tables.spelling.parsing import parse
+
+    return parse(reading, _series(texts))
+
+
 def read_table(raw: Table, readings: Iterable[tuple[int, Reading]]) -> Table:
     """Apply readings, given as (column, reading) pairs. Other columns are unchanged."""
     values, levels, dates = raw.values, dict(raw.levels), set(raw.dates)
@@ -121,19 +129,22 @@ def read_column(reading: Reading, column: Column, name: str, place: Place) -> Co
         return _categories(reading, column)
     values, is_date = column.values, reading.kind == "date"
     if column.levels is None and (column.is_date or not is_date):
-        return finished(reading, zones.moved(values, column.zone, reading.zone), name, place)
+        if column.zone not in ("", reading.zone):
+            values = with_polars(zones.moved, values, column.zone, reading.zone)
+        return finished(reading, values, name, place)
     texts, at = distinct_texts(column)
     if not is_date and reading.style != "comma" and len(texts) <= FEW_TEXTS:
         plain = [np.nan if t.lower() in GAP_WORDS else plain_number(t) for t in texts]
         if None not in plain:
             return finished(reading, np.array(plain)[at], name, place)
 
-    from rbfit.tables.spelling.parsing import Parsed, parse
-
-    found = parse(reading, _series(texts))
-    found = Parsed(found.values[at], found.stray[at], found.foreign[at])
+    found = with_polars(_parsed, reading, texts)
+    found = replace(
+        found, values=found.values[at], stray=found.stray[at], foreign=found.foreign[at]
+    )
     if column.levels is None and not reading.style:  # trained on a date dtype: numbers are days
-        found = Parsed(np.where(found.stray, values, found.values), found.foreign, found.foreign)
+        days = np.where(found.stray, values, found.values)
+        found = replace(found, values=days, stray=found.foreign)
     check(reading, found, name, lambda row: texts[at[row]], place)
     return finished(reading, found.values, name, place)
 
