@@ -86,7 +86,9 @@ def fit(
     """
     from rbfit.cli import fitting
     from rbfit.cli.datasets import Roles
+    from rbfit.cli.output import made_from
 
+    made_from(data, test)
     parameters = {"verbose": verbose, **(flags or ModelFlags()).given()}
     files = fitting.Files(file or ColumnFlags(), output, report, test, costs)
     roles = Roles(target, weight, group, order_by)
@@ -134,8 +136,10 @@ def predict(
         Columns of the data to write beside the predictions.
     """
     from rbfit.cli import predicting
+    from rbfit.cli.output import made_from
     from rbfit.cli.results import Wanted
 
+    made_from(model, data)
     wanted = Wanted(interval, std, quantiles, proba, explain)
     predicting.predict(model, data, file or FileFlags(), output, wanted, rule or ClassFlags(), keep)
 
@@ -251,7 +255,9 @@ def report(
         With two classes, the cost of a false alarm and that of a miss, for the report's thresholds.
     """
     from rbfit.cli import evaluating
+    from rbfit.cli.output import made_from
 
+    made_from(model, data, train)
     flags = file or FileFlags(), rule or ClassFlags()
     evaluating.report(model, data, *flags, output, target, train, by, costs)
 
@@ -300,7 +306,9 @@ def refit(
         The target's column, if it is not named as in training.
     """
     from rbfit.cli import upkeep
+    from rbfit.cli.output import made_from
 
+    made_from(model, data, *more)
     upkeep.refit(model, [data, *more], file or FileFlags(), output, target)
 
 
@@ -350,7 +358,9 @@ def compress(
         The target's column, if it is not named as in training.
     """
     from rbfit.cli import shrinking
+    from rbfit.cli.output import made_from
 
+    made_from(model, data, test)
     shrinking.compress(model, data, file or FileFlags(), prototypes or 0, output, test, target)
 
 
@@ -366,5 +376,7 @@ def export(model: Path, /, *, output: NeededOutput) -> None:
         The ONNX file to write.
     """
     from rbfit.cli import shrinking
+    from rbfit.cli.output import made_from
 
+    made_from(model)
     shrinking.export(model, output)

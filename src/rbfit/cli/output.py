@@ -13,6 +13,7 @@ import polars as pl
 from rbfit.errors import InputError
 from rbfit.files import parquet
 from rbfit.files.cells import is_text
+from rbfit.tables import permissions
 from rbfit.tables.atomic import replacing
 from rbfit.tables.text import spreadsheet_cell
 
@@ -27,6 +28,13 @@ def require_writable(output: Path | None, *others: Path | None) -> None:
         if _is_part_of(output, other):
             name = "standard input" if str(other) == "-" else other
             raise InputError(f"Writing {output} would replace or change {name}. Name another file.")
+
+
+def made_from(*inputs: Path | None) -> None:
+    """Keep the new files of this command from anyone who cannot read all of these."""
+    paths = [path for path in inputs if path is not None]
+    parts = [file for path in paths if path.is_dir() for file in parquet.files(path)]
+    permissions.sources.set((*paths, *parts))
 
 
 def _is_part_of(output: Path, other: Path) -> bool:

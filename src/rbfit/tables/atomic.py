@@ -1,13 +1,16 @@
 """Atomic writes: a failure leaves the existing file intact."""
 
 import os
-import shutil
+import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 from uuid import uuid4
+
+from rbfit.errors import warn
+from rbfit.tables.permissions import allowed_mode, sources
 
 
 @contextmanager
@@ -31,14 +34,25 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
         draft.unlink(missing_ok=True)
 
 
-def _opened_like(earlier: Path, draft: str, flags: int) -> int:
-    """Open the draft with the existing file's owner and permissions, and never looser ones."""
-    if not earlier.exists():
-        return os.open(draft, flags, 0o666)
-    descriptor, status = os.open(draft, flags, 0o600), earlier.stat()
+def _opened_like(destination: Path, draft: str, flags: int) -> int:
+    """Open the draft with the owner and permissions of the file that it replaces. A new file gets
+    those of the umask, less what its sources forbid."""
+    if is_replaced := destination.exists():
+        status = destination.stat()
+    else:  # an empty file shows what the umask and the folder give
+        Path(draft).touch(exist_ok=False)
+        status = os.stat(draft)
+        os.unlink(draft)
+    mode, allowed = stat.S_IMODE(status.st_mode), allowed_mode(destination, status.st_gid)
+    if is_replaced and sources.get() and mode & ~allowed & (stat.S_IRGRP | stat.S_IROTH):
+        warn(
+            f"{destination.name} keeps its permissions, so more users can read it than can read "
+            "the files that it is made from."
+        )
+    descriptor = os.open(draft, flags, 0o600)
     with suppress(OSError, AttributeError):  # only some users and systems can change owners
         os.chown(draft, -1, status.st_gid)
         os.chown(draft, status.st_uid, -1)
     with suppress(OSError):  # some file systems have no permissions
-        shutil.copymode(earlier, draft)
+        os.chmod(draft, mode if is_replaced else mode & allowed)
     return descriptor

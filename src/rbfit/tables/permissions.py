@@ -1,0 +1,37 @@
+"""Who may read a written file: nobody who could not read the files that it was made from."""
+
+import os
+import stat
+import sys
+from contextvars import ContextVar
+from pathlib import Path
+
+OWNER, GROUP, OTHERS = stat.S_IRWXU, stat.S_IRWXG, stat.S_IRWXO
+
+# The files that the running command reads, with "-" for standard input. Python has none to name.
+sources: ContextVar[tuple[Path, ...]] = ContextVar("sources", default=())
+
+
+def allowed_mode(destination: Path, group_id: int) -> int:
+    """The mode bits that a file of this group may have. With no source known, only its owner's."""
+    allowed = OWNER | GROUP | OTHERS if sources.get() else OWNER
+    for source in sources.get():
+        allowed &= _admitted(source, stat.S_IROTH, group_id)
+        if source.is_file() or source.is_dir():
+            # A closed folder guards the source, and the destination too if that lies in it.
+            for folder in set(source.resolve().parents) - set(destination.parents):
+                allowed &= _admitted(folder, stat.S_IXOTH, group_id)
+    return allowed
+
+
+def _admitted(path: Path, right: int, group_id: int) -> int:
+    """The classes of users that all have `right`, which is given as the bit for others."""
+    try:
+        status = os.fstat(sys.stdin.fileno()) if str(path) == "-" else path.stat()
+    except OSError:  # it is gone since it was read
+        return OWNER
+    if not status.st_mode & (right << 3):
+        return OWNER
+    if status.st_mode & right:
+        return OWNER | GROUP | OTHERS
+    return OWNER | GROUP if status.st_gid == group_id else OWNER
