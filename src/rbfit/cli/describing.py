@@ -16,7 +16,7 @@ from rbfit.estimators.loading import load
 from rbfit.model.classes import Classes
 from rbfit.model.description import coding_summary, preprocessing, term_texts
 from rbfit.model.fitted import Model
-from rbfit.model.held_rows import held_rows
+from rbfit.model.held_rows import held_levels, held_rows, held_words
 from rbfit.options import is_rows, is_word
 from rbfit.tables.text import counted, printable
 
@@ -41,6 +41,7 @@ def _facts(estimator: RBFEstimator) -> dict[str, Any]:
         "compression": notes.compression and asdict(notes.compression),
         **terms(model),
         "rows_in_model": rows_in_file(estimator),
+        **text_in_file(estimator),
         "columns": [
             {
                 "name": model.encoder.name(j),
@@ -103,7 +104,27 @@ def rows_in_file(model: RBFEstimator, is_exported: bool = False) -> int:
     return held_rows(model._model, bool(is_student), is_exported)
 
 
+def text_in_file(model: RBFEstimator) -> dict[str, Any]:
+    """For JSON: the columns whose levels or words are stored. A target's classes are its levels."""
+    levels, link = held_levels(model._model), model._model.link
+    if isinstance(link, Classes) and link.labels.dtype.kind not in "biuf":
+        levels[model._notes.file.target or "the target"] = len(link.labels)
+    return {"levels_in_model": levels, "words_in_model": held_words(model._model)}
+
+
 def held_rows_text(model: RBFEstimator, is_exported: bool = False) -> str:
+    """All that the file holds of the data: rows, levels and words."""
+    levels, words = text_in_file(model).values()
+    parts = [f"{counted(count, 'level')} of {name!r}" for name, count in levels.items()]
+    sentences = [_rows_sentence(model, is_exported)]
+    if parts:
+        sentences.append(f"It holds {', '.join(parts)}, as readable text.")
+    if words:
+        sentences.append(f"It holds hashes of the words in {', '.join(map(repr, words))}.")
+    return " ".join(sentences)
+
+
+def _rows_sentence(model: RBFEstimator, is_exported: bool) -> str:
     if not (count := rows_in_file(model, is_exported)):
         return "The file holds no training row."
     may_be_others = is_word(model.selection, "kmeans") or is_rows(model.prototypes)

@@ -17,7 +17,7 @@ from rbfit.assess.evaluation import warn_if_seen
 from rbfit.assess.scores import Evaluation, score
 from rbfit.cli import columns
 from rbfit.cli.datasets import Dataset, Roles
-from rbfit.cli.describing import held_rows_text, rows_in_file, terms
+from rbfit.cli.describing import held_rows_text, rows_in_file, terms, text_in_file
 from rbfit.cli.flags import ColumnFlags
 from rbfit.cli.holding_out import independent_parts
 from rbfit.cli.labelled import LabelledFile
@@ -157,6 +157,7 @@ def _fit(
         **terms(model._model),
         "model": files.model and str(files.model),
         "rows_in_model": files.model and rows_in_file(model),
+        **{key: files.model and held for key, held in text_in_file(model).items()},
     }
 
 

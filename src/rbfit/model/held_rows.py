@@ -1,4 +1,4 @@
-"""How many training rows can be read from a model's file."""
+"""What can be read of the training data from a model's file."""
 
 import numpy as np
 
@@ -22,3 +22,14 @@ def held_rows(model: Model, is_student: bool, is_exported: bool) -> int:
     distinct = {id(part): part for part in parts if len(part)}.values()
     hashes = [row_hashes(Table(np.asarray(part, float))) for part in distinct]
     return len(np.unique(np.concatenate(hashes))) if hashes else 0
+
+
+def held_levels(model: Model) -> dict[str, int]:
+    """How many levels are stored as text, by the name of each column that has any."""
+    columns = zip(model.encoder.used, model.encoder.used_readings, strict=True)
+    return {model.encoder.name(j): len(reading.levels) for j, reading in columns if reading.levels}
+
+
+def held_words(model: Model) -> list[str]:
+    """The columns of free text. Their words are stored as hashes, which confirm a guess."""
+    return list(map(model.encoder.name, model.encoder.free_text))
