@@ -1,5 +1,6 @@
 """Why a row got its score."""
 
+from collections.abc import Container
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -85,10 +86,15 @@ def explainer_of(model: Model, resources: Resources) -> Explainer:
 
 
 def reasons(
-    explainer: Explainer, table: Table, count: int, threshold: Threshold | None
+    explainer: Explainer,
+    table: Table,
+    count: int,
+    threshold: Threshold | None,
+    withheld: Container[int] = (),
 ) -> list[list[str]]:
     """Each row's largest contributions in words, as in "age = 71: +0.43": those to the first
-    target, or those toward the label that it got. "" fills up where there are fewer."""
+    target, or those toward the label that it got. "" fills up where there are fewer. The
+    `withheld` columns are named without their values."""
     model, table = explainer.model, explainer.model.encoder.aligned(table)
     found, used = explainer(table)[..., 0], model.encoder.used
     if isinstance(model.link, Classes):
@@ -97,10 +103,13 @@ def reasons(
         sizes = found = found[np.arange(len(table)), codes]
     else:
         sizes = np.abs(found := found[:, 0])
+
+    def cell(row: int, j: int) -> str:
+        return table.name(j) + f" = {table.cell_text(row, j) or 'a gap'}" * (j not in withheld)
+
     return [
         [
-            f"{table.name(j)} = {table.cell_text(row, j) or 'a gap'}: {_signed(own[j])}"
-            * (size[j] > 0)
+            f"{cell(row, j)}: {_signed(own[j])}" * (size[j] > 0)
             for j in sorted(used, key=lambda j: -size[j])[:count]
         ]
         for row, (own, size) in enumerate(zip(found.tolist(), sizes.tolist(), strict=True))

@@ -1,5 +1,6 @@
 """The HTML page and its plots."""
 
+from dataclasses import replace
 from os import PathLike
 from typing import Any
 
@@ -23,6 +24,7 @@ from rbfit.report import (
 from rbfit.report.drawing import style
 from rbfit.report.findings import Findings
 from rbfit.tables.atomic import replacing
+from rbfit.tables.codings import Number
 from rbfit.tables.frames import without_named
 from rbfit.tables.text import printable
 
@@ -60,7 +62,7 @@ def write_report(
     y_test : array of n rows, or str
         Their true values, or the name of that column.
     path : str or path
-        The file to write.
+        The file to write. It shows cells of the test rows, so only its owner can read a new one.
     groups : array of shape (n,), str or None
         The test rows' groups, as for `evaluate`.
     sample_weight : array of shape (n,), str or None
@@ -120,9 +122,17 @@ def write(found: Findings, path: str | PathLike[str]) -> None:
         preprocessing=preprocessing(model),
         terms=term_texts(model),
         columns=[
-            (found.name(j), found.importances[j], coding_summary(coding, found.estimator._positive))
-            for j, coding in enumerate(model.encoder.codings)
+            (found.name(j), importance, _treatment(found, j))
+            for j, importance in enumerate(found.importances)
         ],
+        withheld=[found.name(j) for j in model.encoder.used if j in found.withheld],
     )
     with replacing(path) as file:
         file.write(page.encode(errors="replace"))
+
+
+def _treatment(found: Findings, column: int) -> str:
+    coding = found.model.encoder.codings[column]
+    if column in found.withheld and isinstance(coding, Number):  # what fills a gap is a value too
+        coding = replace(coding, marks_gaps=False)
+    return coding_summary(coding, found.estimator._positive)

@@ -45,7 +45,7 @@ def effects(found: Findings) -> Iterator[Plot]:
         is_important = rank < LEADING_COLUMNS and found.importances[column] >= MIN_IMPORTANCE
         values = found.table.values[:, column]
         has_values = not (np.isnan(values).all() or column in found.table.projected)
-        if has_values and (is_important or column in constrained):
+        if has_values and column not in found.withheld and (is_important or column in constrained):
             yield _effect(found, int(column), values[~np.isnan(values)])
 
 

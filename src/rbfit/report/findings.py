@@ -21,6 +21,7 @@ from rbfit.kernels import Linear
 from rbfit.model.classes import Classes
 from rbfit.model.fitted import Model
 from rbfit.prototypes import random_rows
+from rbfit.report.identifiers import identifying_columns
 from rbfit.report.segments import Search
 from rbfit.tables import vectors
 from rbfit.tables.frames import Column
@@ -125,7 +126,8 @@ class Findings:
         test = table.take(shown), coded, truth, predicted[shown], weights[shown], shown + 1
         found = cls(model, str(name), errors, diagnosis, warnings, suffices, training, *test)
         found.costs = costs
-        found.segments = Search.of(model, table, y, groups, weights, found.importances, by)
+        searched = sorted(found.shown_columns, key=lambda j: -found.importances[j])
+        found.segments = Search.of(model, table, y, groups, weights, searched, by)
         return found
 
     @property
@@ -171,6 +173,15 @@ class Findings:
         """(n, classes) probabilities, or (n, 1) predictions of the first target."""
         found = self.model.expectations(table, self.estimator._resources())
         return found if self.classifies else found[:, :1]
+
+    @cached_property
+    def withheld(self) -> frozenset[int]:
+        """The columns whose values no part of the page may show."""
+        return identifying_columns(self.model, self.table)
+
+    @property
+    def shown_columns(self) -> list[int]:
+        return [column for column in self.model.encoder.used if column not in self.withheld]
 
     @cached_property
     def test_outputs(self) -> Array:

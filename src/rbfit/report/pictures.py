@@ -26,7 +26,7 @@ def _inputs(found: Findings, count: int) -> list[int]:
     encoder = found.model.encoder
     plain = (
         isinstance(encoder.codings[j], Number)
-        and j not in found.table.levels
+        and j not in {*found.table.levels, *found.withheld}
         and len(np.unique(found.table.values[~np.isnan(found.table.values[:, j]), j])) > 1
         for j in encoder.used
     )

@@ -30,7 +30,7 @@ def worst(found: Findings) -> Listing:
     listing = _listing(found, "The worst rows", reading, badness, name, values, n_columns=0)
     explainer = explainer_of(found.estimator._model, found.estimator._resources())
     rows = found.table.take(_first(badness))
-    texts = reasons(explainer, rows, N_REASONS, found.estimator._threshold)
+    texts = reasons(explainer, rows, N_REASONS, found.estimator._threshold, found.withheld)
     what = f"the prediction, from its mean of {_text(explainer.base[0])}"
     if found.classifies:
         what = "the log odds of the predicted class: +0.7 doubles its odds"
@@ -67,7 +67,7 @@ def _listing(
     values: Array,
     n_columns: int = N_COLUMNS,
 ) -> Listing:
-    used = [] if found.model.encoder.n_sparse_columns else found.model.encoder.used
+    used = [] if found.model.encoder.n_sparse_columns else found.shown_columns
     columns = sorted(used, key=lambda j: -found.importances[j])[:n_columns]
 
     def cell(row: int, column: int) -> str:

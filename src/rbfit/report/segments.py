@@ -37,18 +37,17 @@ class Search:
         y: Any,
         groups: Any,
         weights: Array,
-        importances: Array,
+        columns: list[int],
         by: Column | None,
     ) -> "Search":
-        """Along the most important columns, and the user's own segments."""
+        """Along these columns, the most important first, and along the user's own segments."""
         metric = str(metrics.resolved("auto", model))
         with silenced():
             given = model.predict(table), covered(model, table, y, LEVEL)
         judged = Judged(y, *given, metric, LEVEL, groups, weights)
-        used = sorted(model._encoder.used, key=lambda j: -importances[j])
         found = {
             f"{short(table.name(j))}: ": judged.by(column_in(table, j), MAX_NUMBERS).segments
-            for j in used[:MAX_COLUMNS]
+            for j in columns[:MAX_COLUMNS]
             if _has_few_segments(table, j)
         }
         if by:

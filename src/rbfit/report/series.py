@@ -58,7 +58,7 @@ def _forecast(found: Findings, number: int, rows: Array) -> Plot:
         ax.xaxis.set_major_formatter(ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
     return finished(
         ax,
-        "The forecast" + _name(table, forecast.series_columns),
+        "The forecast" + _name(found, table, forecast.series_columns),
         f"All of it was made from the rows up to {forecast.clock.text(forecast.clock.last)}."
         + " Neighbouring rows are averaged, and so are the ends of their intervals."
         * bool(is_averaged),
@@ -71,5 +71,8 @@ def _means(points: Array, last: float, width: float) -> Array:
     return np.column_stack([np.bincount(place, own) / np.bincount(place) for own in points.T])
 
 
-def _name(table: Table, columns: tuple[int, ...]) -> str:
-    return " for " * bool(columns) + ", ".join(short(table.cell_text(0, j)) for j in columns)
+def _name(found: Findings, table: Table, columns: tuple[int, ...]) -> str:
+    texts = (
+        f"one {table.name(j)}" if j in found.withheld else table.cell_text(0, j) for j in columns
+    )
+    return " for " * bool(columns) + ", ".join(map(short, texts))
