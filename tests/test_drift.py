@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from rbfit import RBFitWarning, RBFRegressor, load
+from rbfit import RBFitWarning, RBFRegressor, drift, load
 
 pytestmark = pytest.mark.filterwarnings("error:Column .* is unlike training")
 
@@ -62,3 +62,19 @@ def test_it_is_quiet_on_like_rows_and_on_a_forecast(model):
     ]:
         assert np.isfinite(model.predict(batch)).all()
     model.predict(X.assign(day=X["day"] + pd.Timedelta(days=10)))
+
+
+@pytest.mark.parametrize("constant", [0.0, 0.3, -2e9])
+def test_a_column_that_was_constant_moves_when_it_is_no_longer(constant, rng, tmp_path):
+    a, change = rng.normal(size=300), rng.uniform(5, 15, 300) * max(1, abs(constant) / 1000)
+    model = RBFRegressor(kernel="gaussian", sigma=1, alpha=1)
+    model.fit({"a": a, "discount": np.full(300, constant)}, 3 * a + rng.normal(size=300))
+    model.save(tmp_path / "m")
+    model = load(tmp_path / "m")
+    for same in (np.full(300, constant), np.full(300, constant, np.float32)):
+        assert not drift(model, {"a": a, "discount": same}).has_moved
+    for sign, words in [(1, "0% are up to"), (-1, "100% are below the training range")]:
+        result = drift(model, {"a": a, "discount": constant + sign * change})
+        assert result.moved == ["discount"]
+        assert result.columns[0].shift == 1
+        assert result.columns[0].change.startswith(words)

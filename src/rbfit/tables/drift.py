@@ -11,7 +11,7 @@ from rbfit.arrays import Array
 from rbfit.errors import advice, warn
 from rbfit.tables.codings import Coding, Number
 from rbfit.tables.encoder import Encoder
-from rbfit.tables.profile import Profile
+from rbfit.tables.profile import ROUNDING, Profile
 from rbfit.tables.table import Table
 from rbfit.tables.text import listed
 
@@ -69,7 +69,7 @@ def _has_a_range(coding: Coding) -> bool:
 
 
 def _widened(low: float, high: float) -> tuple[float, float]:
-    slack = 1e-6 * max(abs(low), abs(high)) * (low == high)
+    slack = ROUNDING * max(abs(low), abs(high)) * (low == high)
     margin = MARGIN * float(high) - MARGIN * float(low) + slack
     return float(low) - margin, float(high) + margin
 

@@ -1,6 +1,7 @@
 """How each column's values are distributed, as the shares of the rows in a few sets."""
 
 from dataclasses import dataclass, replace
+from sys import float_info
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from rbfit.tables.table import Table
 N_SETS = 19  # beside that of the gaps
 MIN_ROWS_OF_A_LEVEL = 5
 MAX_TESTED_ROWS = 10_000  # beyond which any shift that matters is significant
+ROUNDING = 1e-6  # the relative change at which a constant column is no longer the same
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,6 +109,8 @@ class Profile:
             what = "are gaps"
         elif levels := self.levels[column]:
             what = f"are {levels[at][:40]!r}" if at < len(levels) else "are rarer or new levels"
+        elif not self.shares[column, at]:
+            what = "are below the training range"
         else:
             what = f"are up to {self.edges[column, at]:.6g}"
         return f"{shares[column, at]:.0%} {what}, against {self.shares[column, at]:.0%} in training"
@@ -116,8 +120,11 @@ def _edges(values: Array) -> Array:
     """Near even quantiles, but midway between values, where rounding moves no row across. A value
     that holds several quantiles gets an edge on either side."""
     distinct, counts = np.unique(values, return_counts=True)
-    if len(distinct) < 2:
+    if not len(distinct):
         return np.full(N_SETS, np.nan)
+    if len(distinct) == 1:  # with no neighbour to go midway to, it gets room for rounding only
+        slack = ROUNDING * abs(value := float(distinct[0]))
+        return np.r_[value - max(slack, float_info.min), np.full(N_SETS - 1, value + slack)]
     halves = distinct / 2  # so that no sum overflows
     steps = np.diff(halves)
     between = np.r_[distinct[0] - steps[0], halves[:-1] + halves[1:], distinct[-1] + steps[-1]]
