@@ -194,3 +194,16 @@ def test_fits_that_are_not_linear_in_y_are_refused(model):
     X, y = ring(40)
     with pytest.raises(InputError, match="linear in y"):
         rbfit.bias_variance(model.fit(X, y + 1), X, y + 1, 1.0)
+
+
+@pytest.mark.parametrize(("n_columns", "least", "most"), [(1, 0, 3), (12, 24, 40)])
+def test_more_rows_are_advised_for_a_true_gain_and_not_for_noise(n_columns, least, most):
+    """From 30 rows to 60, a line gains under 2% with one column, and about 15% with twelve."""
+    advised = 0
+    for seed in range(40):
+        rng = np.random.default_rng(seed)
+        X = rng.normal(size=(60, n_columns))
+        y = 2 * X.sum(axis=1) + rng.normal(size=60)
+        step = diagnose(RBFRegressor(kernel="linear").fit(X, y), X, y).next_step
+        advised += step.startswith("Get more rows")
+    assert least <= advised <= most

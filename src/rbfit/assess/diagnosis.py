@@ -113,7 +113,7 @@ def diagnose_rows(model: RBFEstimator, rows: Rows, by_its_loss: bool = False) ->
         metric = "log_loss" if by_its_loss else "zero_one"
     refits = Refits(model._model, config, rows, metric)
     own, found = refits(Change()), paths(refits)
-    learning = learning_path(refits).curve(refits)
+    learning = learning_path(refits)
     surface, corners = _surface(refits, found, own)
     along = [rival for name, path in found.items() for rival in _rivals(refits, name, path)]
     # If both σ and λ are wrong, changing only one of them may gain nothing.
@@ -124,7 +124,7 @@ def diagnose_rows(model: RBFEstimator, rows: Rows, by_its_loss: bool = False) ->
         evidence, step = _when_beaten(own, best, len(refits.kernels) > 1, metric == "zero_one")
     elif has_skill:
         verdict = "good"
-        evidence, step = _when_good(own, along, refits.constant_error, learning)
+        evidence, step = _when_good(refits, own, along, learning)
     else:
         verdict, evidence = "no skill", "No simpler or more flexible setting does clearly better."
         step = "Look for columns that say more about the target, or get more rows."
@@ -141,7 +141,7 @@ def diagnose_rows(model: RBFEstimator, rows: Rows, by_its_loss: bool = False) ->
         refits.constant_error,
         own.weight_size,
         {name: path.curve(refits) for name, path in found.items()},
-        learning,
+        learning.curve(refits),
         surface,
     )
 
@@ -187,11 +187,16 @@ def _clearly_better(refits: Refits, own: Outcome, rivals: list[_Rival]) -> _Riva
         return None
     if own.held_out < 1e-3 * refits.constant_error:  # all but exact: the rest is rounding
         return None
+    return best if _exceeds_noise(refits, own, best.outcome) else None
+
+
+def _exceeds_noise(refits: Refits, worse: Outcome, better: Outcome) -> bool:
+    """Whether the fall in held-out error is more than chance, by a paired t test of the rows."""
     regresses = not isinstance(refits.model.link, Classes)
-    if np.isinf(own.held_out) or (regresses and own.held_out > PLAIN_RATIO * best.outcome.held_out):
-        return best
-    gain = Mean.of(own.costs - best.outcome.costs, refits.judged.owner, refits.judged.weight)
-    return best if gain.value > gain.margin(NOISE_LEVEL) else None
+    if np.isinf(worse.held_out) or (regresses and worse.held_out > PLAIN_RATIO * better.held_out):
+        return True
+    gain = Mean.of(worse.costs - better.costs, refits.judged.owner, refits.judged.weight)
+    return gain.value > gain.margin(NOISE_LEVEL)
 
 
 def figure(value: float, is_share: bool = False) -> str:
@@ -219,7 +224,7 @@ def _when_beaten(own: Outcome, best: _Rival, blends: bool, share: bool) -> tuple
 
 
 def _when_good(
-    own: Outcome, rivals: list[_Rival], constant: float, learning: Curve
+    refits: Refits, own: Outcome, rivals: list[_Rival], learning: Path
 ) -> tuple[str, str]:
     least = min([own.held_out, *(rival.outcome.held_out for rival in rivals)])
     gain = 1 - least / own.held_out if own.held_out else 0
@@ -228,18 +233,16 @@ def _when_good(
         if gain >= 0.005
         else "This one is as good as the best of those tried."
     )
-    if own.held_out > LITTLE_SKILL * constant:
+    if own.held_out > LITTLE_SKILL * refits.constant_error:
         return (
             f"{evidence} But it has little skill: a constant does about as well.",
             "Look for columns that say more about the target.",
         )
-    half, whole = learning.held_out[-2:]
-    if whole < (1 - WORTHWHILE_GAIN) * half:
-        return (
-            evidence,
-            f"Get more rows: the last doubling cut the error by {1 - whole / half:.0%}.",
-        )
-    return evidence, "Look for new columns: the last doubling of the rows gained little."
+    half = refits(learning.changes[-2])
+    if own.held_out < (1 - WORTHWHILE_GAIN) * half.held_out and _exceeds_noise(refits, half, own):
+        cut = 1 - own.held_out / half.held_out
+        return evidence, f"Get more rows: the last doubling cut the error by {cut:.0%}."
+    return evidence, "Look for new columns: the last doubling of the rows brought no clear gain."
 
 
 def _method(refits: Refits) -> str:
