@@ -3,11 +3,15 @@
 import datetime
 import multiprocessing
 import os
+import re
 import subprocess
 import sys
 import warnings
+from pathlib import Path
 
+import numba
 import numpy as np
+import onnx
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
@@ -18,6 +22,8 @@ from sklearn.multiclass import OneVsRestClassifier
 
 import rbfit
 from rbfit import InputError, RBFClassifier, RBFitWarning, RBFRegressor
+from rbfit.compute import tree_loops
+from rbfit.compute.compiler import OPTIONS
 
 GIVEN = {"kernel": "gaussian", "sigma": 1.5, "alpha": 0.05}
 
@@ -109,6 +115,11 @@ def test_typed_dates_among_text_keep_their_time():
     assert_allclose(model.predict(mixed), [10.5, 20], atol=0.1)
 
 
+def printed_by(script, **variables):
+    command = [sys.executable, "-c", script]
+    return subprocess.check_output(command, env=os.environ | variables, text=True, timeout=300)
+
+
 def in_a_fork(function, *arguments):
     with multiprocessing.get_context("fork").Pool(1) as pool:
         return pool.apply_async(function, arguments).get(timeout=60)
@@ -171,5 +182,83 @@ def work():
 with multiprocessing.get_context("fork").Pool(1) as pool:
     print(pool.apply_async(work).get(timeout=60))
 """
-        printed = subprocess.check_output([sys.executable, "-c", script])
-        assert float(printed) == pytest.approx(7, abs=0.1)
+        assert float(printed_by(script)) == pytest.approx(7, abs=0.1)
+
+
+def test_compiled_loops_can_test_for_infinity_and_nan():
+    def count_finite(values):
+        count = 0
+        for value in values:
+            count += value == value and value < np.inf
+        return count
+
+    assert numba.njit(**OPTIONS)(count_finite)(np.array([1, np.inf, np.nan, 2])) == 2
+
+
+def test_a_leaf_that_no_row_reaches_is_in_no_monotone_pair():
+    """The root splits on a rising column, and neither child splits: leaves 1 and 3 are empty."""
+    columns, thresholds = np.zeros(3, np.intp), np.array([0.5, np.inf, np.inf])
+    pairs = np.empty((8, 2), np.intp)
+    count = tree_loops.ordered_leaves(columns, thresholds, np.ones(1), pairs)
+    assert pairs[:count].tolist() == [[0, 2]]
+
+
+@pytest.mark.slow
+def test_without_numbas_compiler_a_model_predicts_and_a_fit_names_the_variable(rng, tmp_path):
+    X = rng.normal(size=(600, 4))
+    model = RBFRegressor(**GIVEN).fit(X, np.sin(X[:, 0]))
+    model.save(tmp_path / "m")
+    script = f"""
+import numpy as np, rbfit
+many = np.zeros((150_000, 4))  # enough for a process to turn to the compiled loops
+print(rbfit.load({str(tmp_path / "m")!r}).predict(many)[-1])
+X = np.random.default_rng(0).normal(size=(200, 3))
+try:
+    rbfit.RBFRegressor().fit(X, np.sin(X[:, 0]))
+except rbfit.InputError as error:
+    print(error)
+"""
+    predicted, refusal = printed_by(script, NUMBA_DISABLE_JIT="1").splitlines()
+    assert float(predicted) == pytest.approx(model.predict(np.zeros((1, 4)))[0], abs=1e-4)
+    assert "NUMBA_DISABLE_JIT" in refusal
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux's limits are read")
+@pytest.mark.parametrize(("limit", "usage"), [("RLIMIT_AS", "vms"), ("RLIMIT_DATA", "data")])
+def test_a_covariance_keeps_within_ulimit_or_is_refused(limit, usage):
+    """With 0.4 GB left, 4,000 rows need 0.77 GB, which the limit as a whole might seem to hold."""
+    script = f"""
+import resource, numpy as np, psutil, rbfit
+X = np.random.default_rng(0).normal(size=(40, 2))
+model = rbfit.RBFRegressor(**{GIVEN}, n_jobs=1).fit(X, X[:, 0])
+most = psutil.Process().memory_info().{usage} + 400_000_000
+resource.setrlimit(resource.{limit}, (most, most))
+print(model.predict(np.tile(X, (25, 1)), return_cov=True)[1].shape)
+try:
+    model.predict(np.tile(X, (100, 1)), return_cov=True)
+except rbfit.InputError as error:
+    print(error)
+"""
+    shape, refusal = printed_by(script).splitlines()
+    assert shape == "(1000, 1000)"
+    assert re.search(r"4,000 rows would take .* of 0\.[123]\d GB", refusal)
+
+
+def test_each_onnx_node_has_a_name_of_its_own(rng, tmp_path):
+    X = rng.normal(size=(30, 2))
+    rbfit.export_onnx(RBFRegressor(**GIVEN).fit(X, X[:, 0]), tmp_path / "m.onnx")
+    names = [node.name for node in onnx.load(tmp_path / "m.onnx").graph.node]
+    assert len(set(names) - {""}) == len(names)
+
+
+@pytest.mark.slow
+def test_the_manual_saves_a_model_with_mlflow(houses, tmp_path, monkeypatch):
+    monkeypatch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
+    monkeypatch.chdir(tmp_path)
+    pytest.importorskip("skops")
+    pytest.importorskip("mlflow")
+    page = Path(__file__).parents[1] / "docs" / "from-scikit-learn.md"
+    names = {"rbfit": rbfit, "model": RBFRegressor().fit(houses, "price")}
+    exec(re.search(r"```py\n(.*?)```", page.read_text(), re.DOTALL)[1], names)
+    assert_allclose(names["loaded"].predict(houses), names["model"].predict(houses))

@@ -8,12 +8,19 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, TypeVar, cast
 
-from numba import njit, types
+from numba import config, njit, types
 from numba.extending import intrinsic
+
+from rbfit.errors import InputError
+
+if config.DISABLE_JIT:
+    raise InputError("This needs compiled loops, and NUMBA_DISABLE_JIT turns them off. Unset it.")
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-OPTIONS = {"nogil": True, "fastmath": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+# All of fastmath but "ninf" and "nnan", with which LLVM drops any test for infinity or NaN.
+FAST_MATH = {"afn", "arcp", "contract", "nsz", "reassoc"}
+OPTIONS = {"nogil": True, "fastmath": FAST_MATH, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
 def compiled(function: Function) -> Function:

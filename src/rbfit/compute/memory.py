@@ -1,5 +1,6 @@
 """How much memory this process may take before it is killed."""
 
+import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
@@ -11,10 +12,25 @@ import psutil
 LIMIT_FILES = {"": ("", "memory.max"), "memory": ("memory", "memory.limit_in_bytes")}
 
 
-@cache
 def limit() -> int:
-    """In bytes: the machine's memory, or less in a container."""
+    """In bytes: the machine's memory, or less in a container or under `ulimit`."""
+    return min([_physical_limit(), *_left_by_ulimit()])
+
+
+@cache
+def _physical_limit() -> int:
     return min([psutil.virtual_memory().total, *cgroup_limits(Path("/"))])
+
+
+def _left_by_ulimit() -> Iterator[int]:
+    """`ulimit -v` and `-d` count address space, of which libraries and threads reserve hundreds of
+    megabytes that they never touch. So what is taken already is deducted."""
+    if sys.platform == "linux":
+        import resource
+
+        for kind, usage in [(resource.RLIMIT_AS, "vms"), (resource.RLIMIT_DATA, "data")]:
+            if (most := resource.getrlimit(kind)[0]) != resource.RLIM_INFINITY:
+                yield max(1, most - getattr(psutil.Process().memory_info(), usage))
 
 
 def cgroup_limits(root: Path) -> Iterator[int]:

@@ -3,6 +3,7 @@
 Work is counted as kernel values times their columns. NumPy takes about a nanosecond for each.
 """
 
+import os
 import sys
 from dataclasses import replace
 
@@ -26,9 +27,12 @@ def for_fitting(resources: Resources, amount: float) -> Resources:
 
 
 def for_predicting(resources: Resources, amount: float) -> Resources:
-    """NumPy predicts until the process has spent about a second so, or has the loops anyway."""
+    """NumPy predicts until the process has spent about a second so, or has the loops anyway.
+    Where Numba is turned off, it always does."""
     global _predicted
     if not resources.compiles or "rbfit.compute.fused" in sys.modules:
         return resources
+    if os.environ.get("NUMBA_DISABLE_JIT", "0") not in ("", "0"):
+        return replace(resources, compiles=False)
     _predicted += amount + WORK_OF_A_CALL
     return replace(resources, compiles=_predicted > MAX_PREDICTED_WORK)

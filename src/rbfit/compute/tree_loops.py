@@ -200,7 +200,9 @@ def _meet(first: int, second: int, top: int, columns: Array, thresholds: Array) 
 @compiled
 def ordered_leaves(columns: Array, thresholds: Array, signs: Array, out: Array) -> int:
     """Fills the first lines of `out` with pairs of leaves, of which the first must not be the
-    greater if the tree is to follow the columns' `signs`. Returns their count."""
+    greater if the tree is to follow the columns' `signs`. Returns their count.
+
+    A node that does not split has an infinite threshold, so no row reaches its second child."""
     n_splits, count = len(columns), 0
     for first in range(n_splits, 2 * n_splits + 1):
         for second in range(first + 1, 2 * n_splits + 1):

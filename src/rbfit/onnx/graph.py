@@ -42,7 +42,7 @@ class Graph:
     def __call__(self, operator: str, *operands: Operand, **attributes: Any) -> str:
         name = self._unused(f"value{len(self.nodes)}")
         inputs = list(map(self._named, operands))
-        self.nodes.append(helper.make_node(operator, inputs, [name], **attributes))
+        self.nodes.append(helper.make_node(operator, inputs, [name], name=name, **attributes))
         return name
 
     def cast(self, value: str, dtype: type) -> str:
