@@ -30,6 +30,9 @@ from rbfit.tables.table import Table
 
 CELLS_PER_BATCH = 2**21
 SHUFFLED_ROWS = 256
+# A half, less room for the error of that chance. Rarer zeros are among the misses that the
+# conformal threshold allows for, and taking them in too would cover 99% at the level 90%.
+LIKELY_ZERO = 0.45
 
 
 @dataclass(frozen=True, eq=False)
@@ -243,7 +246,11 @@ class Model:
             both = self._floored(link.shifted(scores, np.array([-radius, radius])), scores)
             # A log target's prediction is a capped mean, and the ends lie around its median.
             three = np.r_[both, [link.values(scores)]]
-            return np.stack([three.min(axis=0), three.max(axis=0)], axis=-1)
+            low, high = three.min(axis=0), link.open_ended(three.max(axis=0))
+            if self.quantiles is not None and self.quantiles.lowers_intervals:
+                chance = self.quantiles.chance_of_zero(scores, link.values)
+                low = np.where(chance > max(1 - level, LIKELY_ZERO), np.minimum(low, 0), low)
+            return np.stack([low, high], axis=-1)
 
         return self._in_batches(ends, table, resources)
 
@@ -264,6 +271,7 @@ class Model:
             middle, offsets = errors[0], errors[1:] - errors[0]
             offsets = np.sign(deviations) * np.hypot(offsets, deviations * np.sqrt(doubts))
             found = quantiles.snapped(link.shifted(scores, middle + offsets), scores, levels)
+            found = link.open_ended(found, is_upper=levels[:, None, None] > 0.5)
             return np.moveaxis(self._floored(link.floored(found), scores), 0, -1)
 
         return self._in_batches(values, table, resources)

@@ -1,5 +1,6 @@
 """The distribution of a row's error, as validation found it among rows with a like prediction."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -26,6 +27,7 @@ class Quantiles:
     errors: Array  # (t, k, l)
     zeros: Array  # (t, k) the share of the targets that are 0, where none is less
     is_whole: Array  # (t,) whether every target was a whole number
+    lowers_intervals: bool = False  # to 0 where that is likely; older files keep their intervals
 
     @classmethod
     def learn(cls, errors: Array, scores: Array, rows: Rows, targets: Array) -> "Quantiles":
@@ -45,8 +47,9 @@ class Quantiles:
             found.append([quantiles(error, each, ranks) for each in weights])
             zeros.append(weights @ (y == 0) / weights.sum(axis=1))
         at_floor = np.array(zeros) * (targets.min(axis=0) == 0)[:, None]
+        is_whole = np.all(targets % 1 == 0, axis=0)
         return cls(
-            levels, np.array(knots), np.array(found), at_floor, np.all(targets % 1 == 0, axis=0)
+            levels, np.array(knots), np.array(found), at_floor, is_whole, bool(at_floor.any())
         )
 
     def _shares(self, scores: Array) -> Array:
@@ -69,6 +72,15 @@ class Quantiles:
         ones = np.eye(len(self.levels))
         picks = np.array([np.interp(logit(levels), logit(self.levels), one) for one in ones])
         return np.einsum("ntk,tkq->qnt", self._shares(scores), self.errors @ picks)
+
+    def chance_of_zero(self, scores: Array, means: Callable[[Array], Array]) -> Array:
+        """(n, t), where `means` turns scores into predictions. Beyond the knots its logarithm is in
+        proportion to the mean, as for a Poisson number of events of any size."""
+        at_knots = (self._shares(scores) * self.zeros).sum(axis=2)
+        nearest = means(np.clip(scores, self.knots[:, 0], self.knots[:, -1]))
+        with np.errstate(over="ignore"):
+            ratios = np.divide(means(scores), nearest, np.ones_like(nearest), where=nearest > 0)
+        return np.where(at_knots > 0, np.minimum(at_knots, 1) ** np.maximum(ratios, 0), 0)
 
     def snapped(self, values: Array, scores: Array, levels: Array) -> Array:
         """(levels, n, t) values, moved to those that the target takes."""

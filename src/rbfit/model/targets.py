@@ -15,6 +15,7 @@ from rbfit.errors import InputError
 LOG_OVERSHOOT = 0.25
 OVERSHOOT = 0.1  # the same for a bounded model, in the user's units
 LARGEST_LOG = 700
+MAX_EXCESS = 1e6  # a bound this many times the greatest possible prediction rules nothing out
 MIN_MEAN = 1e-9  # of a log link, as a share of the largest
 
 
@@ -44,6 +45,11 @@ class ExpTarget:
 
 @dataclass(frozen=True)
 class Identity:
+    @property
+    def largest(self) -> Array | float:
+        """The value from which an upper bound is stated as infinite."""
+        return np.inf
+
     def forward(self, y: Array) -> Array:
         return y
 
@@ -86,6 +92,10 @@ class Logarithm(Identity):
         ceiling = logs.max(axis=0) + LOG_OVERSHOOT * np.ptp(logs, axis=0)
         return cls(ceiling if capped else np.full_like(ceiling, LARGEST_LOG), np.ones(y.shape[1]))
 
+    @property
+    def largest(self) -> Array:
+        return self.inverse(self.ceiling + np.log(MAX_EXCESS))
+
     def forward(self, y: Array) -> Array:
         return np.log(y)
 
@@ -99,7 +109,8 @@ class Logarithm(Identity):
         return self.mean(z) * (z < self.ceiling)
 
     def deviation(self, z: Array, deviation: Array) -> Array:
-        return self.smearing * (self.inverse(z + deviation) - self.inverse(z - deviation)) / 2
+        high, low = self.inverse(z + deviation), self.inverse(z - deviation)
+        return np.where(high < self.largest, self.smearing * (high - low) / 2, np.inf)
 
     def covering(self, y: Array) -> Self:
         return replace(self, ceiling=np.maximum(self.ceiling, Logarithm.learn(y).ceiling))
@@ -179,6 +190,12 @@ class Target:
     def floored(self, values: Array) -> Array:
         return values if self.floor is None else np.maximum(values, self.floor)
 
+    def open_ended(self, bounds: Array, is_upper: Array | bool = True) -> Array:
+        """Far from the data, a log model's bounds are exponentials of a guess. Past the largest
+        value that means anything, an upper one is infinite and any other is held there."""
+        largest = self.transform.largest
+        return np.where(bounds >= largest, np.where(is_upper, np.inf, largest), bounds)
+
     def transformed(self, scores: Array) -> Array:
         return self.centre + self.unit * scores
 
@@ -238,7 +255,9 @@ class LogLink(Target):
         at = boxcox(self.observed(self.values(scores)), self._exponent) + errors
         if not self._exponent:
             return self.transform.inverse(self.centre + at)
-        return np.exp(self.centre) * np.maximum(1 + self._exponent * at, 0) ** (1 / self._exponent)
+        with np.errstate(over="ignore"):  # an infinite bound is a valid one
+            ratios = np.maximum(1 + self._exponent * at, 0) ** (1 / self._exponent)
+            return np.exp(self.centre) * ratios
 
     def working(self, y: Array, scores: Callable[[], Array]) -> tuple[Array, Array | float]:
         means = np.maximum(self.observed(self.values(scores())), MIN_MEAN)
