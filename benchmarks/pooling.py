@@ -1,4 +1,4 @@
-"""What pooling the levels of one or two rows costs on Amazon_employee_access: 1 − AUC.
+"""What pooling rare levels costs on Amazon_employee_access: 1 − AUC.
 
 The splits are those of business.py, with 6,000 rows to train on. The last has three quarters of
 all the rows.
@@ -14,6 +14,7 @@ import tables
 
 import rbfit
 from rbfit.tables import pooling
+from rbfit.tables.pooling import MANY_LEVELS
 
 NAME = "Amazon_employee_access"
 
@@ -26,8 +27,8 @@ def splits():
     yield "all rows", tables.shuffled_split("classification", X, y, seed=0)
 
 
-def measured(split, fewest):
-    with patch.object(pooling, "MIN_ROWS_OF_A_LEVEL", fewest):
+def measured(split, many_levels):
+    with patch.object(pooling, "MANY_LEVELS", many_levels):
         model = rbfit.RBFClassifier().fit(split.X_train, split.y_train)
     n_levels = sum(len(getattr(coding, "levels", ())) for coding in model._encoder.codings)
     return business.error(split, model.predict_proba(split.X_test)), n_levels
@@ -38,6 +39,6 @@ if __name__ == "__main__":
     print(__doc__, "\n| split | pooled | not pooled | ratio | levels stored | of |")
     print("| --- " * 6 + "|")
     for name, split in splits():
-        (error, stored), (before, every) = measured(split, 3), measured(split, 1)
+        (error, stored), (before, every) = measured(split, MANY_LEVELS), measured(split, np.inf)
         errors = f"{error:.4f} | {before:.4f} | {error / before:.3f}"
         print(f"| {name} | {errors} | {stored:,} | {every:,} |", flush=True)

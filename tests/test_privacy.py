@@ -120,3 +120,52 @@ def test_a_column_of_rare_levels_is_left_out_for_that_reason(levels, reason):
     grades = [f"g{k % levels}" for k in range(200)]
     with pytest.warns(RBFitWarning, match=f"'grade' is left out, since it has .*{reason}"):
         RBFRegressor(kernel="linear").fit({"x": X[:, 0], "grade": grades}, y)
+
+
+def machines(rng, sizes, deviation=10):
+    """Training rows with levels of these sizes, and five new rows of each level."""
+    effects = rng.normal(0, deviation, len(sizes))
+    for counts in (sizes, 5):
+        level = np.repeat(np.arange(len(sizes)), counts)
+        x = rng.uniform(0, 10, len(level))
+        X = pd.DataFrame({"machine": [f"m{k:03}" for k in level], "x": x})
+        yield X, effects[level] + 2 * x + rng.normal(0, 0.5, len(level))
+
+
+def stored_machines(model):
+    model.save("m")
+    text = zipfile.Path("m", "model.json").read_text()
+    return [k for k in range(500) if f'"m{k:03}"' in text]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("sizes", [[20] * 5 + [2] * 60, [2] * 100, [3] * 65])
+def test_small_levels_that_help_are_learned(rng, sizes):
+    (X, y), (new, truth) = machines(rng, sizes)
+    model = RBFRegressor().fit(X, y)
+    for each in (model, rbfit.refit(model, X, y)):
+        assert rmse(each.predict(new), truth) < 1
+
+
+def test_pairs_help_beyond_the_levels_that_get_a_column_each(rng):
+    (X, y), (new, truth) = machines(rng, [2] * 400, deviation=30)
+    assert rmse(RBFRegressor(kernel="linear").fit(X, y).predict(new), truth) < 8
+
+
+@pytest.mark.parametrize("kind", [RBFRegressor, RBFClassifier])
+@pytest.mark.parametrize(("deviation", "n_stored"), [(0, 8), (40, 88)])
+def test_pairs_are_stored_only_if_they_help_and_singles_never(run, rng, kind, deviation, n_stored):
+    (X, y), _ = machines(rng, [5] * 8 + [2] * 80 + [1] * 140, deviation)
+    model = kind(kernel="linear").fit(X, y if kind is RBFRegressor else y > 10)
+    assert stored_machines(model) == [*range(n_stored)]
+    assert "rarer ones pooled" in run("inspect m").out
+
+
+def test_pairs_that_other_columns_or_groups_explain_are_not_stored(run, rng):
+    (X, y), _ = machines(rng, [5] * 8 + [2] * 80, deviation=0)
+    level = X["machine"].factorize()[0]
+    age, shift = rng.normal(size=88)[level], np.array(["day", "night"])[level % 2]
+    y = y + 30 * age + 40 * (shift == "day")
+    explained = RBFRegressor(kernel="linear").fit(X.assign(age=age, shift=shift), y)
+    grouped = RBFRegressor(kernel="linear").fit(X, y, groups=level)
+    assert stored_machines(explained) == stored_machines(grouped) == [*range(8)]

@@ -89,7 +89,7 @@ def usable_rows(
         table, y, weights = table.take(source), y[source], np.ones(len(source))
         groups = None if groups is None else groups[source]
     rows = Rows.merge(table, y, weights, groups)
-    doubtful = unusable_columns(rows.by_record().table, pools=True)
+    doubtful = unusable_columns(rows.by_record().table, pooled=rows)
     doubtful = {j: reason for j, reason in doubtful.items() if j not in named}
     unused = announced(table, free_text.sorted_out(rows.by_unit(), doubtful, is_streamed))
     if words := set(doubtful) - set(unused):

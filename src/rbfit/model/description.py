@@ -52,7 +52,8 @@ def coding_summary(coding: Coding, positive: int = 1) -> str:
     if isinstance(coding, Category | TargetEncoding):
         means = ", each coded by its mean target" * isinstance(coding, TargetEncoding)
         means += " and its share of the rows" * getattr(coding, "signed", False)
-        return f"category with {len(coding.levels):,} levels{means}"
+        pooled = ", and rarer ones pooled with the unseen" * coding.pools
+        return f"category with {len(coding.levels):,} levels{means}{pooled}"
     if isinstance(coding, Projection):
         what = f"{coding.n_columns:,} sparse numbers" if coding.n_columns else "free text"
         return f"{what}, as {coding.width} numbers: the effect on the target, and the main topics"

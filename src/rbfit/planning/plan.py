@@ -22,6 +22,7 @@ from rbfit.tables.rows import Rows
 MIN_ROWS_TO_LEARN_WIDTHS = 20
 MAX_MATCHED_ROWS = 50_000
 MAX_LEVEL_CELLS = 5e6  # distinct rows times levels
+FEW_ROWS_OF_A_LEVEL = 6
 SOLVES_OF_A_SEARCH = 10  # for each one that follows learned widths
 # The most monomials that each degree from 2 may have, to be tried unasked.
 MAX_TRIED_MONOMIALS = (3000, *[1000] * 8)
@@ -44,9 +45,11 @@ class Columns:
     @classmethod
     def of(cls, rows: Rows, unused: dict[int, Unused]) -> "Columns":
         """A mean target cannot tell which combination of levels a row has. That matters where
-        inputs recur, and there the distinct rows are few enough for more columns."""
-        wanted = sum(count for count in level_counts(rows.table) if count <= MAX_REPLICATED_LEVELS)
-        takes_more = rows.is_replicated and len(rows) * wanted <= MAX_LEVEL_CELLS
+        inputs recur, and there the distinct rows are few enough for more columns. So they are where
+        levels have few rows each, whose mean is then mostly the other columns' effect."""
+        counts = [count for count in level_counts(rows.table) if count <= MAX_REPLICATED_LEVELS]
+        is_thin = len(rows) <= FEW_ROWS_OF_A_LEVEL * max(counts, default=0)
+        takes_more = (rows.is_replicated or is_thin) and len(rows) * sum(counts) <= MAX_LEVEL_CELLS
         return cls(unused, MAX_REPLICATED_LEVELS if takes_more else MAX_LEVELS)
 
     def encoder(self, rows: Rows, y: Array) -> Encoder:

@@ -1,18 +1,14 @@
 """Which columns may name people. A report is passed around, so it shows none of their values."""
 
-import re
-
 import numpy as np
 
 from rbfit.model.fitted import Model
 from rbfit.tables.drift import ODD
 from rbfit.tables.encoder import ID_NAME, MIN_LEVELS_OF_AN_ID
+from rbfit.tables.personal import look_personal
 from rbfit.tables.table import Table
 
 MAX_ROWS_OF_A_PERSON = 30
-# An e-mail address, or as many digits as a national ID, a phone or an account has.
-PERSONAL = re.compile(r"\w@\w|(\d[ ()./-]{0,2}){9}")
-PEEKED_VALUES = 200
 
 
 def identifying_columns(model: Model, table: Table) -> frozenset[int]:
@@ -32,11 +28,11 @@ def identifying_columns(model: Model, table: Table) -> frozenset[int]:
             n_rare = usual.counts[ODD, place] / 2 if usual else 0
             n_levels = max(len(reading.known.union(texts)), len(reading.known) + n_rare)
             n_rows = usual.n_rows if usual else len(table)
-            identifies = _is_fine_grained(n_levels, n_rows) or _look_personal(texts)
+            identifies = _is_fine_grained(n_levels, n_rows) or look_personal(texts)
         elif identifies := not (values % 1).any():
             texts = [f"{value:.0f}" for value in values]
             # Codes have one length, and amounts seldom do.
-            are_codes = len(set(map(len, texts))) == 1 and _look_personal(texts)
+            are_codes = len(set(map(len, texts))) == 1 and look_personal(texts)
             identifies = are_codes or bool(ID_NAME.fullmatch(table.name(column)))
         if identifies:
             columns.add(column)
@@ -47,8 +43,3 @@ def _is_fine_grained(n_levels: float, n_rows: int) -> bool:
     """Whether there are many levels, with few rows each or with fewer rows each than levels."""
     is_many = n_levels >= MIN_LEVELS_OF_AN_ID
     return is_many and n_rows / n_levels <= max(MAX_ROWS_OF_A_PERSON, n_levels)
-
-
-def _look_personal(texts: list[str]) -> bool:
-    sample = texts[:: 1 + len(texts) // PEEKED_VALUES]
-    return 2 * sum(bool(PERSONAL.search(text[:300])) for text in sample) >= len(sample)

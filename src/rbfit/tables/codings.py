@@ -19,6 +19,7 @@ MAX_LEVELS = 64  # one-hot encoded per column, unless the caller allows more
 MAX_CATEGORIES = 1_000_000
 PERIODS = (calendar.DAYS_OF_A_YEAR, 7.0, 1.0)
 LONGITUDE, LATITUDE, TURN = "longitude", "latitude", 360.0
+MIN_DEGREES_OF_FREEDOM = 20  # to measure the variance within levels
 PRIOR_ROWS = (0.01, 3)  # bounds on the shrinkage of a level's effect, in rows of average weight
 
 
@@ -80,6 +81,7 @@ class Category:
     """One-hot encoding. The level "" stands for a gap, and an unknown level is all zeros."""
 
     levels: tuple[str, ...]
+    pools: bool = False  # whether training had rare levels, which count as unknown
 
     @property
     def width(self) -> int:
@@ -99,6 +101,7 @@ class TargetEncoding:
     levels: tuple[str, ...]
     effects: Array  # (levels + 1, width); the last row, of zeros, is for any other level
     signed: bool = False  # whether the last two columns are the share and the signature
+    pools: bool = False  # whether training had rare levels, which count as unknown
 
     @classmethod
     def learn(
@@ -116,7 +119,7 @@ class TargetEncoding:
         effects = (sums / (totals + prior))[stored]
         if signed:
             effects = np.c_[effects, totals[stored] / len(y), _signatures(found)]
-        return cls(found, effects, signed)
+        return cls(found, effects, signed, not stored.all())
 
     @property
     def width(self) -> int:
@@ -158,7 +161,8 @@ def _prior_rows(residuals: Array, y: Array, weights: Array, n_levels: int) -> fl
     """The shrinkage of a random effect: the variance within levels over that between them."""
     within = np.sum(weights @ np.square(residuals)) / max(len(y) - n_levels, 1)
     between = np.sum(weights @ np.square(y)) / len(y) - within
-    measured = len(y) >= 2 * n_levels and between > 0
+    # Folds must agree with all rows on this, or a model would meet effects of another scale.
+    measured = len(y) - n_levels >= min(n_levels, MIN_DEGREES_OF_FREEDOM) and between > 0
     return float(np.clip(within / between, *PRIOR_ROWS)) if measured else PRIOR_ROWS[1]
 
 
@@ -185,8 +189,8 @@ def learn_coding(
     if np.count_nonzero(totals) > max_levels and y is not None and y.shape[1] <= MAX_LEVELS:
         return TargetEncoding.learn(table, column, weights, y, signed)
     heaviest = np.argsort(-np.round(totals / totals.sum(), 12), kind="stable")[:max_levels]
-    kept = (levels[code] for code in sorted(heaviest) if totals[code] > 0)
-    return Category(tuple(level for level in kept if level != POOLED) or ("",))
+    kept = [levels[code] for code in sorted(heaviest) if totals[code] > 0]
+    return Category(tuple(level for level in kept if level != POOLED) or ("",), POOLED in kept)
 
 
 def level_counts(table: Table) -> list[int]:

@@ -29,6 +29,7 @@ from rbfit.tables.offsets import OffsetColumn
 from rbfit.tables.pooling import common_levels
 from rbfit.tables.projection import N_TOPICS, Projection
 from rbfit.tables.readings import CATEGORY, DATE, NUMBER, Reading
+from rbfit.tables.rows import Rows
 from rbfit.tables.table import Table
 from rbfit.tables.text import matched
 
@@ -363,17 +364,18 @@ def is_unnamed_index(name: str) -> bool:
     return bool(re.fullmatch(r"__index_level_\d+__|__null_dask_index__", name))
 
 
-def unusable_columns(table: Table, pools: bool = False) -> dict[int, Unused]:
+def unusable_columns(table: Table, pooled: Rows | None = None) -> dict[int, Unused]:
     """The columns that are empty or only identify rows, each with the reason.
 
-    `table` must have one row per validation unit. `pools` means rare levels will be pooled."""
+    `table` must have one row per validation unit. Give its rows as `pooled` if rare levels
+    will be pooled."""
     empty = np.flatnonzero(np.isnan(table.values).all(axis=0))
     found = dict.fromkeys(empty.tolist(), Unused("it is empty"))
     for column in set(range(table.n_columns)) - {*found, *table.projected}:
         if is_unnamed_index(table.name(column)):
             found[column] = Unused("it is the index of the frame that was saved")
         elif column in table.levels:
-            if reason := _too_rare(table, column, pools):
+            if reason := _too_rare(table, column, pooled):
                 found[column] = Unused(reason)
         elif ID_NAME.fullmatch(table.name(column)):
             numbers = np.unique(table.values[~np.isnan(table.values[:, column]), column])
@@ -383,7 +385,7 @@ def unusable_columns(table: Table, pools: bool = False) -> dict[int, Unused]:
     return dict(sorted(found.items()))
 
 
-def _too_rare(table: Table, column: int, pools: bool) -> str | None:
+def _too_rare(table: Table, column: int, pooled: Rows | None) -> str | None:
     """The reason that a column's levels are too rare to learn from, or None."""
     values = table.values[:, column]
     counts = np.unique(values[~np.isnan(values)], return_counts=True)[1]
@@ -395,7 +397,7 @@ def _too_rare(table: Table, column: int, pools: bool) -> str | None:
     is_mostly_single = once > counts.sum() / 2 and not may_be_a_category
     if is_mostly_single or n_levels >= NUMBERED_SHARE * len(table):
         return f"{has}, and most of them occur only once"
-    if pools and not common_levels(table, column).any():
+    if pooled is not None and not common_levels(pooled, column).any():
         return f"{has}, and none occurs more than twice"
     return None
 
