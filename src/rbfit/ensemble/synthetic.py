@@ -8,7 +8,7 @@ from rbfit.arrays import Array
 from rbfit.kernels import Linear
 from rbfit.model.terms import KernelTerm
 from rbfit.prototypes import random_rows
-from rbfit.tables.codings import TargetEncoding
+from rbfit.tables.codings import Ordinal, TargetEncoding
 from rbfit.tables.encoder import Encoder
 from rbfit.tables.scaling import standard
 
@@ -53,7 +53,7 @@ def levels_to_draw(X: Array, encoder: Encoder, lead: KernelTerm) -> list[Array]:
     needs none drawn, and keeps exact means instead."""
     if isinstance(lead.basis.kernel, Linear):
         return []
-    is_coded = np.array([isinstance(coding, TargetEncoding) for coding in encoder.codings])
+    is_coded = np.array([isinstance(c, Ordinal | TargetEncoding) for c in encoder.codings])
     has_two = ((X.min(axis=0) == X) | (X.max(axis=0) == X)).all(axis=0)
     is_level = ~encoder.is_number | is_coded[encoder.sources] | has_two
     sources = np.unique(encoder.players[is_level])

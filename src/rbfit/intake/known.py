@@ -6,6 +6,7 @@ from rbfit.config import Config
 from rbfit.errors import InputError, advice, warn
 from rbfit.intake import angles
 from rbfit.intake.angles import Fields
+from rbfit.tables.codings import MAX_LEVELS
 from rbfit.tables.offsets import NEGATED_OFFSET, OffsetColumn
 from rbfit.tables.table import Table
 
@@ -30,8 +31,16 @@ def known_columns(config: Config, table: Table, n_classes: int) -> Known:
         name = table.name(column := table.place(parameter, given))
         if n_classes > 2 and parameter not in ("periods", "coordinates"):
             raise InputError(f"{parameter} is for two classes, and there are {n_classes}.")
-        if column in table.levels or column in table.dates:
-            holds = "dates" if column in table.dates else "categories, which have no order"
+        if parameter == "monotonic_cst" and column in table.orders:
+            if len(table.levels[column]) >= MAX_LEVELS:
+                raise InputError(
+                    f"monotonic_cst takes an order of fewer than {MAX_LEVELS} levels, and {name!r} "
+                    f"has {len(table.levels[column]):,}. Give their positions as numbers."
+                )
+        elif column in table.levels or column in table.dates:
+            holds = "dates" if column in table.dates else "categories"
+            if parameter == "monotonic_cst" and column in table.levels:
+                holds += ", which have no order" + advice("", ". An ordered categorical has one")
             raise InputError(f"{parameter} needs numbers, and {name!r} holds {holds}.")
         if column in taken:
             raise InputError(f"Column {name!r} is named by {taken[column]} and by {parameter}.")

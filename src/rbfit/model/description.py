@@ -2,10 +2,11 @@
 
 from rbfit.model.fitted import Model
 from rbfit.model.targets import Identity, LogLink, Target
-from rbfit.tables.codings import Category, Coding, Number, TargetEncoding
+from rbfit.tables.codings import Category, Coding, Number, Ordinal, TargetEncoding
 from rbfit.tables.offsets import EXPOSURE, NEGATED_OFFSET, OFFSET
 from rbfit.tables.projection import Projection
 from rbfit.tables.scaling import Warp
+from rbfit.tables.text import counted
 
 SEASONS = {365: "year", 7: "week", 1: "day"}
 
@@ -49,6 +50,9 @@ def coding_summary(coding: Coding, positive: int = 1) -> str:
             + DIRECTIONS[coding.sign if positive else -coding.sign]
             + gaps * coding.marks_gaps
         )
+    if isinstance(coding, Ordinal):
+        direction = DIRECTIONS[coding.sign if positive else -coding.sign]
+        return f"ordered category with {counted(len(coding.order), 'level')}{direction}"
     if isinstance(coding, Category | TargetEncoding):
         means = ", each coded by its mean target" * isinstance(coding, TargetEncoding)
         means += " and its share of the rows" * getattr(coding, "signed", False)

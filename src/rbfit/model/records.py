@@ -29,7 +29,7 @@ from rbfit.model.terms.term import TERMS, Term
 from rbfit.model.timeline import Clock, Seasons, Series
 from rbfit.model.uncertainty import Conformal, Novelty, Spread
 from rbfit.solvers.criteria import L0
-from rbfit.tables.codings import Category, Number, TargetEncoding, Unused
+from rbfit.tables.codings import Category, Number, Ordinal, TargetEncoding, Unused
 from rbfit.tables.drift import Usual
 from rbfit.tables.encoder import Encoder
 from rbfit.tables.offsets import OffsetColumn
@@ -48,6 +48,7 @@ RECORDS: dict[str, type] = {
     "profile": Profile,
     "number": Number,
     "category": Category,
+    "ordinal": Ordinal,
     "effects": TargetEncoding,
     "projection": Projection,
     "unused": Unused,

@@ -8,7 +8,7 @@ import numpy as np
 
 from rbfit.arrays import Array
 from rbfit.tables import calendar
-from rbfit.tables.codings import Category, TargetEncoding
+from rbfit.tables.codings import Category, Ordinal, TargetEncoding
 from rbfit.tables.encoder import Encoder
 
 YEAR, MONTH, WEEK, DAY = range(4)  # the cycles of the calendar
@@ -60,6 +60,8 @@ class Series:
             own, kind = np.flatnonzero(encoder.sources == column), encoder.codings[column]
             if isinstance(kind, Category):
                 out[own] = 1 + np.arange(len(own))
+            elif isinstance(kind, Ordinal):  # each mark lies beyond all positions
+                out[own] = np.r_[1, (1 + len(kind.order)) * np.arange(1, len(own))]
             else:  # a number, or a level's signature or its mean target
                 out[own[-isinstance(kind, TargetEncoding)]] = 1
         return cls(coding, np.unique(X @ coding, axis=0) if columns else np.zeros((1, 0)))

@@ -11,11 +11,13 @@ from rbfit.errors import InputError, advice
 from rbfit.onnx.graph import Graph
 from rbfit.onnx.tracing import Traced
 from rbfit.tables import calendar
-from rbfit.tables.codings import Category, Coding, Number, TargetEncoding, wrapped
+from rbfit.tables.codings import Category, Coding, Number, Ordinal, TargetEncoding, wrapped
 from rbfit.tables.encoder import Encoder
+from rbfit.tables.pooling import POOLED
 from rbfit.tables.projection import Projection
 from rbfit.tables.readings import GAP_WORDS, Reading
 from rbfit.tables.scaling import Affine, Scaler
+from rbfit.tables.table import Table
 
 CASES = (str.lower, str.upper, str.capitalize, str.title)
 DUTIES = {
@@ -95,12 +97,15 @@ def callers_duties(encoder: Encoder) -> str:
 def _column(graph: Graph, cells: str, coding: Coding, reading: Reading) -> str:
     if isinstance(coding, Number):
         return _numbers(graph, cells, [coding], [reading])
-    assert isinstance(coding, Category | TargetEncoding)
-    slots = _spellings(coding.levels, reading) or {"": -1}  # where every level was pooled
+    assert isinstance(coding, Category | Ordinal | TargetEncoding)
+    levels = (*reading.levels, *[""] * ("" in coding.levels))
+    slots = _spellings(levels, reading) or {"": -1}  # where every level was pooled
     matches = graph("Equal", cells, np.array([list(slots)], dtype=object))
-    rows = np.eye(coding.width) if isinstance(coding, Category) else coding.effects
+    # The coding's own row for each level, and last for an unknown one, which matches nothing.
+    each = Table(np.arange(len(levels) + 1.0)[:, None], levels={0: (*levels, POOLED)})
+    coding.write(each, 0, rows := np.empty((len(each), coding.width)))
     marks = graph.cast(matches, np.float64)
-    return graph("MatMul", marks, rows[list(slots.values())])
+    return graph("Gemm", marks, rows[list(slots.values())] - rows[-1], rows[-1])
 
 
 def _spellings(levels: tuple[str, ...], reading: Reading) -> dict[str, int]:

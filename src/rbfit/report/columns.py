@@ -88,6 +88,8 @@ def _effect(found: Findings, column: int, values: Array) -> Plot:
     grid, counts = np.unique(values, return_counts=True)
     if levels:
         grid = np.sort(grid[np.argsort(-counts, kind="stable")[:MAX_BARS]])
+        positions = {level: k for k, level in enumerate(found.table.orders.get(column, ()))}
+        grid = np.array(sorted(grid, key=lambda code: positions.get(levels[int(code)], np.inf)))
     elif len(grid) > GRID_POINTS:
         grid = np.unique(np.quantile(values, np.linspace(0.02, 0.98, GRID_POINTS)))
     averages, lines = _averages(found, column, grid), [0]

@@ -1,6 +1,6 @@
 """How one of the user's columns becomes numbers."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from hashlib import blake2b
 from typing import Self
 
@@ -9,6 +9,7 @@ import numpy as np
 from rbfit.arrays import Array
 from rbfit.errors import InputError
 from rbfit.tables import calendar
+from rbfit.tables.personal import look_personal
 from rbfit.tables.pooling import POOLED
 from rbfit.tables.projection import Projection
 from rbfit.tables.readings import CATEGORY, DATE, NUMBER, Reading
@@ -16,6 +17,7 @@ from rbfit.tables.statistics import quantiles
 from rbfit.tables.table import Table
 
 MAX_LEVELS = 64  # one-hot encoded per column, unless the caller allows more
+MAX_GRADES = 32  # of an order that is stored whole, with the levels that no training row has
 MAX_CATEGORIES = 1_000_000
 PERIODS = (calendar.DAYS_OF_A_YEAR, 7.0, 1.0)
 LONGITUDE, LATITUDE, TURN = "longitude", "latitude", 360.0
@@ -91,6 +93,43 @@ class Category:
         out[:] = _slots(self.levels, table, column)[:, None] == np.arange(self.width)
 
 
+@dataclass(frozen=True)
+class Ordinal:
+    """An ordered category: its position, and then one-hot columns as in `Category`. The position
+    carries what neighbours share, and the others what sets a level apart."""
+
+    order: tuple[str, ...]  # from the least. It may hold levels that training lacked.
+    levels: tuple[str, ...]  # those with a 0/1 column
+    fill: float  # the position of a gap, and of an unknown level
+    sign: int = 0  # as for a `Number`
+
+    @classmethod
+    def learn(cls, table: Table, column: int, weights: Array, levels: tuple[str, ...]) -> Self:
+        """`levels` are those of training that may be stored."""
+        order = table.orders[column]
+        if len(order) > MAX_GRADES or look_personal(
+            order
+        ):  # no scale, but perhaps a list of people
+            order = tuple(filter(set(levels).__contains__, order))
+        positions = _slots(order, table, column)
+        known = positions >= 0
+        fill = quantiles(1.0 * positions[known], weights[known], 0.5) if known.any() else 0
+        return cls(order, levels, float(fill))
+
+    def constrained(self, sign: int) -> Self:
+        """A level's own column could break the order, so only that of gaps stays."""
+        return replace(self, sign=sign, levels=("",) * ("" in self.levels))
+
+    @property
+    def width(self) -> int:
+        return 1 + len(self.levels)
+
+    def write(self, table: Table, column: int, out: Array) -> None:
+        positions = _slots(self.order, table, column)
+        out[:, 0] = np.where(positions < 0, self.fill, positions)
+        Category(self.levels).write(table, column, out[:, 1:])
+
+
 @dataclass(frozen=True, eq=False)
 class TargetEncoding:
     """Encodes each level as its shrunken mean effect on each target. Unknown levels get zeros.
@@ -141,7 +180,7 @@ class Unused:
         pass
 
 
-Coding = Number | Category | TargetEncoding | Projection | Unused
+Coding = Number | Category | Ordinal | TargetEncoding | Projection | Unused
 
 
 def plain_reading(coding: Coding) -> Reading:
@@ -190,7 +229,10 @@ def learn_coding(
         return TargetEncoding.learn(table, column, weights, y, signed)
     heaviest = np.argsort(-np.round(totals / totals.sum(), 12), kind="stable")[:max_levels]
     kept = [levels[code] for code in sorted(heaviest) if totals[code] > 0]
-    return Category(tuple(level for level in kept if level != POOLED) or ("",), POOLED in kept)
+    stored = tuple(level for level in kept if level != POOLED) or ("",)
+    if column in table.orders and POOLED not in kept:
+        return Ordinal.learn(table, column, weights, stored)
+    return Category(stored, POOLED in kept)
 
 
 def level_counts(table: Table) -> list[int]:

@@ -72,7 +72,8 @@ def settled(raw: Table) -> Table:
     inferred = with_polars(_inferred, raw, text) if text else []
     for column, reading in zip(text, inferred, strict=True):
         readings[column] = reading
-    return replace(read_table(raw, enumerate(readings)), readings=tuple(readings))
+    orders = {j: readings[j].declared_levels(order) for j, order in raw.orders.items()}
+    return replace(read_table(raw, enumerate(readings)), readings=tuple(readings), orders=orders)
 
 
 def _inferred(raw: Table, columns: list[int]) -> list[Reading]:

@@ -18,6 +18,7 @@ from rbfit.tables.codings import (
     Category,
     Coding,
     Number,
+    Ordinal,
     TargetEncoding,
     Unused,
     learn_coding,
@@ -85,7 +86,7 @@ class Encoder:
         """(D,) False for the 0/1 columns of levels, gaps and seasons."""
         first = np.diff(self.sources, prepend=-1) > 0
         codings = [self.codings[j] for j in self.sources]
-        numbers = np.array([isinstance(coding, Number) for coding in codings], bool)
+        numbers = np.array([isinstance(coding, Number | Ordinal) for coding in codings], bool)
         by_target = np.array([isinstance(coding, TargetEncoding) for coding in codings], bool)
         projected = np.array([isinstance(coding, Projection) for coding in codings], bool)
         numbers &= first
@@ -161,6 +162,8 @@ class Encoder:
             own = np.zeros(coding.width, int)
             if isinstance(coding, Number):
                 own = np.r_[1, [0] * coding.marks_gaps, 2 + np.arange(2 * len(coding.periods)) // 2]
+            elif isinstance(coding, Ordinal):
+                own[0] = 1
             elif isinstance(coding, TargetEncoding) and coding.signed:
                 own[-2:] = 1, 2
             elif isinstance(coding, Projection):  # the effects, the topics, and each single column
@@ -217,11 +220,13 @@ class Encoder:
         return replace(self, codings=tuple(starmap(renewed, enumerate(self.codings))))
 
     def with_numbers(self, changes: dict[int, dict[str, Any]]) -> "Encoder":
-        """With other fields in these columns' codings."""
-        codings = (
-            replace(own, **changes[j]) if j in changes and isinstance(own, Number) else own
-            for j, own in enumerate(self.codings)
-        )
+        """With other fields in these columns' codings. An ordered category takes only a sign."""
+        codings = list(self.codings)
+        for column, fields in changes.items():
+            if isinstance(coding := codings[column], Number):
+                codings[column] = replace(coding, **fields)
+            elif isinstance(coding, Ordinal):
+                codings[column] = coding.constrained(fields["sign"])
         return replace(self, codings=tuple(codings))
 
     def blank_rows(self, count: int) -> Table:
@@ -260,6 +265,9 @@ class Encoder:
 
         def reading(column: int) -> Reading:
             coding, own = self.codings[column], self.readings[column]
+            if isinstance(coding, Ordinal):
+                levels = dict.fromkeys([*coding.order, *coding.levels])
+                return replace(own, levels=tuple(filter(None, levels)))
             if isinstance(coding, Category | TargetEncoding):
                 return replace(own, levels=tuple(filter(None, coding.levels)))
             return NUMBER if own == NUMBER else own
@@ -296,7 +304,9 @@ class Encoder:
         levels = {self.used[j]: text for j, text in used.levels.items()}
         dates = frozenset(self.used[j] for j in used.dates)
         has_projections = bool(self.free_text or self.n_sparse_columns)  # known only from readings
-        return Table(values, self.names, levels, dates, self.readings if has_projections else None)
+        orders = {j: c.order for j, c in enumerate(self.codings) if isinstance(c, Ordinal)}
+        readings = self.readings if has_projections else None
+        return Table(values, self.names, levels, dates, readings, orders=orders)
 
     def encode(self, table: Table, may_share: bool = False) -> Array:
         """The (n, D) matrix. With `may_share`, it may alias the table and have any memory order."""

@@ -58,6 +58,9 @@ def raw_table(X: Any, wanted: Sequence[str] | None = None) -> Table:
         raise InputError("The columns of X differ in length.")
     declared = frozenset(j for j, series in enumerate(cells) if _is_categorical(series))
     table = from_columns(found, names if named else None)
+    if wanted is None:  # a model has its own orders
+        orders = {j: order for j in table.levels if (order := _declared_order(cells[j]))}
+        table, declared = replace(table, orders=orders), declared.union(orders)
     return checked(replace(table, declared=declared, labels=None if named else tuple(names)))
 
 
@@ -200,6 +203,15 @@ def _date_text(days: float) -> str:
 
 def _is_categorical(cells: Any) -> bool:
     return isinstance(cells, nw.Series) and cells.dtype in (nw.Categorical, nw.Enum)
+
+
+def _declared_order(cells: Any) -> tuple[str, ...]:
+    """The levels of an ordered categorical or an Enum, from the least. Others have none."""
+    dtype: Any = getattr(cells, "dtype", None)
+    if nw.dependencies.is_polars_series(_native(cells)):
+        dtype = nw.from_native(cells, series_only=True).dtype
+    is_ordered = isinstance(dtype, nw.Enum) or getattr(dtype, "ordered", False)
+    return tuple(map(level_text, dtype.categories)) if is_ordered else ()
 
 
 def column_of(cells: Any) -> Column:

@@ -67,6 +67,11 @@ class Reading:
         found.pop(None, None)
         return found
 
+    def declared_levels(self, texts: tuple[str, ...]) -> tuple[str, ...]:
+        """Those that a dtype lists, spelled as its cells are read, and without marks of a gap."""
+        levels = (text if text in self.known else level_of(text) for text in texts)
+        return tuple(dict.fromkeys(filter(self.level, levels)))
+
     def level(self, text: str) -> str:
         """The category that a cell names, or "" for a gap."""
         if text in self.known or (text := level_of(text)) in self.known:

@@ -27,6 +27,8 @@ class Table:
     declared: frozenset[int] = frozenset()  # a raw table's columns of categorical dtype
     labels: tuple[str, ...] | None = None  # a frame's column labels, if none is a string
     zones: Mapping[int, str] = field(default_factory=dict)  # of a raw table's dates, by column
+    # All the declared levels of each ordered category, from the least.
+    orders: Mapping[int, tuple[str, ...]] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.values)
