@@ -63,9 +63,9 @@ class TestTorch:
     @pytest.mark.slow
     @pytest.mark.parametrize("loss", ["auto", "poisson", "gamma", "huber", "logistic", "hinge"])
     def test_every_member_and_loss_takes_part(self, device, loss, rng):
-        X = pd.DataFrame({"x": rng.normal(size=210), "side": rng.choice(list("ab"), 210)})
-        X["shop"] = pd.Categorical(rng.permutation(210) % 70)
-        y = np.exp(np.sin(2 * X["x"]) + (X["side"] == "a") + rng.normal(0, 0.3, 210))
+        X = pd.DataFrame({"x": rng.normal(size=400), "side": rng.choice(list("ab"), 400)})
+        X["shop"] = pd.Categorical(rng.permutation(400) % 65)
+        y = np.exp(np.sin(2 * X["x"]) + (X["side"] == "a") + rng.normal(0, 0.3, 400))
         kind, y = (RBFClassifier, y > 2) if loss in ("logistic", "hinge") else (RBFRegressor, y)
         here, there = (kind(loss=loss, backend=b).fit(X, y) for b in ("cpu", f"torch:{device}"))
         tried = set(there.cv_results_["param_kernel"])

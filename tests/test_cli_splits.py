@@ -20,7 +20,10 @@ def test_near_copies_of_a_subject_show_no_skill_with_group(run, rng):
         y=rng.normal(size=30)[subject], who=subject
     )
     frame.to_csv("data.csv", index=False)
-    flattered, honest = fitted(run, "--drop who"), fitted(run, "--group who")
+    dropped, honest = fitted(run, "--drop who"), fitted(run, "--group who")
+    assert dropped["test"] == honest["test"]
+    frame.drop(columns="who").to_csv("data.csv", index=False)
+    flattered = fitted(run, "")
     assert flattered["test"]["error"] < 0.2 * flattered["baseline"]["error"]
     assert honest["test"]["error"] > 0.8 * honest["baseline"]["error"]
     assert honest["columns"] == 4

@@ -179,7 +179,8 @@ class TestSecondFit:
             frame.loc[95:, "kind" if news == "level" else "y"] = "c" if news == "level" else 0
         frame.to_csv("rows.csv", index=False)
         if news == "class":  # which could not be measured
-            model = rbfit.RBFClassifier(verbose=True).fit(frame[:80], "y")
+            (model := rbfit.RBFClassifier(verbose=True))._keep_tuning()
+            model.fit(frame[:80], "y")
             model._expect_more_rows(is_streamed=False)
             assert "late" in model.fit(frame, "y").classes_
             log = capsys.readouterr().err

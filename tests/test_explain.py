@@ -124,8 +124,8 @@ def test_a_bounded_prediction_still_adds_up(rng):
 @pytest.mark.parametrize("enumerated", [8, 0])
 def test_a_kernel_on_matching_levels(enumerated, every_member, rng, monkeypatch):
     monkeypatch.setattr(products, "MAX_ENUMERATED_PLAYERS", enumerated)
-    X, y = table(rng, 300)
-    X["shop"] = [f"s{k % 70}" for k in rng.permutation(300)]
+    X, y = table(rng, 430)
+    X["shop"] = [f"s{k % 70}" for k in rng.permutation(430)]
     model = RBFRegressor().fit(X, y)
     (term,) = (term for term in model._model.kernels if term.basis.kernel.name == "matching")
     alone = replace(model._model.ensemble, members=((term,),))

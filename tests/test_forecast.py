@@ -287,16 +287,11 @@ def test_the_forward_error_of_a_log_target_is_the_real_one():
     assert model._model.forecast.recalibration.error < 5 * rmse(model, test)
 
 
-@pytest.mark.parametrize("name", ["birth_date", "DOB", "dateOfBirth", "expiry"])
-def test_a_date_that_is_no_time(name):
-    rows = monthly(n=40)
-    assert RBFRegressor().fit(rows.rename(columns={"date": name}), "y")._model.forecast is None
-
-
-def test_the_latest_of_two_dates_is_the_time(rng):
+def test_the_date_that_ticks_evenly_is_the_time(rng):
     rows = monthly(n=40)
     rows.insert(0, "joined", rows["date"] - pd.to_timedelta(rng.integers(900, size=40), "D"))
-    assert RBFRegressor().fit(rows, "y")._model.forecast.time == 1
+    with pytest.warns(RBFitWarning, match="'date' is taken as the time.*'joined'"):
+        assert RBFRegressor().fit(rows, "y")._model.forecast.time == 1
 
 
 @pytest.mark.slow

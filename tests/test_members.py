@@ -152,12 +152,12 @@ def test_a_rare_class_falls_far_below_the_floor_of_the_squared_loss(rng):
 @pytest.mark.slow
 @pytest.mark.parametrize("classes", [0, 2, 3])
 def test_every_member_saves_exports_and_compresses(classes, every_member, rng, tmp_path):
-    X, y = shops(rng, 430)
+    X, y = shops(rng, 530)
     y = np.digitize(y, [0, 1][: classes - 1]) if classes else y
-    model = (RBFClassifier if classes else RBFRegressor)().fit(X[:400], y[:400])
+    model = (RBFClassifier if classes else RBFRegressor)().fit(X[:500], y[:500])
     words = {text.split()[0] for text in term_texts(model._model)}
     assert {"matching:", "additive:", "boosted"} <= words
-    new = X[400:].assign(shop=["unheard of", *X["shop"][401:]])
+    new = X[500:].assign(shop=["unheard of", *X["shop"][501:]])
     method = "predict_proba" if classes else "predict"
     expected = getattr(model, method)(new)
     assert_allclose(getattr(model, method)(new[3:4]), expected[3:4])

@@ -17,7 +17,7 @@ from rbfit.model.terms.term import TERMS
 MODELS = sorted(HERE.glob("format*/*.rbfit"))
 
 
-@pytest.mark.filterwarnings("ignore:.*further ahead than the forecast")
+@pytest.mark.filterwarnings("ignore:.*further ahead than the forecast", "ignore:Training had no")
 @pytest.mark.parametrize("path", MODELS, ids=lambda path: f"{path.parent.name}-{path.stem}")
 def test_a_released_model_predicts_as_it_did(path, run):
     found = outputs(model := rbfit.load(path))

@@ -138,17 +138,17 @@ def joined(*parts):
     return [pd.concat(own, ignore_index=True) for own in zip(*parts, strict=True)]
 
 
-def test_more_rows_of_the_same_kind_change_no_calibration(model, old, rng):
+def test_more_rows_of_the_same_kind_keep_the_coverage_and_say_nothing(model, old, rng):
     new = rbfit.refit(model, *joined(old, market(rng, 300)))
-    assert new._model.conformal is model._model.conformal
+    assert 0.87 < coverage(new, *market(rng, 3000)) < 0.93
 
 
-@pytest.mark.parametrize("keeps_old", [False, True])
-def test_intervals_cover_higher_prices(keeps_old, model, old, rng):
-    rows = joined(*[old] * keeps_old, market(rng, 500, level=1.3))
+@pytest.mark.parametrize("n_old", [0, 800])
+def test_intervals_cover_the_mix_of_prices_that_it_is_given(n_old, model, old, rng):
+    rows = joined([part[:n_old] for part in old], market(rng, 500, level=1.3))
     with pytest.warns(RBFitWarning, match="On 500 rows that it never saw.*recalibrated"):
         new = rbfit.refit(model, *rows)
-    X, y = market(rng, 3000, level=1.3)
+    X, y = joined(market(rng, 5 * n_old), market(rng, 2500, level=1.3))
     assert 0.86 < coverage(new, X, y) < 0.95
     assert np.mean(y < new.predict_quantiles(X, [0.8])[:, 0]) == pytest.approx(0.8, abs=0.06)
 
@@ -159,8 +159,8 @@ def test_far_fewer_rows_are_warned_of(model, rng):
     assert coverage(new, *market(rng, 2000)) > 0.83
 
 
-def test_too_few_new_rows_to_calibrate_on(model, old, rng):
-    with pytest.warns(RBFitWarning, match="too few to calibrate"):
+def test_a_few_new_rows_that_disagree_are_warned_of(model, old, rng):
+    with pytest.warns(RBFitWarning, match="On 12 rows.*refit on them alone"):
         rbfit.refit(model, *joined(old, market(rng, 12, level=2)))
 
 
@@ -171,9 +171,9 @@ def test_probabilities_follow_a_new_rate(offset, rng):
         return X, X.sum(axis=1) + intercept > rng.logistic(size=n)
 
     model = RBFClassifier(kernel="linear", offset=offset).fit(*(old := rows(1500, -2)))
-    with pytest.warns(RBFitWarning, match="to be 'True'.*now calibrated"):
+    with pytest.warns(RBFitWarning, match="to be 'True'.*recalibrated"):
         new = rbfit.refit(model, *joined(old, rows(600, -0.5)))
-    X, y = rows(5000, -0.5)
+    X, y = joined(rows(3750, -2), rows(1500, -0.5))
     assert new.predict_proba(X)[:, 1].mean() == pytest.approx(y.mean(), abs=0.04)
     assert np.take_along_axis(new.predict_set(X), 1 * y.to_numpy()[:, None], 1).mean() > 0.86
     if offset:

@@ -101,6 +101,7 @@ class Config:
     seed: int
     verbose: bool
     knows_noise: bool = False  # whether λ over a row's weight is the variance of its noise
+    has_chosen_loss: bool = False  # whether a trial took another loss than the squared one
     first_is_positive: bool = False  # of two classes, whose score is always that of the second
 
     @classmethod
@@ -164,7 +165,8 @@ class Config:
         )
 
     def with_loss(self, loss: Loss) -> Self:
-        return replace(self, method=replace(self.method, loss=loss), has_auto_loss=False)
+        method = replace(self.method, loss=loss)
+        return replace(self, method=method, has_auto_loss=False, has_chosen_loss=True)
 
     def about_class(self, place: int, label: Any) -> Self:
         """With this one of two classes as the positive one, also for a scikit-learn scorer that

@@ -18,6 +18,10 @@ class Undefined(InputError):
     """The metric has no value on these rows, as AUC has none on one class."""
 
 
+class Outgrown(InputError):
+    """A model's hyper-parameters have no place for the rows of a refit, which then tunes again."""
+
+
 class RBFitWarning(UserWarning):
     """The work went on, but there is something that the user should know."""
 

@@ -108,6 +108,14 @@ def models():
     positive = {"pos_label": False, "threshold": 0.3, "offset": "years"}
     yield "positive", rbfit.RBFClassifier(**positive, **SHARED).fit(widened(X), y > 3.5)
     yield "subjects", rbfit.RBFRegressor(**SHARED).fit(X[["size", "shop"]], y)
+    grades = pd.Categorical(X["kind"], list("bac"), ordered=True)
+    yield "ordered", rbfit.RBFRegressor(**SHARED).fit(X.assign(kind=grades), y)
+    days, counts = sales()
+    days = widened(days)[
+        days["day"].dt.day_of_week.lt(6) & (days["kind"].ne("c") | (days.index > 1500))
+    ]
+    counts = (10 * counts[days.index] * days["years"]).round()
+    yield "forecast_of_rates", rbfit.RBFRegressor(exposure="years").fit(days, counts)
     small = {"LOCAL_ROWS": (200, 200), "MAX_DENSE_ROWS": 200, "MAX_ITERATED_WORK": 0}
     with patch.multiple(sizing, **small):
         yield "cells", rbfit.RBFRegressor(kernel="laplace", **SHARED).fit(X, y)

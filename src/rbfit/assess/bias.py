@@ -73,7 +73,7 @@ def bias_variance(
     penalty = _penalty_if_linear(model)
     table = model._encoder.aligned(model._table(X))
     given = vectors.numeric_targets(truth(X) if callable(truth) else truth, len(table))
-    f = model._observed(given, len(table))[0]
+    f = model._coded(given, len(table))
     noise = np.full(len(f), noise_variance) if np.ndim(noise_variance) == 0 else noise_variance
     noise = vectors.numeric_targets(noise, len(f))
     if noise.ndim != 1 or noise.min() < 0:

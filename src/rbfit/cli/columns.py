@@ -1,6 +1,7 @@
 """Deciding how to parse each column of a file, from its contents, the flags and a saved model."""
 
 import re
+from contextlib import suppress
 from dataclasses import astuple, replace
 from functools import partial
 from itertools import chain
@@ -11,12 +12,13 @@ import numpy as np
 
 from rbfit.cli.datasets import Dataset, Reader, Roles
 from rbfit.cli.flags import ColumnFlags, FileFlags
-from rbfit.errors import InputError, warn
+from rbfit.errors import InputError, silenced, warn
 from rbfit.files.cells import read_cells
 from rbfit.files.opening import Hints, open_table
 from rbfit.files.source import Piece, Source
 from rbfit.files.text import USUAL_ENCODING
-from rbfit.intake import order
+from rbfit.intake import times
+from rbfit.intake.subjects import names_a_subject, subject_column
 from rbfit.model.classes import Classes
 from rbfit.model.fitted import Model
 from rbfit.model.notes import TrainingFile
@@ -83,8 +85,9 @@ def for_training(
                 f"Column {name!r} is pandas' index, so it is no input. To make it one, name it "
                 "with --numeric, --categorical or --date."
             )
-    ids = [name for name in named(source, flags.drop) if order.names_a_subject(name)]
-    source.unused.update(name for name in source.names if name in aside - {*astuple(roles), *ids})
+    dropped = [name for name in named(source, flags.drop) if name not in astuple(roles)]
+    ids = {*filter(names_a_subject, dropped), *astuple(roles)}
+    source.unused.update(name for name in source.names if name in aside - ids)
     source = source.kept()
     infer = inference(source, sample := source.sample(), flags)
     if twice := [name for name in kinds if kinds.count(name) > 1]:
@@ -106,12 +109,6 @@ def for_training(
         by = infer.declared if name in source.declared else infer.reading
         return by(name, name == roles.target)
 
-    if guessed := not roles.group and _repeating(ids, sample):
-        roles = replace(roles, group=guessed)
-        warn(
-            f"Column {guessed!r} is dropped, but holds IDs that repeat. It serves as --group, so "
-            "the error and the intervals are those for new ones."
-        )
     if not (inputs := {name: (name, reading(name)) for name in source.names if name not in aside}):
         raise InputError(f"{path} has no column left to predict {roles.target!r} from.")
     others = {"target": reading(roles.target)} | _weight_and_group(infer, roles)
@@ -133,20 +130,56 @@ def for_training(
             f"The target {roles.target!r} has {len(distinct):,} different values, such as "
             f"{str((levels or distinct)[0])[:60]!r}. The limit is {MAX_CLASSES:,} classes."
         )
-    reader = Reader(inputs, roles, others, task, group_is_guessed=bool(guessed))
-    data = reader(sample)
-    if roles.order_by or roles.group or is_unordered or not len(data.y):
+    reader = Reader(inputs, roles, others, task)
+    if not len((data := reader(sample)).y):
         return source, reader, data
-    reader = replace(reader, time=order.time_column("auto", data.table))
+    if dropped and not roles.group and source.is_small and set(dropped) & source.unused:
+        with suppress(InputError):  # a column may be dropped because it cannot be read
+            source.unused.difference_update(dropped)
+            sample = source.sample()
+        source.unused.update(set(dropped) - ids)
+    if group := not roles.group and _dropped_subject(dropped, sample, data):
+        warn(
+            f"Column {group!r} is dropped, but holds IDs that repeat. It serves as --group, so "
+            "the error and the intervals are those for new ones."
+        )
+        source.unused.discard(group)
+        roles, others = replace(roles, group=group), others | {"group": CATEGORY}
+        reader = Reader(inputs, roles, others, task, group_is_guessed=True)
+        with silenced():
+            data = reader(sample)
+    if not (roles.order_by or is_unordered) and (known := times.possible_times(data.table)):
+        time = known[0] if len(known) == 1 else times.likeliest_time(data.rows(), known)
+        reader = replace(reader, time=time, has_rival_times=len(known) > 1)
+    if (data := reader.timed(data)).times is not None:
+        reader = replace(reader, span=times.usual_span(data.times[np.isfinite(data.times)]))
     return source, reader, reader.timed(data)
 
 
-def _repeating(names: list[str], sample: Piece) -> str | None:
-    if not names:
+def _dropped_subject(names: list[str], sample: Piece, data: Dataset) -> str | None:
+    """A dropped column whose IDs repeat, if its name says so or the inputs give them away."""
+    if not (
+        names := [
+            name
+            for name in names
+            if name in sample.cells and not sample.cells[name].dtype.is_nested()
+        ]
+    ):
         return None
-    table = from_columns([read_cells(CATEGORY, sample, name) for name in names], names)
-    column = order.subject_column(table, (), frozenset())
-    return None if column is None else names[column]
+    sample, n_inputs = sample.usable(), data.table.n_columns
+    ids = from_columns([read_cells(CATEGORY, sample, name) for name in names], names)
+    table = replace(
+        data.table,
+        values=np.c_[data.table.values, ids.values[np.isin(sample.places, data.places)]],
+        names=(*(data.table.names or ()), *names),
+        levels={**data.table.levels, **{n_inputs + j: text for j, text in ids.levels.items()}},
+        readings=None,
+    )
+    candidates = range(n_inputs, table.n_columns)
+    column = subject_column(
+        replace(data, table=table).rows().by_unit(), candidates, range(n_inputs)
+    )
+    return None if column is None else table.name(column)
 
 
 def by_name(parameters: dict[str, Any], source: Source) -> dict[str, Any]:
@@ -177,6 +210,8 @@ def _period(source: Source, flag: str) -> tuple[str, float]:
 def order_by(reader: Reader, flag: str | None) -> dict[str, str | None]:
     """The estimator's parameter for that flag. A column that is no input cannot be one."""
     name = reader.roles.order_by
+    if reader.has_rival_times and reader.time is not None:  # so that both fits take the same one
+        name = list(reader.inputs)[reader.time]
     return (
         {}
         if name is None and flag != NO_ORDER

@@ -12,6 +12,7 @@ from rbfit.files.cells import read_cells
 from rbfit.files.source import Piece
 from rbfit.tables.frames import from_columns, joined
 from rbfit.tables.readings import Reading
+from rbfit.tables.rows import Rows
 from rbfit.tables.table import Table
 
 
@@ -41,6 +42,15 @@ class Dataset:
         arrays = {name: values[rows] for name, values in self._arrays().items()}
         return replace(self, table=self.table.take(rows), **arrays)
 
+    @property
+    def numbered_y(self) -> Array:
+        """(n, 1) numbers, or positions among the labels."""
+        is_number = self.y.dtype.kind == "f"
+        return (self.y if is_number else np.unique(self.y, return_inverse=True)[1])[:, None]
+
+    def rows(self) -> Rows:
+        return Rows.merge(self.table, self.numbered_y, self.weights)
+
     @classmethod
     def join(cls, parts: "Sequence[Dataset]") -> "Dataset":
         if not (parts := [part for part in parts if len(part.y)]):
@@ -58,6 +68,8 @@ class Reader:
     others: dict[str, Reading] = field(default_factory=dict)  # by role
     task: str = "regression"
     time: int | None = None  # the input that orders the rows, where no role names one
+    has_rival_times: bool = False  # whether that was one of several dates
+    span: tuple[float, float] = (-np.inf, np.inf)  # of the times that are no slips
     group_is_guessed: bool = False  # then its gaps are a group too
 
     def table(self, piece: Piece) -> Table:
@@ -74,11 +86,10 @@ class Reader:
         return values, gaps
 
     def timed(self, data: Dataset) -> Dataset:
-        """A row without a date is never among the latest."""
-        if self.time is None:
+        """A row without a date, or with a stray one, is never among the latest."""
+        if (times := data.times if self.time is None else data.table.values[:, self.time]) is None:
             return data
-        times = data.table.values[:, self.time]
-        return replace(data, times=np.where(np.isnan(times), -np.inf, times))
+        return replace(data, times=np.where(times <= self.span[1], times, -np.inf))
 
     def __call__(self, piece: Piece) -> Dataset:
         """The usable rows that have a target and a positive weight."""

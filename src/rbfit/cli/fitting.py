@@ -19,7 +19,7 @@ from rbfit.cli import columns
 from rbfit.cli.datasets import Dataset, Roles
 from rbfit.cli.describing import held_rows_text, rows_in_file, terms, text_in_file
 from rbfit.cli.flags import ColumnFlags
-from rbfit.cli.holding_out import independent_parts
+from rbfit.cli.holding_out import independent_parts, warn_of_a_deciding_row
 from rbfit.cli.labelled import LabelledFile
 from rbfit.cli.output import require_writable
 from rbfit.cli.training import InMemory, Streamed, training_rows
@@ -108,6 +108,8 @@ def _fit(
 
     if files.test is None:
         train, test = rows.split(options.seed(model.random_state))
+        if files.model is not None:
+            model._keep_tuning()
         train_on(train)
     else:
         files.test.stat()  # a wrong name should fail before the work
@@ -121,12 +123,16 @@ def _fit(
     units = independent_parts(test, model._encoder.select(test.table), times)
     constant = baselines.constant(model, known.table, known.y, known.weights)
 
+    def predictions(rival: Any, name: str) -> Any:
+        return metrics.outputs(rival, test.table, name, metrics.positive_label(model))
+
     def measured(rival: Any, name: str) -> Evaluation:
-        predicted = metrics.outputs(rival, test.table, name, metrics.positive_label(model))
-        return score(test.y, predicted, name, 0.9, units, test.weights)
+        return score(test.y, predictions(rival, name), name, 0.9, units, test.weights)
 
     warn_if_seen(model, test.table, test.y)
     result, baseline = measured(model, metric), measured(constant, metric)
+    if rows.task == "regression":
+        warn_of_a_deciding_row(test, test.y - predictions(model, "rmse"), times)
     others = {name: measured(model, name) for name in metrics.printed(model, test.y)}
     others_baselines = {name: measured(constant, name) for name in others}
     ahead = _tested_times(model, test) | {"naive": measured(naive, metric)} if naive else None

@@ -1,7 +1,7 @@
 """Choosing the rows of a file that are held out to measure the model."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -10,13 +10,14 @@ from scipy.stats import rankdata
 
 from rbfit.arrays import Array
 from rbfit.cli.datasets import Dataset
-from rbfit.errors import InputError, RBFitWarning
+from rbfit.errors import InputError, RBFitWarning, warn
 from rbfit.intake.rows import usable_rows
-from rbfit.planning.splits import own_folds
+from rbfit.planning.splits import apart, own_folds
 from rbfit.tables.frames import from_columns, text_column
 from rbfit.tables.hashing import row_hashes
 from rbfit.tables.repeats import is_continuous, would_recur
 from rbfit.tables.rows import Rows
+from rbfit.tables.statistics import stands_out
 from rbfit.tables.table import Table
 
 PARTS = 5  # one row in five is held out
@@ -24,10 +25,12 @@ MIN_ROWS = 2 * PARTS
 TARGET_BINS = 10
 STRETCHES = 8  # of a forecast's times, whose errors count as independent
 
+Rule = Callable[[Dataset], Array]
+
 
 def hold_out(data: Dataset, regresses: bool, seed: int) -> tuple[Dataset, Dataset]:
     """Train and test sets. Ordered rows hold out the latest. Otherwise the split is stratified by
-    class or by range of the target, and duplicates and groups stay on one side."""
+    class or by range of the target, and duplicates stay on one side. Groups always do."""
     rows = _merged(data)
     if (count := rows.counts.sum()) < MIN_ROWS:
         raise InputError(
@@ -35,7 +38,11 @@ def hold_out(data: Dataset, regresses: bool, seed: int) -> tuple[Dataset, Datase
         )
     if data.times is not None:
         late = later_than(data.times, 1 - 1 / PARTS)
-        return data.take(~late), data.take(late)
+        if data.groups is None:
+            return data.take(~late), data.take(late)
+        early, late = apart(~late, late, np.unique(data.groups, return_inverse=True)[1])
+        if len(np.unique(data.groups[early])) > 1 and late.any():
+            return data.take(early), data.take(late)
     strata = np.unique(rows.y[:, 0], return_inverse=True)[1]
     if regresses:
         strata = TARGET_BINS * rankdata(strata, "min") // (len(strata) + 1)
@@ -45,7 +52,29 @@ def hold_out(data: Dataset, regresses: bool, seed: int) -> tuple[Dataset, Datase
 
 def _merged(data: Dataset) -> Rows:
     with warnings.catch_warnings(action="ignore", category=RBFitWarning):  # the fit repeats them
-        return usable_rows(data.table, _numbered(data.y), data.weights, data.groups)[0]
+        return usable_rows(data.table, data.numbered_y, data.weights, data.groups)[0]
+
+
+def warn_of_a_deciding_row(test: Dataset, errors: Array, times: Array | None) -> None:
+    """If one test row, or the last period of a forecast, stands out among a regression's errors."""
+    sizes, worst = (
+        errors * np.sqrt(test.weights),
+        int(np.abs(errors * np.sqrt(test.weights)).argmax()),
+    )
+    is_deciding, what = np.arange(len(sizes)) == worst, f"Row {test.places[worst]} of the file"
+    if not stands_out(abs(sizes[worst]), np.delete(sizes, worst)):
+        if times is None:
+            return
+        moment = np.unique(times, return_inverse=True)[1]
+        means = np.bincount(moment, sizes) / np.sqrt(np.bincount(moment))
+        if not stands_out(abs(means[-1]), means[:-1]):
+            return
+        is_deciding, what = moment == moment.max(), "The last period, which may be unfinished,"
+    rest = np.average(errors[~is_deciding] ** 2, weights=test.weights[~is_deciding]) ** 0.5
+    warn(
+        f"{what} makes {np.sum(sizes[is_deciding] ** 2) / np.sum(sizes**2):.0%} of the squared "
+        f"held-out error. Without it, the RMSE is {rest:.5g}."
+    )
 
 
 def independent_parts(test: Dataset, table: Table, times: Array | None) -> Array:
@@ -55,32 +84,38 @@ def independent_parts(test: Dataset, table: Table, times: Array | None) -> Array
         return STRETCHES * np.searchsorted(moments, times) // len(moments)
     if test.groups is not None:
         return test.groups
-    return Rows.merge(table, _numbered(test.y), np.ones(len(table))).unit
+    return Rows.merge(table, test.numbered_y, np.ones(len(table))).unit
 
 
-def _numbered(y: Array) -> Array:
-    return (y if y.dtype.kind == "f" else np.unique(y, return_inverse=True)[1])[:, None]
-
-
-def streamed_rule(
-    sample: Dataset, n_rows: int, share: float, seed: int
-) -> Callable[[Dataset], Array]:
-    """A function that marks the held-out rows in any piece of a file of `n_rows`.
+def streamed_rules(sample: Dataset, n_rows: int, share: float, seed: int) -> list[Rule]:
+    """Functions that mark rows in any piece of a file of `n_rows`. Rows that all of them mark are
+    held out, and rows that none marks train.
 
     They are the latest rows, or are chosen by a hash of the group or record, so that duplicates
     stay together. Replicates of a discrete target can be equal by chance, so are split singly.
     """
     if sample.times is not None:
-        return partial(_is_after, sample.times[~later_than(sample.times, 1 - share)].max())
+        late: Rule = partial(_is_after, sample.times[~later_than(sample.times, 1 - share)].max())
+        return (
+            [late] if sample.groups is None else [late, partial(_hashes_low, _group, 1 / 3, seed)]
+        )
     if sample.groups is not None:
-        return partial(_hashes_low, _group, share, seed)
+        return [partial(_hashes_low, _group, share, seed)]
     rows = _merged(sample)
     if is_continuous(rows.y[:, 0]):
-        return partial(_hashes_low, _record, share, seed)
+        return [partial(_hashes_low, _record, share, seed)]
     if rows.is_replicated or would_recur(rows.table, rows.owner, n_rows):
-        return partial(_hashes_low, _row, share, seed)
+        return [partial(_hashes_low, _row, share, seed)]
     replicates = sample.table.take(rows.position[rows.counts[rows.owner] > 1])
-    return partial(_hashes_low, partial(_inputs, row_hashes(replicates)), share, seed)
+    return [partial(_hashes_low, partial(_inputs, row_hashes(replicates)), share, seed)]
+
+
+def held_out_part(data: Dataset, rules: Sequence[Rule]) -> Dataset:
+    return data.take(np.all([rule(data) for rule in rules], axis=0))
+
+
+def training_part(data: Dataset, rules: Sequence[Rule]) -> Dataset:
+    return data.take(~np.any([rule(data) for rule in rules], axis=0)) if rules else data
 
 
 def _is_after(time: float, data: Dataset) -> Array:

@@ -1,14 +1,14 @@
 """A file's rows as they train a model: in memory, or streamed."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from math import inf
 from typing import Any
 
-from rbfit.arrays import Array
 from rbfit.cli import holding_out
 from rbfit.cli.datasets import Dataset, Reader
+from rbfit.cli.holding_out import Rule, held_out_part, training_part
 from rbfit.config import Config
 from rbfit.errors import InputError, warn
 from rbfit.files.source import Held, Piece, Source
@@ -36,7 +36,7 @@ class InMemory:
     def train(self, model: Any, has_own_cv: bool) -> None:
         data = self.sample
         if data.times is not None and model.order_by is None and not has_own_cv:  # it is no input
-            model.set_params(cv=forward_splits(data.times) or "auto")
+            model.set_params(cv=forward_splits(data.times, data.groups) or "auto")
         model.fit(data.table, data.y, data.weights, data.groups)
 
 
@@ -46,7 +46,7 @@ class Streamed:
     n_rows: int
     sample: Dataset
     task: str
-    is_held_out: Callable[[Dataset], Array] | None = None
+    rules: Sequence[Rule] = ()  # that hold rows out
 
     @classmethod
     def of(cls, source: Source, reader: Reader, sample: Dataset) -> "Streamed":
@@ -72,18 +72,18 @@ class Streamed:
     def split(self, seed: int) -> tuple["Streamed", Dataset]:
         most = min(MAX_TEST_ROWS, 2 * lazy.rows_per_piece(self.sample.table.n_columns + 1))
         share = min(1 / holding_out.PARTS, most / max(self.n_rows, 1))
-        rule = holding_out.streamed_rule(self.sample, self.n_rows, share, seed)
-        parts = [data.take(rule(data)) for load in self.loaders() for data in [load()]]
+        rules = holding_out.streamed_rules(self.sample, self.n_rows, share, seed)
+        parts = [held_out_part(load(), rules) for load in self.loaders()]
         if not any(len(part.y) for part in parts):
             raise InputError(
                 "There are too few different rows or groups to hold any out. Use --test."
             )
-        rest = replace(self, sample=self.sample.take(~rule(self.sample)), is_held_out=rule)
+        rest = replace(self, sample=training_part(self.sample, rules), rules=rules)
         return rest, Dataset.join(parts)
 
     def train(self, model: Any, has_own_cv: bool) -> None:
         def loaders() -> Iterator[Callable[[], Batch | None]]:
-            return (partial(_batch, load, self.is_held_out) for load in self.loaders())
+            return (partial(_batch, load, self.rules) for load in self.loaders())
 
         if self.sample.times is not None and model.order_by is None:
             warn("On a stream, a dropped --order-by decides the held-out rows, but not the tuning.")
@@ -94,12 +94,8 @@ def _read(reader: Reader, load: Callable[[], Piece]) -> Dataset:
     return reader(load())
 
 
-def _batch(
-    load: Callable[[], Dataset], is_held_out: Callable[[Dataset], Array] | None
-) -> Batch | None:
-    data = load()
-    if is_held_out is not None:
-        data = data.take(~is_held_out(data))
+def _batch(load: Callable[[], Dataset], rules: Sequence[Rule]) -> Batch | None:
+    data = training_part(load(), rules)
     return Batch(data.table, data.y, data.weights, data.groups) if len(data.y) else None
 
 

@@ -35,12 +35,14 @@ def refit(
     require_writable(output, model_path, *files)
     flags.require_a_workbook(*files)
     old = loaded(model_path)
-    parts = [LabelledFile(old, path, flags, target).training_rows() for path in files]
+    opened = [LabelledFile(old, path, flags, target) for path in files]
+    parts = [Dataset.join(list(file.pieces())) for file in opened]
     if any(part.groups is None for part in parts):
         parts = [replace(part, groups=None) for part in parts]
     rows = Dataset.join(parts)
     lines = _on_new_rows(old, rows)
-    new = rbfit.refit(old, rows.table, rows.y, rows.weights, rows.groups)
+    weights = rows.weights if all(file.reader.roles.weight for file in opened) else None
+    new = rbfit.refit(old, rows.table, rows.y, weights, rows.groups)
     new.save(output)
     lines += [f"Saved {output}, refitted on {counted(len(rows.y), 'row')}.", held_rows_text(new)]
     print("\n".join(map(printable, lines)))

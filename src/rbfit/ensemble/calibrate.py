@@ -49,15 +49,16 @@ NOISELESS_RATIO = 1e-3  # of the squared error to a constant's
 MIN_NOISINESS = 0.01  # so low because a narrow kernel can take up most of the noise
 
 
-def calibrate(ensemble: Ensemble, validated: OutOfFold, selection: Selection) -> Model:
-    """`validated` is of the members' blend, without the constant."""
-    problem, trust = selection.problem, ensemble.recipe.total_share
+def calibrate(ensemble: Ensemble, selection: Selection, problem: Problem) -> Model:
+    validated, trust = selection.out_of_fold, ensemble.recipe.total_share
     plan, rows, mean = problem.plan, problem.rows, constant(ensemble.recipe, problem)
     if trust < 1:
         validated = OutOfFold(validated.rows, mean + trust * (validated.predicted - mean))
     encoded = problem.system.X, problem.encoder, replace(problem.target, floor=plan.floor(rows))
-    calibrator = Calibrator(rows, *encoded, plan.task, plan.resources, plan.seed, selection.seen)
-    model = with_deviations(calibrator.model(ensemble, validated), problem)
+    caveats = selection.seen, selection.flattery
+    calibrator = Calibrator(rows, *encoded, plan.task, plan.resources, plan.seed, *caveats)
+    model = calibrator.model(ensemble, validated)
+    model = with_posterior(model, rows, problem.system.X, plan.resources, plan.seed, plan)
     if not isinstance(link := model.link, Target):
         return with_usual(model, problem)
     ends = plan.stream.target_range(rows.y)
@@ -74,11 +75,6 @@ def calibrate(ensemble: Ensemble, validated: OutOfFold, selection: Selection) ->
     return with_usual(balanced(model, problem), problem)
 
 
-def with_deviations(model: Model, problem: Problem) -> Model:
-    plan = problem.plan
-    return with_posterior(model, problem.rows, problem.system.X, plan.resources, plan.seed, plan)
-
-
 @dataclass(frozen=True, eq=False)
 class Calibrator:
     """Completes a model from its ensemble and its validation predictions."""
@@ -91,6 +87,7 @@ class Calibrator:
     resources: Resources
     seed: int
     seen: float = 1.0  # the share of the rows that each of validation's fits had
+    flattery: float = 1.0  # the factor by which its errors are too low
 
     def model(self, ensemble: Ensemble, validated: OutOfFold) -> Model:
         link = self.task.link(self.target, validated)
@@ -114,6 +111,7 @@ class Calibrator:
         else:
             scores = (validated.predicted - link.centre) / link.unit
             errors, spread = self._errors_and_spread(lead, link, validated.rows, scores)
+            errors = self.flattery * errors
             misses, of_classes = np.abs(errors), ()
             skew = Quantiles.learn(errors, scores, validated.rows, self.rows.y)
         conformal = conformal_of(misses, validated.rows)
@@ -142,7 +140,7 @@ class Calibrator:
         whatever validation missed by."""
         (rows, fitted), truth = self._fitted(model), self.task.truth
         own = np.average(np.square(truth(rows) - fitted), axis=0, weights=rows.weight)
-        errors = truth(validated.rows) - validated.by_observation
+        errors = self.flattery * (truth(validated.rows) - validated.by_observation)
         held_out = np.average(np.square(errors), axis=0, weights=validated.rows.weight)
         return np.minimum(1, own / (NOISY_SHARE * held_out + 1e-300))
 
@@ -177,10 +175,9 @@ class Calibrator:
         mean = np.average(roots, axis=0, weights=weights)
 
         # Replicates share one score. A left-out one's own would give its error away.
-        places = self.rows.rows_of(rows)
-        place = np.unique(places, return_inverse=True)[1]
+        place = rows.table.distinct()[1]
         shared = np.column_stack([np.bincount(place, s) for s in scores.T])
-        X = np.c_[self.X[places], (shared / np.bincount(place)[:, None])[place]]
+        X = np.c_[self._encoded(rows), (shared / np.bincount(place)[:, None])[place]]
         basis = self._spread_basis(lead, X, weights)
         system = System(X, roots - mean, weights, np.zeros((len(X), 0)))
         matrix = kernel_matrix(basis, self.resources)
@@ -196,6 +193,12 @@ class Calibrator:
         term = KernelTerm(basis, solver.solve(alpha).weights, "double", 1.0, alpha)
         spread = Spread(term, mean, np.maximum(MIN_ROOT_SHARE * mean, 1e-150))
         return errors / spread.from_roots(mean + predicted)[rows.owner], spread
+
+    def _encoded(self, rows: Rows) -> Array:
+        """Held-out rows, with no effect of a level or a word that has seen their own targets."""
+        if self.encoder.uses_targets:
+            return self.X[self.rows.rows_of(rows)]
+        return self.encoder.encode(rows.table)
 
     def _spread_basis(self, lead: KernelTerm, X: Array, weights: Array) -> Basis:
         """Half of the distance is in the prediction, and half in the columns the model heeds."""

@@ -15,6 +15,7 @@ from rbfit.intake.rows import TrainingData
 from rbfit.model.fitted import Model
 from rbfit.model.posterior import Covariance, Process
 from rbfit.model.targets import Target
+from rbfit.planning.problem import Problem
 from rbfit.prototypes import random_rows
 from rbfit.tables.readings import NUMBER
 from rbfit.tables.table import Table
@@ -102,11 +103,12 @@ def filled(
     return Filling(np.where(gaps, values, data.y), gaps, np.where(gaps, drawn, data.y), deviations)
 
 
-def with_doubts(model: Model, selection: Selection, filling: Filling) -> Model:
+def with_doubts(model: Model, selection: Selection, problem: Problem, filling: Filling) -> Model:
     """Filled values are smooth, so they would make intervals and deviations far too narrow."""
-    validated, problem = selection.out_of_fold, selection.problem
+    validated = selection.out_of_fold
     drawn = replace(validated.rows, y=filling.drawn[validated.rows.position])
-    again = calibrate(model.ensemble, replace(validated, rows=drawn), selection)
+    selection = replace(selection, out_of_fold=replace(validated, rows=drawn))
+    again = calibrate(model.ensemble, selection, problem)
     posterior, link = model.posterior, model.link
     assert posterior is not None
     assert isinstance(link, Target)

@@ -1,50 +1,37 @@
 """The whole way from a table to a model."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from itertools import chain
 from math import isinf
-from typing import Any
 
 import numpy as np
 
 from rbfit.compute.resources import serial_blas
 from rbfit.config import Config
-from rbfit.ensemble import budget, estimate, forward, noiseless, subjects, target_trials
-from rbfit.ensemble.calibrate import calibrate
-from rbfit.ensemble.conflicts import conflicts
-from rbfit.ensemble.filling import Filling, filled, with_doubts
+from rbfit.ensemble import budget, estimate, noiseless, target_trials
+from rbfit.ensemble.assemble import Fitted, assemble
+from rbfit.ensemble.filling import Filling, filled
 from rbfit.ensemble.ladder import Ladder
+from rbfit.ensemble.places import with_tested_places
 from rbfit.ensemble.proposal import Proposal
-from rbfit.ensemble.select import Selection
-from rbfit.ensemble.solve import Earlier, solve
+from rbfit.ensemble.wild import without_wild_rows
 from rbfit.intake.rows import TrainingData, prepared
-from rbfit.model.fitted import Model
 from rbfit.planning.plan import make_plan
 from rbfit.planning.scoring import Judge
 from rbfit.planning.splits import GivenSplits, KFold
 from rbfit.planning.stream import IN_MEMORY
 from rbfit.progress import Progress
 from rbfit.tables.rows import Rows
-from rbfit.tables.table import Table
 
 MIN_ROWS_FOR_ONE_FOLD = 1500
 
 
-@dataclass(frozen=True, eq=False)
-class Fitted:
-    model: Model
-    cv_results: dict[str, Any]
-    has_skill: bool | None
-    selection: Selection | None = None
-    notices: tuple[str, ...] = ()  # to warn of
-
-
-def _fit(rows: Rows, proposal: Proposal, progress: Progress) -> Fitted:
+def _tuned(rows: Rows, proposal: Proposal, progress: Progress) -> Ladder:
     ladder = Ladder(rows, _after_trials(rows, proposal, progress), progress)
     list(ladder.rungs())
-    return _finished(ladder.selection(), progress)
+    return ladder
 
 
 def _after_trials(rows: Rows, proposal: Proposal, progress: Progress) -> Proposal:
@@ -55,37 +42,18 @@ def _after_trials(rows: Rows, proposal: Proposal, progress: Progress) -> Proposa
     return proposal
 
 
-def _finished(selection: Selection, progress: Progress, earlier: Earlier | None = None) -> Fitted:
-    recipe, problem = selection.recipe, selection.problem
-    ensemble, rechecked = solve(recipe, problem, progress, selection.names, earlier)
-    model = calibrate(ensemble, rechecked or selection.out_of_fold, selection)
-    return Fitted(model, selection.cv_results, selection.skill.is_shown, selection)
-
-
-def _for_other_rows(
-    fitted: Fitted, table: Table, filling: Filling | None, progress: Progress
-) -> Fitted:
-    """Later times and new subjects take folds of their own."""
-    assert fitted.selection is not None
-    model = with_doubts(fitted.model, fitted.selection, filling) if filling else fitted.model
-    model = subjects.with_subjects(model, fitted.selection, table, progress)
-    model = forward.with_forecast(model, fitted.selection, progress)
-    notices = tuple(conflicts(fitted.selection.problem))
-    return replace(fitted, model=model, selection=None, notices=notices)
-
-
 def _ever_better(
     rows: Rows, untimed: Proposal, timed: Proposal, progress: Progress
-) -> Iterator[tuple[Fitted, bool]]:
-    """A whole model after each rung, and whether a fit without a budget would have ended by then.
+) -> Iterator[tuple[Ladder, bool]]:
+    """The ladder after each rung, and whether a fit without a budget would have ended by then.
     Only the first is of the `untimed` proposal."""
     if not untimed.others:
-        yield _fit(rows, untimed.cheapest(), progress), False
-        yield _fit(rows, timed, progress), True
+        yield _tuned(rows, untimed.cheapest(), progress), False
+        yield _tuned(rows, timed, progress), True
         return
-    ladder, earlier = Ladder(rows, untimed, progress), Earlier()
+    ladder = Ladder(rows, untimed, progress)
     ladder.start()
-    yield _finished(ladder.selection(), progress, earlier), False
+    yield ladder, False
     tried = _after_trials(rows, timed, progress)
     if tried.plan is timed.plan and timed.plan.size == untimed.plan.size:
         ladder.heed(tried)
@@ -93,9 +61,9 @@ def _ever_better(
         ladder = Ladder(rows, tried, progress)
         ladder.start()
     for _ in ladder.rungs():
-        yield _finished(ladder.selection(), progress, earlier), False
+        yield ladder, False
     for _ in chain([None], ladder.further_rungs()):
-        yield _finished(ladder.selection(), progress, earlier), True
+        yield ladder, True
 
 
 def without_gaps(config: Config, data: TrainingData) -> tuple[TrainingData, Filling | None]:
@@ -111,8 +79,12 @@ def fit_model(config: Config, data: TrainingData, needs_intervals: bool = True) 
     progress = Progress(config.verbose)
     deadline = progress.start + config.time_budget - data.stream.executor.waited
     data, filling = without_gaps(config, data)
+    with serial_blas:
+        config = with_tested_places(config, data)
     rows, columns = prepared(config, data)
     columns = columns if needs_intervals else replace(columns, time=None, subject=None)
+    with serial_blas:
+        rows = without_wild_rows(config, rows, columns, data)
     plan = make_plan(config, rows, columns, data.labels, data.stream)
     Judge(plan).warn_of_ignored_weights(rows)
     given = None
@@ -128,21 +100,23 @@ def fit_model(config: Config, data: TrainingData, needs_intervals: bool = True) 
         here = Proposal.of(make_plan(config, sample, columns, data.labels), sample, given)
         timed = (here if size < len(rows) else proposal).until(deadline)
         untimed = replace(here, splitter=timed.splitter)
-        models = (
+        ladders = (
             _ever_better(sample, untimed, timed, progress)
             if is_first
-            else [(_fit(sample, timed, progress), True)]
+            else [(_tuned(sample, timed, progress), True)]
         )
-        for fitted, is_complete in models:
-            yield _for_other_rows(fitted, data.table, filling, progress), is_complete
+        for ladder, is_complete in ladders:
+            yield assembled(ladder), is_complete
+
+    def assembled(ladder: Ladder) -> Fitted:
+        problem = ladder.folds.whole
+        return assemble(ladder.selection(), problem, data.table, filling, progress, ladder.solved)
 
     with serial_blas:
         stages = estimate.announce(proposal, rows, progress) if config.verbose else {}
         if isinf(deadline):
             with progress.through(stages):
-                return _for_other_rows(
-                    _fit(rows, proposal, progress), data.table, filling, progress
-                )
+                return assembled(_tuned(rows, proposal, progress))
         in_memory = replace(proposal, plan=replace(plan, stream=IN_MEMORY))
         cost = partial(estimate.operations, in_memory, estimate.shape_of(plan, rows))
         with progress.through({estimate.BUDGET: deadline - progress.start}):

@@ -10,26 +10,25 @@ from scipy.special import softmax
 from rbfit.arrays import Array
 from rbfit.ensemble import retesting
 from rbfit.ensemble.retesting import Retest
-from rbfit.ensemble.select import Selection, key_of
+from rbfit.ensemble.select import key_of
 from rbfit.losses import huber
 from rbfit.members import MEMBERS
 from rbfit.members.member import Member
-from rbfit.members.time.history import History
+from rbfit.members.time.history import History, in_time
 from rbfit.model.classes import Classes, by_class, calibrate, signs
 from rbfit.model.fitted import Model
-from rbfit.model.forecast import Forecast, Recalibration, growth
-from rbfit.model.recipe import Part
-from rbfit.model.targets import Identity, Logarithm, Target
+from rbfit.model.forecast import Forecast, Recalibration, bounded, growth
+from rbfit.model.recipe import Part, Recipe
+from rbfit.model.targets import Logarithm, Target
 from rbfit.planning.folds import Fold, Folds
 from rbfit.planning.problem import Problem
 from rbfit.planning.splits import forward_splits
-from rbfit.planning.stream import IN_MEMORY
-from rbfit.planning.tasks import Regression, RobustRegression
+from rbfit.planning.tasks import RobustRegression
 from rbfit.progress import Progress
-from rbfit.tables.encoder import Encoder
-from rbfit.tables.rows import Rows
+from rbfit.tables import calendar
+from rbfit.tables.calendar import DAYS_OF_A_YEAR
+from rbfit.tables.offsets import LEAST_EXPOSURE
 
-MAX_ROWS = 200_000
 SHARES = np.linspace(0, 1, 11)
 RECENCY = 1.5  # a fold's weight over the one before
 EVIDENCE = (2.0, 0.1)  # on the log of the squared error: at least, and for each independent error
@@ -37,50 +36,35 @@ DRIFTS = (0.1, 0.3, 0.5, 0.7, 0.9, 0.97)
 MAX_GROWTH = 1000  # of a target with a log link, over its greatest value
 
 
-def with_forecast(model: Model, selection: Selection, progress: Progress) -> Model:
-    whole = selection.problem
+def with_forecast(
+    model: Model, recipe: Recipe, whole: Problem, progress: Progress
+) -> tuple[Model, list[str]]:
+    """With a notice if the rows have a time, and no fold can look forward in it."""
     if (time := whole.plan.columns.time) is None:
-        return model
-    progress(f"Validating forward in {model.encoder.name(time)!r}")
+        return model, []
+    progress(f"Validating forward in {(name := model.encoder.name(time))!r}")
     times = whole.encoder.times(whole.rows.table, time)[whole.rows.owner]
     splits = forward_splits(times, whole.rows.group)
-    if not (found := retesting.retests(model, selection.recipe, whole, splits)):
-        return model
-    backtest = Backtest(model, whole, found)
+    if not (retests := retesting.retests(model, recipe, whole, splits)):
+        why = "have groups of their own" if whole.rows.group is not None else "can be fitted"
+        return model, [
+            f"There is no forecast along {name!r}, since too few of its earlier and later rows "
+            f"{why}. Later rows are predicted as any others, and their intervals may not hold."
+        ]
+    backtest = Backtest(model, whole, retests)
     members = [
-        own
+        member
         for kind in MEMBERS.values()
         if kind.looks_forward
-        for own in kind.offered(whole.plan, whole.rows)
+        for member in kind.offered(whole.plan, whole.rows)
     ]
     share, parts, offset = backtest.blend(members, progress)
-    forecast = backtest.forecast(share, offset)
-    return solved(replace(model, forecast=replace(forecast, parts=(), terms=())), parts, whole)
-
-
-def solved(model: Model, parts: Sequence[Part], whole: Problem) -> Model:
-    """With the forecast's terms, clock and limits from these rows."""
-    forecast, link = model.forecast, model.link
-    assert forecast is not None
-    problem = _in_time(whole, whole.rows, whole.encoder)
-    each = [MEMBERS[part.member].fit(part.hyperparameters, problem, part.weight) for part in parts]
-    held = tuple(
-        replace(part, hyperparameters=own.hyperparameters)
-        for part, own in zip(parts, each, strict=True)
-    )
-    history, limits = History(problem), _limits(link, whole)
+    forecast, link = backtest.forecast(share, parts, offset), model.link
     if isinstance(link, Target) and isinstance(link.transform, Logarithm) and parts:
-        ceiling = np.maximum(link.transform.ceiling, np.log(limits[1] / link.transform.smearing))
-        link = replace(link, transform=replace(link.transform, ceiling=ceiling))
-    forecast = replace(
-        forecast,
-        clock=history.clock,
-        series=history.series,
-        parts=held,
-        terms=tuple(term for own in each for term in own.terms),
-        limits=limits,
-    )
-    return replace(model, link=link, forecast=forecast)
+        highest = np.log(forecast.limits[1] / link.transform.smearing)
+        transform = replace(link.transform, ceiling=np.maximum(link.transform.ceiling, highest))
+        link = replace(link, transform=transform)
+    return replace(model, link=link, forecast=forecast), []
 
 
 def _limits(link: Target | Classes, whole: Problem) -> Array:
@@ -90,27 +74,41 @@ def _limits(link: Target | Classes, whole: Problem) -> Array:
         return free
     least, greatest = whole.plan.stream.target_range(whole.rows.y)
     if isinstance(link.transform, Logarithm):
-        return np.array(
-            [np.where(least > 0, least, np.exp(link.centre)) / MAX_GROWTH, greatest * MAX_GROWTH]
-        )
+        lowest = np.where(least > 0, least, np.exp(link.centre)) / MAX_GROWTH
+        if whole.plan.columns.offsets:  # the value follows an exposure wherever that goes
+            return np.outer([LEAST_EXPOSURE, 1 / LEAST_EXPOSURE], np.ones(len(least)))
+        return np.array([lowest, greatest * MAX_GROWTH])
     return np.array(
         [np.where((least >= 0) & (whole.plan.config.leaves_members_open), 0, -np.inf), free[1]]
     )
 
 
-def _in_time(whole: Problem, rows: Rows, encoder: Encoder) -> Problem:
-    """The rows that have a time, with the values themselves as targets."""
-    plan = replace(whole.plan, stream=IN_MEMORY)
-    assert plan.columns.time is not None
-    times = encoder.times(rows.table, plan.columns.time)
-    dated = np.flatnonzero(~np.isnan(times))
-    # The first and the last row stay, or a sample would move the clock.
-    ends = dated[[times[dated].argmin(), times[dated].argmax()]]
-    rows = rows.take(np.r_[np.random.default_rng(plan.seed).permutation(dated)[:MAX_ROWS], ends])
-    if isinstance(plan.task, Regression):
-        kind = RobustRegression if isinstance(plan.task, RobustRegression) else Regression
-        plan = replace(plan, task=kind(Identity(), standardizes=False))
-    return Problem(rows, plan, encoder)
+def _short_series(link: Target, history: History) -> Array | None:
+    """(series, t) variances. A series that has not lived through a year, nor as long as the others,
+    may move as far as they have, in proportion to its level if that is positive."""
+    slot, y, clock, count = (
+        history.slot,
+        history.problem.system.y,
+        history.clock,
+        len(history.series),
+    )
+    sizes = np.bincount(slot, minlength=count)[:, None]
+    first, last = np.full(count, np.inf), np.full(count, -np.inf)
+    np.minimum.at(first, slot, history.times)
+    np.maximum.at(last, slot, history.times)
+    spans = last - first + clock.step
+    enough = min(float(np.median(spans)), DAYS_OF_A_YEAR if clock.is_date else np.inf)
+    if not (unseen := np.maximum(1 - spans / enough, 0)[:, None]).any():
+        return None
+    means, squares = (
+        np.column_stack([np.bincount(slot, c) for c in v.T]) / sizes for v in (y, y**2)
+    )
+    deviations, is_long = np.sqrt(np.maximum(squares - means**2, 0)), spans >= enough
+    moves = np.median(deviations[is_long], axis=0) + 0 * means
+    if y.min() >= 0:
+        means = np.maximum(means, 1e-3 * y.mean(axis=0) + 1e-300)
+        moves = np.maximum(moves, means * np.median((deviations / means)[is_long], axis=0))
+    return np.square(unseen * link.errors(means + moves, link.scores_of(means)))
 
 
 @dataclass(eq=False)
@@ -123,7 +121,7 @@ class Backtest:
 
     def __post_init__(self) -> None:
         each = [
-            Fold(_in_time(self.whole, own.train, own.encoder), own.judged, False)
+            Fold(in_time(self.whole.plan, own.train, own.encoder), own.judged, False)
             for own in self.retests
         ]
         self.folds = Folds(each, self.whole)
@@ -132,7 +130,7 @@ class Backtest:
             np.vstack([own.outputs for own in self.retests]),
         )
         pairs = [(History(fold.problem), fold.held_out.X) for fold in each]
-        self.history, owner = pairs[-1][0], self.rows.owner
+        owner = self.rows.owner
         self.horizons = np.vstack([past.clock.horizons(X) for past, X in pairs])[owner]
         series = np.concatenate([past.series(X)[:, 0] for past, X in pairs]).astype(np.intp)
         is_known = np.concatenate([past.series(X)[:, 0] < len(past.series) for past, X in pairs])
@@ -231,11 +229,16 @@ class Backtest:
         evidence = EVIDENCE[0] + EVIDENCE[1] * self._n_independent((first + second) / 2)
         return float(SHARES[np.searchsorted(np.cumsum(softmax(-evidence * log_error)), 0.5)])
 
-    def forecast(self, share: float, offset: Array) -> Forecast:
-        """Calibrated on `outputs`, and without its terms."""
+    def forecast(self, share: float, parts: Sequence[Part], offset: Array) -> Forecast:
+        """Calibrated on `outputs`, with its terms and its clock from all the rows."""
         model, link, columns = self.model, self.model.link, self.whole.plan.columns
         longest, limits = float(self.horizons.max()), _limits(link, self.whole)
-        outputs, kept = np.clip(self.outputs, *limits), self.weights > 0
+        history = History(in_time(self.whole.plan, self.whole.rows, self.whole.encoder))
+        direction, of_ensemble = (
+            history.direction * bool(parts),
+            np.vstack([r.outputs for r in self.retests]),
+        )
+        outputs, kept = bounded(self.outputs, of_ensemble, limits, direction), self.weights > 0
         rows, between, drift = self.rows.observations(kept), np.zeros(outputs.shape[1]), 0.0
         outputs = outputs[np.unique(self.rows.owner[kept])]
         if isinstance(link, Classes):
@@ -261,7 +264,25 @@ class Backtest:
             if columns.series and not self.counts_new_series:
                 between = link.scores_of(outputs).var(axis=0)
         assert columns.time is not None
-        where = columns.time, columns.series, self.history.clock, self.history.series
+        each = [MEMBERS[p.member].fit(p.hyperparameters, history.problem, p.weight) for p in parts]
+        pairs = zip(parts, each, strict=True)
         return Forecast(
-            *where, share, (), (), offset, limits, longest, drift, between, recalibration
+            time=columns.time,
+            series_columns=columns.series,
+            clock=history.clock,
+            series=history.series,
+            share=share,
+            parts=tuple(replace(p, hyperparameters=solved.hyperparameters) for p, solved in pairs),
+            terms=tuple(term for solved in each for term in solved.terms),
+            offset=offset,
+            limits=limits,
+            longest=longest,
+            drift=drift,
+            between_series=between,
+            recalibration=recalibration,
+            short_series=None if isinstance(link, Classes) else _short_series(link, history),
+            direction=direction,
+            unseen=calendar.unseen_parts(history.times, history.clock.step)
+            if history.clock.is_date and not history.months
+            else (),
         )

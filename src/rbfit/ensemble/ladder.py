@@ -9,6 +9,7 @@ import numpy as np
 
 from rbfit.ensemble.proposal import Proposal
 from rbfit.ensemble.select import Selection, Standings, select, sole_winner
+from rbfit.ensemble.solve import Earlier
 from rbfit.members.kernel.member import KernelMember
 from rbfit.members.member import Candidate, Member
 from rbfit.members.trees import FURTHER_TREES, QUICK_TREES
@@ -39,6 +40,7 @@ class Ladder:
         self.standings = Standings(self.folds)
         self.thinned: dict[Member, Candidate] = {}  # the same kernels on few prototypes
         self.winner: Member | None = None
+        self.solved: Earlier = {}  # on all rows, for the models of earlier rungs
         self._learned: dict[Member, list[LearnedKernel]] = {}
         self._unfinished: list[KernelMember] = []  # those that have learned only briefly
         varies = np.ptp(self.folds.each[0].problem.rows.y, axis=0).any()

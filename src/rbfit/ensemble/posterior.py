@@ -59,8 +59,7 @@ def with_posterior(
         member = beside.member(own, amplitudes, part.share)
         scale = np.ones_like(member.scale) if plan and plan.config.knows_noise else member.scale
         members.append(replace(member, scale=scale * part.share / total))
-    caution = model.posterior.caution if model.posterior else None  # which a refit holds
-    return replace(model, posterior=Posterior(tuple(members), fit.usual(members), caution))
+    return replace(model, posterior=Posterior(tuple(members), fit.usual(members)))
 
 
 class _Fit:

@@ -1,137 +1,189 @@
-"""A fitted model on other rows, with its recipe and its calibration held."""
+"""A fit with the tuning left out: an earlier model's recipe is validated and solved on new rows."""
 
 from dataclasses import replace
 
 import numpy as np
 
-from rbfit.arrays import Array
 from rbfit.compute.resources import serial_blas
 from rbfit.config import Config
-from rbfit.ensemble import forward, subjects
-from rbfit.ensemble.calibrate import with_deviations
-from rbfit.ensemble.novelty import novelty_of
-from rbfit.ensemble.solve import solve
-from rbfit.ensemble.totals import balanced
-from rbfit.ensemble.usual import with_usual
-from rbfit.intake.rows import TrainingData
-from rbfit.losses.huber import HuberLoss
+from rbfit.ensemble import recoding
+from rbfit.ensemble.assemble import Fitted, assemble
+from rbfit.ensemble.blend import Blend, weigh
+from rbfit.ensemble.fit import without_gaps
+from rbfit.ensemble.select import Selection, with_constant
+from rbfit.ensemble.skill import Skill
+from rbfit.ensemble.solve import member_of
+from rbfit.ensemble.wild import without_wild_rows
+from rbfit.errors import IllConditioned, Outgrown
+from rbfit.intake.rows import TrainingData, prepared
+from rbfit.members.additive import AdditiveMember
 from rbfit.members.kernel.tuner import WarmKernel
+from rbfit.members.trees import TreesMember
 from rbfit.model.classes import Classes
 from rbfit.model.fitted import Model
 from rbfit.model.learned_kernel import LearnedKernel
-from rbfit.model.recipe import Part
+from rbfit.model.recipe import Recipe
 from rbfit.model.targets import Logarithm, LogLink, Target
+from rbfit.planning.folds import Folds
 from rbfit.planning.plan import Columns, Plan, make_plan
 from rbfit.planning.problem import Problem
+from rbfit.planning.splits import GivenSplits, KFold, LeaveOneOut, Splitter, own_splitter
 from rbfit.planning.stream import IN_MEMORY, Stream
 from rbfit.planning.targets import task_of
-from rbfit.tables.codings import Category, Number
-from rbfit.tables.encoder import Encoder
-from rbfit.tables.pooling import POOLED
+from rbfit.progress import Progress
 from rbfit.tables.rows import Rows
-from rbfit.tables.scaling import Warp
 
 AMPLE_ROWS = 6000  # beyond which widths are learned on a sample, however many there are
+# Beyond those, a refit validates fits to this share of its rows, or that would be most of its time.
+VALIDATED_SHARE = 0.5
+MIN_CHANGE_OF_TRUST = 0.2  # a smaller one is the luck of other folds
+MAX_MISSED_GAIN = 0.1  # of the validation loss
 
 
-def plan_of(model: Model, config: Config, rows: Rows, stream: Stream = IN_MEMORY) -> Plan:
+def refit_model(
+    old: Model,
+    config: Config,
+    data: TrainingData,
+    first: Selection | None = None,
+    is_in_doubt: bool = False,
+) -> Fitted:
+    """`data` has the old model's columns. Raises `Outgrown` where the old
+    hyper-parameters have no place for these rows.
+
+    `first` is the old model's own validation, if its rows are a random part of these. Then its
+    held-out predictions serve again, and an iteration starts from its weights. If the old model
+    `is_in_doubt`, its recipe must stand up to freshly fitted members."""
+    progress, config = Progress(), config.of_model(old.link)
+    if isinstance(old.link, Classes) and not np.array_equal(
+        np.asarray(data.labels), old.link.labels
+    ):
+        raise Outgrown("The rows have other classes")
+    data, filling = without_gaps(config, data)
+    rows, columns = prepared(config, data, old)
+    with serial_blas:
+        rows = without_wild_rows(config, rows, columns, data)
+        columns = replace(columns, held=recoding.encoder_for(old, rows, columns))
+        plan = plan_of(old, config, rows, data.stream, columns)
+        # Effects of levels and words have seen the held-out rows by now.
+        if first and not old.encoder.uses_targets:
+            selection, problem = _continued(old, first, rows, plan)
+        else:
+            folds = Folds.of(rows, plan, _splitter(old, plan, rows, data), plan.learns_widths)
+            most = max(AMPLE_ROWS, int(VALIDATED_SHARE * len(rows)))
+            folds = replace(folds.thinned(most), seen=min(folds.seen, most / len(rows)))
+            selection, problem = _validated(old, folds), folds.whole
+            if is_in_doubt:
+                _require_no_better_blend(selection, folds)
+        fitted = assemble(selection, problem, data.table, filling, progress)
+    if old.subjects and old.subjects.column not in old.encoder.used:  # so the rows lack its IDs
+        return replace(fitted, model=replace(fitted.model, subjects=old.subjects))
+    return fitted
+
+
+def plan_of(
+    model: Model,
+    config: Config,
+    rows: Rows,
+    stream: Stream = IN_MEMORY,
+    columns: Columns | None = None,
+) -> Plan:
     """For solving the model again on these rows, or on those that they are a sample of."""
     config, link = config.of_model(model.link), model.link
-    labels = link.labels if isinstance(link, Classes) else None
-    signs = {j: own.sign for j, own in enumerate(model.encoder.codings) if isinstance(own, Number)}
-    signs = {column: sign for column, sign in signs.items() if sign}
-    columns = replace(Columns.of(rows, {}), signs=signs, offsets=model.encoder.offsets)
-    if forecast := model.forecast:
-        columns = replace(columns, time=forecast.time, series=forecast.series_columns)
-    plan = make_plan(config, rows, columns, labels, stream)
-    return replace(plan, task=replace(task_of(config, link), offsets=columns.offsets))
-
-
-def refitted(
-    old: Model, config: Config, rows: Rows, stream: Stream = IN_MEMORY, continues: bool = False
-) -> Model:
-    """If it `continues` a fit by Nyström's method, it starts from the same prototypes' weights."""
-    rows = rows.by_unit() if old.encoder.uses_targets else rows
-    rows = rows.by_record() if isinstance(config.method.loss, HuberLoss) else rows
-    ends, link, recipe = stream.target_range(rows.y), old.link, old.ensemble.recipe
-    model = replace(
-        old, link=link.covering(ends) if isinstance(link, Target) else link, bounds=None
-    )
-    plan = plan_of(model, config, rows, stream)
-    with serial_blas:
-        target = model.link if isinstance(model.link, Target) else plan.task.target(rows)
-        scores = rows.mean(target.observed(plan.task.truth(rows)))
-        encoder = old.encoder.with_effects(
-            rows.table, plan.task.weighted(rows).total_weight, scores
+    columns = columns or replace(Columns.of(rows, {}), offsets=model.encoder.offsets)
+    if isinstance(link, Classes):
+        return make_plan(config, rows, columns, link.labels, stream)
+    ends = stream.target_range(rows.y)
+    is_chosen_log = isinstance(link.transform, Logarithm) and config.target_transform is None
+    if is_chosen_log and ends.min() <= 0 and not isinstance(link, LogLink):
+        raise Outgrown(
+            "The model fits the target's logarithm, and the target is no longer positive"
         )
-        if continues and plan.size.route == "nystrom" and len(old.ensemble.terms) == 1:
-            (part,), (first,) = recipe.parts, old.kernels
-            problem = Problem(rows, plan, encoder, target, first.basis.prototypes)
-            warm = WarmKernel(**vars(part.hyperparameters), start=first.weights / part.weight)
-            parts = [replace(part, hyperparameters=warm)]
-        else:
-            problem = Problem(rows, plan, encoder, target)
-            parts = [_reaching(part, problem.system.X) for part in recipe.parts]
-        ensemble, _ = solve(replace(recipe, parts=tuple(parts)), problem)
-        ensemble = replace(ensemble, offset=old.ensemble.offset)
-        known = rows, problem.system.X, encoder, ensemble.kernels[-1], plan.resources, plan.seed
-        model = replace(model, encoder=encoder, ensemble=ensemble, novelty=novelty_of(*known))
-        if old.is_never_negative is not None:
-            model = replace(model, is_never_negative=old.is_never_negative & (ends[0] >= 0))
-        if old.bounds is not None:
-            model = replace(model, bounds=target.bounds(*ends))
-        if old.subjects:
-            ids = subjects.known(model, old.subjects.column, rows)
-            model = replace(model, subjects=replace(old.subjects, known=ids))
-        model = with_deviations(balanced(replace(model, forecast=None), problem), problem)
-        model = with_usual(model, problem)
-        if old.forecast is None:
-            return model
-        return forward.solved(replace(model, forecast=old.forecast), old.forecast.parts, problem)
+    if isinstance(link, LogLink) and ends.min() < 0 and config.has_chosen_loss:
+        raise Outgrown("The model has a log link, and the target is now negative in places")
+    task = replace(task_of(config, link.covering(ends)), offsets=columns.offsets)
+    return replace(make_plan(config, rows, columns, None, stream), task=task)
+
+
+def _splitter(old: Model, plan: Plan, rows: Rows, data: TrainingData) -> Splitter:
+    if not plan.config.has_own_folds:
+        return GivenSplits(plan.config.cv, data.table.values, data.y, data.groups)
+    splitter = own_splitter(plan, rows)
+    # Only kernels can leave one row out in closed form.
+    is_mixed = any(part.member != "kernel" for part in old.ensemble.recipe.parts)
+    return KFold(5, used=5) if is_mixed and isinstance(splitter, LeaveOneOut) else splitter
+
+
+def _validated(old: Model, folds: Folds) -> Selection:
+    """The old recipe, with held-out predictions by each of its members on these folds."""
+    recipe, parts, predictions = old.ensemble.recipe, [], []
+    for part in recipe.parts:
+        held = part.hyperparameters
+        if isinstance(held, LearnedKernel):
+            held = recoding.kernel_for(held, old.encoder, folds.whole)
+        try:
+            candidate = member_of(part).validate_held(held, folds)
+        except IllConditioned:
+            candidate = None
+        if candidate is None:
+            raise Outgrown(f"The model's {part.member} member cannot be solved on these rows")
+        share = part.share / recipe.total_share
+        parts.append(replace(part, hyperparameters=candidate.hyperparameters, share=share))
+        predictions.append(candidate.out_of_fold)
+    blend = Blend(np.array([p.share for p in parts]), np.array([p.scale for p in parts]))
+    blended = blend.of(predictions)
+    has_logits = len(parts) > 1 or recipe.baseline is not None
+    plan, n_rows = folds.plan, max(folds.whole.rows.n_units, old.usual.n_rows if old.usual else 0)
+    flattery = 1 + recipe.optimism / n_rows
+    # The constant keeps its share unless these rows speak against that, flattered or not.
+    constant = folds.for_searches.constant
+    least, most = (Skill.of(plan.task, blended, constant, factor) for factor in (flattery, 1))
+    trust = float(np.clip(recipe.total_share, least.trust, most.trust))
+    trust = trust if abs(trust - recipe.total_share) > MIN_CHANGE_OF_TRUST else recipe.total_share
+    skill = most if recipe.total_share == 1 else least
+    recipe = Recipe(tuple(parts), optimism=recipe.optimism)
+    recipe = with_constant(recipe, trust, blended, plan, has_logits, Progress())
+    is_very_smooth = len(parts) == 1 and old.bounds is None and not plan.degrees
+    names = [part.member for part in parts]
+    return Selection(recipe, names, blended, folds.seen, skill, is_very_smooth, flattery=flattery)
+
+
+def _require_no_better_blend(selection: Selection, folds: Folds) -> None:
+    """Members without widths learn from nothing, so they show what the old widths miss."""
+    plan, rows, held = folds.plan, folds.whole.rows, selection.out_of_fold
+    members = [*AdditiveMember.offered(plan, rows), *TreesMember.offered(plan, rows)]
+    candidates = (member.tune(folds, np.inf, Progress()) for member in members)
+    each = [held, *(candidate.out_of_fold for candidate in candidates if candidate)]
+    blended = weigh(plan.task, each, np.arange(len(each)) == 0, np.ones(len(each))).of(each)
+    if plan.task.loss(blended) < (1 - MAX_MISSED_GAIN) * plan.task.loss(held):
+        raise Outgrown("The target has changed in a way that the old widths cannot follow")
+
+
+def _continued(old: Model, first: Selection, rows: Rows, plan: Plan) -> tuple[Selection, Problem]:
+    """By Nyström's method, the same prototypes start from the weights that they have."""
+    encoder, recipe = plan.columns.held, old.ensemble.recipe
+    assert encoder is not None
+    if encoder.codings != old.encoder.codings or plan.size.route == "local":
+        raise Outgrown("The other rows bring new levels, or are too many for the first route")
+    if plan.size.route == "nystrom" and len(old.ensemble.terms) == 1:
+        (part,), (term,) = recipe.parts, old.kernels
+        target = old.link if isinstance(old.link, Target) else None
+        problem = Problem(rows, plan, encoder, target, term.basis.prototypes)
+        held: list[object] = [
+            WarmKernel(**vars(part.hyperparameters), start=term.weights / part.weight)
+        ]
+    else:
+        problem = Problem(rows, plan)
+        held = [
+            recoding.kernel_for(solved.hyperparameters, encoder, problem)
+            if isinstance(solved.hyperparameters, LearnedKernel)
+            else chosen.hyperparameters
+            for chosen, solved in zip(first.recipe.parts, recipe.parts, strict=True)
+        ]
+    parts = (replace(p, hyperparameters=h) for p, h in zip(recipe.parts, held, strict=True))
+    return replace(first, recipe=replace(recipe, parts=tuple(parts))), problem
 
 
 def may_be_continued(first: Model, config: Config, is_streamed: bool) -> bool:
     """Local experts spend little of their time on tuning, and two sets may not fit in memory."""
     is_ample = is_streamed or (first.usual is not None and first.usual.n_rows >= AMPLE_ROWS)
     return is_ample and not first.is_local and np.isinf(config.time_budget)
-
-
-def continued(first: Model, config: Config, data: TrainingData) -> Model | None:
-    """On all rows, after a fit to most of them. None if they bring a class, a level or a target
-    that the first has no place for."""
-    link, rows = first.link, data.rows_for(first.encoder)
-    if isinstance(link, Classes):
-        suits = data.labels is not None and np.array_equal(data.labels, link.labels)
-    else:
-        least = data.stream.target_range(rows.y).min()
-        takes_zero = isinstance(link, LogLink) and least == 0
-        suits = least > 0 or takes_zero or not isinstance(link.transform, Logarithm)
-    if not suits or new_levels(first.encoder, rows):
-        return None
-    if plan_of(first, config, rows, data.stream).size.route == "local":
-        return None
-    return refitted(first, config, rows, data.stream, continues=True)
-
-
-def new_levels(encoder: Encoder, rows: Rows) -> dict[int, int]:
-    """By column, how many rows have a level that a new fit would give an encoded column."""
-    found, table = {}, rows.table
-    for column, coding in enumerate(encoder.codings):
-        if isinstance(coding, Category) and column in table.levels:
-            coding.write(table, column, known := np.empty((len(table), coding.width), bool))
-            is_pooled = (table.values[:, column] == 0) & (table.levels[column][:1] == (POOLED,))
-            found[column] = int((~is_pooled & ~known.any(axis=1)).sum())
-    return {column: count for column, count in found.items() if count}
-
-
-def _reaching(part: Part, X: Array) -> Part:
-    """A rank scaling is level beyond the old rows, where it could not tell new ones apart."""
-    if not isinstance(learned := part.hyperparameters, LearnedKernel):
-        return part
-    components = [
-        replace(own, scaler=own.scaler.extended(X.min(axis=0), X.max(axis=0)))
-        if isinstance(own.scaler, Warp)
-        else own
-        for own in learned.components
-    ]
-    return replace(part, hyperparameters=replace(learned, components=components))

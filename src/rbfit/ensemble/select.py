@@ -1,7 +1,8 @@
 """Choosing among the tuned members, and their shares."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import compress
 from typing import Any
@@ -13,11 +14,13 @@ from rbfit.arrays import Array
 from rbfit.ensemble.blend import Blend, weigh
 from rbfit.ensemble.proposal import Proposal
 from rbfit.ensemble.skill import Skill
+from rbfit.errors import IllConditioned
 from rbfit.members import MEMBERS
 from rbfit.members.kernel.member import KernelMember
 from rbfit.members.member import Candidate, Member
 from rbfit.model.recipe import Part, Recipe
 from rbfit.planning.folds import Folds
+from rbfit.planning.plan import Plan
 from rbfit.planning.problem import Problem
 from rbfit.planning.tasks import Classification, OutOfFold
 from rbfit.progress import Progress
@@ -26,18 +29,19 @@ USUAL_FOLD = 0.8  # of the rows, to train on
 TOLERATED_ERROR = 1.1  # of a very smooth kernel that is the whole model, over the best other's
 # A rise of the validation loss counts as a tie up to this share, or up to so many rows' loss.
 TIE, TIED_ROWS = 0.003, 4
+MAX_OPTIMISTIC_ROWS, MAX_FLATTERY = 1200, 3
 
 
 @dataclass(frozen=True, eq=False)
 class Selection:
     recipe: Recipe
     names: list[str]  # of its parts, for the progress
-    problem: Problem  # on all rows
     out_of_fold: OutOfFold  # of the members' blend, without the constant
     seen: float  # the share of the rows that each of those fits had
     skill: Skill
     is_very_smooth: bool  # whether that kernel is the whole model
-    cv_results: dict[str, Any]
+    cv_results: dict[str, Any] = field(default_factory=dict)
+    flattery: float = 1.0  # the factor by which the errors of `out_of_fold` are too low
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,36 +108,72 @@ def select(
     tuned: Standings, thinned: Mapping[Member, Candidate], winner: Member | None, progress: Progress
 ) -> Selection:
     """`thinned` holds cheaper forms of some of the members."""
-    folds, plan, task = tuned.folds, tuned.folds.plan, tuned.folds.plan.task
+    folds, plan = tuned.folds, tuned.folds.plan
     chosen = tuned if winner is None else tuned.only(winner)
     if plan.is_default and len(chosen.candidates) > 1:
         chosen = _simplest(chosen, thinned)
     blend, blended = chosen.blend, chosen.out_of_fold
     members, candidates = list(chosen.candidates), list(chosen.candidates.values())
-
-    # A constant is the limit of a large λ, so it competes where λ is left to us.
-    skill, baseline = Skill.of(task, blended, folds.for_searches.constant), None
-    trust = skill.trust if plan.config.alphas is None and plan.config.trend != "none" else 1.0
-    if trust < 1:
-        progress(f"Validation shows little skill, so a constant is {1 - trust:.0%} of the model")
-        if isinstance(task, Classification) and len(members) > 1:
-            baseline = np.average(blended.by_observation, axis=0, weights=blended.rows.weight)
-
     order = np.lexsort((blend.shares, chosen.has_every_row, chosen.may_lead))
     kept = [k for k in order if blend.shares[k]]
-    shares, scales = (trust * blend.shares).tolist(), blend.scales.tolist()
+    shares, scales = blend.shares.tolist(), blend.scales.tolist()
     held = [own.hyperparameters for own in candidates]
-    parts = (Part(key_of(members[k]), held[k], shares[k], scales[k]) for k in kept)
+    parts = tuple(Part(key_of(members[k]), held[k], shares[k], scales[k]) for k in kept)
+    recipe = Recipe(parts, optimism=_optimism(chosen))
+    skill = Skill.of(plan.task, blended, folds.for_searches.constant)
+    recipe = with_constant(recipe, skill.trust, blended, plan, len(members) > 1, progress)
     return Selection(
-        recipe=Recipe(tuple(parts), baseline),
+        recipe=recipe,
         names=[str(members[k]) for k in kept],
-        problem=folds.whole,
         out_of_fold=blended,
         seen=folds.seen,
         skill=skill,
         is_very_smooth=winner is not None and not plan.degrees,
         cv_results=_cv_results([each for own in tuned.candidates.values() for each in own.trials]),
     )
+
+
+def with_constant(
+    recipe: Recipe,
+    trust: float,
+    blended: OutOfFold,
+    plan: Plan,
+    has_logits: bool,
+    progress: Progress,
+) -> Recipe:
+    """With the share `trust` for the members, and the rest for a constant.
+
+    A blend of classes `has_logits` for its scores, where a lone member's are near ±1."""
+    task, config, baseline = plan.task, plan.config, None
+    # A constant is the limit of a large λ, so it competes where λ is left to us.
+    if trust == 1 or config.alphas is not None or config.trend == "none":
+        return recipe
+    progress(f"Validation shows little skill, so a constant is {1 - trust:.0%} of the model")
+    if isinstance(task, Classification) and has_logits:
+        baseline = np.average(blended.by_observation, axis=0, weights=blended.rows.weight)
+    parts = (replace(part, share=trust * part.share) for part in recipe.parts)
+    return replace(recipe, parts=tuple(parts), baseline=baseline)
+
+
+def _optimism(chosen: Standings) -> float:
+    """What a refit needs to know, as it validates widths that have seen its rows: how much lower
+    the errors are when every fold takes the widths of all rows. On many rows that is nothing."""
+    folds, task, rows = chosen.folds, chosen.folds.plan.task, chosen.out_of_fold.rows
+    if not folds.plan.learns_widths or len(folds.whole.rows) > MAX_OPTIMISTIC_ROWS:
+        return 0.0
+    held_plan = replace(folds.plan, columns=replace(folds.plan.columns, held=folds.whole.encoder))
+    folds = folds.changed(lambda p: Problem(p.rows, held_plan))
+    predictions = [candidate.out_of_fold for candidate in chosen.candidates.values()]
+    for k in np.flatnonzero(chosen.may_lead * chosen.blend.shares):
+        with suppress(IllConditioned):
+            held = list(chosen.candidates.values())[k].hyperparameters
+            predictions[k] = KernelMember.validate_held(held, folds).out_of_fold
+    honest, flattered = (
+        rows.weight @ task.costs(each)
+        for each in (chosen.out_of_fold, chosen.blend.of(predictions))
+    )
+    factor = np.clip(np.sqrt((honest + 1e-300) / (flattered + 1e-300)), 1, MAX_FLATTERY)
+    return float((factor - 1) * folds.whole.rows.n_units)
 
 
 def _simplest(tuned: Standings, thinned: Mapping[Member, Candidate]) -> Standings:

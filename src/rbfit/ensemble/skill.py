@@ -26,9 +26,12 @@ class Skill:
     evidence: float  # its gain over the constant, in standard errors
 
     @classmethod
-    def of(cls, task: Task, model: OutOfFold, constant: OutOfFold) -> "Skill":
+    def of(
+        cls, task: Task, model: OutOfFold, constant: OutOfFold, flattery: float = 1.0
+    ) -> "Skill":
+        """`flattery` is the factor by which the model's errors are too low."""
         rows = model.rows
-        own, rival = task.costs(model), task.costs(constant)
+        own, rival = flattery**2 * task.costs(model), task.costs(constant)
         if isinstance(task, Classification):  # calibration saw these rows, so the constant may too
             truth = np.eye(len(task.labels))[rows.y[:, 0]]
             rival = np.square(truth - np.average(truth, axis=0, weights=rows.weight)).sum(axis=1)

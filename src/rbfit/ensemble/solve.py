@@ -1,4 +1,4 @@
-"""A recipe's terms on some rows. Every fit and every refit ends here."""
+"""A recipe's terms on some rows."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -10,7 +10,7 @@ from rbfit.compute.executor import HERE
 from rbfit.ensemble.estimate import BUDGET, FINISH
 from rbfit.errors import InputError
 from rbfit.members import MEMBERS
-from rbfit.members.member import Solved
+from rbfit.members.member import Member, Solved
 from rbfit.model.recipe import Ensemble, Part, Recipe
 from rbfit.model.terms import Trend
 from rbfit.planning.problem import Problem
@@ -31,8 +31,6 @@ def solve(
     `earlier` solves of these rows is not solved again, and the rest is added to them."""
     known = {} if earlier is None else earlier
     parts, stream, progress = recipe.parts, problem.plan.stream, progress or Progress()
-    if unknown := [part.member for part in parts if part.member not in MEMBERS]:
-        raise InputError(f"The model has the unknown member {unknown[0]!r}. Upgrade rbfit.")
     names = names or [part.member for part in parts]
 
     def fit(k: int, say: Say) -> Solved:
@@ -41,7 +39,7 @@ def solve(
         if before and (solved := before[1].times(part.weight / before[0].weight)):
             return solved
         say(f"Fitting {k + 1} of {len(parts)} on all rows: {names[k]}, {share:.0%} of the model")
-        known[key] = part, MEMBERS[part.member].fit(part.hyperparameters, problem, part.weight)
+        known[key] = part, member_of(part).fit(part.hyperparameters, problem, part.weight)
         return known[key][1]
 
     stages = [f"fit {name}" for name in names]
@@ -58,6 +56,12 @@ def solve(
     pairs = zip(parts, solved, strict=True)
     held = tuple(replace(part, hyperparameters=own.hyperparameters) for part, own in pairs)
     return Ensemble(replace(recipe, parts=held), members, trend), solved[-1].out_of_fold
+
+
+def member_of(part: Part) -> type[Member]:
+    if part.member not in MEMBERS:
+        raise InputError(f"The model has the unknown member {part.member!r}. Upgrade rbfit.")
+    return MEMBERS[part.member]
 
 
 def constant(recipe: Recipe, problem: Problem) -> Array:

@@ -7,13 +7,15 @@ import numpy as np
 from rbfit.arrays import Array
 from rbfit.ensemble import retesting
 from rbfit.ensemble.select import Selection
-from rbfit.intake.order import names_a_subject
+from rbfit.intake.subjects import names_a_subject
 from rbfit.model.classes import Classes
 from rbfit.model.fitted import Model
 from rbfit.model.forecast import Recalibration, Subjects
 from rbfit.model.timeline import Series
+from rbfit.planning.problem import Problem
 from rbfit.planning.splits import fold_numbers
 from rbfit.progress import Progress
+from rbfit.tables.codings import Category, TargetEncoding
 from rbfit.tables.rows import Rows
 from rbfit.tables.table import Table
 
@@ -21,9 +23,10 @@ FOLDS, AMPLE_SUBJECTS = 5, 200  # to validate on
 NOTABLE = 1.25  # the error on new subjects, over that on known ones
 
 
-def with_subjects(model: Model, selection: Selection, table: Table, progress: Progress) -> Model:
+def with_subjects(
+    model: Model, selection: Selection, whole: Problem, table: Table, progress: Progress
+) -> Model:
     """`table` has the rows as the user gave them, with the IDs that the model may have left out."""
-    whole = selection.problem
     rows, plan, link = whole.rows, whole.plan, model.link
     if (column := plan.columns.subject) is None:
         return model
@@ -55,6 +58,9 @@ def with_subjects(model: Model, selection: Selection, table: Table, progress: Pr
     if offset := model.ensemble.offset:
         scores = scores + offset(model.encoder.encode(usual.rows.table), plan.resources)
     usual_error = retesting.error_of(link, usual.rows, link.outputs(scores))
+    is_proposed = column in table.levels or names_a_subject(table.name(column))
+    if not is_proposed and recalibration.error <= NOTABLE * usual_error:
+        return model  # it was a number after all
     return replace(
         model, subjects=Subjects(column, known(model, column, rows), usual_error, recalibration)
     )
@@ -76,7 +82,8 @@ def notice(model: Model) -> str | None:
         found := model.subjects
     ) is None or found.recalibration.error <= NOTABLE * found.usual_error:
         return None
-    if not names_a_subject(name := model.encoder.name(found.column)):
+    name, coding = model.encoder.name(found.column), model.encoder.codings[found.column]
+    if isinstance(coding, Category | TargetEncoding) and not names_a_subject(name):
         return None  # a new level of any category is, and that is no news
     metric = "error rate" if isinstance(model.link, Classes) else "RMSE"
     return (

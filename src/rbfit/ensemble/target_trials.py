@@ -73,19 +73,22 @@ def with_better_transform(rows: Rows, proposal: Proposal, progress: Progress) ->
     if rival is None:
         return proposal
     progress("Trying the target's logarithm on a sample")
-    config, sample = replace(plan.config, selection=None), rows.sample(TRIAL_ROWS, plan.seed)
-    if not plan.method.is_ridge:  # a ridge stands in for a sparse penalty
-        config = replace(config, method=Method(LOSSES["squared"], "l2"), alphas=None)
-    splitter = LeaveOneOut() if rows.group is None else FOLDS
-    member, plans = _member(proposal), (plan, replace(plan, task=rival))
-    before, after = (
-        own.task.error(_validated(sample, replace(own, config=config), member, splitter))
-        for own in plans
-    )
+    plans = plan, replace(plan, task=rival)
+    before, after = (error_on_a_sample(rows, each, _member(proposal)) for each in plans)
     if not after < MAX_ERROR_OF_LOG * before:
         return proposal
     progress("  The logarithm predicts better")
     return replace(proposal, plan=plans[1])
+
+
+def error_on_a_sample(rows: Rows, plan: Plan, member: KernelMember | None = None) -> float:
+    """Of one kernel: this member, or else the plan's."""
+    member = member or _member(Proposal.of(plan, rows, FOLDS))
+    config, sample = replace(plan.config, selection=None), rows.sample(TRIAL_ROWS, plan.seed)
+    if plan.method.is_sparse:  # a ridge stands in for it
+        config = replace(config, method=Method(LOSSES["squared"], "l2"), alphas=None)
+    splitter = LeaveOneOut() if rows.group is None and config.method.is_ridge else FOLDS
+    return plan.task.error(_validated(sample, replace(plan, config=config), member, splitter))
 
 
 def _member(proposal: Proposal) -> KernelMember:

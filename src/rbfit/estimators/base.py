@@ -1,78 +1,45 @@
 """What the estimators share."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import asdict, replace
 from os import PathLike
 from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator, is_classifier
-from sklearn.exceptions import NotFittedError
+from sklearn.base import is_classifier
 
 from rbfit import options
 from rbfit.arrays import Array
 from rbfit.compute.resources import Resources
 from rbfit.config import Config
 from rbfit.ensemble import refit, subjects
-from rbfit.ensemble.fit import Fitted, fit_model
+from rbfit.ensemble.assemble import Fitted
+from rbfit.ensemble.fit import fit_model
 from rbfit.ensemble.skill import no_skill
-from rbfit.errors import InputError, advice, warn
+from rbfit.errors import InputError, Outgrown, advice, warn
 from rbfit.estimators.on_workers import lazy_on_dask
 from rbfit.estimators.parameters import Parameters
+from rbfit.estimators.saved import storable
+from rbfit.estimators.tabular import TableEstimator
 from rbfit.intake import noise
 from rbfit.intake.leaks import leak_warnings
 from rbfit.intake.rows import TrainingData
 from rbfit.model import file
 from rbfit.model.classes import Threshold
 from rbfit.model.fitted import Model
-from rbfit.model.notes import Notes
+from rbfit.model.notes import Notes, TrainingFile
 from rbfit.model.seen import Seen
-from rbfit.options import is_count, is_rows, is_word
+from rbfit.options import is_rows
 from rbfit.prototypes import random_rows
-from rbfit.tables import lazy, vectors
+from rbfit.tables import indexes, lazy, vectors
+from rbfit.tables.codings import Number
 from rbfit.tables.drift import Watch, watching
-from rbfit.tables.encoder import Encoder
-from rbfit.tables.frames import without_named
+from rbfit.tables.frames import named_columns, without_named
 from rbfit.tables.hashing import row_hashes
 from rbfit.tables.table import Table
 
 MAX_KEPT_CELLS = 2_000_000
-
-
-class TableEstimator(BaseEstimator):
-    """Takes arrays and frames, with text and gaps."""
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
-        tags.input_tags.string = True
-        tags.input_tags.sparse = True
-        return tags
-
-    def _remember_columns(self, encoder: Encoder) -> None:
-        self._encoder = encoder
-        self.n_features_in_ = encoder.n_sparse_columns or len(encoder.codings)
-        self.__dict__.pop("feature_names_in_", None)
-        if encoder.names is not None and not encoder.n_sparse_columns:
-            self.feature_names_in_ = np.array(encoder.names, dtype=object)
-
-    def _require_fit(self) -> None:
-        if not hasattr(self, "n_features_in_"):
-            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
-
-    def _require_columns(self, action: str, error: type[Exception] = InputError) -> None:
-        self._require_fit()
-        self._encoder.require_columns(action, error)
-
-    def _table(self, X: Any) -> Table:
-        self._require_fit()
-        table = self._encoder.table(X)
-        if not self._encoder.matches(table):
-            raise InputError(
-                f"X has {table.n_columns} features, but {type(self).__name__} is expecting "
-                f"{self.n_features_in_} features as input."
-            )
-        return table
 
 
 class RBFEstimator(TableEstimator, Parameters):
@@ -80,6 +47,20 @@ class RBFEstimator(TableEstimator, Parameters):
 
     _training: TrainingData | None = None
     _watch: Watch | None = None
+    _first: Fitted
+
+    def _table(self, X: Any) -> Table:
+        self._require_fit()
+        if not (index := self._notes.index):
+            return super()._table(X)
+        try:
+            return super()._table(indexes.with_index(X, index))
+        except InputError as error:
+            if isinstance(X, Table) or set(index) <= {
+                *(named_columns(indexes.with_index(X, index)) or ())
+            }:
+                raise
+            raise indexes.lacks_index(index) from error
 
     @property
     def _threshold(self) -> Threshold | None:
@@ -92,26 +73,58 @@ class RBFEstimator(TableEstimator, Parameters):
 
     def _config(self) -> Config:
         """Of the last fit."""
-        usual = self._notes.usual_noise
-        return noise.with_usual_noise(self._parsed(), usual) if usual else self._parsed()
+        config, usual = self._with_index(self._parsed(), self._notes.index), self._notes.usual_noise
+        return noise.with_usual_noise(config, usual) if usual else config
 
     def _parsed(self) -> Config:
         return Config.parse(self.get_params(deep=False), is_classifier(self))
 
-    def _fit(self, config: Config, data: TrainingData, target_shape: tuple[int, ...] = ()) -> None:
+    @staticmethod
+    def _with_index(config: Config, index: tuple[str, ...]) -> Config:
+        return replace(config, n_signs=config.n_signs and config.n_signs + len(index))
+
+    def _begin(self, X: Any, y: Any, weights: Any, groups: Any) -> tuple[Config, Any, Notes]:
+        """A fit's config, X with any index of dates as columns, and notes of what was named."""
+        config, index = self._parsed(), indexes.dated_index(X)
+        is_open = config.leaves_members_open and config.own_prototypes is None
+        if not (config.order_by in index or (config.order_by == "auto" and is_open)):
+            index = ()
+        if is_rows(self.alpha):
+            noise.is_paired_by_label(X, self.alpha)
+        target, weight, group = (v if isinstance(v, str) else None for v in (y, weights, groups))
+        notes = Notes(Seen(np.zeros(0), 0.0), file=TrainingFile(target, weight, group), index=index)
+        return self._with_index(config, index), indexes.with_index(X, index), notes
+
+    def _fit(self, config: Config, data: TrainingData, notes: Notes) -> None:
         takes_noise = data.labels is None and not data.stream.is_out_of_core
         if usual := noise.usual_noise(self.alpha, len(data.y) if takes_noise else None):
             config = noise.with_usual_noise(config, usual)
             factors = noise.noise_weights(self.alpha, usual, config, len(data.y))
             data = replace(data, weights=data.weights * factors)
-        first = self.__dict__.pop("_first", None)
-        model = first and refit.continued(first.model, config, data)
-        fitted = replace(first, model=model) if model else fit_model(config, data)
-        self._remember_columns(fitted.model.encoder)
-        notes = Notes(self._remember_rows(data), target_shape, fitted.has_skill, usual_noise=usual)
-        self._adopt(fitted.model, fitted.cv_results, notes)
-        if not fitted.has_skill:
-            warn(no_skill(data.labels is not None))
+        fitted = None
+        if first := self.__dict__.pop("_first", None):
+            with suppress(Outgrown):
+                aligned = data.aligned(first.model.encoder)
+                fitted = refit.refit_model(first.model, config, aligned, first.selection)
+        fitted = fitted or fit_model(config, data)
+        notes = replace(notes, usual_noise=usual, is_grouped=data.groups is not None)
+        self._finish(fitted, data, notes, fitted.selection.cv_results or first.selection.cv_results)
+        if self.__dict__.pop("_is_first", False):
+            self._first = fitted
+
+    def _finish(
+        self, fitted: Fitted, data: TrainingData, notes: Notes, cv_results: dict[str, Any]
+    ) -> None:
+        """Take the model of a fit or a refit, and warn of what was found."""
+        self._encoder = encoder = fitted.model.encoder
+        has_skill, classifies = fitted.selection.skill.is_shown, data.labels is not None
+        order = noise.order_of(encoder.select(data.table)) if notes.usual_noise else None
+        notes = replace(
+            notes, seen=self._remember_rows(data), has_skill=has_skill, noise_order=order
+        )
+        self._adopt(fitted.model, cv_results, notes)
+        if not has_skill:
+            warn(no_skill(classifies))
         for each in fitted.notices:
             warn(each)
         if notice := subjects.notice(fitted.model):
@@ -119,15 +132,18 @@ class RBFEstimator(TableEstimator, Parameters):
             warn(f"{notice} If new ones are what you will predict, {how}.")
         if (kept := self._training) is None:
             return
-        known = self._encoder.aligned(kept.table)
-        for leak in leak_warnings(known, kept.y, self._encoder, data.labels is not None):
+        for leak in leak_warnings(encoder.aligned(kept.table), kept.y, encoder, classifies):
             warn(leak)
+
+    def _keep_tuning(self) -> None:
+        """The next fit keeps what `_expect_more_rows` needs."""
+        self._is_first = True
 
     def _expect_more_rows(self, is_streamed: bool) -> None:
         """The next fit has these rows and some more of their kind, so it need not tune again."""
-        model = self.__dict__.pop("_model")  # whose memory may be needed
-        if refit.may_be_continued(model, self._parsed(), is_streamed):
-            self._first = Fitted(model, self.cv_results_, self._notes.has_skill)
+        del self._model  # whose memory may be needed
+        if not refit.may_be_continued(self._first.model, self._parsed(), is_streamed):
+            del self._first
 
     def _remember_rows(self, data: TrainingData) -> Seen:
         """Keeps some for the report, which are neither saved nor pickled."""
@@ -135,9 +151,7 @@ class RBFEstimator(TableEstimator, Parameters):
         used = np.flatnonzero(data.weights)
         whole = used[~np.isnan(y[used]).any(axis=1)]
         kept = random_rows(whole, max(1000, MAX_KEPT_CELLS // table.n_columns), seed=0)
-        groups = None if data.groups is None else data.groups[kept]
-        training = TrainingData(table.take(kept), y[kept], data.weights[kept], groups)
-        self._training = training if len(kept) else None
+        self._training = data.take(kept) if len(kept) else None
         return Seen.learn(self._hashes(table, y)[used], survey.copies[used] if survey else None)
 
     def _labelled(
@@ -146,8 +160,7 @@ class RBFEstimator(TableEstimator, Parameters):
         """Training rows that the user gives to a fitted model. A vector may be a column's name."""
         X, y, weights, groups = without_named(X, y, weights, groups)
         table = self._table(X)
-        targets, class_weights = self._observed(y, len(table), takes_gaps)
-        weights = class_weights * vectors.row_weights(weights, len(table))
+        targets, weights = self._observed(y, vectors.row_weights(weights, len(table)), takes_gaps)
         if usual := self._notes.usual_noise:
             weights = weights * noise.noise_weights(self.alpha, usual, self._config(), len(table))
         return TrainingData(table, targets, weights, vectors.groups(groups, len(table)))
@@ -183,7 +196,8 @@ class RBFEstimator(TableEstimator, Parameters):
 
     def _adopt(self, model: Model, cv_results: dict[str, Any], notes: Notes) -> None:
         self._model, self._notes = model, notes
-        self._remember_columns(model.encoder)
+        self._fitted_parameters = self.get_params(deep=False)
+        self._remember_columns(model.encoder, len(notes.index))
         self._watch = model.watch()
         self.sigma_ = np.array([term.sigma for term in model.kernels])
         self.alpha_ = np.array([term.alpha for term in model.kernels])
@@ -201,8 +215,8 @@ class RBFEstimator(TableEstimator, Parameters):
         """Targets as (n, t) numbers, or labels as (n, 1) positions among the classes."""
         raise NotImplementedError
 
-    def _observed(self, y: Any, n_rows: int, takes_gaps: bool = False) -> tuple[Array, Array]:
-        """The coded targets, and each row's class weight."""
+    def _observed(self, y: Any, weights: Array, takes_gaps: bool = False) -> tuple[Array, Array]:
+        """The coded targets, and the weights times those of the classes."""
         raise NotImplementedError
 
     def predict(self, X: Any) -> Any:
@@ -274,7 +288,7 @@ class RBFEstimator(TableEstimator, Parameters):
         array([[-1.]])
         """
         self._require_columns("gradient")
-        found = self._by_pieces(X, self._model.gradients)
+        found = self._by_pieces(X, self._model.gradients)[..., : self.n_features_in_]
         return found[:, 0] if found.shape[1] == 1 and not self._notes.target_shape else found
 
     @property
@@ -283,13 +297,13 @@ class RBFEstimator(TableEstimator, Parameters):
 
         It is NaN for a category, and where a kernel has none. With rank scaling it is a mean."""
         self._require_columns("widths_", AttributeError)
-        return self._model.widths()
+        return self._model.widths()[:, : self.n_features_in_]
 
     @property
     def feature_importances_(self) -> Array:
         """A share for each column of X: how much shuffling it changes the scores."""
         self._require_columns("feature_importances_", AttributeError)
-        return self._model.importances(self._resources())
+        return self._model.importances(self._resources())[: self.n_features_in_]
 
     def _linear_form(self) -> tuple[Array, Array]:
         self._require_columns("coef_ or intercept_", AttributeError)
@@ -304,10 +318,18 @@ class RBFEstimator(TableEstimator, Parameters):
 
     @property
     def coef_(self) -> Array:
-        """For `kernel="linear"`: each score's slope by each encoded column, in the units of X
-        and y. For classes, the sign or the largest of the scores is the label.
+        """For `kernel="linear"`: each score's slope by each column, in the units of X and y. For
+        classes, the sign or the largest of the scores is the label.
+
+        If X holds more than plain numbers, there is a slope for each encoded column instead.
         """
-        return self._by_output(self._linear_form()[0].T)
+        slopes, encoder = self._linear_form()[0].T, self._encoder
+        codings = [encoder.codings[column] for column in encoder.used]
+        if not all(isinstance(coding, Number) and not coding.periods for coding in codings):
+            return self._by_output(slopes)
+        by_column = np.zeros((len(slopes), len(encoder.codings)))
+        by_column[:, encoder.used] = slopes[:, np.searchsorted(encoder.sources, encoder.used)]
+        return self._by_output(by_column)
 
     @property
     def intercept_(self) -> Any:
@@ -339,7 +361,7 @@ class RBFEstimator(TableEstimator, Parameters):
         self._require_fit()
         _ = self._threshold  # a wrong one is refused now, not where the file is used
         about = {
-            "parameters": _storable(self.get_params(deep=False), self._encoder),
+            "parameters": storable(self.get_params(deep=False), self._encoder),
             "cv_results": self.cv_results_,
             "notes": self._notes,
         }
@@ -352,23 +374,3 @@ def require_ours(model: Any, action: str) -> None:
             f"{action} takes an RBFRegressor or an RBFClassifier, not a {type(model).__name__}."
         )
     model._require_fit()
-
-
-def _storable(parameters: dict[str, Any], encoder: Encoder) -> dict[str, Any]:
-    """The backend, splitters, scorers and random generators serve only a fit, and are left out."""
-    stored = dict(parameters)
-    del stored["backend"]
-    if not (is_count(stored["cv"]) or is_word(stored["cv"], "loo")):
-        del stored["cv"]
-    if not (is_count(stored["random_state"]) or stored["random_state"] is None):
-        del stored["random_state"]
-    if callable(stored["scoring"]):
-        del stored["scoring"]
-    if is_rows(stored["prototypes"]):
-        stored["prototypes"] = encoder.table(stored["prototypes"])
-    for name in ("sigma", "alpha", "monotonic_cst", "periods", "coordinates"):
-        if isinstance(stored[name], Mapping):
-            stored[name] = dict(stored[name])
-        elif is_rows(stored[name]) and not isinstance(stored[name], tuple):
-            stored[name] = list(stored[name])
-    return stored

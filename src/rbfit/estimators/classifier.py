@@ -11,6 +11,7 @@ from sklearn.utils import column_or_1d
 
 from rbfit import options
 from rbfit.arrays import Array
+from rbfit.config import Config
 from rbfit.errors import InputError
 from rbfit.estimators.base import RBFEstimator
 from rbfit.estimators.on_workers import lazy_on_dask
@@ -83,17 +84,16 @@ class RBFClassifier(ClassifierMixin, RBFEstimator):
         >>> rbfit.RBFClassifier().fit(rows, "adult").classes_
         array([False,  True])
         """
-        config = self._parsed()
+        config, X, notes = self._begin(X, y, sample_weight, groups)
         with open_training_data(config, X, (y, sample_weight, groups), classifies=True) as given:
             X, y, sample_weight, groups, stream = given
             table = as_table(X)
             known = stream.survey.class_weights if stream.survey else None
             labels, codes = _classes(y, len(table), known)
             options.threshold(self.threshold, self.pos_label, labels)
-            if self.pos_label is not None:
-                place = options.positive(self.pos_label, labels)
-                config = config.about_class(place, labels[place])
+            config = self._about_positive(config, labels)
             weights = vectors.row_weights(sample_weight, len(table))
+            notes = replace(notes, is_weighted=bool(np.any(weights != 1)))
             totals = np.bincount(codes, weights, len(labels))
             if known:
                 totals = np.array([known[label] for label in labels])
@@ -102,8 +102,18 @@ class RBFClassifier(ClassifierMixin, RBFEstimator):
                 raise InputError("class_weight makes all the weights zero.")
             stream = replace(stream, coder=Coder(labels, factors))
             groups = vectors.groups(groups, len(table))
-            self._fit(config, TrainingData(table, codes[:, None], weights, groups, labels, stream))
+            data = TrainingData(table, codes[:, None], weights, groups, labels, stream)
+            self._fit(config, data, notes)
         return self
+
+    def _about_positive(self, config: Config, labels: Array) -> Config:
+        if self.pos_label is None:
+            return config
+        place = options.positive(self.pos_label, labels)
+        return config.about_class(place, labels[place])
+
+    def _config(self) -> Config:
+        return self._about_positive(super()._config(), self.classes_)
 
     def _coded(self, y: Any, n_rows: int) -> Array:
         labels, codes = np.unique(vectors.labels(np.ravel(y), n_rows, "y"), return_inverse=True)
@@ -112,10 +122,12 @@ class RBFClassifier(ClassifierMixin, RBFEstimator):
             raise InputError(f"y has labels that the model does not know: {unknown[:5]}.")
         return np.array([known[label] for label in labels.tolist()])[codes, None]
 
-    def _observed(self, y: Any, n_rows: int, takes_gaps: bool = False) -> tuple[Array, Array]:
-        codes = self._coded(y, n_rows)
-        totals = np.bincount(codes[:, 0], minlength=len(self.classes_))
-        return codes, _class_weights(self.class_weight, self.classes_, totals)[codes[:, 0]]
+    def _observed(self, y: Any, weights: Array, takes_gaps: bool = False) -> tuple[Array, Array]:
+        codes = self._coded(y, len(weights))
+        totals = np.bincount(codes[:, 0], weights, len(self.classes_))
+        return codes, weights * _class_weights(self.class_weight, self.classes_, totals)[
+            codes[:, 0]
+        ]
 
     @property
     def _classes(self) -> Classes:

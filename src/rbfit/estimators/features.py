@@ -12,7 +12,7 @@ from rbfit.arrays import Array
 from rbfit.compute.backends import kernel_matrix
 from rbfit.compute.resources import Resources
 from rbfit.errors import InputError
-from rbfit.estimators.base import TableEstimator
+from rbfit.estimators.tabular import TableEstimator
 from rbfit.kernels import Linear, Monomials, Polynomial, Radial
 from rbfit.kernels.basis import Basis
 from rbfit.model.terms.trend import TRENDS, with_products

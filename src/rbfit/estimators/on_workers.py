@@ -12,7 +12,7 @@ import numpy as np
 from rbfit import options
 from rbfit.compute import tasks
 from rbfit.compute.cluster import connected
-from rbfit.errors import RBFitWarning, messenger
+from rbfit.errors import messenger
 from rbfit.tables import dask_rows
 
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -72,7 +72,7 @@ def _on_partition(
 
     if not len(X):
         return nothing
-    before = messenger.set(partial(distributed.warn, category=RBFitWarning))
+    before = messenger.set(distributed.warn)
     try:
         found = call(model, X)
     finally:

@@ -3,26 +3,38 @@
 from dataclasses import replace
 from typing import Any, TypeVar
 
+import numpy as np
 from sklearn.base import clone
 
-from rbfit.ensemble.fit import without_gaps
-from rbfit.ensemble.refit import new_levels
-from rbfit.ensemble.upkeep import checked_refit
-from rbfit.errors import InputError, warn
+from rbfit.config import Config
+from rbfit.ensemble.disagreement import disagreement, shortfall
+from rbfit.ensemble.fit import fit_model
+from rbfit.ensemble.refit import refit_model
+from rbfit.errors import InputError, Outgrown, advice, warn
 from rbfit.estimators.base import RBFEstimator, require_ours
+from rbfit.intake import noise
+from rbfit.intake.rows import TrainingData
 from rbfit.tables import lazy
+from rbfit.tables.frames import named_columns
 
 Estimator = TypeVar("Estimator", bound=RBFEstimator)
+
+# The parameters that say how to work or how to tune, and not what the model is.
+FREE_TO_CHANGE = {
+    *("backend", "class_weight", "cv", "memory_budget", "n_jobs", "pos_label", "precision"),
+    *("random_state", "scoring", "search", "threshold", "time_budget", "verbose"),
+}
 
 
 def refit(
     model: Estimator, X: Any, y: Any, sample_weight: Any = None, groups: Any = None
 ) -> Estimator:
-    """A new fitted estimator on these rows, with the widths, alpha and blend of `model`.
+    """A new fitted estimator on these rows: a fit with the tuning left out.
 
-    It only solves for the weights, so it is many times quicker than `fit`. The coding of the
-    columns is held too. It first scores `model` on the rows that are new. If they disagree with
-    it, or if the rows are far fewer than it had, it calibrates again and warns.
+    It keeps the members of `model`, their widths, alpha and shares, and so is several times quicker
+    than `fit`. It learns all else again: the levels of categories, the forecast, and the
+    calibration of probabilities and intervals. It warns if the new rows disagree with `model`.
+    Where the old tuning cannot serve, as after `set_params`, it warns and tunes again.
 
     Parameters
     ----------
@@ -33,9 +45,10 @@ def refit(
     y : array of n rows, or str
         Their targets, or the name of that column.
     sample_weight : array of shape (n,), str or None
-        As in `fit`, and on the same scale as there, since alpha is held.
+        As in `fit`, and on the same scale as there, since alpha is held. If `fit` had weights, they
+        are needed, and by default come from the column that it named.
     groups : array of shape (n,), str or None
-        As in `fit`.
+        The same, for groups.
 
     Examples
     --------
@@ -45,24 +58,97 @@ def refit(
     array([-0.71])
     """
     require_ours(model, "refit")
-    if model._notes.compression:
+    notes, old = model._notes, model._model
+    if notes.compression:
         raise InputError(
             "refit does not take a compressed model. Refit the full one, and compress."
         )
     if lazy.is_lazy(X):
         raise InputError("refit takes rows in this process's memory. For streams, use fit.")
-    given, seen = model._labelled(X, y, sample_weight, groups, True), model._notes.seen
-    data, _ = without_gaps(model._config(), given)
-    rows = data.rows_for(model._encoder)
-    for column, count in new_levels(model._encoder, rows).items():
-        warn(
-            f"Column {rows.table.name(column)!r} has levels that the first fit did not have, in "
-            f"{count:,} rows. They count as one level. To tell them apart, fit again."
+    weights = _as_in_fit("sample_weight", sample_weight, X, notes.file.weight, notes.is_weighted)
+    groups = _as_in_fit("groups", groups, X, notes.file.group, notes.is_grouped)
+    given, config = model._labelled(X, y, weights, groups, takes_gaps=True), _config(model)
+    data = replace(given.aligned(old.encoder), labels=getattr(model, "classes_", None))
+    if notes.usual_noise:
+        _require_paired_noise(model, X, data)
+    unlike, too_few = _compared_with_training(model, config, given)
+    try:
+        _require_same_parameters(model)
+        fitted, again = refit_model(old, config, data, is_in_doubt=bool(unlike)), None
+    except Outgrown as reason:
+        fitted, again = fit_model(config, data), f"{reason}, so this refit tunes again."
+    if notices := " ".join(filter(None, [unlike, too_few, again])):
+        warn(notices)
+    new: Estimator = clone(model)
+    notes = replace(
+        notes,
+        held_out=None,
+        file=replace(
+            notes.file,
+            weight=_name(weights, notes.file.weight),
+            group=_name(groups, notes.file.group),
+        ),
+        is_weighted=isinstance(weights, str)
+        or (weights is not None and bool(np.any(np.asarray(weights) != 1))),
+        is_grouped=groups is not None,
+    )
+    new._finish(fitted, data, notes, fitted.selection.cv_results or model.cv_results_)
+    return new
+
+
+def _name(given: Any, earlier: str | None) -> str | None:
+    return given if isinstance(given, str) else earlier
+
+
+def _as_in_fit(parameter: str, given: Any, X: Any, column: str | None, was_given: bool) -> Any:
+    """Weights or groups: those given, or else the column that the fit had them from."""
+    if given is not None or not (was_given or column):
+        return given
+    if column in (named_columns(X) or ()):
+        return column
+    what = "weights" if parameter == "sample_weight" else parameter
+    source = f" from the column {column!r}, which these rows lack" if column else ""
+    how = advice("Add that column", f"Give {parameter} for these rows too")
+    raise InputError(f"The model was fitted with {what}{source}. {how}, or fit anew without them.")
+
+
+def _config(model: RBFEstimator) -> Config:
+    config = replace(model._config(), verbose=False)
+    if config.has_own_folds or hasattr(config.cv, "split"):
+        return config
+    warn("The splits in cv are of the first fit's rows, so this refit calibrates on random folds.")
+    return replace(config, cv=None)
+
+
+def _require_same_parameters(model: RBFEstimator) -> None:
+    free = FREE_TO_CHANGE | ({"alpha"} if model._notes.usual_noise else set())
+    for name, value in model.get_params(deep=False).items():
+        before = model._fitted_parameters[name]
+        if name not in free and value is not before and repr(value) != repr(before):
+            raise Outgrown(f"{name} has changed since the fit")
+
+
+def _require_paired_noise(model: RBFEstimator, X: Any, data: TrainingData) -> None:
+    """An `alpha` for each row stays with the rows that it was given for, in their order."""
+    is_new = model.alpha is not model._fitted_parameters["alpha"]
+    if noise.is_paired_by_label(X, model.alpha) or is_new:
+        return
+    if model._notes.noise_order not in (None, noise.order_of(model._encoder.select(data.table))):
+        raise InputError(
+            "The model has an alpha for each row of its fit, and these are other rows, or in "
+            "another order. Give theirs first, with set_params(alpha=...)."
         )
+
+
+def _compared_with_training(
+    model: RBFEstimator, config: Config, given: TrainingData
+) -> tuple[str | None, str | None]:
+    """What to say if the new rows disagree with the model, and if the rows are far fewer."""
+    old, seen, is_whole = model._model, model._notes.seen, ~np.isnan(given.y).any(axis=1)
+    if not (weights := given.weights * is_whole).any():
+        return None, None
+    rows = replace(given, weights=weights).rows_for(old.encoder)
     is_new = seen.is_new(model._hashes(given.table, given.y))[rows.position]
     unseen = rows.observations(is_new) if is_new.any() else None
-    fitted = checked_refit(model._model, model._config(), rows, unseen, seen.repeats)
-    new: Estimator = clone(model)
-    new._adopt(fitted, model.cv_results_, model._notes)
-    new._notes = replace(model._notes, seen=new._remember_rows(given), held_out=None)
-    return new
+    too_few = shortfall(old, rows) if is_whole.all() else None
+    return disagreement(old, config, rows, unseen, seen.repeats), too_few

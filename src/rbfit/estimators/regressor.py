@@ -1,6 +1,6 @@
 """The regressor."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, Self, overload
 
 import numpy as np
@@ -86,7 +86,7 @@ class RBFRegressor(RegressorMixin, RBFEstimator):
         >>> rbfit.RBFRegressor(kernel="linear").fit(rows, "pay").predict({"hours": 7}).round()
         array([140.])
         """
-        config = self._parsed()
+        config, X, notes = self._begin(X, y, sample_weight, groups)
         with open_training_data(config, X, (y, sample_weight, groups), classifies=False) as given:
             X, y, sample_weight, groups, stream = given
             table = as_table(X)
@@ -94,11 +94,14 @@ class RBFRegressor(RegressorMixin, RBFEstimator):
             weights = vectors.row_weights(sample_weight, len(table))
             y, groups = targets.reshape(len(table), -1), vectors.groups(groups, len(table))
             data = TrainingData(table, y, weights, groups, None, stream)
-            self._fit(config, data, targets.shape[1:])
+            notes = replace(
+                notes, target_shape=targets.shape[1:], is_weighted=bool(np.any(weights != 1))
+            )
+            self._fit(config, data, notes)
         return self
 
-    def _observed(self, y: Any, n_rows: int, takes_gaps: bool = False) -> tuple[Array, Array]:
-        return self._coded(y, n_rows, takes_gaps), np.ones(n_rows)
+    def _observed(self, y: Any, weights: Array, takes_gaps: bool = False) -> tuple[Array, Array]:
+        return self._coded(y, len(weights), takes_gaps), weights
 
     def _coded(self, y: Any, n_rows: int, takes_gaps: bool = False) -> Array:
         targets = vectors.numeric_targets(y, n_rows, takes_gaps).reshape(n_rows, -1)

@@ -1,5 +1,6 @@
 """What an estimator's file holds. Reading it needs no scikit-learn, which is slow to import."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from math import prod
 from os import PathLike
@@ -12,6 +13,8 @@ from rbfit.model.classes import Classes
 from rbfit.model.fitted import Model
 from rbfit.model.notes import Notes
 from rbfit.model.soundness import require_types
+from rbfit.options import is_count, is_rows, is_word
+from rbfit.tables.encoder import Encoder
 
 # Beside the shared ones, by whether the model classifies.
 OWN_PARAMETERS = {
@@ -48,3 +51,23 @@ class Saved:
             raise TypeError(f"it has the unknown parameter {min(unknown)!r}")
         if not self.classifies and prod(self.notes.target_shape) != self.model.n_outputs:
             raise ValueError("its target has another shape")
+
+
+def storable(parameters: dict[str, Any], encoder: Encoder) -> dict[str, Any]:
+    """The backend, splitters, scorers and random generators serve only a fit, and are left out."""
+    stored = dict(parameters)
+    del stored["backend"]
+    if not (is_count(stored["cv"]) or is_word(stored["cv"], "loo")):
+        del stored["cv"]
+    if not (is_count(stored["random_state"]) or stored["random_state"] is None):
+        del stored["random_state"]
+    if callable(stored["scoring"]):
+        del stored["scoring"]
+    if is_rows(stored["prototypes"]):
+        stored["prototypes"] = encoder.table(stored["prototypes"])
+    for name in ("sigma", "alpha", "monotonic_cst", "periods", "coordinates"):
+        if isinstance(stored[name], Mapping):
+            stored[name] = dict(stored[name])
+        elif is_rows(stored[name]) and not isinstance(stored[name], tuple):
+            stored[name] = list(stored[name])
+    return stored

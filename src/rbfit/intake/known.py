@@ -6,7 +6,8 @@ from rbfit.config import Config
 from rbfit.errors import InputError, advice, warn
 from rbfit.intake import angles
 from rbfit.intake.angles import Fields
-from rbfit.tables.codings import MAX_LEVELS
+from rbfit.tables.codings import MAX_LEVELS, Number
+from rbfit.tables.encoder import Encoder
 from rbfit.tables.offsets import NEGATED_OFFSET, OffsetColumn
 from rbfit.tables.table import Table
 
@@ -22,7 +23,10 @@ class Known:
         return {*self.signs, *self.angles, *(own.column for own in self.offsets)}
 
 
-def known_columns(config: Config, table: Table, n_classes: int) -> Known:
+def known_columns(
+    config: Config, table: Table, n_classes: int, held: Encoder | None = None
+) -> Known:
+    """With a `held` encoder, the places and cycles are those that it has."""
     taken: dict[int, str] = {}
 
     def number(parameter: str, given: str | int) -> int:
@@ -58,6 +62,12 @@ def known_columns(config: Config, table: Table, n_classes: int) -> Known:
     if config.first_is_positive:
         signs = {column: -sign for column, sign in signs.items()}
         offsets = [OffsetColumn(own.column, NEGATED_OFFSET) for own in offsets]
+    if held:
+        numbers = (
+            (j, coding) for j, coding in enumerate(held.codings) if isinstance(coding, Number)
+        )
+        fields = {j: vars(coding) for j, coding in numbers if coding.axis or coding.turn}
+        return Known(signs, tuple(offsets), fields)
     found: Fields = {}
     for own, period in config.periods.items():
         found |= angles.cycle(table, number("periods", own), period)

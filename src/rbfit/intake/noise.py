@@ -1,8 +1,10 @@
 """An `alpha` with one value for each row, as a weight for each and one λ."""
 
 from dataclasses import replace
+from hashlib import blake2b
 from typing import Any
 
+import narwhals as nw
 import numpy as np
 
 from rbfit.arrays import Array
@@ -10,6 +12,9 @@ from rbfit.config import Config
 from rbfit.errors import InputError
 from rbfit.kernels import trend_degree
 from rbfit.options import is_rows
+from rbfit.tables import pairing
+from rbfit.tables.hashing import row_hashes
+from rbfit.tables.table import Table
 
 MAX_UNSORTED_CANDIDATES = 12
 LEAST = {True: 1e-12, False: 1e-3}  # of the usual value, by whether λ is held
@@ -46,3 +51,17 @@ def noise_weights(alpha: Any, usual: float, config: Config, n_rows: int) -> Arra
             "set_params(alpha=...)."
         )
     return usual / np.maximum(np.asarray(alpha, float), LEAST[config.knows_noise] * usual)
+
+
+def is_paired_by_label(X: Any, alpha: Any) -> bool:
+    """Whether a pandas series of them has the index of X. The same labels in another order are
+    refused."""
+    if not (nw.dependencies.is_pandas_series(alpha) and nw.dependencies.is_pandas_dataframe(X)):
+        return False
+    pairing.require_same_order(X, alpha, name="alpha")
+    return bool(alpha.index.equals(X.index))
+
+
+def order_of(table: Table) -> str:
+    """A digest of the rows in their order."""
+    return blake2b(row_hashes(table).tobytes(), digest_size=8).hexdigest()

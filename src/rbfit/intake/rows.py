@@ -8,11 +8,14 @@ import numpy as np
 from rbfit.arrays import Array
 from rbfit.config import Config
 from rbfit.errors import InputError
-from rbfit.intake import free_text, order
+from rbfit.intake import free_text, times
 from rbfit.intake.known import known_columns
+from rbfit.intake.subjects import names_a_subject, subject_column
 from rbfit.losses.huber import HuberLoss
+from rbfit.model.fitted import Model
 from rbfit.planning.plan import Columns
 from rbfit.planning.stream import IN_MEMORY, Stream
+from rbfit.tables.calendar import MIN_TIMES
 from rbfit.tables.codings import Unused, level_counts
 from rbfit.tables.encoder import Encoder, announced, unusable_columns, with_wrapped
 from rbfit.tables.offsets import exposed_weights
@@ -20,6 +23,7 @@ from rbfit.tables.pooling import pooled_rows
 from rbfit.tables.rows import Rows
 from rbfit.tables.sentinels import warn_of_sentinels
 from rbfit.tables.table import Table
+from rbfit.tables.text import counted
 
 MAX_COUNTED_ROWS = 1e6
 
@@ -34,6 +38,21 @@ class TrainingData:
     groups: Array | None = None
     labels: Array | None = None
     stream: Stream = IN_MEMORY
+    left_out: dict[int, Unused] | None = None  # the columns, if an earlier fit has decided that
+
+    def aligned(self, encoder: Encoder) -> "TrainingData":
+        """With the columns of a fitted model, in their order and with their readings."""
+        table = replace(
+            encoder.aligned(self.table), readings=encoder.readings, labels=encoder.labels
+        )
+        left_out = {j: c for j, c in enumerate(encoder.codings) if isinstance(c, Unused)}
+        return replace(self, table=table, left_out=left_out)
+
+    def take(self, rows: Array) -> "TrainingData":
+        """Without the stream."""
+        groups = None if self.groups is None else self.groups[rows]
+        given = self.table.take(rows), self.y[rows], self.weights[rows], groups
+        return TrainingData(*given, self.labels, left_out=self.left_out)
 
     def rows_for(self, encoder: Encoder) -> Rows:
         """With the columns of a fitted model."""
@@ -42,31 +61,58 @@ class TrainingData:
         return pooled_rows(table, self.y, weights, self.groups)
 
 
-def prepared(config: Config, data: TrainingData) -> tuple[Rows, Columns]:
-    """With warnings about the columns."""
-    known = known_columns(config, data.table, 0 if data.labels is None else len(data.labels))
+def prepared(config: Config, data: TrainingData, old: Model | None = None) -> tuple[Rows, Columns]:
+    """With warnings about the columns. In a refit, `data` has the `old` model's columns, and what
+    that model took them for stands."""
+    held, n_classes = old.encoder if old else None, 0 if data.labels is None else len(data.labels)
+    known = known_columns(config, data.table, n_classes, held)
     weights = exposed_weights(known.offsets, data.table, data.y, data.weights)
     if not weights.any():
         raise InputError("No row has both an exposure and a weight above 0.")
     given = with_wrapped(data.table, known.angles), data.y, weights, data.groups
-    asked = None if config.order_by == "auto" else order.time_column(config.order_by, data.table)
-    named = {*known.columns, *[asked] * (asked is not None)}
-    rows, unused = usable_rows(*given, config.counts_weights, data.stream.is_out_of_core, named)
+    time = None
+    if config.order_by not in ("auto", None):
+        time = times.named_time(config.order_by, data.table)
+    named = {*known.columns, time}
+    rows, unused = usable_rows(
+        *given, config.counts_weights, data.stream.is_out_of_core, named, data.left_out
+    )
     warn_of_sentinels(rows, classifies=data.labels is not None)
-    time = order.time_column("auto", rows.table) if config.order_by == "auto" else asked
-    series = () if time is None else order.series_columns(rows, time, known.columns)
+    if old and old.forecast:
+        time = _still_the_time(rows, old.forecast.time)
+    elif config.order_by == "auto" and (dates := times.possible_times(rows.table)):
+        time = dates[0] if len(dates) == 1 else times.likeliest_time(rows, dates)
+    rows = rows if time is None else times.without_strays(rows, time)
+    series = () if time is None else times.series_columns(rows, time, known.columns)
     columns = replace(Columns.of(rows, unused), time=time, series=series, **vars(known))
     if data.groups is None and config.has_own_folds:
-        units = data.table.take(rows.position[np.unique(rows.unit, return_index=True)[1]])
-        columns = replace(columns, subject=order.subject_column(units, series, frozenset(unused)))
+        units = rows.by_unit()
+        first = np.unique(units.unit, return_index=True)[1]
+        units = replace(units, table=data.table.take(units.position[first]))
+        inputs = set(range(data.table.n_columns)) - set(unused)
+        # A column with another role holds subjects only if its name says so.
+        roles = (j for j in (*named, *series) if j is not None)
+        barred = {j for j in roles if not names_a_subject(data.table.name(j))}
+        candidates = [j for j in range(data.table.n_columns) if j not in barred]
+        columns = replace(columns, subject=subject_column(units, candidates, inputs))
     # Text, sparse rows and large categories are coded by the targets of other folds. Each
     # replicate then needs a row of its own, so that its fellows are among them.
     is_large = max(level_counts(rows.table), default=0) > columns.max_levels
-    if (rows.table.projected or is_large) and rows.is_replicated:
+    if (held.uses_targets if held else rows.table.projected or is_large) and rows.is_replicated:
         rows = rows.by_unit()
     if isinstance(config.method.loss, HuberLoss):  # a mean of replicates is not robust
         rows = rows.by_record()
     return rows, columns
+
+
+def _still_the_time(rows: Rows, time: int) -> int:
+    known = rows.table.values[~np.isnan(rows.table.values[:, time]), time]
+    if (count := len(np.unique(known))) <= MIN_TIMES:
+        raise InputError(
+            f"These rows have only {counted(count, 'time')} in {rows.table.name(time)!r}, too few "
+            "for a forecast. Give refit the old rows too."
+        )
+    return time
 
 
 def usable_rows(
@@ -74,27 +120,32 @@ def usable_rows(
     y: Array,
     weights: Array,
     groups: Array | None,
-    counted: bool = False,
+    repeats_weights: bool = False,
     is_streamed: bool = False,
     named: Container[int | None] = (),
+    left_out: dict[int, Unused] | None = None,
 ) -> tuple[Rows, dict[int, Unused]]:
     """The merged rows, and the columns that are left out.
 
-    With `counted`, a whole weight stands for that many observations, in validation too. A column
-    that a parameter has `named` stays, even if it looks like an ID.
+    With `repeats_weights`, a whole weight stands for that many observations, in validation too. A
+    column that a parameter has `named` stays, even if it looks like an ID. Columns that are known
+    to be `left_out` are blank already, and then no other is.
     """
     source = np.arange(len(table))
-    if counted and weights.sum() <= MAX_COUNTED_ROWS and not (weights % 1).any():
+    if repeats_weights and weights.sum() <= MAX_COUNTED_ROWS and not (weights % 1).any():
         source = np.repeat(source, weights.astype(np.intp))
         table, y, weights = table.take(source), y[source], np.ones(len(source))
         groups = None if groups is None else groups[source]
     rows = Rows.merge(table, y, weights, groups)
-    doubtful = unusable_columns(rows.by_record().table, pooled=rows)
-    doubtful = {j: reason for j, reason in doubtful.items() if j not in named}
-    unused = announced(table, free_text.sorted_out(rows.by_unit(), doubtful, is_streamed))
+    if left_out is not None:
+        doubtful = unused = left_out
+    else:
+        doubtful = unusable_columns(rows.by_record().table, pooled=rows)
+        doubtful = {j: reason for j, reason in doubtful.items() if j not in named}
+        unused = announced(table, free_text.sorted_out(rows.by_unit(), doubtful, is_streamed))
     if words := set(doubtful) - set(unused):
         table = free_text.with_words(table, words)
-    if doubtful:  # rows that differed only in an ID have equal inputs
+    if doubtful and left_out is None:  # rows that differed only in an ID have equal inputs
         blanked = table.values.copy()
         blanked[:, list(unused)] = np.nan
         rows = Rows.merge(table := replace(table, values=blanked), y, weights, groups)

@@ -23,7 +23,7 @@ from rbfit.model.terms import Additive
 from rbfit.planning.folds import Fold, Folds
 from rbfit.planning.plan import Plan
 from rbfit.planning.problem import Problem
-from rbfit.progress import Say
+from rbfit.progress import Progress, Say
 from rbfit.solvers.evidence import Evidence, Groups
 from rbfit.solvers.monotone import projected
 from rbfit.solvers.nystrom import AllRows
@@ -81,7 +81,7 @@ class AdditiveMember(Member):
 
     @classmethod
     def fit(cls, chosen: "AdditiveMember | Additive", problem: Problem, weight: float) -> Solved:
-        """A refit holds the first term's knots and penalties."""
+        """Given an earlier term, it holds its knots and penalties."""
         if isinstance(chosen, Additive):
             term = _solved_again(chosen.times(1 / weight), problem)
         elif chosen.start is not None:
@@ -91,6 +91,11 @@ class AdditiveMember(Member):
                 problem, problem.likelihood, problem.all_rows, problem.plan.resources
             )
         return Solved([term := term.times(weight)], term)
+
+    @classmethod
+    def validate_held(cls, hyperparameters: Additive, folds: Folds) -> Candidate | None:
+        """Knots and penalties come from the rows, as weights do, so they are learned again."""
+        return cls().tune(folds, np.inf, Progress())
 
     def _learn(
         self, problem: Problem, loss: Loss, everything: AllRows | None, resources: Resources

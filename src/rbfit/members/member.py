@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
+import numpy as np
+
 from rbfit.model.terms import Term
 from rbfit.planning.folds import Folds
 from rbfit.planning.plan import Plan
@@ -26,7 +28,7 @@ class Candidate:
 @dataclass(frozen=True, eq=False)
 class Solved:
     terms: Sequence[Term]
-    hyperparameters: Any  # for the saved recipe: plain data, with which a refit holds this fit's
+    hyperparameters: Any  # for the saved recipe: plain data, from which a refit starts
     out_of_fold: OutOfFold | None = None  # if the solve validated again, on more rows
 
     def times(self, factor: float) -> "Solved | None":
@@ -64,8 +66,20 @@ class Member(ABC):
     @classmethod
     @abstractmethod
     def fit(cls, hyperparameters: Any, problem: Problem, weight: float) -> Solved:
-        """On all rows, and times `weight`. The hyper-parameters are a `Candidate`'s or, in a refit,
-        those of the first `Solved`."""
+        """On all rows, and times `weight`. The hyper-parameters are a `Candidate`'s, or those of an
+        earlier `Solved`."""
+
+    @classmethod
+    def validate_held(cls, hyperparameters: Any, folds: Folds) -> Candidate | None:
+        """For a refit: held-out scores with those of an earlier `Solved`, and no tuning. None if
+        they cannot serve these rows."""
+        scores = []
+        for fold in folds.each:
+            terms = cls.fit(hyperparameters, fold.problem, 1.0).terms
+            scores.append(
+                np.sum([term(fold.held_out.X, folds.plan.resources) for term in terms], 0)
+            )
+        return Candidate(hyperparameters, folds.out_of_fold(scores))
 
     def operations(
         self, plan: Plan, shape: tuple[int, int, int], n_folds: int

@@ -51,7 +51,8 @@ class TreesMember(Member):
     @classmethod
     def like(cls, trees: Trees) -> "TreesMember":
         """That grows as many new ones."""
-        return cls(trees.depth, trees.rate, int(len(trees.values) / TREES_FOR_ALL_ROWS))
+        count = int(len(trees.values) / TREES_FOR_ALL_ROWS + 1e-9)
+        return cls(trees.depth, trees.rate, count, trees.is_greedy)
 
     @property
     def smoothness(self) -> int:
@@ -96,7 +97,7 @@ class TreesMember(Member):
 
     @classmethod
     def fit(cls, chosen: "TreesMember | Trees", problem: Problem, weight: float) -> Solved:
-        """A refit holds the first trees' splits."""
+        """Given earlier trees, it holds their splits."""
         if isinstance(chosen, Trees):
             run = _Boosting(chosen.rate, problem, problem.plan.resources)
             splits = zip(chosen.columns, chosen.thresholds, strict=True)
@@ -106,6 +107,17 @@ class TreesMember(Member):
             trees = grower.grow(ceil(TREES_FOR_ALL_ROWS * chosen.n_trees))
         trees.values[0] += run.units.constant
         return Solved([trees := replace(trees, values=weight * trees.values)], trees)
+
+    @classmethod
+    def validate_held(cls, hyperparameters: Trees, folds: Folds) -> Candidate:
+        """As many trees grow anew, since the old splits have seen the held-out rows."""
+        member, resources = cls.like(hyperparameters), folds.plan.resources
+
+        def scores(fold: Fold) -> Array:
+            grower = _Grower(member, fold.problem, resources)
+            return grower.units.constant + grower.grow(member.n_trees).scores(fold.held_out.X, True)
+
+        return Candidate(member, folds.out_of_fold(list(map(scores, folds.each))))
 
     def operations(
         self, plan: Plan, shape: tuple[int, int, int], n_folds: int
@@ -202,7 +214,7 @@ class _Grower(_Boosting):
             column, last_bin = self._splits(gradient)
             splits = self.columns[column].astype(np.int32), self.thresholds[column, last_bin]
             added.append(self.add(*splits, gradient, hessian))
-        return self.trees(added)
+        return replace(self.trees(added), is_greedy=self.member.is_greedy)
 
     def _splits(self, gradient: Array) -> tuple[Array, Array]:
         """Each node's place among the bins' columns, and the last bin of its first side."""

@@ -18,7 +18,8 @@ from rbfit.model.soundness import require_sound
 from rbfit.model.upgrade import upgraded
 from rbfit.tables.atomic import replacing
 
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
+FIRST_OF_RECORDS = 4  # from this format on, a later one only adds records, and fields with defaults
 MANIFEST = "model.json"
 SEAL = "checksums"
 # A larger model is stored uncompressed, so no file of ours unpacks to more than this and itself.
@@ -107,7 +108,7 @@ def _read_archive(archive: zipfile.ZipFile, path: Path) -> tuple[Model, dict[str
             arrays.append(np.lib.format.read_array(member, allow_pickle=False))
             if member.read(1):  # reaching the end is also what checks the CRC
                 raise ValueError("an array is longer than its header says")
-    if manifest["version"] < FORMAT_VERSION:
+    if manifest["version"] < FIRST_OF_RECORDS:
         model, about = upgraded(manifest, arrays)
     else:
         model, about = (from_json(manifest[part], arrays) for part in ("model", "about"))

@@ -77,7 +77,7 @@ class Model:
         if forecast := self.forecast:
             clock = forecast.clock
             limit = clock.last + forecast.longest
-            reach = Reach(forecast.time, limit + clock.step, clock.text(limit))
+            reach = Reach(forecast.time, limit + clock.step, clock.text(limit), forecast.unseen)
         importances = partial(self.importances, Resources())
         return Watch(self.encoder, self.usual, importances, reach) if self.usual else None
 

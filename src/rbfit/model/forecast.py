@@ -9,7 +9,7 @@ from rbfit.arrays import Array
 from rbfit.compute.resources import Resources
 from rbfit.model.recipe import Part
 from rbfit.model.terms import Term
-from rbfit.model.timeline import Clock, Series
+from rbfit.model.timeline import Clock, Series, rows_of
 from rbfit.model.uncertainty import Conformal
 
 
@@ -40,6 +40,9 @@ class Forecast:
     drift: float  # the share of a squared error that grows with the horizon, at half of that one
     between_series: Array  # (t,) the variance of the scores that a new series adds
     recalibration: Recalibration
+    short_series: Array | None = None  # (series, t) the variance that a short history adds
+    direction: int = 0  # of a monotone time. The ensemble then bounds the forecast on one side.
+    unseen: tuple[Array, ...] = ()  # for each of `calendar.PARTS`, those that training never had
 
     def __post_init__(self) -> None:
         if not (self.longest > 0 and 0 <= self.drift < 1 and len(self.parts) == len(self.terms)):
@@ -56,7 +59,7 @@ class Forecast:
     def outputs(self, X: Array, of_ensemble: Array, run: Callable[[Term, Array], Array]) -> Array:
         """`run` gives a term's outputs."""
         total = sum((run(term, X) for term in self.terms), self.share * of_ensemble + self.offset)
-        return np.minimum(np.maximum(total, self.limits[0]), self.limits[1])
+        return bounded(total, of_ensemble, self.limits, self.direction)
 
     def gradient(self, X: Array, of_ensemble: Array, slopes: Array, resources: Resources) -> Array:
         """(n, t, D), given the ensemble's outputs and their gradient."""
@@ -65,7 +68,8 @@ class Forecast:
         outputs = self.outputs(X, of_ensemble, lambda term, rows: term(rows, resources))
         is_free = (self.limits[0] < outputs) & (outputs < self.limits[1])
         total = sum((term.gradient(X, resources) for term in self.terms), self.share * slopes)
-        return is_free[:, :, None] * total
+        is_bound = (outputs == of_ensemble) & bool(self.direction)
+        return np.where(is_bound[:, :, None], slopes, is_free[:, :, None] * total)
 
     def widening(self, X: Array) -> Array:
         """(n, t)"""
@@ -74,7 +78,18 @@ class Forecast:
 
     def doubt(self, X: Array) -> Array:
         """(n, t) the variance of the scores that validation could not show."""
-        return (self.series(X) == len(self.series)) * self.between_series
+        known = np.zeros((len(self.series), 1)) if self.short_series is None else self.short_series
+        each = np.r_[known + 0 * self.between_series, [self.between_series]]
+        return rows_of(each, self.series(X))
+
+
+def bounded(outputs: Array, of_ensemble: Array, limits: Array, direction: int) -> Array:
+    """Within the limits. Along a monotone time, the ensemble goes on from the last training time
+    without a step back, so a forecast that stays beyond it does too."""
+    outputs = np.minimum(np.maximum(outputs, limits[0]), limits[1])
+    if not direction:
+        return outputs
+    return (np.maximum if direction > 0 else np.minimum)(outputs, of_ensemble)
 
 
 def growth(ahead: Array, drift: float) -> Array:

@@ -8,7 +8,7 @@ from rbfit.tables.readings import NUMBER, Reading
 
 @dataclass(frozen=True)
 class TrainingFile:
-    """What the command line needs to read later files as it read the one of training."""
+    """The names of the columns with a role, and how the command line read the file of training."""
 
     target: str | None = None
     weight: str | None = None
@@ -58,3 +58,7 @@ class Notes:
     is_refitted: bool = False  # on the held-out rows too, after that error was measured
     compression: CompressionCost | None = None
     usual_noise: float | None = None  # if `alpha` has a value for each row: that of the weight 1
+    noise_order: str | None = None  # and a digest of the rows that those values were for
+    is_weighted: bool = False
+    is_grouped: bool = False
+    index: tuple[str, ...] = ()  # the last columns, if they came from a pandas index

@@ -31,6 +31,9 @@ class Recipe:
 
     parts: tuple[Part, ...]  # the last one leads: it lends its metric to intervals and students
     baseline: Array | None = None  # (t,) of a blend of classes, whose scores are logits
+    # Errors on the n rows that chose the widths are too low by the factor 1 + optimism/n. The
+    # default is a usual value, for files that hold none.
+    optimism: float = 10.0
 
     @property
     def total_share(self) -> float:

@@ -41,6 +41,7 @@ class Columns:
     signs: dict[int, int] = field(default_factory=dict)  # of the monotone columns
     offsets: tuple[OffsetColumn, ...] = ()
     angles: dict[int, dict[str, Any]] = field(default_factory=dict)  # their codings' fields
+    held: Encoder | None = None  # in a refit. Only what it takes from targets is learned again.
 
     @classmethod
     def of(cls, rows: Rows, unused: dict[int, Unused]) -> "Columns":
@@ -53,6 +54,8 @@ class Columns:
         return cls(unused, MAX_REPLICATED_LEVELS if takes_more else MAX_LEVELS)
 
     def encoder(self, rows: Rows, y: Array) -> Encoder:
+        if self.held:
+            return self.held.with_effects(rows.table, rows.total_weight, y)
         given = rows.table, rows.total_weight, self.unused, y
         known: dict[int, dict[str, Any]] = {j: {"sign": own} for j, own in self.signs.items()}
         known |= {own.column: {"role": own.role} for own in self.offsets}

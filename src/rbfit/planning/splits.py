@@ -77,13 +77,17 @@ def forward_splits(times: Array, groups: Array | None = None) -> list[Split]:
         before = times <= moments[count - 1]
         after = ~before & (times <= moments[: count + ahead][-1])
         if groups is not None:
-            on_both_sides = np.intersect1d(groups[before], groups[after])
-            held_out = on_both_sides[number % 3 :: 3]
-            before &= ~np.isin(groups, held_out)
-            after &= ~np.isin(groups, groups[before])
+            before, after = apart(before, after, groups, number)
         if len(np.unique(times[before])) >= MIN_TIMES and after.any():
             found.append((np.flatnonzero(before), np.flatnonzero(after)))
     return found
+
+
+def apart(before: Array, after: Array, groups: Array, turn: int = 0) -> tuple[Array, Array]:
+    """Those masks of rows, with no group in both. A third of the groups that were stay `after`."""
+    on_both_sides = np.intersect1d(groups[before], groups[after])
+    before = before & ~np.isin(groups, on_both_sides[turn % 3 :: 3])
+    return before, after & ~np.isin(groups, groups[before])
 
 
 @dataclass(frozen=True)

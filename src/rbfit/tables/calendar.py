@@ -1,5 +1,8 @@
 """The Gregorian calendar, on days since 1970. It is plain arithmetic, which ONNX can follow."""
 
+from calendar import day_name, month_name
+from collections.abc import Callable
+
 import numpy as np
 
 from rbfit.arrays import Array
@@ -31,6 +34,28 @@ def first_day(months: Array) -> Array:
 def weekday_of(days: Array) -> Array:
     """0 for Monday."""
     return (days // 1 + 3) % 7
+
+
+# Each cycle's parts: their names, the cycle's length in days, and each date's part.
+PARTS: list[tuple[list[str], float, Callable[[Array], Array]]] = [
+    (list(day_name), 7, weekday_of),
+    (
+        [f"{hour}:00 to {hour}:59" for hour in range(24)],
+        1,
+        lambda days: (days * 24 + 1e-6) // 1 % 24,
+    ),
+    (month_name[1:], DAYS_OF_A_YEAR, lambda days: month_of(days) % 12),
+]
+
+
+def unseen_parts(days: Array, step: float) -> tuple[Array, ...]:
+    """For each cycle, the parts that these dates skip, though they pass through it twice or more
+    with steps short enough to meet them."""
+    days, unseen = np.unique(days), []
+    for names, length, part_of in PARTS:
+        could_meet = np.ptp(days) >= 2 * length and step < length / 2
+        unseen.append(np.setdiff1d(np.arange(len(names) * could_meet), part_of(days)))
+    return tuple(unseen)
 
 
 def period_start(days: Array, months: int) -> Array:

@@ -9,6 +9,7 @@ import numpy as np
 
 from rbfit.arrays import Array
 from rbfit.errors import advice, warn
+from rbfit.tables.calendar import PARTS
 from rbfit.tables.codings import Coding, Number
 from rbfit.tables.encoder import Encoder
 from rbfit.tables.profile import ROUNDING, Profile
@@ -81,6 +82,16 @@ class Reach:
     column: int  # the user's
     limit: float
     text: str
+    unseen: tuple[Array, ...] = ()  # for each of the calendar's `PARTS`
+
+    def parts_unseen(self, times: Array) -> tuple[Array, list[str]]:
+        """Which times lie in a part of a cycle that training never had, and those parts' names."""
+        marked, names = np.zeros(len(times), bool), list[str]()
+        for unseen, (labels, _, part_of) in zip(self.unseen, PARTS, strict=False):
+            if len(unseen):
+                marked |= np.isin(parts := part_of(times), unseen)
+                names += [labels[part] for part in unseen[np.isin(unseen, parts)]]
+        return marked, names
 
 
 class Watch:
@@ -98,6 +109,13 @@ class Watch:
         kinds = [reading.kind for reading in encoder.used_readings]
         all_numbers = len(kinds) == len(encoder.codings) and "category" not in kinds
         self._box = list(self._ends[:, None]) if all_numbers else None
+        self._skips_parts = bool(reach and any(map(len, reach.unseen)))
+
+    def times(self, table: Table) -> Array:
+        assert self.reach is not None
+        return table.values[
+            :, self.encoder.found(table)[self.encoder.used.index(self.reach.column)]
+        ]
 
     @cached_property
     def importances(self) -> Array:
@@ -118,6 +136,8 @@ class Watch:
 
     def is_ordinary_row(self, table: Table) -> bool:
         """A fast check of a one-row table. False is inconclusive: the row then needs a Tally."""
+        if self._skips_parts and self.reach and self.reach.parts_unseen(self.times(table))[1]:
+            return False
         if self._box and table.names is None:
             clipped = np.fmin(np.fmax(table.values, self._box[0]), self._box[1])
             if clipped.tobytes() == table.values.tobytes():
@@ -158,6 +178,7 @@ class Tally:
         self.examples: dict[tuple[int, int], tuple[int, str | float]] = {}  # first (row, cell)
         self.names: list[str] = []
         self.reach, self.n_beyond = watch.reach, 0
+        self.n_unseen, self.unseen_parts = 0, dict[str, None]()
         self.watch, self.n_profiled, self.in_sets = watch, 0, np.zeros(1)
 
     def add(self, table: Table) -> None:
@@ -183,8 +204,10 @@ class Tally:
                     example = levels[int(cell)] if levels and kind == ODD else cell
                     self.examples.setdefault((kind, k), (self.n_rows + row, example))
         if self.reach:
-            times = table.values[:, columns[self.encoder.used.index(self.reach.column)]]
-            self.n_beyond += int(np.sum(times >= self.reach.limit))
+            self.n_beyond += int(np.sum((times := self.watch.times(table)) >= self.reach.limit))
+            marked, names = self.reach.parts_unseen(times)
+            self.n_unseen += int(marked.sum())
+            self.unseen_parts |= dict.fromkeys(names)
         if self.usual.profile and len(table) >= BATCH_ROWS[0]:
             size = min(len(table), BATCH_ROWS[1])
             sample = table.take(np.random.default_rng(0).choice(len(table), size, replace=False))
@@ -200,6 +223,12 @@ class Tally:
                 f"{self.n_beyond:,} of {self.n_rows:,} row(s) lie after {self.reach.text} in "
                 f"{self.encoder.name(self.reach.column)!r}, further ahead than the forecast was "
                 "validated. Their intervals are a guess."
+            )
+        if self.reach and self.n_unseen:
+            warn(
+                f"Training had no {listed(list(self.unseen_parts)).replace(', ', ' or ')} in "
+                f"{self.encoder.name(self.reach.column)!r}, and {self.n_unseen:,} of "
+                f"{self.n_rows:,} row(s) fall there. Their predictions and intervals are a guess."
             )
         unlike = []
         for (kind, k), (row, cell) in sorted(self.examples.items(), key=lambda item: item[0][::-1]):

@@ -14,7 +14,7 @@ from rbfit.tables import dask_rows, lazy
 MAX_RUNS, CHECKING_SECONDS = 20, 0.5
 
 
-def require_same_order(*tables: Any) -> None:
+def require_same_order(*tables: Any, name: str = "y") -> None:
     """Raise if pandas indexes hold the same labels in different orders: pairing is by position."""
     is_pandas = nw.dependencies.is_pandas_dataframe, nw.dependencies.is_pandas_series
     indexes = [table.index for table in tables if any(is_it(table) for is_it in is_pandas)]
@@ -27,7 +27,8 @@ def require_same_order(*tables: Any) -> None:
             raise InputError(
                 "X and what comes with it have the same index labels in different orders: row "
                 f"{row + 1} is {first[row]} in one and {index[row]} in the other. To pair them by "
-                "label, pass y.loc[X.index]. To pair them by position, pass y.to_numpy()."
+                f"label, pass {name}.loc[X.index]. To pair them by position, pass "
+                f"{name}.to_numpy()."
             )
 
 

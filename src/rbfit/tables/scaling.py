@@ -39,6 +39,9 @@ class Affine:
     def inverse(self, scaled: Array) -> Array:
         return self.centre + scaled / np.where(self.factor != 0, self.factor, 1)
 
+    def take(self, columns: Array) -> "Affine":
+        return Affine(self.centre[columns], self.factor[columns])
+
     def placed(self, columns: Array, n_columns: int) -> "Affine":
         """This scaler applied to `columns` of a wider table. The other columns map to 0."""
         centre, factor = np.zeros((2, n_columns))
@@ -139,6 +142,10 @@ class Warp:
 
     def inverse(self, scaled: Array) -> Array:
         return Warp(self.values, self.knots, self.starts)(scaled)
+
+    def take(self, columns: Array) -> "Warp":
+        parts = self.columns()
+        return Warp.through([(self.knots[parts[j]], self.values[parts[j]]) for j in columns])
 
     def placed(self, columns: Array, n_columns: int) -> "Warp":
         """This warp applied to `columns` (ascending) of a wider table. The others map to 0."""

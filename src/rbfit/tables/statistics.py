@@ -3,8 +3,11 @@
 from math import ceil
 
 import numpy as np
+from scipy.special import stdtrit
 
 from rbfit.arrays import Array
+
+MIN_OTHERS, CHANCE = 6, 1e-3  # beside which one value may stand out, and that it does so by luck
 
 
 def mean_and_deviation(values: Array, weights: Array) -> tuple[Array, Array]:
@@ -46,3 +49,12 @@ def with_witnesses(values: Array, order: Array, size: int) -> Array:
 
 def _differ(values: Array, row: Array) -> Array:
     return (values != row) & ~(np.isnan(values) & np.isnan(row))
+
+
+def stands_out(size: float, others: Array, least: float = 0.0) -> bool:
+    """Whether a deviation is beyond chance among these others, and twice as large as any of them.
+    Their root mean square counts as at `least` so much."""
+    if (count := len(others)) < MIN_OTHERS:
+        return False
+    by_chance = stdtrit(count, 1 - CHANCE / count / 2) * max(np.square(others).mean() ** 0.5, least)
+    return bool(size > max(by_chance, 2 * np.abs(others).max()))

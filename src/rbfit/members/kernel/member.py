@@ -19,7 +19,7 @@ from rbfit.model.learned_kernel import LearnedKernel
 from rbfit.planning.folds import Folds
 from rbfit.planning.plan import Plan
 from rbfit.planning.problem import Problem
-from rbfit.progress import Say
+from rbfit.progress import Progress, Say
 from rbfit.searches import SEARCHES, learned, local
 from rbfit.searches.space import Search
 from rbfit.tables.rows import Rows
@@ -92,6 +92,14 @@ class KernelMember(Member):
     @classmethod
     def fit(cls, hyperparameters: LearnedKernel, problem: Problem, weight: float) -> Solved:
         return solve(hyperparameters, problem, weight)
+
+    @classmethod
+    def validate_held(cls, hyperparameters: LearnedKernel, folds: Folds) -> Candidate:
+        count = hyperparameters.n_prototypes
+        judged = folds.for_searches if count is None else folds.with_prototypes(count)
+        return Tuner(
+            judged, [hyperparameters] * len(folds.each), hyperparameters, Progress()
+        ).hold()
 
     def operations(
         self, plan: Plan, shape: tuple[int, int, int], n_folds: int

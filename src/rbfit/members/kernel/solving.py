@@ -1,5 +1,6 @@
 """A kernel's final weights, on all rows."""
 
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
@@ -51,7 +52,9 @@ def solve(learned: LearnedKernel, problem: Problem, weight: float) -> Solved:
     matrix, shared = routes.matrix_of(problem, learned, plan.resources), None
     # Local experts and Nyström's sums are shared among the workers. Any other solve goes to one.
     if plan.route_at(len(problem.system), final=True) in ("local", "nystrom"):
-        shared = routes.solver(problem, matrix, learned.error, final=True, rechecks=rechecks)
+        shared = routes.solver(
+            problem, matrix, learned.error, True, rechecks=rechecks and not warm.holds_alpha
+        )
 
     def solved() -> Solution:
         if shared is not None:
@@ -60,7 +63,7 @@ def solve(learned: LearnedKernel, problem: Problem, weight: float) -> Solved:
         return plan.stream.executor.map(work, [alpha], plan.resources)[0]
 
     if isinstance(shared, Nystrom) and judged is not None and rechecks:
-        alpha, validated = _rechecked(problem, shared, judged, alpha)
+        alpha, validated = _rechecked(problem, shared, judged, alpha, warm.holds_alpha)
     elif isinstance(shared, Nystrom) and start is not None and plan.method.is_ridge:
         shared.start_from(start)
     # More rows than were validated may be too many for so small a λ, or with λ = 0 so large a σ.
@@ -135,7 +138,7 @@ def _terms(
 
 
 def _rechecked(
-    problem: Problem, solver: Nystrom, judged: Rows, alpha: float
+    problem: Problem, solver: Nystrom, judged: Rows, alpha: float, holds_alpha: bool
 ) -> tuple[float, OutOfFold | None]:
     """Held-out rows or groups are left out of each pass, so they judge a fit to all the others."""
     everything, plan, groups = solver.rows, problem.plan, None
@@ -161,7 +164,11 @@ def _rechecked(
     solver.rows = replace(
         everything, excluded=held if groups is None else None, excluded_groups=groups
     )
-    alpha = recheck.walk(error_at, alpha, RECHECK_STEP)
+    if holds_alpha:
+        with suppress(IllConditioned):  # which the final solve meets by raising λ
+            error_at(alpha)
+    else:
+        alpha = recheck.walk(error_at, alpha, RECHECK_STEP)
     solver.include_every_row()
     calibrates = groups is None or len(groups) >= MIN_GROUPS_TO_CALIBRATE
     return alpha, tried.get(alpha) if calibrates else None

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import groupby
+from typing import Any
 
 import numpy as np
 
@@ -21,6 +22,7 @@ from rbfit.planning.scoring import Judge
 from rbfit.planning.tasks import OutOfFold, constant
 from rbfit.progress import Progress, Say
 from rbfit.prototypes import random_rows
+from rbfit.searches.learned import search as learned_search
 from rbfit.searches.space import Axis, Point, Search, SearchSpace
 from rbfit.solvers.matrix_free import MatrixFree
 from rbfit.solvers.system import ill_conditioned
@@ -40,6 +42,7 @@ class WarmKernel(ResumableKernel):
 
     start: Array | None = None  # weights on the same prototypes, for an iteration
     judged: Rows | None = None  # validation's rows, if λ has not been used on all rows yet
+    holds_alpha: bool = False  # whether those are only to be predicted again, with λ as it is
 
 
 class Tuner:
@@ -147,6 +150,21 @@ class Tuner:
             trials.append(({"kernel": kernel.name, **routes.named(plan, *point), **degree}, own))
         warm = WarmKernel(**vars(chosen), start=self._start(), judged=validated.rows)
         return Candidate(warm, validated, trials)
+
+    def hold(self) -> Candidate:
+        """With no search. Only a solve that fails raises λ."""
+        axes = self._axes(is_learned=True)
+        learned_search(SearchSpace(self, axes, np.random.default_rng(self.plan.seed)))
+        if self.best is None:
+            raise ill_conditioned(self.final.alpha)
+        validated = self.best[1]
+        warmth: dict[str, Any] = {
+            "start": self._start(),
+            "judged": validated.rows,
+            "holds_alpha": True,
+        }
+        warm = WarmKernel(**vars(self.final) | warmth)
+        return Candidate(warm, validated)
 
     def _start(self) -> Array | None:
         """From a fold's weights, an iteration on all rows has a short way to go."""

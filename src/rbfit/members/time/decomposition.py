@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -27,12 +28,23 @@ ROBUST_ROUNDS = 3
 PRIOR_CHANGES = 3  # of the usual size, beside a series' own
 
 
+class _Parts(NamedTuple):
+    y: Array  # (n, t) clipped, under Huber's loss
+    scales: Array  # (series, t)
+    own: Array  # the regression's weights for each series
+    shared: Array
+    holidays: Array | None
+    explained: Array  # (n, t) all but the level and the residual
+    residuals: Array  # (n, t) over the scales
+
+
 class Decomposition:
     """Its features serve the target and its logarithm alike."""
 
-    def __init__(self, history: History) -> None:
+    def __init__(self, history: History, weights: Array | None = None) -> None:
         self.history, clock = history, history.clock
-        self.times, self.weights = history.times, history.weights / history.weights.mean()
+        weights = history.weights if weights is None else weights
+        self.times, self.weights = history.times, weights / weights.mean()
         self.seasons, band = seasons.seasons_of(clock, history.months)
         n_cosines = min(MAX_COSINES, len(np.unique(self.times)) // TIMES_PER_COSINE)
         self.frequencies = np.pi * np.arange(1, n_cosines + 1)
@@ -67,10 +79,8 @@ class Decomposition:
             [waves, *drifting, *columns]
         )
 
-    def term(self, is_logarithmic: bool) -> tuple[Structural, Array]:
-        """With the (n, t) residuals, in units of each series' scale."""
-        history, slot, n_levels = self.history, self.history.slot, self.levels.shape[1]
-        y = np.log(history.y) if is_logarithmic else history.y
+    def _parts(self, y: Array) -> _Parts:
+        history, slot = self.history, self.history.slot
         scales, centres = self._scales(y), self._means(y)
         z = (y - centres[slot]) / scales[slot]
         regression = Regression(self._features, self.rows, self.weights, self.priors)
@@ -88,10 +98,23 @@ class Decomposition:
                     break
                 effects, special = found, np.sum([rows_of(found, key) for key in keys], axis=0)
                 own, shared, level, rest = self._fitted(regression, z - special)
-        adjusted = y - scales[slot] * (rest + special)
+        explained = scales[slot] * (rest + special)
+        return _Parts(y, scales, own, shared, effects, explained, z - level - rest - special)
+
+    def explained(self, y: Array) -> Array:
+        """(n, t) the part of these targets that seasons, holidays and other columns make."""
+        return self._parts(y).explained
+
+    def term(self, is_logarithmic: bool) -> tuple[Structural, Array]:
+        """With the (n, t) residuals, in units of each series' scale."""
+        history, slot, n_levels = self.history, self.history.slot, self.levels.shape[1]
+        y = np.log(history.y) if is_logarithmic else history.y
+        y, scales, own, shared, effects, explained, residuals = self._parts(y)
         horizons, levels = trend.continued(
-            history.clock, self.times, slot, adjusted, self.weights, scales
+            history.clock, self.times, slot, y - explained, self.weights, scales
         )
+        if direction := history.direction:
+            levels = direction * np.maximum.accumulate(direction * levels, axis=2)
 
         n = self.n_seasons
         latest = np.tensordot(
@@ -109,7 +132,7 @@ class Decomposition:
                     [projected(self.splines, signs, own, self._root) for own in slopes.T]
                 )
             columns = Additive(self.splines, slopes, np.zeros(len(slopes)))
-        residuals, factor = z - level - rest - special, np.ones(y.shape[1])
+        factor = np.ones(y.shape[1])
         if is_logarithmic:  # Duan's smearing, from the median to the mean
             factor = (
                 self.weights @ np.exp(y) / (self.weights @ np.exp(y - scales[slot] * residuals))

@@ -1,17 +1,45 @@
 """Training rows, seen as series in time."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from scipy.optimize import brentq
+from scipy.special import expit
 
 from rbfit.arrays import Array
+from rbfit.compute.resources import Resources
+from rbfit.losses.tweedie import DevianceLoss
+from rbfit.model.targets import Identity
+from rbfit.model.terms import Offset
 from rbfit.model.timeline import Clock, Series
+from rbfit.planning.plan import Plan
 from rbfit.planning.problem import Problem
+from rbfit.planning.stream import IN_MEMORY
+from rbfit.planning.tasks import Regression, RobustRegression
+from rbfit.solvers.system import System
 from rbfit.tables.codings import Number
+from rbfit.tables.encoder import Encoder
+from rbfit.tables.rows import Rows
 from rbfit.widths.priors import EncodedRows
 
 MAX_OTHER_COLUMNS = 300  # encoded ones. More are left to the other members.
+MAX_ROWS = 200_000
+LEAST_VARIANCE = 0.01  # of a class, by which a row's working logit is divided
+
+
+def in_time(plan: Plan, rows: Rows, encoder: Encoder | None = None) -> Problem:
+    """The rows that have a time, with the values themselves as targets."""
+    assert plan.columns.time is not None
+    plan, times = replace(plan, stream=IN_MEMORY), rows.table.values[:, plan.columns.time]
+    dated = np.flatnonzero(~np.isnan(times))
+    # The first and the last row stay, or a sample would move the clock.
+    ends = dated[[times[dated].argmin(), times[dated].argmax()]]
+    rows = rows.take(np.r_[np.random.default_rng(plan.seed).permutation(dated)[:MAX_ROWS], ends])
+    if isinstance(plan.task, Regression):
+        kind = RobustRegression if isinstance(plan.task, RobustRegression) else Regression
+        plan = replace(plan, task=kind(Identity(), standardizes=False))
+    return Problem(rows, plan, encoder)
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,13 +62,54 @@ class History:
     def X(self) -> Array:
         return self.problem.system.X
 
+    @cached_property
+    def offset(self) -> Offset | None:
+        return Offset.of(self.problem.encoder, np.ones(self.problem.system.y.shape[1]))
+
+    @property
+    def is_proportional(self) -> bool:
+        """Whether the target is proportional to the exponential of its offsets."""
+        config = self.problem.plan.config
+        is_logged = isinstance(config.method.loss, DevianceLoss) or config.target_transform == "log"
+        return is_logged and self.offset is not None
+
+    def net(self, system: System) -> System:
+        """What the offsets leave: a rate, a difference, or for classes a working logit."""
+        if self.offset is None:
+            return system
+        known = self.offset(system.X, Resources(compiles=False))
+        if self.is_proportional:
+            factors = np.exp(known)
+            return replace(system, y=system.y / factors, weights=system.weights * factors[:, 0])
+        if system.offset is None:
+            return replace(system, y=system.y - known)
+        chances = expit(known + self._intercept)  # one of Newton's steps from there
+        variances = np.maximum(chances * (1 - chances), LEAST_VARIANCE)
+        y = self._intercept + ((system.y + 1) / 2 - chances) / variances
+        return replace(system, y=y, weights=system.weights * variances[:, 0])
+
+    @cached_property
+    def _intercept(self) -> float:
+        """The constant logit that fits best beside the offsets."""
+        system = self.problem.system
+        known, shares = np.ravel(np.asarray(system.offset)), (system.y[:, 0] + 1) / 2
+        wanted = np.clip(np.average(shares, weights=system.weights), 1e-4, 1 - 1e-4)
+        reach = 20 + np.abs(known).max()
+        return brentq(
+            lambda c: np.average(expit(known + c), weights=system.weights) - wanted, -reach, reach
+        )
+
+    @cached_property
+    def _net(self) -> System:
+        return self.net(self.problem.system)
+
     @property
     def y(self) -> Array:
-        return self.problem.system.y
+        return self._net.y
 
     @property
     def weights(self) -> Array:
-        return self.problem.system.weights
+        return self._net.weights
 
     @property
     def months(self) -> int:
@@ -63,6 +132,11 @@ class History:
     def times(self) -> Array:
         return self.X[:, self.clock.column]
 
+    @property
+    def direction(self) -> int:
+        """1 or −1 if the scores are monotone in the time, and otherwise 0."""
+        return int(self.problem.encoder.signs[self.clock.column])
+
     @cached_property
     def _as_predicted(self) -> Array:
         """In training, a large category is coded by the targets of other rows."""
@@ -82,6 +156,6 @@ class History:
     def others(self) -> Array:
         """The encoded columns that vary, and give neither the time nor the series."""
         encoder = self.problem.encoder
-        usable = ~np.isin(encoder.sources, self._columns) & ~encoder.is_signature
+        usable = ~np.isin(encoder.sources, self._columns) & encoder.is_input
         found = np.flatnonzero(usable & (np.ptp(self.X, axis=0) > 0))
         return found if len(found) <= MAX_OTHER_COLUMNS else found[:0]

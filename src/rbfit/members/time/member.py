@@ -13,9 +13,9 @@ from rbfit.members.member import Candidate, Member, Solved
 from rbfit.members.time.decomposition import Decomposition
 from rbfit.members.time.history import History
 from rbfit.members.trees import TreesMember
-from rbfit.model.targets import Identity
-from rbfit.model.terms import Structural, Trees
-from rbfit.model.terms.structural import with_phases
+from rbfit.model.targets import Identity, Logarithm
+from rbfit.model.terms import Trees
+from rbfit.model.terms.structural import with_offsets, with_phases
 from rbfit.model.timeline import rows_of
 from rbfit.planning.folds import Fold, Folds
 from rbfit.planning.plan import Columns, Plan
@@ -26,6 +26,7 @@ from rbfit.tables.rows import Rows
 from rbfit.tables.table import Table
 
 MIN_ROWS_FOR_TREES = 500
+LEAST_RATE = 1e-3  # of the mean one, which a falling trend stays above
 TREES = TreesMember(rate=0.2, n_trees=200)
 
 
@@ -42,48 +43,50 @@ class TimeMember(Member):
     def offered(cls, plan: Plan, rows: Rows) -> Sequence[Self]:
         if plan.columns.time is None or not plan.config.leaves_members_open:
             return []
-        if plan.columns.offsets or plan.columns.time in plan.columns.signs:
-            return []
         if plan.task.truth(rows).shape[1] > cls.max_outputs:
             return []
-        is_positive = isinstance(plan.task, Regression) and rows.y.min() > 0
-        return [cls(), *[cls(is_logarithmic=True)] * bool(is_positive)]
+        if not isinstance(plan.task, Regression) or rows.y.min() <= 0:
+            return [cls()]
+        is_difference = plan.columns.offsets and not isinstance(plan.task.transform, Logarithm)
+        return [cls()] if is_difference else [cls(), cls(is_logarithmic=True)]
 
     def tune(self, folds: Folds, rival: float, say: Say) -> Candidate:
         resources = folds.plan.resources
         histories = [History(fold.problem) for fold in folds.each]
-        fitted = [Decomposition(own).term(self.is_logarithmic) for own in histories]
-        terms, held_out = [term for term, _ in fitted], [fold.held_out for fold in folds.each]
-        scores = [term(own.X, resources) for term, own in zip(terms, held_out, strict=True)]
-        if len(folds.whole.rows) < MIN_ROWS_FOR_TREES or not len(histories[-1].others):
-            return Candidate(self, folds.out_of_fold(scores))
-
-        each, scales = [], []
-        for history, (term, residuals), own, score in zip(
-            histories, fitted, held_out, scores, strict=True
-        ):
-            scales.append(rows_of(term.scales, term.series(own.X)))
-            left = np.log(own.y / score) if self.is_logarithmic else own.y - score
-            judged = _rows(with_phases(own.X, term.clock), left / scales[-1], own.weights)
-            each.append(Fold(_of_residuals(history, residuals), judged, leaves_one_out=False))
-        if (trees := TREES.tune(Folds(each, each[-1].problem), np.inf, say)) is None:
-            return Candidate(self, folds.out_of_fold(scores))
-        added = trees.out_of_fold.predicted * np.vstack(scales)
+        fitted = [Decomposition(history).term(self.is_logarithmic) for history in histories]
+        held_out = [h.net(fold.held_out) for h, fold in zip(histories, folds.each, strict=True)]
+        scores = [term(at.X, resources) for (term, _), at in zip(fitted, held_out, strict=True)]
+        trees = None
+        if len(folds.whole.rows) >= MIN_ROWS_FOR_TREES and len(histories[-1].others):
+            each, scales = [], []
+            for history, (term, residuals), at, score in zip(
+                histories, fitted, held_out, scores, strict=True
+            ):
+                scales.append(rows_of(term.scales, term.series(at.X)))
+                left = np.log(at.y / score) if self.is_logarithmic else at.y - score
+                judged = _rows(with_phases(at.X, term.clock), left / scales[-1], at.weights)
+                each.append(Fold(_of_residuals(history, residuals), judged, leaves_one_out=False))
+            trees = TREES.tune(Folds(each, each[-1].problem), np.inf, say)
         plain = folds.out_of_fold(scores)
-        both = plain.predicted * np.exp(added) if self.is_logarithmic else plain.predicted + added
-        return Candidate(replace(self, trees=trees.hyperparameters), replace(plain, predicted=both))
+        values = plain.predicted
+        if trees is not None:
+            added = trees.out_of_fold.predicted * np.vstack(scales)
+            values = values * np.exp(added) if self.is_logarithmic else values + added
+        if offset := histories[-1].offset:
+            known = np.vstack([offset(at.X, resources) for at in held_out])
+            values = with_offsets(values, known, _least_rate(histories[-1]))
+        chosen = replace(self, trees=trees.hyperparameters if trees else None)
+        return Candidate(chosen, replace(plain, predicted=values))
 
     @classmethod
-    def fit(cls, chosen: "TimeMember | Structural", problem: Problem, weight: float) -> Solved:
-        """A refit holds the form and the number of trees, and finds the rest anew."""
-        history, trees = History(problem), chosen.trees
-        is_logarithmic = chosen.is_logarithmic and bool(history.y.min() > 0)
-        term, residuals = Decomposition(history).term(is_logarithmic)
-        if trees is not None:
-            trees = TreesMember.like(trees) if isinstance(trees, Trees) else trees
-            (grown,) = TreesMember.fit(trees, _of_residuals(history, residuals), 1.0).terms
+    def fit(cls, chosen: "TimeMember", problem: Problem, weight: float) -> Solved:
+        history = History(problem)
+        term, residuals = Decomposition(history).term(chosen.is_logarithmic)
+        if chosen.trees is not None:
+            (grown,) = TreesMember.fit(chosen.trees, _of_residuals(history, residuals), 1.0).terms
             assert isinstance(grown, Trees)
             term = replace(term, trees=grown)
+        term = replace(term, offset=history.offset, least_rate=_least_rate(history))
         return Solved([term := term.times(weight)], term)
 
     def operations(
@@ -96,6 +99,10 @@ class TimeMember(Member):
         return "a trend and seasons" + " in the logarithm" * self.is_logarithmic
 
 
+def _least_rate(history: History) -> float | None:
+    return LEAST_RATE * float(history.y.mean()) if history.is_proportional else None
+
+
 def _rows(X: Array, y: Array, weights: Array) -> Rows:
     each = np.arange(len(X))
     return Rows(Table(X), each, y, weights, each, each)
@@ -105,6 +112,7 @@ def _of_residuals(history: History, residuals: Array) -> Problem:
     plan = history.problem.plan
     config = replace(plan.config, method=Method(LOSSES["squared"], "kernel"))
     signs = {j: int(sign) for j, sign in enumerate(history.encoded.signs) if sign}
-    task, columns = Regression(Identity(), standardizes=False), Columns({}, 0, signs=signs)
+    offsets = history.offset.columns if history.offset else ()  # which are no inputs
+    task, columns = Regression(Identity(), False), Columns({}, 0, signs=signs, offsets=offsets)
     rows = _rows(with_phases(history.X, history.clock), residuals, history.weights)
     return Problem(rows, replace(plan, config=config, task=task, columns=columns))

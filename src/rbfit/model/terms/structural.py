@@ -10,6 +10,7 @@ import numpy as np
 from rbfit.arrays import Array
 from rbfit.compute.resources import Resources
 from rbfit.model.terms.additive import Additive
+from rbfit.model.terms.offset import Offset
 from rbfit.model.terms.term import Term, in_tiles
 from rbfit.model.terms.trees import Trees
 from rbfit.model.timeline import KEYS, Clock, Days, Seasons, Series, rows_of
@@ -41,6 +42,9 @@ class Structural(Term, tag="structural"):
     trees: Trees | None  # on the encoded rows, and for a date its phases
     is_logarithmic: bool
     factor: Array  # (t,)
+    offset: Offset | None = None  # if so, the above is what it leaves of the values
+    least_rate: float | None = None  # if the values are proportional to exp(offset)
+    weight: float = 1.0  # on the whole
 
     def __post_init__(self) -> None:
         size = len(self.horizons) + (self.seasons.size if self.seasons else 0)
@@ -55,6 +59,12 @@ class Structural(Term, tag="structural"):
         return in_tiles(work, X, self.weights.shape[2] // 4, resources)
 
     def _values(self, X: Array, run: Callable[[Term, Array], Array]) -> Array:
+        values = self._net(X, run)
+        if self.offset is not None:
+            values = with_offsets(values, run(self.offset, X), self.least_rate)
+        return self.weight * values
+
+    def _net(self, X: Array, run: Callable[[Term, Array], Array]) -> Array:
         total = self.total(X, run)
         return self.factor * (
             np.exp(np.minimum(total, LARGEST_LOG)) if self.is_logarithmic else total
@@ -76,7 +86,7 @@ class Structural(Term, tag="structural"):
         return own + rows_of(self.scales, series) * sum(shared)
 
     def times(self, factor: float) -> "Structural":
-        return replace(self, factor=factor * self.factor)
+        return replace(self, weight=factor * self.weight)
 
     def gradient(self, X: Array, resources: Resources) -> Array:
         found = np.zeros((len(X), len(self.factor), X.shape[1]))
@@ -87,7 +97,15 @@ class Structural(Term, tag="structural"):
         trend = replace(self, columns=None, trees=None)
         before, after = (trend.total(at, lambda _, rows: rows) for at in (X - nudge, X + nudge))
         found[:, :, self.clock.column] = (after - before) / (2 * nudge.max())
-        return found * (self(X, resources) if self.is_logarithmic else self.factor)[..., None]
+        net = self._net(X, lambda term, rows: term(rows, resources))[..., None]
+        found = found * (net if self.is_logarithmic else self.factor[:, None])
+        if self.offset is None:
+            return self.weight * found
+        slopes = self.offset.gradient(X, resources)
+        if self.least_rate is None:
+            return self.weight * (found + slopes)
+        found = found * (net > self.least_rate) + np.maximum(net, self.least_rate) * slopes
+        return self.weight * np.exp(self.offset(X, resources))[..., None] * found
 
     def summary(self) -> dict[str, Any]:
         cycles = [own.any() for own in self.seasons.harmonics] if self.seasons else []
@@ -117,6 +135,11 @@ class Structural(Term, tag="structural"):
         traced: Any = Traced(graph, X)
         values: Any = self._values(traced, partial(traced_scores, len(self.factor))) @ matrix
         return graph("Add", values.name, offset)
+
+
+def with_offsets(net: Array, offsets: Array, least_rate: float | None) -> Array:
+    """Their sum or, with a least rate, the rate times the exponential of the offsets."""
+    return net + offsets if least_rate is None else np.maximum(net, least_rate) * np.exp(offsets)
 
 
 def with_phases(X: Array, clock: Clock) -> Array:

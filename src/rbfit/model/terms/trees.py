@@ -30,6 +30,7 @@ class Trees(Term, tag="trees"):
     values: Array  # (trees, leaves, t)
     rate: float  # the learning rate
     alpha: float  # the penalty on a leaf's value
+    is_greedy: bool = False  # how the splits were chosen, for a refit
 
     def __post_init__(self) -> None:
         n_trees, n_leaves, _ = self.values.shape

@@ -1,0 +1,43 @@
+"""A model from a recipe, rows and held-out predictions. Every fit and every refit ends here."""
+
+from dataclasses import dataclass, replace
+
+from rbfit.ensemble.calibrate import calibrate
+from rbfit.ensemble.conflicts import conflicts
+from rbfit.ensemble.filling import Filling, with_doubts
+from rbfit.ensemble.forward import with_forecast
+from rbfit.ensemble.select import Selection
+from rbfit.ensemble.solve import Earlier, solve
+from rbfit.ensemble.subjects import with_subjects
+from rbfit.model.fitted import Model
+from rbfit.planning.problem import Problem
+from rbfit.progress import Progress
+from rbfit.tables.table import Table
+
+
+@dataclass(frozen=True, eq=False)
+class Fitted:
+    model: Model
+    selection: Selection  # with the held-out predictions that calibrated the model
+    notices: tuple[str, ...]  # to warn of
+
+
+def assemble(
+    selection: Selection,
+    problem: Problem,
+    table: Table,
+    filling: Filling | None,
+    progress: Progress,
+    earlier: Earlier | None = None,
+) -> Fitted:
+    """Solve the recipe on all rows, and calibrate it for random rows, new subjects and later times.
+
+    `table` has the rows as the user gave them, with any IDs that the model leaves out."""
+    ensemble, rechecked = solve(selection.recipe, problem, progress, selection.names, earlier)
+    selection = replace(selection, out_of_fold=rechecked) if rechecked else selection
+    model = calibrate(ensemble, selection, problem)
+    if filling:
+        model = with_doubts(model, selection, problem, filling)
+    model = with_subjects(model, selection, problem, table, progress)
+    model, notices = with_forecast(model, selection.recipe, problem, progress)
+    return Fitted(model, selection, (*notices, *conflicts(problem)))

@@ -1,0 +1,209 @@
+"""Rows that would decide a forecast on their own: an unfinished last period, and lone spikes.
+
+Seasons, holidays and the other columns' effects are fitted without the suspects, and taken out.
+A row is wild if it then stands out from its neighbours in time, beside all other changes.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from rbfit.arrays import Array
+from rbfit.config import Config
+from rbfit.errors import advice, warn
+from rbfit.intake.rows import TrainingData
+from rbfit.members.time.decomposition import PRIOR_CHANGES, Decomposition
+from rbfit.members.time.history import History, in_time
+from rbfit.members.time.member import TimeMember
+from rbfit.members.time.seasons import LENGTHS
+from rbfit.planning.plan import Columns, make_plan
+from rbfit.tables.rows import Rows
+from rbfit.tables.statistics import stands_out
+from rbfit.tables.text import counted, readable
+
+MAX_SPIKES = 3  # more are the target's own way
+SUSPECT = 4  # times the usual change, before anything is taken out
+LEAST_CHANGE = 0.02  # of that usual one, for a target without noise
+ZERO = 0.1  # of the median positive value, added before a logarithm if the target has zeros
+HELD_OUT_ERROR = 1.4  # of the last period, over that of the periods that were fitted
+SAME_PHASE = 0.02  # of a cycle: a week of the year
+
+
+def without_wild_rows(config: Config, rows: Rows, columns: Columns, data: TrainingData) -> Rows:
+    """For a regression that the member for time will forecast, with a warning that names each.
+    Any other regression keeps its rows, and only a target far from all the others is named."""
+    if data.labels is not None:
+        return rows
+    plan = None if columns.time is None else make_plan(config, rows, columns, None, data.stream)
+    if plan is None or not TimeMember.offered(plan, rows):
+        if config.method.loss.name != "huber" and not columns.offsets:
+            _warn_of_a_far_target(rows)
+        return rows
+    history = History(in_time(plan, rows))
+    order = np.lexsort((history.times, history.slot))
+    # A row of little weight is expected to be noisy.
+    roots = np.sqrt(np.minimum(history.weights / history.weights.mean(), 1))
+    course = _Course(history.y[order], history.slot[order], history.times[order], roots[order])
+    if course.steps.any(axis=1).sum() <= len(course.steps) / 2:  # as in a count of rare events
+        return rows
+    course = _adjusted(course.on_even_scale(), history, order)
+    is_kept = np.ones(len(rows.y), bool)
+    if change := course.last_change():
+        assert columns.time is not None
+        times = history.problem.encoder.times(rows.table, columns.time)
+        is_kept = times[rows.owner] != history.clock.last
+        what = "low, as if it were unfinished" if change < 0 else "high"
+        warn(
+            f"The last period, {history.clock.text(history.clock.last)}, is unusually {what}. "
+            f"Its {counted(int(np.sum(~is_kept)), 'row')} will not be used until later rows follow."
+        )
+        order, course = order[~course.is_last], course.take(~course.is_last)
+    sample = history.problem.rows
+    for spike in _unexplained(order[course.spikes()], history):
+        warn(_spike_text(history, spike))
+        is_kept &= ~np.isin(rows.position, sample.position[sample.owner == spike])
+    return rows if is_kept.all() else rows.observations(is_kept)
+
+
+def _warn_of_a_far_target(rows: Rows) -> None:
+    """One that holds most of the variance. A skewed target's must be far in the logarithm too."""
+    y, roots = rows.y[:, 0], np.sqrt(np.minimum(rows.weight / rows.weight.mean(), 1))
+    deviations = (y - (middle := np.median(y))) * roots
+    others = np.delete(deviations, row := np.abs(deviations).argmax())
+    if abs(deviations[row]) <= np.linalg.norm(others) or not stands_out(
+        abs(deviations[row]), others
+    ):
+        return
+    if y.min() >= 0 and y[row] > middle:
+        logs = np.log(y[y > 0]) - np.median(np.log(y[y > 0]))
+        if not stands_out(logs.max(), np.delete(logs, logs.argmax())):
+            return
+    remedy = advice("--loss huber", "loss='huber'")
+    warn(
+        f"The target is {y[row]:.10g} in one row, far from all others, and that row will weigh on "
+        f"the whole model. If it is a slip, mend it or use {remedy}."
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class _Course:
+    """Rows in the order of their series, and then of their times."""
+
+    values: Array  # (n, t)
+    series: Array
+    times: Array
+    roots: Array  # of the weights, at most 1
+
+    def take(self, rows: Array) -> "_Course":
+        return _Course(*(each[rows] for each in (self.values, self.series, self.times, self.roots)))
+
+    @cached_property
+    def follows(self) -> Array:
+        """(n − 1,) whether the next row is of the same series."""
+        return np.diff(self.series) == 0
+
+    @property
+    def steps(self) -> Array:
+        return np.diff(self.values, axis=0)[self.follows]
+
+    @cached_property
+    def is_last(self) -> Array:
+        return self.times == self.times.max()
+
+    @cached_property
+    def usual_change(self) -> Array:
+        """(n, 1) in each row's series. A short one borrows from the others."""
+        owner, count = self.series[1:][self.follows], self.series.max() + 1
+        sizes, counts = np.linalg.norm(self.steps, axis=1), np.bincount(owner, minlength=count)
+        sums = np.bincount(owner, sizes, count)
+        prior = np.median(sums[sums > 0] / counts[sums > 0]) if sums.any() else 0.0
+        return ((sums + PRIOR_CHANGES * prior) / (counts + PRIOR_CHANGES))[self.series, None]
+
+    def on_even_scale(self) -> "_Course":
+        """Standardized, and in the logarithm where that makes the changes likelier."""
+        y = self.values
+        if y.min() >= 0 and y.shape[1] == 1:
+            logs = replace(self, values=np.log(y + ZERO * np.median(y[y > 0]) * (y.min() == 0)))
+            if np.mean(np.log(logs.usual_change / self.usual_change) + logs.values) < 0:
+                y = logs.values
+        return replace(self, values=y / np.maximum(y.std(axis=0), 1e-300))
+
+    @cached_property
+    def excess(self) -> Array:
+        """(n, t) how far each row lies outside its two neighbours, or at an end the next two."""
+        rows = np.arange(len(self.series))
+        is_first, is_last = np.r_[True, ~self.follows], np.r_[~self.follows, True]
+        around = np.array([rows - 1 + 3 * is_first, rows + 1 - 3 * is_last]).clip(0, rows[-1])
+        inside = self.values.clip(self.values[around].min(axis=0), self.values[around].max(axis=0))
+        return (self.values - inside) * (np.bincount(self.series)[self.series, None] > 2)
+
+    def spikes(self) -> Array:
+        sizes = np.linalg.norm(self.excess, axis=1) * self.roots
+        changes = np.linalg.norm(np.diff(self.values, axis=0), axis=1)
+        changes *= np.minimum(self.roots[1:], self.roots[:-1])
+        largest = np.argsort(-sizes, kind="stable")[:MAX_SPIKES]
+        for count in range(len(largest), 0, -1):
+            is_clear = ~np.isin(np.arange(len(sizes)), largest[:count])
+            others = changes[self.follows & is_clear[1:] & is_clear[:-1]]
+            if stands_out(sizes[largest[count - 1]], others, least=0.5):
+                return largest[:count]
+        return largest[:0]
+
+    def last_change(self) -> float:
+        """The change into the last period that most series share if it stands out, or else 0."""
+        cell = np.cumsum(np.r_[0, ~self.follows | (np.diff(self.times) != 0)])
+        first, weights = np.unique(cell, return_index=True)[1], np.bincount(cell, self.roots**2)
+        means = np.bincount(cell, self.roots**2 * self.values.sum(axis=1)) / weights
+        follows = np.diff(self.series[first]) == 0
+        changes = (np.diff(means) * np.sqrt(np.minimum(weights[1:], weights[:-1])))[follows]
+        moments, moment, counts = np.unique(
+            self.times[first][1:][follows], return_inverse=True, return_counts=True
+        )
+        if len(moments) < 2 or moments[-1] != self.times.max():
+            return 0.0
+        ranked, starts = changes[np.lexsort((changes, moment))], np.cumsum(counts) - counts
+        medians = (ranked[starts + (counts - 1) // 2] + ranked[starts + counts // 2]) / 2
+        *earlier, last = medians * np.sqrt(counts)
+        size = min(abs(last), abs(last + earlier[-1]))  # the way back from a spike is no news
+        return float(last) * stands_out(size, np.array(earlier), least=0.5)
+
+
+def _adjusted(course: _Course, history: History, order: Array) -> _Course:
+    """Without what seasons and columns explain, and in units of each series' usual change."""
+    sizes = np.linalg.norm(course.excess / course.usual_change, axis=1) * course.roots
+    largest, is_suspect = np.argsort(-sizes, kind="stable")[:MAX_SPIKES], course.is_last.copy()
+    is_suspect[largest] |= sizes[largest] > SUSPECT
+    calm = replace(course, values=course.values - course.excess * is_suspect[:, None])
+    back = np.argsort(order)
+    decomposition = Decomposition(history, history.weights * np.where(is_suspect[back], 1e-6, 1))
+    explained = decomposition.explained(calm.values[back])[order]
+    clear = replace(course, values=course.values - explained)
+    quiet = replace(clear, values=clear.values - clear.excess * is_suspect[:, None])
+    unit = np.maximum(quiet.usual_change, LEAST_CHANGE * calm.usual_change + 1e-300)
+    roots = course.roots / np.where(course.is_last, HELD_OUT_ERROR, 1)
+    return replace(course, values=clear.values / unit, roots=roots)
+
+
+def _unexplained(spikes: Array, history: History) -> Array:
+    """Those that no column marks, and that do not recur in each of a cycle's few turns."""
+    X, clock, times = history.X[:, history.others], history.clock, history.times[spikes]
+    rest = np.delete(X, spikes, axis=0)
+    is_explained = ((X[spikes] != rest[0]) & (np.ptp(rest, axis=0) == 0)).any(axis=1)
+    for length in LENGTHS.values() if clock.is_date else ():
+        turns = np.abs(times - times[:, None]) / length
+        recurs = ((turns > 0.5) & (np.abs(turns - turns.round()) < SAME_PHASE)).any(axis=1)
+        is_explained |= recurs & (clock.span < (MAX_SPIKES + 1) * length)
+    return spikes[~is_explained]
+
+
+def _spike_text(history: History, row: int) -> str:
+    rows, columns = history.problem.rows, history.problem.plan.columns
+    table, value = rows.table, rows.mean(rows.y)[row]
+    series = "".join(f", {table.name(j)} {table.cell_text(row, j)!r}" for j in columns.series)
+    return (
+        f"The target is {', '.join(map(readable, value[:5]))} at "
+        f"{history.clock.text(history.times[row])}{series}, far from the rows around it. That is "
+        "taken for a spike, and the row is not used. If it is real, add a column that marks such "
+        "rows."
+    )

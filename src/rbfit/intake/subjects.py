@@ -1,0 +1,90 @@
+"""Which column holds the IDs of subjects who have several rows each."""
+
+import re
+from collections.abc import Container, Iterable
+
+import numpy as np
+from scipy.special import fdtrc
+
+from rbfit.arrays import Array
+from rbfit.tables.encoder import ID_NAME
+from rbfit.tables.residuals import unexplained
+from rbfit.tables.rows import Rows
+
+SUBJECT = re.compile(
+    r"(?i)(subject|patient|participant|person|customer|client|user|account)\W*_?(no|nr|number)?"
+)
+MIN_SUBJECTS = {True: 8, False: 20}  # by whether the name says so
+MAX_ROWS_OF_A_SUBJECT = 30  # on average. More are a category, unless its numbers are sparse.
+SPARSE = 10  # the range of the numbers, over their count
+MAX_TESTED_COLUMNS, PEEKED_ROWS, TESTED_ROWS, MAX_TRAITS = 10, 2000, 3000, 50
+# Of the variance, the share that lies between subjects: for the target, and for a fixed trait.
+MIN_OWN_SHARE, MIN_TRAIT_SHARE = 0.2, 0.98
+CHANCE = 1e-4
+
+
+def names_a_subject(name: str) -> bool:
+    return bool(name and (ID_NAME.fullmatch(name) or SUBJECT.fullmatch(name)))
+
+
+def subject_column(rows: Rows, candidates: Iterable[int], inputs: Container[int]) -> int | None:
+    """Of the columns whose IDs repeat, that with the most. `rows` has a row for each unit.
+
+    A name proposes one, and so does an input of text with few rows for each level. Any other column
+    of text or whole numbers must behave as IDs do."""
+    table, peeked = rows.table, rows.table.values[:: 1 + len(rows) // PEEKED_ROWS]
+    is_whole, barred = ~np.nan_to_num(peeked % 1).any(axis=0), {*table.dates, *table.projected}
+    possible = [j for j in candidates if is_whole[j] and j not in barred]
+    named = [j for j in possible if names_a_subject(table.name(j))]
+    others = [j for j in possible if j not in named]
+    others.sort(key=lambda j: (j not in table.levels, -len(np.unique(peeked[:, j]))))
+    n_texts = sum(j in table.levels for j in others)
+    ranks = {}
+    for j in [*named, *others[: n_texts + MAX_TESTED_COLUMNS]]:
+        values = table.values[~np.isnan(table.values[:, j]), j]
+        ids, counts = np.unique(values, return_counts=True)
+        repeats = 2 * counts[counts > 1].sum() >= len(table) and not (ids % 1).any()
+        if not repeats or len(ids) < MIN_SUBJECTS[j in named]:
+            continue
+        is_fine = len(values) <= MAX_ROWS_OF_A_SUBJECT * len(ids)
+        is_proposed = j in named or (is_fine and j in table.levels and j in inputs)
+        is_possible = is_fine or np.ptp(ids) > SPARSE * len(ids)
+        if is_proposed or (is_possible and _behaves_as_ids(rows, j, ids[counts > 1], inputs)):
+            ranks[j] = j in named, len(ids)
+    return max(ranks, key=ranks.__getitem__, default=None)
+
+
+def _behaves_as_ids(rows: Rows, column: int, repeated: Array, inputs: Container[int]) -> bool:
+    """Whether rows with one value share something that the neighbouring values do not foretell: an
+    effect on the target or, by which a model can tell them without the ID, a fixed trait."""
+    step = min(1 + len(rows) // TESTED_ROWS, 1 + len(repeated) // (2 * MIN_SUBJECTS[False]))
+    rows = rows.take(np.flatnonzero(np.isin(rows.table.values[:, column], repeated[::step])))
+    table = (rows := rows.sample(4 * TESTED_ROWS, seed=0)).table
+    subject = np.unique(table.values[:, column], return_inverse=True)[1]
+    others = [j for j in range(table.n_columns) if j in inputs and j != column]
+    if column in inputs:
+        left_out = set(range(table.n_columns)) - set(others)
+        return bool((_rough_shares(subject, unexplained(rows, left_out)) > MIN_OWN_SHARE).any())
+    traits = table.values[:, [j for j in others if j not in table.levels][:MAX_TRAITS]]
+    traits = np.nan_to_num(traits - np.nan_to_num(traits).mean(axis=0))
+    return bool((_rough_shares(subject, traits) > MIN_TRAIT_SHARE).any())
+
+
+def _rough_shares(subject: Array, values: Array) -> Array:
+    """For each column of values, the share of its variance that belongs to subjects and is no
+    smooth function of their order, or 0 where chance explains that. It is an intraclass
+    correlation, with second differences of the subjects' means in place of their deviations."""
+    counts = np.bincount(subject)
+    if len(counts) < MIN_SUBJECTS[True] or len(subject) == len(counts) or not values.size:
+        return np.zeros(0)
+    means = np.column_stack([np.bincount(subject, column) / counts for column in values.T])
+    freedom = len(subject) - len(counts)
+    within = np.square(values - means[subject]).sum(axis=0) / freedom + 1e-300
+    bends = np.square(np.diff(means, 2, axis=0)).mean(axis=0) / 6
+    by_chance = within * np.mean(1 / counts)
+    # Neighbouring second differences overlap, which halves their degrees of freedom.
+    is_shown = (
+        fdtrc(len(counts) / 2, freedom, np.minimum(bends, 1e9 * by_chance) / by_chance) < CHANCE
+    )
+    is_rough = bends > means.var(axis=0) / 2
+    return is_shown * is_rough * (bends - by_chance) / (np.abs(bends - by_chance) + within)

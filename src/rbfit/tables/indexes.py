@@ -1,0 +1,53 @@
+"""A pandas index of dates, as columns."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import narwhals as nw
+
+from rbfit.errors import InputError
+from rbfit.tables.calendar import MIN_TIMES
+
+UNNAMED = "date"
+
+
+def _is_dated(level: Any) -> bool:
+    return level.dtype.kind == "M" or hasattr(level, "to_timestamp")
+
+
+def _levels(X: Any) -> list[Any]:
+    """Those of a frame's index, if one of them holds dates."""
+    if not nw.dependencies.is_pandas_dataframe(X):
+        return []
+    levels = [X.index.get_level_values(k) for k in range(X.index.nlevels)]
+    levels = [level for level in levels if _is_dated(level) or level.name is not None]
+    return levels if any(map(_is_dated, levels)) else []
+
+
+def dated_index(X: Any) -> tuple[str, ...]:
+    """Names for the levels of X's index, if it gives a time that no column does."""
+    levels = _levels(X)
+    if not any(_is_dated(level) and level.nunique() > MIN_TIMES + 1 for level in levels):
+        return ()
+    unnamed = UNNAMED if UNNAMED not in X.columns else f"{UNNAMED} of the index"
+    names = tuple(unnamed if level.name is None else str(level.name) for level in levels)
+    return names if len({*names} - {*map(str, X.columns)}) == len(names) else ()
+
+
+def with_index(X: Any, names: Sequence[str]) -> Any:
+    """With these last columns from its index, unless it has such columns."""
+    if not names or len(levels := _levels(X)) != len(names) or any(n in X.columns for n in names):
+        return X
+    by_name = {level.name: level for level in levels}
+    if set(by_name) == set(names):
+        levels = [by_name[name] for name in names]
+    cells = (level.to_timestamp() if hasattr(level, "to_timestamp") else level for level in levels)
+    return X.assign(**dict(zip(names, cells, strict=True)))
+
+
+def lacks_index(names: Sequence[str]) -> InputError:
+    return InputError(
+        f"The model took {', '.join(map(repr, names))} from the index of its training rows. Give "
+        "that as the index of these too, or as a column. To ignore an index, fit with "
+        "order_by=None."
+    )

@@ -1,0 +1,49 @@
+"""What a quick additive fit leaves of the target, on which guesses about a column are tested."""
+
+from collections.abc import Container
+
+import numpy as np
+
+from rbfit.arrays import Array
+from rbfit.tables.rows import Rows
+from rbfit.tables.table import Table
+
+MAX_FITTED = 100  # numeric columns, or outputs
+ROUNDING = 1e-12
+TAIL = 0.01  # of the targets are clipped at each end, so that no guess turns on one of them
+
+
+def unexplained(rows: Rows, left_out: Container[int] = ()) -> Array:
+    """(n, t) standardized targets, or indicators of classes, less a linear fit of the numbers and
+    the mean effects of the categories' common levels."""
+    table, y, weights = rows.table, rows.y[:, :MAX_FITTED], rows.total_weight
+    if y.dtype.kind == "f":
+        low = np.quantile(y, TAIL, axis=0, method="higher")
+        y = y.clip(low, np.maximum(low, np.quantile(y, 1 - TAIL, axis=0, method="lower")))
+    else:
+        y = 1.0 * (y == np.argsort(-np.bincount(y[:, 0]), kind="stable")[:MAX_FITTED])
+    y = _standardized(rows.mean(y), weights)
+    numbers = [j for j in range(table.n_columns) if j not in table.levels and j not in left_out]
+    X = _standardized(table.values[:, numbers[:MAX_FITTED]], weights)
+    weighted = X.T * weights / weights.mean()
+    y -= X @ np.linalg.solve(weighted @ X + np.eye(X.shape[1]), weighted @ y)
+    for codes in (level_codes(table, j) for j in table.categories if j not in left_out):
+        is_common = np.bincount(codes)[codes] > 2
+        totals = np.bincount(codes, weights)[codes]
+        for target in y.T:
+            target -= is_common * np.bincount(codes, weights * target)[codes] / totals
+    return y
+
+
+def level_codes(table: Table, column: int) -> Array:
+    """Each row's level, or their count for a gap."""
+    return np.nan_to_num(table.values[:, column], nan=len(table.levels[column])).astype(np.intp)
+
+
+def _standardized(values: Array, weights: Array) -> Array:
+    """With 0 for a gap."""
+    known, shares = ~np.isnan(values), weights / weights.sum()
+    values = np.where(known, values, 0)
+    values = values / np.maximum(np.abs(values).max(axis=0), 1e-300)  # squares stay in range
+    values = known * (values - shares @ values / np.maximum(shares @ known, 1e-300))
+    return values / np.maximum(np.sqrt(shares @ np.square(values)), ROUNDING)
