@@ -13,7 +13,16 @@ from sklearn.metrics import get_scorer
 from rbfit import options
 from rbfit.compute.resources import Resources
 from rbfit.errors import InputError
-from rbfit.kernels import Decaying, Fused, Kernel, Linear, Monomials, Radial, trend_degree
+from rbfit.kernels import (
+    Decaying,
+    Fused,
+    Kernel,
+    Linear,
+    Monomials,
+    Polynomial,
+    Radial,
+    trend_degree,
+)
 from rbfit.losses import LOSSES
 from rbfit.losses.loss import Loss
 from rbfit.losses.tweedie import DevianceLoss, Tweedie
@@ -207,6 +216,13 @@ class Config:
     @property
     def extrapolates(self) -> bool:
         return TRENDS[self.trend] > 0 or isinstance(self.kernel, Linear) or bool(self.offsets)
+
+    @property
+    def pairs_columns(self) -> bool:
+        """Whether the model's size grows with the square of the encoded columns, or faster."""
+        return (
+            TRENDS[self.trend] > 1 or isinstance(self.kernel, Polynomial) or self.widths == "full"
+        )
 
     @property
     def is_monotone(self) -> bool:

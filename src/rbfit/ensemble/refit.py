@@ -89,7 +89,7 @@ def plan_of(
 ) -> Plan:
     """For solving the model again on these rows, or on those that they are a sample of."""
     config, link = config.of_model(model.link), model.link
-    columns = columns or replace(Columns.of(rows, {}), offsets=model.encoder.offsets)
+    columns = columns or replace(Columns.of(rows, {}, config), offsets=model.encoder.offsets)
     if isinstance(link, Classes):
         return make_plan(config, rows, columns, link.labels, stream)
     ends = stream.target_range(rows.y)

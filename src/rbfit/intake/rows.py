@@ -84,7 +84,7 @@ def prepared(config: Config, data: TrainingData, old: Model | None = None) -> tu
         time = dates[0] if len(dates) == 1 else times.likeliest_time(rows, dates)
     rows = rows if time is None else times.without_strays(rows, time)
     series = () if time is None else times.series_columns(rows, time, known.columns)
-    columns = replace(Columns.of(rows, unused), time=time, series=series, **vars(known))
+    columns = replace(Columns.of(rows, unused, config), time=time, series=series, **vars(known))
     if data.groups is None and config.has_own_folds:
         units = rows.by_unit()
         first = np.unique(units.unit, return_index=True)[1]

@@ -44,12 +44,14 @@ class Columns:
     held: Encoder | None = None  # in a refit. Only what it takes from targets is learned again.
 
     @classmethod
-    def of(cls, rows: Rows, unused: dict[int, Unused]) -> "Columns":
+    def of(cls, rows: Rows, unused: dict[int, Unused], config: Config) -> "Columns":
         """A mean target cannot tell which combination of levels a row has. That matters where
         inputs recur, and there the distinct rows are few enough for more columns. So they are where
-        levels have few rows each, whose mean is then mostly the other columns' effect."""
+        levels have few rows each, whose mean is then mostly the other columns' effect, unless
+        the model multiplies pairs of columns."""
         counts = [count for count in level_counts(rows.table) if count <= MAX_REPLICATED_LEVELS]
         is_thin = len(rows) <= FEW_ROWS_OF_A_LEVEL * max(counts, default=0)
+        is_thin &= not config.pairs_columns
         takes_more = (rows.is_replicated or is_thin) and len(rows) * sum(counts) <= MAX_LEVEL_CELLS
         return cls(unused, MAX_REPLICATED_LEVELS if takes_more else MAX_LEVELS)
 
