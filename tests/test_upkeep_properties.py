@@ -17,7 +17,7 @@ import rbfit
 from rbfit import RBFClassifier, RBFRegressor
 
 pytestmark = pytest.mark.slow
-SEEDS = range(int(os.environ.get("RBFIT_SEEDS", 12)))
+SEEDS = range(int(os.environ.get("RBFIT_SEEDS", 16)))
 CHANGES = ["corrected", "one class", "new level", "shift"]
 OLD, NEW, TEST = 300, 80, 1500
 
@@ -50,11 +50,11 @@ class Mix:
     def rows(self, n, days, is_new):
         rng, is_new = self.rng, np.broadcast_to(is_new, n)
         rows = pd.DataFrame(rng.normal(size=(n, 2)), columns=["a", "b"])
-        kind = np.where(is_new & (self.change == "new level"), 3, rng.integers(3, size=n))
-        rows["kind"] = np.array(list("pqrs"))[kind]
-        signal = (
-            np.tanh(rows["a"]) + np.sin(2 * rows["b"]) / 2 + np.array([0, 0.6, -0.5, 1.2])[kind]
-        )
+        kind = rng.integers(3, size=n)
+        kind = np.where(is_new & (self.change == "new level"), 3 + kind % 2, kind)
+        rows["kind"] = np.array(list("pqrst"))[kind]
+        effects = np.array([0, 0.6, -0.5, 1.2, -1])[kind]
+        signal = np.tanh(rows["a"]) + np.sin(2 * rows["b"]) / 2 + effects
         signal = signal.to_numpy() + 0.8 * (is_new & (self.change == "shift"))
         if "dates" in self.has:
             rows["date"] = pd.Timestamp("2022") + pd.to_timedelta(days, "D")
@@ -87,7 +87,8 @@ class Mix:
             test = self.rows(TEST, None, self.rng.random(TEST) < NEW / (OLD + NEW))
         second = pd.concat([first, self.rows(NEW, later, True)], ignore_index=True)
         if self.change == "corrected":
-            first.loc[::12, "y"] = first["y"].min()
+            wrong = first.index[first["y"] > first["y"].quantile(0.3)][:25]
+            first.loc[wrong, "y"] = first["y"].min()
         elif self.change == "one class":  # or for a regression, only the lower half
             most = 0 if self.n_classes else second["y"].median()
             second = second[(second.index < OLD) | (second["y"] <= most)]
