@@ -83,7 +83,7 @@ def test_an_unfinished_week_and_a_spike_among_shops(rng):
     train.loc[351, "y"] *= 5
     model, text = said(RBFRegressor().fit, train, "y")
     assert rmse(model, test) < 4
-    assert "unfinished. Its 5 rows" in text
+    assert "2023-07-10, is unusually low" in text
     assert "shop 's1', far from" in text
 
 
@@ -105,8 +105,30 @@ def test_what_a_history_explains_is_no_spike(kind, rng):
     else:
         draws = {"doubling": 2.0**rows.index, "rare": 1.0 * rows.index.isin([7, 59])}
         rows["y"] = draws.get(kind, np.exp(rng.normal(0, 2, 60)))
-    assert "will not be used" not in (text := said(RBFRegressor().fit, rows, "y")[1])
+    assert "last period" not in (text := said(RBFRegressor().fit, rows, "y")[1])
     assert "spike" not in text
+
+
+@pytest.mark.parametrize("days", [[20, 45, 70], [99]])
+def test_rows_that_a_column_explains_stay(days, rng):
+    rows = daily(110, 0).assign(discount=rng.choice([0.0, 2], 110))
+    rows.loc[[*days, 105], "discount"] = rng.uniform(24, 26, len(days) + 1)
+    rows["y"] += 3 * rows["discount"]
+    model, text = said(RBFRegressor().fit, rows[:100], "y")
+    assert not text
+    assert rmse(model, rows[100:]) < 12
+
+
+def test_a_constant_target_beside_another_is_quiet():
+    rows = sales(60)
+    RBFRegressor().fit(rows[["date"]], np.c_[rows["y"], np.ones(60)])
+
+
+def test_shops_that_open_again_keep_their_dates(rng):
+    rows, t, level = weekly_shops(range(50, 150, 10), 48)
+    rows["y"] = level + t + rng.normal(size=len(t))
+    for last in (46, 47):
+        assert not said(RBFRegressor().fit, rows[(t < 40) | ((t >= 46) & (t <= last))], "y")[1]
 
 
 def test_a_short_series_has_wide_intervals(rng, tmp_path):
@@ -220,6 +242,18 @@ class TestIndex:
         for bare in (test.reset_index(drop=True), test[["price"]].to_numpy()):
             with pytest.raises(InputError, match="took 'date' from the index"):
                 model.predict(bare)
+
+    @pytest.mark.parametrize("form", ["objects", "text", "parquet"])
+    def test_other_forms_of_it(self, form, run):
+        rows = daily(230, 0.3).set_index("date")
+        if form == "parquet":
+            rows[:200].to_parquet("data")
+            run("fit data --target y -o m")
+            model, rows = rbfit.load("m"), rows.reset_index()
+        else:
+            rows.index = rows.index.date if form == "objects" else rows.index.astype(str)
+            model = RBFRegressor().fit(rows[:200], "y")
+        assert rmse(model, rows[200:]) < 4.5
 
     def test_a_series_alone_and_one_with_shops(self, rng):
         rows = sales().set_index("date").to_period("M")

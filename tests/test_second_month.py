@@ -142,6 +142,14 @@ def test_a_column_that_could_teach_nothing_is_tuned_again(rng, before, after, wo
     assert rmse(new, rows) < 0.3
 
 
+def test_a_constrained_order_has_no_place_for_a_new_level(rng):
+    rows = pd.DataFrame({"k": pd.Categorical(list("wxyz") * 20, list("wxyz"), ordered=True)})
+    rows["y"] = rows["k"].cat.codes + rng.normal(0, 0.1, 80)
+    old = rows[rows["k"] != "z"].assign(k=lambda part: part["k"].cat.remove_unused_categories())
+    with pytest.raises(InputError, match="no place for 'z'"):
+        rbfit.refit(RBFRegressor(monotonic_cst={"k": 1}).fit(old, "y"), rows, "y")
+
+
 @pytest.mark.slow
 def test_one_week_alone_is_refused(rng):
     rows, t, level = weekly_shops(range(50, 130, 10), 105)

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from rbfit.arrays import Array
-from rbfit.errors import Outgrown
+from rbfit.errors import InputError, Outgrown
 from rbfit.kernels import Matching
 from rbfit.model.fitted import Model
 from rbfit.model.learned_kernel import Component, LearnedKernel
@@ -17,6 +17,7 @@ from rbfit.tables.encoder import MAX_REPLICATED_LEVELS, Encoder
 from rbfit.tables.profile import ROUNDING
 from rbfit.tables.rows import Rows
 from rbfit.tables.scaling import Warp
+from rbfit.tables.table import Table
 
 MAX_UNMARKED_GAPS = 0.05  # of a column's cells
 
@@ -35,13 +36,26 @@ def encoder_for(old: Model, rows: Rows, columns: Columns) -> Encoder:
             was_constant = np.isfinite(high - low) and high - low <= 3 * ROUNDING * abs(high)
         if change := _unforeseen(codings[column], table.values[:, column], was_constant):
             raise Outgrown(f"Column {encoder.name(column)!r} {change}")
-        if isinstance(coding := codings[column], Category | Ordinal) and column not in signs:
+        if isinstance(coding := codings[column], Ordinal) and coding.sign:
+            _require_known_order(coding, table, column)
+        elif isinstance(coding, Category | Ordinal):
             given = replace(table, orders={}), column, rows.total_weight, None
             levels = learn_coding(*given, MAX_REPLICATED_LEVELS, signed=False)
             assert isinstance(levels, Category)
             is_ordered = isinstance(coding, Ordinal)
             codings[column] = replace(coding, levels=levels.levels) if is_ordered else levels
     return replace(encoder, codings=tuple(codings))
+
+
+def _require_known_order(coding: Ordinal, table: Table, column: int) -> None:
+    codes = np.unique(table.values[~np.isnan(table.values[:, column]), column]).astype(np.intp)
+    if new := [
+        level for code in codes if (level := table.levels[column][code]) not in coding.order
+    ]:
+        raise InputError(
+            f"Column {table.name(column)!r} has a constraint, and the model's order of its levels "
+            f"has no place for {new[0][:60]!r}. Fit anew."
+        )
 
 
 def _unforeseen(coding: Coding, values: Array, was_constant: bool) -> str | None:

@@ -18,13 +18,16 @@ from rbfit.members.time.history import History, in_time
 from rbfit.members.time.member import TimeMember
 from rbfit.members.time.seasons import LENGTHS
 from rbfit.planning.plan import Columns, make_plan
+from rbfit.planning.stream import Stream
 from rbfit.tables.rows import Rows
 from rbfit.tables.statistics import stands_out
-from rbfit.tables.text import counted, readable
+from rbfit.tables.text import readable
 
 MAX_SPIKES = 3  # more are the target's own way
 SUSPECT = 4  # times the usual change, before anything is taken out
 LEAST_CHANGE = 0.02  # of that usual one, for a target without noise
+FEW_TIMES = 18  # on about so many, seasons fit the noise too, and taking them out shows nothing
+MARGIN = 0.25  # of a column's range, beyond which a value may have any effect
 ZERO = 0.1  # of the median positive value, added before a logarithm if the target has zeros
 HELD_OUT_ERROR = 1.4  # of the last period, over that of the periods that were fitted
 SAME_PHASE = 0.02  # of a cycle: a week of the year
@@ -36,9 +39,11 @@ def without_wild_rows(config: Config, rows: Rows, columns: Columns, data: Traini
     if data.labels is not None:
         return rows
     plan = None if columns.time is None else make_plan(config, rows, columns, None, data.stream)
-    if plan is None or not TimeMember.offered(plan, rows):
-        if config.method.loss.name != "huber" and not columns.offsets:
-            _warn_of_a_far_target(rows)
+    forecasts = bool(plan and TimeMember.offered(plan, rows))
+    keeps_rows = data.stream.is_out_of_core or not forecasts
+    if keeps_rows and config.method.loss.name != "huber" and not columns.offsets:
+        _warn_of_a_far_target(rows, data.stream)
+    if plan is None or not forecasts:
         return rows
     history = History(in_time(plan, rows))
     order = np.lexsort((history.times, history.slot))
@@ -49,14 +54,15 @@ def without_wild_rows(config: Config, rows: Rows, columns: Columns, data: Traini
         return rows
     course = _adjusted(course.on_even_scale(), history, order)
     is_kept = np.ones(len(rows.y), bool)
-    if change := course.last_change():
+    change = course.last_change()
+    if change and _are_marked(order[course.is_last], history).mean() <= 0.5:
         assert columns.time is not None
         times = history.problem.encoder.times(rows.table, columns.time)
         is_kept = times[rows.owner] != history.clock.last
         what = "low, as if it were unfinished" if change < 0 else "high"
         warn(
             f"The last period, {history.clock.text(history.clock.last)}, is unusually {what}. "
-            f"Its {counted(int(np.sum(~is_kept)), 'row')} will not be used until later rows follow."
+            "The forecast will not use it until later rows follow."
         )
         order, course = order[~course.is_last], course.take(~course.is_last)
     sample = history.problem.rows
@@ -66,12 +72,14 @@ def without_wild_rows(config: Config, rows: Rows, columns: Columns, data: Traini
     return rows if is_kept.all() else rows.observations(is_kept)
 
 
-def _warn_of_a_far_target(rows: Rows) -> None:
+def _warn_of_a_far_target(rows: Rows, stream: Stream) -> None:
     """One that holds most of the variance. A skewed target's must be far in the logarithm too."""
     y, roots = rows.y[:, 0], np.sqrt(np.minimum(rows.weight / rows.weight.mean(), 1))
+    beyond = np.setdiff1d(stream.target_range(rows.y)[:, 0], y)  # the ends that a sample lacks
+    y, roots = np.r_[y, beyond], np.r_[roots, np.ones(len(beyond))]
     deviations = (y - (middle := np.median(y))) * roots
     others = np.delete(deviations, row := np.abs(deviations).argmax())
-    if abs(deviations[row]) <= np.linalg.norm(others) or not stands_out(
+    if abs(deviations[row]) <= np.linalg.norm(others) * stream.growth**0.5 or not stands_out(
         abs(deviations[row]), others
     ):
         return
@@ -122,12 +130,12 @@ class _Course:
 
     def on_even_scale(self) -> "_Course":
         """Standardized, and in the logarithm where that makes the changes likelier."""
-        y = self.values
-        if y.min() >= 0 and y.shape[1] == 1:
+        y = self.values[:, np.ptp(self.values, axis=0) > 0]
+        if y.min() >= 0 and self.values.shape[1] == 1:
             logs = replace(self, values=np.log(y + ZERO * np.median(y[y > 0]) * (y.min() == 0)))
             if np.mean(np.log(logs.usual_change / self.usual_change) + logs.values) < 0:
                 y = logs.values
-        return replace(self, values=y / np.maximum(y.std(axis=0), 1e-300))
+        return replace(self, values=(y - y.mean(axis=0)) / y.std(axis=0))
 
     @cached_property
     def excess(self) -> Array:
@@ -146,7 +154,7 @@ class _Course:
         for count in range(len(largest), 0, -1):
             is_clear = ~np.isin(np.arange(len(sizes)), largest[:count])
             others = changes[self.follows & is_clear[1:] & is_clear[:-1]]
-            if stands_out(sizes[largest[count - 1]], others, least=0.5):
+            if stands_out(sizes[largest[count - 1]], others, least=1):
                 return largest[:count]
         return largest[:0]
 
@@ -166,7 +174,7 @@ class _Course:
         medians = (ranked[starts + (counts - 1) // 2] + ranked[starts + counts // 2]) / 2
         *earlier, last = medians * np.sqrt(counts)
         size = min(abs(last), abs(last + earlier[-1]))  # the way back from a spike is no news
-        return float(last) * stands_out(size, np.array(earlier), least=0.5)
+        return float(last) * stands_out(size, np.array(earlier), least=1)
 
 
 def _adjusted(course: _Course, history: History, order: Array) -> _Course:
@@ -180,16 +188,22 @@ def _adjusted(course: _Course, history: History, order: Array) -> _Course:
     explained = decomposition.explained(calm.values[back])[order]
     clear = replace(course, values=course.values - explained)
     quiet = replace(clear, values=clear.values - clear.excess * is_suspect[:, None])
-    unit = np.maximum(quiet.usual_change, LEAST_CHANGE * calm.usual_change + 1e-300)
+    least = np.clip(FEW_TIMES / len(np.unique(course.times)), LEAST_CHANGE**0.5, 1) ** 2
+    unit = np.maximum(quiet.usual_change, least * calm.usual_change + 1e-300)
     roots = course.roots / np.where(course.is_last, HELD_OUT_ERROR, 1)
     return replace(course, values=clear.values / unit, roots=roots)
 
 
+def _are_marked(rows: Array, history: History) -> Array:
+    """Whether each is far beyond all other rows in some column, which may then be the cause."""
+    X = history.X[:, history.others]
+    low, high = (end(np.delete(X, rows, axis=0), axis=0) for end in (np.min, np.max))
+    return (np.abs(X[rows] - X[rows].clip(low, high)) > MARGIN * (high - low)).any(axis=1)
+
+
 def _unexplained(spikes: Array, history: History) -> Array:
     """Those that no column marks, and that do not recur in each of a cycle's few turns."""
-    X, clock, times = history.X[:, history.others], history.clock, history.times[spikes]
-    rest = np.delete(X, spikes, axis=0)
-    is_explained = ((X[spikes] != rest[0]) & (np.ptp(rest, axis=0) == 0)).any(axis=1)
+    clock, times, is_explained = history.clock, history.times[spikes], _are_marked(spikes, history)
     for length in LENGTHS.values() if clock.is_date else ():
         turns = np.abs(times - times[:, None]) / length
         recurs = ((turns > 0.5) & (np.abs(turns - turns.round()) < SAME_PHASE)).any(axis=1)

@@ -105,7 +105,9 @@ class RBFEstimator(TableEstimator, Parameters):
         if first := self.__dict__.pop("_first", None):
             with suppress(Outgrown):
                 aligned = data.aligned(first.model.encoder)
-                fitted = refit.refit_model(first.model, config, aligned, first.selection)
+                # With a time, the first rows were the earliest, and no random part.
+                selection = None if first.model.forecast else first.selection
+                fitted = refit.refit_model(first.model, config, aligned, selection)
         fitted = fitted or fit_model(config, data)
         notes = replace(notes, usual_noise=usual, is_grouped=data.groups is not None)
         self._finish(fitted, data, notes, fitted.selection.cv_results or first.selection.cv_results)

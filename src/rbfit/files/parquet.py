@@ -22,10 +22,11 @@ NO_KEY = "__HIVE_DEFAULT_PARTITION__"
 
 def read(path: Path, content: bytes | None = None) -> Source:
     """`content` holds the bytes of a piped or zipped file. A file's columns override folder keys.
-    Keys of folders above `path`, and a pandas index, are used only if they are asked for."""
+    Keys of folders above `path`, and a pandas index of anything but dates, are
+    used only if they are asked for."""
     paths = files(path) if path.is_dir() else [path]
     places = [content or file.resolve() for file in paths]
-    own = _scan(places[0]).collect_schema().names()
+    own = (schema := _scan(places[0]).collect_schema()).names()
     keys = _keys(paths).drop(own, strict=False)
     require_usable_names(names := own + keys.columns)
     sizes = [int(_scan(place).select(pl.len()).collect().item()) for place in places]
@@ -41,6 +42,7 @@ def read(path: Path, content: bytes | None = None) -> Source:
     outer = set(keys.columns) - set(_keys([paths[0].relative_to(path)]).columns)
     pandas = json.loads(pl.read_parquet_metadata(places[0]).get("pandas", "{}"))
     index = frozenset(name for name in own if name in pandas.get("index_columns", ()))
+    index -= {name for name in index if schema[name] in (pl.Date, pl.Datetime)}  # that is the time
     source = Source(names, True, sum(sizes), loaders, unused=unused)
     return replace(source, incidental=index | outer, index=index)
 

@@ -26,9 +26,11 @@ REGULAR = 0.7  # of the steps are alike, and of the counts of rows at a time. Wo
 TESTED_ROWS = 20_000
 CLEAR_CORRELATION = 4  # of neighbours in time, in standard errors
 TAPERED = 1.5  # the time that the last twentieth of the rows takes, over a usual twentieth's
-# A stray time is at least this far from the others, in their longest step and in their span.
-STRAY_STEPS, STRAY_SPAN = 4, 0.01
-MAX_STRAY_TIMES, MAX_STRAY_SHARE = 2, 0.1  # that lie together, and of the rows
+# A stray time lies alone, at least this far from the others: in their longest step, and in their
+# span. An early one does little harm, and many rows at one time are seldom all mistyped.
+STRAY_STEPS = 4
+STRAY_SPANS = {"late": 0.01, "many rows": 0.25, "early": 1.0}
+MAX_STRAYS, MAX_STRAY_SHARE = 2, 0.1  # at each end of a short history, and of the rows
 
 
 def _known(table: Table, column: int) -> Array:
@@ -101,12 +103,14 @@ def usual_span(times: Array) -> tuple[float, float]:
     """The first and the last time, but for a few that lie far from all the others."""
     moments, counts = np.unique(times[~np.isnan(times)], return_counts=True)
     steps = np.diff(moments)
-    trimmed = max(min(MAX_STRAY_TIMES, len(steps) // 4), len(steps) // 50, 1)
+    trimmed = max(min(MAX_STRAYS, len(steps) // 4), len(steps) // 50, 1)
     if len(inner := steps[trimmed:-trimmed]) < MIN_TIMES:
         return -np.inf, np.inf
-    stretch = np.r_[0, np.cumsum(steps > max(STRAY_STEPS * inner.max(), STRAY_SPAN * inner.sum()))]
-    has_rows = np.bincount(stretch, counts) > max(MAX_STRAY_SHARE * counts.sum(), 1)
-    kept = moments[((np.bincount(stretch) > MAX_STRAY_TIMES) | has_rows)[stretch]]
+    spans = np.where(counts > 1, STRAY_SPANS["many rows"], STRAY_SPANS["late"])
+    spans[: len(moments) // 2] = STRAY_SPANS["early"]
+    nearest = np.minimum(np.r_[np.inf, steps], np.r_[steps, np.inf])
+    is_alone = nearest > np.maximum(STRAY_STEPS * inner.max(), spans * inner.sum())
+    kept = moments[~is_alone | (counts > max(MAX_STRAY_SHARE * counts.sum(), 1))]
     return float(kept[0]), float(kept[-1])
 
 

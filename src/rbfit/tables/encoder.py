@@ -382,7 +382,7 @@ def unusable_columns(table: Table, pooled: Rows | None = None) -> dict[int, Unus
     empty = np.flatnonzero(np.isnan(table.values).all(axis=0))
     found = dict.fromkeys(empty.tolist(), Unused("it is empty"))
     for column in set(range(table.n_columns)) - {*found, *table.projected}:
-        if is_unnamed_index(table.name(column)):
+        if is_unnamed_index(table.name(column)) and column not in table.dates:
             found[column] = Unused("it is the index of the frame that was saved")
         elif column in table.levels:
             if reason := _too_rare(table, column, pooled):

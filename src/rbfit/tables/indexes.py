@@ -1,5 +1,6 @@
 """A pandas index of dates, as columns."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,10 +10,13 @@ from rbfit.errors import InputError
 from rbfit.tables.calendar import MIN_TIMES
 
 UNNAMED = "date"
+ISO_DATE = re.compile(r"(19|20)\d\d-[01]\d(-[0-3]\d|$)")
 
 
 def _is_dated(level: Any) -> bool:
-    return level.dtype.kind == "M" or hasattr(level, "to_timestamp")
+    if level.inferred_type == "string":  # as `read_csv` leaves them
+        return all(map(ISO_DATE.match, level[:100].dropna()))
+    return level.inferred_type in ("datetime64", "datetime", "date", "period")
 
 
 def _levels(X: Any) -> list[Any]:
