@@ -186,7 +186,8 @@ class TestSecondFit:
             log = capsys.readouterr().err
         else:
             log = run("fit rows.csv --target y --order-by x -o m").err
-        assert self.tunings(log) == ["80", "100"]
+        # A refit makes room for a new level.
+        assert self.tunings(log) == (["80"] if news == "level" else ["80", "100"])
 
     @pytest.mark.slow
     def test_a_stream_goes_on_to_the_exact_fit_of_all_rows(self, run, small_memory):

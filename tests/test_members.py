@@ -42,7 +42,7 @@ def term_of(member, X, y):
         RBFRegressor(target_transform="none") if labels is None else RBFClassifier()
     )._parsed()
     rows = Rows.merge(Table(X), y[:, None] + 0, np.ones(len(y)))
-    plan = make_plan(config, rows, Columns.of(rows, {}), labels)
+    plan = make_plan(config, rows, Columns.of(rows, {}, config), labels)
     (term,) = member.fit(member, Problem(rows, plan), 1.0).terms
     return lambda at: term(at, Resources())[:, 0], term
 

@@ -74,7 +74,9 @@ def without_wild_rows(config: Config, rows: Rows, columns: Columns, data: Traini
 
 def _warn_of_a_far_target(rows: Rows, stream: Stream) -> None:
     """One that holds most of the variance. A skewed target's must be far in the logarithm too."""
-    y, roots = rows.y[:, 0], np.sqrt(np.minimum(rows.weight / rows.weight.mean(), 1))
+    # Not the mean: beside a few rows without noise, all others would weigh nothing.
+    usual = np.median(rows.weight[rows.weight > 0])
+    y, roots = rows.y[:, 0], np.sqrt(np.minimum(rows.weight / usual, 1))
     beyond = np.setdiff1d(stream.target_range(rows.y)[:, 0], y)  # the ends that a sample lacks
     y, roots = np.r_[y, beyond], np.r_[roots, np.ones(len(beyond))]
     deviations = (y - (middle := np.median(y))) * roots
