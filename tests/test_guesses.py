@@ -120,3 +120,13 @@ def test_lengths_that_are_named_like_a_place(rng, longest):
     plain = RBFRegressor().fit(renamed[:300], "y")
     assert rmse(model, rows[300:]) < 1.25 * rmse(plain, renamed[300:])
     assert "'long' and 'lat'" in text
+
+
+def test_amounts_that_are_mostly_zero_are_no_subjects(run, rng):
+    amounts, effects = rng.choice(99_000, 60, replace=False) + 100, rng.normal(0, 10, 60)
+    which, has_one = rng.integers(60, size=2000), rng.random(2000) < 0.25
+    rows = pd.DataFrame({"gain": amounts[which] * has_one, "x": rng.normal(size=2000)})
+    rows["y"] = effects[which] * has_one + rows["x"] + rng.normal(size=2000)
+    result, messages = summary(run, rows)
+    assert result["new_subjects"] is None
+    assert "IDs" not in messages

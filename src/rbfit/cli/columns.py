@@ -23,13 +23,13 @@ from rbfit.model.classes import Classes
 from rbfit.model.fitted import Model
 from rbfit.model.notes import TrainingFile
 from rbfit.tables import sparse, zones
-from rbfit.tables.encoder import is_unnamed_index
 from rbfit.tables.frames import from_columns
 from rbfit.tables.offsets import EXPOSURE, OFFSET
 from rbfit.tables.readings import CATEGORY, Reading
 from rbfit.tables.spelling import dates
 from rbfit.tables.spelling.inference import Ambiguous, Inference
 from rbfit.tables.text import matched
+from rbfit.tables.unusable import is_unnamed_index
 from rbfit.tables.vectors import MAX_CLASSES
 
 MAX_VALUES_THAT_MAY_BE_CLASSES = 10

@@ -12,8 +12,15 @@ from rbfit.model.learned_kernel import Component, LearnedKernel
 from rbfit.planning.plan import Columns
 from rbfit.planning.problem import Problem
 from rbfit.tables import calendar
-from rbfit.tables.codings import Category, Coding, Number, Ordinal, learn_coding
-from rbfit.tables.encoder import MAX_REPLICATED_LEVELS, Encoder
+from rbfit.tables.codings import (
+    MAX_REPLICATED_LEVELS,
+    Category,
+    Coding,
+    Number,
+    Ordinal,
+    learn_coding,
+)
+from rbfit.tables.encoder import Encoder
 from rbfit.tables.profile import ROUNDING
 from rbfit.tables.rows import Rows
 from rbfit.tables.scaling import Warp

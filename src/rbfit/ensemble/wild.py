@@ -47,8 +47,7 @@ def without_wild_rows(config: Config, rows: Rows, columns: Columns, data: Traini
         return rows
     history = History(in_time(plan, rows))
     order = np.lexsort((history.times, history.slot))
-    # A row of little weight is expected to be noisy.
-    roots = np.sqrt(np.minimum(history.weights / history.weights.mean(), 1))
+    roots = _precisions(history.weights)
     course = _Course(history.y[order], history.slot[order], history.times[order], roots[order])
     if course.steps.any(axis=1).sum() <= len(course.steps) / 2:  # as in a count of rare events
         return rows
@@ -72,11 +71,15 @@ def without_wild_rows(config: Config, rows: Rows, columns: Columns, data: Traini
     return rows if is_kept.all() else rows.observations(is_kept)
 
 
+def _precisions(weights: Array) -> Array:
+    """Factors of at most 1 on the rows' deviations: a row of little weight may well be noisy."""
+    # Not over the mean: beside a few rows without noise, all others would weigh nothing.
+    return np.sqrt(np.minimum(weights / np.median(weights[weights > 0]), 1))
+
+
 def _warn_of_a_far_target(rows: Rows, stream: Stream) -> None:
     """One that holds most of the variance. A skewed target's must be far in the logarithm too."""
-    # Not the mean: beside a few rows without noise, all others would weigh nothing.
-    usual = np.median(rows.weight[rows.weight > 0])
-    y, roots = rows.y[:, 0], np.sqrt(np.minimum(rows.weight / usual, 1))
+    y, roots = rows.y[:, 0], _precisions(rows.weight)
     beyond = np.setdiff1d(stream.target_range(rows.y)[:, 0], y)  # the ends that a sample lacks
     y, roots = np.r_[y, beyond], np.r_[roots, np.ones(len(beyond))]
     deviations = (y - (middle := np.median(y))) * roots

@@ -20,8 +20,9 @@ from rbfit.planning.problem import encode_prototypes
 from rbfit.planning.sizing import MAX_LEAST_SQUARES_PROTOTYPES
 from rbfit.prototypes import random_rows
 from rbfit.tables.columns import as_table
-from rbfit.tables.encoder import Encoder, announced, unusable_columns
+from rbfit.tables.encoder import Encoder
 from rbfit.tables.scaling import SCALINGS
+from rbfit.tables.unusable import announced, unusable_columns
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

@@ -17,13 +17,14 @@ from rbfit.planning.plan import Columns
 from rbfit.planning.stream import IN_MEMORY, Stream
 from rbfit.tables.calendar import MIN_TIMES
 from rbfit.tables.codings import Unused, level_counts
-from rbfit.tables.encoder import Encoder, announced, unusable_columns, with_wrapped
+from rbfit.tables.encoder import Encoder, with_wrapped
 from rbfit.tables.offsets import exposed_weights
 from rbfit.tables.pooling import pooled_rows
 from rbfit.tables.rows import Rows
 from rbfit.tables.sentinels import warn_of_sentinels
 from rbfit.tables.table import Table
 from rbfit.tables.text import counted
+from rbfit.tables.unusable import announced, unusable_columns
 
 MAX_COUNTED_ROWS = 1e6
 

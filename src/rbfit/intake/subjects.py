@@ -7,9 +7,9 @@ import numpy as np
 from scipy.special import fdtrc
 
 from rbfit.arrays import Array
-from rbfit.tables.encoder import ID_NAME
 from rbfit.tables.residuals import unexplained
 from rbfit.tables.rows import Rows
+from rbfit.tables.unusable import ID_NAME
 
 SUBJECT = re.compile(
     r"(?i)(subject|patient|participant|person|customer|client|user|account)\W*_?(no|nr|number)?"
@@ -48,7 +48,9 @@ def subject_column(rows: Rows, candidates: Iterable[int], inputs: Container[int]
             continue
         is_fine = len(values) <= MAX_ROWS_OF_A_SUBJECT * len(ids)
         is_proposed = j in named or (is_fine and j in table.levels and j in inputs)
-        is_possible = is_fine or np.ptp(ids) > SPARSE * len(ids)
+        # An amount that is mostly 0 has many values, but its rows are not spread over them.
+        is_spread = len(values) ** 2 / np.square(counts).sum() >= MIN_SUBJECTS[True]
+        is_possible = is_spread and (is_fine or np.ptp(ids) > SPARSE * len(ids))
         if is_proposed or (is_possible and _behaves_as_ids(rows, j, ids[counts > 1], inputs)):
             ranks[j] = j in named, len(ids)
     return max(ranks, key=ranks.__getitem__, default=None)

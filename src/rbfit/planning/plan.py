@@ -14,8 +14,8 @@ from rbfit.kernels import Fused, Monomials, Polynomial
 from rbfit.planning import sizing, targets
 from rbfit.planning.stream import IN_MEMORY, Stream
 from rbfit.planning.tasks import Classification, Task
-from rbfit.tables.codings import MAX_LEVELS, Unused, level_counts
-from rbfit.tables.encoder import MAX_REPLICATED_LEVELS, Encoder
+from rbfit.tables.codings import MAX_LEVELS, MAX_REPLICATED_LEVELS, Unused, level_counts
+from rbfit.tables.encoder import Encoder
 from rbfit.tables.offsets import OffsetColumn
 from rbfit.tables.rows import Rows
 

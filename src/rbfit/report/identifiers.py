@@ -4,9 +4,9 @@ import numpy as np
 
 from rbfit.model.fitted import Model
 from rbfit.tables.drift import ODD
-from rbfit.tables.encoder import ID_NAME, MIN_LEVELS_OF_AN_ID
 from rbfit.tables.personal import look_personal
 from rbfit.tables.table import Table
+from rbfit.tables.unusable import ID_NAME, MIN_LEVELS_OF_AN_ID
 
 MAX_ROWS_OF_A_PERSON = 30
 

@@ -17,6 +17,7 @@ from rbfit.tables.statistics import quantiles
 from rbfit.tables.table import Table
 
 MAX_LEVELS = 64  # one-hot encoded per column, unless the caller allows more
+MAX_REPLICATED_LEVELS = 256  # one-hot encoded per column, when inputs are replicated
 MAX_GRADES = 32  # of an order that is stored whole, with the levels that no training row has
 MAX_CATEGORIES = 1_000_000
 PERIODS = (calendar.DAYS_OF_A_YEAR, 7.0, 1.0)
@@ -107,9 +108,8 @@ class Ordinal:
     def learn(cls, table: Table, column: int, weights: Array, levels: tuple[str, ...]) -> Self:
         """`levels` are those of training that may be stored."""
         order = table.orders[column]
-        if len(order) > MAX_GRADES or look_personal(
-            order
-        ):  # no scale, but perhaps a list of people
+        # Such an order is no scale, but perhaps a list of people.
+        if len(order) > MAX_GRADES or look_personal(order):
             order = tuple(filter(set(levels).__contains__, order))
         positions = _slots(order, table, column)
         known = positions >= 0

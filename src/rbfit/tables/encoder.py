@@ -1,6 +1,5 @@
 """A Table to a matrix of finite numbers."""
 
-import re
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import starmap
@@ -9,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from rbfit.arrays import Array
-from rbfit.errors import InputError, warn
+from rbfit.errors import InputError
 from rbfit.tables import sparse
 from rbfit.tables.circles import Circles
 from rbfit.tables.codings import (
@@ -27,19 +26,12 @@ from rbfit.tables.codings import (
 from rbfit.tables.columns import read_table
 from rbfit.tables.frames import raw_table
 from rbfit.tables.offsets import OffsetColumn
-from rbfit.tables.pooling import common_levels
 from rbfit.tables.projection import N_TOPICS, Projection
 from rbfit.tables.readings import CATEGORY, DATE, NUMBER, Reading
-from rbfit.tables.rows import Rows
 from rbfit.tables.table import Table
 from rbfit.tables.text import matched
 
 MAX_ENCODED_COLUMNS = 50_000
-MIN_LEVELS_OF_AN_ID = 20
-ID_SHARE = 0.95  # of its levels occur once
-NUMBERED_SHARE = 0.9  # distinct values per row, from which a column may be an ID
-MAX_REPLICATED_LEVELS = 256  # one-hot encoded per column, when inputs are replicated
-ID_NAME = re.compile(r"(?i:(.*[\W_])?(id|uuid)|index|unnamed: 0|)|.*[a-z](Id|ID)")
 
 
 @dataclass(frozen=True, eq=False)
@@ -367,56 +359,3 @@ def readings_of(table: Table) -> tuple[Reading, ...]:
         CATEGORY if j in table.levels else DATE if j in table.dates else NUMBER
         for j in range(table.n_columns)
     )
-
-
-def is_unnamed_index(name: str) -> bool:
-    """Whether this is the name that pandas or Dask gives an unnamed index in Parquet."""
-    return bool(re.fullmatch(r"__index_level_\d+__|__null_dask_index__", name))
-
-
-def unusable_columns(table: Table, pooled: Rows | None = None) -> dict[int, Unused]:
-    """The columns that are empty or only identify rows, each with the reason.
-
-    `table` must have one row per validation unit. Give its rows as `pooled` if rare levels
-    will be pooled."""
-    empty = np.flatnonzero(np.isnan(table.values).all(axis=0))
-    found = dict.fromkeys(empty.tolist(), Unused("it is empty"))
-    for column in set(range(table.n_columns)) - {*found, *table.projected}:
-        if is_unnamed_index(table.name(column)) and column not in table.dates:
-            found[column] = Unused("it is the index of the frame that was saved")
-        elif column in table.levels:
-            if reason := _too_rare(table, column, pooled):
-                found[column] = Unused(reason)
-        elif ID_NAME.fullmatch(table.name(column)):
-            numbers = np.unique(table.values[~np.isnan(table.values[:, column]), column])
-            is_many = len(numbers) >= max(MIN_LEVELS_OF_AN_ID, NUMBERED_SHARE * len(table))
-            if is_many and np.all(numbers % 1 == 0):
-                found[column] = Unused("it is an ID by its name, and by its distinct whole numbers")
-    return dict(sorted(found.items()))
-
-
-def _too_rare(table: Table, column: int, pooled: Rows | None) -> str | None:
-    """The reason that a column's levels are too rare to learn from, or None."""
-    values = table.values[:, column]
-    counts = np.unique(values[~np.isnan(values)], return_counts=True)[1]
-    if (n_levels := len(counts)) < MIN_LEVELS_OF_AN_ID:
-        return None
-    once, has = np.sum(counts == 1), f"it has {n_levels:,} levels in {counts.sum():,} rows"
-    # In a small sample, a real category also has many levels seen once, but many seen twice too.
-    may_be_a_category = n_levels <= MAX_REPLICATED_LEVELS and once < ID_SHARE * n_levels
-    is_mostly_single = once > counts.sum() / 2 and not may_be_a_category
-    if is_mostly_single or n_levels >= NUMBERED_SHARE * len(table):
-        return f"{has}, and most of them occur only once"
-    if pooled is not None and not common_levels(pooled, column).any():
-        return f"{has}, and none occurs more than twice"
-    return None
-
-
-def announced(table: Table, found: dict[int, Unused]) -> dict[int, Unused]:
-    """Warn of each unused column, and return `found`. Raise if no column is left."""
-    reasons = [f"Column {table.name(j)!r} is left out, since {u.reason}." for j, u in found.items()]
-    if len(found) == table.n_columns:
-        raise InputError(" ".join(["No column can be used.", *reasons[:5]]))
-    for reason in reasons:
-        warn(reason)
-    return found
