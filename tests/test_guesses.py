@@ -130,3 +130,11 @@ def test_amounts_that_are_mostly_zero_are_no_subjects(run, rng):
     result, messages = summary(run, rows)
     assert result["new_subjects"] is None
     assert "IDs" not in messages
+
+
+def test_a_number_that_the_target_follows_is_no_id(run, rng):
+    power, effects = np.sort(rng.choice(250, 50, replace=False)) + 50, rng.normal(0, 10, 50)
+    which = rng.integers(50, size=300)
+    rows = pd.DataFrame({"power": power[which], "size": power[which] + rng.normal(0, 3, 300)})
+    rows["y"] = power[which] + effects[which] + rng.normal(size=300)
+    assert summary(run, rows)[0]["new_subjects"] is None

@@ -21,6 +21,7 @@ MAX_TESTED_COLUMNS, PEEKED_ROWS, TESTED_ROWS, MAX_TRAITS = 10, 2000, 3000, 50
 # Of the variance, the share that lies between subjects: for the target, and for a fixed trait.
 MIN_OWN_SHARE, MIN_TRAIT_SHARE = 0.2, 0.98
 CHANCE = 1e-4
+MAX_CORRELATION = 0.6  # of IDs with their mean targets. Luck passes it once in 200 for 20 IDs.
 
 
 def names_a_subject(name: str) -> bool:
@@ -65,11 +66,23 @@ def _behaves_as_ids(rows: Rows, column: int, repeated: Array, inputs: Container[
     subject = np.unique(table.values[:, column], return_inverse=True)[1]
     others = [j for j in range(table.n_columns) if j in inputs and j != column]
     if column in inputs:
+        if column not in table.levels and _is_followed(subject, rows):
+            return False
         left_out = set(range(table.n_columns)) - set(others)
         return bool((_rough_shares(subject, unexplained(rows, left_out)) > MIN_OWN_SHARE).any())
     traits = table.values[:, [j for j in others if j not in table.levels][:MAX_TRAITS]]
     traits = np.nan_to_num(traits - np.nan_to_num(traits).mean(axis=0))
     return bool((_rough_shares(subject, traits) > MIN_TRAIT_SHARE).any())
+
+
+def _is_followed(subject: Array, rows: Rows) -> bool:
+    """Whether the target rises or falls with the numbers, as a price does with horsepower."""
+    targets, counts = unexplained(rows, range(rows.table.n_columns)), np.bincount(subject)
+    means = np.column_stack([np.bincount(subject, target) / counts for target in targets.T])
+    means -= means.mean(axis=0)
+    ranks = np.arange(len(counts)) - (len(counts) - 1) / 2
+    sizes = np.linalg.norm(ranks) * np.linalg.norm(means, axis=0)
+    return bool((np.abs(ranks @ means) > MAX_CORRELATION * sizes).any())
 
 
 def _rough_shares(subject: Array, values: Array) -> Array:
