@@ -84,13 +84,6 @@ def test_a_files_own_mark_of_a_gap(run, rows, mark):
     assert fit(run, lines(with_cells(rows, "a", mark)))["read_as"]["a"] == "number"
 
 
-def test_the_flag_that_is_advised_works(run, rows):
-    rows["a"] = [f"<{k}" if k % 3 == 0 else a for k, a in enumerate(rows["a"])]
-    assert "--numeric" in fit(run, lines(rows))["err"]
-    assert fit(run, None, "--numeric a")["read_as"]["a"] == "number"
-    assert len(predicted(run, "data")) == 60
-
-
 @pytest.mark.parametrize("mark", [-200, -9999, 999])
 def test_a_number_that_marks_a_gap(run, rows, mark):
     assert f"--missing={mark}" in fit(run, lines(with_cells(rows, "y", mark)))["err"]

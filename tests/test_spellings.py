@@ -32,7 +32,7 @@ def test_an_offices_marks_of_a_gap(run, rows):
 
 @pytest.mark.parametrize(
     "cells",
-    [["1", "1 b", "2", "2 b"], [f"{k}{c}" for k in range(15) for c in "km"], ["N1", "S1", "N2"]],
+    [["1", "1 b", "2", "2 b"], [f"{k}{c}" for k in range(15) for c in "DF"], ["N1", "S1", "N2"]],
 )
 def test_other_letters_are_no_flags_or_signs(run, rows, cells):
     assert fit(run, lines(rows.assign(c=np.resize(cells, 60))))["read_as"]["c"] == "category"

@@ -1,6 +1,7 @@
 """A cell has one meaning, in any batch and any container."""
 
 import datetime
+import re
 import tempfile
 import warnings
 from pathlib import Path
@@ -10,7 +11,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
@@ -147,7 +148,11 @@ def test_a_row_has_one_answer(cells, chosen):
     X = pd.DataFrame({"c": pd.Series(cells, dtype=object), "x": x})
     with warnings.catch_warnings(), tempfile.TemporaryDirectory() as folder:
         warnings.simplefilter("ignore", RBFitWarning)
-        model = RBFRegressor(kernel="laplace", sigma=3, alpha=0.1).fit(X, np.arange(30.0))
+        try:
+            model = RBFRegressor(kernel="laplace", sigma=3, alpha=0.1).fit(X, np.arange(30.0))
+        except InputError as error:
+            assume(not re.search("holds mostly|told apart|decimals or thousands", str(error)))
+            raise
         expected, batch = model.predict(X)[chosen], X.iloc[chosen]
         assert_allclose([model.predict(X[k : k + 1])[0] for k in chosen], expected)
         text = [None if cells[k] is None else str(cells[k]) for k in chosen]

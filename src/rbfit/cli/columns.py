@@ -9,13 +9,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from rbfit.cli.datasets import Dataset, Reader, Roles
 from rbfit.cli.flags import ColumnFlags, FileFlags
 from rbfit.errors import InputError, silenced, warn
 from rbfit.files.cells import read_cells
-from rbfit.files.opening import Hints, open_table
-from rbfit.files.source import Piece, Source
+from rbfit.files.opening import open_table
+from rbfit.files.source import Hints, Piece, Source
 from rbfit.files.text import USUAL_ENCODING
 from rbfit.intake import times
 from rbfit.intake.subjects import names_a_subject, subject_column
@@ -130,7 +131,12 @@ def for_training(
             f"The target {roles.target!r} has {len(distinct):,} different values, such as "
             f"{str((levels or distinct)[0])[:60]!r}. The limit is {MAX_CLASSES:,} classes."
         )
-    reader = Reader(inputs, roles, others, task)
+    orders = {
+        place: inputs[name][1].declared_levels(tuple(dtype.categories))
+        for place, name in enumerate(inputs)
+        if isinstance(dtype := sample.cells.schema.get(name), pl.Enum)
+    }
+    reader = Reader(inputs, roles, others, task, orders=orders)
     if not len((data := reader(sample)).y):
         return source, reader, data
     if dropped and not roles.group and source.is_small and set(dropped) & source.unused:
@@ -145,7 +151,7 @@ def for_training(
         )
         source.unused.discard(group)
         roles, others = replace(roles, group=group), others | {"group": CATEGORY}
-        reader = Reader(inputs, roles, others, task, group_is_guessed=True)
+        reader = replace(reader, roles=roles, others=others, group_is_guessed=True)
         with silenced():
             data = reader(sample)
     if not (roles.order_by or is_unordered) and (known := times.possible_times(data.table)):
@@ -240,7 +246,7 @@ def remembered(source: Source, reader: Reader, flags: FileFlags) -> TrainingFile
     header = tuple(name for name in source.names if name not in source.incidental)
     reading = replace(target, irregular=False, levels=())
     names = roles.target, roles.weight, roles.group
-    return TrainingFile(*names, header, source.named, flags.encoding, reading)
+    return TrainingFile(*names, header, source.named, flags.encoding, reading, source.units)
 
 
 def for_model(
@@ -260,7 +266,9 @@ def for_model(
     if encoder.n_sparse_columns and encoder.names is None:
         raise InputError("This model was fitted on a sparse matrix, so it predicts only in Python.")
     usual = trained.encoding or USUAL_ENCODING
-    source = open_table(path, Hints(wanted, flags.sheet, flags.encoding, usual))
+    source = open_table(
+        path, Hints(wanted, flags.sheet, flags.encoding, usual, units=trained.units)
+    )
     target = target and source.column(target)
     located = _located(model, trained, source, target)
     others = [name and source.find(name) for name in (trained.weight, trained.group)]

@@ -55,7 +55,8 @@ def fit(
     Parameters
     ----------
     data
-        Delimited text, Excel, ARFF, LIBSVM, Parquet or a folder of it; - for standard input.
+        Delimited text, Excel, JSON Lines, Arrow, ARFF, LIBSVM, Parquet or a folder of it; - for
+        standard input.
     target
         The column to predict. Without a header, its position from 1.
     output

@@ -71,11 +71,14 @@ class Reader:
     has_rival_times: bool = False  # whether that was one of several dates
     span: tuple[float, float] = (-np.inf, np.inf)  # of the times that are no slips
     group_is_guessed: bool = False  # then its gaps are a group too
+    orders: dict[int, tuple[str, ...]] = field(default_factory=dict)  # of ordered categories
 
     def table(self, piece: Piece) -> Table:
         columns = [read_cells(reading, piece, name) for name, reading in self.inputs.values()]
         readings = tuple(reading for _, reading in self.inputs.values())
-        return replace(from_columns(columns, list(self.inputs)), readings=readings)
+        return replace(
+            from_columns(columns, list(self.inputs)), readings=readings, orders=self.orders
+        )
 
     def _role(self, piece: Piece, role: str) -> tuple[Array, Array]:
         """The values of the column with this role, and a mask of the missing ones."""

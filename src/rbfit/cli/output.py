@@ -65,8 +65,12 @@ def write(frames: Iterable[pl.DataFrame], output: Path | None) -> None:
 
 def _as_text(frame: pl.DataFrame) -> pl.DataFrame:
     def harmless(column: pl.Series) -> pl.Series:
-        if column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Duration):
+        if column.dtype.is_nested() or column.dtype == pl.Binary:
             raise InputError(f"CSV cannot hold the column {column.name!r}. Write a .parquet file.")
+        if column.dtype == pl.Duration:
+            column = pl.Series(
+                column.name, [None if d is None else str(d) for d in column], pl.String
+            )
         if is_text(column):
             column = column.cast(pl.String)
             safe = {text: spreadsheet_cell(text) or None for text in column.drop_nulls().unique()}

@@ -3,7 +3,7 @@
 import re
 from itertools import pairwise
 
-from rbfit.files.layout import FIGURE
+from rbfit.files.rows import FIGURE
 
 Span = tuple[int, int]
 

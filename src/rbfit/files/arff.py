@@ -9,7 +9,9 @@ from itertools import islice
 from rbfit.errors import InputError
 from rbfit.files import blocks
 from rbfit.files.body import Body
-from rbfit.files.layout import HEAD_ROWS, Layout, Row, require_distinct
+from rbfit.files.header import require_distinct
+from rbfit.files.layout import HEAD_ROWS, Layout
+from rbfit.files.rows import Row
 from rbfit.files.source import Source
 from rbfit.files.text import Text
 

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from rbfit.files.body import Body
-from rbfit.files.layout import Row
+from rbfit.files.rows import Row
 from rbfit.files.source import Piece
 from rbfit.files.text import Text
 

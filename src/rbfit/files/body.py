@@ -1,6 +1,5 @@
 """Grouping the rows below a header into pieces, and skipping those that are not data."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
@@ -9,13 +8,16 @@ import numpy as np
 import polars as pl
 
 from rbfit.errors import InputError, warn
-from rbfit.files.layout import COMMENT_MARKS, FIGURE, Layout, Row, filled
+from rbfit.files.layout import Layout
+from rbfit.files.rows import COMMENT_MARKS, Row, filled
 from rbfit.files.source import Piece
+from rbfit.files.totals import ends_with_a_total, total_rows
 from rbfit.tables.lazy import rows_per_piece
 from rbfit.tables.readings import plain_number
 from rbfit.tables.text import folded, listed
 
-TOTAL = re.compile(r"(grand )?(totals?|sum):?", re.IGNORECASE)
+SEARCHED_ROWS = 5000  # for totals. If these have any, all of the file is searched, in memory.
+OTHER_TABLE = "of a second table"
 BROKEN = "with too few or too many cells"
 
 
@@ -28,6 +30,8 @@ class Body:
         self.step = max(200, rows_per_piece(len(layout.names)) // 2)
         self._repeat = [folded(cell) for cell in layout.header[: filled(layout.header)]]
         self._waiting: list[Row] = []  # held back: these are titles if a header follows
+        self._follows_a_gap = self._is_double_spaced = self._has_ended = False
+        self._with_notes: list[int] = []
         self.numbers: set[str] = set()  # shared with Source.numbers
 
     def is_plain(self, cells: pl.DataFrame) -> bool:
@@ -36,7 +40,8 @@ class Body:
             pl.nth(j) == "" if dtype == pl.String else pl.nth(j).is_null()
             for j, dtype in enumerate(cells.dtypes)
         ]
-        if self._waiting or cells.select(pl.all_horizontal(blank[len(blank) > 2 :]).any()).item():
+        is_alert = self._waiting or self._follows_a_gap or self._has_ended
+        if is_alert or cells.select(pl.all_horizontal(blank[len(blank) > 2 :]).any()).item():
             return False
         if cells.dtypes[0] == pl.String:
             marked = cells.filter(pl.nth(0).str.contains(f"^({'|'.join(COMMENT_MARKS)})"))
@@ -67,8 +72,11 @@ class Body:
         """The rows that are not comments, empty, repeated headers or the titles above those."""
         n_columns, repeat, waiting = len(self.layout.names), self._repeat, self._waiting
         for number, cells in rows:
-            width = filled(cells)
-            if not width:
+            if self.layout.has_notes(cells):
+                self._with_notes.append(number)
+                cells = cells[:n_columns]
+            if not (width := filled(cells)):
+                self._follows_a_gap = True
                 if n_columns == 1:  # with one column, an empty line among others is a gap
                     waiting.append((number, [""]))
                 elif len(cells) > 1:
@@ -77,18 +85,29 @@ class Body:
                 titles = [n for n, _ in waiting]
                 self.skipped["that repeat the header or a title"] += [*titles, number]
                 waiting.clear()
+                self._has_ended = False
             elif cells in self.layout.units:
                 self.skipped["of units"].append(number)
             elif self.is_comment(cells) or cells == ["```"]:  # as pasted from Markdown
                 if width == n_columns > 1:
                     self.skipped["marked as comments"].append(number)
+            elif self._has_ended or (self._is_after_a_break and self.layout.is_a_header(cells)):
+                self.skipped[OTHER_TABLE] += [*(n for n, _ in waiting), number]
+                waiting.clear()
+                self._has_ended = True
             else:
+                if width > 1 or n_columns == 1:  # it is no title
+                    self._is_double_spaced, self._follows_a_gap = self._follows_a_gap, False
                 yield from waiting
                 waiting.clear()
                 if width == 1 and n_columns > 2:
                     waiting.append((number, cells))
                 else:
                     yield number, cells
+
+    @property
+    def _is_after_a_break(self) -> bool:
+        return self._follows_a_gap and not self._is_double_spaced
 
     def _piece(self, rows: list[Row]) -> Piece:
         names, width = self.layout.names, len(self.layout.names)
@@ -101,25 +120,49 @@ class Body:
         return Piece(cells, np.array([number for number, _ in rows]), self.unit, np.array(whole))
 
     def finished(self, pieces: Iterable[Piece]) -> Iterator[Piece]:
-        """Merge small pieces, drop a final row of totals, and warn before the last piece."""
-        last, n_rows = None, 0
+        """Merge small pieces, drop the rows of totals, and warn before the last piece."""
+        last, n_rows, is_searched = None, 0, True
         for piece in chain(pieces, self._left_waiting()):
-            n_rows += len(piece.cells)
+            was_short, n_rows = n_rows <= SEARCHED_ROWS, n_rows + len(piece.cells)
             self.skipped[BROKEN] += piece.places[~piece.whole].tolist()
-            if last is not None and len(last.cells) + len(piece.cells) <= self.step:
+            if last is not None and (
+                is_searched or len(last.cells) + len(piece.cells) <= self.step
+            ):
                 piece = Piece.join([last, piece])
             elif last is not None:
                 yield last
             last = piece
-        if last is not None and n_rows > 1 and _ends_with_totals(last.cells):
-            self.skipped["of totals"].append(place := last.places[-1])
-            self.skipped[BROKEN] = [number for number in self.skipped[BROKEN] if number != place]
-            last = last.take(np.arange(len(last.places) - 1))
+            if was_short and n_rows > SEARCHED_ROWS:
+                is_searched = True in total_rows(last.cells[:SEARCHED_ROWS], self.layout.figures)
+        if last is not None and n_rows > 1:
+            last = self._without_totals(last, is_searched)
         self._report(n_rows)
         if last is None:
             raise InputError(f"{self.name} has a header but no rows.")
         if len(last.cells):
             yield last
+
+    def _without_totals(self, piece: Piece, is_searched: bool) -> Piece:
+        self._require_one_table(piece)
+        is_total = total_rows(piece.cells, self.layout.figures * is_searched)
+        is_total[-1] |= ends_with_a_total(piece.cells.filter(~np.r_[is_total[:-1], False]))
+        self.skipped["of totals"] = places = piece.places[is_total].tolist()
+        self.skipped[BROKEN] = sorted(set(self.skipped[BROKEN]) - set(places))
+        return piece.take(np.flatnonzero(~is_total)) if places else piece
+
+    def _require_one_table(self, piece: Piece) -> None:
+        """In training, a row of other headings with no empty line above it is too much in doubt."""
+        columns = [piece.cells.to_series(j) for j in self.layout.figures[:3]]
+        if self.layout.is_new or len(columns) < 2 or any(c.dtype != pl.String for c in columns):
+            return
+        has_words = np.all([c.str.contains(r"^\p{L}").to_numpy() for c in columns], axis=0)
+        for row in np.flatnonzero(has_words[:-2] & piece.whole[:-2])[:SEARCHED_ROWS].tolist():
+            cells = list(_as_text(piece.cells[row]).row(0))
+            if len(set(cells)) == len(cells) and self.layout.is_a_header(cells):
+                raise InputError(
+                    f"In {self.name}, {piece.place(row)} looks like the headings of a second "
+                    f"table: {listed(cells)}. Keep one table in the file, or delete that row."
+                )
 
     def _left_waiting(self) -> Iterator[Piece]:
         if rows := [row for row in self._waiting if filled(row[1])]:
@@ -131,6 +174,15 @@ class Body:
                 f"Most rows of {self.name} lack the {len(self.layout.names)} cells of its header, "
                 f"as {self.unit} {broken[0]}."
             )
+        if len(other := self.skipped[OTHER_TABLE]) > n_rows:
+            raise InputError(
+                f"In {self.name}, a second table seems to start in {self.unit} {other[0]}, and it "
+                "is longer than the first. Keep one table in the file."
+            )
+        if self._with_notes:
+            warn(
+                f"The notes beside the table are not used: {self.unit} {listed(self._with_notes)}."
+            )
         for reason, numbers in self.skipped.items():
             if numbers:
                 warn(
@@ -140,19 +192,3 @@ class Body:
 
 def _as_text(cells: pl.DataFrame) -> pl.DataFrame:
     return cells.cast(pl.String).fill_null("")
-
-
-def _ends_with_totals(cells: pl.DataFrame) -> bool:
-    """Whether the last row is a total: by a label such as "Total", or by holding column sums."""
-    sums = []
-    for column, last in zip(cells, _as_text(cells[-1:]).row(0), strict=True):
-        if TOTAL.fullmatch(last) and (column == last).sum() == 1:
-            return True
-        if FIGURE.fullmatch(last) and len(column) > 5:
-            values = column.cast(pl.Float64, strict=False).fill_null(0).to_numpy()
-            if values[-1] and np.isfinite(values).all():
-                summed = np.count_nonzero(values) > 5 and np.abs(values).max() < 1e300
-                if not (summed and np.isclose(values[:-1].sum(), values[-1], 1e-4, 0)):
-                    return False
-                sums.append(column.name)
-    return bool(sums)

@@ -9,7 +9,9 @@ from dataclasses import replace
 from rbfit.errors import InputError, warn
 from rbfit.files import aligned, blocks, layout
 from rbfit.files.body import Body
-from rbfit.files.source import Source
+from rbfit.files.header import naming_row
+from rbfit.files.rows import COMMENT_MARKS, FIGURE, Row, commonest, filled
+from rbfit.files.source import Hints, Source
 from rbfit.files.text import Text
 from rbfit.tables.readings import GAP_WORDS, PLAIN_NUMBER
 
@@ -19,7 +21,8 @@ WITH_A_COMMA = re.compile(r"^\W*[\d. ]*\d,\d")
 CONSISTENT = 0.8  # the share of rows of equal width at which a separator scores full marks
 
 
-def read(text: Text, wanted: Sequence[str]) -> Source:
+def read(text: Text, hints: Hints) -> Source:
+    wanted = hints.wanted
     csv.field_size_limit(blocks.MAX_CELL_CHARACTERS)
     if not (head := _head(text)):
         raise InputError(f"{text.name} is empty.")
@@ -32,12 +35,13 @@ def read(text: Text, wanted: Sequence[str]) -> Source:
     text.give_back(head)
     lines = Lines(text, separator)
     rows = _spaced(lines, head, wanted) if separator == " " else lines.head(len(head))
-    found = layout.find_layout(rows, text.name, wanted, is_text=True)
+    found = layout.find_layout(rows, text.name, hints, is_text=True)
     first = next((number for number, _ in rows if number >= found.first), text.number + 1)
     text.give_back(lines.taken[first - 1 :])
     body, length = Body(found, text.name, "line"), sum(map(len, head)) / len(head)
     pieces = blocks.pieces(text, body, separator, length, lines.rows_up_to)
     source = Source.once(found.names, bool(found.header), body.finished(pieces), separator)
+    source = replace(source, units=found.words_of_units)
     data = [cells for n, cells in rows if n >= first and len(cells) >= len(found.names)]
     if any(WITH_A_COMMA.search(cell) for cells in data for cell in cells):
         return source  # then a point may mark thousands, in any column
@@ -46,13 +50,13 @@ def read(text: Text, wanted: Sequence[str]) -> Source:
     return replace(source, plain=frozenset(plain), numbers=body.numbers)
 
 
-def _spaced(lines: "Lines", head: list[str], wanted: Sequence[str]) -> list[layout.Row]:
+def _spaced(lines: "Lines", head: list[str], wanted: Sequence[str]) -> list[Row]:
     """The first rows of space-separated text. Comments that cannot be the header become "#"."""
     if not (table := list(filter(_is_plain, head))):
         return lines.head(len(head))
     rows = [[word.strip('"') for word in aligned.WORD.findall(line)] for line in table]
     start = head.index(table[0])
-    header, width = layout.naming_row(rows, wanted), layout.commonest(map(len, rows))
+    header, width = naming_row(rows, wanted), commonest(map(len, rows))
     lines.width = width if header is None else len(rows[header])
     lines.spans = aligned.spans(table[header:], lines.width)
     return [
@@ -73,7 +77,7 @@ def _head(text: Text) -> list[str]:
 
 
 def _is_plain(line: str) -> bool:
-    return not (line.isspace() or line.lstrip().startswith(layout.COMMENT_MARKS))
+    return not (line.isspace() or line.lstrip().startswith(COMMENT_MARKS))
 
 
 def _reader(lines: Iterable[str], separator: str, quotes: bool = True) -> Iterator[list[str]]:
@@ -97,15 +101,15 @@ def _lines_fitness(
 ) -> tuple[bool, float, bool]:
     rows: list[list[str]] = []
     with suppress(csv.Error):
-        rows.extend(row for row in _reader(lines, separator) if layout.filled(row))
+        rows.extend(row for row in _reader(lines, separator) if filled(row))
     if not rows:
         return False, 0.0, False
-    header = layout.naming_row(rows, wanted)
+    header = naming_row(rows, wanted)
     if header is None:
-        width = layout.commonest(widths := list(map(len, rows)))
+        width = commonest(widths := list(map(len, rows)))
         return False, min(CONSISTENT, widths.count(width) / len(rows)) * (width > 1), False
-    width, below = layout.filled(rows[header]), rows[header + 1 :] or [rows[header]]
-    count = sum(layout.filled(row) <= width + (width > 1) and len(row) >= width for row in below)
+    width, below = filled(rows[header]), rows[header + 1 :] or [rows[header]]
+    count = sum(filled(row) <= width + (width > 1) and len(row) >= width for row in below)
     return True, min(CONSISTENT, count / len(below)), width > 1
 
 
@@ -121,7 +125,7 @@ class Lines:
         """Yield lines to csv.reader, and append them to `record`. Raise on an unclosed quote."""
         for line in self.text:
             record.append(line)
-            is_remark = len(record) == 1 and line.partition(" ")[0] in layout.COMMENT_MARKS
+            is_remark = len(record) == 1 and line.partition(" ")[0] in COMMENT_MARKS
             yield line.replace('"', "'") if is_remark and self._opens_a_quote(line) else line
         if record:
             first = self.text.number + 1 - len(record)
@@ -130,10 +134,10 @@ class Lines:
     def _opens_a_quote(self, line: str) -> bool:
         return len(list(_reader([line, "next"], self.separator))) == 1
 
-    def head(self, n_lines: int) -> list[layout.Row]:
+    def head(self, n_lines: int) -> list[Row]:
         return list(self.rows_up_to(n_lines, keeps=True))
 
-    def rows_up_to(self, last: int, keeps: bool = False) -> Iterator[layout.Row]:
+    def rows_up_to(self, last: int, keeps: bool = False) -> Iterator[Row]:
         """The rows that start at or before line `last`. With `keeps`, their lines go in `taken`."""
         record: list[str] = []
         reader = _reader(self._feed(record), self.separator)
@@ -159,13 +163,13 @@ class Lines:
         """A record's lines as rows if a stray quote, as in 3/4", joined them; else None."""
         rows = [next(_reader([line], self.separator, line.count('"') % 2 == 0)) for line in record]
         start, others = rows[0], [row for row in rows[1:] if row]
-        figures = [j for j, cell in enumerate(start) if layout.FIGURE.fullmatch(cell.strip())]
+        figures = [j for j, cell in enumerate(start) if FIGURE.fullmatch(cell.strip())]
 
         def is_alike(row: list[str]) -> bool:
             if len(row) != len(start):
                 return False
             cells = [row[j].strip() for j in figures]
-            count = sum(bool(layout.FIGURE.fullmatch(c)) or c.lower() in GAP_WORDS for c in cells)
+            count = sum(bool(FIGURE.fullmatch(c)) or c.lower() in GAP_WORDS for c in cells)
             return 2 * count > len(cells) or (not cells and len(rows) > 3)
 
         if len(start) < 2 or 2 * sum(map(is_alike, others)) <= len(others):

@@ -1,54 +1,35 @@
-"""Finding the header, the comments and the first data row of a sheet or a text file."""
+"""Where the table is in a sheet or a text file: its header, its units, and its first row."""
 
 import re
-import unicodedata
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import zip_longest
 
 from rbfit.errors import InputError, warn
-from rbfit.files.source import require_usable_names
-from rbfit.tables.readings import GAP_WORDS
+from rbfit.files.header import column_names, completes, find_header, joined
+from rbfit.files.rows import (
+    FIGURE,
+    Comments,
+    Row,
+    are_figures,
+    are_years,
+    commonest,
+    filled,
+    known,
+    recurs,
+    repeats,
+    without_comments,
+    words_over_figures,
+)
+from rbfit.files.source import Hints
 from rbfit.tables.table import require_few_columns
 from rbfit.tables.text import listed, name_key
 
-Row = tuple[int, list[str]]  # its number in the file, and its cells
-
 HEAD_ROWS = 200
 MAX_ROWS_OF_UNITS = 4
-FIGURE = re.compile(r"\W{0,3}\d[\d\s.,:/']*(e[+-]?\d+)?\W{0,2}", re.IGNORECASE)
-COMMENT_MARKS = ("#", "%", "//")
-SHEET_ERROR = re.compile(r"#N/A|#[A-Z/0]+[!?]|#{4,}", re.IGNORECASE)
-
-
-@dataclass(frozen=True)
-class Comments:
-    """Tests rows for comments: those that start with a mark, unless they fit as data (#ff0000)."""
-
-    width: int  # of the data
-    figures: tuple[int, ...] = ()  # the numeric columns
-
-    @classmethod
-    def among(cls, rows: list[list[str]]) -> "Comments":
-        plain = [row for row in rows if not is_marked(row)]
-        width = commonest(map(len, plain or rows))
-        full = [row for row in (plain if len(plain) > 1 else rows) if len(row) == width]
-        figures = [
-            j for j, cells in enumerate(zip(*full[1:][-20:], strict=True)) if _figures(cells)
-        ]
-        is_a_code = 2 * sum(map(is_marked, full)) > len(full)  # as in #1, #2 and so on
-        return cls(width, tuple(j for j in figures if j or not is_a_code))
-
-    def fits(self, cells: list[str]) -> bool:
-        return len(cells) == self.width or filled(cells) <= self.width < len(cells)
-
-    def __contains__(self, cells: list[str]) -> bool:
-        if not is_marked(cells):
-            return False
-        if not self.fits(cells) or 0 in self.figures:
-            return True
-        known = _known(cells[j] for j in self.figures)
-        return bool(known) and not any(map(FIGURE.fullmatch, known))
+UNIT = re.compile(r"[(\[].*[)\]]|.*[°%/²³µ].*|\W+")
+SIDE_FILLING = 0.8  # of the rows, below which a column past an empty one holds notes
 
 
 @dataclass(frozen=True)
@@ -60,144 +41,105 @@ class Layout:
     skipped: dict[str, list[int]] = field(default_factory=dict)  # rows' numbers, by the reason
     units: Sequence[list[str]] = ()  # the rows between the header and the data
     short: int = 0  # the usual row width, if most rows omit trailing text columns
+    sample: Sequence[list[str]] = ()  # the first rows of data
+    is_new: bool = False  # whether the rows are for a fitted model
+
+    @cached_property
+    def figures(self) -> list[int]:
+        """The numeric columns."""
+        rows = [row for row in self.sample[:20] if len(row) >= len(self.names)]
+        return [j for j in range(len(self.names)) if are_figures(row[j] for row in rows)]
+
+    @property
+    def words_of_units(self) -> tuple[str, ...]:
+        return tuple(cell for row in self.units for cell in known(row))
+
+    def has_notes(self, row: list[str]) -> bool:
+        """Whether its cells past the last name stand apart, or in a column that all rows have.
+        Otherwise a stray separator has pushed them there."""
+        width = len(self.names)
+        if filled(row) <= width or not self.header:
+            return False
+        return not row[width].strip() or len(row) == len(self.header) == self._usual_width
+
+    @cached_property
+    def _usual_width(self) -> int:
+        return commonest(map(len, self.sample or [[]]))
+
+    def is_a_header(self, row: list[str]) -> bool:
+        """Whether a row below the first ones names columns, and is no row of this table."""
+        cells = [row[j] for j in self.figures if j < len(row)]
+        if repeats(row) or len(names := known(row)) < 2 or not known(cells):
+            return False
+        above = [other for other in self.sample if other != row]
+        are_words = not any(map(FIGURE.fullmatch, names)) or are_years(row, self.sample[0])
+        return are_words and not recurs(row, above)
 
 
-def filled(cells: list[str]) -> int:
-    """The width without the empty cells at the end."""
-    width = len(cells)
-    while width and not cells[width - 1].strip():
-        width -= 1
-    return width
-
-
-def is_marked(cells: list[str]) -> bool:
-    first = cells[0].strip() if cells else ""
-    return first.startswith(COMMENT_MARKS) and not SHEET_ERROR.fullmatch(first)
-
-
-def commonest(widths: Iterable[int]) -> int:
-    return Counter(widths).most_common(1)[0][0]
-
-
-def _known(cells: Iterable[str]) -> list[str]:
-    return [cell for cell in map(str.strip, cells) if cell.lower() not in GAP_WORDS]
-
-
-def _figures(cells: Iterable[str]) -> bool:
-    known = _known(cells)
-    return sum(bool(FIGURE.fullmatch(cell)) for cell in known) >= 0.8 * len(known) > 0
-
-
-def naming_row(rows: Sequence[list[str]], wanted: Sequence[str]) -> int | None:
-    """The index of the row with the most wanted names, or None. Column positions do not count."""
-    width = max(map(len, rows), default=0)
-    names = {name_key(name) for name in wanted if not (name.isdecimal() and int(name) <= width + 1)}
-    scores = [(len(names & set(map(name_key, row))), sum(map(bool, row))) for row in rows]
-    best = max(scores, default=(0, 0))
-    return scores.index(best) if best[0] else None
-
-
-def _words_over_figures(row: list[str], below: Sequence[list[str]]) -> tuple[int, int]:
-    """How many words and how many numbers a row has, in the columns that are numeric below it."""
-    cells = _known(
-        cell for cell, *others in zip(row, *below[:20], strict=False) if _figures(others)
-    )
-    figures = sum(bool(FIGURE.fullmatch(cell)) for cell in cells)
-    return len(cells) - figures, figures
-
-
-def _recurs(row: list[str], below: Sequence[list[str]]) -> bool:
-    """Whether most of a row's words recur below in their columns, as levels do and units do not."""
-    again = [
-        cell in others
-        for cell, *others in zip(row, *below, strict=False)
-        if _known([cell]) and not _figures(others)
-    ]
-    return 2 * sum(again) > len(again)
-
-
-def _header(rows: list[Row], commented: list[Row], wanted: Sequence[str]) -> tuple[Row, bool]:
-    """The row where the table starts, and whether it names the columns. That may be a comment."""
-    candidates = [*rows, *reversed(commented)]
-    if (found := naming_row([cells for _, cells in candidates], wanted)) is not None:
-        return candidates[found], True
-    width = commonest(len(cells) for _, cells in rows)
-    full = [row for row in rows if len(row[1]) == width]
-    start = next((row for row in full if sum(map(bool, row[1])) > 1), full[0])
-    below = [cells for number, cells in full if number > start[0]]
-    words, figures = _words_over_figures(start[1], below)
-    counts = width > 2 and start[1] == list(map(str, range(width)))  # as pandas writes them
-    by_name = not all(name.isdecimal() for name in wanted)
-    if words > figures or counts or (by_name and not figures):
-        return start, True
-    above = dict(commented).get(start[0] - 1, [])
-    if len(set(above)) == width > 1 and not _words_over_figures(above, below)[1]:
-        return (start[0] - 1, above), True
-    return start, False
-
-
-def _names(header: list[str], below: list[list[str]], name: str) -> list[str]:
-    usual = commonest(map(filled, below)) if below else 0
-    if usual == len(header) + 1:  # R writes no name over its row names
-        header = ["", *header]
-    header = header[: max(filled(header), usual)]
-    # pandas writes its index under no name, and reads it back under this one.
-    names = [
-        unicodedata.normalize("NFC", " ".join(cell.split())) or f"Unnamed: {j}"
-        for j, cell in enumerate(header)
-    ]
-    require_distinct(names, name)
-    return names
-
-
-def require_distinct(names: list[str], name: str) -> None:
-    if repeated := [cell for cell, count in Counter(names).items() if count > 1]:
-        raise InputError(f"The header of {name} must name each column once: {repeated[0]!r}.")
-    require_usable_names(names)
-
-
-def _without_comments(rows: list[Row]) -> tuple[Comments, list[Row], list[Row]]:
-    """The test for comments, the other rows, and the comments that are as wide as a header."""
-    comments, others, commented = Comments.among([cells for _, cells in rows]), [], []
-    for number, cells in rows:
-        if cells not in comments:
-            others.append((number, cells))
-        elif cells[0] in COMMENT_MARKS and len(cells) == comments.width + 1:  # as in "# a b c"
-            commented.append((number, cells[1:]))
-        elif len(cells) == comments.width:
-            commented.append((number, cells))
-    return comments, others, commented
-
-
-def find_layout(head: list[Row], name: str, wanted: Sequence[str], is_text: bool) -> Layout:
+def find_layout(head: list[Row], name: str, hints: Hints, is_text: bool) -> Layout:
     if not (rows := [row for row in head if filled(row[1])]):
         raise InputError(f"{name} is empty.")
     require_few_columns(max(filled(cells) for _, cells in rows))
-    comments, others, commented = _without_comments(rows)
+    comments, others, commented = without_comments(rows)
     if not (is_text and others):
         others, commented = rows, []
-    (start, header), named = _header(others, commented, wanted)
+    (start, header), named = find_header(others, commented, hints.wanted)
     below = [row for row in others if row[0] > start]
     skipped = {"above the table": [number for number, _ in others if number < start]}
+    table, marks = [cells for _, cells in below], comments if is_text else None
+    is_new = hints.units is not None
     if not named:
-        alike = (cells for _, cells in below if len(cells) == len(header))
+        alike = (cells for cells in table if len(cells) == len(header))
         names = list(map(str, range(1, max(map(filled, [header, *alike])) + 1)))
-        return Layout(names, [], start, comments if is_text else None, skipped)
-    names = _names(header, table := [cells for _, cells in below], name)
+        return Layout(names, [], start, marks, skipped, sample=table, is_new=is_new)
+    if width := _width_before_notes(header, table, hints.wanted):
+        if headings := known(header[width:]):
+            warn(f"Scattered cells past an empty column are not used, under {listed(headings)}.")
+        header, table = header[:width], [cells[:width] for cells in table]
+    if (above := dict(others).get(start - 1)) and repeats(header):
+        names, skipped["above the table"] = joined(above, header), skipped["above the table"][:-1]
+    elif completes(header, table):
+        names, start, below, table = joined(header, table[0]), below[0][0], below[1:], table[1:]
+    else:
+        names = header
+    names = column_names(names, table, name)
     if start in dict(commented):
         warn(f"The comment in line {start} is taken as the header: {listed(names, 12)}.")
-    units = _units(table)
-    skipped["of units"] = [number for number, _ in below[: len(units)]]
-    first, short = max([start, *skipped["of units"]]) + 1, _short(table[len(units) :], len(names))
-    return Layout(names, header, first, comments if is_text else None, skipped, units, short)
+    units = _units(table, hints.units)
+    skipped["of units"], data = [number for number, _ in below[: len(units)]], table[len(units) :]
+    first, short = max([start, *skipped["of units"]]) + 1, _short(data, len(names))
+    return Layout(names, header, first, marks, skipped, units, short, data, is_new)
 
 
-def _units(rows: list[list[str]]) -> list[list[str]]:
-    """The leading rows of units, which have only words in the columns that are numeric below."""
+def _width_before_notes(header: list[str], rows: list[list[str]], wanted: Sequence[str]) -> int:
+    """That of a table with an empty column on its right, and then only scattered cells. Else 0."""
+    columns = [list(map(str.strip, c)) for c in zip_longest(header, *rows, fillvalue="")]
+    used = [j for j, cells in enumerate(columns) if any(cells)]
+    for width in (j for j in range(used[0], used[-1]) if j not in used):
+        side, most = columns[width:], SIDE_FILLING * len(rows)
+        lacking = set(map(name_key, wanted)) - set(map(name_key, header[:width]))
+        is_wanted = any(name_key(cells[0]) in lacking for cells in side)
+        if not is_wanted and all(sum(map(bool, cells[1:])) < most for cells in side):
+            return width
+    return 0
+
+
+def _units(rows: list[list[str]], trained: Sequence[str] | None) -> list[list[str]]:
+    """The leading rows of units, which have only words in the columns that are numeric below.
+
+    For a fitted model, a row in doubt is data. It must hold the units of training, or look like
+    some."""
 
     def is_units(row: list[str], below: list[list[str]]) -> bool:
-        words, figures = _words_over_figures(row, below)
-        return words > (len(below) < 2) and not figures and not _recurs(row, below)
+        words, figures = words_over_figures(row, below)
+        if not (words > (len(below) < 2) and not figures and not recurs(row, below)):
+            return False
+        if trained is None or set(present := known(row)) <= set(trained):
+            return True
+        are_short = len(set(present)) > 1 and max(map(len, present)) <= 3  # as in mm and kg
+        n_marked = sum(bool(UNIT.fullmatch(cell)) for cell in present)
+        has_no_label = n_marked == len(present) or words == len(present)
+        return has_no_label and (n_marked > 0 or are_short)
 
     for count in range(min(MAX_ROWS_OF_UNITS, len(rows) - 1), 0, -1):
         width = commonest(map(len, rows[count:]))
@@ -210,4 +152,4 @@ def _short(rows: list[list[str]], width: int) -> int:
     usual = commonest([*map(len, rows), width])
     ends = [cells[-1] for cells in rows if len(cells) == usual]
     extra = [cell for cells in rows if len(cells) == width for cell in cells[usual:]]
-    return usual if extra and _figures(ends) and not any(map(FIGURE.fullmatch, extra)) else 0
+    return usual if extra and are_figures(ends) and not any(map(FIGURE.fullmatch, extra)) else 0

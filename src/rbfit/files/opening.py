@@ -1,34 +1,55 @@
 """Telling a file's format by its content."""
 
+import bz2
 import gzip
+import io
+import lzma
+import re
 import shutil
 import sys
 import tempfile
 import weakref
+import zipfile
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from codecs import BOM_UTF8
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 from typing import IO, Any
 
+import polars as pl
 from python_calamine import CalamineError
 
 from rbfit.errors import InputError
-from rbfit.files import arff, delimited, excel, libsvm, parquet
-from rbfit.files.source import Piece, Source
-from rbfit.files.text import USUAL_ENCODING, Text, encoding_of
+from rbfit.files import arff, delimited, excel, libsvm, pandas_types, parquet
+from rbfit.files.source import Hints, Piece, Source
+from rbfit.files.text import Text, encoding_of
+from rbfit.tables.text import listed
 
-WORKBOOK, GZIP = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"), b"\x1f\x8b"
-
-
-@dataclass(frozen=True)
-class Hints:
-    wanted: Sequence[str]  # names that tell which row is the header
-    sheet: str | None = None
-    encoding: str | None = None
-    usual_encoding: str = USUAL_ENCODING  # if none is given, and the text is not in Unicode
-    by_column: bool = True  # whether a sparse file's features are needed one by one
+ZIP, OLD_WORKBOOK = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
+COMPRESSIONS: dict[bytes, Any] = {rb"\x1f\x8b": gzip, rb"BZh\d1AY": bz2, rb"\xfd7zXZ": lzma}
+DAMAGE = (CalamineError, gzip.BadGzipFile, zlib.error, lzma.LZMAError, zipfile.BadZipFile, EOFError)
+# By how they start. polars reads these whole.
+FRAMES: dict[bytes, Callable[[bytes], pl.DataFrame]] = {
+    rb"ARROW1": pl.read_ipc,
+    rb"(?s)\xff{4}...\0": pl.read_ipc_stream,
+    rb"Obj\x01": lambda content: pl.read_avro(io.BytesIO(content)),
+    rb'\s*\{\s*".*\}\s*\n\s*\{': partial(pl.read_ndjson, infer_schema_length=None),
+    rb'\s*(\[\s*\{\s*"|\{\s*"[^{]*\}\s*$)': partial(pl.read_json, infer_schema_length=None),
+}
+# These are refused, each with the function of pandas that reads it.
+FOREIGN = {
+    rb"FEA1": ("a Feather file of version 1", "read_feather(FILE)"),
+    rb"<stata_dta>|[\x6e-\x73][\x01\x02]\x01\0": ("a Stata file", "read_stata(FILE)"),
+    rb"\$FL[23]@\(#\)": ("an SPSS file", "read_spss(FILE)"),
+    rb"HEADER RECORD\*{7}LIB|\0{12}\xc2\xea\x81\x60": ("a SAS file", "read_sas(FILE)"),
+    rb"(?i)\s*<(!doctype html|html|table|head|body|meta)\b": ("HTML", "read_html(FILE)[0]"),
+    rb'\s*\{\s*"': ("JSON, but no list of records", "read_json(FILE)"),
+    rb"(?i)\s*<\?xml\b": ("XML", "read_xml(FILE)"),
+}
 
 
 def open_table(path: Path, hints: Hints) -> Source:
@@ -52,14 +73,14 @@ def may_be_a_workbook(path: Path) -> bool:
     if not path.is_file():
         return not path.is_dir()
     with path.open("rb") as file:
-        return file.read(4).startswith((*WORKBOOK, GZIP))
+        return bool(re.match(b"|".join([ZIP, OLD_WORKBOOK, *COMPRESSIONS]), file.read(8)))
 
 
 @contextmanager
 def _naming_damage(name: str) -> Iterator[None]:
     try:
         yield
-    except (*parquet.FAILURES, CalamineError, gzip.BadGzipFile, zlib.error, EOFError) as error:
+    except (*parquet.FAILURES, *DAMAGE) as error:
         reason = str(error).partition("\n")[0]
         raise InputError(f"{name} cannot be read: {reason}") from error
 
@@ -72,21 +93,56 @@ def _open(path: Path, name: str, hints: Hints, stack: ExitStack) -> Source:
         copy = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
         shutil.copyfileobj(file, copy)
         file = copy
-    if zipped := _start(file).startswith(GZIP):
-        file = stack.enter_context(gzip.GzipFile(fileobj=file, mode="rb"))
-    start = _start(file)
-    if start.startswith(WORKBOOK):
-        return excel.read(file, name, hints.wanted, hints.sheet)
+    start, stored = _start(file), file
+    for mark, module in COMPRESSIONS.items():
+        if re.match(mark, start):
+            file = stack.enter_context(module.open(file))
+    if start.startswith(ZIP):
+        file = _only_table(file, name, stack)
+    if (start := _start(file)).startswith((ZIP, OLD_WORKBOOK)):
+        return excel.read(file, name, hints)
     if start.startswith(b"PAR1"):
-        return parquet.read(path, file.read() if piped or zipped else None)
+        return parquet.read(path, file.read() if piped or file is not stored else None)
+    if start.startswith(b"ARROW1") and b'"pandas_version"' in start and find_spec("pyarrow"):
+        return parquet.read(path, pandas_types.as_parquet(file.read(), name))
+    for pattern, read in FRAMES.items():
+        if re.match(pattern, start):
+            return Source.whole(Piece.of_rows(read(file.read().removeprefix(BOM_UTF8))))
+    for pattern, (kind, call) in FOREIGN.items():
+        if re.match(pattern, start):
+            raise InputError(
+                f"{name} is {kind}, which rbfit does not read. Save it as CSV from its program, or "
+                f"in Python: pandas.{call}.to_csv('rows.csv', index=False)"
+            )
     if libsvm.START.match(start):
         return libsvm.read(file, name, hints.wanted, hints.by_column)
     text = Text(file, name, hints.encoding or encoding_of(file, name, hints.usual_encoding))
-    return arff.read(text) if arff.starts(text) else delimited.read(text, hints.wanted)
+    return arff.read(text) if arff.starts(text) else delimited.read(text, hints)
+
+
+def _only_table(file: IO[bytes], name: str, stack: ExitStack) -> IO[bytes]:
+    """The one file in a zip archive, or the archive itself if it is a workbook."""
+    members = (archive := stack.enter_context(zipfile.ZipFile(file))).namelist()
+    if {"[Content_Types].xml", "xl/workbook.xml", "mimetype"} & set(members):
+        return file
+    members = [
+        m for m in members if not re.search(r"(?i)/$|(^|/)(\.|__MACOSX|readme|licen[cs]e)", m)
+    ]
+    if len(members) != 1:
+        raise InputError(
+            f"{name} is a zip archive of {len(members)} files, not of one table: "
+            f"{listed(members)}. Unpack the one that you want."
+        )
+    try:
+        return stack.enter_context(archive.open(members[0]))
+    except RuntimeError as error:  # it has a password, or another method of compression
+        raise InputError(f"{name} is a zip archive that cannot be read: {error}") from None
 
 
 def _start(file: IO[bytes]) -> bytes:
     file.seek(0)
     start = file.read(2**20)
     file.seek(0)
-    return start[: start.rfind(b"\n") + 1] if len(start) == 2**20 and b"\n" in start[16:] else start
+    if len(start) == 2**20 and b"\n" in start[16:]:
+        start = start[: start.rfind(b"\n") + 1]
+    return start.removeprefix(BOM_UTF8)

@@ -12,6 +12,7 @@ import numpy as np
 import polars as pl
 
 from rbfit.errors import InputError
+from rbfit.files import pandas_types
 from rbfit.files.source import Piece, Source, require_usable_names
 from rbfit.tables.lazy import rows_per_piece
 
@@ -26,23 +27,26 @@ def read(path: Path, content: bytes | None = None) -> Source:
     used only if they are asked for."""
     paths = files(path) if path.is_dir() else [path]
     places = [content or file.resolve() for file in paths]
-    own = (schema := _scan(places[0]).collect_schema()).names()
+    own = _scan(places[0]).collect_schema().names()
     keys = _keys(paths).drop(own, strict=False)
     require_usable_names(names := own + keys.columns)
     sizes = [int(_scan(place).select(pl.len()).collect().item()) for place in places]
     step, firsts, unused = rows_per_piece(len(names)), np.cumsum([0, *sizes]).tolist(), set[str]()
+    pandas = json.loads(pl.read_parquet_metadata(places[0]).get("pandas", "{}"))
+    casts = pandas_types.casts(pandas, places[0])
 
     def loaders() -> Iterator[partial[Piece]]:
         wanted = [name for name in own if name not in unused] or own[:1]
         for k, place in enumerate(places):
             for start in range(0, sizes[k], step):
                 rows = slice(start, start + step)
-                yield partial(_piece, place, wanted, keys.slice(k, 1), rows, firsts[k])
+                yield partial(_piece, place, wanted, keys.slice(k, 1), rows, firsts[k], casts)
 
     outer = set(keys.columns) - set(_keys([paths[0].relative_to(path)]).columns)
-    pandas = json.loads(pl.read_parquet_metadata(places[0]).get("pandas", "{}"))
     index = frozenset(name for name in own if name in pandas.get("index_columns", ()))
-    index -= {name for name in index if schema[name] in (pl.Date, pl.Datetime)}  # that is the time
+    if index and sum(sizes):  # one of dates is the time
+        first = _piece(places[0], sorted(index), keys[:0].select(), slice(0, 1), 0, casts).cells
+        index -= {name for name in index if first[name].dtype in (pl.Date, pl.Datetime)}
     source = Source(names, True, sum(sizes), loaders, unused=unused)
     return replace(source, incidental=index | outer, index=index)
 
@@ -75,13 +79,21 @@ def _scan(file: Path | bytes) -> pl.LazyFrame:
     return pl.scan_parquet(file, glob=False, hive_partitioning=False)
 
 
-def _piece(file: Any, names: list[str], keys: pl.DataFrame, rows: slice, first: int) -> Piece:
+def _piece(
+    file: Any,
+    names: list[str],
+    keys: pl.DataFrame,
+    rows: slice,
+    first: int,
+    casts: pandas_types.Casts,
+) -> Piece:
     try:
         cells = _scan(file).select(pl.selectors.by_name(names))[rows].collect()
     except FAILURES as error:
         for name in names * (len(names) > 1):  # to name the one that fails
-            _piece(file, [name], keys, rows, first)
+            _piece(file, [name], keys, rows, first, casts)
         where, reason = f" of {file}" * isinstance(file, Path), str(error).splitlines()[0]
         raise InputError(f"Column {names[0]!r}{where} cannot be read: {reason}") from error
+    cells = cells.with_columns(casts[name](cells[name]) for name in names if name in casts)
     cells = cells.hstack([key.new_from_index(0, len(cells)) for key in keys])
     return Piece.of_rows(cells, first + rows.start)

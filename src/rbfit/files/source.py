@@ -13,6 +13,8 @@ import polars as pl
 
 from rbfit.arrays import Array
 from rbfit.errors import InputError
+from rbfit.files.text import USUAL_ENCODING
+from rbfit.tables.lazy import rows_per_piece
 from rbfit.tables.spool import Item, Spool
 from rbfit.tables.table import require_few_columns
 from rbfit.tables.text import matched
@@ -60,6 +62,16 @@ class Piece:
         return self if self.whole.all() else self.take(np.flatnonzero(self.whole))
 
 
+@dataclass(frozen=True)
+class Hints:
+    wanted: Sequence[str]  # names that tell which row is the header
+    sheet: str | None = None
+    encoding: str | None = None
+    usual_encoding: str = USUAL_ENCODING  # if none is given, and the text is not in Unicode
+    by_column: bool = True  # whether a sparse file's features are needed one by one
+    units: Sequence[str] | None = None  # for a fitted model, the words in training's rows of units
+
+
 @dataclass(frozen=True, eq=False)
 class Source:
     names: Sequence[str]  # positions from 1, if the file has none
@@ -76,6 +88,15 @@ class Source:
     # The caller may add `plain` columns here, to let pieces hold them as numbers instead of text.
     numbers: set[str] = field(default_factory=set)
     unused: set[str] = field(default_factory=set)  # the caller may add columns that pieces can omit
+    units: tuple[str, ...] = ()  # the words in its rows of units
+
+    @classmethod
+    def whole(cls, piece: Piece, named: bool = True) -> "Source":
+        """Of rows that are all in memory."""
+        require_usable_names(names := piece.cells.columns)
+        count, step = len(piece.cells), rows_per_piece(len(names))
+        parts = [np.arange(start, min(start + step, count)) for start in range(0, count, step)]
+        return cls(names, named, count, lambda: (Held(piece.take(rows)) for rows in parts))
 
     @classmethod
     def once(

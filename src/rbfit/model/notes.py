@@ -17,6 +17,7 @@ class TrainingFile:
     is_named: bool = False  # or else the header is only the columns' numbers
     encoding: str | None = None
     target_reading: Reading = NUMBER
+    units: tuple[str, ...] = ()  # the words in its rows of units
 
     @property
     def target_text(self) -> str:

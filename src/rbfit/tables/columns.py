@@ -79,7 +79,7 @@ def settled(raw: Table) -> Table:
 def _inferred(raw: Table, columns: list[int]) -> list[Reading]:
     import polars as pl
 
-    from rbfit.tables.spelling.inference import Ambiguous, Inference
+    from rbfit.tables.spelling.inference import Inference
 
     def cells(column: int) -> pl.Series:
         codes = pl.Series(raw.values[:, column], nan_to_null=True).cast(pl.UInt32)
@@ -87,11 +87,7 @@ def _inferred(raw: Table, columns: list[int]) -> list[Reading]:
 
     def reading(column: int) -> Reading:
         name = raw.name(column)
-        try:
-            return infer.declared(name) if column in raw.declared else infer.reading(name)
-        except Ambiguous as doubt:
-            warn(f"{doubt} Until then, it is read as categories.")
-            return infer.category(name)
+        return infer.declared(name) if column in raw.declared else infer.reading(name)
 
     infer = Inference(pl.DataFrame(list(map(cells, columns))), row_place)
     return list(map(reading, columns))
@@ -129,7 +125,7 @@ def read_column(reading: Reading, column: Column, name: str, place: Place) -> Co
     if reading.kind == "category":
         return _categories(reading, column)
     values, is_date = column.values, reading.kind == "date"
-    if column.levels is None and (column.is_date or not is_date):
+    if column.levels is None and column.is_date == is_date:
         if column.zone not in ("", reading.zone):
             values = with_polars(zones.moved, values, column.zone, reading.zone)
         return finished(reading, values, name, place)
@@ -143,7 +139,7 @@ def read_column(reading: Reading, column: Column, name: str, place: Place) -> Co
     found = replace(
         found, values=found.values[at], stray=found.stray[at], foreign=found.foreign[at]
     )
-    if column.levels is None and not reading.style:  # trained on a date dtype: numbers are days
+    if is_date and column.levels is None and not reading.style:  # numbers are days, as in training
         days = np.where(found.stray, values, found.values)
         found = replace(found, values=days, stray=found.foreign)
     check(reading, found, name, lambda row: texts[at[row]], place)

@@ -281,7 +281,8 @@ class Encoder:
     def read(self, raw: Table) -> Table:
         if self.labels and raw.labels and set(self.labels) <= set(raw.labels):
             raw = raw.select(list(map(raw.labels.index, self.labels)))
-        if not self.matches(raw) or (self._takes_numbers_as_they_are and not raw.levels):
+        are_numbers = not (raw.levels or raw.dates)
+        if not self.matches(raw) or (self._takes_numbers_as_they_are and are_numbers):
             return raw
         return read_table(raw, zip(self.found(raw), self.used_readings, strict=True))
 

@@ -186,11 +186,11 @@ def distinct_texts(column: Column, unambiguous: bool = True) -> tuple[Sequence[s
         at = np.where(np.isnan(column.values), len(column.levels), column.values)
         return (*column.levels, ""), at.astype(np.intp)
     distinct, at = np.unique(column.values, return_inverse=True)
-    text = _date_text if column.is_date else _number_text if unambiguous else level_text
+    text = _date_text if column.is_date else number_text if unambiguous else level_text
     return ["" if np.isnan(value) else text(value) for value in distinct], at
 
 
-def _number_text(number: Any) -> str:
+def number_text(number: Any) -> str:
     """A number as text that cannot be misread as thousands: 1.234 becomes "1.2340"."""
     text = level_text(float(number)) if isinstance(number, float | np.floating) else str(number)
     return text + "0" * bool(LIKE_THOUSANDS.fullmatch(text))
@@ -227,6 +227,8 @@ def column_of(cells: Any) -> Column:
 
 
 def series_column(native: Any) -> Column:
+    if str(getattr(_native(native), "dtype", "")).startswith("period["):
+        native = _native(native).dt.start_time
     series = nw.from_native(native, series_only=True)
     dtype = series.dtype
     if dtype.is_integer() and series.count() and _are_long([series.min(), series.max()]):
@@ -286,7 +288,7 @@ def _are_long(numbers: Iterable[Any]) -> bool:
 
 def _long_numbers(numbers: list[Any]) -> Column:
     """Large integers as text, since they may be codes that float64 would merge."""
-    return _from_texts([None if is_gap(number) else _number_text(number) for number in numbers])
+    return _from_texts([None if is_gap(number) else number_text(number) for number in numbers])
 
 
 def _truths(values: Array) -> Column:
@@ -373,6 +375,7 @@ def _from_cells(cells: list[Any]) -> Column:
 
 def _typed(cell: Any) -> tuple[Any, bool | None]:
     """(number, False), (days, True) for a date, or (text, None)."""
+    cell = getattr(cell, "start_time", cell)  # of a pandas Period
     if isinstance(cell, datetime.datetime) and cell.tzinfo is not None:
         return cell.isoformat(), None  # text keeps its offset
     if isinstance(cell, datetime.date | np.datetime64):
@@ -389,7 +392,7 @@ def _typed(cell: Any) -> tuple[Any, bool | None]:
 
 
 def _text(value: Any, is_date: bool | None) -> str:
-    return value if is_date is None else _date_text(value) if is_date else _number_text(value)
+    return value if is_date is None else _date_text(value) if is_date else number_text(value)
 
 
 def text_column(cells: list[Any]) -> Column:

@@ -29,9 +29,14 @@ TIME = (
     r" ?[(\[]?(?:[a-z]{1,4}t|msk|uhr|h|utc|[a-z]+(?:/[a-z_-]+)+)?[)\]]?)?"  # a zone in letters
 )
 DATE = rf"^{PART}{MARK}{PART}{MARK}{PART}\.?{TIME}$"
+GROUPS = "a b c hour minute second fraction half utc sign zone more"
+IN_FIGURES = r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}"
 # Each turns a spelling into one that DATE knows.
 REWRITINGS = {
     r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? ": "",
+    rf"^(?:\D{{1,12}} |fy|\[)({IN_FIGURES}|\d{{4}} ?q|\d\d/[a-z])": "$1",  # a few words before it
+    r" ?(\*+|[(\[]\p{L}{1,9}[)\]])$| of\b": "",
+    rf"^({IN_FIGURES}) ?(?:[/–-]|to) ?(?:{IN_FIGURES})$": "$1",  # a period is its first day
     r"^([a-z]{3}) +(\d\d?) (\d\d:[\d:.]+(?: [a-z]{3,5}| [+-]\d{4})?) (\d{4})$": "$1 $2 $4 $3",
     r"^(\d{4})(\d\d)(\d\d)($|[t _-]\d)": "${1}-${2}-${3}${4}",
     r"^(\d{4})(\d\d)(\d\d)(\d{4}|\d{6})$": "${1}-${2}-${3}t${4}",
@@ -40,15 +45,19 @@ REWRITINGS = {
     r"^([\d-]{10})t(\d\d)$": "${1}t${2}:00",
     r"^(\d\d?)([a-z]{3})(\d{4}|\d\d)\b": "$1 $2 $3",
     r"^(\d{4}) ?[年년] ?(\d\d?) ?[月월] ?(\d\d?) ?[日일]": "${1}-${2}-${3}",
-    r"^(\d{4}[-/]\d\d)$": "${1}-1",
-    r"^([a-z]{3,9}|\d\d?)[.,]?[ /-](\d{4})$": "${2}-${1}-1",
+    r"^(\d{4}) ?[年년] ?(\d\d?) ?[月월]$": "${1}-${2}-1",
+    r"^(\d{4}[-/.]\d\d)$": "${1}-1",
+    r"^([a-z]{3,9}|\d\d?)[.,]?[ ./-](\d{4})$": "${2}-${1}-1",
     r"^([a-z]{3})(\d{4})$": "${2}-${1}-1",
     r"^([a-z]{3,9})(?:-| ')(\d\d)$": "1 $1 $2",
     r"^(\d{4}),? *[ /-]?([a-z]{3,9})$": "${1}-${2}-1",
+    r"^(?:week|wk|[ck]?w)\.? ?(\d\d?)\W{1,2}(\d{4})$": "${2}w${1}",
     r"^(\d{4})[ -]?m(\d\d?)$": "${1}-${2}-1",
     r"^(?:q([1-4])|([1-4])q)[ /-]?(\d{4})$": "${3}q${1}${2}",
     r"^(\d{4})[ :/_-]?(q[1-4])$": "${1}-${2}-1",
 }
+# These look like decimals.
+DOTTED_MONTH = r"^((0[1-9]|1[0-2])\.(19|20)\d\d|(19|20)\d\d\.(0[1-9]|1[0-2]))$"
 QUARTERS = {"q1": "1", "q2": "4", "q3": "7", "q4": "10"}
 WEEK = r"^(\d{4})[ -]?w(\d\d?)(?:-?([1-7]))?$"
 # What polars reads otherwise than `strptime` does, or than a reading asks.
@@ -57,6 +66,9 @@ ISO_FORMATS = {10: "%Y-%m-%d", 19: "%Y-%m-%d %H:%M:%S"}  # by their length
 YEAR_1000 = -354_285  # in days
 FIRST_MIDDLE_YEAR = 1945  # where all years have two digits, their middle is within a century of it
 MAX_SURVEYED = 20_000  # distinct cells, for their zone and their century
+# Ticks of a day, for times that are counted from 1970. Those from 2001 to 2039 are known by size.
+UNIX = {"Unix time": 86_400, "Unix time in ms": 86_400_000}
+UNIX_DAYS = (11_323, 25_567)
 SERIALS = (25_569, 73_051)  # a spreadsheet's numbers for 1970-01-01 and 2100-01-01
 
 
@@ -67,10 +79,13 @@ def _days(times: pl.Series) -> pl.Series:
 def plain(cells: pl.Series, style: str) -> pl.Series:
     """The fast path of `parsed`: days for cells in the user's format or, without one, in the ISO
     format of the first cell. Other cells are null."""
+    if style in UNIX:
+        return cells.cast(pl.Float64, strict=False) / UNIX[style]
     if "%" in style:
         with suppress(pl.exceptions.PolarsError):
             if not SLOW_DIRECTIVES.search(style):
-                return _days(cells.str.to_datetime(style, time_unit="us", strict=False))
+                days = _days(cells.str.to_datetime(style, time_unit="us", strict=False))
+                return days.set((days < YEAR_1000).fill_null(False), None)  # its %Y takes 23 too
     first = None if "%" in style else cells.drop_nulls().first()
     if not isinstance(first, str) or len(first) not in ISO_FORMATS:
         return pl.Series(values=[None], dtype=pl.Float64).new_from_index(0, len(cells))
@@ -85,26 +100,12 @@ def by_order(cells: pl.Series, first_year: int = USUAL_FIRST_YEAR) -> pl.DataFra
     """A column of local days for each order, null where a cell is no date in it; and one of the
     offsets from UTC, in minutes."""
     text = pl.col("cell").str.normalize("NFKC").str.to_lowercase()
+    for spelling, known in REWRITINGS.items():
+        text = text.str.replace(spelling, known)
     week = text.str.extract_groups(WEEK).struct
     of_week = pl.concat_str(week[0], week[1], week[2].fill_null("1"), separator=" ")
     text = of_week.str.to_date("%G %V %u", strict=False).cast(pl.String).fill_null(text)
-    for spelling, known in REWRITINGS.items():
-        text = text.str.replace(spelling, known)
-    names = [
-        "a",
-        "b",
-        "c",
-        "hour",
-        "minute",
-        "second",
-        "fraction",
-        "half",
-        "utc",
-        "sign",
-        "zone",
-        "more",
-    ]
-    parts = text.str.extract_groups(DATE).struct.rename_fields(names).struct.unnest()
+    parts = text.str.extract_groups(DATE).struct.rename_fields(GROUPS.split()).struct.unnest()
 
     def number(name: str) -> pl.Expr:
         return pl.col(name).cast(pl.Int64, strict=False).fill_null(0)
@@ -214,9 +215,16 @@ def _local(cells: pl.Series, style: str, first_year: int) -> tuple[pl.Series, pl
     return days, swapped, table["offset"]
 
 
+def unix_style(cells: pl.Series) -> str:
+    """That in which these numbers are all recent times, or ""."""
+    counts = cells.cast(pl.Float64, strict=False)
+    fits = (s for s, ticks in UNIX.items() if (counts / ticks).is_between(*UNIX_DAYS).all())
+    return next(fits, "") if 0 < counts.count() == cells.count() else ""
+
+
 def is_dotted(cells: pl.Series) -> pl.Series:
     """True for dates written with points, such as 31.12.2024, where the day always comes first."""
-    return cells.str.contains(r"^\d\d?\. ?\d\d?\.")
+    return cells.str.contains(r"^(\D{1,12} )?\d\d?\. ?\d\d?\.")
 
 
 def orders_that_fit(cells: pl.Series) -> list[str]:

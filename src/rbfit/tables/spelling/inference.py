@@ -1,5 +1,6 @@
 """Deciding from a sample of rows how each column is read."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -11,16 +12,16 @@ import polars as pl
 from rbfit.errors import InputError, UnreadableCellWarning, advice, warn
 from rbfit.tables.frames import series_column
 from rbfit.tables.readings import CATEGORY, DATE, NUMBER, Reading, gist, typed_dates
-from rbfit.tables.spelling import dates, numbers
-from rbfit.tables.spelling.numbers import MIN_DISTINCT_MEASUREMENTS
+from rbfit.tables.spelling import dates, numbers, shapes
+from rbfit.tables.spelling.numbers import MEASURED_SHARE, MIN_DISTINCT_MEASUREMENTS
 from rbfit.tables.spelling.parsing import as_text, parse
+from rbfit.tables.text import listed
 
-NUMBER_WITH_MARKS = r"^[^\w\s]{0,2}\s?\d[\d\s.,']*\D{0,8}$"  # as in <5 or 12 kg
 PEEKED_CELLS = 100
 MAX_STRAY_WORDS = 0.05  # of the cells in a column of numbers or dates
 MAX_GAP_MARKS = 3
+TIME_NAME = re.compile(r"(?i)time|date|epoch|(?<![a-z])ts(?![a-z])|_at$")
 DASHES = r"^([-‐‑‒–—−._*]{1,5})$"
-MEASURED_SHARE = 0.3  # distinct values per cell, above which numbers are measurements, not codes
 
 
 class Ambiguous(InputError):
@@ -36,10 +37,14 @@ class Inference:
     decimal: str | None = None
     orders: dict[str, str] = field(default_factory=dict)  # of dates, or their formats
     missing: tuple[str, ...] = ()
+    _last_text: dict[str, pl.Series] = field(default_factory=dict, init=False)
 
     def _text(self, name: str) -> pl.Series:
         """A column as stripped text, with null for a gap."""
-        return numbers.without_gaps(as_text(self.sample[name]), self.missing)
+        if name not in self._last_text:
+            self._last_text.clear()
+            self._last_text[name] = numbers.without_gaps(as_text(self.sample[name]), self.missing)
+        return self._last_text[name]
 
     def reading(self, name: str, is_target: bool = False) -> Reading:
         dtype = self.sample[name].dtype
@@ -49,6 +54,8 @@ class Inference:
             return self.declared(name, is_target)
         if _are_long_codes(self.sample[name], is_target) or (is_target and dtype == pl.Boolean):
             return self.category(name)
+        if not is_target and self._is_unix_time(name):
+            return self.date(name)
         if dtype != pl.String:
             return self.number(name)
         cells = self._text(name).drop_nulls()
@@ -56,26 +63,54 @@ class Inference:
         if is_few and cells.str.contains(r"(?i)^(true|false)$|\d:\d|\d day").any():
             return self.category(name)
         first = cells.head(PEEKED_CELLS).append(cells.unique().sort().head(PEEKED_CELLS))
-        unit = numbers.common_unit(cells)
-        has_numbers = any(numbers.parsed(first, mark, unit).count() for mark in numbers.SPELLINGS)
-        if not len(cells) or (has_numbers and _reads(replace(NUMBER, unit=unit), cells)):
+        if not is_target and len(first) and first.str.contains(dates.DOTTED_MONTH).all():
+            return self.date(name)
+        number = replace(NUMBER, unit=numbers.common_unit(cells))
+        has_numbers = any(numbers.parsed(first, m, number.unit).count() for m in numbers.SPELLINGS)
+        if not len(cells) or (has_numbers and _reads(number, cells)):
             return self.number(name)
-        if dates.orders_that_fit(first):
-            order = dates.orders_that_fit(cells)[:1]
-            if order and _reads(replace(DATE, style=order[0]), cells):
-                return self.date(name)
-        figures = cells.filter(cells.str.contains(NUMBER_WITH_MARKS))
-        if len(figures) > len(cells) / 2 and figures.n_unique() >= MIN_DISTINCT_MEASUREMENTS:
-            odd = cells.filter(parse(NUMBER, cells).stray).append(figures)[0]
-            settle = f"--numeric {name!r} reads those as gaps, and --categorical" * has_numbers
+        orders = dates.orders_that_fit(first) and dates.orders_that_fit(cells)
+        date = replace(DATE, style=orders[0] if orders else "")
+        if orders and _reads(date, cells):
+            return self.date(name)
+        self._require_known_months(name, cells)
+        odd = cells.filter(parse(date, cells).stray) if orders else cells
+        if 2 * len(odd) < len(cells) or shapes.look_like_dates(cells):
+            flag = f"--date {name!r} reads those as gaps"
+            way = flag if orders else f"--date '{name}:FORMAT' takes a format such as %d.%m.%Y"
+            raise _mostly(name, "dates", odd, way)
+        odd = cells.filter(parse(number, cells).stray) if has_numbers else cells
+        way = f"--numeric {name!r} reads those as gaps" if has_numbers else "Mend them"
+        if len(odd) and shapes.look_like_numbers(cells):
+            raise _mostly(name, "numbers", odd, way)
+        if 0 < 2 * len(odd) < len(cells) and cells.n_unique() >= MIN_DISTINCT_MEASUREMENTS:
             warn(
-                f"Column {name!r} is read as categories, because of cells such as {odd[:60]!r}. "
+                f"Column {name!r} is read as categories, because of cells such as {odd[0][:60]!r}. "
                 + advice(
-                    f"{settle or '--categorical'} confirms it.",
+                    f"{way}, and --categorical confirms it.",
                     "To settle it, give it the dtype of numbers or of categories.",
                 )
             )
         return self.category(name)
+
+    def _is_unix_time(self, name: str) -> bool:
+        """In a file, by its size, and by its name or its steps of whole minutes."""
+        cells = self.sample[name].drop_nulls()
+        if self.separator is None or not (cells.dtype == pl.String or cells.dtype.is_numeric()):
+            return False
+        if not (dates.unix_style(cells.head(1)) and dates.unix_style(cells := self._text(name))):
+            return False
+        counts = np.unique(cells.drop_nulls().cast(pl.Float64).to_numpy())
+        is_even = len(counts) >= MIN_DISTINCT_MEASUREMENTS and not (np.diff(counts) % 60).any()
+        return is_even or bool(TIME_NAME.search(name))
+
+    def _require_known_months(self, name: str, cells: pl.Series) -> None:
+        if cell := shapes.unknown_month(cells):
+            raise Ambiguous(
+                f"Column {name!r} holds dates such as {cell[:60]!r}, and month names are known "
+                "only in English. Write the months as numbers, or "
+                + advice(f"add --categorical {name!r}.", "give it the dtype of categories.")
+            )
 
     def _marks(self, name: str, unit: str) -> tuple[list[str], int]:
         """The decimal marks that read the most cells, and the first row where they differ."""
@@ -145,6 +180,11 @@ class Inference:
         unit = numbers.common_unit(cells := self._text(name))
         if not unit and len(flagged := cells.filter(cells.str.contains(numbers.FLAG))):
             warn(f"In column {name!r}, the flag after a number, as in {flagged[0]!r}, is ignored.")
+        if len(limits := cells.filter(cells.str.contains(numbers.LIMIT))):
+            warn(
+                f"In column {name!r}, a limit such as {limits[0]!r} is read as its number, or "
+                "after '<' as half of it."
+            )
         style = self.decimal or self._mark(name, unit)
         return self._with_its_gaps(name, Reading("number", style, unit, self.missing))
 
@@ -182,7 +222,8 @@ class Inference:
             whole = pl.col(name).cast(pl.Int64, strict=False)
             return replace(self, sample=self.sample.with_columns(whole)).date(name, usual)
         cells = self._text(name)
-        style = self.orders.get(name, "")
+        if not (style := self.orders.get(name, "") or dates.unix_style(cells)):
+            self._require_known_months(name, cells.drop_nulls())
         if style == "ymd" and not cells.str.contains(r"^\d{4}").any():
             style = dates.SHORT_YEAR_FIRST
         orders = [style] if style else dates.orders_that_fit(cells) or [usual or "ymd"]
@@ -274,6 +315,17 @@ def _are_long_codes(cells: pl.Series, is_target: bool) -> bool:
     return 2 * codes.n_unique() <= len(codes) and (is_target or merges)
 
 
+def _mostly(name: str, kind: str, odd: pl.Series, way_out: str) -> Ambiguous:
+    shown = listed([repr(cell[:40]) for cell in odd.unique(maintain_order=True).head(4)], 3)
+    return Ambiguous(
+        f"Column {name!r} holds mostly {kind}, but cells such as {shown} cannot be read. "
+        + advice(
+            f"{way_out}, or --categorical {name!r} makes each value a category.",
+            f"Mend them, or give the column the dtype of {kind} or of categories.",
+        )
+    )
+
+
 def _gap_marks(strays: pl.Series) -> tuple[str, ...]:
     marks = strays.unique().sort()
     few = len(marks) <= MAX_GAP_MARKS and not marks.str.contains(r"\d").any()
@@ -285,6 +337,11 @@ def _reads(reading: Reading, cells: pl.Series) -> bool:
     word among few values (5+ after 1 to 4) or among codes makes the column categorical instead."""
     found = parse(reading, cells)
     flagged = cells.str.contains(numbers.FLAG) & (reading.kind == "number" and not reading.unit)
+    if (
+        len(np.unique(found.values)) < MIN_DISTINCT_MEASUREMENTS
+        and cells.str.contains(numbers.LIMIT).any()
+    ):
+        return False  # the ends of a few ranges
     if not (n_strays := int(found.stray.sum())) and not flagged.any():
         return True
     strays, values = cells.filter(found.stray), found.values[~found.stray]

@@ -7,6 +7,7 @@ import polars as pl
 from rbfit.tables.readings import GAP_WORDS, TRUTHS
 
 MIN_DISTINCT_MEASUREMENTS = 10
+MEASURED_SHARE = 0.3  # distinct values per cell, above which numbers are measurements, not codes
 
 # By the decimal mark.
 SPELLINGS = {
@@ -18,7 +19,11 @@ THOUSANDS = {"point": "[, ']", "comma": "[. ']"}
 CURRENCY = r"^([+-]?)\p{Sc} ?| ?\p{Sc}$"
 # As accountants write a loss: (36.00), $(36.00) or 36.00-.
 NEGATIVE = r"^(\p{Sc} ?)?\( ?([^()+-]+?) ?\)( ?\p{Sc}|%)?$|^([\d.,' ]*\d)-$"
-UNIT = r"\d ?([\p{L}°][\p{L}/°]*[23]?)$"
+FIGURE = r"\d+(?:[,.' ]\d{3}\b)*(?:[.,]\d+)?"
+# What stands before and after a number. After it may come another, as in m2 or 4.5/5.
+SURROUNDED = rf"^(\D*?) ?[+-]?{FIGURE} ?((?:[^\d.:-]\D*?(?:[1-9]\d{{0,2}})?\D*)?)$"
+MONEY = r"^([A-Z]{3} |\p{L}+[.\p{Sc}] ?)[+-]?([1-9]|0\b)"  # as in EUR 5, Rs. 5 or US$5
+PLACEHOLDER = "…"  # for the number, in a unit that stands on both sides of it
 WORDS = TRUTHS | {sign + w: float(sign + w) for sign in ("", "-") for w in ("inf", "infinity")}
 # Statistical offices flag estimated figures, as in "12.5 e", and write ":" for missing ones.
 FLAG = r"(\d)(?: ?[*†‡]+| ?[(\[][a-zA-Z]{1,3}[)\]]| [bcdefprsuz]{1,3}| ?[eprEPR])$"
@@ -33,11 +38,16 @@ CLOCK = (
     r"(?i)^(?:(-?\d+) days?,? ?\+?)?"
     r"(?:(-)?(\d+):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?(?: ?([ap])m)?)?$"
 )
+# As exports shield a value from a spreadsheet: '-4.5 or ="6.37".
+SHIELD = r"""^'([^']*)$|^="?([^"]*)"?$"""
+LIMIT = r"^([<>]=?|[≤≥~≈]) ?"
+MAGNITUDES = {"k": 1e3, "K": 1e3, "M": 1e6, "mn": 1e6, "B": 1e9, "bn": 1e9, "T": 1e12}
+MAGNITUDE, ONES = rf"(\d) ?({'|'.join(MAGNITUDES)})$", "ones (from K, M, B)"
 DAYS, FROM_MINUTES = "days", "days (from m:s)"
 
 
 def without_gaps(cells: pl.Series, missing: tuple[str, ...] = ()) -> pl.Series:
-    stripped = cells.str.strip_chars()
+    stripped = cells.str.strip_chars().str.replace(SHIELD, "${1}${2}")
     gaps = stripped.str.to_lowercase().is_in(list(GAP_WORDS)) | stripped.is_in(list(missing))
     return stripped.set((gaps | stripped.str.contains(ABSENT)).fill_null(True), None)
 
@@ -67,14 +77,24 @@ def parsed(cells: pl.Series, decimal: str, unit: str = "") -> pl.Series:
         return sign * parsed(text, decimal).zip_with(~text.str.contains("[°:]"), angles)
     if unit in (DAYS, FROM_MINUTES):
         quick = quick.fill_null(_days(text, unit))
-    text = (text.str.strip_suffix(unit) if unit else text.str.replace(FLAG, "$1")).str.strip_chars()
+    # What lies under a limit of detection is taken to be at half of it, as is usual.
+    factors = 1 - text.str.contains(r"^< ?[\d.,]").cast(pl.Float64) / 2
+    text = text.str.replace(LIMIT, "")
+    if unit == ONES:
+        factors *= text.str.extract(MAGNITUDE, 2).replace_strict(
+            MAGNITUDES, default=1.0, return_dtype=pl.Float64
+        )
+        text = text.str.replace(MAGNITUDE, "$1")
+    sides = unit.split(PLACEHOLDER)
+    text = text.str.strip_prefix(sides[0]).str.strip_suffix(sides[-1])
+    text = (text if unit else text.str.replace(FLAG, "$1")).str.strip_chars()
     percent = text.str.ends_with("%")
     text = text.str.strip_suffix("%").str.strip_chars()
     digits = text.str.replace_all(THOUSANDS[decimal], "").str.replace(",", ".", literal=True)
     values = digits.cast(pl.Float64, strict=False) / (1 + 99 * percent.cast(pl.Float64))
     special = text.str.to_lowercase().replace_strict(WORDS, default=None, return_dtype=pl.Float64)
     values = values.zip_with(text.str.contains(SPELLINGS[decimal]).fill_null(False), special)
-    return quick.fill_null(values)
+    return quick.fill_null(factors * values)
 
 
 def _sixtieths(*parts: pl.Series) -> pl.Series:
@@ -95,13 +115,14 @@ def _days(text: pl.Series, unit: str) -> pl.Series:
 
 
 def _bare(cells: pl.Series) -> pl.Series:
-    text = cells.str.normalize("NFKC").str.replace_many({"−": "-", "’": "'"})
+    text = cells.str.replace(r"(\d)([⁰¹²³⁴-⁹])", "$1^$2")  # or a footnote would become a digit
+    text = text.str.normalize("NFKC").str.replace_many({"−": "-", "–": "-", "’": "'"})
     return text.str.replace(NEGATIVE, "-${2}${3}${4}").str.replace(CURRENCY, "${1}")
 
 
 def common_unit(cells: pl.Series) -> str:
-    """A column's unit: the suffix of nearly all its numbers, as in 12 kg; the positive direction
-    (N, E, CR or DR); days, for times; or else ""."""
+    """A column's unit: what stands around nearly all its numbers, as in 12 kg; the positive
+    direction (N, E, CR or DR); days, for times; ones, for K and M; or else ""."""
     if are_plain(cells, "point"):
         return ""
     text = _bare(cells.drop_nulls().unique().sort().gather_every(1 + cells.n_unique() // 1000))
@@ -117,6 +138,18 @@ def common_unit(cells: pl.Series) -> str:
         is_sure = PLACE.search(cells.name) or (len(found) == 2 and is_measured)
         if found and found <= {unit, OPPOSITES[unit]} and is_sure:
             return unit
-    units = text.str.extract(UNIT).drop_nulls()
-    is_common = is_measured and len(units) >= 0.9 * len(text) and units.n_unique() == 1
-    return units[0] if is_common else ""
+    if not is_measured:
+        return ""
+    sides = text.str.replace(LIMIT, "").str.extract_groups(SURROUNDED).struct.unnest().drop_nulls()
+    pairs = set(sides.filter(pl.any_horizontal(pl.all() != "")).rows()) - {("", "%")}
+    if len(pairs) == 1 and (sides.rows().count(pair := min(pairs)) >= 0.9 * len(text)):
+        # After a word, a number may be a code, as in "SKU 12". It takes two signs of an amount.
+        has_fractions = 3 * text.str.contains(r"\d[.,]\d").sum() > len(text)
+        is_money = text.str.contains(MONEY).sum() >= 0.9 * len(text)
+        seldom_recur = 2 * cells.n_unique() > cells.count()
+        if not pair[0] or has_fractions + is_money + seldom_recur >= 2:
+            return PLACEHOLDER.join(filter(None, pair))
+    # One letter after whole numbers may as well be that of a flat or a seat.
+    ends = {after for before, after in pairs if not before}
+    is_scaled = len(ends) > 1 or ends <= {"k", "K"} or text.str.contains(r"[.,]\d+ ?\p{L}").any()
+    return ONES if ends and ends <= set(MAGNITUDES) and is_scaled else ""

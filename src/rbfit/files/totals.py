@@ -1,0 +1,166 @@
+"""Rows that hold the totals of other rows, at any level and in any language.
+
+Such rows are alike: they share a word, or an empty cell. Each set of like rows with large numbers
+is tested, on whether it holds the sums of the rows above, below, or with the same other labels.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+import polars as pl
+from scipy.special import bdtrc
+
+from rbfit.arrays import Array
+from rbfit.tables.readings import Reading
+from rbfit.tables.spelling.numbers import are_plain, common_unit, plain
+from rbfit.tables.spelling.parsing import parse
+from rbfit.tables.table import Table
+
+WORD = r"((sub-?)?totals?|sum|average|mean)"
+LABEL = rf"(?i)^(\W*{WORD}\b.{{0,30}}|.{{0,60}}\b{WORD}\W*|all)$"
+PLAIN_LABEL = rf"(?i)^(grand )?{WORD}:?$"
+MAX_COLUMNS = 12  # of numbers, and of labels, that are looked at
+ROUNDING = 5e-3  # of a total, by which the rounded rows may miss it
+LEAST_SHARE, LEAST_SIZE = 0.1, 1.5  # of a column's sum that totals hold, and over its other rows
+# Chances: that all the matches of a set are luck, that one is, and that a row has a LABEL.
+CHANCE, OF_A_MATCH, OF_A_LABEL = 1e-7, 0.01, 5e-5
+# Among few columns, a sum of many rows that is far larger than any row is no luck. That is more
+# than twice as large, as the last of 1, 2, 4, 8 is.
+MANY_ROWS, FAR_LARGER, FEW_COLUMNS = 5, 2.1, 4
+
+
+def total_rows(cells: pl.DataFrame, figures: list[int]) -> Array:
+    """(n,) True for those rows. `figures` are the columns of numbers."""
+    is_total, half = np.zeros(len(cells), bool), MAX_COLUMNS // 2
+    if not figures or len(cells) < 3:
+        return is_total
+    values = np.array([_values(cells[:, j]) for j in {*figures[:half], *figures[-half:]}]).T
+    texts = [c for j, c in enumerate(cells) if j not in figures and c.dtype == pl.String]
+    texts = texts[:MAX_COLUMNS]
+    labels = [_codes(column) for column in texts]
+    # Gaps come first and win a tie, so that a row of means or maxima goes with its totals.
+    marks = [*np.isnan(values).T, *((column == "").to_numpy() for column in texts)]
+    marks += [mark for pair in zip(texts, labels, strict=True) for mark in _marks(*pair)]
+    is_labelled = _labelled(cells, LABEL)
+    while True:  # once one level is gone, the next adds up
+        rows = np.flatnonzero(~is_total)
+        table = _Rows(values[rows], [codes[rows] for codes in labels], is_labelled[rows])
+        sets = table.like_rows([mark[rows] for mark in marks if mark.any()])
+        best = max(sets, key=table.share)
+        if not table.share(best):
+            return is_total
+        is_total[rows[best]] = True
+
+
+def ends_with_a_total(cells: pl.DataFrame) -> bool:
+    """By its label alone, since it may be of rows that are not at hand."""
+    return bool(_labelled(cells[-1:], PLAIN_LABEL)[0]) and _labelled(cells, PLAIN_LABEL).sum() == 1
+
+
+def _labelled(cells: pl.DataFrame, label: str) -> Array:
+    texts = [column for column in cells if column.dtype == pl.String][:MAX_COLUMNS]
+    marks = [column.str.contains(label).to_numpy() for column in texts]
+    return np.any([np.zeros(len(cells), bool), *marks], axis=0)
+
+
+def _values(column: pl.Series) -> Array:
+    if column.dtype == pl.String and are_plain(column, "point"):
+        column = plain(column, "point")
+    elif column.dtype == pl.String:
+        mark = "comma" if column.str.contains(r",(\d\d?|\d{4,})\b").any() else "point"
+        column = pl.Series(parse(Reading("number", mark, common_unit(column[:50])), column).values)
+    return column.to_numpy().astype(float).clip(-1e300, 1e300)
+
+
+def _codes(column: pl.Series) -> Array:
+    return column.rank("dense").to_numpy().astype(np.intp) - 1
+
+
+def _marks(column: pl.Series, codes: Array) -> list[Array]:
+    """Codes by which labels are alike: by their first word, their last, or by occurring once."""
+    shapes = column.unique().sort().str.to_lowercase().str.replace_all(r"\d+", "0")
+    first, last = (_codes(shapes.str.replace(rest, "")) for rest in (r"(?s) .*", r"(?s).* "))
+    marks = [first] if (first == last).all() else [first, last]
+    return [mark[codes] for mark in (*marks, np.bincount(codes) == 1)]
+
+
+class _Rows:
+    def __init__(self, values: Array, labels: list[Array], is_labelled: Array) -> None:
+        self.values, self.is_labelled = np.nan_to_num(values), is_labelled
+        recurring = [column for column in values.T if 2 * len(np.unique(column)) <= len(column)]
+        self.keys = labels + [np.unique(column, return_inverse=True)[1] for column in recurring]
+
+    def like_rows(self, marks: list[Array]) -> Iterator[Array]:
+        """Masks of the sets that may be totals."""
+        sizes, rows = np.abs(self.values), np.arange(len(self.values))
+        for codes in marks:
+            counts, held = np.bincount(codes)[:, None], _sums(codes, sizes)
+            rest = sizes.sum(axis=0) - held
+            is_large = held * (len(rows) - counts) > LEAST_SIZE * rest * counts
+            for code in np.flatnonzero((is_large & (held > LEAST_SHARE * rest)).any(axis=1)):
+                yield codes == code
+        yield from (self.is_labelled, rows == 0, rows == rows[-1])
+        yield from (_chain(self.values[::step, -1])[::step] for step in (1, -1))
+
+    def share(self, is_set: Array) -> float:
+        """Of the set's rows that add up, or 0 if luck explains them."""
+        if not 0 < 2 * is_set.sum() <= len(is_set):
+            return 0
+        keys = [key for key in self.keys if np.isin(key[is_set], key[~is_set]).any()]
+        if len(keys) > 1:
+            keys.append(Table(np.array(keys, float).T).distinct()[1])
+        keys = [key for key in keys if np.bincount(key[is_set]).max() == 1]
+        runs = np.cumsum(is_set)
+        return max(self._share(is_set, group) for group in (runs - is_set, runs, *keys))
+
+    def _share(self, is_set: Array, group: Array) -> float:
+        """Each row of the set is compared with the other rows of its group."""
+        others, counts = self.values * ~is_set[:, None], np.bincount(group, ~is_set)
+        if not (is_tested := is_set & (counts[group] > 1)).any():
+            return 0
+        totals, tested, sums = self.values[is_tested], group[is_tested], _sums(group, others)
+        slack, n_terms = ROUNDING * np.abs(totals), _sums(group, others != 0)[tested]
+        fits = (np.abs(totals - sums[tested]) < slack) & (n_terms > 1)
+        if (is_labelled := self.is_labelled[is_set].mean() > 0.5) and not fits.any():
+            # It may hold means. Those must be exact beside their groups' spread, in most columns.
+            means = sums / np.maximum(counts, 1)[:, None]
+            spreads = _sums(group, np.abs(others - means[group]) * ~is_set[:, None])
+            slack = np.minimum(slack, spreads[tested] / counts[tested, None] / 10)
+            fits = np.abs(totals - means[tested]) < slack
+            fits &= 2 * fits.sum() > np.count_nonzero(totals)
+        fitting = np.flatnonzero(2 * fits.sum(axis=0) >= len(fits))
+        most_fit = 2 * len(fitting) > totals.any(axis=0).sum()
+        chance = OF_A_LABEL if is_labelled else 1
+        for j in fitting:
+            if np.median(n_terms[:, j]) < 3 and not (is_labelled or most_fit):
+                continue  # as with doses of 1, 2 and 3
+            total = totals[:, j]
+            chance *= _chance(total, fits[:, j], slack[:, j], self.values[:, j])
+            is_far = np.abs(total) > FAR_LARGER * np.abs(others[:, j]).max()
+            is_sure = fits[:, j] & is_far & (n_terms[:, j] >= MANY_ROWS)
+            chance *= not (is_sure.any() and (most_fit or len(fits[0]) <= FEW_COLUMNS))
+        return fits[:, fitting].any(axis=1).mean() if chance < CHANCE else 0
+
+
+def _chance(totals: Array, fits: Array, slack: Array, column: Array) -> float:
+    """That so many totals fit by luck. Common or coarse values do so easily, and equal ones count
+    once, since a design repeats itself."""
+    column, distinct = np.sort(column), np.unique(column)
+    low, high = column.searchsorted([totals - slack, totals + slack])
+    coarseness = np.diff(distinct).min(initial=np.inf) / np.abs(totals[fits]).mean()
+    of_one = np.clip(max(np.mean(high - low - 1) / len(column), 2 * coarseness), OF_A_MATCH, 1)
+    count = len(np.unique(totals[fits]))
+    return float(bdtrc(count - 1, count + np.sum(~fits), of_one))
+
+
+def _sums(codes: Array, values: Array) -> Array:
+    return np.array([np.bincount(codes, column) for column in values.T]).T
+
+
+def _chain(values: Array) -> Array:
+    """A mask of the values that are the sum of all since the last such, if they reach the end."""
+    is_sum, held, count = np.zeros(len(values), bool), 0.0, 0
+    for row, value in enumerate(values.tolist()):
+        is_sum[row] = count > 1 and abs(value - held) < ROUNDING * abs(value)
+        held, count = (0.0, 0) if is_sum[row] else (held + value, count + 1)
+    return is_sum & (count < 2)
