@@ -31,7 +31,7 @@ from rbfit.tables.text import listed
 
 ZIP, OLD_WORKBOOK = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 COMPRESSIONS: dict[bytes, Any] = {rb"\x1f\x8b": gzip, rb"BZh\d1AY": bz2, rb"\xfd7zXZ": lzma}
-DAMAGE = (CalamineError, gzip.BadGzipFile, zlib.error, lzma.LZMAError, zipfile.BadZipFile, EOFError)
+DAMAGE = (CalamineError, OSError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, EOFError)
 # By how they start. polars reads these whole.
 FRAMES: dict[bytes, Callable[[bytes], pl.DataFrame]] = {
     rb"ARROW1": pl.read_ipc,
@@ -81,6 +81,8 @@ def _naming_damage(name: str) -> Iterator[None]:
     try:
         yield
     except (*parquet.FAILURES, *DAMAGE) as error:
+        if getattr(error, "filename", None):  # the system's own message names the file
+            raise
         reason = str(error).partition("\n")[0]
         raise InputError(f"{name} cannot be read: {reason}") from error
 
