@@ -169,11 +169,24 @@ class TestMostlyNumbers:
             with pytest.raises(InputError, match="'a' holds mostly numbers"):
                 line(rows)
 
-    def test_whole_amounts_after_a_currency(self, run, rows):
-        cells = [f"EUR {100 * a:.0f}" for a in rows["a"]]
-        fit(run, lines(rows.assign(a=cells)))
-        Path("new").write_text("a,b\nEUR 750,5\n")
+    @pytest.mark.parametrize("form", ["EUR {}", "Rs {}", "CHF {}.-", "From {} EUR"])
+    def test_whole_amounts_after_a_currency(self, run, rows, form):
+        fit(run, lines(rows.assign(a=[form.format(round(100 * a)) for a in rows["a"]])))
+        Path("new").write_text(f"a,b\n{form.format(750)},5\n")
         assert_allclose(predicted(run), [27.5], atol=0.02)
+
+    def test_a_unit_in_the_singular(self, run):
+        fit(run, ["age,y", *(f"{k} year{'s' * (k != 1)},{2 * k}" for k in range(30))])
+        assert_allclose(predicted(run, "data"), 2 * np.arange(30), atol=1e-4)
+
+    def test_a_target_of_amounts_is_never_classes(self, run, rows):
+        rows["y"] = [f"Price {round(100 * y)}" for y in rows["y"]]
+        assert "'y' holds mostly numbers" in refusal(run, lines(rows))
+
+    def test_thousands_that_training_never_had_are_not_cut_off(self, run, rows):
+        fit(run, lines(rows))
+        Path("new").write_text("a,b\n" + "".join(f"{k}.5k,5\n" for k in range(30)))
+        assert "'0.5k'" in run("predict m new", code=2).err
 
     @pytest.mark.parametrize("form", ["{0}h {1}m", "{0} ({1}%)", "{0}'{1}\"", "{0}/{1}"])
     def test_two_numbers_in_a_cell_stop_the_fit(self, run, rows, form):
@@ -185,6 +198,9 @@ class TestMostlyNumbers:
         "spelled",
         [
             "SKU {}".format,
+            "v1.{}".format,
+            "+49 30 {}77".format,
+            lambda k: f"{k}{'BK'[k % 2]}",
             "10.0.{0}.{0}".format,
             "{} Elm St".format,
             lambda k: f"E{k}.{k % 7}" if k % 2 else f"J{k}.0",
@@ -254,8 +270,8 @@ class TestMostlyNumbers:
         assert_allclose(rbfit.load("m").predict(rows[96:]), rows["y"][96:], atol=0.1)
 
     def test_large_amounts_are_no_times(self, run, rows):
-        rows["a"] = (1e9 + 1e8 * rows["a"]).round().astype(int)
-        assert fit(run, lines(rows))["read_as"]["a"] == "number"
+        rows["lifetime_value"] = (1e9 + 1e8 * rows.pop("a")).round().astype(int)
+        assert fit(run, lines(rows))["read_as"]["lifetime_value"] == "number"
 
     @pytest.mark.parametrize("form", ["{0.year}年{0.month}月", "{0.year}년 {0.month}월"])
     def test_months_in_signs(self, run, form):
@@ -393,6 +409,21 @@ class TestOtherRows:
         assert (summary["rows"], "of a second table" in summary["err"]) == (60, True)
         assert_allclose(predicted(run), [8, 32], atol=0.01)
 
+    @pytest.mark.parametrize("heading", ["Page 2,,Printed", "Depot,Leeds"])
+    def test_the_heading_of_a_section_ends_no_table(self, run, rows, heading):
+        assert fit(run, [*lines(rows[:45]), "", heading, *lines(rows[45:])[1:]])["rows"] == 60
+
+    @pytest.mark.parametrize("form", ["{:.2f} kg", "USD {:.2f}"])
+    def test_totals_with_units(self, run, rows, form):
+        table = with_totals(rows, "r{} Total")
+        table[list("aby")] = table[list("aby")].map(form.format)
+        assert fit(run, lines(table), "--drop region")["rows"] == 60
+
+    @pytest.mark.parametrize("form", ["parquet", "ndjson"])
+    def test_totals_among_typed_cells(self, run, rows, form):
+        getattr(pl.from_pandas(with_totals(rows, "Total")), f"write_{form}")("data")
+        assert fit(run, None, "--drop region")["rows"] == 60
+
     def test_a_second_table_that_is_longer(self, run, rows):
         content = [*lines(rows[:20]), "", "depot,staff,budget", *["1,5,607"] * 50]
         assert "a second table seems to start in line 23" in refusal(run, content)
@@ -444,6 +475,20 @@ class TestOneRowForEach:
         Path("new").write_text("\n".join(["ref,town,a", f"H0,{town},{word}", *others]))
         assert run("predict m new --keep ref").out.splitlines()[1].startswith("H0,")
 
+    @pytest.mark.parametrize(
+        "content",
+        [
+            ["a,b", *["1,5"] * 5, "5,5"],
+            ["a,b", "30,5", *["5,5"] * 4, "10,5"],
+            ["grade,a,b", "Good,1,5", "Poor,2,5", "Average,7,5"],
+            ["shop,a,b", "N,1,5", "N,2,5", "", "S,unknown,", "S,3,5"],
+        ],
+    )
+    def test_a_few_rows_are_all_data(self, run, rows, content):
+        fit(run, lines(rows))
+        Path("new").write_text("\n".join(content))
+        assert len(predicted(run)) == len(list(filter(None, content))) - 1
+
     def test_an_infinite_first_row_is_refused_as_any_other(self, run, rows):
         fit(run, lines(rows))
         Path("new").write_text("ref,a,b\nH0,inf,inf\nH1,1,5\nH2,2,5\nH3,2,5\n")
@@ -484,6 +529,11 @@ class TestFormats:
         records = rows.assign(a=rows["a"].round()).to_dict("records")
         records[0] = {"a": 1, "y": 8}
         assert fit(run, map(json.dumps, records))["read_as"] == {"a": "number", "b": "number"}
+
+    def test_a_json_number_beside_text(self, run):
+        fit(run, ["w;y", *(f"{k},5;{10 * k + 5}" for k in range(30))])
+        Path("new").write_text('{"w": 1.125, "more": {"k": 1}}\n{"w": ""}\n')
+        assert_allclose(predicted(run)[0], 11.25)
 
     def test_json_by_columns_is_named(self, run, rows):
         assert "JSON, but no list of records" in refusal(run, [rows.to_json()])

@@ -11,12 +11,11 @@ from rbfit.errors import InputError, warn
 from rbfit.files.layout import Layout
 from rbfit.files.rows import COMMENT_MARKS, Row, filled
 from rbfit.files.source import Piece
-from rbfit.files.totals import ends_with_a_total, total_rows
+from rbfit.files.totals import SEARCHED_ROWS, ends_with_a_total, total_rows
 from rbfit.tables.lazy import rows_per_piece
 from rbfit.tables.readings import plain_number
 from rbfit.tables.text import folded, listed
 
-SEARCHED_ROWS = 5000  # for totals. If these have any, all of the file is searched, in memory.
 OTHER_TABLE = "of a second table"
 BROKEN = "with too few or too many cells"
 
@@ -30,7 +29,8 @@ class Body:
         self.step = max(200, rows_per_piece(len(layout.names)) // 2)
         self._repeat = [folded(cell) for cell in layout.header[: filled(layout.header)]]
         self._waiting: list[Row] = []  # held back: these are titles if a header follows
-        self._follows_a_gap = self._is_double_spaced = self._has_ended = False
+        self._follows_a_gap = self._is_double_spaced = False
+        self._other_width = 0  # of a second table, while its rows go on
         self._with_notes: list[int] = []
         self.numbers: set[str] = set()  # shared with Source.numbers
 
@@ -40,7 +40,7 @@ class Body:
             pl.nth(j) == "" if dtype == pl.String else pl.nth(j).is_null()
             for j, dtype in enumerate(cells.dtypes)
         ]
-        is_alert = self._waiting or self._follows_a_gap or self._has_ended
+        is_alert = self._waiting or self._follows_a_gap or self._other_width
         if is_alert or cells.select(pl.all_horizontal(blank[len(blank) > 2 :]).any()).item():
             return False
         if cells.dtypes[0] == pl.String:
@@ -85,17 +85,20 @@ class Body:
                 titles = [n for n, _ in waiting]
                 self.skipped["that repeat the header or a title"] += [*titles, number]
                 waiting.clear()
-                self._has_ended = False
+                self._other_width = 0
             elif cells in self.layout.units:
                 self.skipped["of units"].append(number)
             elif self.is_comment(cells) or cells == ["```"]:  # as pasted from Markdown
                 if width == n_columns > 1:
                     self.skipped["marked as comments"].append(number)
-            elif self._has_ended or (self._is_after_a_break and self.layout.is_a_header(cells)):
+            elif (is_header := self._is_after_a_break and self.layout.is_a_header(cells)) or (
+                width <= self._other_width
+            ):
                 self.skipped[OTHER_TABLE] += [*(n for n, _ in waiting), number]
                 waiting.clear()
-                self._has_ended = True
+                self._other_width = width if is_header else self._other_width
             else:
+                self._other_width = 0  # a wider row shows that those headings were a section's
                 if width > 1 or n_columns == 1:  # it is no title
                     self._is_double_spaced, self._follows_a_gap = self._follows_a_gap, False
                 yield from waiting
@@ -133,7 +136,7 @@ class Body:
                 yield last
             last = piece
             if was_short and n_rows > SEARCHED_ROWS:
-                is_searched = True in total_rows(last.cells[:SEARCHED_ROWS], self.layout.figures)
+                is_searched = True in total_rows(last.cells[:SEARCHED_ROWS])
         if last is not None and n_rows > 1:
             last = self._without_totals(last, is_searched)
         self._report(n_rows)
@@ -144,7 +147,7 @@ class Body:
 
     def _without_totals(self, piece: Piece, is_searched: bool) -> Piece:
         self._require_one_table(piece)
-        is_total = total_rows(piece.cells, self.layout.figures * is_searched)
+        is_total = total_rows(piece.cells) if is_searched else np.zeros(len(piece.cells), bool)
         is_total[-1] |= ends_with_a_total(piece.cells.filter(~np.r_[is_total[:-1], False]))
         self.skipped["of totals"] = places = piece.places[is_total].tolist()
         self.skipped[BROKEN] = sorted(set(self.skipped[BROKEN]) - set(places))

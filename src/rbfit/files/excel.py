@@ -53,7 +53,7 @@ def read(file: IO[bytes], name: str, hints: Hints) -> Source:
     data = [cells[number - 1] for number in piece.places.tolist()]
     typed = pl.DataFrame(list(map(_typed, piece.cells, zip(*data, strict=True))))
     source = Source.whole(replace(piece, cells=piece.cells.with_columns(typed)), bool(table.header))
-    return replace(source, units=table.words_of_units)
+    return replace(source, units=table.words_of_units, is_sifted=True)
 
 
 def _cells(book: CalamineWorkbook, title: str, max_rows: int | None) -> tuple[list[list[Any]], Any]:

@@ -69,7 +69,9 @@ class Layout:
     def is_a_header(self, row: list[str]) -> bool:
         """Whether a row below the first ones names columns, and is no row of this table."""
         cells = [row[j] for j in self.figures if j < len(row)]
-        if repeats(row) or len(names := known(row)) < 2 or not known(cells):
+        names, has_holes = known(row), "" in map(str.strip, row[1 : filled(row)])
+        # For a fitted model, a row in doubt is data.
+        if repeats(row) or has_holes or len(names) < 2 or len(known(cells)) < 1 + self.is_new:
             return False
         above = [other for other in self.sample if other != row]
         are_words = not any(map(FIGURE.fullmatch, names)) or are_years(row, self.sample[0])
@@ -100,6 +102,9 @@ def find_layout(head: list[Row], name: str, hints: Hints, is_text: bool) -> Layo
         names, skipped["above the table"] = joined(above, header), skipped["above the table"][:-1]
     elif completes(header, table):
         names, start, below, table = joined(header, table[0]), below[0][0], below[1:], table[1:]
+    elif above and len(known(above)) > 1:  # a name that spans both rows stands in the upper one
+        pairs = zip_longest(header, above[: filled(header)], fillvalue="")
+        names = [lower.strip() or upper for lower, upper in pairs]
     else:
         names = header
     names = column_names(names, table, name)

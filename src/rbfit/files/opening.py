@@ -15,7 +15,6 @@ from codecs import BOM_UTF8
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
-from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import IO, Any
@@ -24,7 +23,7 @@ import polars as pl
 from python_calamine import CalamineError
 
 from rbfit.errors import InputError
-from rbfit.files import arff, delimited, excel, libsvm, pandas_types, parquet
+from rbfit.files import arff, delimited, excel, libsvm, pandas_types, parquet, records, totals
 from rbfit.files.source import Hints, Piece, Source
 from rbfit.files.text import Text, encoding_of
 from rbfit.tables.text import listed
@@ -32,13 +31,12 @@ from rbfit.tables.text import listed
 ZIP, OLD_WORKBOOK = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 COMPRESSIONS: dict[bytes, Any] = {rb"\x1f\x8b": gzip, rb"BZh\d1AY": bz2, rb"\xfd7zXZ": lzma}
 DAMAGE = (CalamineError, OSError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, EOFError)
+NO_TABLE = r"(?i)/$|(^|/)(\.|__MACOSX|(readme|licen[cs]e)\b)"  # in an archive
 # By how they start. polars reads these whole.
 FRAMES: dict[bytes, Callable[[bytes], pl.DataFrame]] = {
     rb"ARROW1": pl.read_ipc,
     rb"(?s)\xff{4}...\0": pl.read_ipc_stream,
     rb"Obj\x01": lambda content: pl.read_avro(io.BytesIO(content)),
-    rb'\s*\{\s*".*\}\s*\n\s*\{': partial(pl.read_ndjson, infer_schema_length=None),
-    rb'\s*(\[\s*\{\s*"|\{\s*"[^{]*\}\s*$)': partial(pl.read_json, infer_schema_length=None),
 }
 # These are refused, each with the function of pandas that reads it.
 FOREIGN = {
@@ -47,7 +45,6 @@ FOREIGN = {
     rb"\$FL[23]@\(#\)": ("an SPSS file", "read_spss(FILE)"),
     rb"HEADER RECORD\*{7}LIB|\0{12}\xc2\xea\x81\x60": ("a SAS file", "read_sas(FILE)"),
     rb"(?i)\s*<(!doctype html|html|table|head|body|meta)\b": ("HTML", "read_html(FILE)[0]"),
-    rb'\s*\{\s*"': ("JSON, but no list of records", "read_json(FILE)"),
     rb"(?i)\s*<\?xml\b": ("XML", "read_xml(FILE)"),
 }
 
@@ -56,7 +53,7 @@ def open_table(path: Path, hints: Hints) -> Source:
     """Open a file of any supported format, or standard input for "-". Text is read lazily."""
     name = "Standard input" if str(path) == "-" else str(path)
     with _naming_damage(name), ExitStack() as stack:
-        source = _open(path, name, hints, stack)
+        source = totals.without_totals(_open(path, name, hints, stack))
         files = stack.pop_all()
 
     def loaders() -> Iterator[Callable[[], Piece]]:
@@ -109,7 +106,9 @@ def _open(path: Path, name: str, hints: Hints, stack: ExitStack) -> Source:
         return parquet.read(path, pandas_types.as_parquet(file.read(), name))
     for pattern, read in FRAMES.items():
         if re.match(pattern, start):
-            return Source.whole(Piece.of_rows(read(file.read().removeprefix(BOM_UTF8))))
+            return Source.whole(Piece.of_rows(read(file.read())))
+    if re.match(records.START, start):
+        return Source.whole(Piece.of_rows(records.read(file.read().removeprefix(BOM_UTF8), name)))
     for pattern, (kind, call) in FOREIGN.items():
         if re.match(pattern, start):
             raise InputError(
@@ -127,9 +126,7 @@ def _only_table(file: IO[bytes], name: str, stack: ExitStack) -> IO[bytes]:
     members = (archive := stack.enter_context(zipfile.ZipFile(file))).namelist()
     if {"[Content_Types].xml", "xl/workbook.xml", "mimetype"} & set(members):
         return file
-    members = [
-        m for m in members if not re.search(r"(?i)/$|(^|/)(\.|__MACOSX|readme|licen[cs]e)", m)
-    ]
+    members = [member for member in members if not re.search(NO_TABLE, member)]
     if len(members) != 1:
         raise InputError(
             f"{name} is a zip archive of {len(members)} files, not of one table: "

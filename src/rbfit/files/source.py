@@ -89,6 +89,7 @@ class Source:
     numbers: set[str] = field(default_factory=set)
     unused: set[str] = field(default_factory=set)  # the caller may add columns that pieces can omit
     units: tuple[str, ...] = ()  # the words in its rows of units
+    is_sifted: bool = False  # whether its reader has left out the rows that are no data
 
     @classmethod
     def whole(cls, piece: Piece, named: bool = True) -> "Source":

@@ -5,38 +5,50 @@ is tested, on whether it holds the sums of the rows above, below, or with the sa
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
 from scipy.special import bdtrc
 
 from rbfit.arrays import Array
+from rbfit.errors import InputError, warn
+from rbfit.files.source import Piece, Source
 from rbfit.tables.readings import Reading
 from rbfit.tables.spelling.numbers import are_plain, common_unit, plain
 from rbfit.tables.spelling.parsing import parse
 from rbfit.tables.table import Table
+from rbfit.tables.text import listed
 
 WORD = r"((sub-?)?totals?|sum|average|mean)"
-LABEL = rf"(?i)^(\W*{WORD}\b.{{0,30}}|.{{0,60}}\b{WORD}\W*|all)$"
-PLAIN_LABEL = rf"(?i)^(grand )?{WORD}:?$"
-MAX_COLUMNS = 12  # of numbers, and of labels, that are looked at
+STATISTIC = r"all|median|max(imum)?|min(imum)?|sd|st\w*\.? ?dev\w*|count"
+LABEL = rf"(?i)^(\W*{WORD}\b.{{0,30}}|.{{0,60}}\b{WORD}\W*|{STATISTIC})$"
+PLAIN_LABEL = r"(?i)^(grand )?(totals?|sum):?$"
+AMOUNT = r"^\D*\d[\d.,' ]*\D*$"
+SEARCHED_ROWS = 5000  # of a longer text. If these have totals, all of it is searched, in memory.
+ENDS, PEEKED_CELLS = 8, 50  # so many columns are looked at, at each end of a table
 ROUNDING = 5e-3  # of a total, by which the rounded rows may miss it
 LEAST_SHARE, LEAST_SIZE = 0.1, 1.5  # of a column's sum that totals hold, and over its other rows
 # Chances: that all the matches of a set are luck, that one is, and that a row has a LABEL.
 CHANCE, OF_A_MATCH, OF_A_LABEL = 1e-7, 0.01, 5e-5
-# Among few columns, a sum of many rows that is far larger than any row is no luck. That is more
+# Among few columns, a sum of many rows that is far larger than any row is seldom luck. That is more
 # than twice as large, as the last of 1, 2, 4, 8 is.
-MANY_ROWS, FAR_LARGER, FEW_COLUMNS = 5, 2.1, 4
+MANY_ROWS, FAR_LARGER, FEW_COLUMNS, OF_A_FAR_SUM = 5, 2.1, 4, 2e-6
 
 
-def total_rows(cells: pl.DataFrame, figures: list[int]) -> Array:
-    """(n,) True for those rows. `figures` are the columns of numbers."""
-    is_total, half = np.zeros(len(cells), bool), MAX_COLUMNS // 2
-    if not figures or len(cells) < 3:
+def total_rows(cells: pl.DataFrame) -> Array:
+    """(n,) True for those rows."""
+    is_total, numbers, texts = np.zeros(len(cells), bool), [], []
+    for column in (cells[:, j] for j in range(cells.width) if min(j, cells.width - 1 - j) < ENDS):
+        if column.dtype in (pl.String, pl.Categorical, pl.Enum):
+            column = column.cast(pl.String).fill_null("")
+        if (values := _values(column)) is not None:
+            numbers.append(values)
+        elif column.dtype == pl.String:
+            texts.append(column)
+    if not numbers or len(cells) < 3:
         return is_total
-    values = np.array([_values(cells[:, j]) for j in {*figures[:half], *figures[-half:]}]).T
-    texts = [c for j, c in enumerate(cells) if j not in figures and c.dtype == pl.String]
-    texts = texts[:MAX_COLUMNS]
+    values = np.array(numbers).T
     labels = [_codes(column) for column in texts]
     # Gaps come first and win a tie, so that a row of means or maxima goes with its totals.
     marks = [*np.isnan(values).T, *((column == "").to_numpy() for column in texts)]
@@ -52,24 +64,44 @@ def total_rows(cells: pl.DataFrame, figures: list[int]) -> Array:
         is_total[rows[best]] = True
 
 
+def without_totals(source: Source) -> Source:
+    """For a short file of typed cells. Text and sheets are searched as they are read."""
+    if source.is_sifted or source.is_sparse or not 0 < (source.count or 0) <= SEARCHED_ROWS:
+        return source
+    try:
+        piece = Piece.join(list(source.pieces()))
+    except (InputError, pl.exceptions.PolarsError):  # in a column that may never be used
+        return source
+    if not (is_total := total_rows(piece.cells)).any():
+        return source
+    places = piece.places[is_total].tolist()
+    warn(f"{len(places):,} row(s) of totals are not used: {piece.unit} {listed(places)}.")
+    rest = Source.whole(piece.take(np.flatnonzero(~is_total)))
+    return replace(source, count=rest.count, loaders=rest.loaders)
+
+
 def ends_with_a_total(cells: pl.DataFrame) -> bool:
     """By its label alone, since it may be of rows that are not at hand."""
     return bool(_labelled(cells[-1:], PLAIN_LABEL)[0]) and _labelled(cells, PLAIN_LABEL).sum() == 1
 
 
 def _labelled(cells: pl.DataFrame, label: str) -> Array:
-    texts = [column for column in cells if column.dtype == pl.String][:MAX_COLUMNS]
-    marks = [column.str.contains(label).to_numpy() for column in texts]
+    texts = [column for column in cells if column.dtype == pl.String][: 2 * ENDS]
+    marks = [column.str.contains(label).fill_null(False).to_numpy() for column in texts]
     return np.any([np.zeros(len(cells), bool), *marks], axis=0)
 
 
-def _values(column: pl.Series) -> Array:
+def _values(column: pl.Series) -> Array | None:
+    """Of a column that holds mostly numbers."""
     if column.dtype == pl.String and are_plain(column, "point"):
         column = plain(column, "point")
-    elif column.dtype == pl.String:
+    elif column.dtype == pl.String and column[:PEEKED_CELLS].str.contains(AMOUNT).mean():
         mark = "comma" if column.str.contains(r",(\d\d?|\d{4,})\b").any() else "point"
-        column = pl.Series(parse(Reading("number", mark, common_unit(column[:50])), column).values)
-    return column.to_numpy().astype(float).clip(-1e300, 1e300)
+        parsed = parse(Reading("number", mark, common_unit(column[:PEEKED_CELLS])), column)
+        column = column if parsed.stray.mean() > 0.5 else pl.Series(parsed.values)
+    if not column.dtype.is_numeric():
+        return None
+    return column.cast(pl.Float64).to_numpy().clip(-1e300, 1e300)
 
 
 def _codes(column: pl.Series) -> Array:
@@ -138,7 +170,8 @@ class _Rows:
             chance *= _chance(total, fits[:, j], slack[:, j], self.values[:, j])
             is_far = np.abs(total) > FAR_LARGER * np.abs(others[:, j]).max()
             is_sure = fits[:, j] & is_far & (n_terms[:, j] >= MANY_ROWS)
-            chance *= not (is_sure.any() and (most_fit or len(fits[0]) <= FEW_COLUMNS))
+            if is_sure.any() and (most_fit or len(fits[0]) <= FEW_COLUMNS):
+                chance *= OF_A_FAR_SUM
         return fits[:, fitting].any(axis=1).mean() if chance < CHANCE else 0
 
 

@@ -20,7 +20,7 @@ from rbfit.tables.text import listed
 PEEKED_CELLS = 100
 MAX_STRAY_WORDS = 0.05  # of the cells in a column of numbers or dates
 MAX_GAP_MARKS = 3
-TIME_NAME = re.compile(r"(?i)time|date|epoch|(?<![a-z])ts(?![a-z])|_at$")
+TIME_NAME = re.compile(r"(?i:(?<![a-z])((unix)?time|date|epoch|ts(?![a-z]))|_at$)|[a-z](Time|Date)")
 DASHES = r"^([-‐‑‒–—−._*]{1,5})$"
 
 
@@ -81,7 +81,11 @@ class Inference:
             raise _mostly(name, "dates", odd, way)
         odd = cells.filter(parse(number, cells).stray) if has_numbers else cells
         way = f"--numeric {name!r} reads those as gaps" if has_numbers else "Mend them"
-        if len(odd) and shapes.look_like_numbers(cells):
+        # Classes that seldom recur could not be learned, so such a target holds no codes.
+        are_amounts = is_target and 2 * cells.filter(cells.str.contains(r"\d")).n_unique() > max(
+            len(cells), 2 * MIN_DISTINCT_MEASUREMENTS
+        )
+        if len(odd) and (are_amounts or shapes.look_like_numbers(cells)):
             raise _mostly(name, "numbers", odd, way)
         if 0 < 2 * len(odd) < len(cells) and cells.n_unique() >= MIN_DISTINCT_MEASUREMENTS:
             warn(
@@ -291,6 +295,7 @@ class Inference:
                     unit = numbers.common_unit(self.sample[name])
                     # Only a typed column can have held durations without saying so.
                     unit *= not (style and unit.startswith(numbers.DAYS))
+                    unit *= unit not in numbers.MAGNITUDES  # K may be kelvin or thousands
                 is_settled = not restyled and (style or self.separator != ";")
                 if name in regular and not self.decimal and not is_settled:
                     style = self._mark(name, unit, usual=style or "point" * (self.separator != ";"))
@@ -320,7 +325,7 @@ def _mostly(name: str, kind: str, odd: pl.Series, way_out: str) -> Ambiguous:
     return Ambiguous(
         f"Column {name!r} holds mostly {kind}, but cells such as {shown} cannot be read. "
         + advice(
-            f"{way_out}, or --categorical {name!r} makes each value a category.",
+            f"{way_out}, --categorical {name!r} makes each value a category, or --drop it.",
             f"Mend them, or give the column the dtype of {kind} or of categories.",
         )
     )

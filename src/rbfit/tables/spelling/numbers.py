@@ -16,13 +16,14 @@ SPELLINGS = {
 }
 OTHER_MARK = {"point": "comma", "comma": "point"}
 THOUSANDS = {"point": "[, ']", "comma": "[. ']"}
-CURRENCY = r"^([+-]?)\p{Sc} ?| ?\p{Sc}$"
+CURRENCY = r"^([+-]?)\p{Sc} ?| ?\p{Sc}$|[.,]-$"
 # As accountants write a loss: (36.00), $(36.00) or 36.00-.
 NEGATIVE = r"^(\p{Sc} ?)?\( ?([^()+-]+?) ?\)( ?\p{Sc}|%)?$|^([\d.,' ]*\d)-$"
 FIGURE = r"\d+(?:[,.' ]\d{3}\b)*(?:[.,]\d+)?"
 # What stands before and after a number. After it may come another, as in m2 or 4.5/5.
 SURROUNDED = rf"^(\D*?) ?[+-]?{FIGURE} ?((?:[^\d.:-]\D*?(?:[1-9]\d{{0,2}})?\D*)?)$"
-MONEY = r"^([A-Z]{3} |\p{L}+[.\p{Sc}] ?)[+-]?([1-9]|0\b)"  # as in EUR 5, Rs. 5 or US$5
+# As in EUR 5, Rs 5, US$5 or "from 5 EUR".
+MONEY = r"^([A-Z]{3} |\p{L}\p{Ll}? |\p{L}+[.\p{Sc}] ?)[+-]?([1-9]|0\b)|\d [A-Z]{3}$"
 PLACEHOLDER = "…"  # for the number, in a unit that stands on both sides of it
 WORDS = TRUTHS | {sign + w: float(sign + w) for sign in ("", "-") for w in ("inf", "infinity")}
 # Statistical offices flag estimated figures, as in "12.5 e", and write ":" for missing ones.
@@ -87,6 +88,7 @@ def parsed(cells: pl.Series, decimal: str, unit: str = "") -> pl.Series:
         text = text.str.replace(MAGNITUDE, "$1")
     sides = unit.split(PLACEHOLDER)
     text = text.str.strip_prefix(sides[0]).str.strip_suffix(sides[-1])
+    text = text.str.strip_suffix(_singular(sides[-1]))
     text = (text if unit else text.str.replace(FLAG, "$1")).str.strip_chars()
     percent = text.str.ends_with("%")
     text = text.str.strip_suffix("%").str.strip_chars()
@@ -95,6 +97,10 @@ def parsed(cells: pl.Series, decimal: str, unit: str = "") -> pl.Series:
     special = text.str.to_lowercase().replace_strict(WORDS, default=None, return_dtype=pl.Float64)
     values = values.zip_with(text.str.contains(SPELLINGS[decimal]).fill_null(False), special)
     return quick.fill_null(factors * values)
+
+
+def _singular(unit: str) -> str:
+    return unit.removesuffix("s") if len(unit) > len("lbs") else unit
 
 
 def _sixtieths(*parts: pl.Series) -> pl.Series:
@@ -132,7 +138,8 @@ def common_unit(cells: pl.Series) -> str:
     upper = text.str.to_uppercase().str.replace(LETTER_FIRST, "${2}${1}")
     letters, is_measured = upper.str.extract(DIRECTION), len(text) >= MIN_DISTINCT_MEASUREMENTS
     found = set(letters.drop_nulls())
-    if found and found <= {"CR", "DR"} and letters.n_unique() > 1:  # bare numbers are positive
+    are_sides = found <= {"CR", "DR"} and letters.count() == text.str.contains(r"\p{L}").sum()
+    if found and are_sides and letters.n_unique() > 1:  # bare numbers are positive
         return "CR" if "DR" in found else "DR"
     for unit in ("N", "E"):
         is_sure = PLACE.search(cells.name) or (len(found) == 2 and is_measured)
@@ -142,14 +149,15 @@ def common_unit(cells: pl.Series) -> str:
         return ""
     sides = text.str.replace(LIMIT, "").str.extract_groups(SURROUNDED).struct.unnest().drop_nulls()
     pairs = set(sides.filter(pl.any_horizontal(pl.all() != "")).rows()) - {("", "%")}
+    pairs -= {(before, _singular(after)) for before, after in pairs if _singular(after) != after}
     if len(pairs) == 1 and (sides.rows().count(pair := min(pairs)) >= 0.9 * len(text)):
         # After a word, a number may be a code, as in "SKU 12". It takes two signs of an amount.
-        has_fractions = 3 * text.str.contains(r"\d[.,]\d").sum() > len(text)
+        has_fractions = 3 * text.str.contains(r"(^|\W|[A-Z]{3})\d+[.,]\d").sum() > len(text)
         is_money = text.str.contains(MONEY).sum() >= 0.9 * len(text)
         seldom_recur = 2 * cells.n_unique() > cells.count()
         if not pair[0] or has_fractions + is_money + seldom_recur >= 2:
             return PLACEHOLDER.join(filter(None, pair))
     # One letter after whole numbers may as well be that of a flat or a seat.
     ends = {after for before, after in pairs if not before}
-    is_scaled = len(ends) > 1 or ends <= {"k", "K"} or text.str.contains(r"[.,]\d+ ?\p{L}").any()
+    is_scaled = ends <= {"k", "K"} or text.str.contains(r"([.,]\d+|\d{3}) ?\p{L}").any()
     return ONES if ends and ends <= set(MAGNITUDES) and is_scaled else ""

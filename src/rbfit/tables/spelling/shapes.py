@@ -11,8 +11,8 @@ from rbfit.tables.spelling.numbers import FIGURE, MEASURED_SHARE, MIN_DISTINCT_M
 SURVEYED_CELLS = 2000
 MANY_VALUES = (12, 40)  # in any number of rows, the first may be levels, and the second are not
 MAX_SHAPES, MOST = 8, 0.9  # so few must cover this share of the cells
-# Of shapes: C536, #1001, 25D, 58560-1952 and 10.0.25.202; then PC 17599 and 12 Elm St.
-CODE = r"^\W*(\p{L}+[-_]?0)|^#|^0[a-c\p{Lu}]$|0[-._:x\p{Lu}]0"
+# Of shapes: C536, #1001, 25D, +49 30, 58560-1952 and 10.0.25.202; then PC 17599 and 12 Elm St.
+CODE = r"^\W*(\p{L}+[-_]?0)|^#|^0[a-c\p{Lu}]$|0[-._:x\p{Lu}]0|^\+0 "
 WHOLE_CODE = rf"{CODE}|^\W*\p{{Lu}}|^0 \p{{Lu}}\p{{Ll}}+ "
 YEAR = r"(?:19|20)\d\d"
 MONTH_NAME = (

@@ -1,0 +1,28 @@
+"""JSON Lines, and a JSON list of records."""
+
+import re
+
+import polars as pl
+
+from rbfit.errors import InputError
+from rbfit.tables.frames import LIKE_THOUSANDS
+
+START = rb'\s*\[?\s*\{\s*"'
+HAS_LINES = rb"\s*\{.*\}\s*\n\s*\{"
+NUMBER = rb'(":\s*)(%b)(\s*[,}])' % LIKE_THOUSANDS.pattern.encode()
+
+
+def read(content: bytes, name: str) -> pl.DataFrame:
+    reader = pl.read_ndjson if re.match(HAS_LINES, content) else pl.read_json
+    cells = reader(content, infer_schema_length=None)
+    if all(dtype.is_nested() for dtype in cells.dtypes):
+        raise InputError(
+            f"{name} is JSON, but no list of records. In Python, convert it with "
+            "pandas.read_json(FILE).to_csv('rows.csv', index=False)"
+        )
+    # Beside text, polars makes a number text too. 1.125 must not then be read as thousands.
+    texts = (column for column in cells if column.dtype == pl.String)
+    if mixed := [c.name for c in texts if c.str.contains(f"^{LIKE_THOUSANDS.pattern}$").any()]:
+        padded = reader(re.sub(NUMBER, rb'\1"\g<2>0"\3', content), infer_schema_length=None)
+        cells = cells.with_columns(padded[name] for name in mixed)
+    return cells
