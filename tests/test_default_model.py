@@ -10,8 +10,9 @@ from scipy.stats import rankdata, zscore
 from rbfit import ExpTarget, InputError, RBFitWarning, RBFRegressor, progress
 from rbfit.compute import resources
 from rbfit.ensemble import blend, budget
+from rbfit.likelihoods import LIKELIHOODS
+from rbfit.likelihoods.likelihood import OutOfFold
 from rbfit.model.targets import Identity, Logarithm
-from rbfit.planning.tasks import OutOfFold, Regression
 from rbfit.tables.rows import Rows
 from rbfit.tables.scaling import SCALINGS
 from rbfit.tables.table import Table
@@ -98,7 +99,7 @@ class TestBlend:
         y = rng.normal(size=(300, 1))
         rows = Rows.merge(Table(np.arange(300.0)[:, None]), y, np.ones(300))
         members = [OutOfFold(rows, y + noise * rng.normal(size=y.shape)) for noise in noises]
-        return blend.weigh(Regression(Identity(), True), members, *np.ones((2, 2))).shares
+        return blend.weigh(LIKELIHOODS["regression"]["squared"], members, *np.ones((2, 2))).shares
 
     def test_equals_share_equally_and_a_poor_member_gets_nothing(self, rng):
         assert_allclose(self.shares(rng, 1, 1), 0.5, atol=0.1)

@@ -18,7 +18,7 @@ from rbfit.compute.sums import SumMatrix
 from rbfit.ensemble import refit
 from rbfit.kernels import KERNELS
 from rbfit.kernels.basis import Basis
-from rbfit.losses import LOSSES
+from rbfit.losses import squared
 from rbfit.members.kernel import economies, solving
 from rbfit.model.terms import KernelTerm
 from rbfit.solvers import sketch
@@ -102,7 +102,7 @@ class TestNystrom:
         X, y = wave(n_rows)
         matrix = SumMatrix([(1.0, basis("matern32", X[:150], sigma))], Resources(2))
         return Nystrom(
-            AllRows.of(system_of(X, y)), matrix, LOSSES["squared"], "kernel", tolerance, 0, True
+            AllRows.of(system_of(X, y)), matrix, squared.LOSS, "kernel", tolerance, 0, True
         )
 
     def miss(self, solver, solution, alpha):

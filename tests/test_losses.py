@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from all_losses import LOSSES
 from numpy.testing import assert_allclose, assert_array_equal
 from reference import blobs, kernel, raw_scores, ring, trend_columns
 from scipy.optimize import brentq, linprog, minimize
@@ -8,7 +9,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.svm import SVC
 
 from rbfit import InputError, RBFClassifier, RBFitWarning, RBFRegressor
-from rbfit.losses import LOSSES
+from rbfit.likelihoods import LIKELIHOODS
 from rbfit.members.kernel import routes
 from rbfit.solvers import newton
 from rbfit.solvers.spaces import Dual
@@ -226,7 +227,7 @@ def test_slopes_and_curvature_agree_with_finite_differences(name, rng):
 def test_a_loss_fits_its_tasks_and_is_refused_for_others(name, task):
     X, y = ring(60)
     model = (RBFRegressor if task == "regression" else RBFClassifier)(loss=name, kernel="gaussian")
-    if name in LOSSES and task in LOSSES[name].tasks:
+    if name in LIKELIHOODS[task]:
         assert model.fit(X, y + 2).score(X, y + 2) > 0.8
     else:
         with pytest.raises(InputError, match="loss must be"):

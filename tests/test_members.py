@@ -7,6 +7,7 @@ import onnxruntime
 import pandas as pd
 import polars as pl
 import pytest
+from all_losses import LOSSES
 from numpy.testing import assert_allclose, assert_array_equal
 from reference import blobs, rmse
 from scipy.optimize import minimize_scalar
@@ -21,7 +22,6 @@ from rbfit.compute.resources import Resources
 from rbfit.compute.sums import SumMatrix
 from rbfit.kernels import Matching
 from rbfit.kernels.basis import Basis
-from rbfit.losses import LOSSES
 from rbfit.members import additive, trees
 from rbfit.model.classes import signs
 from rbfit.model.description import term_texts

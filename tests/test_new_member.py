@@ -31,7 +31,9 @@ class WaveMember(Member):
             fits = ((self.fit(frequency, f.problem, 1).terms[0], f.held_out) for f in folds.each)
             return Candidate(frequency, folds.out_of_fold([wave(at.X, None) for wave, at in fits]))
 
-        return min(map(at, range(10, 100, 10)), key=lambda c: folds.plan.task.loss(c.out_of_fold))
+        return min(
+            map(at, range(10, 100, 10)), key=lambda c: folds.plan.likelihood.error(c.out_of_fold)
+        )
 
     @classmethod
     def fit(cls, frequency, problem, weight):

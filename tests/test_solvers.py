@@ -14,7 +14,7 @@ from rbfit.compute.resources import Resources
 from rbfit.compute.sums import SumMatrix
 from rbfit.kernels import KERNELS
 from rbfit.kernels.basis import Basis
-from rbfit.losses import LOSSES
+from rbfit.losses import squared
 from rbfit.model.terms.trend import TRENDS
 from rbfit.planning import sizing
 from rbfit.solvers import nystrom, sketch
@@ -124,7 +124,7 @@ def test_the_nystrom_solve_agrees_with_the_direct_one(rng, penalty, name, monkey
     direct = LeastSquares(system, matrix, penalty).solve(1e-3)
     monkeypatch.setattr(sketch, "MIN_ROWS", 0)
     rows = nystrom.AllRows(LocalPieces(lambda: [system]), len(system), system)
-    iterative = nystrom.Nystrom(rows, matrix, LOSSES["squared"], penalty, 1e-5, seed=0).solve(1e-3)
+    iterative = nystrom.Nystrom(rows, matrix, squared.LOSS, penalty, 1e-5, seed=0).solve(1e-3)
     fitted = [matrix.apply(X, s.weights) + trend @ s.trend for s in (direct, iterative)]
     assert reference.rmse(*fitted) < 1e-4
 

@@ -23,11 +23,13 @@ from rbfit.kernels import (
     Radial,
     trend_degree,
 )
-from rbfit.losses import LOSSES
+from rbfit.likelihoods import LIKELIHOODS, chosen_for
+from rbfit.likelihoods.likelihood import Likelihood
+from rbfit.likelihoods.tweedie import LogLinear
 from rbfit.losses.loss import Loss
 from rbfit.losses.tweedie import DevianceLoss, Tweedie
-from rbfit.model.classes import Classes
-from rbfit.model.targets import ExpTarget, LogLink, Target
+from rbfit.model.fitted import Link
+from rbfit.model.targets import ExpTarget
 from rbfit.model.terms.trend import TRENDS
 from rbfit.options import choice_or_auto, is_count, is_rows, is_word
 from rbfit.prototypes import SELECTIONS
@@ -84,6 +86,7 @@ class Config:
     sigmas: tuple[float, ...] | None
     alphas: tuple[float, ...] | None
     widths: str | None
+    likelihood: Likelihood  # as it stands in the table
     method: Method
     has_auto_loss: bool  # which is the squared one, until a trial favours another
     has_auto_penalty: bool
@@ -121,12 +124,13 @@ class Config:
         )
         selection = choice_or_auto("selection", given["selection"], ["random", *SELECTIONS])
         takes_every_row = selection is None and (is_word(asked, "auto") or is_word(asked, "all"))
-        loss = _loss(given["loss"], "classification" if classifies else "regression")
+        task = "classification" if classifies else "regression"
+        likelihood = _likelihood(given["loss"], task)
         roles = {role: options.column(role, given.get(role)) for role in (OFFSET, EXPOSURE)}
         offsets = {role: column for role, column in roles.items() if column is not None}
         signs, n_signs = options.signs(given["monotonic_cst"])
         if is_word(given["loss"], "auto") and (EXPOSURE in offsets or (offsets and classifies)):
-            loss = LOSSES["logistic" if classifies else "poisson"]
+            likelihood = LIKELIHOODS[task]["logistic" if classifies else "poisson"]
         transform = given.get("target_transform", "auto")
         if not isinstance(transform, ExpTarget):
             transform = choice_or_auto("target_transform", transform, ["standard", "log", "none"])
@@ -137,7 +141,8 @@ class Config:
             sigmas=options.candidates("sigma", given["sigma"]),
             alphas=options.candidates("alpha", given["alpha"]),
             widths=choice_or_auto("widths", given["widths"], ["shared", "per_column", "full"]),
-            method=_method(loss, given["penalty"], kernel, takes_every_row),
+            likelihood=likelihood,
+            method=_method(likelihood.loss, given["penalty"], kernel, takes_every_row),
             has_auto_loss=is_word(given["loss"], "auto") and EXPOSURE not in offsets,
             has_auto_penalty=is_word(given["penalty"], "auto"),
             n_prototypes=_prototype_count(asked),
@@ -163,7 +168,7 @@ class Config:
             seed=options.seed(given["random_state"]),
             verbose=bool(given["verbose"]),
         )
-        general = _refusal(config) or _refusal_of_known(config, classifies)
+        general = _refusal(config) or _refusal_of_known(config)
         if refusal := general or (kernel and _refusal_by_kernel(config, kernel)):
             raise InputError(refusal)
         return replace(
@@ -173,9 +178,10 @@ class Config:
             precision=config.precision if isinstance(kernel, Decaying | None) else "double",
         )
 
-    def with_loss(self, loss: Loss) -> Self:
-        method = replace(self.method, loss=loss)
-        return replace(self, method=method, has_auto_loss=False, has_chosen_loss=True)
+    def choosing(self, likelihood: Likelihood) -> Self:
+        """With the likelihood that a trial took for loss="auto"."""
+        chosen = replace(self, likelihood=likelihood, has_auto_loss=False, has_chosen_loss=True)
+        return replace(chosen, method=replace(self.method, loss=likelihood.loss))
 
     def about_class(self, place: int, label: Any) -> Self:
         """With this one of two classes as the positive one, also for a scikit-learn scorer that
@@ -187,11 +193,10 @@ class Config:
             scorer._kwargs = {"pos_label": label} | scorer._kwargs
         return replace(self, scorer=scorer, first_is_positive=place == 0)
 
-    def of_model(self, link: Target | Classes) -> Self:
+    def of_model(self, link: Link) -> Self:
         """With the log link that loss="auto" took for a model, if it did."""
-        if isinstance(link, LogLink) and self.has_auto_loss:
-            return self.with_loss(DevianceLoss.of(link.power))
-        return self
+        chosen = chosen_for(link)
+        return self.choosing(chosen) if chosen and self.has_auto_loss else self
 
     @property
     def has_monomials(self) -> bool:
@@ -264,11 +269,10 @@ def kernel_name(kernel: Kernel) -> str:
     return "a Radial" if isinstance(kernel, Radial) else f"kernel={kernel.name!r}"
 
 
-def _loss(asked: Any, task: str) -> Loss:
+def _likelihood(asked: Any, task: str) -> Likelihood:
     if isinstance(asked, Tweedie) and task == "regression":
-        return DevianceLoss.of(float(asked.power))
-    names = [name for name, loss in LOSSES.items() if task in loss.tasks]
-    return LOSSES[choice_or_auto("loss", asked, names) or "squared"]
+        return LogLinear(DevianceLoss.of(float(asked.power)))
+    return LIKELIHOODS[task][choice_or_auto("loss", asked, LIKELIHOODS[task]) or "squared"]
 
 
 def _method(loss: Loss, asked: Any, kernel: Kernel | None, takes_every_row: bool) -> Method:
@@ -325,15 +329,13 @@ def _scorer(scoring: Any) -> Callable[..., float] | None:
 
 def _refusal(config: Config) -> str | None:
     """Why these parameters cannot go together, whatever the kernel."""
-    method, transform = config.method, config.target_transform
+    method = config.method
     loss = f"loss={method.loss.name!r}"
     if config.alphas and not method.has_alpha:
         culprit = f"L0(criterion={method.criterion!r})" if method.penalty == "l0" else loss
         return f"{culprit} has no use for alpha. Leave it out."
     if config.selection and (config.n_prototypes == inf or config.own_prototypes is not None):
         return f"selection={config.selection!r} chooses a count of prototypes, and yours are given."
-    if isinstance(method.loss, DevianceLoss) and transform not in (None, "standard", "none"):
-        return f"{loss} has a log link of its own. Leave target_transform at 'auto'."
     if is_word(config.cv, "loo") and config.widths not in (None, "shared"):
         return (
             f"widths={config.widths!r} learns from every row, so the error of cv='loo' would be "
@@ -347,14 +349,12 @@ def _refusal(config: Config) -> str | None:
     return None
 
 
-def _refusal_of_known(config: Config, classifies: bool) -> str | None:
+def _refusal_of_known(config: Config) -> str | None:
     loss = config.method.loss
-    if EXPOSURE in config.offsets and not isinstance(loss, DevianceLoss):
+    if EXPOSURE in config.offsets and not config.likelihood.has_log_link:
         return f"exposure needs a log link, and loss={loss.name!r} has none. Leave it at 'auto'."
-    if config.offsets and classifies and loss.name != "logistic":
-        return f"An offset is a logit, which loss={loss.name!r} does not fit. Leave it at 'auto'."
-    if config.offsets and isinstance(config.target_transform, ExpTarget):
-        return "An ExpTarget takes no offset."
+    if refusal := config.likelihood.refusal(config):
+        return refusal
     if config.is_monotone and loss.solver not in ("ridge", "newton"):
         return f"loss={loss.name!r} takes no monotonic_cst. Use 'auto' or 'logistic'."
     if config.is_monotone and config.precision == "single":

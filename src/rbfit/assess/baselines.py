@@ -12,10 +12,7 @@ from rbfit.errors import InputError, RBFitWarning
 from rbfit.estimators.base import RBFEstimator
 from rbfit.estimators.classifier import RBFClassifier
 from rbfit.estimators.regressor import RBFRegressor
-from rbfit.losses.tweedie import Tweedie
-from rbfit.model.classes import Classes
 from rbfit.model.fitted import Model
-from rbfit.model.targets import Logarithm, LogLink, Target
 from rbfit.prototypes import random_rows
 from rbfit.tables.calendar import DAYS_OF_A_YEAR
 from rbfit.tables.table import Table
@@ -79,7 +76,7 @@ def naive(model: Model, table: Table, y: Array, weights: Array, test: Table) -> 
         return None
     if forecast.is_later(model.encoder.encode(test)).mean() <= 0.5:
         return None
-    if not isinstance(model.link, Classes):
+    if not model.classes:
         return Naive(model, table, y, weights)
     times = forecast.clock.times(model.encoder.encode(table))[:, 0]
     is_recent = times >= np.quantile(times, 1 - RECENT)
@@ -88,15 +85,19 @@ def naive(model: Model, table: Table, y: Array, weights: Array, test: Table) -> 
 
 def _linear(model: RBFEstimator, table: Table, y: Array, weights: Array) -> RBFEstimator:
     """With the model's loss and its offsets."""
-    link, offsets = model._model.link, {own.parameter: own.column for own in model._encoder.offsets}
+    link, offsets = (
+        model._model.classes,
+        {own.parameter: own.column for own in model._encoder.offsets},
+    )
     linear: RBFEstimator
-    if isinstance(link, Classes):
+    if link:
         is_negated = any(own.sign < 0 for own in model._encoder.offsets)
         first = link.labels[0] if is_negated else None
         linear = RBFClassifier(loss="logistic", alpha=0.5 * weights.mean(), pos_label=first)
     else:
-        loss = Tweedie(link.power) if isinstance(link, LogLink) else model.get_params()["loss"]
-        is_logged = offsets and type(link) is Target and isinstance(link.transform, Logarithm)
+        target, config = model._model.target, model._config()
+        loss = "poisson" if config.of_model(target).has_chosen_loss else model.get_params()["loss"]
+        is_logged = offsets and config.target_transform == "log"
         linear = RBFRegressor(loss=loss, target_transform="log" if is_logged else "standard")
     rows = random_rows(np.arange(len(table)), MAX_ROWS[_task(model)], seed=0)
     linear.set_params(kernel="linear", **offsets)
@@ -106,7 +107,7 @@ def _linear(model: RBFEstimator, table: Table, y: Array, weights: Array) -> RBFE
 
 
 def _task(model: RBFEstimator) -> str:
-    return "classification" if isinstance(model._model.link, Classes) else "regression"
+    return "classification" if model._model.classes else "regression"
 
 
 def constant(model: RBFEstimator, table: Table, y: Array, weights: Array) -> Any:

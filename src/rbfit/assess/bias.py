@@ -12,7 +12,6 @@ from rbfit.compute.sums import SumMatrix
 from rbfit.errors import InputError, warn
 from rbfit.estimators.base import RBFEstimator, require_ours
 from rbfit.model.learned_kernel import LearnedKernel
-from rbfit.model.targets import Identity, LogLink, Target
 from rbfit.model.terms.trend import TrendColumns
 from rbfit.solvers.kernel_ridge import KernelRidge
 from rbfit.solvers.least_squares import LeastSquares
@@ -93,12 +92,14 @@ def bias_variance(
 
 
 def _penalty_if_linear(model: RBFEstimator) -> str:
-    method, link = model._config().method, model._model.link
+    config, link = model._config(), model._model.link
+    method, is_linked = config.method, config.of_model(link).has_chosen_loss
     obstacles = {
-        "a classifier's labels are": not isinstance(link, Target),
+        "a classifier's labels are": model._model.classes,
         f"penalty={method.penalty!r} is": method.is_sparse,
         f"loss={method.loss.name!r} is": method.loss.solver != "ridge",
-        "a log or exp target is": type(link) is Target and type(link.transform) is not Identity,
+        "a log or exp target is": not (model._model.classes or is_linked)
+        and model._model.target.transform.title,
         "a compressed model is": model._notes.compression,
         "text coded by its mean target is": any(
             isinstance(coding, TargetEncoding) for coding in model._encoder.codings
@@ -109,7 +110,7 @@ def _penalty_if_linear(model: RBFEstimator) -> str:
             raise InputError(f"bias_variance needs a fit that is linear in y, and {name} not.")
     if model._encoder.uses_targets:
         warn("Text or sparse columns were projected by their effect on y. That is held fixed here.")
-    if isinstance(link, LogLink):
+    if is_linked:
         warn(
             "This model took a log link, which is not linear in y. These figures are of its widths "
             "and alpha under the squared loss. For exact ones, fit with loss='squared'."

@@ -12,8 +12,6 @@ from rbfit.assess.refits import Change, Outcome, Refits
 from rbfit.ensemble.skill import no_skill
 from rbfit.errors import InputError
 from rbfit.estimators.base import RBFEstimator, require_ours
-from rbfit.model.classes import Classes
-from rbfit.model.targets import LogLink
 from rbfit.tables.rows import Rows
 
 TOLERANCE = 1.1  # a model within this factor of the best error is good
@@ -105,12 +103,10 @@ def diagnose_rows(model: RBFEstimator, rows: Rows, by_its_loss: bool = False) ->
         raise InputError("A compressed model has no σ or λ to tune. Diagnose the full one.")
     if rows.n_units < MIN_ROWS:
         raise InputError(f"A diagnosis takes {MIN_ROWS} rows, copies aside, not {rows.n_units}.")
-    config, classifies = model._config(), isinstance(model._model.link, Classes)
-    metric = "mae" if config.method.loss.name == "huber" else "rmse"
-    if by_its_loss and isinstance(link := model._model.link, LogLink):
-        metric = "gamma_deviance" if link.power >= 2 else "poisson_deviance"
-    if classifies:
-        metric = "log_loss" if by_its_loss else "zero_one"
+    config = model._config()
+    likelihood = config.of_model(model._model.link).likelihood
+    usual = "zero_one" if likelihood.classifies else "rmse"
+    metric = likelihood.metric() if by_its_loss or likelihood.is_robust else usual
     refits = Refits(model._model, config, rows, metric)
     own, found = refits(Change()), paths(refits)
     learning = learning_path(refits)
@@ -129,7 +125,7 @@ def diagnose_rows(model: RBFEstimator, rows: Rows, by_its_loss: bool = False) ->
         verdict, evidence = "no skill", "No simpler or more flexible setting does clearly better."
         step = "Look for columns that say more about the target, or get more rows."
     if not has_skill:
-        evidence = f"{no_skill(classifies)} {evidence}"
+        evidence = f"{no_skill(likelihood.classifies)} {evidence}"
     return Diagnosis(
         verdict,
         evidence,
@@ -192,7 +188,7 @@ def _clearly_better(refits: Refits, own: Outcome, rivals: list[_Rival]) -> _Riva
 
 def _exceeds_noise(refits: Refits, worse: Outcome, better: Outcome) -> bool:
     """Whether the fall in held-out error is more than chance, by a paired t test of the rows."""
-    regresses = not isinstance(refits.model.link, Classes)
+    regresses = not refits.model.classes
     if np.isinf(worse.held_out) or (regresses and worse.held_out > PLAIN_RATIO * better.held_out):
         return True
     gain = Mean.of(worse.costs - better.costs, refits.judged.owner, refits.judged.weight)

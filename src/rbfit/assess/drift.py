@@ -11,7 +11,6 @@ from rbfit.compute.resources import Resources
 from rbfit.errors import InputError, advice, not_kept
 from rbfit.estimators.base import RBFEstimator
 from rbfit.estimators.pipelines import unwrapped
-from rbfit.model.classes import Classes
 from rbfit.tables.statistics import mean_and_deviation
 from rbfit.tables.table import Table
 from rbfit.tables.text import columns_of, counted, listed, printable, readable
@@ -175,8 +174,8 @@ class Batch:
         return [PredictionDrift(name, *figures[k]) for k, name in names.items()]
 
     def _outputs(self) -> dict[int, str]:
-        link, count = self.model.link, len(self.means)
-        if not isinstance(link, Classes):
+        link, count = self.model.classes, len(self.means)
+        if not link:
             return {k: "prediction" + f" {k + 1}" * (count > 1) for k in range(count)}
         shown = [self.estimator._positive] if count == 2 else range(count)
         return {k: f"probability of {link.labels[k]}" for k in shown}

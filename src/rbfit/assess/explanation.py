@@ -10,7 +10,7 @@ import numpy as np
 from rbfit.arrays import Array
 from rbfit.compute.resources import Resources
 from rbfit.estimators.pipelines import unwrapped
-from rbfit.model.classes import Classes, Threshold
+from rbfit.model.classes import Threshold
 from rbfit.model.explainer import Explainer
 from rbfit.model.fitted import Model
 from rbfit.model.prepared import prepared
@@ -97,8 +97,8 @@ def reasons(
     `withheld` columns are named without their values."""
     model, table = explainer.model, explainer.model.encoder.aligned(table)
     found, used = explainer(table)[..., 0], model.encoder.used
-    if isinstance(model.link, Classes):
-        codes = model.link.codes(model.scores(table, explainer.resources), threshold)
+    if model.classes:
+        codes = model.classes.codes(model.scores(table, explainer.resources), threshold)
         found = np.concatenate([-found, found], axis=1) if found.shape[1] == 1 else found
         sizes = found = found[np.arange(len(table)), codes]
     else:

@@ -14,8 +14,7 @@ from rbfit.estimators.base import RBFEstimator
 from rbfit.estimators.classifier import RBFClassifier
 from rbfit.estimators.pipelines import last_step
 from rbfit.losses.tweedie import DEVIANCES, deviances
-from rbfit.model.classes import Classes, by_class
-from rbfit.model.targets import LogLink
+from rbfit.model.classes import by_class
 from rbfit.tables import vectors
 
 Cost = Callable[[Array, Array], Array]
@@ -74,19 +73,18 @@ def of_task(metric: str, classifies: bool) -> str:
 
 def beside_the_usual(model: RBFEstimator, y: Array) -> list[str]:
     """Metrics to report beside the default, which says little for two classes or for counts."""
-    link = model._model.link
-    if isinstance(link, Classes):
-        has_both = bool(0 < np.mean(y == link.labels[-1]) < 1)
-        return ["roc_auc"] * has_both + ["log_loss"] if len(link.labels) == 2 else []
-    if isinstance(link, LogLink) and (least := vectors.numeric_targets(y, len(y)).min()) >= 0:
-        return ["gamma_deviance" if link.power >= 2 and least > 0 else "poisson_deviance"]
-    return ["mae"] * options.is_word(model.get_params()["loss"], "huber")
+    if classes := model._model.classes:
+        has_both = bool(0 < np.mean(y == classes.labels[-1]) < 1)
+        return ["roc_auc"] * has_both + ["log_loss"] if len(classes.labels) == 2 else []
+    likelihood = model._config().of_model(model._model.link).likelihood
+    metric = likelihood.metric(vectors.numeric_targets(y, len(y)).min())
+    return [metric] * (metric != "rmse")
 
 
 def printed(model: RBFEstimator, y: Array) -> list[str]:
     """What the command line prints beside the metric that was asked for."""
-    link, found = model._model.link, beside_the_usual(model, y)
-    if isinstance(link, Classes):
+    found = beside_the_usual(model, y)
+    if model._model.classes:
         return found + ["f1"] * ("roc_auc" in found)
     return found + ["r2"] * bool(np.ptp(y))
 

@@ -17,16 +17,16 @@ from rbfit.ensemble.skill import Skill
 from rbfit.ensemble.solve import solve
 from rbfit.errors import IllConditioned
 from rbfit.kernels import Monomials, Polynomial
+from rbfit.likelihoods.categorical import Categorical
+from rbfit.likelihoods.likelihood import OutOfFold
 from rbfit.losses.tweedie import DEVIANCES, deviances
 from rbfit.members.kernel import routes
 from rbfit.members.kernel.monotone import beside_splines
-from rbfit.model.classes import by_class
 from rbfit.model.fitted import Model
 from rbfit.model.learned_kernel import LearnedKernel, typical_distance
 from rbfit.model.recipe import Recipe
 from rbfit.planning.problem import Problem
 from rbfit.planning.splits import own_folds
-from rbfit.planning.tasks import OutOfFold, Regression, constant, left_out_mean
 from rbfit.solvers.partitions import partition
 from rbfit.tables.rows import Rows
 
@@ -84,11 +84,15 @@ class Refits:
             self.folds = [
                 (part.observations(train), part.observations(test).by_unit())
                 for part in parts
-                for train, test in own_folds(part, FOLDS, self.plan.task.strata(part), plan.seed)
+                for train, test in own_folds(
+                    part, FOLDS, self.plan.likelihood.strata(part), plan.seed
+                )
             ]
         self.part_share = parts[0].n_units / rows.n_units
         self.judged = Rows.join([judged for _, judged in self.folds])
-        self._constant = OutOfFold(self.judged, left_out_mean(self.plan.task, rows, self.judged))
+        self._constant = OutOfFold(
+            self.judged, self.plan.likelihood.left_out_constant(rows, self.judged)
+        )
         self._known: dict[Change, Outcome] = {}
         self._other_scores: dict[tuple[Rows, float], tuple[Array, Array]] = {}
 
@@ -115,22 +119,21 @@ class Refits:
         return mean**0.5 if self.metric == "rmse" else mean
 
     def _costs(self, validated: OutOfFold, calibrated_on: OutOfFold) -> Array:
-        task, rows = self.plan.task, validated.rows
-        if isinstance(task, Regression):
+        likelihood, rows = self.plan.likelihood, validated.rows
+        if not isinstance(likelihood, Categorical):
             if self.metric in DEVIANCES:
-                means = np.maximum(task.predictions(validated), 1e-100)
+                means = np.maximum(likelihood.predictions(validated), 1e-100)
                 return deviances(rows.y, means, DEVIANCES[self.metric]).mean(axis=1)
-            errors = np.abs(task.predictions(validated) - rows.y)
+            errors = np.abs(likelihood.predictions(validated) - rows.y)
             return (np.square(errors) if self.metric == "rmse" else errors).mean(axis=1)
-        link = task.link(None, calibrated_on)
-        logits = by_class(link.logits(task.scores(validated, link)))
+        logits = likelihood.logits(validated, calibrated_on)
         if self.metric == "log_loss":
             return -np.take_along_axis(log_softmax(logits, axis=1), rows.y, axis=1)[:, 0]
         return 1.0 * (logits.argmax(axis=1) != rows.y[:, 0])
 
     @property
     def constant_error(self) -> float:
-        validated = constant(self.plan.task, self.judged)
+        validated = self.plan.likelihood.constant_for(self.judged)
         return self._error(self._costs(validated, validated), self.judged)
 
     def __call__(self, change: Change) -> Outcome:
@@ -153,7 +156,7 @@ class Refits:
             self._error(costs, self.judged),
             float(np.mean(sizes)),
             costs,
-            Skill.of(self.plan.task, held_out, self._constant),
+            Skill.of(self.plan.likelihood, held_out, self._constant),
         )
 
     def _by_others(self, problem: Problem, judged: Rows, X: Array) -> tuple[Array, Array]:

@@ -20,7 +20,6 @@ from rbfit.files.source import Hints, Piece, Source
 from rbfit.files.text import USUAL_ENCODING
 from rbfit.intake import times
 from rbfit.intake.subjects import names_a_subject, subject_column
-from rbfit.model.classes import Classes
 from rbfit.model.fitted import Model
 from rbfit.model.notes import TrainingFile
 from rbfit.tables import sparse, zones
@@ -295,20 +294,20 @@ def _reader(
     roles: Roles | None,
     infer: Inference,
 ) -> Reader:
-    encoder, link = model.encoder, model.link
+    encoder, link = model.encoder, model.classes
     names = {column: encoder.names[column] if encoder.names else n for column, n in located.items()}
     own = dict(zip(encoder.used, encoder.used_readings, strict=True))
     readings = {found: own.get(column, CATEGORY) for column, found in located.items()}
     if roles:
         truth = trained.target_reading
-        if isinstance(link, Classes) and link.labels.dtype.kind not in "biuf":
+        if link and link.labels.dtype.kind not in "biuf":
             truth = replace(CATEGORY, levels=tuple(map(str, link.labels)))
         readings[roles.target] = replace(truth, missing=trained.target_reading.missing)
     readings = infer.adapted(readings)
     inputs = {names[column]: (found, readings[found]) for column, found in located.items()}
     if not roles:
         return Reader(inputs)
-    task = "classification" if isinstance(link, Classes) else "regression"
+    task = "classification" if link else "regression"
     others = {"target": readings[roles.target]} | _weight_and_group(infer, roles)
     return Reader(inputs, roles, others, task)
 

@@ -13,7 +13,6 @@ from rbfit.assess.scores import Evaluation
 from rbfit.ensemble.skill import no_skill
 from rbfit.estimators.base import RBFEstimator
 from rbfit.estimators.loading import load
-from rbfit.model.classes import Classes
 from rbfit.model.description import coding_summary, preprocessing, term_texts
 from rbfit.model.fitted import Model
 from rbfit.model.held_rows import held_levels, held_rows, held_words
@@ -28,7 +27,7 @@ def inspect(path: Path, as_json: bool) -> None:
 
 def _facts(estimator: RBFEstimator) -> dict[str, Any]:
     model, notes, threshold = estimator._model, estimator._notes, estimator._threshold
-    labels = model.link.labels.tolist() if isinstance(model.link, Classes) else None
+    labels = model.classes.labels.tolist() if model.classes else None
     importances, widths = model.importances(estimator._resources()), model.widths()
     return {
         "task": "classification" if labels else "regression",
@@ -68,13 +67,13 @@ def terms(model: Model) -> dict[str, Any]:
 
 def _text(estimator: RBFEstimator) -> str:
     model, notes = estimator._model, estimator._notes
-    task = "classification" if isinstance(model.link, Classes) else "regression"
+    task = "classification" if model.classes else "regression"
     lines = [f"{task} of {notes.file.target_text}" if notes.file.target is not None else task]
     if notes.has_skill is False:
-        lines.insert(0, no_skill(isinstance(model.link, Classes)))
-    if isinstance(model.link, Classes):
-        lines.append(f"classes: {model.link.labels.tolist()}")
-        positive = model.link.labels.tolist()[estimator._positive]
+        lines.insert(0, no_skill(bool(model.classes)))
+    if model.classes:
+        lines.append(f"classes: {model.classes.labels.tolist()}")
+        positive = model.classes.labels.tolist()[estimator._positive]
         if positive_label(estimator) is not None:
             lines.append(f"positive class: {positive!r}")
         if (threshold := estimator._threshold) is not None:
@@ -106,8 +105,8 @@ def rows_in_file(model: RBFEstimator, is_exported: bool = False) -> int:
 
 def text_in_file(model: RBFEstimator) -> dict[str, Any]:
     """For JSON: the columns whose levels or words are stored. A target's classes are its levels."""
-    levels, link = held_levels(model._model), model._model.link
-    if isinstance(link, Classes) and link.labels.dtype.kind not in "biuf":
+    levels, link = held_levels(model._model), model._model.classes
+    if link and link.labels.dtype.kind not in "biuf":
         levels[model._notes.file.target or "the target"] = len(link.labels)
     return {"levels_in_model": levels, "words_in_model": held_words(model._model)}
 

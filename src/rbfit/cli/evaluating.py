@@ -74,7 +74,7 @@ class _Replay:
 
     def __init__(self, model: Any, scores: Any) -> None:
         self.link, self.scores, self.threshold = model._model.link, scores, model._threshold
-        self.classes_ = getattr(self.link, "labels", None)
+        self.classes_ = self.link.labels
 
     def predict(self, _: None) -> Any:
         return self.link.values(self.scores, *filter(None, [self.threshold]))

@@ -29,7 +29,7 @@ class Wanted:
 class Results:
     def __init__(self, saved: Saved, wanted: Wanted, rule: ClassFlags) -> None:
         self.model, self.wanted = saved.model, wanted
-        labels: Any = getattr(saved.model.link, "labels", None)
+        labels: Any = saved.model.link.labels
         own = rule.applied(saved.parameters, labels)
         self.threshold = options.threshold(own.get("threshold"), own.get("pos_label"), labels)
         self.resources = options.resources(memory_budget=saved.parameters.get("memory_budget"))
@@ -51,10 +51,8 @@ class Results:
         return partial(reasons, explainer_of(self.model, self.resources), threshold=self.threshold)
 
     def __call__(self, table: Table) -> pl.DataFrame:
-        link, count = self.model.link, self.wanted.n_reasons
-        found = (
-            self._of_classes(link, table) if isinstance(link, Classes) else self._of_numbers(table)
-        )
+        link, count = self.model.classes, self.wanted.n_reasons
+        found = self._of_classes(link, table) if link else self._of_numbers(table)
         if count:
             texts = np.array(self._reasons(table, count), object)
             for number, own in enumerate(texts.T, start=1):

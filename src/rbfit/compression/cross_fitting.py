@@ -19,12 +19,9 @@ from rbfit.ensemble.fit import fit_model
 from rbfit.ensemble.posterior import with_posterior
 from rbfit.errors import RBFitWarning
 from rbfit.intake.rows import TrainingData
-from rbfit.model.classes import Classes
+from rbfit.likelihoods.likelihood import OutOfFold
 from rbfit.model.fitted import Model
-from rbfit.model.targets import Exponential, Logarithm, LogLink, Target
 from rbfit.planning.splits import held_together, own_folds
-from rbfit.planning.targets import task_of
-from rbfit.planning.tasks import OutOfFold
 from rbfit.progress import Progress
 from rbfit.tables.rows import Rows
 
@@ -44,8 +41,12 @@ class Compressed:
 def compressed(teacher: Model, config: Config, data: TrainingData, count: int) -> Compressed:
     progress, link, rows = Progress(config.verbose), teacher.link, data.rows_for(teacher.encoder)
     config = config.of_model(link)
-    resources, seed, task = config.resources, config.seed, task_of(config, link)
-    target, labels = (task.target(rows), link.labels) if isinstance(link, Classes) else (link, None)
+    resources, seed, likelihood = (
+        config.resources,
+        config.seed,
+        config.likelihood.for_link(config, link),
+    )
+    target = likelihood.target(rows) if teacher.classes else teacher.target
 
     def shrunk(model: Model, part: Rows, pilot: Model | None = None) -> Model:
         X = model.encoder.encode(part.table)
@@ -53,16 +54,15 @@ def compressed(teacher: Model, config: Config, data: TrainingData, count: int) -
 
     def predicted(model: Model, part: Rows) -> Array:
         scores = model.scores(part.table, resources)
-        if isinstance(model.link, Target):
-            return model.link.transformed(scores)
-        assert isinstance(link, Classes)
+        if not (model.classes and teacher.classes):
+            return model.target.transformed(scores)
         if not config.has_auto_loss:
             return scores
         # Each blend has its own scale of scores, so the logits are what carries over.
-        return (model.link.logits(scores) - link.offset) / link.temperature
+        return teacher.classes.scores_of(model.classes.logits(scores))
 
     sample = rows.sample(MAX_CROSS_FITTED_ROWS, seed)
-    splits = own_folds(sample, FOLDS, task.strata(sample), seed)
+    splits = own_folds(sample, FOLDS, likelihood.strata(sample), seed)
     splits = splits[: ceil(VALIDATION_ROWS * FOLDS / len(np.unique(held_together(sample))))]
     held_out, before, after = [], [], []
     with serial_blas:
@@ -70,9 +70,7 @@ def compressed(teacher: Model, config: Config, data: TrainingData, count: int) -
             progress(f"Cross-fitting on fold {number} of {len(splits)}: fitting, then compressing")
             part = sample.observations(train)
             rest = sample.observations(test).sample_units(MAX_CROSS_FITTED_ROWS, seed).by_unit()
-            full = _fitted_again(config, link, part, labels)
-            if isinstance(full.link, Target) and isinstance(link, Target):
-                full = _with_shift_of(link, full)
+            full = _fitted_again(config, teacher, part)
             held_out.append(rest)
             before.append(predicted(full, rest))
             after.append(predicted(student := shrunk(full, part), rest))
@@ -80,7 +78,7 @@ def compressed(teacher: Model, config: Config, data: TrainingData, count: int) -
         small, judged = shrunk(teacher, rows, student), Rows.join(held_out)
         validated = [OutOfFold(judged, np.concatenate(parts)) for parts in (before, after)]
         X = teacher.encoder.encode(rows.table)
-        calibrator = Calibrator(rows, X, teacher.encoder, target, task, resources, seed)
+        calibrator = Calibrator(rows, X, teacher.encoder, target, likelihood, resources, seed)
         model = calibrator.model(small.ensemble, validated[1])
         model = with_posterior(model, rows, X, resources, seed)
         model = replace(model, is_never_negative=teacher.is_never_negative)
@@ -88,32 +86,21 @@ def compressed(teacher: Model, config: Config, data: TrainingData, count: int) -
     return Compressed(
         replace(model, bounds=teacher.bounds, usual=teacher.usual),
         judged,
-        *map(task.predictions, validated),
+        *map(likelihood.predictions, validated),
     )
 
 
-def _fitted_again(
-    config: Config, link: Target | Classes, rows: Rows, labels: Array | None
-) -> Model:
+def _fitted_again(config: Config, teacher: Model, rows: Rows) -> Model:
     """From the start, but with the teacher's transform of the target."""
     alone = rows.group is None or not np.ptp(rows.group)  # one group cannot be held out
     # The user's splits are of other rows.
     cv = config.cv if isinstance(config.cv, int) or (config.has_own_folds and alone) else None
     config = replace(config, cv=cv, verbose=False, resources=replace(config.resources, device=None))
-    if isinstance(link, Target) and config.target_transform is None:
-        is_logged = isinstance(link.transform, Logarithm) and not isinstance(link, LogLink)
+    if not teacher.classes and config.target_transform is None:
+        is_logged = teacher.target.transform.is_logarithm and not config.likelihood.has_log_link
         config = replace(config, target_transform="log" if is_logged else "standard")
     table, groups = rows.table.take(rows.owner), None if alone else rows.group
-    data = TrainingData(table, rows.y, rows.weight, groups, labels)
+    data = TrainingData(table, rows.y, rows.weight, groups, teacher.link.labels)
     with warnings.catch_warnings(action="ignore", category=RBFitWarning):  # the first fit gave them
-        return fit_model(config, data, needs_intervals=False).model
-
-
-def _with_shift_of(link: Target, model: Model) -> Model:
-    """An exponential target is scaled by its largest value, which differs among folds."""
-    own = model.link
-    assert isinstance(own, Target)
-    if not (isinstance(own.transform, Exponential) and isinstance(link.transform, Exponential)):
-        return model
-    factor = np.exp(own.transform.shift - link.transform.shift)
-    return replace(model, link=Target(factor * own.centre, factor * own.unit, link.transform))
+        model = fit_model(config, data, needs_intervals=False).model
+    return model if model.classes else replace(model, link=model.target.like(teacher.target))

@@ -17,9 +17,9 @@ from rbfit.ensemble.totals import balanced
 from rbfit.ensemble.usual import with_usual
 from rbfit.kernels import KERNELS
 from rbfit.kernels.basis import Basis, inverse_widths
-from rbfit.losses import huber
+from rbfit.likelihoods.likelihood import Likelihood, OutOfFold
 from rbfit.model.classes import Classes
-from rbfit.model.fitted import Model
+from rbfit.model.fitted import Link, Model
 from rbfit.model.posterior import CAUTIONS
 from rbfit.model.quantiles import Quantiles
 from rbfit.model.recipe import Ensemble
@@ -28,7 +28,6 @@ from rbfit.model.terms import KernelTerm, Offset
 from rbfit.model.uncertainty import Conformal, Spread
 from rbfit.planning.problem import Problem
 from rbfit.planning.splits import row_folds
-from rbfit.planning.tasks import OutOfFold, Regression, RobustRegression, Task
 from rbfit.prototypes import random_rows
 from rbfit.solvers.least_squares import LeastSquares
 from rbfit.solvers.system import System
@@ -56,7 +55,7 @@ def calibrate(ensemble: Ensemble, selection: Selection, problem: Problem) -> Mod
         validated = OutOfFold(validated.rows, mean + trust * (validated.predicted - mean))
     encoded = problem.system.X, problem.encoder, replace(problem.target, floor=plan.floor(rows))
     caveats = selection.seen, selection.flattery
-    calibrator = Calibrator(rows, *encoded, plan.task, plan.resources, plan.seed, *caveats)
+    calibrator = Calibrator(rows, *encoded, plan.likelihood, plan.resources, plan.seed, *caveats)
     model = calibrator.model(ensemble, validated)
     model = with_posterior(model, rows, problem.system.X, plan.resources, plan.seed, plan)
     if not isinstance(link := model.link, Target):
@@ -69,7 +68,9 @@ def calibrate(ensemble: Ensemble, selection: Selection, problem: Problem) -> Mod
         model = replace(model, posterior=replace(model.posterior, caution=CAUTIONS[bool(is_noisy)]))
     model = replace(
         model,
-        bounds=link.bounds(*ends) if plan.is_bounded and is_noisy else None,
+        bounds=link.bounds(*ends)
+        if plan.is_bounded and plan.likelihood.is_bounded and is_noisy
+        else None,
         is_never_negative=ends[0] >= 0 if rows.n_units >= MIN_ROWS_TO_SHOW_A_SIGN else None,
     )
     return with_usual(balanced(model, problem), problem)
@@ -83,33 +84,33 @@ class Calibrator:
     X: Array  # those rows, encoded
     encoder: Encoder
     target: Target
-    task: Task
+    likelihood: Likelihood
     resources: Resources
     seed: int
     seen: float = 1.0  # the share of the rows that each of validation's fits had
     flattery: float = 1.0  # the factor by which its errors are too low
 
     def model(self, ensemble: Ensemble, validated: OutOfFold) -> Model:
-        link = self.task.link(self.target, validated)
-        if not self.task.offsets:
+        link = self.likelihood.link(self.target, validated)
+        if not self.likelihood.offsets:
             return self._model(link, ensemble, validated)
         is_logit = isinstance(link, Classes)
         unit = np.array([link.temperature]) if isinstance(link, Classes) else link.unit
-        offset = self.task.offset(validated.rows) / (unit if is_logit else 1)
-        return replace(self, task=replace(self.task, offsets=()))._model(
+        offset = self.likelihood.offset(validated.rows) / (unit if is_logit else 1)
+        return replace(self, likelihood=replace(self.likelihood, offsets=()))._model(
             link,
             replace(ensemble, offset=Offset.of(self.encoder, 1 / unit)),
             replace(validated, predicted=validated.predicted + offset),
         )
 
-    def _model(self, link: Target | Classes, ensemble: Ensemble, validated: OutOfFold) -> Model:
+    def _model(self, link: Link, ensemble: Ensemble, validated: OutOfFold) -> Model:
         lead = ensemble.kernels[-1]
         if isinstance(link, Classes):
             probabilities = link.probabilities(validated.by_observation)
             misses, spread = 1 - np.take_along_axis(probabilities, validated.rows.y, 1), None
             of_classes, skew = by_class(misses, validated.rows, len(link.labels)), None
         else:
-            scores = (validated.predicted - link.centre) / link.unit
+            scores = link.standardized(validated.predicted)
             errors, spread = self._errors_and_spread(lead, link, validated.rows, scores)
             errors = self.flattery * errors
             misses, of_classes = np.abs(errors), ()
@@ -127,8 +128,10 @@ class Calibrator:
         if quantiles is None or not isinstance(link, Target) or self.seen == 1:
             return model
         rows, scores = self.rows.sample(SMEARING_ROWS, self.seed), validated.by_observation
-        own = link.errors(rows.y, model.scores(rows.table, self.resources)[rows.owner])
-        held_out = link.errors(validated.rows.y, (scores - link.centre) / link.unit)
+        own = self.likelihood.errors(
+            link, rows, model.scores(rows.table, self.resources)[rows.owner]
+        )
+        held_out = self.likelihood.errors(link, validated.rows, link.standardized(scores))
         # The noise's variance lies about midway, by logarithms, between the two mean squares.
         sizes = [np.median(np.abs(each), axis=0) for each in (own, held_out)]
         noise = np.minimum(1, (sizes[0] + 1e-300) / (sizes[1] + 1e-300))
@@ -138,7 +141,7 @@ class Calibrator:
     def noisiness(self, model: Model, validated: OutOfFold) -> Array:
         """(t,) from 0 to 1. A fit that all but passes through its training rows has found no noise,
         whatever validation missed by."""
-        (rows, fitted), truth = self._fitted(model), self.task.truth
+        (rows, fitted), truth = self._fitted(model), self.likelihood.truth
         own = np.average(np.square(truth(rows) - fitted), axis=0, weights=rows.weight)
         errors = self.flattery * (truth(validated.rows) - validated.by_observation)
         held_out = np.average(np.square(errors), axis=0, weights=validated.rows.weight)
@@ -151,11 +154,10 @@ class Calibrator:
 
     def _smeared_for_noise(self, model: Model, validated: OutOfFold) -> Model:
         """Smearing makes up for errors of the logarithm, and without noise there are none."""
-        link = model.link
-        if type(self.task) is not Regression or not isinstance(link, Target):
+        if not self.likelihood.corrects_mean:
             return model
-        if not isinstance(link.transform, Logarithm):
-            return model
+        link = model.target
+        assert isinstance(link.transform, Logarithm)
         power, (rows, fitted) = self.noisiness(model, validated), self._fitted(model)
         on_training = link.transform.corrected(rows.y, fitted, rows.weight).smearing
         smearing = link.transform.smearing**power * on_training ** (1 - power)
@@ -166,12 +168,9 @@ class Calibrator:
         self, lead: KernelTerm, link: Target, rows: Rows, scores: Array
     ) -> tuple[Array, Spread]:
         """Errors are measured in units of a small model of their size that did not see them."""
-        errors = link.errors(rows.y, scores[rows.owner])
+        errors = self.likelihood.errors(link, rows, scores[rows.owner])
         weights = rows.total_weight / rows.total_weight.mean()
-        is_robust = isinstance(self.task, RobustRegression)
-        roots = rows.mean(
-            np.sqrt(np.abs(huber.LOSS.winsorized(errors, rows.weight) if is_robust else errors))
-        )
+        roots = rows.mean(np.sqrt(np.abs(self.likelihood.winsorized(errors, rows.weight))))
         mean = np.average(roots, axis=0, weights=weights)
 
         # Replicates share one score. A left-out one's own would give its error away.

@@ -11,12 +11,11 @@ from rbfit.solvers.monotone import projected
 
 MIN_EVIDENCE = 12.0  # in log posterior: odds of 160,000 to 1
 MIN_COST = 0.005  # of the loss
-LOSSES = {"squared": "squared error", "huber": "Huber loss", "logistic": "log loss"}
 
 
 def conflicts(problem: Problem) -> Iterator[str]:
     """A warning for each. An additive model with and without the constraint measures its cost."""
-    encoder, signs, loss = problem.encoder, problem.encoded.signs, problem.likelihood
+    encoder, signs, loss = problem.encoder, problem.encoded.signs, problem.loss
     if not signs.any() or problem.rows.n_units < AdditiveMember.min_rows:
         return
     member = AdditiveMember(max_pairs=0, updates=4)
@@ -39,6 +38,5 @@ def conflicts(problem: Problem) -> Iterator[str]:
             size = f"adds about {cost:.1%} to" if cost < 1 else f"multiplies by {1 + cost:,.1f}"
             yield (
                 f"The data runs against the constraint that {name!r} is {way}. The "
-                f"model keeps to it, which {size} the "
-                f"{LOSSES.get(loss.name, 'deviance')} of an additive fit."
+                f"model keeps to it, which {size} the {loss.title} of an additive fit."
             )

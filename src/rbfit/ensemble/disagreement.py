@@ -4,7 +4,6 @@ import numpy as np
 
 from rbfit.config import Config
 from rbfit.errors import silenced
-from rbfit.model.classes import Classes
 from rbfit.model.fitted import Model
 from rbfit.tables.rows import Rows
 from rbfit.tables.text import counted
@@ -47,16 +46,16 @@ def _fault(model: Model, config: Config, rows: Rows, repeats: float) -> str | No
     from scipy.stats import betabinom, norm  # slow to import
 
     rows = rows.sample(SCORED_ROWS, config.seed)
-    link, n, n_old = model.link, rows.n_units, len(model.conformal.misses)
+    link, n, n_old = model.classes, rows.n_units, len(model.conformal.misses)
     on_them = f"On {counted(n, 'row')} that it never saw,"
     with silenced():
-        if isinstance(link, Classes):
+        if link:
             sets = model.sets(rows.table, LEVEL, config.resources)[rows.owner]
             covered = np.take_along_axis(sets, rows.y, 1)
         else:
             ends = model.intervals(rows.table, LEVEL, config.resources)[rows.owner]
             covered = (ends[..., 0] <= rows.y) & (rows.y <= ends[..., 1])
-    if isinstance(link, Classes):
+    if link:
         chances = model.expectations(rows.table, config.resources)[rows.owner]
         share = rows.weight / rows.weight.sum()
         came, expected = np.bincount(rows.y[:, 0], share, len(link.labels)), share @ chances
@@ -76,5 +75,5 @@ def _fault(model: Model, config: Config, rows: Rows, repeats: float) -> str | No
     )
     if chance * covered.shape[1] >= CHANCE or missed < allowed + MIN_SHORTFALL:
         return None
-    what = "sets" if isinstance(link, Classes) else "intervals"
+    what = "sets" if link else "intervals"
     return f"{on_them} its {LEVEL:.0%} {what} cover {1 - missed:.0%}."

@@ -41,7 +41,7 @@ def _operations_per_second() -> float:
 
 def shape_of(plan: Plan, rows: Rows) -> tuple[int, int]:
     """The encoded columns and the outputs."""
-    return sizing.encoded_width(rows.table), plan.task.truth(rows).shape[1]
+    return sizing.encoded_width(rows.table), plan.likelihood.truth(rows).shape[1]
 
 
 def announce(proposal: Proposal, rows: Rows, progress: Progress) -> dict[str, float]:
@@ -66,7 +66,7 @@ def operations(proposal: Proposal, shape: tuple[int, int], n: int) -> float:
 
 def _stages(proposal: Proposal, shape: tuple[int, int], n: int) -> dict[str, float]:
     table = CELL_OF_A_TABLE * (shape[0] + 10) * n * (1 + 0.1 * proposal.plan.stream.growth)
-    trials = may_be_noiseless(proposal) + (proposal.rival_task is not None)
+    trials = may_be_noiseless(proposal) + (proposal.rival_likelihood is not None)
     stages = {TRIALS: TRIAL * trials + table / 2, FINISH: table / 2}
     for member in proposal.members:
         costs = member.operations(proposal.plan, (n, *shape), proposal.splitter.used)

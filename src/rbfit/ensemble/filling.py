@@ -14,7 +14,6 @@ from rbfit.errors import InputError, silenced
 from rbfit.intake.rows import TrainingData
 from rbfit.model.fitted import Model
 from rbfit.model.posterior import Covariance, Process
-from rbfit.model.targets import Target
 from rbfit.planning.problem import Problem
 from rbfit.prototypes import random_rows
 from rbfit.tables.readings import NUMBER
@@ -109,9 +108,8 @@ def with_doubts(model: Model, selection: Selection, problem: Problem, filling: F
     drawn = replace(validated.rows, y=filling.drawn[validated.rows.position])
     selection = replace(selection, out_of_fold=replace(validated, rows=drawn))
     again = calibrate(model.ensemble, selection, problem)
-    posterior, link = model.posterior, model.link
+    posterior, link = model.posterior, model.target
     assert posterior is not None
-    assert isinstance(link, Target)
     rows, resources, added = problem.rows, problem.plan.resources, []
     for target in np.flatnonzero(filling.gaps[rows.position].any(axis=0)):
         is_gap, member = filling.gaps[rows.position, target], posterior.members[-1]

@@ -11,19 +11,17 @@ from rbfit.arrays import Array
 from rbfit.ensemble import retesting
 from rbfit.ensemble.retesting import Retest
 from rbfit.ensemble.select import key_of
-from rbfit.losses import huber
 from rbfit.members import MEMBERS
 from rbfit.members.member import Member
 from rbfit.members.time.history import History, in_time
-from rbfit.model.classes import Classes, by_class, calibrate, signs
-from rbfit.model.fitted import Model
+from rbfit.model.classes import Classes, calibrate, signs
+from rbfit.model.fitted import Link, Model
 from rbfit.model.forecast import Forecast, Recalibration, bounded, growth
 from rbfit.model.recipe import Part, Recipe
 from rbfit.model.targets import Logarithm, Target
 from rbfit.planning.folds import Fold, Folds
 from rbfit.planning.problem import Problem
 from rbfit.planning.splits import forward_splits
-from rbfit.planning.tasks import RobustRegression
 from rbfit.progress import Progress
 from rbfit.tables import calendar
 from rbfit.tables.calendar import DAYS_OF_A_YEAR
@@ -67,7 +65,7 @@ def with_forecast(
     return replace(model, link=link, forecast=forecast), []
 
 
-def _limits(link: Target | Classes, whole: Problem) -> Array:
+def _limits(link: Link, whole: Problem) -> Array:
     """A target that was never negative stays so."""
     free = np.outer([-np.inf, np.inf], np.ones(whole.system.y.shape[1]))
     if isinstance(link, Classes):
@@ -191,15 +189,7 @@ class Backtest:
     @cached_property
     def _errors(self) -> Callable[[Array], Array]:
         """From outputs to (N, t) errors with their sign, whose squares are the cost."""
-        rows, link = self.rows, self.model.link
-        if isinstance(link, Classes):
-            truth = np.eye(len(link.labels))[rows.y[:, 0]]
-            return lambda logits: softmax(by_class(logits), axis=1)[rows.owner] - truth
-        unit = np.where(np.ptp(rows.y, axis=0) > 0, rows.y.std(axis=0), 1)
-        most = np.full(len(unit), np.inf)
-        if isinstance(self.whole.plan.task, RobustRegression):
-            most = huber.WILD * huber.centre_and_deviation(rows.y, rows.weight)[1]
-        return lambda values: np.clip(values[rows.owner] - rows.y, -most, most) / unit
+        return self.whole.plan.likelihood.residuals(self.rows)
 
     def _by_fold(self, values: Array) -> Array:
         """Weighted means, for the folds that have rows which count."""

@@ -14,10 +14,8 @@ from rbfit.members.kernel.defaults import LOOSE, Situation, unranked, very_smoot
 from rbfit.members.kernel.learners import Learner, SettledLearner, WideLearner
 from rbfit.members.kernel.member import KernelMember, learn
 from rbfit.model.learned_kernel import LearnedKernel
-from rbfit.model.targets import Logarithm
 from rbfit.planning.problem import Problem
 from rbfit.planning.splits import KFold, LeaveOneOut
-from rbfit.planning.tasks import Regression
 from rbfit.progress import Progress
 from rbfit.tables.rows import Rows
 from rbfit.widths.learning import BLOCK_ROWS, can_learn
@@ -58,7 +56,7 @@ def may_be_noiseless(proposal: Proposal) -> bool:
     is_given = config.widths or config.scale or config.search or isinstance(config.cv, str)
     is_given = is_given or config.is_monotone
     is_exact = plan.size.route == "dense" and config.precision != "single"
-    is_ridge = isinstance(plan.task, Regression) and plan.method.is_ridge and plan.method.has_dual
+    is_ridge = not plan.likelihood.classifies and plan.method.is_ridge and plan.method.has_dual
     is_open = proposal.takes_trials and not is_given and config.alphas in (None, (0,))
     return plan.blends and is_ridge and is_exact and is_open
 
@@ -93,9 +91,9 @@ def with_very_smooth_kernel(rows: Rows, proposal: Proposal, progress: Progress) 
     if len(rows) > TRIAL_ROWS:
         trial = _Trial.of(Problem(rows.sample(BLOCK_ROWS, plan.seed), chosen), learners)
         if not trial.passes(DECISIVE):  # so many rows let validation judge shares and logarithm
-            return joined if chosen is plan else replace(joined, rival_task=chosen.task)
+            return joined if chosen is plan else replace(joined, rival_likelihood=chosen.likelihood)
     progress("The target looks smooth, with little or no noise")
-    joined = replace(joined, plan=chosen, rival_task=None, max_noiseless_error=MAX_ERROR)
+    joined = replace(joined, plan=chosen, rival_likelihood=None, max_noiseless_error=MAX_ERROR)
     if not trial.passes(DECISIVE):
         return joined
     alone = replace(joined, members=joined.members[-1:], max_noiseless_error=np.inf)
@@ -124,8 +122,8 @@ def _with_likelier_target(trial: _Trial, rows: Rows, learners: list[Learner]) ->
     plan, sample = trial.problem.plan, trial.problem.rows
     if not plan.may_take_log(rows) or rows.is_replicated or trial.learned.error > MAX_ERROR:
         return trial
-    task = Regression(Logarithm.learn(rows.y, capped=plan.is_bounded), standardizes=True)
-    logged = _Trial.of(Problem(sample, replace(plan, task=task)), learners)
+    likelihood = plan.likelihood.with_logarithm(rows, capped=plan.is_bounded)
+    logged = _Trial.of(Problem(sample, replace(plan, likelihood=likelihood)), learners)
     # Each likelihood is of a standardized target, so the change of variables counts.
     units = np.log(logged.problem.target.unit / trial.problem.target.unit).mean()
     stretch = (len(sample) - 1) * (units + np.log(sample.y).mean())

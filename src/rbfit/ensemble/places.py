@@ -10,7 +10,7 @@ from rbfit.errors import advice, silenced, warn
 from rbfit.intake.angles import named_places
 from rbfit.intake.known import known_columns
 from rbfit.intake.rows import TrainingData, prepared
-from rbfit.losses import LOSSES
+from rbfit.likelihoods import LIKELIHOODS
 from rbfit.planning.plan import make_plan
 from rbfit.planning.splits import held_together
 from rbfit.prototypes import random_rows
@@ -51,9 +51,10 @@ def with_tested_places(config: Config, data: TrainingData) -> Config:
 
 def _for_the_trial(config: Config) -> Config:
     """With the default's kernels, whose widths are the surest to be found."""
-    loss = (
-        config.method.loss if config.offsets or config.method.loss.regresses else LOSSES["squared"]
-    )
-    config = replace(config, kernel=None, method=Method(loss, "kernel"), trend="constant")
+    likelihood = config.likelihood
+    if not (config.offsets or likelihood.loss.regresses):
+        likelihood = LIKELIHOODS["classification"]["squared"]
+    config = replace(config, likelihood=likelihood, method=Method(likelihood.loss, "kernel"))
+    config = replace(config, kernel=None, trend="constant")
     config = replace(config, alphas=None, widths=None, search=None, cv=None, order_by=None)
     return replace(config, n_prototypes=None, own_prototypes=None, selection=None)

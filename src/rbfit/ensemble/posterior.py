@@ -16,16 +16,13 @@ from rbfit.ensemble.synthetic import levels_to_draw, synthetic_rows
 from rbfit.errors import IllConditioned
 from rbfit.kernels import KERNELS, Algebraic, Kernel, Monomials, Radial, trend_degree
 from rbfit.kernels.basis import Basis
-from rbfit.losses import huber
 from rbfit.model.fitted import Model
 from rbfit.model.learned_kernel import LearnedKernel, typical_distance
 from rbfit.model.posterior import Covariance, Posterior, Process
-from rbfit.model.targets import Target
 from rbfit.model.terms import KernelTerm, Term
 from rbfit.model.terms.trend import TRENDS, TrendColumns
 from rbfit.planning.plan import Plan
 from rbfit.planning.splits import fold_numbers, held_together
-from rbfit.planning.tasks import RobustRegression
 from rbfit.prototypes import random_rows
 from rbfit.solvers.least_squares import LeastSquares
 from rbfit.solvers.system import System
@@ -45,7 +42,7 @@ def with_posterior(
 ) -> Model:
     """X is the rows, encoded. A model that only imitates another has no plan. A model of classes
     stays as it is."""
-    if not isinstance(model.link, Target):
+    if model.classes:
         return model
     fit = _Fit(model, rows, X, replace(resources, device=None), seed, plan)
     kernels = [own for own in model.ensemble.by_part if isinstance(own[1][0], KernelTerm)]
@@ -66,20 +63,18 @@ class _Fit:
     def __init__(
         self, model: Model, rows: Rows, X: Array, resources: Resources, seed: int, plan: Plan | None
     ) -> None:
-        link = model.link
-        assert isinstance(link, Target)
         self.model, self.X, self.resources, self.seed = model, X, resources, seed
         self.penalty = plan.method.penalty if plan and plan.method.is_like_ridge else None
         self.trend = plan.config.trend if plan else "constant"
         self.dense_rows = plan.size.dense_rows if plan else 0
         self.growth = plan.stream.growth if plan else 1.0
-        self.observed, factors = link.working(
-            rows.y, lambda: model.scores(rows.table, self.resources)[rows.owner]
-        )
-        if plan and isinstance(plan.task, RobustRegression):  # outliers are winsorized
-            fitted = model.scores(rows.table, self.resources)[rows.owner]
-            threshold = huber.LOSS.threshold(self.observed, rows.weight, fitted)
-            self.observed = np.clip(self.observed, fitted - threshold, fitted + threshold)
+
+        def fitted() -> Array:
+            return model.scores(rows.table, resources)[rows.owner]
+
+        self.observed, factors = model.target.working(rows.y, fitted)
+        if plan:
+            self.observed = plan.likelihood.pseudo_targets(self.observed, rows.weight, fitted)
         if offset := model.ensemble.offset:
             self.observed = self.observed - offset(X, self.resources)[rows.owner]
         self.rows = rows = replace(rows, weight=rows.weight * factors)

@@ -3,16 +3,20 @@
 from dataclasses import dataclass, replace
 from typing import Self
 
+import numpy as np
+
+from rbfit.likelihoods.likelihood import Likelihood
 from rbfit.members import MEMBERS
 from rbfit.members.kernel.member import KernelMember
 from rbfit.members.member import Member
-from rbfit.model.targets import Logarithm
-from rbfit.planning import targets
 from rbfit.planning.plan import Plan
 from rbfit.planning.splits import Splitter, own_splitter
-from rbfit.planning.tasks import Regression, Task
 from rbfit.searches import local
 from rbfit.tables.rows import Rows
+from rbfit.tables.statistics import mean_and_deviation
+
+MIN_ROWS_TO_TRY_LOG = 20
+SKEW_THAT_SUGGESTS_LOG = 1.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,7 +26,9 @@ class Proposal:
     plan: Plan
     members: tuple[Member, ...]
     splitter: Splitter
-    rival_task: Task | None = None  # another transform of the target, which is worth a trial
+    rival_likelihood: Likelihood | None = (
+        None  # another transform of the target, which is worth a trial
+    )
     takes_trials: bool = True
     # Over a constant's. Up to this error, the very smooth kernel may be the whole model.
     max_noiseless_error: float = 0.0
@@ -33,8 +39,8 @@ class Proposal:
         kinds = [KernelMember] if plan.is_a_map(rows) else kinds
         members = tuple(own for kind in kinds for own in kind.offered(plan, rows))
         rival = None
-        if plan.may_take_log(rows) and not plan.config.sigmas and targets.is_skewed(rows):
-            rival = Regression(Logarithm.learn(rows.y), standardizes=True)
+        if plan.may_take_log(rows) and not plan.config.sigmas and is_skewed(rows):
+            rival = plan.likelihood.with_logarithm(rows)
         return cls(plan, members, given or own_splitter(plan, rows), rival)
 
     @property
@@ -63,4 +69,12 @@ class Proposal:
     def cheapest(self) -> Self:
         """The quickest fit that still has the user's kernel, penalty and values."""
         member = KernelMember(replace(self.kernels[0].learner, priors=None), local.search)
-        return replace(self, members=(member,), rival_task=None, takes_trials=False)
+        return replace(self, members=(member,), rival_likelihood=None, takes_trials=False)
+
+
+def is_skewed(rows: Rows) -> bool:
+    if rows.n_units < MIN_ROWS_TO_TRY_LOG:
+        return False
+    mean, deviation = mean_and_deviation(rows.y, rows.weight)
+    cubes = ((rows.y - mean) / np.where(deviation > 0, deviation, 1)) ** 3
+    return bool(np.average(cubes, axis=0, weights=rows.weight).min() > SKEW_THAT_SUGGESTS_LOG)

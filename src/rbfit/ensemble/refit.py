@@ -19,17 +19,14 @@ from rbfit.intake.rows import TrainingData, prepared
 from rbfit.members.additive import AdditiveMember
 from rbfit.members.kernel.tuner import WarmKernel
 from rbfit.members.trees import TreesMember
-from rbfit.model.classes import Classes
 from rbfit.model.fitted import Model
 from rbfit.model.learned_kernel import LearnedKernel
 from rbfit.model.recipe import Recipe
-from rbfit.model.targets import Logarithm, LogLink, Target
 from rbfit.planning.folds import Folds
 from rbfit.planning.plan import Columns, Plan, make_plan
 from rbfit.planning.problem import Problem
 from rbfit.planning.splits import GivenSplits, KFold, LeaveOneOut, Splitter, own_splitter
 from rbfit.planning.stream import IN_MEMORY, Stream
-from rbfit.planning.targets import task_of
 from rbfit.progress import Progress
 from rbfit.tables.rows import Rows
 
@@ -54,9 +51,7 @@ def refit_model(
     held-out predictions serve again, and an iteration starts from its weights. If the old model
     `is_in_doubt`, its recipe must stand up to freshly fitted members."""
     progress, config = Progress(), config.of_model(old.link)
-    if isinstance(old.link, Classes) and not np.array_equal(
-        np.asarray(data.labels), old.link.labels
-    ):
+    if old.classes and not np.array_equal(np.asarray(data.labels), old.classes.labels):
         raise Outgrown("The rows have other classes")
     data, filling = without_gaps(config, data)
     rows, columns = prepared(config, data, old)
@@ -90,18 +85,9 @@ def plan_of(
     """For solving the model again on these rows, or on those that they are a sample of."""
     config, link = config.of_model(model.link), model.link
     columns = columns or replace(Columns.of(rows, {}, config), offsets=model.encoder.offsets)
-    if isinstance(link, Classes):
-        return make_plan(config, rows, columns, link.labels, stream)
-    ends = stream.target_range(rows.y)
-    is_chosen_log = isinstance(link.transform, Logarithm) and config.target_transform is None
-    if is_chosen_log and ends.min() <= 0 and not isinstance(link, LogLink):
-        raise Outgrown(
-            "The model fits the target's logarithm, and the target is no longer positive"
-        )
-    if isinstance(link, LogLink) and ends.min() < 0 and config.has_chosen_loss:
-        raise Outgrown("The model has a log link, and the target is now negative in places")
-    task = replace(task_of(config, link.covering(ends)), offsets=columns.offsets)
-    return replace(make_plan(config, rows, columns, None, stream), task=task)
+    likelihood = config.likelihood.for_link(config, link, stream.target_range(rows.y))
+    plan = make_plan(config, rows, columns, link.labels, stream)
+    return replace(plan, likelihood=replace(likelihood, offsets=columns.offsets))
 
 
 def _splitter(old: Model, plan: Plan, rows: Rows, data: TrainingData) -> Splitter:
@@ -136,7 +122,7 @@ def _validated(old: Model, folds: Folds) -> Selection:
     flattery = 1 + recipe.optimism / n_rows
     # The constant keeps its share unless these rows speak against that, flattered or not.
     constant = folds.for_searches.constant
-    least, most = (Skill.of(plan.task, blended, constant, factor) for factor in (flattery, 1))
+    least, most = (Skill.of(plan.likelihood, blended, constant, factor) for factor in (flattery, 1))
     trust = float(np.clip(recipe.total_share, least.trust, most.trust))
     trust = trust if abs(trust - recipe.total_share) > MIN_CHANGE_OF_TRUST else recipe.total_share
     skill = most if recipe.total_share == 1 else least
@@ -153,8 +139,10 @@ def _require_no_better_blend(selection: Selection, folds: Folds) -> None:
     members = [*AdditiveMember.offered(plan, rows), *TreesMember.offered(plan, rows)]
     candidates = (member.tune(folds, np.inf, Progress()) for member in members)
     each = [held, *(candidate.out_of_fold for candidate in candidates if candidate)]
-    blended = weigh(plan.task, each, np.arange(len(each)) == 0, np.ones(len(each))).of(each)
-    if plan.task.loss(blended) < (1 - MAX_MISSED_GAIN) * plan.task.loss(held):
+    blended = weigh(plan.likelihood, each, np.arange(len(each)) == 0, np.ones(len(each))).of(each)
+    if plan.likelihood.blend_error(blended) < (1 - MAX_MISSED_GAIN) * plan.likelihood.blend_error(
+        held
+    ):
         raise Outgrown("The target has changed in a way that the old widths cannot follow")
 
 
@@ -166,7 +154,7 @@ def _continued(old: Model, first: Selection, rows: Rows, plan: Plan) -> tuple[Se
         raise Outgrown("The other rows bring new levels, or are too many for the first route")
     if plan.size.route == "nystrom" and len(old.ensemble.terms) == 1:
         (part,), (term,) = recipe.parts, old.kernels
-        target = old.link if isinstance(old.link, Target) else None
+        target = None if old.classes else old.target
         problem = Problem(rows, plan, encoder, target, term.basis.prototypes)
         held: list[object] = [
             WarmKernel(**vars(part.hyperparameters), start=term.weights / part.weight)

@@ -10,11 +10,10 @@ from rbfit.ensemble.calibrate import by_class, conformal_of
 from rbfit.ensemble.solve import solve
 from rbfit.errors import InputError, silenced
 from rbfit.model.classes import Classes
-from rbfit.model.fitted import Model
+from rbfit.model.fitted import Link, Model
 from rbfit.model.forecast import Recalibration
 from rbfit.model.learned_kernel import LearnedKernel
 from rbfit.model.recipe import Recipe
-from rbfit.model.targets import Target
 from rbfit.planning.plan import make_plan
 from rbfit.planning.problem import Problem
 from rbfit.planning.splits import Split
@@ -46,7 +45,6 @@ def retests(model: Model, chosen: Recipe, whole: Problem, splits: Sequence[Split
         held if isinstance(held.hyperparameters, LearnedKernel) else own for own, held in pairs
     )
     recipe = replace(chosen, parts=tuple(parts))
-    labels = model.link.labels if isinstance(model.link, Classes) else None
     config = replace(plan.config, resources=plan.resources)
     for before, after in splits:
         train = rows.observations(before)
@@ -57,7 +55,10 @@ def retests(model: Model, chosen: Recipe, whole: Problem, splits: Sequence[Split
         )
         try:
             with silenced():
-                own = replace(make_plan(config, sample, plan.columns, labels), task=plan.task)
+                own = replace(
+                    make_plan(config, sample, plan.columns, model.link.labels),
+                    likelihood=plan.likelihood,
+                )
                 ensemble, _ = solve(recipe, problem := Problem(sample, own, encoder, whole.target))
         except InputError:
             continue
@@ -67,29 +68,26 @@ def retests(model: Model, chosen: Recipe, whole: Problem, splits: Sequence[Split
             seen, is_ranked = problem.system.X, encoder.is_number & encoder.is_input
             X = np.where(is_ranked, np.clip(X, seen.min(axis=0), seen.max(axis=0)), X)
         scores = replace(ensemble, offset=model.ensemble.offset)(X, plan.resources)
-        if model.bounds is not None and isinstance(model.link, Target):
-            scores = np.clip(scores, *model.link.bounds(train.y.min(axis=0), train.y.max(axis=0)))
+        if model.bounds is not None:
+            scores = np.clip(scores, *model.target.bounds(train.y.min(axis=0), train.y.max(axis=0)))
         found.append(Retest(train, encoder, judged, model.link.outputs(scores)))
     return found
 
 
 def sized_errors(model: Model, judged: Rows, outputs: Array, whole: Problem) -> Array:
     """(N, t) a regression's absolute errors, in units of each row's spread."""
-    link, spread = model.link, model.spread
-    assert isinstance(link, Target)
+    link, spread = model.target, model.spread
     assert spread is not None
     scores = link.scores_of(outputs)
     sizes = spread(model.encoder.encode(judged.table), scores, whole.plan.resources)
-    return np.abs(link.errors(judged.y, scores[judged.owner])) / sizes[judged.owner]
+    return (
+        np.abs(whole.plan.likelihood.errors(link, judged, scores[judged.owner]))
+        / sizes[judged.owner]
+    )
 
 
-def error_of(link: Target | Classes, judged: Rows, outputs: Array) -> float:
-    """The RMSE of the first target, or the error rate."""
-    own = outputs[judged.owner]
-    if isinstance(link, Classes):
-        wrong = link.probabilities(link.scores_of(own)).argmax(axis=1) != judged.y[:, 0]
-        return float(np.average(wrong, weights=judged.weight))
-    return float(np.average(np.square(own - judged.y)[:, 0], weights=judged.weight) ** 0.5)
+def error_of(link: Link, judged: Rows, outputs: Array) -> float:
+    return link.error(judged.y, judged.weight, outputs[judged.owner])
 
 
 def of_classes(link: Classes, judged: Rows, logits: Array) -> Recalibration:

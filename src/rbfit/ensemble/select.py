@@ -15,6 +15,7 @@ from rbfit.ensemble.blend import Blend, weigh
 from rbfit.ensemble.proposal import Proposal
 from rbfit.ensemble.skill import Skill
 from rbfit.errors import IllConditioned
+from rbfit.likelihoods.likelihood import OutOfFold
 from rbfit.members import MEMBERS
 from rbfit.members.kernel.member import KernelMember
 from rbfit.members.member import Candidate, Member
@@ -22,7 +23,6 @@ from rbfit.model.recipe import Part, Recipe
 from rbfit.planning.folds import Folds
 from rbfit.planning.plan import Plan
 from rbfit.planning.problem import Problem
-from rbfit.planning.tasks import Classification, OutOfFold
 from rbfit.progress import Progress
 
 USUAL_FOLD = 0.8  # of the rows, to train on
@@ -81,7 +81,7 @@ class Standings:
         n_tuned = min(plan.size.tuning_rows, folds.n_rows)
         n_rows = len(folds.whole.rows) * plan.stream.growth
         discounts = np.where(self.has_every_row, 1, min(1, n_tuned / (USUAL_FOLD * n_rows)) ** 0.5)
-        return weigh(plan.task, self._predictions, self.may_lead, discounts)
+        return weigh(plan.likelihood, self._predictions, self.may_lead, discounts)
 
     @property
     def _predictions(self) -> list[OutOfFold]:
@@ -96,8 +96,10 @@ class Standings:
         """Over a constant's."""
         if not self.candidates:
             return 1.0
-        task = self.folds.plan.task
-        return task.loss(self.out_of_fold) / (task.loss(self.folds.for_searches.constant) or 1)
+        likelihood = self.folds.plan.likelihood
+        return likelihood.blend_error(self.out_of_fold) / (
+            likelihood.blend_error(self.folds.for_searches.constant) or 1
+        )
 
     @property
     def sharers(self) -> list[Member]:
@@ -120,7 +122,7 @@ def select(
     held = [own.hyperparameters for own in candidates]
     parts = tuple(Part(key_of(members[k]), held[k], shares[k], scales[k]) for k in kept)
     recipe = Recipe(parts, optimism=_optimism(chosen))
-    skill = Skill.of(plan.task, blended, folds.for_searches.constant)
+    skill = Skill.of(plan.likelihood, blended, folds.for_searches.constant)
     recipe = with_constant(recipe, skill.trust, blended, plan, len(members) > 1, progress)
     return Selection(
         recipe=recipe,
@@ -144,12 +146,12 @@ def with_constant(
     """With the share `trust` for the members, and the rest for a constant.
 
     A blend of classes `has_logits` for its scores, where a lone member's are near ±1."""
-    task, config, baseline = plan.task, plan.config, None
+    likelihood, config, baseline = plan.likelihood, plan.config, None
     # A constant is the limit of a large λ, so it competes where λ is left to us.
     if trust == 1 or config.alphas is not None or config.trend == "none":
         return recipe
     progress(f"Validation shows little skill, so a constant is {1 - trust:.0%} of the model")
-    if isinstance(task, Classification) and has_logits:
+    if likelihood.classifies and has_logits:
         baseline = np.average(blended.by_observation, axis=0, weights=blended.rows.weight)
     parts = (replace(part, share=trust * part.share) for part in recipe.parts)
     return replace(recipe, parts=tuple(parts), baseline=baseline)
@@ -158,7 +160,7 @@ def with_constant(
 def _optimism(chosen: Standings) -> float:
     """What a refit needs to know, as it validates widths that have seen its rows: how much lower
     the errors are when every fold takes the widths of all rows. On many rows that is nothing."""
-    folds, task, rows = chosen.folds, chosen.folds.plan.task, chosen.out_of_fold.rows
+    folds, likelihood, rows = chosen.folds, chosen.folds.plan.likelihood, chosen.out_of_fold.rows
     if not folds.plan.learns_widths or len(folds.whole.rows) > MAX_OPTIMISTIC_ROWS:
         return 0.0
     held_plan = replace(folds.plan, columns=replace(folds.plan.columns, held=folds.whole.encoder))
@@ -169,7 +171,7 @@ def _optimism(chosen: Standings) -> float:
             held = list(chosen.candidates.values())[k].hyperparameters
             predictions[k] = KernelMember.validate_held(held, folds).out_of_fold
     honest, flattered = (
-        rows.weight @ task.costs(each)
+        rows.weight @ likelihood.costs(each)
         for each in (chosen.out_of_fold, chosen.blend.of(predictions))
     )
     factor = np.clip(np.sqrt((honest + 1e-300) / (flattered + 1e-300)), 1, MAX_FLATTERY)
@@ -188,7 +190,7 @@ def _simplest(tuned: Standings, thinned: Mapping[Member, Candidate]) -> Standing
         for member in list(compress(best.candidates, best.has_every_row & ~best.may_lead)):
             yield best.without(member)
         # Classes keep their trees: a tie in the log loss may hide a better order of the rows.
-        for least in () if isinstance(tuned.folds.plan.task, Classification) else (1, 2, 3):
+        for least in () if tuned.folds.plan.likelihood.classifies else (1, 2, 3):
             yield best.only(*(member for member in best.candidates if member.smoothness >= least))
 
     for other in simpler():

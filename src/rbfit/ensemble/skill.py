@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from rbfit.likelihoods.likelihood import Likelihood, OutOfFold
 from rbfit.planning.splits import held_together
-from rbfit.planning.tasks import Classification, OutOfFold, Task
 
 # In standard errors of the gain over the constant. Tuning on the same rows adds some by luck.
 CLEAR_EVIDENCE = 1.5
@@ -27,14 +27,11 @@ class Skill:
 
     @classmethod
     def of(
-        cls, task: Task, model: OutOfFold, constant: OutOfFold, flattery: float = 1.0
+        cls, likelihood: Likelihood, model: OutOfFold, constant: OutOfFold, flattery: float = 1.0
     ) -> "Skill":
         """`flattery` is the factor by which the model's errors are too low."""
         rows = model.rows
-        own, rival = flattery**2 * task.costs(model), task.costs(constant)
-        if isinstance(task, Classification):  # calibration saw these rows, so the constant may too
-            truth = np.eye(len(task.labels))[rows.y[:, 0]]
-            rival = np.square(truth - np.average(truth, axis=0, weights=rows.weight)).sum(axis=1)
+        own, rival = flattery**2 * likelihood.costs(model), likelihood.constant_costs(constant)
         share = rows.weight / rows.weight.sum()
         if not np.ptp(rows.y, axis=0).any():  # there was nothing to learn, or to show it on
             return cls(0.0, np.inf)

@@ -9,12 +9,12 @@ from rbfit.arrays import Array
 from rbfit.compute.executor import HERE
 from rbfit.ensemble.estimate import BUDGET, FINISH
 from rbfit.errors import InputError
+from rbfit.likelihoods.likelihood import OutOfFold
 from rbfit.members import MEMBERS
 from rbfit.members.member import Member, Solved
 from rbfit.model.recipe import Ensemble, Part, Recipe
 from rbfit.model.terms import Trend
 from rbfit.planning.problem import Problem
-from rbfit.planning.tasks import OutOfFold
 from rbfit.progress import Progress, Say
 
 Earlier = dict[int, tuple[Part, Solved]]  # by the identity of a part's hyper-parameters
@@ -66,4 +66,8 @@ def member_of(part: Part) -> type[Member]:
 
 def constant(recipe: Recipe, problem: Problem) -> Array:
     """(t,) what the rest of the model predicts, where the shares do not add up to 1."""
-    return problem.plan.task.constant(problem.rows) if recipe.baseline is None else recipe.baseline
+    return (
+        problem.plan.likelihood.constant(problem.rows)
+        if recipe.baseline is None
+        else recipe.baseline
+    )

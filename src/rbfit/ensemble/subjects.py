@@ -8,7 +8,6 @@ from rbfit.arrays import Array
 from rbfit.ensemble import retesting
 from rbfit.ensemble.select import Selection
 from rbfit.intake.subjects import names_a_subject
-from rbfit.model.classes import Classes
 from rbfit.model.fitted import Model
 from rbfit.model.forecast import Recalibration, Subjects
 from rbfit.model.timeline import Series
@@ -41,8 +40,8 @@ def with_subjects(
         Rows.join([own.judged for own in found]),
         np.vstack([own.outputs for own in found]),
     )
-    if isinstance(link, Classes):
-        recalibration = retesting.of_classes(link, judged, outputs)
+    if model.classes:
+        recalibration = retesting.of_classes(model.classes, judged, outputs)
     else:
         errors = retesting.sized_errors(model, judged, outputs, whole)
         factor = retesting.widening(model, errors, judged.weight, count * len(found) / FOLDS)
@@ -50,11 +49,7 @@ def with_subjects(
             retesting.error_of(link, judged, outputs), np.maximum(factor, 1)
         )
     usual = selection.out_of_fold
-    scores = (
-        usual.predicted
-        if isinstance(link, Classes)
-        else (usual.predicted - link.centre) / link.unit
-    )
+    scores = link.standardized(usual.predicted)
     if offset := model.ensemble.offset:
         scores = scores + offset(model.encoder.encode(usual.rows.table), plan.resources)
     usual_error = retesting.error_of(link, usual.rows, link.outputs(scores))
@@ -85,8 +80,7 @@ def notice(model: Model) -> str | None:
     name, coding = model.encoder.name(found.column), model.encoder.codings[found.column]
     if isinstance(coding, Category | TargetEncoding) and not names_a_subject(name):
         return None  # a new level of any category is, and that is no news
-    metric = "error rate" if isinstance(model.link, Classes) else "RMSE"
     return (
-        f"Column {name!r} holds IDs that repeat. The {metric} is about "
+        f"Column {name!r} holds IDs that repeat. The {model.link.error_name} is about "
         f"{found.recalibration.error:.3g} on new ones, and {found.usual_error:.3g} on known ones."
     )

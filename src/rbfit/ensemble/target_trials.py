@@ -10,18 +10,18 @@ import numpy as np
 
 from rbfit.arrays import Array
 from rbfit.config import Method
-from rbfit.ensemble.proposal import Proposal
-from rbfit.losses import LOSSES
+from rbfit.ensemble.proposal import Proposal, is_skewed
+from rbfit.likelihoods import LIKELIHOODS
+from rbfit.likelihoods.likelihood import OutOfFold
+from rbfit.losses import squared
 from rbfit.losses.tweedie import deviances
 from rbfit.members.kernel.member import KernelMember, learn
 from rbfit.members.kernel.tuner import Tuner
-from rbfit.planning import targets
 from rbfit.planning.folds import Fold, Folds
 from rbfit.planning.plan import Plan, make_plan
 from rbfit.planning.problem import Problem
 from rbfit.planning.splits import KFold, LeaveOneOut, Splitter, held_together
 from rbfit.planning.stream import IN_MEMORY
-from rbfit.planning.tasks import OutOfFold
 from rbfit.progress import Progress
 from rbfit.searches import learned
 from rbfit.tables.rows import Rows
@@ -44,10 +44,11 @@ def with_likelier_link(rows: Rows, proposal: Proposal, progress: Progress) -> Pr
     if (floor := plan.floor(rows)) is None or floor.any() or rows.n_units < MIN_ROWS_FOR_LINK:
         return proposal
     sample = rows.sample(TRIAL_ROWS, plan.seed)
-    if not (held_together(sample).any() and targets.is_skewed(rows)):
+    if not (held_together(sample).any() and is_skewed(rows)):
         return proposal
     progress("Trying a log link on a sample")
-    linked = make_plan(config.with_loss(LOSSES["poisson"]), rows, plan.columns, None, plan.stream)
+    poisson = config.choosing(LIKELIHOODS["regression"]["poisson"])
+    linked = make_plan(poisson, rows, plan.columns, None, plan.stream)
     linked = replace(linked, resources=replace(linked.resources, deadline=plan.resources.deadline))
     member = replace(_member(proposal), search=learned.search_alpha)
     means = np.average(rows.y, axis=0, weights=rows.weight)
@@ -56,7 +57,7 @@ def with_likelier_link(rows: Rows, proposal: Proposal, progress: Progress) -> Pr
         own = replace(own, config=replace(own.config, scorer=None))
         found = _validated(sample, own, member, FOLDS)
         y = found.rows.y / means
-        predicted = np.maximum(own.task.predictions(found) / means, MIN_MEAN)
+        predicted = np.maximum(own.likelihood.predictions(found) / means, MIN_MEAN)
         costs = np.square(y - predicted), deviances(y, predicted, power=1)
         return np.array([np.average(c.mean(axis=1), weights=found.rows.weight) for c in costs])
 
@@ -69,11 +70,11 @@ def with_likelier_link(rows: Rows, proposal: Proposal, progress: Progress) -> Pr
 
 
 def with_better_transform(rows: Rows, proposal: Proposal, progress: Progress) -> Proposal:
-    plan, rival = proposal.plan, proposal.rival_task
+    plan, rival = proposal.plan, proposal.rival_likelihood
     if rival is None:
         return proposal
     progress("Trying the target's logarithm on a sample")
-    plans = plan, replace(plan, task=rival)
+    plans = plan, replace(plan, likelihood=rival)
     before, after = (error_on_a_sample(rows, each, _member(proposal)) for each in plans)
     if not after < MAX_ERROR_OF_LOG * before:
         return proposal
@@ -86,9 +87,9 @@ def error_on_a_sample(rows: Rows, plan: Plan, member: KernelMember | None = None
     member = member or _member(Proposal.of(plan, rows, FOLDS))
     config, sample = replace(plan.config, selection=None), rows.sample(TRIAL_ROWS, plan.seed)
     if plan.method.is_sparse:  # a ridge stands in for it
-        config = replace(config, method=Method(LOSSES["squared"], "l2"), alphas=None)
+        config = replace(config, method=Method(squared.LOSS, "l2"), alphas=None)
     splitter = LeaveOneOut() if rows.group is None and config.method.is_ridge else FOLDS
-    return plan.task.error(_validated(sample, replace(plan, config=config), member, splitter))
+    return plan.likelihood.error(_validated(sample, replace(plan, config=config), member, splitter))
 
 
 def _member(proposal: Proposal) -> KernelMember:

@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 
 from rbfit.arrays import Array
-from rbfit.model.classes import Classes
 from rbfit.model.fitted import Model
 from rbfit.planning.problem import Problem
 from rbfit.prototypes import random_rows
@@ -24,7 +23,7 @@ def with_usual(model: Model, problem: Problem) -> Model:
     profiled = rows.table.take(rows.owner[random_rows(order, PROFILED_ROWS, seed=0)])
     some, truth = random_rows(order, PREDICTED_ROWS, seed=0), rows.y
     found = model.expectations(rows.table.take(rows.owner[some]), plan.resources)
-    if isinstance(model.link, Classes):
+    if model.classes:
         mean = _mean_probabilities(model, truth[:, 0], truth[some, 0], found)
     else:  # the targets of all rows correct the mean of a sample
         mean = truth.mean(axis=0) + (found - truth[some]).mean(axis=0)

@@ -41,7 +41,7 @@ def without_wild_rows(config: Config, rows: Rows, columns: Columns, data: Traini
     plan = None if columns.time is None else make_plan(config, rows, columns, None, data.stream)
     forecasts = bool(plan and TimeMember.offered(plan, rows))
     keeps_rows = data.stream.is_out_of_core or not forecasts
-    if keeps_rows and config.method.loss.name != "huber" and not columns.offsets:
+    if keeps_rows and not config.likelihood.is_robust and not columns.offsets:
         _warn_of_a_far_target(rows, data.stream)
     if plan is None or not forecasts:
         return rows

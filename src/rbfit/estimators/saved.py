@@ -9,7 +9,6 @@ from typing import Any
 from rbfit.errors import InputError
 from rbfit.estimators.parameters import Parameters
 from rbfit.model import file
-from rbfit.model.classes import Classes
 from rbfit.model.fitted import Model
 from rbfit.model.notes import Notes
 from rbfit.model.soundness import require_types
@@ -32,7 +31,7 @@ class Saved:
 
     @property
     def classifies(self) -> bool:
-        return isinstance(self.model.link, Classes)
+        return bool(self.model.classes)
 
     @classmethod
     def read(cls, path: str | PathLike[str]) -> "Saved":

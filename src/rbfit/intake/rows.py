@@ -11,7 +11,6 @@ from rbfit.errors import InputError
 from rbfit.intake import free_text, times
 from rbfit.intake.known import known_columns
 from rbfit.intake.subjects import names_a_subject, subject_column
-from rbfit.losses.huber import HuberLoss
 from rbfit.model.fitted import Model
 from rbfit.planning.plan import Columns
 from rbfit.planning.stream import IN_MEMORY, Stream
@@ -101,7 +100,7 @@ def prepared(config: Config, data: TrainingData, old: Model | None = None) -> tu
     is_large = max(level_counts(rows.table), default=0) > columns.max_levels
     if (held.uses_targets if held else rows.table.projected or is_large) and rows.is_replicated:
         rows = rows.by_unit()
-    if isinstance(config.method.loss, HuberLoss):  # a mean of replicates is not robust
+    if config.likelihood.is_robust:  # a mean of replicates is not robust
         rows = rows.by_record()
     return rows, columns
 

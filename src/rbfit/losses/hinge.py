@@ -45,4 +45,4 @@ class SmoothedHinge:
         return hinge - float(np.sum(self.weights * self._next_multipliers(scores) * z)), hinge
 
 
-LOSS = Loss("hinge", ("classification",), "multipliers", alphas=((-9, 10), (-3, 0), (-7, 4)))
+LOSS = Loss("hinge", "multipliers", alphas=((-9, 10), (-3, 0), (-7, 4)))

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from rbfit.arrays import Array
-from rbfit.losses.loss import Loss
+from rbfit.losses.loss import Pair, ResidualLoss
 from rbfit.tables.statistics import quantiles
 
 DEVIATIONS = 1.345  # the threshold, in robust standard deviations
@@ -57,7 +57,7 @@ class Huber:
 
 
 @dataclass(frozen=True, eq=False)
-class HuberLoss(Loss):
+class HuberLoss(ResidualLoss):
     """Its threshold suits a standardized target until `settled` estimates one from residuals."""
 
     def threshold(self, y: Array, weights: Array, scores: Array) -> Array:
@@ -66,6 +66,9 @@ class HuberLoss(Loss):
 
     def at(self, threshold: Array) -> Self:
         return replace(self, function=partial(Huber, threshold))
+
+    def score_units(self, y: Array, weights: Array, moments: Pair) -> Pair:
+        return centre_and_deviation(y, weights)
 
     def settled(self, y: Array, weights: Array, scores: Array) -> Self:
         return self.at(self.threshold(y, weights, scores))
@@ -89,4 +92,4 @@ class HuberLoss(Loss):
 
 
 ALPHAS = (-12, 10), (-4, 0), (-8, 4)
-LOSS = HuberLoss("huber", ("regression",), "newton", partial(Huber, DEVIATIONS), alphas=ALPHAS)
+LOSS = HuberLoss("huber", "newton", partial(Huber, DEVIATIONS), alphas=ALPHAS, title="Huber loss")

@@ -53,4 +53,4 @@ def _function(y: Array, weights: Array) -> Logistic | Softmax:
 
 
 ALPHAS = (-14, 10), (-5, -1), (-9, 2)
-LOSS = Loss("logistic", ("classification",), "newton", _function, True, ALPHAS)
+LOSS = Loss("logistic", "newton", _function, True, ALPHAS, title="log loss")

@@ -6,12 +6,13 @@ Class targets are ±1. Where merged duplicates of a row disagree, its y is their
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Literal, Protocol, Self
+from typing import ClassVar, Literal, Protocol, Self
 
 import numpy as np
 
 from rbfit.arrays import Array
 
+Pair = tuple[Array, Array]
 SIGNS = np.array([1.0, -1.0])
 
 
@@ -47,10 +48,9 @@ class Shifted:
 
 @dataclass(frozen=True)
 class Loss:
-    """An entry of `LOSSES`: what a loss applies to, and how it is minimized."""
+    """A loss, and how it is minimized."""
 
     name: str
-    tasks: tuple[str, ...]  # "regression", "classification" or both
     # "ridge" has a closed form, "newton" needs a smooth `function`, "multipliers" is the hinge's.
     solver: Literal["ridge", "newton", "multipliers", "perceptron"]
     function: Callable[[Array, Array], LossFunction] | None = None  # of y and the (n, 1) weights
@@ -58,11 +58,9 @@ class Loss:
     # For λ, in steps of √10 from the mean weight: its bounds, the first probes and a grid's span.
     # Below the lower bound, the solver converges slowly and the fit gains nothing.
     alphas: tuple[tuple[float, float], ...] = ((-20, 10), (-6, -1), (-13, 3.5))
+    title: str = "loss"  # in a sentence
 
-    @property
-    def regresses(self) -> bool:
-        """Whether it is a regression loss: near quadratic in small errors, with a noise scale."""
-        return "regression" in self.tasks
+    regresses: ClassVar[bool] = False  # whether it is near quadratic in small errors, with a scale
 
     def on(self, y: Array, weights: Array) -> LossFunction:
         """The loss as a function of the scores, for these targets and (n,) weights."""
@@ -72,6 +70,19 @@ class Loss:
     def beside(self, offset: Array | None) -> Self:
         """For rows that have this `System.offset`."""
         return self if offset is None else replace(self, function=partial(Shifted.on, self, offset))
+
+    def without(self, scores: Array, y: Array, weights: Array) -> Pair | None:
+        """Targets and weights for what these scores leave, or None if they must be an offset."""
+        return None
+
+    def score_units(self, y: Array, weights: Array, moments: Pair) -> Pair:
+        """(t,) a centre and a unit for the scores, in which the noise is of the order of 1.
+        `moments` are the targets' mean and deviation."""
+        return np.zeros(y.shape[1]), np.ones(y.shape[1])
+
+    def target_units(self, centre: Array, unit: Array) -> Pair:
+        """The centre and the unit of the targets that go with those of the scores."""
+        return centre, unit
 
     def settled(self, y: Array, weights: Array, scores: Array) -> Self:
         """This loss with its scale, if it has one, estimated from the residuals of these scores."""
@@ -96,6 +107,19 @@ class Loss:
     def limited(self, steps: Array) -> Array:
         """Newton steps in the scores, clipped to where the quadratic approximation holds."""
         return steps
+
+
+@dataclass(frozen=True)
+class ResidualLoss(Loss):
+    """A loss of y − score alone."""
+
+    regresses = True
+
+    def without(self, scores: Array, y: Array, weights: Array) -> Pair:
+        return y - scores, weights
+
+    def score_units(self, y: Array, weights: Array, moments: Pair) -> Pair:
+        return moments
 
 
 def by_sign(y: Array, weights: Array) -> Array:

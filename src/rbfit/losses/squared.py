@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rbfit.arrays import Array
-from rbfit.losses.loss import Loss
+from rbfit.losses.loss import ResidualLoss
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,4 +23,4 @@ class Squared:
         return 2 * self.weights, None
 
 
-LOSS = Loss("squared", ("regression", "classification"), "ridge", Squared)
+LOSS = ResidualLoss("squared", "ridge", Squared, title="squared error")

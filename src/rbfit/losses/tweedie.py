@@ -9,7 +9,7 @@ from scipy.special import xlogy
 
 from rbfit.arrays import Array
 from rbfit.errors import InputError
-from rbfit.losses.loss import Loss
+from rbfit.losses.loss import Loss, Pair
 from rbfit.tables.statistics import quantiles
 
 POWERS = (1, 3)
@@ -84,10 +84,12 @@ class Deviance:
 class DevianceLoss(Loss):
     power: float
 
+    regresses = True
+
     @classmethod
     def of(cls, power: float) -> "DevianceLoss":
         name, function = NAMES.get(power, f"tweedie:{power:g}"), partial(Deviance, power)
-        return cls(name, ("regression",), "newton", function, alphas=ALPHAS, power=power)
+        return cls(name, "newton", function, alphas=ALPHAS, title="deviance", power=power)
 
     def require(self, least: Array, greatest: Array) -> None:
         """Reject targets outside the loss's domain, given their (t,) minima and maxima."""
@@ -100,6 +102,16 @@ class DevianceLoss(Loss):
             )
         if not greatest.all():
             raise InputError(f"loss={self.name!r} needs some y above 0, and all are 0.")
+
+    def without(self, scores: Array, y: Array, weights: Array) -> Pair:
+        """With several targets, a row's one weight takes the mean of their factors."""
+        return y / np.exp(scores), weights * np.exp(scores * (2 - self.power)).mean(axis=1)
+
+    def score_units(self, y: Array, weights: Array, moments: Pair) -> Pair:
+        return self.constant(y, weights), np.ones(y.shape[1])
+
+    def target_units(self, centre: Array, unit: Array) -> Pair:
+        return np.zeros_like(centre), np.exp(centre)
 
     def squares(self, y: Array, weights: Array, scores: Array) -> float:
         """Pearson's χ², with a floor on the variance so that one outlier cannot dominate it."""

@@ -60,7 +60,7 @@ class AdditiveMember(Member):
             return None
         run = partial(plan.stream.executor.map, resources=plan.resources)
         if first.system.y.size > MAX_SCORES_UNTRIED:
-            units, held_out = Units(first, folds.whole.likelihood), folds.each[0].held_out
+            units, held_out = Units(first, folds.whole.loss), folds.each[0].held_out
             ((_, quick),) = run(AdditiveMember(max_pairs=0, updates=1)._predict, folds.each[:1])
             limit = HOPELESS * rival * units.loss_of(held_out, units.constant)
             if units.loss_of(held_out, quick) > limit:
@@ -70,7 +70,7 @@ class AdditiveMember(Member):
         return Candidate(replace(self, start=held), folds.out_of_fold(scores))
 
     def _predict(self, fold: Fold, resources: Resources) -> tuple[Additive, Array]:
-        term = self.of_problem(fold.problem, fold.problem.likelihood, resources)
+        term = self.of_problem(fold.problem, fold.problem.loss, resources)
         return term, term(fold.held_out.X, resources)
 
     def of_problem(self, problem: Problem, loss: Loss, resources: Resources) -> Additive:
@@ -87,9 +87,7 @@ class AdditiveMember(Member):
         elif chosen.start is not None:
             term = _solved_again(chosen.start, problem)
         else:
-            term = chosen._learn(
-                problem, problem.likelihood, problem.all_rows, problem.plan.resources
-            )
+            term = chosen._learn(problem, problem.loss, problem.all_rows, problem.plan.resources)
         return Solved([term := term.times(weight)], term)
 
     @classmethod
@@ -112,7 +110,7 @@ class AdditiveMember(Member):
         rows = _sample(problem, most, resources)
         units, X = Units(rows, loss), rows.system.X
         y, counts = units.targets_and_counts(rows.system)
-        squares = np.square(rows.units.deviation / (units.deviation * units.scale)).sum(axis=1)
+        squares = np.square(rows.units.deviation / units.target_unit).sum(axis=1)
         scatter = float((counts[rows.units.row] * rows.units.share) @ squares)
         evidence = Evidence(loss, y, counts, scatter, resources, rows.system.offset)
 
@@ -143,7 +141,7 @@ class AdditiveMember(Member):
 
 
 def _solved_again(term: Additive, problem: Problem) -> Additive:
-    resources, loss = problem.plan.resources, problem.likelihood
+    resources, loss = problem.plan.resources, problem.loss
     rows = _sample(problem, term.splines.size, resources)
     units, start = Units(rows, loss), term.weights.copy()
     start[0] -= units.centre

@@ -7,11 +7,11 @@ from typing import Any, Self
 
 import numpy as np
 
+from rbfit.likelihoods.likelihood import OutOfFold
 from rbfit.model.terms import Term
 from rbfit.planning.folds import Folds
 from rbfit.planning.plan import Plan
 from rbfit.planning.problem import Problem
-from rbfit.planning.tasks import OutOfFold
 from rbfit.progress import Say
 from rbfit.tables.rows import Rows
 
@@ -55,7 +55,9 @@ class Member(ABC):
     @classmethod
     def offered(cls, plan: Plan, rows: Rows) -> Sequence[Self]:
         """Those of this kind that are worth a try. By default, one for the default model."""
-        suits = rows.n_units >= cls.min_rows and plan.task.truth(rows).shape[1] <= cls.max_outputs
+        suits = (
+            rows.n_units >= cls.min_rows and plan.likelihood.truth(rows).shape[1] <= cls.max_outputs
+        )
         return [cls()] if plan.is_default and suits else []
 
     @abstractmethod

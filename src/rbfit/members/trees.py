@@ -81,7 +81,7 @@ class TreesMember(Member):
         # Small trees spend their time in Python, where threads only wait for each other.
         threads = resources if len(folds[0].problem.system) > 2000 else resources.serial
         losses, best = list[float](), scores
-        hopeless = HOPELESS[folds[0].problem.likelihood.regresses] * rival
+        hopeless = HOPELESS[folds[0].problem.loss.regresses] * rival
         while (count := ROUND * len(losses)) < self.n_trees:
             grown = list(threads.map(grow, range(len(runs))))
             scores = [own for own, _ in grown]
@@ -139,7 +139,7 @@ class _Boosting:
     """The scores of the training rows, as trees with given splits are added."""
 
     def __init__(self, rate: float, problem: Problem, resources: Resources) -> None:
-        self.rate, self.loss, self.resources = rate, problem.likelihood, resources
+        self.rate, self.loss, self.resources = rate, problem.loss, resources
         self.rng = np.random.default_rng(problem.plan.seed)
         room = resources.serial.memory / (BYTES_PER_CELL * problem.system.X.shape[1])
         rows = problem.encoded.sample(int(np.clip(room, 200, MAX_ROWS)), self.rng)

@@ -3,9 +3,7 @@
 import numpy as np
 
 from rbfit.arrays import Array
-from rbfit.losses.huber import HuberLoss, centre_and_deviation
 from rbfit.losses.loss import Loss
-from rbfit.losses.tweedie import DevianceLoss
 from rbfit.solvers.system import System
 from rbfit.tables.statistics import mean_and_deviation
 from rbfit.widths.priors import EncodedRows
@@ -19,25 +17,18 @@ class Units:
         self.loss, self.weight = loss, float(system.weights.sum() / len(units.row))
         observed = system.y[units.row] + units.deviation
         mean, deviation = mean_and_deviation(observed, system.weights[units.row] * units.share)
-        self.centre, self.deviation = mean, np.where(deviation > 0, deviation, 1)
-        self.constant = mean  # the best constant scores, in the system's own units
-        self.scale = np.ones_like(mean)  # of the targets, where the centre moves only the scores
-        if isinstance(loss, DevianceLoss):
-            self.centre = self.constant = loss.constant(system.y, system.weights)
-            self.deviation, self.scale = np.ones_like(mean), np.exp(self.centre)
-        elif isinstance(loss, HuberLoss):
-            self.centre, self.deviation = centre_and_deviation(system.y, system.weights)
-            self.constant = self.centre
-        elif not loss.regresses:
-            self.centre, self.deviation = np.zeros_like(mean), np.ones_like(mean)
+        moments = mean, np.where(deviation > 0, deviation, 1)
+        self.centre, self.deviation = loss.score_units(system.y, system.weights, moments)
+        self.target_centre, self.target_unit = loss.target_units(self.centre, self.deviation)
+        self.constant = self.centre  # the best constant scores, in the system's own units
+        if not loss.regresses:
             shares = 1 + np.outer([1, -1], mean) + 1 / len(units.row)  # with one row of doubt
             self.constant = np.log(shares[0] / (shares[1] if len(mean) == 1 else 1))
             if system.offset is not None:
                 self.constant -= np.average(system.offset[:, 0], weights=system.weights)
 
     def targets_and_counts(self, system: System) -> tuple[Array, Array]:
-        centre = 0 if isinstance(self.loss, DevianceLoss) else self.centre
-        return (system.y - centre) / (self.deviation * self.scale), system.weights / self.weight
+        return (system.y - self.target_centre) / self.target_unit, system.weights / self.weight
 
     def loss_of(self, system: System, scores: Array) -> float:
         y, counts = self.targets_and_counts(system)

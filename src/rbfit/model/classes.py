@@ -1,7 +1,7 @@
 """Between class labels and scores: the ±1 coding, and calibrated probabilities."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 from scipy.special import log_softmax, softmax
@@ -26,6 +26,18 @@ class Classes:
     temperature: float
     offset: float
 
+    is_linear: ClassVar[bool] = True  # as its outputs are, in the scores
+    error_name: ClassVar[str] = "error rate"
+
+    def describe(self) -> str:
+        return ""
+
+    def standardized(self, scores: Array) -> Array:
+        return scores
+
+    def error(self, codes: Array, weights: Array, logits: Array) -> float:
+        return float(np.average(by_class(logits).argmax(axis=1) != codes[:, 0], weights=weights))
+
     def logits(self, scores: Array) -> Array:
         return self.temperature * scores + self.offset
 
@@ -40,6 +52,8 @@ class Classes:
 
     def probabilities(self, scores: Array) -> Array:
         return softmax(by_class(self.logits(scores)), axis=1)
+
+    expectations = probabilities
 
     def codes(self, scores: Array, threshold: Threshold | None = None) -> Array:
         """The predicted labels' positions: the likeliest, unless there is a threshold."""

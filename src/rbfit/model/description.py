@@ -1,7 +1,6 @@
 """A model's parts in words."""
 
 from rbfit.model.fitted import Model
-from rbfit.model.targets import Identity, LogLink, Target
 from rbfit.tables.codings import Category, Coding, Number, Ordinal, TargetEncoding
 from rbfit.tables.offsets import EXPOSURE, NEGATED_OFFSET, OFFSET
 from rbfit.tables.projection import Projection
@@ -65,18 +64,11 @@ def coding_summary(coding: Coding, positive: int = 1) -> str:
 
 
 def preprocessing(model: Model) -> str:
-    scaler, link = model.kernels[-1].basis.scaler, model.link
+    scaler = model.kernels[-1].basis.scaler
     if isinstance(scaler, Warp):
         text = "Numbers are rescaled by their ranks, which limits the effect of skew and outliers."
     elif scaler.centre.any() or (scaler.factor != 1).any():
         text = "Numbers are standardized."
     else:
         text = "Numbers are used as they are."
-    if isinstance(link, LogLink):
-        kind = {1.0: "Poisson", 2.0: "gamma"}.get(link.power, f"Tweedie (power {link.power:g})")
-        text += f" The model has a log link, and is fitted by the {kind} deviance."
-    elif isinstance(link, Target) and type(link.transform) is not Identity:
-        text += f" The model is fitted to the target's {type(link.transform).__name__.lower()}."
-    if type(link) is Target and link.floor is not None:
-        text += " The target was never negative and is often 0, so no prediction is below 0."
-    return text
+    return text + model.link.describe()

@@ -9,9 +9,7 @@ import numpy as np
 from rbfit.arrays import Array
 from rbfit.compute.resources import Resources, row_slices, serial_blas
 from rbfit.kernels import Fused
-from rbfit.model.classes import Classes
 from rbfit.model.fitted import Model
-from rbfit.model.targets import Identity
 from rbfit.prototypes import random_rows
 from rbfit.shapley.controlled import controlled
 from rbfit.shapley.game import Estimate, Game, gap_shares
@@ -36,14 +34,11 @@ class Explainer:
             players = np.unique(model.encoder.players, return_inverse=True)[1]
             outputs = self.outputs(background := _background(model, self.resources))
             self.base, self.factor = outputs.mean(axis=0), np.ones(outputs.shape[1])
-            is_linear = isinstance(link, Classes) or (
-                type(link.transform) is Identity and link.floor is None
-            )
-            if is_linear:
+            if link.is_linear:
                 self.factor = link.derivatives(outputs[:1])[0]
             tolerance = TOLERANCE * outputs.std(axis=0) / self.factor + 1e-12
             self.game = Game(players, background, self.resources, tolerance)
-            if is_linear:
+            if link.is_linear:
                 self._divide_among_terms()
             else:  # such a link mixes all the terms
                 self.estimates.append(self.whole)

@@ -19,7 +19,7 @@ from rbfit.model.forecast import Forecast, Recalibration, Subjects
 from rbfit.model.posterior import Posterior
 from rbfit.model.quantiles import Quantiles
 from rbfit.model.recipe import Ensemble
-from rbfit.model.targets import Exponential, Target
+from rbfit.model.targets import Target
 from rbfit.model.terms import KernelTerm
 from rbfit.model.uncertainty import Conformal, Novelty, Spread
 from rbfit.tables.codings import Number
@@ -34,12 +34,14 @@ SHUFFLED_ROWS = 256
 # conformal threshold allows for, and taking them in too would cover 99% at the level 90%.
 LIKELY_ZERO = 0.45
 
+Link = Target | Classes  # from scores to predictions
+
 
 @dataclass(frozen=True, eq=False)
 class Model:
     encoder: Encoder
     ensemble: Ensemble
-    link: Target | Classes
+    link: Link
     conformal: Conformal
     spread: Spread | None  # for regression
     novelty: Novelty
@@ -51,6 +53,17 @@ class Model:
     is_never_negative: Array | None = None  # (t,) of the training targets
     forecast: Forecast | None = None
     subjects: Subjects | None = None
+
+    @property
+    def classes(self) -> Classes | None:
+        """The link of a classifier."""
+        return self.link if isinstance(self.link, Classes) else None
+
+    @property
+    def target(self) -> Target:
+        """The link of a regression."""
+        assert isinstance(self.link, Target)
+        return self.link
 
     @property
     def kernels(self) -> list[KernelTerm]:
@@ -135,8 +148,7 @@ class Model:
 
     def expectations(self, table: Table, resources: Resources) -> Array:
         """(n, t) predictions, or (n, classes) probabilities."""
-        link, scores = self.link, self.scores(table, resources)
-        return link.probabilities(scores) if isinstance(link, Classes) else link.values(scores)
+        return self.link.expectations(self.scores(table, resources))
 
     def _scores_and_deviations(self, X: Array, resources: Resources) -> Array:
         """(n, t, 2)"""
@@ -158,9 +170,8 @@ class Model:
 
     def values_and_deviations(self, table: Table, resources: Resources) -> Array:
         """(n, t, 2) in the user's units."""
-        assert isinstance(self.link, Target)
         scores, deviations = self.scores_and_deviations(table, resources)
-        return np.stack([self.link.values(scores), self.link.deviations(scores, deviations)], -1)
+        return np.stack([self.link.values(scores), self.target.deviations(scores, deviations)], -1)
 
     def gradients(self, table: Table, resources: Resources) -> Array:
         """(n, t, the user's columns) of the values, or for classes of the logits."""
@@ -234,9 +245,7 @@ class Model:
 
     def intervals(self, table: Table, level: float, resources: Resources) -> Array:
         """(n, t, 2) in the user's units. Each holds its prediction."""
-        link = self.link
-        assert isinstance(link, Target)
-        threshold = self.conformal.threshold(level)
+        link, threshold = self.target, self.conformal.threshold(level)
         deviations = stdtrit(max(len(self.conformal.misses) - 1, 1), (1 + level) / 2)
 
         def ends(X: Array, resources: Resources) -> Array:
@@ -256,12 +265,10 @@ class Model:
 
     def quantiles_at(self, table: Table, levels: Array, resources: Resources) -> Array:
         """(n, t, levels) in the user's units. They widen away from the data as intervals do."""
-        link, quantiles = self.link, self.quantiles
-        assert isinstance(link, Target)
+        link, quantiles = self.target, self.quantiles
         if quantiles is None:
             raise not_kept("quantiles")
-        falls = isinstance(link.transform, Exponential) and link.transform.tau < 0
-        ranks = 1 - levels if falls else levels
+        ranks = levels if link.transform.direction > 0 else 1 - levels
         deviations = stdtrit(max(len(self.conformal.misses) - 1, 1), ranks)[:, None, None]
 
         def values(X: Array, resources: Resources) -> Array:

@@ -58,12 +58,12 @@ def require_sound(model: Model) -> None:
         gaps = model.encoder.blank_rows(n)
         scores = model.scores(gaps, resources)
         link, found = model.link, model.link.values(scores)
-        if isinstance(link, Classes):
+        if link.labels is not None:
             agree = model.sets(gaps, 0.01, resources).shape == (*found.shape, len(link.labels))
         else:
             agree = model.intervals(gaps, 0.01, resources).shape == (*found.shape, 2)
         if model.by_class:
-            agree &= len(model.by_class) == len(getattr(link, "labels", ()))
+            agree &= link.labels is not None and len(model.by_class) == len(link.labels)
             agree &= all(own.misses.shape[1:] == (1,) for own in model.by_class)
         if model.quantiles is not None:
             agree &= model.quantiles_at(gaps, np.array([0.5]), resources).shape == (n, outputs, 1)
@@ -74,7 +74,7 @@ def require_sound(model: Model) -> None:
     if forecast := model.forecast:  # which rows of gaps do not reach
         later = gaps.values.copy()
         later[:, forecast.time] = forecast.clock.last + forecast.longest
-        use = model.sets if isinstance(model.link, Classes) else model.intervals
+        use = model.sets if model.classes else model.intervals
         if not set(forecast.series_columns) <= set(model.encoder.used):
             raise ValueError("its series are named by columns that it lacks")
         use(Table(later), 0.01, resources)
@@ -100,7 +100,7 @@ def _require_agreement(model: Model) -> None:
         if usual.profile is not None:
             shaped &= len(usual.profile.levels) == len(model.encoder.used)
         if usual.predictions is not None:
-            width = len(getattr(model.link, "labels", range(model.n_outputs)))
+            width = len(model.classes.labels) if model.classes else model.n_outputs
             shaped &= usual.predictions.shape == (2, width)
         if not (shaped and np.all((usual.counts >= 0) & (usual.counts <= usual.n_rows))):
             raise ValueError("its columns and what is usual in them disagree")
@@ -122,7 +122,7 @@ def _require_agreement(model: Model) -> None:
     weights, known = model.novelty.weights, model.novelty.basis.prototypes
     if weights is not None and not (weights.shape == known.shape[:1] and (weights > 0).all()):
         raise ValueError("its training rows and their weights disagree")
-    if isinstance(model.link, Classes) and not all(map(np.isscalar, model.link.labels)):
+    if model.classes and not all(map(np.isscalar, model.classes.labels)):
         raise ValueError("a class's label is not one value")
     if any(
         isinstance(coding, TargetEncoding) and len(coding.effects) != len(coding.levels) + 1

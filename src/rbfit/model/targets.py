@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from numbers import Real
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 from scipy.special import boxcox
@@ -45,6 +45,14 @@ class ExpTarget:
 
 @dataclass(frozen=True)
 class Identity:
+    is_logarithm: ClassVar[bool] = False
+    title: ClassVar[str] = ""  # in a sentence
+
+    @property
+    def direction(self) -> int:
+        """1 if `forward` rises with y, and −1 if it falls."""
+        return 1
+
     @property
     def largest(self) -> Array | float:
         """The value from which an upper bound is stated as infinite."""
@@ -59,6 +67,10 @@ class Identity:
     def mean(self, z: Array) -> Array:
         """The prediction of y, where z predicts the transformed target."""
         return self.inverse(z)
+
+    def unsmeared(self, y: Array) -> Array:
+        """The medians that go with these values of `mean`."""
+        return y
 
     def slope(self, z: Array) -> Array:
         """Of `mean`."""
@@ -81,6 +93,8 @@ class Identity:
 class Logarithm(Identity):
     ceiling: Array  # (t,) of z: a modest error in it would be a huge one in y
     smearing: Array  # (t,) the mean over the median
+
+    is_logarithm, title = True, "logarithm"
 
     @classmethod
     def learn(cls, y: Array, capped: bool = True) -> "Logarithm":
@@ -105,6 +119,9 @@ class Logarithm(Identity):
     def mean(self, z: Array) -> Array:
         return self.smearing * self.inverse(np.minimum(z, self.ceiling))
 
+    def unsmeared(self, y: Array) -> Array:
+        return y / self.smearing
+
     def slope(self, z: Array) -> Array:
         return self.mean(z) * (z < self.ceiling)
 
@@ -128,6 +145,12 @@ class Exponential(Identity):
     tau: float
     shift: Array  # (t,)
     floor: Array  # (t,) the least training z, since a fitted z may be negative
+
+    title = "exponential"
+
+    @property
+    def direction(self) -> int:
+        return 1 if self.tau > 0 else -1
 
     @classmethod
     def learn(cls, y: Array, tau: float) -> "Exponential":
@@ -166,9 +189,35 @@ class Target:
     transform: Identity = Identity()
     floor: Array | None = None  # (t,) of the values: 0, or −∞ for a target that has none
 
+    labels: ClassVar[None] = None
+    error_name: ClassVar[str] = "RMSE"
+
+    @property
+    def is_linear(self) -> bool:
+        """Whether the values are linear in the scores."""
+        return not self.transform.title and self.floor is None
+
+    def describe(self) -> str:
+        """Sentences on how the target is fitted, each after a space."""
+        text = f" The model is fitted to the target's {self.transform.title}."
+        floor = " The target was never negative and is often 0, so no prediction is below 0."
+        return text * bool(self.transform.title) + floor * (self.floor is not None)
+
+    def standardized(self, z: Array) -> Array:
+        """The scores of transformed targets."""
+        return (z - self.centre) / self.unit
+
+    def on_scale(self, y: Array) -> Array:
+        """Targets on the scale of `transformed`, or NaN where they have no place on it."""
+        return self.transform.forward(y)
+
+    def error(self, y: Array, weights: Array, values: Array) -> float:
+        """The RMSE of the first target."""
+        return float(np.average(np.square(values - y)[:, 0], weights=weights) ** 0.5)
+
     def observed(self, truth: Array) -> Array:
         """What a solver is given for transformed targets."""
-        return (truth - self.centre) / self.unit
+        return self.standardized(truth)
 
     def errors(self, y: Array, scores: Array) -> Array:
         """How far the targets lie above the scores, on a scale where noise is about even."""
@@ -187,6 +236,14 @@ class Target:
         floor = None if self.floor is None else np.where(y.min(axis=0) < 0, -np.inf, self.floor)
         return replace(self, transform=self.transform.covering(y), floor=floor)
 
+    def like(self, other: "Target") -> "Target":
+        """With the other's transform, if they are exponentials, which differ only in scale."""
+        own, theirs = self.transform, other.transform
+        if not (isinstance(own, Exponential) and isinstance(theirs, Exponential)):
+            return self
+        factor = np.exp(own.shift - theirs.shift)
+        return Target(factor * self.centre, factor * self.unit, theirs)
+
     def floored(self, values: Array) -> Array:
         return values if self.floor is None else np.maximum(values, self.floor)
 
@@ -202,12 +259,11 @@ class Target:
     def values(self, scores: Array) -> Array:
         return self.floored(self.transform.mean(self.transformed(scores)))
 
+    expectations = values
     outputs = values  # what is explained, and what a forecast blends
 
     def scores_of(self, values: Array) -> Array:
-        return (
-            self.transform.forward(values / getattr(self.transform, "smearing", 1)) - self.centre
-        ) / self.unit
+        return self.standardized(self.transform.forward(self.transform.unsmeared(values)))
 
     def derivatives(self, scores: Array) -> Array:
         """Of the values."""
@@ -222,12 +278,12 @@ class Target:
         """(2, t) scores a little beyond these targets."""
         margin = OVERSHOOT * (greatest - least)
         ends = np.array([least - margin, greatest + margin])
-        if isinstance(self.transform, Logarithm):
-            ends = np.maximum(ends, least / 2) / self.transform.smearing
+        if self.transform.is_logarithm:
+            ends = self.transform.unsmeared(np.maximum(ends, least / 2))
         else:  # they keep the sign of a target that never was negative
             keeps_sign = least >= 0 if self.floor is None else least > 0
             ends = np.where(keeps_sign, np.maximum(ends, least / 2 + MIN_MEAN * margin), ends)
-        return np.sort((self.transform.forward(ends) - self.centre) / self.unit, axis=0)
+        return np.sort(self.standardized(self.transform.forward(ends)), axis=0)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -243,6 +299,13 @@ class LogLink(Target):
     def _exponent(self) -> float:
         """Of the power of y whose variance does not depend on the mean. 0 is the logarithm."""
         return max(1 - self.power / 2, 0)
+
+    def describe(self) -> str:
+        kind = {1.0: "Poisson", 2.0: "gamma"}.get(self.power, f"Tweedie (power {self.power:g})")
+        return f" The model has a log link, and is fitted by the {kind} deviance."
+
+    def on_scale(self, y: Array) -> Array:
+        return np.log(np.where(y > 0, y, np.nan))
 
     def observed(self, truth: Array) -> Array:
         return truth / np.exp(self.centre)

@@ -8,7 +8,6 @@ import numpy as np
 
 from rbfit.arrays import Array
 from rbfit.compute.resources import Resources
-from rbfit.model.classes import Classes
 from rbfit.model.fitted import Model
 from rbfit.model.learned_kernel import LearnedKernel
 from rbfit.model.recipe import Ensemble, Part, Recipe
@@ -78,7 +77,7 @@ def _ensemble(model: dict[str, Any]) -> Ensemble:
         parts.append(Part("kernel", replace(learned, error=error), *weighing))
         members.append(terms)
     ensemble = Ensemble(Recipe(tuple(parts)), tuple(members), model.pop("trend"))
-    if isinstance(model["link"], Classes) and len(parts) > 1 and ensemble.recipe.total_share < 1:
+    if model["link"].labels is not None and len(parts) > 1 and ensemble.recipe.total_share < 1:
         baseline = ensemble(known[:300], Resources(compiles=False)).mean(axis=0)
         return replace(ensemble, recipe=Recipe(tuple(parts), baseline))
     return ensemble

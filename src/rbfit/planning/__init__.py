@@ -1,1 +1,1 @@
-"""What a `Config` means for one table: the task, the route, the folds and the encoded rows."""
+"""What a `Config` means for one table: its likelihood, route, folds and encoded rows."""

@@ -8,11 +8,11 @@ from typing import Self
 import numpy as np
 
 from rbfit.arrays import Array
+from rbfit.likelihoods.likelihood import OutOfFold
 from rbfit.planning.plan import Plan
 from rbfit.planning.problem import Problem
 from rbfit.planning.sizing import MAX_TUNING_ROWS
 from rbfit.planning.splits import Splitter
-from rbfit.planning.tasks import OutOfFold, left_out_mean
 from rbfit.solvers.replicates import Replicates
 from rbfit.solvers.system import System
 from rbfit.tables.rows import Rows
@@ -52,10 +52,10 @@ class Fold:
 
     def constant(self) -> Array:
         """Predictions for the judged rows by the mean of the training rows."""
-        rows, task = self.problem.rows, self.problem.plan.task
+        rows, likelihood = self.problem.rows, self.problem.plan.likelihood
         if self.leaves_one_out:
-            return left_out_mean(task, rows, self.judged)
-        return np.tile(task.constant(rows), (len(self.judged), 1))
+            return likelihood.left_out_constant(rows, self.judged)
+        return np.tile(likelihood.constant(rows), (len(self.judged), 1))
 
 
 @dataclass(frozen=True, eq=False)

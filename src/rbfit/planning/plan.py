@@ -11,9 +11,9 @@ from rbfit.compute.resources import Resources
 from rbfit.config import Config, Method
 from rbfit.errors import InputError, warn
 from rbfit.kernels import Fused, Monomials, Polynomial
-from rbfit.planning import sizing, targets
+from rbfit.likelihoods.likelihood import Likelihood
+from rbfit.planning import sizing
 from rbfit.planning.stream import IN_MEMORY, Stream
-from rbfit.planning.tasks import Classification, Task
 from rbfit.tables.codings import MAX_LEVELS, MAX_REPLICATED_LEVELS, Unused, level_counts
 from rbfit.tables.encoder import Encoder
 from rbfit.tables.offsets import OffsetColumn
@@ -67,7 +67,7 @@ class Columns:
 @dataclass(frozen=True, eq=False)
 class Plan:
     config: Config
-    task: Task
+    likelihood: Likelihood  # completed for these rows
     columns: Columns
     size: sizing.Size
     stream: Stream
@@ -101,18 +101,16 @@ class Plan:
         members that add up or step along them reach poorly across a gap."""
         n_axes = sum("axis" in own for own in self.columns.angles.values())
         n_used = rows.table.n_columns - len(self.columns.unused)
-        return n_axes == n_used == 2 and not isinstance(self.task, Classification)
+        return n_axes == n_used == 2 and not self.likelihood.classifies
 
     def may_take_log(self, rows: Rows) -> bool:
         """Whether the target is positive, and its transform is left to us."""
         is_open = self.config.target_transform is None and self.method.loss.solver == "ridge"
-        regresses = not (isinstance(self.task, Classification) or self.columns.offsets)
+        regresses = not (self.likelihood.classifies or self.columns.offsets)
         return is_open and regresses and bool(self.stream.target_range(rows.y).min() > 0)
 
     def floor(self, rows: Rows) -> Array | None:
-        if isinstance(self.task, Classification) or self.columns.offsets:
-            return None
-        return targets.floor(self.config, rows, self.stream.target_range(rows.y)[0])
+        return self.likelihood.floor(self.config, rows, self.stream.target_range(rows.y)[0])
 
     def route_at(self, n_rows: float, final: bool, leave_one_out: bool = False) -> sizing.Route:
         """The route of one solve. A trial on a part of the rows may be small enough to be dense."""
@@ -132,12 +130,8 @@ def make_plan(
     config: Config, rows: Rows, columns: Columns, labels: Array | None, stream: Stream = IN_MEMORY
 ) -> Plan:
     kernel, method = config.kernel, config.method
-    task: Task
-    if labels is None:
-        task = targets.asked_for(config, rows, stream.target_range(rows.y))
-    else:
-        task = Classification(labels, config.has_auto_loss, method.loss.solver != "ridge")
-    task = replace(task, offsets=columns.offsets)
+    likelihood = config.likelihood.for_rows(config, rows, stream.target_range(rows.y), labels)
+    likelihood = replace(likelihood, offsets=columns.offsets)
 
     # A count of prototypes is a total, and one σ cannot suit kernels with different distances.
     blends = kernel is None and not (config.sigmas or method.is_sparse)
@@ -145,7 +139,7 @@ def make_plan(
     memory, degrees = config.resources.memory, tuple[Monomials, ...]()
     capacity = sizing.Capacity(len(rows), method, memory, stream, config.memory_budget)
     if isinstance(kernel, Monomials):
-        n_columns = len(columns.encoder(rows, rows.mean(task.truth(rows))).sources)
+        n_columns = len(columns.encoder(rows, rows.mean(likelihood.truth(rows))).sources)
         degrees = _degrees(kernel, n_columns)
         size = capacity.for_monomials(degrees[-1].size(n_columns))
     else:
@@ -176,7 +170,7 @@ def make_plan(
         work = starting.work((len(rows) * stream.growth) ** 2, sizing.encoded_width(rows.table))
         resources = starting.for_fitting(resources, solves * work)
     choices = learns, trusts, blends, is_default, degrees
-    return Plan(config, task, columns, size, stream, resources, *choices)
+    return Plan(config, likelihood, columns, size, stream, resources, *choices)
 
 
 def _learns_widths(config: Config, n_rows: int) -> bool:

@@ -11,16 +11,15 @@ from rbfit.arrays import Array
 from rbfit.compute.executor import HERE
 from rbfit.compute.resources import Resources
 from rbfit.errors import InputError
-from rbfit.losses import LOSSES
+from rbfit.likelihoods.likelihood import Likelihood
 from rbfit.losses.loss import Loss
-from rbfit.model.targets import Exponential, Target
+from rbfit.model.targets import Target
 from rbfit.model.terms import Additive
 from rbfit.model.terms.trend import TrendColumns
 from rbfit.planning.plan import Plan
 from rbfit.planning.sizing import Route
 from rbfit.planning.splits import row_folds
 from rbfit.planning.stream import Coder
-from rbfit.planning.tasks import Classification, Task
 from rbfit.prototypes import random_rows
 from rbfit.solvers.nystrom import AllRows
 from rbfit.solvers.replicates import Replicates
@@ -51,10 +50,9 @@ class Base:
         return system.without(self(system.X), self.loss)
 
 
-def _system(task: Task, rows: Rows, X: Array, y: Array, trend: TrendColumns) -> System:
-    is_logit = isinstance(task, Classification) and task.offsets
-    offset = np.asarray(task.offset(rows)) if is_logit else None
-    return System(X, y, task.weighted(rows).total_weight, trend(X), rows.row_groups, offset)
+def _system(likelihood: Likelihood, rows: Rows, X: Array, y: Array, trend: TrendColumns) -> System:
+    weights, offset = likelihood.weighted(rows).total_weight, likelihood.solver_offset(rows)
+    return System(X, y, weights, trend(X), rows.row_groups, offset)
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +60,7 @@ class Encoding:
     """What a problem learned from its rows, for any others. It holds none, so it travels light."""
 
     encoder: Encoder
-    task: Task
+    likelihood: Likelihood
     target: Target
     trend_columns: TrendColumns
     coder: Coder
@@ -70,14 +68,14 @@ class Encoding:
 
     def system(self, rows: Rows) -> System:
         X = self.encoder.encode(rows.table)
-        y = rows.mean(self.target.observed(self.task.truth(rows)))
-        system = _system(self.task, rows, X, y, self.trend_columns)
+        y = rows.mean(self.target.observed(self.likelihood.truth(rows)))
+        system = _system(self.likelihood, rows, X, y, self.trend_columns)
         return self.base.left_of(system) if self.base else system
 
     def __call__(self, batch: Batch) -> System | None:
         y, weights = self.coder(batch)
         table = self.encoder.read(batch.table) if batch.table.readings is None else batch.table
-        weights = exposed_weights(self.task.offsets, table, y, weights)
+        weights = exposed_weights(self.likelihood.offsets, table, y, weights)
         if not len(kept := np.flatnonzero(weights)):
             return None
         each, groups = np.arange(len(kept)), batch.groups
@@ -98,8 +96,8 @@ class Problem:
         target: Target | None = None,
         prototypes: Array | None = None,
     ) -> None:
-        self.rows, self.plan, self.target = rows, plan, target or plan.task.target(rows)
-        weighted, y = plan.task.weighted(rows), rows.mean(self.observed(rows))
+        self.rows, self.plan, self.target = rows, plan, target or plan.likelihood.target(rows)
+        weighted, y = plan.likelihood.weighted(rows), rows.mean(self.observed(rows))
         weights, self.encoder = weighted.total_weight, encoder or plan.columns.encoder(weighted, y)
         if self.encoder.uses_targets and len(rows) > 1:
             folds = row_folds(rows, EFFECT_FOLDS, plan.seed)
@@ -107,7 +105,7 @@ class Problem:
         else:
             X = self.encoder.encode(rows.table)
         self.trend_columns = TrendColumns.learn(plan.config.trend, X, weights, self.encoder)
-        self.system = self._whole = _system(plan.task, rows, X, y, self.trend_columns)
+        self.system = self._whole = _system(plan.likelihood, rows, X, y, self.trend_columns)
         self.base: Base | None = None  # if so, `system` holds what it leaves
         self.additive: dict[object, Additive] = {}  # fits of that member, which others may share
         if prototypes is None and plan.size.own_prototypes is not None:
@@ -145,22 +143,19 @@ class Problem:
         return few
 
     @property
-    def likelihood(self) -> Loss:
-        """The task's own loss. Kernels fit classes by squares unless the user names another loss:
-        beside members that use the logistic one, it gains them nothing."""
-        classifies = isinstance(self.plan.task, Classification)
-        return LOSSES["logistic"] if classifies else self.plan.method.loss
+    def loss(self) -> Loss:
+        return self.plan.likelihood.natural_loss
 
     @property
     def encoding(self) -> Encoding:
         coder = self.plan.stream.coder
         return Encoding(
-            self.encoder, self.plan.task, self.target, self.trend_columns, coder, self.base
+            self.encoder, self.plan.likelihood, self.target, self.trend_columns, coder, self.base
         )
 
     def observed(self, rows: Rows) -> Array:
         """(N, t) these observations, as a solver is given them."""
-        return self.target.observed(self.plan.task.truth(rows))
+        return self.target.observed(self.plan.likelihood.truth(rows))
 
     def replicates(self, units: Rows) -> Replicates:
         """Where these units, each with a row of its own, lie in the system."""
@@ -178,10 +173,7 @@ class Problem:
     @cached_property
     def encoded(self) -> EncodedRows:
         encoder, units = self.encoder, self.replicates(self.rows.by_unit())
-        transform = getattr(self.plan.task, "transform", None)
-        signs = encoder.signs * (
-            np.sign(transform.tau) if isinstance(transform, Exponential) else 1
-        )
+        signs = encoder.signs * self.plan.likelihood.direction
         kinds = encoder.is_number, encoder.is_signature, encoder.is_input, signs
         return EncodedRows(self.system, units, encoder.owners, *kinds)
 
@@ -202,7 +194,7 @@ class Problem:
         if self.plan.stream.is_out_of_core:
             return self.encoding.system(rows)
         X, y = self.system.X[self.rows.rows_of(rows)], rows.mean(self.observed(rows))
-        part = _system(self.plan.task, rows, X, y, self.trend_columns)
+        part = _system(self.plan.likelihood, rows, X, y, self.trend_columns)
         return self.base.left_of(part) if self.base else part
 
 

@@ -5,14 +5,12 @@ from inspect import Parameter, signature
 from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.metadata_routing import get_routing_for_object
 
 from rbfit.arrays import Array
 from rbfit.errors import InputError, warn
-from rbfit.model.classes import Classes
+from rbfit.likelihoods.likelihood import OutOfFold
 from rbfit.planning.plan import Plan
-from rbfit.planning.tasks import Classification, LogLinkRegression, OutOfFold
 from rbfit.tables.rows import Rows
 
 
@@ -21,7 +19,7 @@ class Judge:
     weights."""
 
     def __init__(self, plan: Plan) -> None:
-        self.task, self.scorer = plan.task, plan.config.scorer
+        self.likelihood, self.scorer = plan.likelihood, plan.config.scorer
         self.class_weights = plan.stream.coder.class_weights
 
     def _weights(self, rows: Rows) -> Array | None:
@@ -45,60 +43,18 @@ class Judge:
         if not np.isfinite(validated.predicted).all():
             return np.inf
         if self.scorer is None:
-            return self.task.error(validated)
-        rows = validated.rows
-        if isinstance(self.task, Classification):
-            link = self.task.link(None, validated)
-            return self._scored(_Classified(link, self.task.scores(validated, link)), rows)
-        return self._scored(_Regressed(self.task.predictions(validated)), rows)
+            return self.likelihood.error(validated)
+        return self._scored(*self.likelihood.replay(validated), validated.rows)
 
     def least(self, rows: Rows) -> float:
         """The error of predictions that make no mistake."""
-        if self.scorer is None:
-            return 0.0
-        if isinstance(self.task, Classification):
-            sure = Classes(self.task.labels, temperature=30.0, offset=0.0)
-            return self._scored(_Classified(sure, self.task.truth(rows)), rows)
-        if isinstance(self.task, LogLinkRegression):  # a deviance takes no mean of 0
-            return self._scored(_Regressed(np.maximum(rows.y, 1e-100)), rows)
-        return self._scored(_Regressed(rows.y), rows)
+        return self._scored(*self.likelihood.perfect_replay(rows), rows) if self.scorer else 0.0
 
-    def _scored(self, replay: "_Classified | _Regressed", rows: Rows) -> float:
+    def _scored(self, replay: Any, y: Array, rows: Rows) -> float:
         assert self.scorer is not None
-        y = replay.classes_[rows.y[:, 0]] if isinstance(replay, _Classified) else _flat(rows.y)
         weights = self._weights(rows) if self._takes_weights else None
         weighted = {} if weights is None else {"sample_weight": weights}
         try:
             return -float(self.scorer(replay, rows.table.values[rows.owner], y, **weighted))
         except (AttributeError, TypeError, ValueError) as error:
             raise InputError(f"scoring cannot judge this model: {error}") from error
-
-
-class _Regressed(RegressorMixin, BaseEstimator):
-    """A scorer wants an estimator. This one replays the validation predictions."""
-
-    def __init__(self, predicted: Array) -> None:
-        self.predicted = predicted
-
-    def predict(self, X: Array) -> Array:
-        return _flat(self.predicted)
-
-
-class _Classified(ClassifierMixin, BaseEstimator):
-    def __init__(self, link: Classes, scores: Array) -> None:
-        self.link = link
-        self.scores = scores
-        self.classes_ = link.labels
-
-    def predict(self, X: Array) -> Array:
-        return self.link.values(self.scores)
-
-    def predict_proba(self, X: Array) -> Array:
-        return self.link.probabilities(self.scores)
-
-    def decision_function(self, X: Array) -> Array:
-        return _flat(self.link.logits(self.scores))
-
-
-def _flat(values: Array) -> Array:
-    return values[:, 0] if values.shape[1] == 1 else values

@@ -107,7 +107,7 @@ class KFold:
     used: int
 
     def __call__(self, rows: Rows, plan: Plan) -> list[Split] | None:
-        return own_folds(rows, self.count, plan.task.strata(rows), plan.seed)[: self.used]
+        return own_folds(rows, self.count, plan.likelihood.strata(rows), plan.seed)[: self.used]
 
 
 @dataclass(frozen=True)
@@ -166,7 +166,7 @@ def own_splitter(plan: Plan, rows: Rows) -> Splitter:
     if plan.config.has_closed_form_cv and not plan.learns_widths:
         return LeaveOneOut()
     wanted, rarity = VALIDATION_ROWS["learned" if plan.learns_widths else "searched"], 1.0
-    if (classes := plan.task.strata(rows)) is not None:
+    if (classes := plan.likelihood.strata(rows)) is not None:
         rarity = max(1 - np.bincount(classes).max() / len(classes), 1e-9)
     count = 5 if rows.n_units < 15 * wanted else 10
     for_rare = min(MAX_FOLDS_FOR_RARE_ROWS, ceil(RARE_ROWS / rarity * count / rows.n_units))

@@ -18,7 +18,6 @@ from rbfit.estimators.base import RBFEstimator
 from rbfit.intake.leaks import leak_warnings
 from rbfit.intake.rows import TrainingData
 from rbfit.kernels import Linear
-from rbfit.model.classes import Classes
 from rbfit.model.fitted import Model
 from rbfit.prototypes import random_rows
 from rbfit.report.identifiers import identifying_columns
@@ -72,20 +71,20 @@ class Findings:
         by: Column | None = None,
     ) -> "Findings":
         costs = options.costs(costs, len(getattr(model, "classes_", ())))
-        table, link = model._encoder.aligned(model._table(X)), model._model.link
+        table, link = model._encoder.aligned(model._table(X)), model._model.classes
         training = _training(model, X_train, y_train)
         name = model._notes.file.target or getattr(y, "name", None) or "target"
-        y = y if isinstance(link, Classes) else vectors.numeric_targets(y, len(table))
-        predicted, classifies = model.predict(table), isinstance(link, Classes)
+        y = y if link else vectors.numeric_targets(y, len(table))
+        predicted, classifies = model.predict(table), bool(link)
         rivals: dict[str, Any] = {OURS: model}
-        is_binary = isinstance(link, Classes) and len(link.labels) == 2
+        is_binary = link is not None and len(link.labels) == 2
         warnings = []
         if share := model._seen_share(table, y):
             warnings.append(seen_warning(share))
             warn(warnings[0])
         diagnosis: Diagnosis | str = NO_TRAINING_ROWS
         if training is not None:
-            own = link.labels[training.y[:, 0]] if isinstance(link, Classes) else training.y
+            own = link.labels[training.y[:, 0]] if link else training.y
             rivals |= baselines.rivals(model, training.table, own, training.weights)
             if naive := baselines.naive(model._model, training.table, own, training.weights, table):
                 rivals[baselines.NAIVE] = naive
@@ -118,7 +117,7 @@ class Findings:
         )
         shown = random_rows(counted, MAX_SHOWN_ROWS, seed=0)
         truth = np.asarray(y).reshape(predicted.shape)[shown]
-        if isinstance(link, Classes):
+        if link:
             places = {label: place for place, label in enumerate(link.labels.tolist())}
             coded = np.array([[places.get(label, -1)] for label in truth.tolist()])
         else:
@@ -136,7 +135,7 @@ class Findings:
 
     @property
     def classifies(self) -> bool:
-        return isinstance(self.model.link, Classes)
+        return bool(self.model.classes)
 
     @property
     def event(self) -> int | None:
@@ -158,8 +157,8 @@ class Findings:
 
     @property
     def labels(self) -> list[str]:
-        assert isinstance(self.model.link, Classes)
-        return list(map(str, self.model.link.labels))
+        assert self.model.classes
+        return list(map(str, self.model.classes.labels))
 
     @property
     def first_target(self) -> str:

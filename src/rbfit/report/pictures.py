@@ -8,8 +8,6 @@ from matplotlib import colormaps
 
 from rbfit.arrays import Array
 from rbfit.compute.backends import kernel_matrix
-from rbfit.model.classes import Classes
-from rbfit.model.targets import Identity, LogLink
 from rbfit.prototypes import random_rows
 from rbfit.report.drawing import BLUE, GREY, ORANGE, Plot, axes, finished, legend, short
 from rbfit.report.findings import Findings
@@ -49,7 +47,7 @@ def bumps(found: Findings) -> Iterator[Plot]:
     if not (columns := _inputs(found, 1)):
         return
     model, grid = found.model, _span(found, columns[0], 200)
-    table, link = _table(found, grid[:, None]), model.link
+    table = _table(found, grid[:, None])
     X, resources = model.encoder.encode(table), found.estimator._resources()
     parts = [np.zeros((len(X), 0))]
     for term in model.kernels:
@@ -62,16 +60,13 @@ def bumps(found: Findings) -> Iterator[Plot]:
     parts += [term(X, resources)[:, :1] for term, _ in model.ensemble.others]
     trend, total = model.ensemble.trend(X, resources)[:, :1], model.scores(table, resources)[:, :1]
     curves, name = np.hstack([total, trend, *(trend + part for part in parts)]), found.first_target
-    if isinstance(link, LogLink):  # a target of 0 has no logarithm, and gets no dot
-        curves, name = link.centre[0] + curves, f"logarithm of {name}"
-        truth = np.log(np.where(found.y[:, 0] > 0, found.y[:, 0], np.nan))
-    elif isinstance(link, Classes):
+    if model.classes:
         shown = 1 if len(found.labels) == 2 else 0
         truth, name = np.where(found.y[:, 0] == shown, 1, -1), f"score for {found.labels[shown]}"
     else:
-        curves = link.centre[0] + link.unit[0] * curves
-        truth = link.transform.forward(found.y)[:, 0]
-        name = name if type(link.transform) is Identity else f"transformed {name}"
+        target = model.target
+        curves, truth = target.centre[0] + target.unit[0] * curves, target.on_scale(found.y)[:, 0]
+        name = f"{target.transform.title} of {name}" if target.transform.title else name
 
     ax = axes(short(found.name(columns[0])), short(name))
     dots = random_rows(np.c_[found.table.values[:, columns[0]], truth], MAX_DOTS, seed=0)

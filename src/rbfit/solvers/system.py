@@ -9,7 +9,6 @@ from rbfit.arrays import Array
 from rbfit.errors import IllConditioned
 from rbfit.kernels.gate import Gate
 from rbfit.losses.loss import Loss
-from rbfit.losses.tweedie import DevianceLoss
 from rbfit.tables.hashing import row_hashes
 from rbfit.tables.table import Table
 
@@ -44,11 +43,8 @@ class System:
 
     def without(self, scores: Array, loss: Loss) -> "System":
         """What is left to fit beside these scores."""
-        if isinstance(loss, DevianceLoss):  # with several targets, a row's one weight is a mean
-            factors = np.exp(scores * (2 - loss.power)).mean(axis=1)
-            return replace(self, y=self.y / np.exp(scores), weights=self.weights * factors)
-        if loss.regresses:
-            return replace(self, y=self.y - scores)
+        if rest := loss.without(scores, self.y, self.weights):
+            return replace(self, y=rest[0], weights=rest[1])
         return replace(self, offset=scores + (0 if self.offset is None else self.offset))
 
     def merged(self) -> "System":

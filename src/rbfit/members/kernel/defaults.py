@@ -7,7 +7,6 @@ from rbfit.kernels import KERNELS, Kernel, Matching
 from rbfit.members.kernel.learners import Learner, MatchingLearner, WideLearner
 from rbfit.planning import sizing
 from rbfit.planning.plan import Plan
-from rbfit.planning.tasks import Classification
 from rbfit.tables.rows import Rows
 from rbfit.tables.scaling import SCALINGS, softened, standard, unscaled
 from rbfit.widths.priors import Priors
@@ -44,7 +43,7 @@ class Situation:
     @classmethod
     def of(cls, plan: Plan, rows: Rows) -> "Situation":
         width = sizing.encoded_width(rows.table, plan.columns.max_levels)
-        classifies = isinstance(plan.task, Classification)
+        classifies = plan.likelihood.classifies
         return cls(
             plan, len(rows), width, classifies, plan.size.route == "local", plan.is_a_map(rows)
         )

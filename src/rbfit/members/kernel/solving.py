@@ -13,6 +13,7 @@ from rbfit.compute.resources import Resources
 from rbfit.compute.sums import SumMatrix
 from rbfit.config import Method
 from rbfit.errors import IllConditioned, warn
+from rbfit.likelihoods.likelihood import OutOfFold
 from rbfit.members.kernel import economies, routes
 from rbfit.members.kernel.monotone import beside_splines
 from rbfit.members.kernel.tuner import WarmKernel
@@ -22,7 +23,6 @@ from rbfit.model.terms import KernelTerm
 from rbfit.planning.problem import Problem
 from rbfit.planning.scoring import Judge
 from rbfit.planning.sizing import MAX_TUNING_ROWS
-from rbfit.planning.tasks import Classification, OutOfFold
 from rbfit.solvers import recheck
 from rbfit.solvers.matrix_free import MatrixFree
 from rbfit.solvers.nystrom import Nystrom
@@ -129,7 +129,7 @@ def _terms(
         for component, (amplitude, basis) in zip(learned.components, matrix.parts, strict=True)
     ]
     # Users take differences of a regression's predictions, but hardly of probabilities.
-    classifies = plan.is_default and isinstance(plan.task, Classification)
+    classifies = plan.is_default and plan.likelihood.classifies
     pays = classifies and plan.resources.compiles
     pays |= bool(learned.n_prototypes) or _is_large(weights, matrix)
     if learned.alpha and not (gate or plan.config.precision or problem.base) and pays:

@@ -13,13 +13,13 @@ from rbfit.compute.resources import Resources
 from rbfit.compute.sums import SumMatrix
 from rbfit.errors import IllConditioned, InputError, warn
 from rbfit.kernels import Algebraic, Polynomial, Radial
+from rbfit.likelihoods.likelihood import OutOfFold
 from rbfit.members.kernel import routes
 from rbfit.members.kernel.monotone import beside_splines
 from rbfit.members.member import Candidate
 from rbfit.model.learned_kernel import LearnedKernel
 from rbfit.planning.folds import Fold, Folds
 from rbfit.planning.scoring import Judge
-from rbfit.planning.tasks import OutOfFold, constant
 from rbfit.progress import Progress, Say
 from rbfit.prototypes import random_rows
 from rbfit.searches.learned import search as learned_search
@@ -55,7 +55,7 @@ class Tuner:
     ) -> None:
         self.folds, self.kernels, self.final, self.say = folds, kernels, final, say
         self.plan, self.judge = folds.plan, Judge(folds.plan)
-        self.constant = constant(self.plan.task, folds.judged)
+        self.constant = self.plan.likelihood.constant_for(folds.judged)
         self.least = self.judge.least(folds.judged)
         self.range = max(self.judge.error(self.constant) - self.least, 0) or 1.0
         self.trials: dict[Point, float] = {}
@@ -142,7 +142,9 @@ class Tuner:
         if plan.config.alphas is None and plan.method.penalty == "l2" and not plan.degrees:
             # More prototypes share the same function among smaller weights.
             alpha *= len(folds.whole.prototypes) / len(folds.each[0].problem.prototypes)
-        error = np.sqrt(plan.task.error(validated) / (plan.task.error(self.constant) or 1))
+        error = np.sqrt(
+            plan.likelihood.error(validated) / (plan.likelihood.error(self.constant) or 1)
+        )
         chosen = replace(self.final.at(sigma), alpha=alpha, error=float(error))
         kernel, trials = chosen.kernel, []
         degree = {"degree": kernel.degree} if isinstance(kernel, Polynomial) else {}

@@ -16,7 +16,6 @@ from rbfit.members.time.history import History
 from rbfit.members.time.regression import TILE_ROWS, Priors, Regression
 from rbfit.model.terms import Additive, Structural
 from rbfit.model.timeline import Days, rows_of
-from rbfit.planning.tasks import RobustRegression
 from rbfit.prototypes import random_rows
 from rbfit.solvers.monotone import projected
 
@@ -86,7 +85,7 @@ class Decomposition:
         regression = Regression(self._features, self.rows, self.weights, self.priors)
         special, effects = np.zeros_like(z), None
         own, shared, level, rest = self._fitted(regression, z)
-        for _ in range(ROBUST_ROUNDS * isinstance(history.problem.plan.task, RobustRegression)):
+        for _ in range(ROBUST_ROUNDS * history.problem.plan.likelihood.is_robust):
             most = huber.LOSS.threshold(z, self.weights, level + rest)
             z = np.clip(z, level + rest - most, level + rest + most)
             y = centres[slot] + scales[slot] * z

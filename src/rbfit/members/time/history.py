@@ -9,14 +9,11 @@ from scipy.special import expit
 
 from rbfit.arrays import Array
 from rbfit.compute.resources import Resources
-from rbfit.losses.tweedie import DevianceLoss
-from rbfit.model.targets import Identity
 from rbfit.model.terms import Offset
 from rbfit.model.timeline import Clock, Series
 from rbfit.planning.plan import Plan
 from rbfit.planning.problem import Problem
 from rbfit.planning.stream import IN_MEMORY
-from rbfit.planning.tasks import Regression, RobustRegression
 from rbfit.solvers.system import System
 from rbfit.tables.codings import Number
 from rbfit.tables.encoder import Encoder
@@ -36,10 +33,7 @@ def in_time(plan: Plan, rows: Rows, encoder: Encoder | None = None) -> Problem:
     # The first and the last row stay, or a sample would move the clock.
     ends = dated[[times[dated].argmin(), times[dated].argmax()]]
     rows = rows.take(np.r_[np.random.default_rng(plan.seed).permutation(dated)[:MAX_ROWS], ends])
-    if isinstance(plan.task, Regression):
-        kind = RobustRegression if isinstance(plan.task, RobustRegression) else Regression
-        plan = replace(plan, task=kind(Identity(), standardizes=False))
-    return Problem(rows, plan, encoder)
+    return Problem(rows, replace(plan, likelihood=plan.likelihood.of_values()), encoder)
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,7 +64,7 @@ class History:
     def is_proportional(self) -> bool:
         """Whether the target is proportional to the exponential of its offsets."""
         config = self.problem.plan.config
-        is_logged = isinstance(config.method.loss, DevianceLoss) or config.target_transform == "log"
+        is_logged = config.likelihood.has_log_link or config.target_transform == "log"
         return is_logged and self.offset is not None
 
     def net(self, system: System) -> System:

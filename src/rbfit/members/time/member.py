@@ -8,19 +8,17 @@ import numpy as np
 
 from rbfit.arrays import Array
 from rbfit.config import Method
-from rbfit.losses import LOSSES
+from rbfit.likelihoods import LIKELIHOODS
 from rbfit.members.member import Candidate, Member, Solved
 from rbfit.members.time.decomposition import Decomposition
 from rbfit.members.time.history import History
 from rbfit.members.trees import TreesMember
-from rbfit.model.targets import Identity, Logarithm
 from rbfit.model.terms import Trees
 from rbfit.model.terms.structural import with_offsets, with_phases
 from rbfit.model.timeline import rows_of
 from rbfit.planning.folds import Fold, Folds
 from rbfit.planning.plan import Columns, Plan
 from rbfit.planning.problem import Problem
-from rbfit.planning.tasks import Regression
 from rbfit.progress import Say
 from rbfit.tables.rows import Rows
 from rbfit.tables.table import Table
@@ -43,11 +41,11 @@ class TimeMember(Member):
     def offered(cls, plan: Plan, rows: Rows) -> Sequence[Self]:
         if plan.columns.time is None or not plan.config.leaves_members_open:
             return []
-        if plan.task.truth(rows).shape[1] > cls.max_outputs:
+        if plan.likelihood.truth(rows).shape[1] > cls.max_outputs:
             return []
-        if not isinstance(plan.task, Regression) or rows.y.min() <= 0:
+        if plan.likelihood.classifies or rows.y.min() <= 0:
             return [cls()]
-        is_difference = plan.columns.offsets and not isinstance(plan.task.transform, Logarithm)
+        is_difference = plan.columns.offsets and not plan.likelihood.is_logarithmic
         return [cls()] if is_difference else [cls(), cls(is_logarithmic=True)]
 
     def tune(self, folds: Folds, rival: float, say: Say) -> Candidate:
@@ -110,9 +108,10 @@ def _rows(X: Array, y: Array, weights: Array) -> Rows:
 
 def _of_residuals(history: History, residuals: Array) -> Problem:
     plan = history.problem.plan
-    config = replace(plan.config, method=Method(LOSSES["squared"], "kernel"))
+    likelihood = LIKELIHOODS["regression"]["squared"]
+    config = replace(plan.config, likelihood=likelihood, method=Method(likelihood.loss, "kernel"))
     signs = {j: int(sign) for j, sign in enumerate(history.encoded.signs) if sign}
     offsets = history.offset.columns if history.offset else ()  # which are no inputs
-    task, columns = Regression(Identity(), False), Columns({}, 0, signs=signs, offsets=offsets)
+    columns = Columns({}, 0, signs=signs, offsets=offsets)
     rows = _rows(with_phases(history.X, history.clock), residuals, history.weights)
-    return Problem(rows, replace(plan, config=config, task=task, columns=columns))
+    return Problem(rows, replace(plan, config=config, likelihood=likelihood, columns=columns))

@@ -1,0 +1,215 @@
+"""How targets relate to scores: what members fit, and how their predictions are judged."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Protocol, Self
+
+import numpy as np
+
+from rbfit.arrays import Array
+from rbfit.losses.loss import Loss
+from rbfit.model.fitted import Link
+from rbfit.model.targets import ExpTarget, Target
+from rbfit.tables.offsets import OffsetColumn
+from rbfit.tables.rows import Rows
+
+
+@dataclass(frozen=True, eq=False)
+class OutOfFold:
+    """Rows with predictions of `Likelihood.truth` by fits that did not see them."""
+
+    rows: Rows
+    predicted: Array  # one row for each distinct row
+
+    @property
+    def by_observation(self) -> Array:
+        return self.predicted[self.rows.owner]
+
+    def mean_square(self, errors: Array) -> float:
+        return float(np.average(np.square(errors).mean(axis=1), weights=self.rows.weight))
+
+
+class Options(Protocol):
+    """The part of a `Config` that a likelihood reads."""
+
+    @property
+    def target_transform(self) -> str | ExpTarget | None: ...
+    @property
+    def offsets(self) -> dict[str, str | int]: ...
+    @property
+    def extrapolates(self) -> bool: ...
+    @property
+    def has_auto_loss(self) -> bool: ...
+    @property
+    def has_chosen_loss(self) -> bool: ...
+
+
+@dataclass(frozen=True, eq=False)
+class Likelihood(ABC):
+    """An entry of `LIKELIHOODS`. `for_rows` or `for_link` completes it for one table.
+
+    Members fit what the user's offsets leave, and a likelihood adds those back before it judges.
+    """
+
+    loss: Loss  # which kernels minimize
+    offsets: tuple[OffsetColumn, ...] = field(default=(), kw_only=True)
+
+    classifies: ClassVar[bool] = False
+    is_robust: ClassVar[bool] = False  # whether no outlier may drag any part of a fit
+    is_bounded: ClassVar[bool] = True  # whether the training targets show the range of the truth
+    has_log_link: ClassVar[bool] = False
+
+    # Setting it up.
+
+    def refusal(self, options: Options) -> str | None:
+        """Why it cannot go with these options."""
+        return None
+
+    @abstractmethod
+    def for_rows(self, options: Options, rows: Rows, ends: Array, labels: Array | None) -> Self:
+        """`ends` are the (2, t) least and greatest targets, which a sample may have missed."""
+
+    @abstractmethod
+    def for_link(self, options: Options, link: Any, ends: Array | None = None) -> Self:
+        """As it was for a model with this link, with room for targets within `ends`. Raises
+        `Outgrown` if the link has none for them."""
+
+    # What members fit.
+
+    @property
+    def natural_loss(self) -> Loss:
+        """That of the additive model and the trees."""
+        return self.loss
+
+    @property
+    def direction(self) -> int:
+        """1 if `truth` rises with the target, and −1 if it falls."""
+        return 1
+
+    @property
+    def is_logarithmic(self) -> bool:
+        """Whether the scores are logarithms of the predictions."""
+        return False
+
+    @abstractmethod
+    def truth(self, rows: Rows) -> Array:
+        """(N, t) the working target of each observation."""
+
+    @abstractmethod
+    def target(self, rows: Rows) -> Target:
+        """The centre and the unit in which solvers are given `truth`."""
+
+    def weighted(self, rows: Rows) -> Rows:
+        """With the weights that the loss gives to `truth`."""
+        return rows
+
+    def offset(self, rows: Rows) -> Array | float:
+        """(n, 1) the sum of the user's offsets at each input."""
+        return sum((column(rows.table.values) for column in self.offsets), 0.0)
+
+    def offset_of_each(self, rows: Rows) -> Array | float:
+        return np.asarray(self.offset(rows))[rows.owner] if self.offsets else 0.0
+
+    def solver_offset(self, rows: Rows) -> Array | None:
+        """The offset, if it cannot be taken out of `truth` and the solver must add it."""
+        return None
+
+    def strata(self, rows: Rows) -> Array | None:
+        """What each fold should have its share of."""
+        return None
+
+    def with_logarithm(self, rows: Rows, capped: bool = True) -> "Likelihood":
+        """For a fit to the logarithm of a positive target."""
+        return self
+
+    def of_values(self) -> "Likelihood":
+        """For a member that fits the targets themselves, with no link and no offset."""
+        return self
+
+    def floor(self, options: Options, rows: Rows, least: Array) -> Array | None:
+        """(t,) below which no prediction goes, or −∞."""
+        return None
+
+    # Judging held-out predictions.
+
+    def constant(self, rows: Rows) -> Array:
+        """(t,) the best prediction that ignores the inputs."""
+        return np.average(self.truth(rows), axis=0, weights=rows.weight)
+
+    def constant_for(self, rows: Rows) -> OutOfFold:
+        return OutOfFold(rows, np.tile(self.constant(rows), (len(rows), 1)))
+
+    def left_out_constant(self, rows: Rows, part: Rows) -> Array:
+        """For each row of a part of these observations, the mean of all the others."""
+        mean, weight = self.constant(rows), part.total_weight[:, None]
+        rest = np.maximum(rows.weight.sum() - weight, 1e-9 * weight)
+        return mean - weight / rest * (part.mean(self.truth(part)) - mean)
+
+    @abstractmethod
+    def predictions(self, validated: OutOfFold) -> Array:
+        """For each observation: values in the user's units, or a position among the labels."""
+
+    @abstractmethod
+    def error(self, validated: OutOfFold) -> float:
+        """What the tuning of one member minimizes."""
+
+    def blend_error(self, validated: OutOfFold) -> float:
+        """What members and their blends are compared by."""
+        return self.error(validated)
+
+    @abstractmethod
+    def costs(self, validated: OutOfFold) -> Array:
+        """Of each observation, for a paired test."""
+
+    def constant_costs(self, constant: OutOfFold) -> Array:
+        return self.costs(constant)
+
+    @abstractmethod
+    def mixture_losses(self, members: Sequence[OutOfFold], mixtures: Array) -> tuple[Array, Array]:
+        """Each mixture's negative log likelihood of a row, less a constant; and the factor that
+        makes each member's scores comparable."""
+
+    @abstractmethod
+    def replay(self, validated: OutOfFold) -> tuple[Any, Array]:
+        """For a scikit-learn scorer: an estimator that gives these predictions, and y."""
+
+    @abstractmethod
+    def perfect_replay(self, rows: Rows) -> tuple[Any, Array]:
+        """As `replay`, of predictions that make no mistake."""
+
+    @abstractmethod
+    def residuals(self, rows: Rows) -> Callable[[Array], Array]:
+        """From a link's outputs to (N, t) signed errors, whose squares judge a forecast."""
+
+    @abstractmethod
+    def metric(self, least: float | None = None) -> str:
+        """The name of the metric that is nearest to the loss, for targets from `least` up."""
+
+    # Calibration.
+
+    @abstractmethod
+    def link(self, target: Target, validated: OutOfFold) -> Link:
+        """Calibrated on these predictions."""
+
+    def errors(self, link: Target, rows: Rows, scores: Array) -> Array:
+        """(N, t) a regression's held-out errors, which set its intervals and quantiles."""
+        return link.errors(rows.y, scores)
+
+    def winsorized(self, errors: Array, weights: Array) -> Array:
+        """Those errors, as the model of their size may see them."""
+        return errors
+
+    def pseudo_targets(self, observed: Array, weights: Array, fitted: Callable[[], Array]) -> Array:
+        """Targets with which a ridge gives about the fitted scores, for the posterior."""
+        return observed
+
+    @property
+    def corrects_mean(self) -> bool:
+        """Whether it predicts the mean of y from a fit to the logarithm, by smearing."""
+        return False
+
+    @property
+    def keeps_total(self) -> bool:
+        """Whether the predictions of the training rows must add up to their targets."""
+        return False

@@ -1,0 +1,85 @@
+"""Counts and amounts with a log link: the Poisson, gamma and Tweedie deviances."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from rbfit.arrays import Array
+from rbfit.errors import Outgrown
+from rbfit.likelihoods.gaussian import Gaussian, Replay, flat
+from rbfit.likelihoods.likelihood import Options, OutOfFold
+from rbfit.losses.tweedie import DevianceLoss, deviances
+from rbfit.model.targets import Logarithm, LogLink, Target
+from rbfit.tables.offsets import EXPOSURE
+from rbfit.tables.rows import Rows
+
+LEAST_MEAN = 1e-100  # a deviance takes no mean of 0
+
+
+@dataclass(frozen=True, eq=False)
+class LogLinear(Gaussian):
+    """Its truth is y or its rate, and its predictions are logarithms of that."""
+
+    loss: DevianceLoss
+
+    has_log_link = True
+
+    def refusal(self, options: Options) -> str | None:
+        if options.target_transform in (None, "standard", "none"):
+            return None
+        name = self.loss.name
+        return f"loss={name!r} has a log link of its own. Leave target_transform at 'auto'."
+
+    def for_rows(self, options: Options, rows: Rows, ends: Array, labels: Array | None) -> Self:
+        self.loss.require(*ends)
+        # The ceiling leaves room above the greatest target, whatever the least is.
+        transform = Logarithm.learn(np.array([ends[1] / 100, ends[1]]), not options.extrapolates)
+        return replace(self, transform=transform, standardizes=options.target_transform != "none")
+
+    def _require_room(self, options: Options, link: Target, least: float) -> None:
+        if least < 0 and options.has_chosen_loss:
+            raise Outgrown("The model has a log link, and the target is now negative in places")
+
+    def truth(self, rows: Rows) -> Array:
+        return rows.y / np.exp(self.offset_of_each(rows))
+
+    def weighted(self, rows: Rows) -> Rows:
+        """Then the deviance of a rate is that of its count."""
+        factors = np.exp(np.ravel(self.offset_of_each(rows)) * (2 - self.loss.power))
+        return replace(rows, weight=rows.weight * factors) if self.offsets else rows
+
+    def target(self, rows: Rows) -> Target:
+        centre = self.constant(rows) * self.standardizes
+        return LogLink(centre, np.ones_like(centre), self.transform, power=self.loss.power)
+
+    def constant(self, rows: Rows) -> Array:
+        return self.loss.constant(self.truth(rows), self.weighted(rows).weight)
+
+    def left_out_constant(self, rows: Rows, part: Rows) -> Array:
+        return np.tile(self.constant(rows), (len(part), 1))  # it is a logarithm, and no mean
+
+    def error(self, validated: OutOfFold) -> float:
+        """The mean deviance. Of several targets, each in units of its mean."""
+        return float(np.average(self.costs(validated), weights=validated.rows.weight))
+
+    def costs(self, validated: OutOfFold) -> Array:
+        rows, means = validated.rows, np.maximum(self.predictions(validated), LEAST_MEAN)
+        unit = np.exp(self.constant(rows)) if means.shape[1] > 1 else 1
+        return deviances(rows.y / unit, means / unit, self.loss.power).mean(axis=1)
+
+    def perfect_replay(self, rows: Rows) -> tuple[Any, Array]:
+        return Replay(np.maximum(rows.y, LEAST_MEAN)), flat(rows.y)
+
+    def metric(self, least: float | None = None) -> str:
+        if least is not None and least < 0:
+            return "rmse"
+        return "gamma_deviance" if self.loss.power >= 2 and least != 0 else "poisson_deviance"
+
+    @property
+    def corrects_mean(self) -> bool:
+        return False
+
+    @property
+    def keeps_total(self) -> bool:
+        return self.loss.power == 1 or any(column.role == EXPOSURE for column in self.offsets)
