@@ -7,7 +7,6 @@ import re
 import subprocess
 import sys
 import warnings
-from pathlib import Path
 
 import numba
 import numpy as np
@@ -15,6 +14,7 @@ import onnx
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from paths import DOCS
 from sklearn import metrics
 from sklearn.ensemble import BaggingClassifier, StackingClassifier, VotingClassifier
 from sklearn.gaussian_process import GaussianProcessRegressor
@@ -258,7 +258,7 @@ def test_the_manual_saves_a_model_with_mlflow(houses, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     pytest.importorskip("skops")
     pytest.importorskip("mlflow")
-    page = Path(__file__).parents[1] / "docs" / "from-scikit-learn.md"
+    page = DOCS / "from-scikit-learn.md"
     names = {"rbfit": rbfit, "model": RBFRegressor().fit(houses, "price")}
     exec(re.search(r"```py\n(.*?)```", page.read_text(), re.DOTALL)[1], names)
     assert_allclose(names["loaded"].predict(houses), names["model"].predict(houses))

@@ -17,6 +17,7 @@ import pyarrow.parquet as pq
 import pytest
 from linear_files import fit, lines, predicted
 from numpy.testing import assert_allclose
+from paths import ROOT
 
 import rbfit
 
@@ -210,7 +211,7 @@ def test_no_output_replaces_an_input(run, rows):
     run("predict m folder -o folder/predictions.csv")
 
 
-FAILING = Path(__file__).parents[2] / "shared" / "data" / "failing"
+FAILING = ROOT.parent / "shared" / "data" / "failing"
 
 
 @pytest.mark.slow

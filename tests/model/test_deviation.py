@@ -2,12 +2,12 @@
 
 import io
 import pickle
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from paths import RELEASED
 from reference import blobs, wave
 from scipy.spatial.distance import cdist
 from sklearn.gaussian_process import GaussianProcessRegressor
@@ -157,6 +157,6 @@ def test_classes_and_the_first_format_say_that_they_have_none(run):
     RBFClassifier().fit(X, y).save("m.rbfit")
     pd.DataFrame(X).to_csv("rows.csv", index=False)
     assert "--std is for regression" in run("predict m.rbfit rows.csv --std", code=2).err
-    old = rbfit.load(Path(__file__).parent / "released" / "format1" / "blend.rbfit")
+    old = rbfit.load(RELEASED / "format1" / "blend.rbfit")
     with pytest.raises(InputError, match=r"rbfit\.refit"):
         old.predict(np.zeros((1, old.n_features_in_)), return_std=True)

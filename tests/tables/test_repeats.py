@@ -1,13 +1,13 @@
 """Equal inputs: replicates are evidence, and copies are not."""
 
 import json
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from paths import ROOT
 from reference import rmse, wave
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
@@ -188,7 +188,7 @@ def test_a_block_of_blank_records_falls_on_both_sides(run, rng):
         assert 0.72 < summary["metrics"]["roc_auc"]["error"] < 0.88
 
 
-HELOC = Path(__file__).parents[2] / "shared" / "data" / "business" / "heloc.csv.gz"
+HELOC = ROOT.parent / "shared" / "data" / "business" / "heloc.csv.gz"
 
 
 @pytest.mark.slow

@@ -1,10 +1,10 @@
 import runpy
-from pathlib import Path
 
 import matplotlib.pyplot as plt
 import pytest
+from paths import DOCS
 
-SCRIPTS = sorted((Path(__file__).parents[1] / "docs" / "gallery").glob("*.py"))
+SCRIPTS = sorted((DOCS / "gallery").glob("*.py"))
 
 
 @pytest.mark.slow

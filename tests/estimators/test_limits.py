@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from paths import RELEASED
 from reference import rmse, wave
 
 from rbfit import RBFRegressor
@@ -55,7 +56,7 @@ PAST_A_LIMIT = {
     ),
     "LIBSVM cells": (
         lambda: Path("data").write_text("1 19000:1\n" * 30_000),
-        f"predict {Path(__file__).parent}/released/format1/gaussian.rbfit data",  # not sparse
+        f"predict {RELEASED}/format1/gaussian.rbfit data",  # not sparse
         "500,000,000",
     ),
     "unpacked size": (lambda: archive(*[bytes(2**24)] * 33), "inspect data", "536,870,912"),

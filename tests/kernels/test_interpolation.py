@@ -2,13 +2,13 @@
 
 import re
 import warnings
-from pathlib import Path
 
 import numpy as np
 import onnxruntime
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from paths import DOCS
 from reference import rmse
 from scipy.interpolate import RBFInterpolator
 from scipy.spatial.distance import cdist
@@ -174,7 +174,7 @@ def test_a_radial_that_is_not_positive_definite_is_told_so():
 
 @pytest.mark.parametrize("smoothing", [0, 0.1])
 def test_the_manuals_recipe_for_scipys_linear_kernel(smoothing):
-    page = (Path(__file__).parents[1] / "docs" / "surrogates.md").read_text()
+    page = (DOCS / "surrogates.md").read_text()
     recipe = re.search(r"which is −r \| `(.*?)`", page)[1]
     (X, y), (new, _) = field(80), field(200, seed=1)
     model = eval(f"RBFRegressor({recipe}, scale='none')").fit(X, y)

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from paths import RELEASED
 from reference import rmse, wave
 from scipy.spatial.distance import cdist
 
@@ -63,7 +64,7 @@ def test_the_commands_say_how_many_rows_a_file_holds(run, flags, count):
 
 
 def test_an_older_file_is_said_to_hold_its_rows(run):
-    path = Path(__file__).parent / "released" / "format2" / "linear.rbfit"
+    path = RELEASED / "format2" / "linear.rbfit"
     assert "training rows, so share" in run(f"inspect {path}").out
     assert "holds no training row" in run(f"export {path} -o m.onnx").out
 

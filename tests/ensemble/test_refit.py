@@ -1,12 +1,11 @@
 """`rbfit.refit`."""
 
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from paths import RELEASED
 from reference import rmse, wave
 from released.record import rows as mixed_rows
 
@@ -88,7 +87,7 @@ def test_rows_that_the_first_fit_does_not_suit_get_a_warning(houses):
 
 @pytest.mark.filterwarnings("ignore::rbfit.RBFitWarning")
 def test_a_model_of_the_first_format_gains_a_deviation():
-    model = rbfit.load(Path(__file__).parent / "released" / "format1" / "blend.rbfit")
+    model = rbfit.load(RELEASED / "format1" / "blend.rbfit")
     X, y = mixed_rows(220, seed=0)
     values, deviations = rbfit.refit(model, X, y).predict(X, return_std=True)
     assert rmse(values, model.predict(X)) < 0.05

@@ -1,6 +1,5 @@
 """A likelihood from outside the library, for right-censored targets: one file and one line."""
 
-import json
 from dataclasses import dataclass
 
 import numpy as np
@@ -99,7 +98,7 @@ def test_a_linear_fit_is_the_maximum_of_the_likelihood():
 
 
 @pytest.mark.slow
-def test_the_default_model_sees_past_the_limit(run):
+def test_the_default_model_sees_past_the_limit(tmp_path):
     model, (X, y) = fitted(loss="censored"), rows(2000, seed=1)
     assert rmse(model.predict(X), y) < 1.2 * NOISE
     assert rmse(fitted().predict(X), y) > 1.5 * NOISE
@@ -107,6 +106,6 @@ def test_the_default_model_sees_past_the_limit(run):
     assert 0.83 < np.mean((low <= y) & (y <= high)) < 0.96
     assert_allclose(rbfit.evaluate(model, X, y).error, rmse(model.predict(X), y))
 
-    model.save("m")
-    assert_array_equal(rbfit.load("m").predict_interval(X), model.predict_interval(X))
-    assert json.loads(run("inspect m --json").out)["parameters"]["loss"] == "censored"
+    model.save(path := tmp_path / "m")
+    assert_array_equal(rbfit.load(path).predict_interval(X), model.predict_interval(X))
+    assert rbfit.load(path).loss == "censored"
