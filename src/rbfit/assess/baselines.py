@@ -74,7 +74,7 @@ def naive(model: Model, table: Table, y: Array, weights: Array, test: Table) -> 
     """The forecast to beat, if most test rows are later than training. Otherwise None."""
     if (forecast := model.forecast) is None:
         return None
-    if forecast.is_later(model.encoder.encode(test)).mean() <= 0.5:
+    if forecast.holds(model.encoder.encode(test)).mean() <= 0.5:
         return None
     if not model.classes:
         return Naive(model, table, y, weights)

@@ -5,14 +5,17 @@ from dataclasses import dataclass, replace
 from rbfit.ensemble.calibrate import calibrate
 from rbfit.ensemble.conflicts import conflicts
 from rbfit.ensemble.filling import Filling, with_doubts
-from rbfit.ensemble.forward import with_forecast
+from rbfit.ensemble.forward import LaterTimes
 from rbfit.ensemble.select import Selection
 from rbfit.ensemble.solve import Earlier, solve
-from rbfit.ensemble.subjects import with_subjects
+from rbfit.ensemble.subjects import NewSubjects
+from rbfit.ensemble.validation import validate
 from rbfit.model.fitted import Model
 from rbfit.planning.problem import Problem
 from rbfit.progress import Progress
 from rbfit.tables.table import Table
+
+REGIMES = NewSubjects, LaterTimes
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +41,11 @@ def assemble(
     model = calibrate(ensemble, selection, problem)
     if filling:
         model = with_doubts(model, selection, problem, filling)
-    model = with_subjects(model, selection, problem, table, progress)
-    model, notices = with_forecast(model, selection.recipe, problem, progress)
+    notices = []
+    for kind in REGIMES:  # each measures its errors against those of random rows
+        regime = kind(selection, problem, table, progress)
+        if (column := regime.column) is not None:
+            if validation := validate(model, selection.recipe, problem, regime.splits(column)):
+                model = regime.calibrated(model, column, validation)
+            notices += regime.notices(model, column)
     return Fitted(model, selection, (*notices, *conflicts(problem)))

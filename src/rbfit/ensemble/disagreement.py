@@ -25,7 +25,7 @@ def disagreement(
         return None
     text = f"The new rows disagree with the old model. {fault} The new one is recalibrated on all "
     text += f"{rows.n_units:,} rows."
-    if new.n_units < rows.n_units and old.forecast is None:
+    if new.n_units < rows.n_units and old.time is None:
         text += (
             " If only the new rows are like those to come, refit on them alone, or fit with a date."
         )

@@ -1,97 +1,135 @@
-"""The blend for later times, and its calibration, from folds that look only forward."""
+"""The regime of times later than those of training."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import replace
 
 import numpy as np
-from scipy.special import softmax
 
 from rbfit.arrays import Array
-from rbfit.ensemble import retesting
-from rbfit.ensemble.retesting import Retest
-from rbfit.ensemble.select import key_of
+from rbfit.ensemble.forward_blend import ForwardFolds
+from rbfit.ensemble.regime import Regime
+from rbfit.ensemble.validation import Validation, recalibration, scaled_errors
 from rbfit.members import MEMBERS
-from rbfit.members.member import Member
 from rbfit.members.time.history import History, in_time
-from rbfit.model.classes import Classes, calibrate, signs
-from rbfit.model.fitted import Link, Model
-from rbfit.model.forecast import Forecast, Recalibration, bounded, growth
-from rbfit.model.recipe import Part, Recipe
-from rbfit.model.targets import Logarithm, Target
-from rbfit.planning.folds import Fold, Folds
-from rbfit.planning.problem import Problem
-from rbfit.planning.splits import forward_splits
-from rbfit.progress import Progress
-from rbfit.tables import calendar
-from rbfit.tables.calendar import DAYS_OF_A_YEAR
+from rbfit.model.fitted import Model
+from rbfit.model.forecast import Forecast, bounded, growth
+from rbfit.model.targets import Target
+from rbfit.planning.splits import Split, forward_splits
+from rbfit.tables.calendar import DAYS_OF_A_YEAR, unseen_parts
 from rbfit.tables.offsets import LEAST_EXPOSURE
 
-SHARES = np.linspace(0, 1, 11)
-RECENCY = 1.5  # a fold's weight over the one before
-EVIDENCE = (2.0, 0.1)  # on the log of the squared error: at least, and for each independent error
-DRIFTS = (0.1, 0.3, 0.5, 0.7, 0.9, 0.97)
+DRIFTS = (0.1, 0.3, 0.5, 0.7, 0.9, 0.97)  # the candidates for `Forecast.drift`
 MAX_GROWTH = 1000  # of a target with a log link, over its greatest value
 
 
-def with_forecast(
-    model: Model, recipe: Recipe, whole: Problem, progress: Progress
-) -> tuple[Model, list[str]]:
-    """With a notice if the rows have a time, and no fold can look forward in it."""
-    if (time := whole.plan.columns.time) is None:
-        return model, []
-    progress(f"Validating forward in {(name := model.encoder.name(time))!r}")
-    times = whole.encoder.times(whole.rows.table, time)[whole.rows.owner]
-    splits = forward_splits(times, whole.rows.group)
-    if not (retests := retesting.retests(model, recipe, whole, splits)):
-        why = "have groups of their own" if whole.rows.group is not None else "can be fitted"
-        return model, [
-            f"There is no forecast along {name!r}, since too few of its earlier and later rows "
-            f"{why}. Later rows are predicted as any others, and their intervals may not hold."
+class LaterTimes(Regime):
+    """They get a blend of their own, and intervals that widen with the horizon."""
+
+    @property
+    def column(self) -> int | None:
+        return self.whole.plan.columns.time
+
+    def splits(self, column: int) -> list[Split]:
+        rows, encoder = self.whole.rows, self.whole.encoder
+        self.progress(f"Validating forward in {encoder.name(column)!r}")
+        return forward_splits(encoder.times(rows.table, column)[rows.owner], rows.group)
+
+    def notices(self, model: Model, column: int) -> list[str]:
+        why = "have groups of their own" if self.whole.rows.group is not None else "can be fitted"
+        return (model.forecast is None) * [
+            f"There is no forecast along {model.encoder.name(column)!r}, since too few of its "
+            f"earlier and later rows {why}. Later rows are predicted as any others, and their "
+            "intervals may not hold."
         ]
-    backtest = Backtest(model, whole, retests)
-    members = [
-        member
-        for kind in MEMBERS.values()
-        if kind.looks_forward
-        for member in kind.offered(whole.plan, whole.rows)
-    ]
-    share, parts, offset = backtest.blend(members, progress)
-    forecast, link = backtest.forecast(share, parts, offset), model.link
-    if isinstance(link, Target) and isinstance(link.transform, Logarithm) and parts:
-        highest = np.log(forecast.limits[1] / link.transform.smearing)
-        transform = replace(link.transform, ceiling=np.maximum(link.transform.ceiling, highest))
-        link = replace(link, transform=transform)
-    return replace(model, link=link, forecast=forecast), []
 
+    def calibrated(self, model: Model, column: int, validation: Validation) -> Model:
+        whole, plan = self.whole, self.whole.plan
+        kinds = (kind for kind in MEMBERS.values() if kind.looks_forward)
+        members = [member for kind in kinds for member in kind.offered(plan, whole.rows)]
+        folds = ForwardFolds(model, whole, validation)
+        blend = folds.blend(members, self.progress)
 
-def _limits(link: Link, whole: Problem) -> Array:
-    """A target that was never negative stays so."""
-    free = np.outer([-np.inf, np.inf], np.ones(whole.system.y.shape[1]))
-    if isinstance(link, Classes):
-        return free
-    least, greatest = whole.plan.stream.target_range(whole.rows.y)
-    if isinstance(link.transform, Logarithm):
-        lowest = np.where(least > 0, least, np.exp(link.centre)) / MAX_GROWTH
-        if whole.plan.columns.offsets:  # the value follows an exposure wherever that goes
+        history = History(in_time(plan, whole.rows, whole.encoder))
+        clock, direction = history.clock, history.direction * bool(blend.parts)
+        longest, limits, counted = (
+            float(folds.horizons.max()),
+            self._limits(model),
+            folds.weights > 0,
+        )
+        outputs = bounded(blend.outputs, validation.outputs, limits, direction)
+        rows, outputs = (
+            folds.rows.observations(counted),
+            outputs[np.unique(folds.rows.owner[counted])],
+        )
+        ahead = folds.horizons[counted] / longest
+        drift, between_series, short_series = 0.0, np.zeros(outputs.shape[1]), None
+        if not model.classes:
+            drift = _likeliest_drift(scaled_errors(model, whole, rows, outputs), ahead, rows.weight)
+            short_series = _short_series_variances(model.target, history)
+            if plan.columns.series and not folds.counts_new_series:
+                between_series = model.target.scores_of(outputs).var(axis=0)
+        count = folds.n_independent(blend.outputs)
+
+        solved = [
+            MEMBERS[part.member].fit(part.hyperparameters, history.problem, part.weight)
+            for part in blend.parts
+        ]
+        pairs = zip(blend.parts, solved, strict=True)
+        has_days = clock.is_date and not history.months
+        forecast = Forecast(
+            time=column,
+            series_columns=plan.columns.series,
+            clock=clock,
+            series=history.series,
+            share=blend.share,
+            parts=tuple(replace(part, hyperparameters=fit.hyperparameters) for part, fit in pairs),
+            terms=tuple(term for fit in solved for term in fit.terms),
+            offset=blend.offset,
+            limits=limits,
+            longest=longest,
+            drift=drift,
+            between_series=between_series,
+            recalibration=recalibration(model, whole, rows, outputs, count, growth(ahead, drift)),
+            short_series=short_series,
+            direction=direction,
+            unseen=unseen_parts(history.times, clock.step) if has_days else (),
+        )
+        if blend.parts and not model.classes:  # a trend may pass the ceiling of a log model
+            transform = model.target.transform.reaching(limits[1])
+            model = replace(model, link=replace(model.target, transform=transform))
+        return replace(model, forecast=forecast)
+
+    def _limits(self, model: Model) -> Array:
+        """(2, t) the least and the greatest forecast. A target that was never negative stays so."""
+        plan, free = self.whole.plan, np.outer([-np.inf, np.inf], np.ones(model.n_outputs))
+        if model.classes:
+            return free
+        least, greatest = plan.stream.target_range(self.whole.rows.y)
+        if not model.target.transform.is_logarithm:
+            keeps_sign = (least >= 0) & plan.config.leaves_members_open
+            return np.array([np.where(keeps_sign, 0, -np.inf), free[1]])
+        if plan.columns.offsets:  # the value follows an exposure wherever that goes
             return np.outer([LEAST_EXPOSURE, 1 / LEAST_EXPOSURE], np.ones(len(least)))
-        return np.array([lowest, greatest * MAX_GROWTH])
-    return np.array(
-        [np.where((least >= 0) & (whole.plan.config.leaves_members_open), 0, -np.inf), free[1]]
-    )
+        lowest = np.where(least > 0, least, np.exp(model.target.centre))
+        return np.array([lowest / MAX_GROWTH, greatest * MAX_GROWTH])
 
 
-def _short_series(link: Target, history: History) -> Array | None:
-    """(series, t) variances. A series that has not lived through a year, nor as long as the others,
-    may move as far as they have, in proportion to its level if that is positive."""
-    slot, y, clock, count = (
-        history.slot,
-        history.problem.system.y,
-        history.clock,
-        len(history.series),
-    )
-    sizes = np.bincount(slot, minlength=count)[:, None]
-    first, last = np.full(count, np.inf), np.full(count, -np.inf)
+def _likeliest_drift(errors: Array, ahead: Array, weights: Array) -> float:
+    """How absolute errors grow with the horizon, by the likelihood of Laplace's distribution."""
+
+    def negative_log_likelihood(drift: float) -> float:
+        sizes = growth(ahead, drift)
+        scales = np.average(errors / sizes, axis=0, weights=weights) + 1e-300
+        return float(np.log(scales).mean() + np.average(np.log(sizes[:, 0]), weights=weights))
+
+    return min(DRIFTS, key=negative_log_likelihood)
+
+
+def _short_series_variances(link: Target, history: History) -> Array | None:
+    """(series, t). A series that has not lived through a year, nor as long as the others, may move
+    as far as they have, in proportion to its level if that is positive."""
+    slot, y, clock = history.slot, history.problem.system.y, history.clock
+    sizes = np.bincount(slot, minlength=len(history.series))[:, None]
+    first, last = np.full(len(sizes), np.inf), np.full(len(sizes), -np.inf)
     np.minimum.at(first, slot, history.times)
     np.maximum.at(last, slot, history.times)
     spans = last - first + clock.step
@@ -107,172 +145,3 @@ def _short_series(link: Target, history: History) -> Array | None:
         means = np.maximum(means, 1e-3 * y.mean(axis=0) + 1e-300)
         moves = np.maximum(moves, means * np.median((deviations / means)[is_long], axis=0))
     return np.square(unseen * link.errors(means + moves, link.scores_of(means)))
-
-
-@dataclass(eq=False)
-class Backtest:
-    """The forward folds. Its outputs are values or logits, for the judged rows of all of them."""
-
-    model: Model
-    whole: Problem
-    retests: list[Retest]
-
-    def __post_init__(self) -> None:
-        each = [
-            Fold(in_time(self.whole.plan, own.train, own.encoder), own.judged, False)
-            for own in self.retests
-        ]
-        self.folds = Folds(each, self.whole)
-        self.rows, self.outputs = (
-            self.folds.judged,
-            np.vstack([own.outputs for own in self.retests]),
-        )
-        pairs = [(History(fold.problem), fold.held_out.X) for fold in each]
-        owner = self.rows.owner
-        self.horizons = np.vstack([past.clock.horizons(X) for past, X in pairs])[owner]
-        series = np.concatenate([past.series(X)[:, 0] for past, X in pairs]).astype(np.intp)
-        is_known = np.concatenate([past.series(X)[:, 0] < len(past.series) for past, X in pairs])
-        # A series that starts within a fold would swamp the errors of the others.
-        self.counts_new_series = not is_known.any()
-        self.weights = self.rows.weight * (is_known | self.counts_new_series)[owner]
-        self.series = series[owner]
-        self.fold = np.repeat(np.arange(len(each)), [len(fold.judged) for fold in each])[owner]
-
-    def blend(
-        self, members: Sequence[Member], progress: Progress
-    ) -> tuple[float, list[Part], Array]:
-        """The ensemble's factor, the other parts, and an offset. `outputs` become the blend's."""
-        outputs, factors, offsets, held = [self.outputs], [1.0], [0.0], list[object]()
-        for member in members:
-            progress(f"Trying {member}, validated forward on {len(self.retests)} split(s)")
-            found = member.tune(self.folds, np.inf, progress)
-            assert found is not None
-            factor, offset = self._calibration(found.out_of_fold.predicted)
-            outputs.append(factor * found.out_of_fold.predicted + offset)
-            factors, offsets, held = (
-                [*factors, factor],
-                [*offsets, offset],
-                [*held, found.hyperparameters],
-            )
-        shares = np.ones(1)
-        if members:
-            for other in outputs[2:]:
-                first = self._share(np.tensordot(shares, outputs[1 : 1 + len(shares)], 1), other)
-                shares = np.r_[first * shares, 1 - first]
-            first = self._share(outputs[0], np.tensordot(shares, outputs[1:], 1))
-            shares = np.r_[first, (1 - first) * shares]
-        blended = np.tensordot(shares, outputs, 1)
-        factor, offset = self._calibration(blended)
-        self.outputs = factor * blended + offset
-        scales = (factor * np.array(factors)).tolist()
-        parts = [
-            Part(key_of(member), own, share, scale)
-            for member, own, share, scale in zip(
-                members, held, shares[1:].tolist(), scales[1:], strict=True
-            )
-            if share
-        ]
-        total = factor * shares @ offsets + offset
-        return float(shares[0] * factor), parts, np.full(blended.shape[1], total)
-
-    def _calibration(self, outputs: Array) -> tuple[float, float]:
-        """A factor and an offset that make scores of classes logits."""
-        if not isinstance(link := self.model.link, Classes) or self.model.ensemble.offset:
-            return 1.0, 0.0
-        truth = signs(self.rows.y[:, 0], len(link.labels))
-        # An offset would be that of the folds' times, which the next need not share.
-        found = calibrate(
-            link.labels, outputs[self.rows.owner], truth, self.weights, len(self.rows), False
-        )
-        return found.temperature, found.offset
-
-    @cached_property
-    def _errors(self) -> Callable[[Array], Array]:
-        """From outputs to (N, t) errors with their sign, whose squares are the cost."""
-        return self.whole.plan.likelihood.residuals(self.rows)
-
-    def _by_fold(self, values: Array) -> Array:
-        """Weighted means, for the folds that have rows which count."""
-        totals = np.bincount(self.fold, self.weights)
-        return np.bincount(self.fold, self.weights * values)[totals > 0] / totals[totals > 0]
-
-    def _n_independent(self, outputs: Array) -> float:
-        """About how many independent errors a fold holds. Errors that persist add up within each
-        half of a fold, where independent ones cancel."""
-        errors, counts = self._errors(outputs) * np.sqrt(self.weights)[:, None], []
-        for fold in np.unique(self.fold[self.weights > 0]):
-            own = (self.fold == fold) & (self.weights > 0)
-            series, horizons = self.series[own], self.horizons[own, 0]
-            block = 2 * series + (horizons > np.median(horizons))
-            sums = sum(np.square(np.bincount(block, each)).sum() for each in errors[own].T)
-            share = min(1, (np.square(errors[own]).sum() + 1e-300) / (sums + 1e-300))
-            counts.append(share * len(series) / len(np.unique(series)) ** 0.5)  # they share shocks
-        return float(np.exp(np.log(counts).mean()))
-
-    def _share(self, first: Array, second: Array) -> float:
-        """Of the first: the median of all mixtures, each weighted by its likelihood."""
-        squares = (
-            np.square(self._errors(s * first + (1 - s) * second)).sum(axis=1) for s in SHARES
-        )
-        logs = np.log(np.array(list(map(self._by_fold, squares))) + 1e-30)
-        log_error = np.average(logs, axis=1, weights=RECENCY ** np.arange(logs.shape[1]))
-        evidence = EVIDENCE[0] + EVIDENCE[1] * self._n_independent((first + second) / 2)
-        return float(SHARES[np.searchsorted(np.cumsum(softmax(-evidence * log_error)), 0.5)])
-
-    def forecast(self, share: float, parts: Sequence[Part], offset: Array) -> Forecast:
-        """Calibrated on `outputs`, with its terms and its clock from all the rows."""
-        model, link, columns = self.model, self.model.link, self.whole.plan.columns
-        longest, limits = float(self.horizons.max()), _limits(link, self.whole)
-        history = History(in_time(self.whole.plan, self.whole.rows, self.whole.encoder))
-        direction, of_ensemble = (
-            history.direction * bool(parts),
-            np.vstack([r.outputs for r in self.retests]),
-        )
-        outputs, kept = bounded(self.outputs, of_ensemble, limits, direction), self.weights > 0
-        rows, between, drift = self.rows.observations(kept), np.zeros(outputs.shape[1]), 0.0
-        outputs = outputs[np.unique(self.rows.owner[kept])]
-        if isinstance(link, Classes):
-            recalibration = retesting.of_classes(link, rows, outputs)
-        else:
-            errors, ahead = (
-                retesting.sized_errors(model, rows, outputs, self.whole),
-                self.horizons[kept] / longest,
-            )
-
-            def improbability(drift: float) -> float:  # by Laplace's distribution
-                sizes = growth(ahead, drift)
-                means = np.average(errors / sizes, axis=0, weights=rows.weight)
-                return float(
-                    np.log(means + 1e-300).mean()
-                    + np.average(np.log(sizes[:, 0]), weights=rows.weight)
-                )
-
-            drift = min(DRIFTS, key=improbability)
-            count = self._n_independent(self.outputs)
-            factor = retesting.widening(model, errors / growth(ahead, drift), rows.weight, count)
-            recalibration = Recalibration(retesting.error_of(link, rows, outputs), factor)
-            if columns.series and not self.counts_new_series:
-                between = link.scores_of(outputs).var(axis=0)
-        assert columns.time is not None
-        each = [MEMBERS[p.member].fit(p.hyperparameters, history.problem, p.weight) for p in parts]
-        pairs = zip(parts, each, strict=True)
-        return Forecast(
-            time=columns.time,
-            series_columns=columns.series,
-            clock=history.clock,
-            series=history.series,
-            share=share,
-            parts=tuple(replace(p, hyperparameters=solved.hyperparameters) for p, solved in pairs),
-            terms=tuple(term for solved in each for term in solved.terms),
-            offset=offset,
-            limits=limits,
-            longest=longest,
-            drift=drift,
-            between_series=between,
-            recalibration=recalibration,
-            short_series=None if isinstance(link, Classes) else _short_series(link, history),
-            direction=direction,
-            unseen=calendar.unseen_parts(history.times, history.clock.step)
-            if history.clock.is_date and not history.months
-            else (),
-        )

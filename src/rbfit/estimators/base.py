@@ -13,11 +13,11 @@ from rbfit import options
 from rbfit.arrays import Array
 from rbfit.compute.resources import Resources
 from rbfit.config import Config
-from rbfit.ensemble import refit, subjects
+from rbfit.ensemble import refit
 from rbfit.ensemble.assemble import Fitted
 from rbfit.ensemble.fit import fit_model
 from rbfit.ensemble.skill import no_skill
-from rbfit.errors import InputError, Outgrown, advice, warn
+from rbfit.errors import InputError, Outgrown, warn
 from rbfit.estimators.on_workers import lazy_on_dask
 from rbfit.estimators.parameters import Parameters
 from rbfit.estimators.saved import storable
@@ -129,9 +129,6 @@ class RBFEstimator(TableEstimator, Parameters):
             warn(no_skill(classifies))
         for each in fitted.notices:
             warn(each)
-        if notice := subjects.notice(fitted.model):
-            how = advice("name it with --group", "give it as groups")
-            warn(f"{notice} If new ones are what you will predict, {how}.")
         if (kept := self._training) is None:
             return
         for leak in leak_warnings(encoder.aligned(kept.table), kept.y, encoder, classifies):

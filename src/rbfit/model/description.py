@@ -20,14 +20,8 @@ DIRECTIONS = {0: "", 1: ", constrained to be increasing", -1: ", constrained to 
 def term_texts(model: Model) -> list[str]:
     encoder, others = model.encoder, model.ensemble.others
     texts = [term.describe(encoder) for term in model.kernels]
-    if forecast := model.forecast:
-        later = f"of the model after {forecast.clock.text(forecast.clock.last)}"
-        pairs = zip(forecast.terms, forecast.parts, strict=True)
-        ahead = [f"{term.describe(encoder)}: {part.share:.0%} {later}" for term, part in pairs]
-    else:
-        ahead = []
     texts += [f"{term.describe(encoder)}, {share:.0%} of the model" for term, share in others]
-    return texts + ahead
+    return texts + (model.forecast.describe(encoder) if model.forecast else [])
 
 
 def coding_summary(coding: Coding, positive: int = 1) -> str:

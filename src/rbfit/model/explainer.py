@@ -76,10 +76,7 @@ class Explainer:
         out = np.zeros((len(table), len(self.base), len(encoder.codings), 2))
         with serial_blas:
             for part in row_slices(len(table), BATCH_ROWS):
-                X, forecast = encoder.encode(table.take(part)), self.model.forecast
-                later = (
-                    forecast.is_later(X) if forecast and forecast.moves else np.zeros(len(X), bool)
-                )
+                later = self.model.has_other_terms(X := encoder.encode(table.take(part)))
                 found = np.empty((len(X), len(self.base), self.game.size, 2))
                 if not later.all():
                     found[~later] = self._batch(X[~later], self.closed_forms, self.estimates)

@@ -15,15 +15,16 @@ from rbfit.errors import not_kept
 from rbfit.kernels import Linear, Matching, Monomials
 from rbfit.kernels.basis import inverse_widths
 from rbfit.model.classes import Classes, Threshold
-from rbfit.model.forecast import Forecast, Recalibration, Subjects
+from rbfit.model.forecast import Forecast
 from rbfit.model.posterior import Posterior
 from rbfit.model.quantiles import Quantiles
 from rbfit.model.recipe import Ensemble
+from rbfit.model.regimes import FittedRegime, Subjects
 from rbfit.model.targets import Target
 from rbfit.model.terms import KernelTerm
 from rbfit.model.uncertainty import Conformal, Novelty, Spread
 from rbfit.tables.codings import Number
-from rbfit.tables.drift import Reach, Usual, Watch
+from rbfit.tables.drift import Usual, Watch
 from rbfit.tables.encoder import Encoder
 from rbfit.tables.scaling import Affine
 from rbfit.tables.table import Table
@@ -66,6 +67,20 @@ class Model:
         return self.link
 
     @property
+    def regimes(self) -> list[FittedRegime]:
+        return [regime for regime in (self.forecast, self.subjects) if regime]
+
+    @property
+    def time(self) -> int | None:
+        """The user's column along which it forecasts."""
+        return self.forecast.time if self.forecast else None
+
+    def has_other_terms(self, X: Array) -> Array:
+        """(n,) whether each encoded row is predicted by more than the ensemble."""
+        forecast = self.forecast
+        return forecast.holds(X) if forecast and forecast.moves else np.zeros(len(X), bool)
+
+    @property
     def kernels(self) -> list[KernelTerm]:
         return self.ensemble.kernels
 
@@ -86,11 +101,7 @@ class Model:
         return any(term.gate is not None for term in self.kernels)
 
     def watch(self) -> Watch | None:
-        reach = None
-        if forecast := self.forecast:
-            clock = forecast.clock
-            limit = clock.last + forecast.longest
-            reach = Reach(forecast.time, limit + clock.step, clock.text(limit), forecast.unseen)
+        reach = self.forecast.reach if self.forecast else None
         importances = partial(self.importances, Resources())
         return Watch(self.encoder, self.usual, importances, reach) if self.usual else None
 
@@ -130,7 +141,7 @@ class Model:
     def scores_at(self, X: Array, resources: Resources) -> Array:
         """Of encoded rows."""
         scores, forecast = self._of_ensemble(X, resources), self.forecast
-        if forecast and forecast.moves and (later := forecast.is_later(X)).any():
+        if forecast and forecast.moves and (later := forecast.holds(X)).any():
             own = self.link.outputs(scores[later])
             outputs = forecast.outputs(X[later], own, lambda term, rows: term(rows, resources))
             scores[later] = self.link.scores_of(outputs)
@@ -155,13 +166,13 @@ class Model:
         if (posterior := self.posterior) is None:
             raise not_kept("deviation", ", or pass its rows to rbfit.refit")
         scores, variances = self.scores_at(X, resources), posterior.stated(X, resources)
-        if self.forecast and self.spread and (later := self.forecast.is_later(X)).any():
-            # Validation has measured what the process only guesses at.
+        if self.forecast and self.spread and (later := self.forecast.holds(X)).any():
+            # Add the error measured on forward folds: the posterior variance leaves out drift.
             at, usual = X[later], np.square(self.conformal.misses).mean(axis=0)
             added = np.maximum(np.square(self.forecast.widening(at)) - 1, 0)
             added *= usual * np.square(self.spread(at, scores[later], resources))
             own = np.minimum(variances[later], posterior.usual)
-            variances[later] = own + added + self.forecast.doubt(at)
+            variances[later] = own + added + self.forecast.variance(at)
         return np.stack([scores, variances**0.5], axis=-1)
 
     def scores_and_deviations(self, table: Table, resources: Resources) -> tuple[Array, Array]:
@@ -183,7 +194,7 @@ class Model:
                 factors = factors * ((self.bounds[0] < scores) & (scores < self.bounds[1]))
             found = sum(term.gradient(X, resources) for term in self.ensemble.summands)
             found = factors[:, :, None] * found
-            if (forecast := self.forecast) and (later := forecast.is_later(X)).any():
+            if (forecast := self.forecast) and (later := forecast.holds(X)).any():
                 own = self.link.outputs(scores[later])
                 found[later] = forecast.gradient(X[later], own, found[later], resources)
             return found
@@ -231,14 +242,14 @@ class Model:
     def sizes(self, X: Array, scores: Array, resources: Resources) -> tuple[Array, Array]:
         """(n, t) the typical size of an error, and a variance that validation could not show."""
         assert self.spread is not None
-        factors, doubts = np.ones_like(scores), np.zeros_like(scores)
+        factors, doubts = np.zeros((2, *scores.shape))
         is_usual = np.ones(len(X), bool)
-        if (forecast := self.forecast) and (later := forecast.is_later(X)).any():
-            factors[later], doubts[later] = forecast.widening(X[later]), forecast.doubt(X[later])
-            is_usual &= ~later
-        if self.subjects and (new := self.subjects.is_new(X)).any():
-            factors[new] = np.maximum(factors[new], self.subjects.recalibration.widening)
-            is_usual &= ~new
+        for regime in self.regimes:
+            if (rows := regime.holds(X)).any():
+                factors[rows] = np.maximum(factors[rows], regime.widening(X[rows]))
+                doubts[rows] += regime.variance(X[rows])
+                is_usual &= ~rows
+        factors[is_usual] = 1
         if self.posterior is not None and is_usual.any():
             doubts[is_usual] = self.posterior.doubt(X[is_usual], resources)
         return factors * self.spread(X, scores, resources), doubts
@@ -296,23 +307,17 @@ class Model:
         return predicted | (1 - probabilities <= most)
 
     def _thresholds(self, table: Table, resources: Resources, of: Callable[[Any], Array]) -> Array:
-        """For each row, by the misses of its own kind. `of` takes the model or a recalibration."""
+        """For each row, the largest threshold of its regimes and of random rows. `of` gives that
+        of the model or of a `Recalibration`."""
 
         def work(X: Array, resources: Resources) -> Array:
-            kinds: list[tuple[Array, Recalibration]] = []
-            if self.forecast:
-                kinds.append((self.forecast.is_later(X), self.forecast.recalibration))
-            if self.subjects:
-                kinds.append((self.subjects.is_new(X), self.subjects.recalibration))
-            found = np.tile(of(self), (len(X), 1))
-            for marked, own in kinds:
-                if marked.any():
-                    found[marked] = np.maximum(found[marked], of(own))
-            return found
+            thresholds = np.tile(of(self), (len(X), 1))
+            for regime in self.regimes:
+                if (rows := regime.holds(X)).any():
+                    thresholds[rows] = np.maximum(thresholds[rows], of(regime.recalibration))
+            return thresholds
 
-        return (
-            self._in_batches(work, table, resources) if self.forecast or self.subjects else of(self)
-        )
+        return self._in_batches(work, table, resources) if self.regimes else of(self)
 
     def sets_by_class(self, table: Table, level: float, resources: Resources) -> Array:
         """The same, by each class's own misses. The likeliest label fills only an empty set."""

@@ -1,4 +1,4 @@
-"""Rows that random validation says nothing of: those of a later time, or of a new subject."""
+"""What a model holds for times later than those of training."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,19 +8,11 @@ import numpy as np
 from rbfit.arrays import Array
 from rbfit.compute.resources import Resources
 from rbfit.model.recipe import Part
+from rbfit.model.regimes import Recalibration
 from rbfit.model.terms import Term
 from rbfit.model.timeline import Clock, Series, rows_of
-from rbfit.model.uncertainty import Conformal
-
-
-@dataclass(frozen=True, eq=False)
-class Recalibration:
-    """How such rows were missed on folds of their own kind."""
-
-    error: float  # the RMSE of the first target, or the error rate
-    widening: Array  # (t,) of a regression's intervals
-    conformal: Conformal | None = None  # for classes
-    by_class: tuple[Conformal, ...] = ()
+from rbfit.tables.drift import Reach
+from rbfit.tables.encoder import Encoder
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,8 +45,18 @@ class Forecast:
         """Whether it changes predictions, and not only their intervals."""
         return bool(self.terms) or self.share != 1
 
-    def is_later(self, X: Array) -> Array:
+    def holds(self, X: Array) -> Array:
         return X[:, self.clock.column] > self.clock.last
+
+    def describe(self, encoder: Encoder) -> list[str]:
+        later = f"of the model after {self.clock.text(self.clock.last)}"
+        pairs = zip(self.terms, self.parts, strict=True)
+        return [f"{term.describe(encoder)}: {part.share:.0%} {later}" for term, part in pairs]
+
+    @property
+    def reach(self) -> Reach:
+        limit = self.clock.last + self.longest
+        return Reach(self.time, limit + self.clock.step, self.clock.text(limit), self.unseen)
 
     def outputs(self, X: Array, of_ensemble: Array, run: Callable[[Term, Array], Array]) -> Array:
         """`run` gives a term's outputs."""
@@ -76,7 +78,7 @@ class Forecast:
         ahead = self.clock.horizons(X) / self.longest
         return self.recalibration.widening * growth(ahead, self.drift)
 
-    def doubt(self, X: Array) -> Array:
+    def variance(self, X: Array) -> Array:
         """(n, t) the variance of the scores that validation could not show."""
         known = np.zeros((len(self.series), 1)) if self.short_series is None else self.short_series
         each = np.r_[known + 0 * self.between_series, [self.between_series]]
@@ -96,16 +98,3 @@ def growth(ahead: Array, drift: float) -> Array:
     """Of the error, by the horizon over the longest validated. Up to that one the level wanders as
     a random walk. Past it, a wrong slope is assumed, whose error grows in proportion."""
     return np.sqrt(1 - drift + 2 * drift * ahead * np.maximum(ahead, 1))
-
-
-@dataclass(frozen=True, eq=False)
-class Subjects:
-    """A column of IDs that repeat."""
-
-    column: int
-    known: Series | None  # None if the column is no input, so that any row may be of a new subject
-    usual_error: float  # on known subjects
-    recalibration: Recalibration
-
-    def is_new(self, X: Array) -> Array:
-        return self.known(X)[:, 0] == len(self.known) if self.known else np.ones(len(X), bool)

@@ -16,12 +16,13 @@ from rbfit.kernels.splines import Splines
 from rbfit.losses.tweedie import Tweedie
 from rbfit.model.classes import Classes
 from rbfit.model.fitted import Model
-from rbfit.model.forecast import Forecast, Recalibration, Subjects
+from rbfit.model.forecast import Forecast
 from rbfit.model.learned_kernel import Component, LearnedKernel
 from rbfit.model.notes import CompressionCost, HeldOutError, Notes, TrainingFile
 from rbfit.model.posterior import Covariance, Posterior, Process
 from rbfit.model.quantiles import Quantiles
 from rbfit.model.recipe import Ensemble, Part, Recipe
+from rbfit.model.regimes import Recalibration, Subjects
 from rbfit.model.seen import Seen
 from rbfit.model.soundness import require_types
 from rbfit.model.targets import Exponential, ExpTarget, Identity, Logarithm, LogLink, Target

@@ -84,6 +84,10 @@ class Identity:
         """With limits that leave room for these targets too."""
         return self
 
+    def reaching(self, highest: Array) -> Self:
+        """With a `mean` that can go as high as this."""
+        return self
+
     def corrected(self, y: Array, z: Array, weights: Array) -> Self:
         """With `mean` unbiased on validation predictions z."""
         return self
@@ -131,6 +135,9 @@ class Logarithm(Identity):
 
     def covering(self, y: Array) -> Self:
         return replace(self, ceiling=np.maximum(self.ceiling, Logarithm.learn(y).ceiling))
+
+    def reaching(self, highest: Array) -> Self:
+        return replace(self, ceiling=np.maximum(self.ceiling, np.log(self.unsmeared(highest))))
 
     def corrected(self, y: Array, z: Array, weights: Array) -> Self:
         """Duan's smearing, with each residual weighted by its prediction, as squared error asks."""

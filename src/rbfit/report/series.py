@@ -22,7 +22,7 @@ def forecasts(found: Findings) -> Iterator[Plot]:
     if forecast is None or found.classifies:
         return
     X = encoder.encode(found.table)
-    later, series = forecast.is_later(X), forecast.series(X)[:, 0].astype(np.intp)
+    later, series = forecast.holds(X), forecast.series(X)[:, 0].astype(np.intp)
     sizes = np.bincount(series[later], np.abs(found.y[later, 0]) + 1e-300)
     for number in np.argsort(-sizes, kind="stable")[: min(MAX_SERIES, np.count_nonzero(sizes))]:
         yield _forecast(found, number, np.flatnonzero(later & (series == number)))

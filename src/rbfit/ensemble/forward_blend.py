@@ -1,0 +1,119 @@
+"""Blending the model with the members for time, by their errors on folds that look forward."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import softmax
+
+from rbfit.arrays import Array
+from rbfit.ensemble.select import key_of
+from rbfit.ensemble.validation import Validation
+from rbfit.members.member import Member
+from rbfit.members.time.history import History, in_time
+from rbfit.model.classes import calibrate, signs
+from rbfit.model.fitted import Model
+from rbfit.model.recipe import Part
+from rbfit.planning.folds import Fold, Folds
+from rbfit.planning.problem import Problem
+from rbfit.progress import Progress
+
+SHARES = np.linspace(0, 1, 11)
+RECENCY = 1.5  # a fold's weight over the one before
+EVIDENCE = (2.0, 0.1)  # on the log of the squared error: at least, and for each independent error
+
+
+@dataclass(frozen=True, eq=False)
+class ForwardBlend:
+    """outputs = share·(the ensemble's) + Σ parts + offset"""
+
+    share: float
+    parts: list[Part]
+    offset: Array  # (t,)
+    outputs: Array  # values or logits for the held-out rows
+
+
+class ForwardFolds:
+    """The held-out observations of all the folds, each with its horizon, series and weight."""
+
+    def __init__(self, model: Model, whole: Problem, validation: Validation) -> None:
+        self.model, self.rows, self.outputs = model, validation.rows, validation.outputs
+        folds = [
+            Fold(in_time(whole.plan, fold.train, fold.encoder), fold.judged, leaves_one_out=False)
+            for fold in validation.folds
+        ]
+        self.folds, owner = Folds(folds, whole), self.rows.owner
+        self._residuals = whole.plan.likelihood.residuals(self.rows)
+        pairs = [(History(fold.problem), fold.held_out.X) for fold in folds]
+        self.horizons = np.vstack([past.clock.horizons(X) for past, X in pairs])[owner]
+        self.series = np.concatenate([past.series(X)[:, 0] for past, X in pairs]).astype(int)[owner]
+        is_known = np.concatenate([past.series(X)[:, 0] < len(past.series) for past, X in pairs])
+        # A series that starts within a fold would swamp the errors of the others.
+        self.counts_new_series = not is_known.any()
+        self.weights = self.rows.weight * (is_known | self.counts_new_series)[owner]
+        self.fold = np.repeat(np.arange(len(folds)), [len(fold.judged) for fold in folds])[owner]
+
+    def blend(self, members: Sequence[Member], progress: Progress) -> ForwardBlend:
+        """The members are mixed with each other first, and that mixture with the ensemble."""
+        outputs, factors, offsets, tuned = [self.outputs], [1.0], [0.0], []
+        for member in members:
+            progress(f"Trying {member}, validated forward on {len(self.folds.each)} split(s)")
+            candidate = member.tune(self.folds, np.inf, progress)
+            assert candidate is not None
+            factor, offset = self._to_logits(candidate.out_of_fold.predicted)
+            outputs.append(factor * candidate.out_of_fold.predicted + offset)
+            factors.append(factor)
+            offsets.append(offset)
+            tuned.append(candidate.hyperparameters)
+        shares = np.ones(1)
+        if members:
+            for other in outputs[2:]:
+                first = self._share(np.tensordot(shares, outputs[1 : 1 + len(shares)], 1), other)
+                shares = np.r_[first * shares, 1 - first]
+            first = self._share(outputs[0], np.tensordot(shares, outputs[1:], 1))
+            shares = np.r_[first, (1 - first) * shares]
+        factor, offset = self._to_logits(blended := np.tensordot(shares, outputs, 1))
+        scales = (factor * np.array(factors[1:])).tolist()
+        parts = map(Part, map(key_of, members), tuned, shares[1:].tolist(), scales)
+        return ForwardBlend(
+            share=float(shares[0] * factor),
+            parts=[part for part in parts if part.share],
+            offset=np.full(blended.shape[1], factor * shares @ offsets + offset),
+            outputs=factor * blended + offset,
+        )
+
+    def _to_logits(self, outputs: Array) -> tuple[float, float]:
+        """The factor and the offset that calibrate scores of classes. 1 and 0 for a regression."""
+        if not (classes := self.model.classes) or self.model.ensemble.offset:
+            return 1.0, 0.0
+        rows, truth = self.rows, signs(self.rows.y[:, 0], len(classes.labels))
+        # An intercept would be that of the folds' times, which the next times need not share.
+        link = calibrate(classes.labels, outputs[rows.owner], truth, self.weights, len(rows), False)
+        return link.temperature, link.offset
+
+    def _fold_means(self, values: Array) -> Array:
+        """Weighted, for the folds that have rows with weight."""
+        totals = np.bincount(self.fold, self.weights)
+        return np.bincount(self.fold, self.weights * values)[totals > 0] / totals[totals > 0]
+
+    def n_independent(self, outputs: Array) -> float:
+        """About how many independent errors a fold holds. Errors that persist add up within each
+        half of a fold, where independent ones cancel."""
+        errors, counts = self._residuals(outputs) * np.sqrt(self.weights)[:, None], []
+        for fold in np.unique(self.fold[self.weights > 0]):
+            rows = (self.fold == fold) & (self.weights > 0)
+            series, horizons = self.series[rows], self.horizons[rows, 0]
+            block = 2 * series + (horizons > np.median(horizons))
+            sums = sum(np.square(np.bincount(block, target)).sum() for target in errors[rows].T)
+            share = min(1, (np.square(errors[rows]).sum() + 1e-300) / (sums + 1e-300))
+            counts.append(share * len(series) / len(np.unique(series)) ** 0.5)  # they share shocks
+        return float(np.exp(np.log(counts).mean()))
+
+    def _share(self, first: Array, second: Array) -> float:
+        """The first's share in their mixture: the median of all, weighted by their likelihoods."""
+        mixtures = (share * first + (1 - share) * second for share in SHARES)
+        errors = [self._fold_means(np.square(self._residuals(m)).sum(axis=1)) for m in mixtures]
+        logs = np.log(np.array(errors) + 1e-30)
+        log_error = np.average(logs, axis=1, weights=RECENCY ** np.arange(logs.shape[1]))
+        evidence = EVIDENCE[0] + EVIDENCE[1] * self.n_independent((first + second) / 2)
+        return float(SHARES[np.searchsorted(np.cumsum(softmax(-evidence * log_error)), 0.5)])

@@ -1,0 +1,115 @@
+"""Validating a fitted model's recipe on a regime's folds, and measuring its errors there."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from rbfit.arrays import Array
+from rbfit.ensemble.calibrate import by_class, conformal_of
+from rbfit.ensemble.solve import solve
+from rbfit.errors import InputError, silenced
+from rbfit.model.fitted import Model
+from rbfit.model.learned_kernel import LearnedKernel
+from rbfit.model.recipe import Recipe
+from rbfit.model.regimes import Recalibration
+from rbfit.planning.plan import make_plan
+from rbfit.planning.problem import Problem
+from rbfit.planning.splits import Split
+from rbfit.tables.encoder import Encoder
+from rbfit.tables.rows import Rows
+from rbfit.tables.scaling import Warp
+from rbfit.tables.statistics import quantiles
+
+SOLVED_ROWS = (4000, 20_000)  # the bounds of half the rows, so four folds cost about one solve
+MAX_JUDGED_ROWS = 5000
+LEVEL = 0.9  # at which a regression's intervals are matched
+CAUTION = 2.0  # over the number of independent errors, by which their quantile may fall short
+
+
+@dataclass(frozen=True, eq=False)
+class ValidatedFold:
+    train: Rows
+    encoder: Encoder  # the model's, with the effects of levels in those rows alone
+    judged: Rows  # the held-out rows, with a row for each unit
+    outputs: Array  # (n, t) values or logits for those
+
+
+@dataclass(frozen=True, eq=False)
+class Validation:
+    """Held-out rows of all the folds, with the values or logits that were predicted for them."""
+
+    folds: Sequence[ValidatedFold]
+    rows: Rows
+    outputs: Array
+
+
+def validate(
+    model: Model, chosen: Recipe, whole: Problem, splits: Sequence[Split]
+) -> Validation | None:
+    """Solve the recipe again on each split. Kernels keep their widths, and other members learn
+    anew. A split that cannot be solved, as for lack of rows, is left out; None if all are."""
+    pairs = zip(chosen.parts, model.ensemble.recipe.parts, strict=True)
+    parts = (new if isinstance(new.hyperparameters, LearnedKernel) else old for old, new in pairs)
+    recipe = replace(chosen, parts=tuple(parts))
+    if not (folds := [fold for split in splits if (fold := _fold(model, recipe, whole, split))]):
+        return None
+    rows = Rows.join([fold.judged for fold in folds])
+    return Validation(folds, rows, np.vstack([fold.outputs for fold in folds]))
+
+
+def _fold(model: Model, recipe: Recipe, whole: Problem, split: Split) -> ValidatedFold | None:
+    plan, (train, test) = whole.plan, map(whole.rows.observations, split)
+    judged = test.sample_units(MAX_JUDGED_ROWS, plan.seed).by_unit()
+    sample = train.sample(int(np.clip(len(whole.rows) / 2, *SOLVED_ROWS)), plan.seed)
+    y = train.mean(whole.observed(train))
+    encoder = whole.encoder.with_effects(train.table, train.total_weight, y)
+    config = replace(plan.config, resources=plan.resources)
+    try:
+        with silenced():
+            sized = make_plan(config, sample, plan.columns, model.link.labels)
+            sized = replace(sized, likelihood=plan.likelihood)
+            ensemble, _ = solve(recipe, problem := Problem(sample, sized, encoder, whole.target))
+    except InputError:
+        return None
+    X = encoder.encode(judged.table)
+    # The model's ranks and bounds come from all rows. The fold's must end at its own rows' range.
+    if any(isinstance(term.basis.scaler, Warp) for term in ensemble.kernels):
+        seen, is_ranked = problem.system.X, encoder.is_number & encoder.is_input
+        X = np.where(is_ranked, np.clip(X, seen.min(axis=0), seen.max(axis=0)), X)
+    scores = replace(ensemble, offset=model.ensemble.offset)(X, plan.resources)
+    if model.bounds is not None:
+        scores = np.clip(scores, *model.target.bounds(train.y.min(axis=0), train.y.max(axis=0)))
+    return ValidatedFold(train, encoder, judged, model.link.outputs(scores))
+
+
+def scaled_errors(model: Model, whole: Problem, rows: Rows, outputs: Array) -> Array:
+    """(N, t) a regression's absolute errors, in units of each row's spread."""
+    assert model.spread is not None
+    scores, plan = model.target.scores_of(outputs), whole.plan
+    sizes = model.spread(model.encoder.encode(rows.table), scores, plan.resources)
+    errors = plan.likelihood.errors(model.target, rows, scores[rows.owner])
+    return np.abs(errors) / sizes[rows.owner]
+
+
+def recalibration(
+    model: Model,
+    whole: Problem,
+    rows: Rows,
+    outputs: Array,
+    n_independent: float,
+    growth: Array | float = 1.0,
+) -> Recalibration:
+    """For classes, the residuals that set their prediction sets. For a regression, the factor with
+    which its intervals cover these rows, beside the `growth` that the regime itself applies."""
+    error = model.link.error(rows.y, rows.weight, outputs[rows.owner])
+    if classes := model.classes:
+        probabilities = classes.probabilities(classes.scores_of(outputs))[rows.owner]
+        misses = 1 - np.take_along_axis(probabilities, rows.y, 1)
+        of_classes = by_class(misses, rows, len(classes.labels))
+        return Recalibration(error, np.ones(0), conformal_of(misses, rows), of_classes)
+    misses, errors = model.conformal.misses, scaled_errors(model, whole, rows, outputs) / growth
+    usual = misses[min(int(LEVEL * (len(misses) + 1)), len(misses)) - 1]
+    needed = np.array([quantiles(target, rows.weight, LEVEL) for target in errors.T])
+    factors = needed * (1 + CAUTION / n_independent) / np.maximum(usual, 1e-12)
+    return Recalibration(error, np.maximum(factors, 1e-6))
