@@ -36,7 +36,7 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
 
 def _opened_like(destination: Path, draft: str, flags: int) -> int:
     """Open the draft with the owner and permissions of the file that it replaces. A new file gets
-    those of the umask, less what its sources forbid."""
+    the umask's permissions, less any that the input files do not grant."""
     if is_replaced := destination.exists():
         status = destination.stat()
     else:  # an empty file shows what the umask and the folder give

@@ -99,16 +99,16 @@ class Survey:
     def of(
         cls, classifies: bool, max_rows: Callable[[Table], int], seed: int, batch: Batch, _: Any
     ) -> "Survey":
-        totals, ends = Counter[Any](), np.zeros((2, 0))
+        totals, ranges = Counter[Any](), np.zeros((2, 0))
         if classifies:
             labels, codes = np.unique(batch.y, return_inverse=True)
             vectors.require_few_classes(len(labels))
             totals.update(dict(zip(labels, np.bincount(codes, batch.weights), strict=True)))
         else:
-            ends = _ends(batch.y.reshape(len(batch.y), -1))
+            ranges = _column_ranges(batch.y.reshape(len(batch.y), -1))
         n, weight = len(batch.y), float(batch.weights.sum())
         hashes, limit = batch.hashes(seed), max_rows(batch.table)
-        return cls(batch, hashes, np.ones(n), limit, n, weight, ends, totals)._thinned()
+        return cls(batch, hashes, np.ones(n), limit, n, weight, ranges, totals)._thinned()
 
     def _thinned(self) -> "Survey":
         hashes, first, owner = np.unique(self.hashes, return_index=True, return_inverse=True)
@@ -140,10 +140,10 @@ class Survey:
             min(self.most, other.most),
             self.n_rows + other.n_rows,
             self.total_weight + other.total_weight,
-            _ends(np.r_[self.target_range, other.target_range]),
+            _column_ranges(np.r_[self.target_range, other.target_range]),
             self.class_weights + other.class_weights,
         )._thinned()
 
 
-def _ends(values: Array) -> Array:
+def _column_ranges(values: Array) -> Array:
     return np.array([values.min(axis=0), values.max(axis=0)])

@@ -7,13 +7,13 @@ import numpy as np
 
 from rbfit.arrays import Array
 
-MIN_TIMES = 3  # that a forecast trains on
+MIN_TIMES = 3  # the fewest distinct times that a forecast trains on
 DAYS_OF_A_YEAR = 365.2425
-# Counted from March of the year 0, a leap day is the last of its year.
+# Years are counted from March of the year 0, so that a leap day is the last day of its year.
 DAYS_TO_1970, MONTHS_TO_1970 = 719_468, 12 * 1970 - 2
 DAYS_OF_400_YEARS = 146_097
 MIN_STAMPS = 4
-USUAL_FIRST_YEAR = 1969  # of the hundred that two digits stand for, as POSIX has it
+USUAL_FIRST_YEAR = 1969  # two-digit years mean 1969 to 2068, as in POSIX
 
 
 def month_of(days: Array) -> Array:
@@ -32,7 +32,7 @@ def first_day(months: Array) -> Array:
 
 
 def weekday_of(days: Array) -> Array:
-    """0 for Monday."""
+    """Each date's day of the week, from 0 for Monday."""
     return (days // 1 + 3) % 7
 
 
@@ -49,12 +49,12 @@ PARTS: list[tuple[list[str], float, Callable[[Array], Array]]] = [
 
 
 def unseen_parts(days: Array, step: float) -> tuple[Array, ...]:
-    """For each cycle, the parts that these dates skip, though they pass through it twice or more
-    with steps short enough to meet them."""
+    """The weekdays, the hours and the months on which no date falls. A cycle counts only if the
+    dates span it twice, and `step` is less than half of it."""
     days, unseen = np.unique(days), []
     for names, length, part_of in PARTS:
-        could_meet = np.ptp(days) >= 2 * length and step < length / 2
-        unseen.append(np.setdiff1d(np.arange(len(names) * could_meet), part_of(days)))
+        is_covered = np.ptp(days) >= 2 * length and step < length / 2
+        unseen.append(np.setdiff1d(np.arange(len(names) * is_covered), part_of(days)))
     return tuple(unseen)
 
 
@@ -77,12 +77,12 @@ def months_of_a_row(days: Array) -> int:
 
 
 def first_year_around(days: Array) -> int:
-    """Of the hundred years that are nearest to these dates. They may have gaps."""
+    """The first year of the 100-year window that is centred on these dates. NaN is ignored."""
     if not len(known := days[~np.isnan(days)]):
         return USUAL_FIRST_YEAR
     return int(1970 + month_of(np.quantile(known, [0.01, 0.99])).mean() // 12) - 49
 
 
 def day_text(days: float) -> str:
-    """With the time, unless that is midnight."""
+    """A date as ISO text, with its time of day unless that is midnight."""
     return str(np.datetime64(round(days * 1440), "m")).removesuffix("T00:00").replace("T", " ")

@@ -1,7 +1,7 @@
 """Cyclic columns as points on a circle, and places as points on the sphere.
 
-Such a column is first written as a date is: its value, a mark of gaps, and (1 + sin)/2 and
-(1 + cos)/2. Then the value is blanked, and a longitude's circle shrinks to that of its latitude.
+Such a column is first encoded like a date: its value, a gap indicator, (1 + sin)/2 and (1 + cos)/2.
+Then the value is zeroed, and a longitude's circle is scaled by the cosine of its latitude.
 """
 
 from collections.abc import Sequence
@@ -16,26 +16,22 @@ from rbfit.tables.codings import LATITUDE, LONGITUDE, Coding, Number
 @dataclass(frozen=True, eq=False)
 class Circles:
     codings: dict[int, Number]  # of the cyclic columns
-    sources: Array  # (D,) as the encoder's
+    sources: Array  # (D,) the user's column behind each encoded column
 
     @classmethod
     def of(cls, codings: Sequence[Coding], sources: Array) -> "Circles | None":
-        each = enumerate(codings)
-        found = {j: own for j, own in each if isinstance(own, Number) and own.is_cyclic}
-        return cls(found, sources) if found else None
+        cyclic = {j: c for j, c in enumerate(codings) if isinstance(c, Number) and c.is_cyclic}
+        return cls(cyclic, sources) if cyclic else None
 
     def slots(self, column: int) -> tuple[int, int, int]:
         """The encoded columns of the value, the sine and the cosine."""
-        own = np.flatnonzero(self.sources == column)
-        return own[0], own[-2], own[-1]
+        encoded = np.flatnonzero(self.sources == column)
+        return encoded[0], encoded[-2], encoded[-1]
 
     def finished(self, X: Array) -> Array:
-        """In plain arithmetic, which ONNX can follow."""
-        kept, shrinks, radii = (
-            np.ones(len(self.sources)),
-            np.zeros(len(self.sources)),
-            0 * self.sources,
-        )
+        """X with cyclic values zeroed and places on the sphere, in arithmetic that ONNX follows."""
+        width = len(self.sources)
+        kept, shrinks, radii = np.ones(width), np.zeros(width), 0 * self.sources
         for column, coding in self.codings.items():
             value, sine, cosine = self.slots(column)
             kept[[value, cosine] if coding.axis == LATITUDE else value] = 0
@@ -44,8 +40,8 @@ class Circles:
         return X * kept + (X - 0.5) * ((X.take(radii, axis=1) - 1) * shrinks)
 
     def pulled_back(self, unfinished: Array, gradient: Array) -> Array:
-        """A (n, t, D) gradient by finished rows, with that by each cyclic value in its slot."""
-        found, halves = gradient.copy(), unfinished[:, None] - 0.5
+        """A (n, t, D) gradient, with each cyclic value's derivative filled in by the chain rule."""
+        chained, halves = gradient.copy(), unfinished[:, None] - 0.5
 
         def along(column: int, of_sine: Array, of_cosine: Array | float) -> Array:
             _, sine, cosine = self.slots(column)
@@ -53,22 +49,22 @@ class Circles:
 
         for column, coding in self.codings.items():
             value, *waves = self.slots(column)
-            sine, cosine = (halves[..., own] for own in waves)
+            sine, cosine = (halves[..., slot] for slot in waves)
             slopes = along(column, cosine, 0.0 if coding.axis == LATITUDE else -sine)
             if coding.axis:
-                others = [halves[..., own] for own in self.slots(coding.partner)[1:]]
+                partner_waves = [halves[..., slot] for slot in self.slots(coding.partner)[1:]]
                 if coding.axis == LONGITUDE:
-                    slopes = 2 * others[1] * slopes
+                    slopes = 2 * partner_waves[1] * slopes
                 else:
-                    slopes = slopes - 2 * sine * along(coding.partner, *others)
-            found[..., value] = coding.waves[0][0] * slopes
-        return found
+                    slopes = slopes - 2 * sine * along(coding.partner, *partner_waves)
+            chained[..., value] = coding.waves[0][0] * slopes
+        return chained
 
     def inverse_widths(self, inverses: Array) -> Array:
-        """(kernels, D), with those along each circle, or at the equator, in its value's slot."""
-        found = inverses.copy()
+        """(kernels, D) inverse widths, with each cyclic value's filled in, as at the equator."""
+        completed = inverses.copy()
         for column, coding in self.codings.items():
             value, *waves = self.slots(column)
             sizes = inverses[:, waves[:1] if coding.axis == LATITUDE else waves].mean(axis=1)
-            found[:, value] = sizes * coding.waves[0][0] / 2
-        return found
+            completed[:, value] = sizes * coding.waves[0][0] / 2
+        return completed

@@ -18,7 +18,7 @@ from rbfit.tables.table import Table
 
 MAX_LEVELS = 64  # one-hot encoded per column, unless the caller allows more
 MAX_REPLICATED_LEVELS = 256  # one-hot encoded per column, when inputs are replicated
-MAX_GRADES = 32  # of an order that is stored whole, with the levels that no training row has
+MAX_GRADES = 32  # an order up to this long is stored whole, even levels that training lacks
 MAX_CATEGORIES = 1_000_000
 PERIODS = (calendar.DAYS_OF_A_YEAR, 7.0, 1.0)
 LONGITUDE, LATITUDE, TURN = "longitude", "latitude", 360.0
@@ -34,11 +34,11 @@ class Number:
     fill: float
     marks_gaps: bool
     is_date: bool = False
-    periods: tuple[float, ...] = ()  # in days, or the one of a cyclic column
+    periods: tuple[float, ...] = ()  # a date's seasons in days, or a cyclic column's one period
     months: int = 0  # if a date stands for its month, quarter or year: 1, 3 or 12
     sign: int = 0  # 1 if the model never falls along the column, and −1 if it never rises
-    role: str = ""  # of a column that is no input: "offset" or "exposure"
-    turn: float = 0.0  # if not 0, values that differ by this are one, near the `centre`
+    role: str = ""  # "offset" or "exposure" if the column is not an input
+    turn: float = 0.0  # if not 0, values are wrapped by this period to lie around `centre`
     centre: float = 0.0
     axis: str = ""  # "longitude" or "latitude"
     partner: int = -1  # the user's column with the other axis
@@ -75,7 +75,7 @@ class Number:
 
 
 def wrapped(values: Array, turn: Array | float, centre: Array | float) -> Array:
-    """Moved by whole turns to within half a turn of the centre."""
+    """The values, shifted by whole turns to within half a turn of the centre."""
     return values - (values - centre + turn / 2) // turn * turn
 
 
@@ -97,18 +97,18 @@ class Category:
 @dataclass(frozen=True)
 class Ordinal:
     """An ordered category: its position, and then one-hot columns as in `Category`. The position
-    carries what neighbours share, and the others what sets a level apart."""
+    fits a trend across the levels, and the one-hot columns each level's deviation from it."""
 
-    order: tuple[str, ...]  # from the least. It may hold levels that training lacked.
+    order: tuple[str, ...]  # ascending. It may hold levels that training lacked.
     levels: tuple[str, ...]  # those with a 0/1 column
     fill: float  # the position of a gap, and of an unknown level
     sign: int = 0  # as for a `Number`
 
     @classmethod
     def learn(cls, table: Table, column: int, weights: Array, levels: tuple[str, ...]) -> Self:
-        """`levels` are those of training that may be stored."""
+        """`levels` are the training levels that the model file may hold."""
         order = table.orders[column]
-        # Such an order is no scale, but perhaps a list of people.
+        # A long or personal order may be a list of people, so only `levels` are kept of it.
         if len(order) > MAX_GRADES or look_personal(order):
             order = tuple(filter(set(levels).__contains__, order))
         positions = _slots(order, table, column)
@@ -117,7 +117,7 @@ class Ordinal:
         return cls(order, levels, float(fill))
 
     def constrained(self, sign: int) -> Self:
-        """A level's own column could break the order, so only that of gaps stays."""
+        """A monotone copy. It drops the levels' one-hot columns, which could break the order."""
         return replace(self, sign=sign, levels=("",) * ("" in self.levels))
 
     @property
@@ -154,11 +154,11 @@ class TargetEncoding:
         totals = np.bincount(codes, weights, len(sums))[:, None]
         prior = _prior_rows(y - sums[codes] / totals[codes], y, weights, len(present))
         stored = np.array([*(levels[code] != POOLED for code in present), True])
-        found = tuple(levels[code] for code in present[stored[:-1]])
+        stored_levels = tuple(levels[code] for code in present[stored[:-1]])
         effects = (sums / (totals + prior))[stored]
         if signed:
-            effects = np.c_[effects, totals[stored] / len(y), _signatures(found)]
-        return cls(found, effects, signed, not stored.all())
+            effects = np.c_[effects, totals[stored] / len(y), _signatures(stored_levels)]
+        return cls(stored_levels, effects, signed, not stored.all())
 
     @property
     def width(self) -> int:
@@ -200,7 +200,7 @@ def _prior_rows(residuals: Array, y: Array, weights: Array, n_levels: int) -> fl
     """The shrinkage of a random effect: the variance within levels over that between them."""
     within = np.sum(weights @ np.square(residuals)) / max(len(y) - n_levels, 1)
     between = np.sum(weights @ np.square(y)) / len(y) - within
-    # Folds must agree with all rows on this, or a model would meet effects of another scale.
+    # A fold must decide this as the full data does, or its effects would have another scale.
     measured = len(y) - n_levels >= min(n_levels, MIN_DEGREES_OF_FREEDOM) and between > 0
     return float(np.clip(within / between, *PRIOR_ROWS)) if measured else PRIOR_ROWS[1]
 
@@ -258,5 +258,5 @@ def _levels_and_codes(table: Table, column: int) -> tuple[tuple[str, ...], Array
 def _slots(levels: tuple[str, ...], table: Table, column: int) -> Array:
     """Each cell's position among `levels`, or −1."""
     slots = {level: slot for slot, level in enumerate(levels)}
-    own, codes = _levels_and_codes(table, column)
-    return np.array([slots.get(level, -1) for level in own])[codes]
+    table_levels, codes = _levels_and_codes(table, column)
+    return np.array([slots.get(level, -1) for level in table_levels])[codes]

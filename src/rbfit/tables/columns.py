@@ -62,15 +62,15 @@ def settled(raw: Table) -> Table:
         typed_dates(raw.values[:, j], raw.zones.get(j, "")) if j in raw.dates else NUMBER
         for j in range(raw.n_columns)
     ]
-    text = [
+    text_columns = [
         column
         for column, levels in raw.levels.items()
         if column in raw.declared
         or not all(level.lower() in TRUTHS for level in levels[:3])
         or len(levels) > 2
     ]
-    inferred = with_polars(_inferred, raw, text) if text else []
-    for column, reading in zip(text, inferred, strict=True):
+    inferred = with_polars(_inferred, raw, text_columns) if text_columns else []
+    for column, reading in zip(text_columns, inferred, strict=True):
         readings[column] = reading
     orders = {j: readings[j].declared_levels(order) for j, order in raw.orders.items()}
     return replace(read_table(raw, enumerate(readings)), readings=tuple(readings), orders=orders)
@@ -112,12 +112,12 @@ def read_table(raw: Table, readings: Iterable[tuple[int, Reading]]) -> Table:
         if reading is NUMBER and j not in levels and j not in dates:
             continue
         column = Column(raw.values[:, j], levels.pop(j, None), j in raw.dates, raw.zones.get(j, ""))
-        found = read_column(reading, column, raw.name(j), row_place)
+        parsed = read_column(reading, column, raw.name(j), row_place)
         values = values.copy() if values is raw.values else values
-        values[:, j] = found.values
-        if found.levels is not None:
-            levels[j] = found.levels
-        (dates.add if found.is_date else dates.discard)(j)
+        values[:, j] = parsed.values
+        if parsed.levels is not None:
+            levels[j] = parsed.levels
+        (dates.add if parsed.is_date else dates.discard)(j)
     return Table(values, raw.names, levels, frozenset(dates), labels=raw.labels)
 
 
@@ -129,25 +129,24 @@ def read_column(reading: Reading, column: Column, name: str, place: Place) -> Co
         if column.zone not in ("", reading.zone):
             values = with_polars(zones.moved, values, column.zone, reading.zone)
         return finished(reading, values, name, place)
-    texts, at = distinct_texts(column)
+    texts, codes = distinct_texts(column)
     if not is_date and reading.style != "comma" and len(texts) <= FEW_TEXTS:
         plain = [np.nan if t.lower() in GAP_WORDS else plain_number(t) for t in texts]
         if None not in plain:
-            return finished(reading, np.array(plain)[at], name, place)
+            return finished(reading, np.array(plain)[codes], name, place)
 
-    found = with_polars(_parsed, reading, texts)
-    found = replace(
-        found, values=found.values[at], stray=found.stray[at], foreign=found.foreign[at]
-    )
+    parsed = with_polars(_parsed, reading, texts)
+    stray, foreign = parsed.stray[codes], parsed.foreign[codes]
+    parsed = replace(parsed, values=parsed.values[codes], stray=stray, foreign=foreign)
     if is_date and column.levels is None and not reading.style:  # numbers are days, as in training
-        days = np.where(found.stray, values, found.values)
-        found = replace(found, values=days, stray=found.foreign)
-    check(reading, found, name, lambda row: texts[at[row]], place)
-    return finished(reading, found.values, name, place)
+        days = np.where(parsed.stray, values, parsed.values)
+        parsed = replace(parsed, values=days, stray=parsed.foreign)
+    check(reading, parsed, name, lambda row: texts[codes[row]], place)
+    return finished(reading, parsed.values, name, place)
 
 
 def check(
-    reading: Reading, found: "Parsed", name: str, cell: Callable[[int], str], place: Place
+    reading: Reading, parsed: "Parsed", name: str, cell: Callable[[int], str], place: Place
 ) -> None:
     """Warn of cells that are unreadable or in another style. Raise if too many are unreadable."""
 
@@ -155,18 +154,16 @@ def check(
         row = int(marked.argmax())
         return f"Column {name!r} holds {cell(row)[:60]!r} in {place(row)}"
 
-    if count := np.count_nonzero(found.stray):
+    if count := np.count_nonzero(parsed.stray):
         max_count, share = MAX_STRAYS_OF_A_USABLE_COLUMN
-        cells = count + np.count_nonzero(~np.isnan(found.values))
+        cells = count + np.count_nonzero(~np.isnan(parsed.values))
         if not reading.irregular and count > max(max_count, share * cells):
-            raise InputError(f"{where(found.stray)}, where a {reading} is needed.")
+            raise InputError(f"{where(parsed.stray)}, where a {reading} is needed.")
+        outcome = f"{count:,} cell(s) that are no {reading.kind} are read as gaps."
+        warn(f"{where(parsed.stray)}. {outcome}", UnreadableCellWarning)
+    if parsed.foreign.any():
         warn(
-            f"{where(found.stray)}. {count:,} cell(s) that are no {reading.kind} are read as gaps.",
-            UnreadableCellWarning,
-        )
-    if found.foreign.any():
-        warn(
-            f"{where(found.foreign)}, which is not spelled as a {reading}. Such cells are read by "
+            f"{where(parsed.foreign)}, which is not spelled as a {reading}. Such cells are read by "
             "their own spelling, but those that could be either are not."
         )
 
@@ -186,8 +183,8 @@ def _categories(reading: Reading, column: Column) -> Column:
     known = column.levels
     if known is not None and reading.known.issuperset(known):
         return column
-    texts, at = distinct_texts(column, unambiguous=False)
+    texts, codes = distinct_texts(column, unambiguous=False)
     spelled = list(map(reading.level, texts))
     levels = tuple(sorted(set(spelled) - {""}))
-    places = {level: float(place) for place, level in enumerate(levels)}
-    return Column(np.array([places.get(level, np.nan) for level in spelled])[at], levels)
+    recoded = {level: float(code) for code, level in enumerate(levels)}
+    return Column(np.array([recoded.get(level, np.nan) for level in spelled])[codes], levels)

@@ -70,8 +70,8 @@ def loaders(
             nothing if vector is None else _cut(vector, ends, optimized, compute)
             for vector, nothing in zip(vectors, columns, strict=True)
         ]
-    for number, given in enumerate(zip(parts, *columns, strict=True)):
-        yield Partition(dask.delayed(make)(f"partition {number:,}", *given))
+    for number, arguments in enumerate(zip(parts, *columns, strict=True)):
+        yield Partition(dask.delayed(make)(f"partition {number:,}", *arguments))
 
 
 def _cut(vector: Any, ends: Any, optimized: bool, compute: Compute) -> list[Any]:
@@ -82,13 +82,13 @@ def _cut(vector: Any, ends: Any, optimized: bool, compute: Compute) -> list[Any]
         require_length(len(vector), ends[-1])
         return [dask.delayed(vector[start:stop], pure=False) for start, stop in pairwise(ends)]
     parts = of(vector, optimized)
-    own = np.cumsum([0, *(known_sizes(vector) or counted(parts, compute))])
-    require_length(own[-1], ends[-1])
+    bounds = np.cumsum([0, *(known_sizes(vector) or counted(parts, compute))])
+    require_length(bounds[-1], ends[-1])
 
     def between(start: int, stop: int) -> Any:
-        first = min(int(np.searchsorted(own, start, "right")) - 1, len(parts) - 1)
-        last = max(int(np.searchsorted(own, stop)), first + 1)
-        return dask.delayed(_rows)(parts[first:last], int(start - own[first]), int(stop - start))
+        first = min(int(np.searchsorted(bounds, start, "right")) - 1, len(parts) - 1)
+        last = max(int(np.searchsorted(bounds, stop)), first + 1)
+        return dask.delayed(_rows)(parts[first:last], int(start - bounds[first]), int(stop - start))
 
     return [between(start, stop) for start, stop in pairwise(ends)]
 

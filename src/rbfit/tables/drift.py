@@ -17,7 +17,7 @@ from rbfit.tables.table import Table
 from rbfit.tables.text import listed
 
 GAP, ODD = range(2)  # an odd cell is an unknown level, or a number out of range
-MARGIN = 0.1  # of the training range, beyond its ends
+MARGIN = 0.1  # a number is out of range if it lies beyond an end by this share of the range
 DAYS_OF_A_YEAR = 365
 MIN_ODDS_RATIO = 4
 MIN_SHARE = 0.01
@@ -25,9 +25,9 @@ MAX_COUNTED_ROWS = 10_000
 # Significance levels: for the whole table, and for a single column that has gaps or unknown levels
 # where training predicted none.
 TABLE_CHANCE, UNFORETOLD_CHANCE = 1e-3, 4e-3
-BATCH_ROWS = (200, 500)  # the least in which a shift is sought, and as many as show a large one
-LARGE_SHIFT = 0.15  # of the mean rank: about half a deviation
-MIN_IMPORTANCE = 0.1  # of all the columns that have shifted
+BATCH_ROWS = (200, 500)  # the fewest rows to test for a shift, and enough to show a large one
+LARGE_SHIFT = 0.15  # in the mean rank: about half a standard deviation
+MIN_IMPORTANCE = 0.1  # the total importance that the shifted columns need for a warning
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,16 +46,16 @@ class Usual:
         counts = np.zeros((2, len(encoder.used)))
         ends = np.full_like(counts, np.inf) * [[-1], [1]]
         for k, (j, reading) in enumerate(zip(encoder.used, encoder.used_readings, strict=True)):
-            known = np.ascontiguousarray(table.values[:, j])
-            known = known[~np.isnan(known)]
-            counts[GAP, k] = len(table) - len(known)
+            values = np.ascontiguousarray(table.values[:, j])
+            values = values[~np.isnan(values)]
+            counts[GAP, k] = len(table) - len(values)
             if j in table.levels:  # Good–Turing: new levels are as common as those seen once
-                sizes = np.bincount(known.astype(np.intp), minlength=len(table.levels[j]))
+                sizes = np.bincount(values.astype(np.intp), minlength=len(table.levels[j]))
                 coded = np.array([level in reading.known for level in table.levels[j]], bool)
                 counts[ODD, k] = sizes[(sizes == 1) | ~coded].sum()
-            elif len(known) > 2 and _has_a_range(encoder.codings[j]):
-                least, greatest = known.min(), known.max()
-                others = np.delete(known, [known.argmin(), known.argmax()])
+            elif len(values) > 2 and _has_a_range(encoder.codings[j]):
+                least, greatest = values.min(), values.max()
+                others = np.delete(values, [values.argmin(), values.argmax()])
                 low, high = others.min(), others.max()
                 ends[:, k] = _widened(least, greatest)
                 counts[ODD, k] = 1.0 * (least < _widened(low, greatest)[0])
@@ -79,10 +79,10 @@ def _widened(low: float, high: float) -> tuple[float, float]:
 class Reach:
     """How far a forecast was validated."""
 
-    column: int  # the user's
+    column: int  # the time, among the user's columns
     limit: float
     text: str
-    unseen: tuple[Array, ...] = ()  # for each of the calendar's `PARTS`
+    unseen: tuple[Array, ...] = ()  # the weekdays, hours and months that training lacked
 
     def parts_unseen(self, times: Array) -> tuple[Array, list[str]]:
         """Which times lie in a part of a cycle that training never had, and those parts' names."""
@@ -102,8 +102,8 @@ class Watch:
     ) -> None:
         self.encoder, self.usual, self.reach = encoder, usual, reach
         self._find_importances = importances
-        self._ends = usual.ends.copy()  # within which nothing is said
-        if reach:  # later times are expected, and have a warning of their own
+        self._ends = usual.ends.copy()  # the bounds within which a value raises no warning
+        if reach:  # later times are expected, and get a separate warning
             self.usual, k = replace(usual, ends=usual.ends.copy()), encoder.used.index(reach.column)
             self.usual.ends[1, k], self._ends[1, k] = np.inf, reach.limit
         kinds = [reading.kind for reading in encoder.used_readings]
@@ -113,13 +113,12 @@ class Watch:
 
     def times(self, table: Table) -> Array:
         assert self.reach is not None
-        return table.values[
-            :, self.encoder.found(table)[self.encoder.used.index(self.reach.column)]
-        ]
+        column = self.encoder.found(table)[self.encoder.used.index(self.reach.column)]
+        return table.values[:, column]
 
     @cached_property
     def importances(self) -> Array:
-        """Of the used columns. They take some work, so they wait for a shift."""
+        """The used columns' importances. They are costly, so only a shift computes them."""
         return self._find_importances()[self.encoder.used]
 
     @cached_property
@@ -158,12 +157,12 @@ def watching(watch: Watch | None) -> Iterator[Callable[[Table], Table]]:
     """Yield a function that tallies a batch of new rows and returns it. Warn of drift on exit."""
     tally = watch and Tally(watch)
 
-    def seen(table: Table) -> Table:
+    def tallied(table: Table) -> Table:
         if tally and len(table):
             tally.add(table)
         return table
 
-    yield seen
+    yield tallied
     if tally:
         tally.warn()
 
@@ -196,7 +195,7 @@ class Tally:
             if levels is None:
                 odd = (values < low[k]) | (values > high[k])
             else:
-                odd = np.isin(values, [at for at, level in enumerate(levels) if level not in known])
+                odd = np.isin(values, [i for i, level in enumerate(levels) if level not in known])
             for kind, marked in [(GAP, gaps), (ODD, odd)]:
                 if count := np.count_nonzero(marked):
                     self.counts[kind, k] += count
@@ -211,9 +210,8 @@ class Tally:
         if self.usual.profile and len(table) >= BATCH_ROWS[0]:
             size = min(len(table), BATCH_ROWS[1])
             sample = table.take(np.random.default_rng(0).choice(len(table), size, replace=False))
-            self.in_sets = (
-                self.in_sets + self.usual.profile.counts(sample, columns) * len(table) / size
-            )
+            set_counts = self.usual.profile.counts(sample, columns)
+            self.in_sets = self.in_sets + set_counts * len(table) / size
             self.n_profiled += len(table)
         self.n_rows += len(table)
 
@@ -230,37 +228,36 @@ class Tally:
                 f"{self.encoder.name(self.reach.column)!r}, and {self.n_unseen:,} of "
                 f"{self.n_rows:,} row(s) fall there. Their predictions and intervals are a guess."
             )
-        unlike = []
+        warned = []
         for (kind, k), (row, cell) in sorted(self.examples.items(), key=lambda item: item[0][::-1]):
             if not self._is_surprising(kind, k, cell):
                 continue
-            what = "are gaps"
-            unlike.append(k)
+            fault = "are gaps"
+            warned.append(k)
             if isinstance(cell, str):
-                what = f"hold a level that the model does not know, such as {cell[:60]!r}"
+                fault = f"hold a level that the model does not know, such as {cell[:60]!r}"
             elif kind == ODD and self.encoder.used_readings[k].kind == "date":
                 day = np.datetime64(int(cell), "D")
-                what = f"lie well before the training dates, such as {day}"
+                fault = f"lie well before the training dates, such as {day}"
             elif kind == ODD:
-                what = f"lie well outside the training range, such as {cell:.6g}"
+                fault = f"lie well outside the training range, such as {cell:.6g}"
             warn(
                 f"Column {self.names[k]!r} is unlike training: {self.counts[kind, k]:,.0f} of "
-                f"{self.n_rows:,} cell(s) {what}, first in row {row + 1:,}. Their predictions may "
+                f"{self.n_rows:,} cell(s) {fault}, first in row {row + 1:,}. Their predictions may "
                 "be poor."
             )
-        self._warn_of_shifts(unlike)
+        self._warn_of_shifts(warned)
 
-    def _warn_of_shifts(self, said: list[int]) -> None:
+    def _warn_of_shifts(self, warned: list[int]) -> None:
         if not (self.n_profiled and (profile := self.usual.profile)):
             return
         shares = self.in_sets / self.n_profiled
         shifts = profile.rank_shifts(shares)
-        shifts[said] = 0
+        shifts[warned] = 0
         if (is_large := shifts >= LARGE_SHIFT).any():
-            chances = profile.p_values(
-                shares, min(self.n_profiled, BATCH_ROWS[1]), self.usual.n_rows
-            )
-            is_large &= chances * len(shifts) < TABLE_CHANCE
+            n_new = min(self.n_profiled, BATCH_ROWS[1])
+            p_values = profile.p_values(shares, n_new, self.usual.n_rows)
+            is_large &= p_values * len(shifts) < TABLE_CHANCE
         if not is_large.any() or self.watch.importances @ is_large < MIN_IMPORTANCE:
             return
         order = np.argsort(-shifts * self.watch.importances, kind="stable")
@@ -276,7 +273,7 @@ class Tally:
         """Test the count against a beta-binomial, since the training rate is itself an estimate."""
         count, seen, n = self.counts[kind, k], self.usual.counts[kind, k], float(self.usual.n_rows)
         is_range = kind == ODD and not isinstance(cell, str)
-        chance = TABLE_CHANCE / len(self.names) if seen or is_range else UNFORETOLD_CHANCE
+        level = TABLE_CHANCE / len(self.names) if seen or is_range else UNFORETOLD_CHANCE
         if is_range:  # as in a heavy tail, a value ten times as far out is ten times as rare
             low, high = self.usual.ends[:, k].tolist()
             high = low + DAYS_OF_A_YEAR if np.isinf(high) else high
@@ -291,4 +288,4 @@ class Tally:
 
         scale = min(1, MAX_COUNTED_ROWS / self.n_rows)  # beyond that, only the share matters
         rows, count = round(scale * self.n_rows), round(scale * count)
-        return bool(betabinom.pmf(np.arange(count, rows + 1), rows, *prior).sum() < chance)
+        return bool(betabinom.pmf(np.arange(count, rows + 1), rows, *prior).sum() < level)

@@ -38,7 +38,7 @@ MAX_ENCODED_COLUMNS = 50_000
 class Encoder:
     names: tuple[str, ...] | None
     codings: tuple[Coding, ...]  # one for each of the user's columns
-    readings: tuple[Reading, ...]  # one for each, too
+    readings: tuple[Reading, ...]  # one for each of the user's columns
     labels: tuple[str, ...] | None = None  # a frame's column labels, if none is a string
 
     @classmethod
@@ -55,7 +55,7 @@ class Encoder:
             unused.get(j) or learn_coding(table, j, weights, y, max_levels, signed)
             for j in range(table.n_columns)
         )
-        # The codings hold the levels.
+        # The codings hold the levels, so the readings need not repeat them.
         bare = tuple(
             replace(reading, levels=()) if reading.levels else reading
             for reading in readings_of(table)
@@ -82,8 +82,8 @@ class Encoder:
         by_target = np.array([isinstance(coding, TargetEncoding) for coding in codings], bool)
         projected = np.array([isinstance(coding, Projection) for coding in codings], bool)
         numbers &= first
-        if circles := self.circles:  # a place stays on the sphere, which a scaling would distort
-            for column in (j for j, own in circles.codings.items() if not own.axis):
+        if circles := self.circles:  # places are left out, since scaling would distort the sphere
+            for column in (j for j, coding in circles.codings.items() if not coding.axis):
                 numbers[list(circles.slots(column))] = True
         return numbers | by_target & ~self.is_signature | projected
 
@@ -96,10 +96,8 @@ class Encoder:
     @cached_property
     def signs(self) -> Array:
         """(D,) the direction of each monotone column, and 0 for the others."""
-        return (
-            np.array([getattr(own, "sign", 0) for own in self.codings])[self.sources]
-            * self.is_number
-        )
+        by_column = np.array([getattr(coding, "sign", 0) for coding in self.codings])
+        return by_column[self.sources] * self.is_number
 
     @cached_property
     def offsets(self) -> tuple[OffsetColumn, ...]:
@@ -113,63 +111,63 @@ class Encoder:
     @cached_property
     def places(self) -> list[tuple[int, int]]:
         """The columns of each longitude and its latitude."""
-        numbers = ((j, own) for j, own in enumerate(self.codings) if isinstance(own, Number))
-        return [(j, own.partner) for j, own in numbers if own.axis == LONGITUDE]
+        numbers = ((j, c) for j, c in enumerate(self.codings) if isinstance(c, Number))
+        return [(j, coding.partner) for j, coding in numbers if coding.axis == LONGITUDE]
 
     @cached_property
     def players(self) -> Array:
-        """(D,) as `sources`, but a place on the sphere is one, since its columns are mixed."""
-        found = self.sources.copy()
+        """(D,) `sources`, with a latitude on the sphere counted as its longitude: the two mix."""
+        players = self.sources.copy()
         for longitude, latitude in self.places:
             if self.circles and longitude in self.circles.codings:
-                found[found == latitude] = longitude
-        return found
+                players[players == latitude] = longitude
+        return players
 
     @cached_property
     def player_shares(self) -> Array:
-        """(players, the user's columns) equal among the columns of each."""
-        numbers = np.unique(self.players, return_inverse=True)[1]
-        found = np.zeros((numbers.max() + 1, len(self.codings)))
-        found[numbers, self.sources] = 1
-        return found / found.sum(axis=1, keepdims=True)
+        """(players, user's columns) weights that split each player equally among its columns."""
+        codes = np.unique(self.players, return_inverse=True)[1]
+        members = np.zeros((codes.max() + 1, len(self.codings)))
+        members[codes, self.sources] = 1
+        return members / members.sum(axis=1, keepdims=True)
 
     def wrapped(self, table: Table) -> Table:
-        """With each angle written as in training."""
-        turns = {j: own for j, own in enumerate(self.codings) if getattr(own, "turn", 0)}
+        """The table with each angle wrapped into the interval that training used."""
+        turns = {j: coding for j, coding in enumerate(self.codings) if getattr(coding, "turn", 0)}
         if not turns:
             return table
-        found = dict(zip(self.used, self.found(table), strict=True))
-        return with_wrapped(table, {found[j]: vars(own) for j, own in turns.items()})
+        positions = dict(zip(self.used, self.found(table), strict=True))
+        return with_wrapped(table, {positions[j]: vars(coding) for j, coding in turns.items()})
 
     @cached_property
     def is_input(self) -> Array:
         """(D,) False for signatures and offsets, which have no effect to learn."""
-        return ~self.is_signature & ~np.isin(self.sources, [own.column for own in self.offsets])
+        return ~self.is_signature & ~np.isin(self.sources, [o.column for o in self.offsets])
 
     @cached_property
     def owners(self) -> Array:
         """(D,) ids of the columns that share a length scale, such as one category's levels."""
         parts, step = [np.zeros(0, int)], 8 + max(coding.width for coding in self.codings)
         for column, coding in enumerate(self.codings):
-            own = np.zeros(coding.width, int)
+            ids = np.zeros(coding.width, int)
             if isinstance(coding, Number):
-                own = np.r_[1, [0] * coding.marks_gaps, 2 + np.arange(2 * len(coding.periods)) // 2]
+                ids = np.r_[1, [0] * coding.marks_gaps, 2 + np.arange(2 * len(coding.periods)) // 2]
             elif isinstance(coding, Ordinal):
-                own[0] = 1
+                ids[0] = 1
             elif isinstance(coding, TargetEncoding) and coding.signed:
-                own[-2:] = 1, 2
+                ids[-2:] = 1, 2
             elif isinstance(coding, Projection):  # the effects, the topics, and each single column
                 places = np.arange(coding.width) - coding.n_effects
-                own = np.where(places < N_TOPICS, places >= 0, places)
-            parts.append(step * column + own)
+                ids = np.where(places < N_TOPICS, places >= 0, places)
+            parts.append(step * column + ids)
         return np.unique(np.concatenate(parts), return_inverse=True)[1]
 
     @cached_property
     def _is_plain(self) -> bool:
         used = (self.codings[j] for j in self.used)
         return all(
-            isinstance(own, Number) and own.width == 1 and not (own.months or own.turn)
-            for own in used
+            isinstance(coding, Number) and coding.width == 1 and not (coding.months or coding.turn)
+            for coding in used
         )
 
     @cached_property
@@ -194,25 +192,25 @@ class Encoder:
         return f"x{column}" if self.names is None else self.names[column]
 
     def times(self, table: Table, column: int) -> Array:
-        """A column of training rows as it is encoded, but with its gaps."""
+        """A column's first encoded feature for training rows, with NaN for gaps, not imputed."""
         coding, values = self.codings[column], table.values[:, column]
         coding.write(table, column, out := np.empty((len(table), coding.width)))
         return np.where(np.isnan(values), np.nan, out[:, 0])
 
     def with_effects(self, table: Table, weights: Array, y: Array) -> "Encoder":
-        """The same codings, with what they take from targets learned from these rows."""
+        """A copy whose target encodings and projections are refitted on these rows."""
 
-        def renewed(column: int, coding: Coding) -> Coding:
+        def refitted(column: int, coding: Coding) -> Coding:
             if isinstance(coding, TargetEncoding):
                 return TargetEncoding.learn(table, column, weights, y, coding.signed)
             if isinstance(coding, Projection):
                 return coding.with_effects(table, column, weights, y)
             return coding
 
-        return replace(self, codings=tuple(starmap(renewed, enumerate(self.codings))))
+        return replace(self, codings=tuple(starmap(refitted, enumerate(self.codings))))
 
     def with_numbers(self, changes: dict[int, dict[str, Any]]) -> "Encoder":
-        """With other fields in these columns' codings. An ordered category takes only a sign."""
+        """A copy with these fields set in each column's coding. An `Ordinal` takes only a sign."""
         codings = list(self.codings)
         for column, fields in changes.items():
             if isinstance(coding := codings[column], Number):
@@ -222,15 +220,15 @@ class Encoder:
         return replace(self, codings=tuple(codings))
 
     def blank_rows(self, count: int) -> Table:
-        """Gaps, wherever a gap may be."""
+        """A table of gaps, with 1 in the offset columns, which allow no gap."""
         values = np.full((count, len(self.codings)), np.nan)
-        values[:, [own.column for own in self.offsets]] = 1
+        values[:, [offset.column for offset in self.offsets]] = 1
         return Table(values)
 
     def require_offsets(self, table: Table) -> None:
-        for own in self.offsets:
-            values = table.values[:, self.found(table)[self.used.index(own.column)]]
-            own.require(values, self.name(own.column))
+        for offset in self.offsets:
+            values = table.values[:, self.found(table)[self.used.index(offset.column)]]
+            offset.require(values, self.name(offset.column))
 
     def require_columns(self, action: str, error: type[Exception] = InputError) -> None:
         if self.n_sparse_columns:
@@ -248,21 +246,21 @@ class Encoder:
         spelled = matched(self.used_names, table.names, taken=self.names or ())
         if missing := [name for name in self.used_names if name not in spelled]:
             raise InputError(f"The model needs columns that the data lacks: {missing}.")
-        places = {name: column for column, name in enumerate(table.names)}
-        return [places[spelled[name]] for name in self.used_names]
+        positions = {name: column for column, name in enumerate(table.names)}
+        return [positions[spelled[name]] for name in self.used_names]
 
     @cached_property
     def used_readings(self) -> list[Reading]:
         """The readings of the used columns, each with the levels that its coding knows."""
 
         def reading(column: int) -> Reading:
-            coding, own = self.codings[column], self.readings[column]
+            coding, stored = self.codings[column], self.readings[column]
             if isinstance(coding, Ordinal):
                 levels = dict.fromkeys([*coding.order, *coding.levels])
-                return replace(own, levels=tuple(filter(None, levels)))
+                return replace(stored, levels=tuple(filter(None, levels)))
             if isinstance(coding, Category | TargetEncoding):
-                return replace(own, levels=tuple(filter(None, coding.levels)))
-            return NUMBER if own == NUMBER else own
+                return replace(stored, levels=tuple(filter(None, coding.levels)))
+            return NUMBER if stored == NUMBER else stored
 
         return list(map(reading, self.used))
 
@@ -307,7 +305,7 @@ class Encoder:
         return self.circles.finished(X) if self.circles else X
 
     def unfinished(self, table: Table, may_share: bool = False) -> Array:
-        """Each column's own coding. See `circles`."""
+        """The (n, D) matrix before `Circles.finished` is applied to its cyclic columns."""
         columns = self.found(table)
         if not table.levels and self._is_plain:
             out = table.values
@@ -336,22 +334,22 @@ class Encoder:
             elif isinstance(coding, TargetEncoding):
                 cells, out = table.select([column]), np.flatnonzero(self.sources == column)
                 kept = ~self.is_signature[out]  # signatures do not depend on y
-                for own in (fold == k for k in np.unique(fold)):
-                    part = np.empty((own.sum(), len(out)))
-                    rest = cells.take(~own), 0, weights[~own], y[~own]
-                    others = TargetEncoding.learn(*rest, coding.signed)
-                    others.write(cells.take(own), 0, part)
-                    X[np.ix_(own, out[kept])] = part[:, kept]
+                for held_out in (fold == k for k in np.unique(fold)):
+                    part = np.empty((held_out.sum(), len(out)))
+                    training = cells.take(~held_out), 0, weights[~held_out], y[~held_out]
+                    refitted = TargetEncoding.learn(*training, coding.signed)
+                    refitted.write(cells.take(held_out), 0, part)
+                    X[np.ix_(held_out, out[kept])] = part[:, kept]
         return X
 
 
 def with_wrapped(table: Table, numbers: dict[int, dict[str, Any]]) -> Table:
-    """By the `turn` and the `centre` among these columns' fields."""
-    if not (turns := {j: own for j, own in numbers.items() if own.get("turn")}):
+    """The table with angles wrapped, by the `turn` and `centre` in each column's fields."""
+    if not (turns := {j: fields for j, fields in numbers.items() if fields.get("turn")}):
         return table
     values = table.values.copy()
-    for column, own in turns.items():
-        values[:, column] = wrapped(values[:, column], own["turn"], own["centre"])
+    for column, fields in turns.items():
+        values[:, column] = wrapped(values[:, column], fields["turn"], fields["centre"])
     return replace(table, values=values)
 
 

@@ -31,7 +31,7 @@ class Column(NamedTuple):
     values: Array  # numbers or days; for text, positions among the levels. NaN is a gap.
     levels: tuple[str, ...] | None = None  # sorted
     is_date: bool = False
-    zone: str = ""  # on whose clock the dates are
+    zone: str = ""  # the time zone of the dates
 
 
 def raw_table(X: Any, wanted: Sequence[str] | None = None) -> Table:
@@ -53,12 +53,12 @@ def raw_table(X: Any, wanted: Sequence[str] | None = None) -> Table:
     cells = [columns[label] for label in labels]
     if row is None and isinstance(X, Mapping):
         pairing.require_same_order(*cells)
-    found = list(map(column_of, cells))
-    if len({len(column.values) for column in found}) > 1:
+    raw_columns = list(map(column_of, cells))
+    if len({len(column.values) for column in raw_columns}) > 1:
         raise InputError("The columns of X differ in length.")
     declared = frozenset(j for j, series in enumerate(cells) if _is_categorical(series))
-    table = from_columns(found, names if named else None)
-    if wanted is None:  # a model has its own orders
+    table = from_columns(raw_columns, names if named else None)
+    if wanted is None:  # a fitted model keeps the orders of training
         orders = {j: order for j in table.levels if (order := _declared_order(cells[j]))}
         table, declared = replace(table, orders=orders), declared.union(orders)
     return checked(replace(table, declared=declared, labels=None if named else tuple(names)))
@@ -72,8 +72,8 @@ def _plain_row(X: Any) -> dict[Any, list[Any]] | None:
         labels, row = X.columns, X.row(0)
     else:
         return None
-    found = {label: [cell] for label, cell in zip(labels, row, strict=True)}
-    return found if len(found) == len(row) and set(map(type, row)) <= NUMBERS | TEXTS else None
+    columns = {label: [cell] for label, cell in zip(labels, row, strict=True)}
+    return columns if len(columns) == len(row) and set(map(type, row)) <= NUMBERS | TEXTS else None
 
 
 def checked(table: Table) -> Table:
@@ -132,9 +132,9 @@ def _is_sequence(cells: Any) -> bool:
     return np.iterable(cells) and not isinstance(cells, str | bytes)
 
 
-def without_named(X: Any, *given: Any) -> tuple[Any, ...]:
-    """Return (X, *given), where a column name in `given` becomes that column, dropped from X."""
-    X, vectors = pairing.computed_together(*pairing.in_one_query(X, given))
+def without_named(X: Any, *passed: Any) -> tuple[Any, ...]:
+    """Return (X, *passed). A vector that is passed as a column name is taken out of X."""
+    X, vectors = pairing.computed_together(*pairing.in_one_query(X, passed))
     pairing.require_same_order(X, *vectors)
     names = [vector for vector in vectors if isinstance(vector, str)]
     if not names:
@@ -158,8 +158,8 @@ def from_columns(columns: Sequence[Column], names: Sequence[str] | None) -> Tabl
     values = np.array([column.values for column in columns]).T if columns else np.empty((1, 0))
     levels = {j: column.levels for j, column in enumerate(columns) if column.levels is not None}
     dates = frozenset(j for j, column in enumerate(columns) if column.is_date)
-    own = {j: column.zone for j, column in enumerate(columns) if column.zone}
-    return Table(values, None if names is None else tuple(names), levels, dates, zones=own)
+    zoned = {j: column.zone for j, column in enumerate(columns) if column.zone}
+    return Table(values, None if names is None else tuple(names), levels, dates, zones=zoned)
 
 
 def joined(tables: Sequence[Table]) -> Table:
@@ -170,11 +170,11 @@ def joined(tables: Sequence[Table]) -> Table:
             distinct_texts(Column(table.values[:, j], table.levels.get(j), j in table.dates))
             for table in tables
         ]
-        used = {texts[k] for texts, at in parts for k in np.unique(at)}
+        used = {texts[k] for texts, codes in parts for k in np.unique(codes)}
         levels[j] = tuple(sorted(used - {""}))
-        places = {level: place for place, level in enumerate(levels[j])}
+        recoded = {level: code for code, level in enumerate(levels[j])}
         values[:, j] = np.concatenate(
-            [np.array([places.get(text, np.nan) for text in texts])[at] for texts, at in parts]
+            [np.array([recoded.get(t, np.nan) for t in texts])[codes] for texts, codes in parts]
         )
     dates = frozenset(j for table in tables for j in table.dates if j not in levels)
     return replace(tables[0], values=values, levels=levels, dates=dates)
@@ -183,11 +183,11 @@ def joined(tables: Sequence[Table]) -> Table:
 def distinct_texts(column: Column, unambiguous: bool = True) -> tuple[Sequence[str], Array]:
     """The column's distinct cells as text ("" for a gap), and each row's index into them."""
     if column.levels is not None:
-        at = np.where(np.isnan(column.values), len(column.levels), column.values)
-        return (*column.levels, ""), at.astype(np.intp)
-    distinct, at = np.unique(column.values, return_inverse=True)
+        codes = np.where(np.isnan(column.values), len(column.levels), column.values)
+        return (*column.levels, ""), codes.astype(np.intp)
+    distinct, codes = np.unique(column.values, return_inverse=True)
     text = _date_text if column.is_date else number_text if unambiguous else level_text
-    return ["" if np.isnan(value) else text(value) for value in distinct], at
+    return ["" if np.isnan(value) else text(value) for value in distinct], codes
 
 
 def number_text(number: Any) -> str:
@@ -206,7 +206,7 @@ def _is_categorical(cells: Any) -> bool:
 
 
 def _declared_order(cells: Any) -> tuple[str, ...]:
-    """The levels of an ordered categorical or an Enum, from the least. Others have none."""
+    """The ascending levels of an ordered categorical or an Enum. Empty for any other column."""
     dtype: Any = getattr(cells, "dtype", None)
     if nw.dependencies.is_polars_series(_native(cells)):
         dtype = nw.from_native(cells, series_only=True).dtype
@@ -242,7 +242,7 @@ def series_column(native: Any) -> Column:
     if dtype == nw.Duration:
         return _from_vector(series.to_numpy())
     if dtype == nw.Boolean:
-        return _truths(series.cast(nw.Float64).to_numpy())
+        return _booleans(series.cast(nw.Float64).to_numpy())
     read = text_column if _is_categorical(series) else _from_cells
     cells = series.to_native()
     if nw.dependencies.is_pandas_series(cells) and _has_codes(cells.dtype):
@@ -269,7 +269,7 @@ def _dates(series: Any) -> Column:
 
 
 def _has_codes(dtype: Any) -> bool:
-    """Whether pandas tells its cells apart exactly. Among objects, it takes 1 for True."""
+    """Whether `factorize` is exact for this dtype. Among objects, it merges 1 with True."""
     return dtype.name == "category" or getattr(dtype, "storage", None) == "pyarrow"
 
 
@@ -291,7 +291,7 @@ def _long_numbers(numbers: list[Any]) -> Column:
     return _from_texts([None if is_gap(number) else number_text(number) for number in numbers])
 
 
-def _truths(values: Array) -> Column:
+def _booleans(values: Array) -> Column:
     """Booleans as the levels "False" and "True", since a category may mix them with others."""
     return Column(values.astype(np.float64), ("False", "True"))
 
@@ -342,7 +342,7 @@ def _from_vector(cells: Array) -> Column:
     elif kind in "iu" and len(data) and _are_long([data.min(), data.max()]):
         return _long_numbers(cells.tolist())
     elif kind in "biuf":
-        column = _truths(data) if kind == "b" else Column(data.astype(np.float64))
+        column = _booleans(data) if kind == "b" else Column(data.astype(np.float64))
     else:
         return _from_cells(cells.tolist())
     return column._replace(values=np.where(np.ma.getmaskarray(cells), np.nan, column.values))
@@ -366,11 +366,11 @@ def _from_cells(cells: list[Any]) -> Column:
     if kinds <= TEXTS:
         return _from_texts(cells)
     typed = [None if is_gap(cell) else _typed(cell) for cell in cells]
-    dated = {found[1] for found in typed if found is not None}
+    dated = {pair[1] for pair in typed if pair is not None}
     if len(dated) < 2 and None not in dated:
-        values = np.array([np.nan if found is None else found[0] for found in typed], float)
+        values = np.array([np.nan if pair is None else pair[0] for pair in typed], float)
         return Column(values, is_date=True in dated)
-    return _from_texts([None if found is None else _text(*found) for found in typed])
+    return _from_texts([None if pair is None else _text(*pair) for pair in typed])
 
 
 def _typed(cell: Any) -> tuple[Any, bool | None]:

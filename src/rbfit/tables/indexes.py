@@ -20,7 +20,7 @@ def _is_dated(level: Any) -> bool:
 
 
 def _levels(X: Any) -> list[Any]:
-    """Those of a frame's index, if one of them holds dates."""
+    """The dated or named levels of a frame's index. Empty unless one of them holds dates."""
     if not nw.dependencies.is_pandas_dataframe(X):
         return []
     levels = [X.index.get_level_values(k) for k in range(X.index.nlevels)]
@@ -29,7 +29,7 @@ def _levels(X: Any) -> list[Any]:
 
 
 def dated_index(X: Any) -> tuple[str, ...]:
-    """Names for the levels of X's index, if it gives a time that no column does."""
+    """Column names for the levels of X's index. Empty if it has few dates, or a name is taken."""
     levels = _levels(X)
     if not any(_is_dated(level) and level.nunique() > MIN_TIMES + 1 for level in levels):
         return ()
@@ -39,7 +39,7 @@ def dated_index(X: Any) -> tuple[str, ...]:
 
 
 def with_index(X: Any, names: Sequence[str]) -> Any:
-    """With these last columns from its index, unless it has such columns."""
+    """X with its index levels appended as the columns `names`, unless it has one of those."""
     if not names or len(levels := _levels(X)) != len(names) or any(n in X.columns for n in names):
         return X
     by_name = {level.name: level for level in levels}

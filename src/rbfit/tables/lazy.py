@@ -90,5 +90,5 @@ def _with_columns(
     columns = list(getattr(X, "columns", []))
     if missing := [name for name in names if name and name not in columns]:
         raise InputError(f"X has no column {missing[0]!r}.")
-    found = [X[name].to_numpy() if name else v for name, v in zip(names, vectors, strict=True)]
-    return make(place, X[[name for name in columns if name not in names]], *found)
+    arrays = [X[name].to_numpy() if name else v for name, v in zip(names, vectors, strict=True)]
+    return make(place, X[[name for name in columns if name not in names]], *arrays)

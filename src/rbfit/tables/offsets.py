@@ -1,4 +1,4 @@
-"""Columns that are no input, and enter the score as they are."""
+"""Offset and exposure columns, which are added to the score and are not model inputs."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from rbfit.tables.table import Table
 
 OFFSET, EXPOSURE = "offset", "exposure"
 NEGATED_OFFSET = "negated offset"  # the logit of the first of two classes
-LEAST_EXPOSURE = 1e-300  # which stands for 0, and has a logarithm
+LEAST_EXPOSURE = 1e-300  # replaces 0, so that the logarithm is finite
 
 
 @dataclass(frozen=True)
@@ -30,14 +30,14 @@ class OffsetColumn:
         return EXPOSURE if self.role == EXPOSURE else OFFSET
 
     def __call__(self, values: Array) -> Array:
-        """(n, 1), from rows that hold the column."""
-        own = values.take([self.column], axis=1)
+        """(n, 1) the term to add to the score, from a matrix that holds the column."""
+        cells = values.take([self.column], axis=1)
         if self.role == EXPOSURE:
-            return np.log(np.maximum(own, LEAST_EXPOSURE))
-        return own if self.sign > 0 else -1.0 * own
+            return np.log(np.maximum(cells, LEAST_EXPOSURE))
+        return cells if self.sign > 0 else -1.0 * cells
 
     def require(self, values: Array, name: str) -> None:
-        """Of the column's own values."""
+        """Raise if the column's `values` hold a gap, or a negative exposure."""
         if count := np.isnan(values).sum():
             raise InputError(
                 f"The {self.parameter} {name!r} has {count:,} gap(s). Each row needs one."
@@ -52,10 +52,10 @@ def exposed_weights(
     offsets: Sequence[OffsetColumn], table: Table, y: Array, weights: Array
 ) -> Array:
     """The weights of training rows, with 0 for those without exposure, which tell nothing."""
-    for own in offsets:
-        values, name = table.values[:, own.column], table.name(own.column)
-        own.require(values[weights > 0], name)
-        if own.role == EXPOSURE:
+    for offset in offsets:
+        values, name = table.values[:, offset.column], table.name(offset.column)
+        offset.require(values[weights > 0], name)
+        if offset.role == EXPOSURE:
             if count := np.sum((values == 0) & (weights > 0) & y.any(axis=1)):
                 raise InputError(
                     f"In {count:,} row(s) the exposure {name!r} is 0 and the target is not, which "

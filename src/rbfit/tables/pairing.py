@@ -40,7 +40,7 @@ def in_one_query(X: Any, vectors: Sequence[Any]) -> tuple[Any, list[Any]]:
         return X, [_collected_in_order(v) if lazy.is_lazy_frame(v) else v for v in vectors]
     import polars as pl
 
-    given = [v for v in vectors if v is not None and not isinstance(v, str) and not np.isscalar(v)]
+    arrays = [v for v in vectors if v is not None and not isinstance(v, str) and not np.isscalar(v)]
     names = {k: f"rbfit's vector {k}" for k, v in enumerate(vectors) if lazy.is_lazy_frame(v)}
     if names:
         parts = [X, *(_as_one_column(vectors[k], name) for k, name in names.items())]
@@ -48,8 +48,8 @@ def in_one_query(X: Any, vectors: Sequence[Any]) -> tuple[Any, list[Any]]:
         for length in lengths[1:]:
             dask_rows.require_length(length, lengths[0])
         X = pl.concat(parts, how="horizontal")
-    if given:
-        _require_repeatable(X, in_order=len(given) > len(names))
+    if arrays:
+        _require_repeatable(X, in_order=len(arrays) > len(names))
     return X, [names.get(k, vector) for k, vector in enumerate(vectors)]
 
 
@@ -94,13 +94,13 @@ def _require_repeatable(query: Any, in_order: bool) -> None:
 
 def computed_together(X: Any, vectors: Sequence[Any]) -> tuple[Any, list[Any]]:
     """Compute a Dask frame and its series in one graph, so that they share any shuffle."""
-    places = [k for k, vector in enumerate(vectors) if dask_rows.is_frame(vector)]
-    if not (places and dask_rows.is_frame(X)):
+    positions = [k for k, vector in enumerate(vectors) if dask_rows.is_frame(vector)]
+    if not (positions and dask_rows.is_frame(X)):
         return X, list(vectors)
     import dask
     import pandas as pd
 
-    graphs = [dask_rows.of(each, optimized=False) for each in (X, *(vectors[k] for k in places))]
-    X, *found = map(pd.concat, dask.compute(*graphs))
-    by_place = dict(zip(places, found, strict=True))
-    return X, [by_place.get(k, vector) for k, vector in enumerate(vectors)]
+    graphs = [dask_rows.of(v, optimized=False) for v in (X, *(vectors[k] for k in positions))]
+    X, *series = map(pd.concat, dask.compute(*graphs))
+    by_position = dict(zip(positions, series, strict=True))
+    return X, [by_position.get(k, vector) for k, vector in enumerate(vectors)]

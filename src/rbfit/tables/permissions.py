@@ -8,12 +8,12 @@ from pathlib import Path
 
 OWNER, GROUP, OTHERS = stat.S_IRWXU, stat.S_IRWXG, stat.S_IRWXO
 
-# The files that the running command reads, with "-" for standard input. Python has none to name.
+# The files that the running command reads, with "-" for standard input. Empty in library use.
 sources: ContextVar[tuple[Path, ...]] = ContextVar("sources", default=())
 
 
 def allowed_mode(destination: Path, group_id: int) -> int:
-    """The mode bits that a file of this group may have. With no source known, only its owner's."""
+    """The mode bits allowed to a file of this group. Only the owner's if no source is known."""
     allowed = OWNER | GROUP | OTHERS if sources.get() else OWNER
     for source in sources.get():
         allowed &= _admitted(source, stat.S_IROTH, group_id)
@@ -25,10 +25,10 @@ def allowed_mode(destination: Path, group_id: int) -> int:
 
 
 def _admitted(path: Path, right: int, group_id: int) -> int:
-    """The classes of users that all have `right`, which is given as the bit for others."""
+    """The mode bits of the user classes that have `right`, which is given as an S_I?OTH bit."""
     try:
         status = os.fstat(sys.stdin.fileno()) if str(path) == "-" else path.stat()
-    except OSError:  # it is gone since it was read
+    except OSError:  # it was removed after it was read
         return OWNER
     if not status.st_mode & (right << 3):
         return OWNER

@@ -1,4 +1,4 @@
-"""Text that names a person by its form alone."""
+"""Detecting personal data, such as e-mail addresses, by its form."""
 
 import re
 from collections.abc import Sequence
@@ -9,6 +9,6 @@ PEEKED_TEXTS, PEEKED_CHARACTERS = 200, 300
 
 
 def look_personal(texts: Sequence[str]) -> bool:
-    """Whether at least half of them have such a form."""
+    """Whether at least half of the texts look like e-mail addresses or long ID numbers."""
     sample = texts[:: 1 + len(texts) // PEEKED_TEXTS]
     return 2 * sum(bool(PERSONAL.search(t[:PEEKED_CHARACTERS])) for t in sample) >= len(sample)

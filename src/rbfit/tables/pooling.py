@@ -20,27 +20,27 @@ POOLED = "\0"  # replaces every rare level in training, and is encoded as an unk
 def common_levels(rows: Rows, column: int) -> Array:
     """(levels,) False for the levels to pool."""
     levels = rows.table.levels[column]
-    seen = np.bincount(level_codes(rows.table, column), rows.counts, len(levels) + 1)[:-1]
-    if np.count_nonzero(seen) <= MANY_LEVELS:
+    counts = np.bincount(level_codes(rows.table, column), rows.counts, len(levels) + 1)[:-1]
+    if np.count_nonzero(counts) <= MANY_LEVELS:
         return np.ones(len(levels), bool)
-    paired = np.flatnonzero(seen == 2)
+    paired = np.flatnonzero(counts == 2)
     may_stay = not look_personal([levels[code] for code in paired])
-    return seen >= (2 if may_stay and _pairs_agree(rows.by_record(), column, paired) else 3)
+    return counts >= (2 if may_stay and _pairs_agree(rows.by_record(), column, paired) else 3)
 
 
 def _pairs_agree(records: Rows, column: int, paired: Array) -> bool:
-    """Whether, in these levels of two rows, either row predicts what the other columns leave of
-    the other's target. This is validation that leaves one row out."""
+    """Whether the two rows of each `paired` level have correlated residuals, after a fit of the
+    other columns. That amounts to leave-one-out validation of those levels."""
     codes = level_codes(records.table, column)
     members = np.flatnonzero(np.isin(codes, paired))
     pairs = members[np.argsort(codes[members], kind="stable")].reshape(-1, 2)
     if (groups := records.row_groups) is not None:  # a group is held out whole
         pairs = pairs[groups[pairs[:, 0]] != groups[pairs[:, 1]]]
-    if len(pairs) <= MIN_EVIDENCE**2:  # too few to reach it
+    if len(pairs) <= MIN_EVIDENCE**2:  # n pairs give at most √n standard errors
         return False
     residuals = unexplained(records, {column})[pairs]
     residuals -= residuals.mean(axis=(0, 1))
-    limit = residuals.std(axis=(0, 1))  # so that a few large ones neither make nor hide a gain
+    limit = residuals.std(axis=(0, 1))  # so that outliers neither make nor hide a gain
     gains = residuals.clip(-limit, limit).prod(axis=1).sum(axis=1)
     return bool(gains.sum() > MIN_EVIDENCE * np.linalg.norm(gains) + ROUNDING)
 

@@ -17,15 +17,15 @@ N_BUCKETS, N_GRAMS = 2**20, (1, 2)
 UNSPACED = r"\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
 TOKEN = rf"[{UNSPACED}]|[^\W{UNSPACED}]+"
 
-MAX_WEIGHTS = 4_000_000  # features times numbers
+MAX_WEIGHTS = 4_000_000  # kept features times directions
 N_TOPICS = 4
 MAX_EFFECTS = 32
 ALPHAS = (10.0, 3.0, 1.0, 0.3, 0.1)  # for rows of length 1 and weight 1
 MAX_TUNING_ROWS = 10_000
-# A sparse matrix may hold dense columns too. The least share of nonzeros in a full or common one:
+# A sparse matrix may hold dense columns. These shares of nonzeros make a column full, or common.
 FULL, COMMON = 0.9, 0.03
 MAX_FULL, MAX_COMMON = 100, 16
-MIN_EVIDENCE = 4.0  # of a common column's correlation with a target, in standard errors
+MIN_EVIDENCE = 4.0  # standard errors of correlation with a target, to keep a common column
 
 
 @lru_cache(maxsize=8)  # each fold encodes the same cells, several times
@@ -90,16 +90,16 @@ class Projection:
 
         counts, n = counts_of(table, column, n_columns), len(table)
         y, weights = targets_of(y, weights), weights / weights.mean()
-        seen = np.bincount(counts.indices, minlength=1)
-        kept = np.argsort(-seen, kind="stable")[: MAX_WEIGHTS // (y.shape[1] + N_TOPICS)]
+        support = np.bincount(counts.indices, minlength=1)
+        kept = np.argsort(-support, kind="stable")[: MAX_WEIGHTS // (y.shape[1] + N_TOPICS)]
         # A word in only one or two rows may be a name, and its weight would leak their targets.
-        kept = np.sort(kept[: max(1, np.count_nonzero(seen > (1 if n_columns else 2)))])
-        counts_kept, shares = counts[:, kept], seen[kept] / n
+        kept = np.sort(kept[: max(1, np.count_nonzero(support > (1 if n_columns else 2)))])
+        counts_kept, shares = counts[:, kept], support[kept] / n
         if n_columns:  # cap each column at 1, then scale rows to a mean squared norm of 1
             factors = 1 / np.maximum(abs(counts_kept).max(axis=0).toarray().ravel(), 1)
             factors /= np.sqrt(counts_kept.power(2).sum(axis=0) @ factors**2 / n) or 1
         else:
-            factors = 1 + np.log((1 + n) / (1 + seen[kept]))
+            factors = 1 + np.log((1 + n) / (1 + support[kept]))
         bare = cls(n_columns, kept, factors, np.zeros((0, 0)), np.zeros(0), y.shape[1], 1.0)
         Z = bare.features(counts)
         alpha = _best_alpha(Z, weights, y)
@@ -129,9 +129,9 @@ class Projection:
         Z = self.features(counts_of(table, column, self.n_columns))
         y, weights = targets_of(y, weights), weights / weights.mean()
         out = np.zeros(y.shape)
-        for own in (fold == k for k in np.unique(fold)):
-            coef = _ridge(Z[~own], weights[~own], y[~own], self.alpha)
-            out[own] = Z[own] @ coef - (weights @ Z / len(y)) @ coef
+        for test in (fold == k for k in np.unique(fold)):
+            coef = _ridge(Z[~test], weights[~test], y[~test], self.alpha)
+            out[test] = Z[test] @ coef - (weights @ Z / len(y)) @ coef
         return out
 
 
@@ -162,12 +162,12 @@ def _ridge(Z: Any, weights: Array, y: Array, alpha: float, start: Array | None =
 def _best_alpha(Z: Any, weights: Array, y: Array) -> float:
     order = np.random.default_rng(0).permutation(len(y))[:MAX_TUNING_ROWS]
     test, train = np.split(order, [len(order) // 4])
-    best, least, coef = ALPHAS[0], np.inf, None
+    best, best_error, coef = ALPHAS[0], np.inf, None
     for alpha in ALPHAS if len(test) > 1 else ():
         coef = _ridge(Z[train], weights[train], y[train], alpha, coef)
-        if (error := (Z[test] @ coef - y[test]).var(axis=0).sum()) > 0.995 * least:
+        if (error := (Z[test] @ coef - y[test]).var(axis=0).sum()) > 0.995 * best_error:
             break
-        best, least = alpha, error
+        best, best_error = alpha, error
     return best
 
 

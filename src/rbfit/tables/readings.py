@@ -29,8 +29,8 @@ class Reading:
     irregular: bool = False  # whether training had stray words, or cells in another style
     levels: tuple[str, ...] = field(default=(), repr=False)  # the spellings to prefer
     width: int = 0  # the number of columns in each packed sparse row
-    zone: str = ""  # on whose clock a date is held (see `zones`)
-    first_year: int = calendar.USUAL_FIRST_YEAR  # of the hundred that two digits stand for
+    zone: str = ""  # the time zone in which dates are held (see `zones`)
+    first_year: int = calendar.USUAL_FIRST_YEAR  # of the 100 years that two digits stand for
 
     def __post_init__(self) -> None:
         if self.kind not in ("number", "date", "category"):
@@ -61,14 +61,14 @@ class Reading:
     @cached_property
     def _alike(self) -> dict[str | float | None, str]:
         """The levels by normalized spelling or numeric value. The first level wins a shared key."""
-        found: dict[str | float | None, str] = {}
+        by_key: dict[str | float | None, str] = {}
         for key in (gist, folded, _exact_number):
-            found = {key(level): level for level in reversed(self.levels)} | found
-        found.pop(None, None)
-        return found
+            by_key = {key(level): level for level in reversed(self.levels)} | by_key
+        by_key.pop(None, None)
+        return by_key
 
     def declared_levels(self, texts: tuple[str, ...]) -> tuple[str, ...]:
-        """Those that a dtype lists, spelled as its cells are read, and without marks of a gap."""
+        """The levels that a dtype lists, normalized as cells are, without missing-value markers."""
         levels = (text if text in self.known else level_of(text) for text in texts)
         return tuple(dict.fromkeys(filter(self.level, levels)))
 
@@ -94,7 +94,7 @@ def typed_dates(days: Array, zone: str) -> Reading:
 
 
 def plain_number(text: str) -> float | None:
-    """The value of digits with a decimal point, or of true or false."""
+    """The value of a plain decimal number, or of "true" or "false". None for other text."""
     return float(text) if PLAIN_NUMBER.fullmatch(text) else TRUTHS.get(text.lower())
 
 

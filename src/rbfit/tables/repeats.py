@@ -20,9 +20,8 @@ MIN_CONTINUOUS_VALUES = 8
 def units(inputs: Table, owner: Array, y: Array, weight: Array, group: Array | None) -> Array:
     """Each observation's unit, numbered from 0 in an order that does not depend on the user's.
 
-    `owner` gives its row among the distinct `inputs`. Groups settle it: a unit is one group's
-    observations at one input. Without them, only equal inputs with equal targets can be copies.
-    """
+    `owner` gives its row among the distinct `inputs`. With groups, a unit is one group's
+    observations at one input. Without them, only equal inputs with equal targets can be copies."""
     if len(owner) == len(inputs):
         return owner
     if group is not None:
@@ -85,6 +84,6 @@ def _expected_repeats(inputs: Table, seen: Array, continuous: set[int]) -> Array
     expected = np.full(len(inputs), float(others))
     for column, values in enumerate(inputs.values.T):
         value = np.unique(values, return_inverse=True)[1]
-        own = seen if column in continuous else 1
-        expected *= (np.bincount(value, seen)[value] - own) / others
+        excluded = seen if column in continuous else 1
+        expected *= (np.bincount(value, seen)[value] - excluded) / others
     return expected

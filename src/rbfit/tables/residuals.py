@@ -1,4 +1,4 @@
-"""What a quick additive fit leaves of the target, on which guesses about a column are tested."""
+"""The residuals of a quick additive fit, on which guesses about a column are tested."""
 
 from collections.abc import Container
 
@@ -10,12 +10,12 @@ from rbfit.tables.table import Table
 
 MAX_FITTED = 100  # numeric columns, or outputs
 ROUNDING = 1e-12
-TAIL = 0.01  # of the targets are clipped at each end, so that no guess turns on one of them
+TAIL = 0.01  # the share of targets clipped at each end, so that no outlier decides a test
 
 
 def unexplained(rows: Rows, left_out: Container[int] = ()) -> Array:
-    """(n, t) standardized targets, or indicators of classes, less a linear fit of the numbers and
-    the mean effects of the categories' common levels."""
+    """(n, t) residuals of the standardized targets or class indicators, after a linear fit of the
+    numeric columns and the mean effects of common levels. Columns in `left_out` are not fitted."""
     table, y, weights = rows.table, rows.y[:, :MAX_FITTED], rows.total_weight
     if y.dtype.kind == "f":
         low = np.quantile(y, TAIL, axis=0, method="higher")
@@ -36,12 +36,12 @@ def unexplained(rows: Rows, left_out: Container[int] = ()) -> Array:
 
 
 def level_codes(table: Table, column: int) -> Array:
-    """Each row's level, or their count for a gap."""
+    """Each row's level as an integer. A gap gets the number of levels."""
     return np.nan_to_num(table.values[:, column], nan=len(table.levels[column])).astype(np.intp)
 
 
 def _standardized(values: Array, weights: Array) -> Array:
-    """With 0 for a gap."""
+    """The columns scaled to weighted mean 0 and variance 1, with 0 for a gap."""
     known, shares = ~np.isnan(values), weights / weights.sum()
     values = np.where(known, values, 0)
     values = values / np.maximum(np.abs(values).max(axis=0), 1e-300)  # squares stay in range

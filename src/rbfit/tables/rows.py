@@ -33,7 +33,7 @@ class Rows:
 
     @classmethod
     def merge(cls, table: Table, y: Array, weight: Array, groups: Array | None = None) -> "Rows":
-        """Rows of zero weight are left out."""
+        """Merge the rows that have equal inputs. Rows of zero weight are left out."""
         position = np.flatnonzero(weight > 0)
         distinct, owner = table.take(position).distinct()
         columns = _order_by_shape(distinct.values)
@@ -51,11 +51,11 @@ class Rows:
         groups = [part.group for part in parts if part.group is not None]
         return cls(
             replace(parts[0].table, values=np.concatenate([part.table.values for part in parts])),
-            _numbered_on([part.owner for part in parts]),
+            _joined_ids([part.owner for part in parts]),
             np.concatenate([part.y for part in parts]),
             np.concatenate([part.weight for part in parts]),
             np.concatenate([part.position for part in parts]),
-            _numbered_on([part.unit for part in parts]),
+            _joined_ids([part.unit for part in parts]),
             np.concatenate(groups) if groups else None,
         )
 
@@ -70,9 +70,9 @@ class Rows:
     @cached_property
     def unit_rows(self) -> Array:
         """(units,) each unit's row of `table`."""
-        found = np.empty(self.unit.max() + 1, np.intp)
-        found[self.unit] = self.owner
-        return found
+        rows = np.empty(self.unit.max() + 1, np.intp)
+        rows[self.unit] = self.owner
+        return rows
 
     @property
     def n_units(self) -> int:
@@ -93,9 +93,9 @@ class Rows:
         """(n,) each input's group. An input in several groups gets the greatest hash."""
         if self.group is None:
             return None
-        found = np.zeros(len(self), self.group.dtype)
-        np.maximum.at(found, self.owner, self.group)
-        return found
+        groups = np.zeros(len(self), self.group.dtype)
+        np.maximum.at(groups, self.owner, self.group)
+        return groups
 
     def by_unit(self) -> "Rows":
         """The same observations, with a row of the table for each unit."""
@@ -111,15 +111,15 @@ class Rows:
         return replace(self, unit=unit).by_unit()
 
     def mean(self, values: Array) -> Array:
-        """(N, t) values to their (n, t) weighted means."""
+        """(n, t) the weighted mean at each input of (N, t) values, one for each observation."""
         share = self.weight / self.total_weight[self.owner]
         return csr_array((share, (self.owner, np.arange(len(share))))) @ values
 
     def rows_of(self, part: "Rows") -> Array:
         """The index in `self.table` of each row of `part`, a subset of these observations."""
-        found, order = np.empty(len(part), np.intp), np.argsort(self.position, kind="stable")
-        found[part.owner] = self.owner[order[np.searchsorted(self.position[order], part.position)]]
-        return found
+        rows, order = np.empty(len(part), np.intp), np.argsort(self.position, kind="stable")
+        rows[part.owner] = self.owner[order[np.searchsorted(self.position[order], part.position)]]
+        return rows
 
     def observations(self, chosen: Array) -> "Rows":
         kept, owner = np.unique(self.owner[chosen], return_inverse=True)
@@ -149,7 +149,7 @@ class Rows:
         return self.observations(np.isin(self.unit, chosen))
 
 
-def _numbered_on(parts: Sequence[Array]) -> Array:
+def _joined_ids(parts: Sequence[Array]) -> Array:
     """Concatenate arrays of ids, offset so that no two arrays share an id."""
     firsts = np.cumsum([0, *(part.max() + 1 for part in parts[:-1])])
     return np.concatenate([part + first for part, first in zip(parts, firsts, strict=True)])

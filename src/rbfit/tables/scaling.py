@@ -11,7 +11,7 @@ from rbfit.arrays import Array
 from rbfit.tables.statistics import mean_and_deviation
 
 FEW_ROWS = 8
-FAR = 1000  # times a column's range
+FAR = 1000  # how far `Warp.opened` extrapolates, in multiples of a column's range
 SIDES: tuple[Literal["left", "right"], ...] = ("left", "right")
 
 
@@ -80,8 +80,8 @@ class Warp:
         if len(X) <= FEW_ROWS:  # one search for all columns, since call overhead dominates
             ends, keys, slopes = self._segments
             X = np.minimum(np.maximum(X, ends[0]), ends[1])
-            at = keys.searchsorted(1j * X + np.arange(X.shape[1]), "right") - 1
-            return slopes[at] * (X - self.knots[at]) + self.values[at]
+            left = keys.searchsorted(1j * X + np.arange(X.shape[1]), "right") - 1
+            return slopes[left] * (X - self.knots[left]) + self.values[left]
         out = np.empty(X.shape, order="F")
         for j, part in enumerate(self.columns()):
             out[:, j] = np.interp(X[:, j], self.knots[part], self.values[part])
@@ -91,9 +91,9 @@ class Warp:
         """(n, D) derivatives at X. At a knot, the mean of the slopes on both sides."""
         out, slopes = np.zeros(X.shape), self.knot_slopes
         for j, part in enumerate(self.columns()):
-            own = np.r_[0, slopes[part]]
+            padded = np.r_[0, slopes[part]]
             sides = (self.knots[part].searchsorted(X[:, j], side) for side in SIDES)
-            out[:, j] = sum(own[place] for place in sides) / 2
+            out[:, j] = sum(padded[segment] for segment in sides) / 2
         return out
 
     def mean_slopes(self) -> Array:
@@ -151,14 +151,14 @@ class Warp:
         """This warp applied to `columns` (ascending) of a wider table. The others map to 0."""
         counts = np.ones(n_columns, int)
         counts[columns] = np.diff(self.starts)
-        own = np.repeat(np.isin(np.arange(n_columns), columns), counts)
-        knots, values = np.zeros((2, len(own)))
-        knots[own], values[own] = self.knots, self.values
+        is_kept = np.repeat(np.isin(np.arange(n_columns), columns), counts)
+        knots, values = np.zeros((2, len(is_kept)))
+        knots[is_kept], values[is_kept] = self.knots, self.values
         return Warp(knots, values, np.r_[0, np.cumsum(counts)])
 
 
 Scaler = Affine | Warp  # each returns a new array, which its caller may change
-Scaling = Callable[[Array, Array, Array], Scaler]  # of X, its weights, and Encoder.is_number
+Scaling = Callable[[Array, Array, Array], Scaler]  # takes X, its weights and Encoder.is_number
 
 
 def standard(X: Array, weights: Array, is_number: Array) -> Affine:
@@ -178,13 +178,13 @@ def ranked(
 ) -> Warp:
     """Warp each number to rank_share·(standardized rank) + (1 − rank_share)·asinh(z-score)."""
     lines = [
-        _line(column, weights, rank_share, segments) if number else (np.arange(2.0),) * 2
+        _knots(column, weights, rank_share, segments) if number else (np.arange(2.0),) * 2
         for column, number in zip(X.T, is_number, strict=True)
     ]
     return Warp.through(lines)
 
 
-def _line(column: Array, weights: Array, rank_share: float, segments: int) -> tuple[Array, Array]:
+def _knots(column: Array, weights: Array, rank_share: float, segments: int) -> tuple[Array, Array]:
     levels, inverse = np.unique(column, return_inverse=True)
     if len(levels) == 1:
         return levels, np.zeros(1)

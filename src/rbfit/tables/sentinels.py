@@ -17,15 +17,15 @@ MAX_PEEKED_CELLS = 2**22
 
 
 def warn_of_sentinels(rows: Rows, classifies: bool) -> None:
-    table, found = rows.table, defaultdict(list)
+    table, by_mark = rows.table, defaultdict(list)
     for mark in dict.fromkeys(() if classifies else map(sentinel, rows.y.T)):
-        found[mark].append("the target")
+        by_mark[mark].append("the target")
     peeked = rows.owner[:: 1 + len(rows.owner) * table.n_columns // MAX_PEEKED_CELLS]
     for column in range(table.n_columns):
         if column not in table.levels and column not in table.dates:
-            found[sentinel(table.values[peeked, column])].append(repr(table.name(column)))
-    found.pop(None, None)
-    for mark, names in found.items():
+            by_mark[sentinel(table.values[peeked, column])].append(repr(table.name(column)))
+    by_mark.pop(None, None)
+    for mark, names in by_mark.items():
         in_python = "leave out the rows where y has it, and make it NaN in X"
         warn(
             f"{mark} stands far from the other values of {listed(names)}. If it marks a gap, "

@@ -7,7 +7,7 @@ from scipy.special import stdtrit
 
 from rbfit.arrays import Array
 
-MIN_OTHERS, CHANCE = 6, 1e-3  # beside which one value may stand out, and that it does so by luck
+MIN_OTHERS, CHANCE = 6, 1e-3  # the smallest sample, and the significance level, of `stands_out`
 
 
 def mean_and_deviation(values: Array, weights: Array) -> tuple[Array, Array]:
@@ -22,13 +22,13 @@ def mean_and_deviation(values: Array, weights: Array) -> tuple[Array, Array]:
 def quantiles(values: Array, weights: Array, levels: float | Array) -> Array:
     """The smallest values that have at least these shares of the weight at or below them."""
     if np.ndim(levels) == 0 and not np.ptp(weights):  # equal weights need no full sort
-        place = min(max(ceil((levels - 1e-10) * len(values)) - 1, 0), len(values) - 1)
-        return np.partition(values, place)[place]
+        rank = min(max(ceil((levels - 1e-10) * len(values)) - 1, 0), len(values) - 1)
+        return np.partition(values, rank)[rank]
     order = np.argsort(values)
     shares = np.cumsum(weights[order]) / weights.sum()
     # The slack keeps rounding in the sums from deciding an exact tie.
-    found = np.searchsorted(shares, np.asarray(levels) - 1e-10)
-    return values[order[np.minimum(found, len(values) - 1)]]
+    ranks = np.searchsorted(shares, np.asarray(levels) - 1e-10)
+    return values[order[np.minimum(ranks, len(values) - 1)]]
 
 
 def constant_columns(values: Array) -> Array:
@@ -52,8 +52,8 @@ def _differ(values: Array, row: Array) -> Array:
 
 
 def stands_out(size: float, others: Array, least: float = 0.0) -> bool:
-    """Whether a deviation is beyond chance among these others, and twice as large as any of them.
-    Their root mean square counts as at `least` so much."""
+    """Whether `size` is an outlier among `others` by a t-test, and over twice as large as any.
+    `least` is a floor on their root mean square."""
     if (count := len(others)) < MIN_OTHERS:
         return False
     by_chance = stdtrit(count, 1 - CHANCE / count / 2) * max(np.square(others).mean() ** 0.5, least)

@@ -27,7 +27,7 @@ class Table:
     declared: frozenset[int] = frozenset()  # a raw table's columns of categorical dtype
     labels: tuple[str, ...] | None = None  # a frame's column labels, if none is a string
     zones: Mapping[int, str] = field(default_factory=dict)  # of a raw table's dates, by column
-    # All the declared levels of each ordered category, from the least.
+    # All the declared levels of each ordered category, ascending.
     orders: Mapping[int, tuple[str, ...]] = field(default_factory=dict)
 
     def __len__(self) -> int:
@@ -41,7 +41,7 @@ class Table:
         return f"x{column}" if self.names is None else self.names[column]
 
     def place(self, parameter: str, column: str | int) -> int:
-        """Of the column that a parameter gives, by its name or by its position from 0."""
+        """The position of a column given by name or from 0. Errors name the `parameter`."""
         if isinstance(column, str):
             if column not in (self.names or ()):
                 lack = "has no such column" if self.names else "has no names. Give a position"
@@ -66,7 +66,7 @@ class Table:
     @property
     def projected(self) -> dict[int, Reading]:
         """The columns of free text or of packed sparse rows."""
-        return {j: own for j, own in enumerate(self.readings or ()) if own.is_projected}
+        return {j: reading for j, reading in enumerate(self.readings or ()) if reading.is_projected}
 
     @property
     def categories(self) -> list[int]:
@@ -89,7 +89,7 @@ class Table:
         order = np.argsort(leading)
         is_new = np.diff(leading[order], prepend=~leading[order[:1]]) != 0
         tied = np.flatnonzero(~(is_new & np.r_[is_new[1:], True]))
-        # Bytes that sort as the numbers do need one sort, where lexsort needs one a column.
+        # Bytes that sort as the numbers do need one sort, where lexsort needs one per column.
         rows = np.sort(order[tied])
         keys = _sortable(self.values[rows]).astype(">u8", order="C")
         keys = keys.view(f"V{8 * self.n_columns}").ravel()

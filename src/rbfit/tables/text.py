@@ -48,12 +48,12 @@ def counted(count: float, noun: str) -> str:
 
 
 def readable(value: float) -> str:
-    """Four digits, or more where that saves an exponent."""
+    """A number to four significant digits, or more where that avoids an exponent."""
     return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value:.4g}"
 
 
 def columns_of(rows: Sequence[Sequence[str]]) -> str:
-    """A table for a terminal."""
+    """The rows as text in aligned columns, for a terminal."""
     cells = [list(map(printable, row)) for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)

@@ -11,7 +11,7 @@ from rbfit.tables.rows import Rows
 from rbfit.tables.table import Table
 
 MIN_LEVELS_OF_AN_ID = 20
-ID_SHARE = 0.95  # of its levels occur once
+ID_SHARE = 0.95  # in an ID column, at least this share of the levels occur once
 NUMBERED_SHARE = 0.9  # distinct values per row, from which a column may be an ID
 ID_NAME = re.compile(r"(?i:(.*[\W_])?(id|uuid)|index|unnamed: 0|)|.*[a-z](Id|ID)")
 
@@ -27,19 +27,20 @@ def unusable_columns(table: Table, pooled: Rows | None = None) -> dict[int, Unus
     `table` must have one row per validation unit. Give its rows as `pooled` if rare levels
     will be pooled."""
     empty = np.flatnonzero(np.isnan(table.values).all(axis=0))
-    found = dict.fromkeys(empty.tolist(), Unused("it is empty"))
-    for column in set(range(table.n_columns)) - {*found, *table.projected}:
+    unused = dict.fromkeys(empty.tolist(), Unused("it is empty"))
+    for column in set(range(table.n_columns)) - {*unused, *table.projected}:
         if is_unnamed_index(table.name(column)) and column not in table.dates:
-            found[column] = Unused("it is the index of the frame that was saved")
+            unused[column] = Unused("it is the index of the frame that was saved")
         elif column in table.levels:
             if reason := _too_rare(table, column, pooled):
-                found[column] = Unused(reason)
+                unused[column] = Unused(reason)
         elif ID_NAME.fullmatch(table.name(column)):
             numbers = np.unique(table.values[~np.isnan(table.values[:, column]), column])
             is_many = len(numbers) >= max(MIN_LEVELS_OF_AN_ID, NUMBERED_SHARE * len(table))
             if is_many and np.all(numbers % 1 == 0):
-                found[column] = Unused("it is an ID by its name, and by its distinct whole numbers")
-    return dict(sorted(found.items()))
+                reason = "it is an ID by its name, and by its distinct whole numbers"
+                unused[column] = Unused(reason)
+    return dict(sorted(unused.items()))
 
 
 def _too_rare(table: Table, column: int, pooled: Rows | None) -> str | None:
@@ -59,11 +60,11 @@ def _too_rare(table: Table, column: int, pooled: Rows | None) -> str | None:
     return None
 
 
-def announced(table: Table, found: dict[int, Unused]) -> dict[int, Unused]:
-    """Warn of each unused column, and return `found`. Raise if no column is left."""
-    reasons = [f"Column {table.name(j)!r} is left out, since {u.reason}." for j, u in found.items()]
-    if len(found) == table.n_columns:
+def announced(table: Table, unused: dict[int, Unused]) -> dict[int, Unused]:
+    """Warn of each unused column, and return `unused`. Raise if no column is left."""
+    reasons = [f"Column {table.name(j)!r} is left out, since {unused[j].reason}." for j in unused]
+    if len(unused) == table.n_columns:
         raise InputError(" ".join(["No column can be used.", *reasons[:5]]))
     for reason in reasons:
         warn(reason)
-    return found
+    return unused

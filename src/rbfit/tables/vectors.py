@@ -31,8 +31,8 @@ def unit_of(y: Any) -> str | None:
     return "days" if isinstance(first, timedelta | np.timedelta64) else None
 
 
-def groups(given: Any, n_rows: int) -> Array | None:
-    return None if given is None else labels(given, n_rows, "groups")
+def groups(values: Any, n_rows: int) -> Array | None:
+    return None if values is None else labels(values, n_rows, "groups")
 
 
 def labels(values: Any, n_rows: int, name: str) -> Array:
@@ -115,13 +115,11 @@ def _rows_of(values: Any, n_rows: int, name: str) -> Array:
 def _days(array: Array, name: str) -> Array:
     cells = array.ravel()
     if cells.dtype == object:  # a target is counted in UTC, whatever its zone
-        cells = np.array(
-            [
-                c.astimezone(UTC).replace(tzinfo=None) if getattr(c, "tzinfo", None) else c
-                for c in cells
-            ],
-            object,
-        )
+        in_utc = [
+            cell.astimezone(UTC).replace(tzinfo=None) if getattr(cell, "tzinfo", None) else cell
+            for cell in cells
+        ]
+        cells = np.array(in_utc, object)
     if (column := column_of(cells)).levels is not None:
         raise InputError(f"{name} mixes dates or durations with other values.")
     return column.values.reshape(array.shape)

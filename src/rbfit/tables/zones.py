@@ -11,19 +11,19 @@ from rbfit.tables.table import MICROSECONDS_PER_DAY
 
 UTC = "UTC"
 MINUTES_PER_DAY = 1440
-SUMMER_TIME = 60
+SUMMER_TIME = 60  # minutes
 
 
 def of_offsets(offsets: Array) -> str:
-    """NaN stands for a time without one."""
-    found, counts = np.unique(offsets[~np.isnan(offsets)], return_counts=True)
-    if len(found) and not found.any():
+    """The zone for these UTC offsets, in minutes. NaN marks a time that has no offset."""
+    distinct, counts = np.unique(offsets[~np.isnan(offsets)], return_counts=True)
+    if len(distinct) and not distinct.any():
         return UTC
-    return " ".join(f"{minutes:+.0f}" for minutes in found[np.argsort(-counts, kind="stable")])
+    return " ".join(f"{minutes:+.0f}" for minutes in distinct[np.argsort(-counts, kind="stable")])
 
 
 def named(name: str, offsets: Array) -> str:
-    """The zone of that name, unless the name is only some library's."""
+    """`name` if `zoneinfo` knows it, and otherwise the zone for these UTC offsets."""
     from zoneinfo import ZoneInfo
 
     try:
@@ -33,24 +33,22 @@ def named(name: str, offsets: Array) -> str:
 
 
 def on_clock(days: Array, offsets: Array, zone: str) -> Array:
-    """Local times with these offsets, on the zone's clock. One without is on it already."""
+    """Local times with these UTC offsets, converted to `zone`. A NaN offset means no change."""
     if not zone or np.isnan(offsets).all():
         return days
     utc = days - offsets / MINUTES_PER_DAY
     if zone[0] in "+-":
         seen = np.array(zone.split(), float)
-        # An hour's difference is the same place in another season, unless it is UTC.
-        is_local = np.isin(offsets, seen) | (
-            (abs(offsets - seen[0]) <= SUMMER_TIME) & (offsets != 0)
-        )
-        own = np.where(is_local, offsets, seen[0])
+        # An offset within an hour of the commonest is taken as daylight saving, unless it is UTC.
+        is_seasonal = (abs(offsets - seen[0]) <= SUMMER_TIME) & (offsets != 0)
+        new_offsets = np.where(np.isin(offsets, seen) | is_seasonal, offsets, seen[0])
     else:
-        own = _offsets(utc, UTC, zone)
-    return np.where(np.isnan(offsets), days, days + (own - offsets) / MINUTES_PER_DAY)
+        new_offsets = _offsets(utc, UTC, zone)
+    return np.where(np.isnan(offsets), days, days + (new_offsets - offsets) / MINUTES_PER_DAY)
 
 
 def moved(days: Array, source: str, zone: str) -> Array:
-    """From one zone's clock to another's."""
+    """Times in the zone `source`, converted to `zone`."""
     if not source or source == zone:
         return days
     if source[0] in "+-":
@@ -59,7 +57,7 @@ def moved(days: Array, source: str, zone: str) -> Array:
 
 
 def _offsets(days: Array, source: str, zone: str) -> Array:
-    """In minutes, by how much the zone's clock is ahead at these times on the source's."""
+    """The minutes by which `zone` is ahead of `source`, at these local times of `source`."""
     if source == zone:
         return np.zeros(len(days))
     import polars as pl
@@ -68,5 +66,5 @@ def _offsets(days: Array, source: str, zone: str) -> Array:
     times = ticks.cast(pl.Datetime("us")).dt.replace_time_zone(
         source, ambiguous="earliest", non_existent="null"
     )
-    there = times.dt.convert_time_zone(zone).dt.replace_time_zone(None)
-    return ((there.dt.epoch("us") - ticks) / 60e6).to_numpy()
+    converted = times.dt.convert_time_zone(zone).dt.replace_time_zone(None)
+    return ((converted.dt.epoch("us") - ticks) / 60e6).to_numpy()

@@ -31,10 +31,10 @@ TIME = (
 DATE = rf"^{PART}{MARK}{PART}{MARK}{PART}\.?{TIME}$"
 GROUPS = "a b c hour minute second fraction half utc sign zone more"
 IN_FIGURES = r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}"
-# Each turns a spelling into one that DATE knows.
+# Each rewrites another spelling into one that DATE matches.
 REWRITINGS = {
     r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? ": "",
-    rf"^(?:\D{{1,12}} |fy|\[)({IN_FIGURES}|\d{{4}} ?q|\d\d/[a-z])": "$1",  # a few words before it
+    rf"^(?:\D{{1,12}} |fy|\[)({IN_FIGURES}|\d{{4}} ?q|\d\d/[a-z])": "$1",  # a leading label
     r" ?(\*+|[(\[]\p{L}{1,9}[)\]])$| of\b": "",
     rf"^({IN_FIGURES}) ?(?:[/–-]|to) ?(?:{IN_FIGURES})$": "$1",  # a period is its first day
     r"^([a-z]{3}) +(\d\d?) (\d\d:[\d:.]+(?: [a-z]{3,5}| [+-]\d{4})?) (\d{4})$": "$1 $2 $4 $3",
@@ -56,17 +56,17 @@ REWRITINGS = {
     r"^(?:q([1-4])|([1-4])q)[ /-]?(\d{4})$": "${3}q${1}${2}",
     r"^(\d{4})[ :/_-]?(q[1-4])$": "${1}-${2}-1",
 }
-# These look like decimals.
+# Months such as 03.2024 or 2024.03, which also look like decimals.
 DOTTED_MONTH = r"^((0[1-9]|1[0-2])\.(19|20)\d\d|(19|20)\d\d\.(0[1-9]|1[0-2]))$"
 QUARTERS = {"q1": "1", "q2": "4", "q3": "7", "q4": "10"}
 WEEK = r"^(\d{4})[ -]?w(\d\d?)(?:-?([1-7]))?$"
-# What polars reads otherwise than `strptime` does, or than a reading asks.
+# Directives left to `strptime`, since polars reads them differently or ignores the century window.
 SLOW_DIRECTIVES = re.compile(r"%[zZyfUW]")
 ISO_FORMATS = {10: "%Y-%m-%d", 19: "%Y-%m-%d %H:%M:%S"}  # by their length
 YEAR_1000 = -354_285  # in days
-FIRST_MIDDLE_YEAR = 1945  # where all years have two digits, their middle is within a century of it
-MAX_SURVEYED = 20_000  # distinct cells, for their zone and their century
-# Ticks of a day, for times that are counted from 1970. Those from 2001 to 2039 are known by size.
+FIRST_MIDDLE_YEAR = 1945  # if all years have two digits, their middle is put in 1945 to 2044
+MAX_SURVEYED = 20_000  # distinct cells that are read to find the zone and the century
+# Ticks per day in each kind of Unix time. Values from 2001 to 2039 are recognized by their size.
 UNIX = {"Unix time": 86_400, "Unix time in ms": 86_400_000}
 UNIX_DAYS = (11_323, 25_567)
 SERIALS = (25_569, 73_051)  # a spreadsheet's numbers for 1970-01-01 and 2100-01-01
@@ -85,7 +85,7 @@ def plain(cells: pl.Series, style: str) -> pl.Series:
         with suppress(pl.exceptions.PolarsError):
             if not SLOW_DIRECTIVES.search(style):
                 days = _days(cells.str.to_datetime(style, time_unit="us", strict=False))
-                return days.set((days < YEAR_1000).fill_null(False), None)  # its %Y takes 23 too
+                return days.set((days < YEAR_1000).fill_null(False), None)  # polars' %Y accepts 23
     first = None if "%" in style else cells.drop_nulls().first()
     if not isinstance(first, str) or len(first) not in ISO_FORMATS:
         return pl.Series(values=[None], dtype=pl.Float64).new_from_index(0, len(cells))
@@ -97,11 +97,11 @@ def plain(cells: pl.Series, style: str) -> pl.Series:
 
 
 def by_order(cells: pl.Series, first_year: int = USUAL_FIRST_YEAR) -> pl.DataFrame:
-    """A column of local days for each order, null where a cell is no date in it; and one of the
-    offsets from UTC, in minutes."""
+    """A frame with a column of local days for each date order, null where a cell does not parse,
+    and a column of UTC offsets in minutes."""
     text = pl.col("cell").str.normalize("NFKC").str.to_lowercase()
-    for spelling, known in REWRITINGS.items():
-        text = text.str.replace(spelling, known)
+    for spelling, rewritten in REWRITINGS.items():
+        text = text.str.replace(spelling, rewritten)
     week = text.str.extract_groups(WEEK).struct
     of_week = pl.concat_str(week[0], week[1], week[2].fill_null("1"), separator=" ")
     text = of_week.str.to_date("%G %V %u", strict=False).cast(pl.String).fill_null(text)
@@ -114,7 +114,7 @@ def by_order(cells: pl.Series, first_year: int = USUAL_FIRST_YEAR) -> pl.DataFra
     hour = of_twelve.fill_null(number("hour"))
     sign = pl.when(pl.col("sign") == "-").then(-1).otherwise(1)
     has_offset = pl.col("utc").is_not_null() | pl.col("sign").is_not_null()
-    east = pl.when(has_offset).then((60.0 * number("zone") + number("more")) * sign)
+    offset = pl.when(has_offset).then((60.0 * number("zone") + number("more")) * sign)
     fraction = pl.col("fraction").str.head(6).str.pad_end(6, "0").cast(pl.Int64, strict=False)
     seconds = 3600 * hour + 60 * number("minute") + number("second")
     time = pl.when(hour <= 24).then(10**6 * seconds + fraction.fill_null(0))
@@ -137,13 +137,13 @@ def by_order(cells: pl.Series, first_year: int = USUAL_FIRST_YEAR) -> pl.DataFra
             yymd=days("a", "b", "c"),
             dmy=days("c", "b", "a"),
             mdy=days("c", "a", "b"),
-            offset=east,
+            offset=offset,
         )
     )
 
 
 def _by_format(cells: pl.Series, style: str, first_year: int) -> pl.DataFrame:
-    """As `by_order`, with the one column "own"."""
+    """A frame of local "days" and UTC "offset" minutes, by the `strptime` format `style`."""
 
     def read(cell: str | None) -> tuple[datetime | None, float | None]:
         try:
@@ -155,10 +155,9 @@ def _by_format(cells: pl.Series, style: str, first_year: int) -> pl.DataFrame:
         offset = time.utcoffset()
         return time.replace(tzinfo=None), None if offset is None else offset.total_seconds() / 60
 
-    found = pl.DataFrame(
-        list(map(read, cells)), {"own": pl.Datetime("us"), "offset": pl.Float64}, orient="row"
-    )
-    return found.with_columns(own=_days(found["own"]))
+    schema = {"days": pl.Datetime("us"), "offset": pl.Float64()}
+    times = pl.DataFrame(list(map(read, cells)), schema, orient="row")
+    return times.with_columns(days=_days(times["days"]))
 
 
 def parsed(cells: pl.Series, reading: Reading) -> tuple[pl.Series, pl.Series]:
@@ -170,7 +169,7 @@ def parsed(cells: pl.Series, reading: Reading) -> tuple[pl.Series, pl.Series]:
 
 
 def with_zone_and_century(cells: pl.Series, reading: Reading) -> Reading:
-    """The zone that the cells show, and the hundred years that keep their dates together."""
+    """The reading with the cells' zone, and the 100-year window that keeps their dates together."""
     days = plain(cells := cells.drop_nulls(), reading.style).drop_nulls().to_numpy()
     if len(days) == len(cells):
         return replace(reading, first_year=first_year_around(days))
@@ -189,23 +188,21 @@ def with_zone_and_century(cells: pl.Series, reading: Reading) -> Reading:
 
 
 def _local(cells: pl.Series, style: str, first_year: int) -> tuple[pl.Series, pl.Series, pl.Series]:
-    """As `parsed`, on each cell's own clock, and with its offset."""
-    table = by_order(cells, first_year).with_columns(own=pl.lit(None, pl.Float64))
+    """As `parsed`, but in each cell's local time, and with the UTC offsets as a third series."""
+    table = by_order(cells, first_year).with_columns(formatted=pl.lit(None, pl.Float64))
     if "%" in style:
-        found = _by_format(cells, style, first_year)
-        table = table.with_columns(
-            own=found["own"], offset=found["offset"].fill_null(table["offset"])
-        )
+        times = _by_format(cells, style, first_year)
+        offsets = times["offset"].fill_null(table["offset"])
+        table = table.with_columns(formatted=times["days"], offset=offsets)
     dmy, mdy = pl.col("dmy"), pl.col("mdy")
-    own = pl.col(style if style in (*ORDERS, SHORT_YEAR_FIRST) else "own")
+    preferred = pl.col(style if style in (*ORDERS, SHORT_YEAR_FIRST) else "formatted")
     dotted = pl.lit(is_dotted(cells))
-    only = pl.when(dmy.is_null() | mdy.is_null() | (dmy == mdy) | dotted).then(
-        pl.coalesce(dmy, mdy)
-    )
+    is_unambiguous = dmy.is_null() | mdy.is_null() | (dmy == mdy) | dotted
+    fallback = pl.when(is_unambiguous).then(pl.coalesce(dmy, mdy))
     in_figures = pl.lit(~cells.str.contains(r"[a-zA-Z]{3}"))
     days, swapped = table.select(
-        days=pl.coalesce(own, "ymd", only),
-        swapped=own.is_null() & only.is_not_null() & in_figures & (style in ORDERS[1:]),
+        days=pl.coalesce(preferred, "ymd", fallback),
+        swapped=preferred.is_null() & fallback.is_not_null() & in_figures & (style in ORDERS[1:]),
     )
     if style in ORDERS:  # a spreadsheet saves an unformatted date as a serial number
         serial = cells.cast(pl.Float64, strict=False)
@@ -216,7 +213,7 @@ def _local(cells: pl.Series, style: str, first_year: int) -> tuple[pl.Series, pl
 
 
 def unix_style(cells: pl.Series) -> str:
-    """That in which these numbers are all recent times, or ""."""
+    """The key of `UNIX` under which all these numbers are recent times, or "" if none fits."""
     counts = cells.cast(pl.Float64, strict=False)
     fits = (s for s, ticks in UNIX.items() if (counts / ticks).is_between(*UNIX_DAYS).all())
     return next(fits, "") if 0 < counts.count() == cells.count() else ""

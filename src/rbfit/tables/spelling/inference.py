@@ -32,10 +32,10 @@ class Ambiguous(InputError):
 class Inference:
     sample: pl.DataFrame
     place: Callable[[int], str]  # names a row of the sample, for messages
-    separator: str | None = None  # of a file, or "" for another format; None for a frame
+    separator: str | None = None  # a delimited file's; "" for other files; None for a frame
     # Set by the user's options.
     decimal: str | None = None
-    orders: dict[str, str] = field(default_factory=dict)  # of dates, or their formats
+    orders: dict[str, str] = field(default_factory=dict)  # each date column's order or format
     missing: tuple[str, ...] = ()
     _last_text: dict[str, pl.Series] = field(default_factory=dict, init=False)
 
@@ -78,15 +78,15 @@ class Inference:
         if 2 * len(odd) < len(cells) or shapes.look_like_dates(cells):
             flag = f"--date {name!r} reads those as gaps"
             way = flag if orders else f"--date '{name}:FORMAT' takes a format such as %d.%m.%Y"
-            raise _mostly(name, "dates", odd, way)
+            raise _ambiguity(name, "dates", odd, way)
         odd = cells.filter(parse(number, cells).stray) if has_numbers else cells
         way = f"--numeric {name!r} reads those as gaps" if has_numbers else "Mend them"
-        # Classes that seldom recur could not be learned, so such a target holds no codes.
+        # Classes that seldom recur could not be learned, so such a target is taken for amounts.
         are_amounts = is_target and 2 * cells.filter(cells.str.contains(r"\d")).n_unique() > max(
             len(cells), 2 * MIN_DISTINCT_MEASUREMENTS
         )
         if len(odd) and (are_amounts or shapes.look_like_numbers(cells)):
-            raise _mostly(name, "numbers", odd, way)
+            raise _ambiguity(name, "numbers", odd, way)
         if 0 < 2 * len(odd) < len(cells) and cells.n_unique() >= MIN_DISTINCT_MEASUREMENTS:
             warn(
                 f"Column {name!r} is read as categories, because of cells such as {odd[0][:60]!r}. "
@@ -98,7 +98,7 @@ class Inference:
         return self.category(name)
 
     def _is_unix_time(self, name: str) -> bool:
-        """In a file, by its size, and by its name or its steps of whole minutes."""
+        """Whether a file's column is Unix time: by size, and by name or whole-minute steps."""
         cells = self.sample[name].drop_nulls()
         if self.separator is None or not (cells.dtype == pl.String or cells.dtype.is_numeric()):
             return False
@@ -134,8 +134,8 @@ class Inference:
     @cached_property
     def _tables_mark(self) -> str | None:
         """The decimal mark on which all unambiguous columns agree, or None."""
-        found = (self._marks(c.name, "")[0] for c in self.sample if c.dtype == pl.String)
-        marks = {marks[0] for marks in found if len(marks) == 1}
+        candidates = (self._marks(c.name, "")[0] for c in self.sample if c.dtype == pl.String)
+        marks = {marks[0] for marks in candidates if len(marks) == 1}
         return marks.pop() if len(marks) == 1 else None
 
     def _mark(self, name: str, unit: str, usual: str = "") -> str:
@@ -201,20 +201,18 @@ class Inference:
     def _with_its_gaps(self, name: str, reading: Reading) -> Reading:
         """The reading, with a column's unparsed words as missing-value markers if they are few."""
         cells = self._text(name)
-        found = parse(reading, cells)
-        if not found.stray.any():
-            return replace(reading, irregular=bool(found.foreign.any()))
-        row = int(found.stray.argmax())
+        parsed = parse(reading, cells)
+        if not parsed.stray.any():
+            return replace(reading, irregular=bool(parsed.foreign.any()))
+        row = int(parsed.stray.argmax())
         where = f"Column {name!r} holds {cells[row][:60]!r} in {self.place(row)}"
-        if np.isnan(found.values).all():
+        if np.isnan(parsed.values).all():
             how = f" Give its format, as in --date '{name}:%d%m%Y'." * (reading.kind == "date")
             raise InputError(f"{where}, where a {reading} is needed.{how}")
-        if not (marks := _gap_marks(cells.filter(found.stray))):
+        if not (marks := _gap_marks(cells.filter(parsed.stray))):
             return replace(reading, irregular=True)
-        warn(
-            f"{where}. {found.stray.sum():,} cell(s) that are no {reading.kind} are read as gaps.",
-            UnreadableCellWarning,
-        )
+        outcome = f"{parsed.stray.sum():,} cell(s) that are no {reading.kind} are read as gaps."
+        warn(f"{where}. {outcome}", UnreadableCellWarning)
         return replace(reading, missing=(*reading.missing, *marks), irregular=True)
 
     def date(self, name: str, usual: str = "") -> Reading:
@@ -320,7 +318,7 @@ def _are_long_codes(cells: pl.Series, is_target: bool) -> bool:
     return 2 * codes.n_unique() <= len(codes) and (is_target or merges)
 
 
-def _mostly(name: str, kind: str, odd: pl.Series, way_out: str) -> Ambiguous:
+def _ambiguity(name: str, kind: str, odd: pl.Series, way_out: str) -> Ambiguous:
     shown = listed([repr(cell[:40]) for cell in odd.unique(maintain_order=True).head(4)], 3)
     return Ambiguous(
         f"Column {name!r} holds mostly {kind}, but cells such as {shown} cannot be read. "
@@ -340,16 +338,14 @@ def _gap_marks(strays: pl.Series) -> tuple[str, ...]:
 def _reads(reading: Reading, cells: pl.Series) -> bool:
     """Whether a reading fits: the cells that it cannot parse are few, or mark gaps. A recurring
     word among few values (5+ after 1 to 4) or among codes makes the column categorical instead."""
-    found = parse(reading, cells)
+    parsed = parse(reading, cells)
     flagged = cells.str.contains(numbers.FLAG) & (reading.kind == "number" and not reading.unit)
-    if (
-        len(np.unique(found.values)) < MIN_DISTINCT_MEASUREMENTS
-        and cells.str.contains(numbers.LIMIT).any()
-    ):
-        return False  # the ends of a few ranges
-    if not (n_strays := int(found.stray.sum())) and not flagged.any():
+    is_coarse = len(np.unique(parsed.values)) < MIN_DISTINCT_MEASUREMENTS
+    if is_coarse and cells.str.contains(numbers.LIMIT).any():
+        return False  # a few values with limits, such as "<5", are the labels of bins
+    if not (n_strays := int(parsed.stray.sum())) and not flagged.any():
         return True
-    strays, values = cells.filter(found.stray), found.values[~found.stray]
+    strays, values = cells.filter(parsed.stray), parsed.values[~parsed.stray]
     n_distinct = len(np.unique(values))
     if flagged.all() or (flagged.sum() > 1 and n_distinct < MIN_DISTINCT_MEASUREMENTS):
         return False

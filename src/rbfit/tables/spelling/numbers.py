@@ -9,7 +9,7 @@ from rbfit.tables.readings import GAP_WORDS, TRUTHS
 MIN_DISTINCT_MEASUREMENTS = 10
 MEASURED_SHARE = 0.3  # distinct values per cell, above which numbers are measurements, not codes
 
-# By the decimal mark.
+# The pattern of a number, for each decimal mark.
 SPELLINGS = {
     "point": r"^[+-]?([1-9]\d{0,2}([, ']\d{2,3})*[, ']\d{3}|\d*)(\.\d*)?([eE][+-]?\d+)?$",
     "comma": r"^[+-]?([1-9]\d{0,2}([. ']\d{3})+|\d*)(,\d+)?([eE][+-]?\d+)?$",
@@ -20,11 +20,11 @@ CURRENCY = r"^([+-]?)\p{Sc} ?| ?\p{Sc}$|[.,]-$"
 # As accountants write a loss: (36.00), $(36.00) or 36.00-.
 NEGATIVE = r"^(\p{Sc} ?)?\( ?([^()+-]+?) ?\)( ?\p{Sc}|%)?$|^([\d.,' ]*\d)-$"
 FIGURE = r"\d+(?:[,.' ]\d{3}\b)*(?:[.,]\d+)?"
-# What stands before and after a number. After it may come another, as in m2 or 4.5/5.
+# Captures the text before and after a number. The latter may hold digits, as in m2 or 4.5/5.
 SURROUNDED = rf"^(\D*?) ?[+-]?{FIGURE} ?((?:[^\d.:-]\D*?(?:[1-9]\d{{0,2}})?\D*)?)$"
 # As in EUR 5, Rs 5, US$5 or "from 5 EUR".
 MONEY = r"^([A-Z]{3} |\p{L}\p{Ll}? |\p{L}+[.\p{Sc}] ?)[+-]?([1-9]|0\b)|\d [A-Z]{3}$"
-PLACEHOLDER = "…"  # for the number, in a unit that stands on both sides of it
+PLACEHOLDER = "…"  # stands for the number, in a unit that has both a prefix and a suffix
 WORDS = TRUTHS | {sign + w: float(sign + w) for sign in ("", "-") for w in ("inf", "infinity")}
 # Statistical offices flag estimated figures, as in "12.5 e", and write ":" for missing ones.
 FLAG = r"(\d)(?: ?[*†‡]+| ?[(\[][a-zA-Z]{1,3}[)\]]| [bcdefprsuz]{1,3}| ?[eprEPR])$"
@@ -78,7 +78,7 @@ def parsed(cells: pl.Series, decimal: str, unit: str = "") -> pl.Series:
         return sign * parsed(text, decimal).zip_with(~text.str.contains("[°:]"), angles)
     if unit in (DAYS, FROM_MINUTES):
         quick = quick.fill_null(_days(text, unit))
-    # What lies under a limit of detection is taken to be at half of it, as is usual.
+    # A value below a detection limit is taken as half of the limit, as is usual.
     factors = 1 - text.str.contains(r"^< ?[\d.,]").cast(pl.Float64) / 2
     text = text.str.replace(LIMIT, "")
     if unit == ONES:
@@ -137,13 +137,13 @@ def common_unit(cells: pl.Series) -> str:
         return FROM_MINUTES if are_minutes and text.str.contains(r":.*:").any() else DAYS
     upper = text.str.to_uppercase().str.replace(LETTER_FIRST, "${2}${1}")
     letters, is_measured = upper.str.extract(DIRECTION), len(text) >= MIN_DISTINCT_MEASUREMENTS
-    found = set(letters.drop_nulls())
-    are_sides = found <= {"CR", "DR"} and letters.count() == text.str.contains(r"\p{L}").sum()
-    if found and are_sides and letters.n_unique() > 1:  # bare numbers are positive
-        return "CR" if "DR" in found else "DR"
+    directions = set(letters.drop_nulls())
+    are_sides = directions <= {"CR", "DR"} and letters.count() == text.str.contains(r"\p{L}").sum()
+    if directions and are_sides and letters.n_unique() > 1:  # bare numbers are positive
+        return "CR" if "DR" in directions else "DR"
     for unit in ("N", "E"):
-        is_sure = PLACE.search(cells.name) or (len(found) == 2 and is_measured)
-        if found and found <= {unit, OPPOSITES[unit]} and is_sure:
+        is_sure = PLACE.search(cells.name) or (len(directions) == 2 and is_measured)
+        if directions and directions <= {unit, OPPOSITES[unit]} and is_sure:
             return unit
     if not is_measured:
         return ""
@@ -151,13 +151,13 @@ def common_unit(cells: pl.Series) -> str:
     pairs = set(sides.filter(pl.any_horizontal(pl.all() != "")).rows()) - {("", "%")}
     pairs -= {(before, _singular(after)) for before, after in pairs if _singular(after) != after}
     if len(pairs) == 1 and (sides.rows().count(pair := min(pairs)) >= 0.9 * len(text)):
-        # After a word, a number may be a code, as in "SKU 12". It takes two signs of an amount.
+        # After a word, a number may be a code, as in "SKU 12". An amount must pass two tests.
         has_fractions = 3 * text.str.contains(r"(^|\W|[A-Z]{3})\d+[.,]\d").sum() > len(text)
         is_money = text.str.contains(MONEY).sum() >= 0.9 * len(text)
         seldom_recur = 2 * cells.n_unique() > cells.count()
         if not pair[0] or has_fractions + is_money + seldom_recur >= 2:
             return PLACEHOLDER.join(filter(None, pair))
-    # One letter after whole numbers may as well be that of a flat or a seat.
+    # One letter after whole numbers may just as well name a flat or a seat.
     ends = {after for before, after in pairs if not before}
     is_scaled = ends <= {"k", "K"} or text.str.contains(r"([.,]\d+|\d{3}) ?\p{L}").any()
     return ONES if ends and ends <= set(MAGNITUDES) and is_scaled else ""

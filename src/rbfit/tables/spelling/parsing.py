@@ -37,20 +37,20 @@ def parse(reading: Reading, cells: pl.Series) -> Parsed:
         rows = (quick.is_null() & cells.is_not_null()).arg_true()
         rest = cells.gather(rows)
         distinct = rest.unique()
-        at = rest.cast(pl.Enum(distinct)).to_physical().to_numpy()
+        codes = rest.cast(pl.Enum(distinct)).to_physical().to_numpy()
         text = numbers.without_gaps(distinct, reading.missing)
-        found, other = dates.parsed(text, reading) if is_date else _numbers(text, reading)
-        values, left = values.copy(), rows.to_numpy()
-        values[left] = found.to_numpy()[at]
-        stray[left] = (found.is_null() & text.is_not_null()).to_numpy()[at]
-        foreign[left] = other.fill_null(False).to_numpy()[at]
+        parsed, is_foreign = dates.parsed(text, reading) if is_date else _numbers(text, reading)
+        values, slow = values.copy(), rows.to_numpy()
+        values[slow] = parsed.to_numpy()[codes]
+        stray[slow] = (parsed.is_null() & text.is_not_null()).to_numpy()[codes]
+        foreign[slow] = is_foreign.fill_null(False).to_numpy()[codes]
     return Parsed(values, stray, foreign)
 
 
 def _numbers(text: pl.Series, reading: Reading) -> tuple[pl.Series, pl.Series]:
     mark = reading.style or "point"
-    own = numbers.parsed(text, mark, reading.unit)
-    if own.null_count() == text.null_count():
-        return own, own.is_null() & False
+    values = numbers.parsed(text, mark, reading.unit)
+    if values.null_count() == text.null_count():
+        return values, values.is_null() & False
     other = numbers.parsed(text, numbers.OTHER_MARK[mark], reading.unit)
-    return own.fill_null(other), own.is_null() & other.is_not_null()
+    return values.fill_null(other), values.is_null() & other.is_not_null()

@@ -1,7 +1,6 @@
-"""Telling numbers and dates that cannot be read from codes, by the shapes of a column's cells.
+"""Telling unreadable numbers and dates from codes, by the shapes of a column's cells.
 
-A shape is a cell with 0 for each number in it: "57.7 ± 6.4" and "25 ± 3" have the same one.
-"""
+A shape is a cell with 0 for each number in it: "57.7 ± 6.4" and "25 ± 3" have the same one."""
 
 import polars as pl
 
@@ -9,9 +8,9 @@ from rbfit.tables.spelling.dates import MONTH_NUMBERS
 from rbfit.tables.spelling.numbers import FIGURE, MEASURED_SHARE, MIN_DISTINCT_MEASUREMENTS
 
 SURVEYED_CELLS = 2000
-MANY_VALUES = (12, 40)  # in any number of rows, the first may be levels, and the second are not
-MAX_SHAPES, MOST = 8, 0.9  # so few must cover this share of the cells
-# Of shapes: C536, #1001, 25D, +49 30, 58560-1952 and 10.0.25.202; then PC 17599 and 12 Elm St.
+MANY_VALUES = (12, 40)  # up to 12 distinct values may be levels, and over 40 never are
+MAX_SHAPES, MOST = 8, 0.9  # this many shapes must cover this share of the cells
+# CODE fits C536, #1001, 25D, +49 30, 58560-1952, 10.0.25.202. WHOLE_CODE adds PC 17599, 12 Elm St.
 CODE = r"^\W*(\p{L}+[-_]?0)|^#|^0[a-c\p{Lu}]$|0[-._:x\p{Lu}]0|^\+0 "
 WHOLE_CODE = rf"{CODE}|^\W*\p{{Lu}}|^0 \p{{Lu}}\p{{Ll}}+ "
 YEAR = r"(?:19|20)\d\d"
@@ -35,8 +34,8 @@ def _are_few(shapes: pl.Series) -> bool:
 
 
 def look_like_numbers(cells: pl.Series) -> bool:
-    """Whether most cells are a number with one of a few things around it. Whole numbers must come
-    first, and vary as measurements do. So must several in a cell, which may be a range's ends."""
+    """Whether most cells are a number with one of a few prefixes or suffixes. A whole number must
+    start its cell. Whole numbers, and cells with several numbers, must vary as measurements do."""
     shapes = (cells := _surveyed(cells)).str.replace_all(FIGURE, "0")
     figures = cells.str.extract(FIGURE, 0).drop_nulls()
     are_whole = 3 * figures.str.contains(r"[.,]").sum() <= len(figures)
@@ -61,7 +60,7 @@ def look_like_dates(cells: pl.Series) -> bool:
 
 
 def unknown_month(cells: pl.Series) -> str | None:
-    """A cell that is written as a date is, if the column's words are months in another language."""
+    """An example cell if the column holds dates with month names not in English, or else None."""
     groups = (cells := _surveyed(cells)).str.to_lowercase().str.extract_groups(MONTH_NAME).struct
     words = groups[0].fill_null(groups[1])
     names = set(words.drop_nulls())
