@@ -18,23 +18,23 @@ PROSE = re.compile(
 def spans(lines: list[str], width: int) -> list[Span]:
     """Each column's character range, from the complete lines. Empty if those are not aligned."""
     full = [words for line in lines if len(words := [*WORD.finditer(line.expandtabs())]) == width]
-    found = [(min(w.start() for w in c), max(w.end() for w in c)) for c in zip(*full, strict=True)]
+    bounds = [(min(w.start() for w in c), max(w.end() for w in c)) for c in zip(*full, strict=True)]
     is_padded = any("  " in words[0].string.rstrip() for words in full)
-    return found if is_padded and all(a[1] <= b[0] for a, b in pairwise(found)) else []
+    return bounds if is_padded and all(a[1] <= b[0] for a, b in pairwise(bounds)) else []
 
 
 def cells(line: str, columns: list[Span]) -> list[str]:
     """Split a line into cells by position. Text may overflow its column. Empty if the words do
     not fit."""
-    found, last = [""] * len(columns), -1
+    row, last = [""] * len(columns), -1
     for word in WORD.finditer(line.expandtabs()):
         under = [j for j, (a, b) in enumerate(columns) if a < word.end() and word.start() < b]
-        text, is_taken = word[0].strip('"'), last < 0 or bool(FIGURE.fullmatch(found[last]))
+        text, is_taken = word[0].strip('"'), last < 0 or bool(FIGURE.fullmatch(row[last]))
         last, *others = under or [last + is_taken * (not FIGURE.fullmatch(text))]
-        if not 0 <= last < len(found) or others or FIGURE.fullmatch(found[last]):
+        if not 0 <= last < len(row) or others or FIGURE.fullmatch(row[last]):
             return []
-        found[last] = f"{found[last]} {text}".lstrip()
-    return found
+        row[last] = f"{row[last]} {text}".lstrip()
+    return row
 
 
 def may_be_header(comment: str, below: list[str], width: int) -> bool:

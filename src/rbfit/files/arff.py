@@ -37,9 +37,9 @@ def read(text: Text) -> Source:
     for line in map(str.strip, text):
         if line.lower().startswith("@data"):
             break
-        if found := ATTRIBUTE.match(line):
-            names.append(" ".join(_unquoted(found[1]).split()))
-            kind = found[2]
+        if attribute := ATTRIBUTE.match(line):
+            names.append(" ".join(_unquoted(attribute[1]).split()))
+            kind = attribute[2]
             if kind.lower().startswith("relational"):
                 raise InputError(f"Column {names[-1]!r} is relational, not one value a row.")
             # A value that a sparse row omits is 0, or the first level.
@@ -69,7 +69,7 @@ def _rows_up_to(text: Text, zeros: list[str], last: int) -> Iterator[Row]:
 def _unquoted(token: str) -> str:
     if not re.fullmatch(QUOTED, token):
         return token
-    return re.sub(r"\\(.)", lambda found: ESCAPES.get(found[1], found[1]), token[1:-1])
+    return re.sub(r"\\(.)", lambda match: ESCAPES.get(match[1], match[1]), token[1:-1])
 
 
 def _words(line: str) -> list[list[str]]:

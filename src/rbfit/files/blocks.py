@@ -43,9 +43,9 @@ def _parsed(
 ) -> pl.DataFrame | None:
     """Parse a block with polars. None if any line lacks a cell, or has a nonempty extra one."""
     if separator == " ":
-        one = pl.Series([block.decode()]).str.replace_all(r"[ \t]{2,}|\t", " ")
-        tidy = one.str.replace_all(r"(?m)^ | $", "")[0].encode()
-        if b'"' in block and tidy != block:  # the blanks may have stood in quotes
+        series = pl.Series([block.decode()]).str.replace_all(r"[ \t]{2,}|\t", " ")
+        tidy = series.str.replace_all(r"(?m)^ | $", "")[0].encode()
+        if b'"' in block and tidy != block:  # the collapsed blanks may have been inside quotes
             return None
         block = tidy
     if not _is_regular(block, separator):

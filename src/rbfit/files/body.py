@@ -30,7 +30,7 @@ class Body:
         self._repeat = [folded(cell) for cell in layout.header[: filled(layout.header)]]
         self._waiting: list[Row] = []  # held back: these are titles if a header follows
         self._follows_a_gap = self._is_double_spaced = False
-        self._other_width = 0  # of a second table, while its rows go on
+        self._other_width = 0  # the width of a second table while its rows are being skipped
         self._with_notes: list[int] = []
         self.numbers: set[str] = set()  # shared with Source.numbers
 
@@ -40,8 +40,8 @@ class Body:
             pl.nth(j) == "" if dtype == pl.String else pl.nth(j).is_null()
             for j, dtype in enumerate(cells.dtypes)
         ]
-        is_alert = self._waiting or self._follows_a_gap or self._other_width
-        if is_alert or cells.select(pl.all_horizontal(blank[len(blank) > 2 :]).any()).item():
+        needs_check = self._waiting or self._follows_a_gap or self._other_width
+        if needs_check or cells.select(pl.all_horizontal(blank[len(blank) > 2 :]).any()).item():
             return False
         if cells.dtypes[0] == pl.String:
             marked = cells.filter(pl.nth(0).str.contains(f"^({'|'.join(COMMENT_MARKS)})"))
@@ -98,8 +98,8 @@ class Body:
                 waiting.clear()
                 self._other_width = width if is_header else self._other_width
             else:
-                self._other_width = 0  # a wider row shows that those headings were a section's
-                if width > 1 or n_columns == 1:  # it is no title
+                self._other_width = 0  # a wider row shows that the headings only began a section
+                if width > 1 or n_columns == 1:  # so it cannot be a title
                     self._is_double_spaced, self._follows_a_gap = self._follows_a_gap, False
                 yield from waiting
                 waiting.clear()
@@ -154,7 +154,7 @@ class Body:
         return piece.take(np.flatnonzero(~is_total)) if places else piece
 
     def _require_one_table(self, piece: Piece) -> None:
-        """In training, a row of other headings with no empty line above it is too much in doubt."""
+        """Raise if a training row looks like a second header, with no empty line above it."""
         columns = [piece.cells.to_series(j) for j in self.layout.figures[:3]]
         if self.layout.is_new or len(columns) < 2 or any(c.dtype != pl.String for c in columns):
             return

@@ -35,24 +35,24 @@ def read(text: Text, hints: Hints) -> Source:
     text.give_back(head)
     lines = Lines(text, separator)
     rows = _spaced(lines, head, wanted) if separator == " " else lines.head(len(head))
-    found = layout.find_layout(rows, text.name, hints, is_text=True)
-    first = next((number for number, _ in rows if number >= found.first), text.number + 1)
+    table = layout.find_layout(rows, text.name, hints, is_text=True)
+    first = next((number for number, _ in rows if number >= table.first), text.number + 1)
     text.give_back(lines.taken[first - 1 :])
-    body, length = Body(found, text.name, "line"), sum(map(len, head)) / len(head)
+    body, length = Body(table, text.name, "line"), sum(map(len, head)) / len(head)
     pieces = blocks.pieces(text, body, separator, length, lines.rows_up_to)
-    source = Source.once(found.names, bool(found.header), body.finished(pieces), separator)
-    source = replace(source, units=found.words_of_units)
-    data = [cells for n, cells in rows if n >= first and len(cells) >= len(found.names)]
+    source = Source.once(table.names, bool(table.header), body.finished(pieces), separator)
+    source = replace(source, units=table.words_of_units)
+    data = [cells for n, cells in rows if n >= first and len(cells) >= len(table.names)]
     if any(WITH_A_COMMA.search(cell) for cells in data for cell in cells):
         return source  # then a point may mark thousands, in any column
-    columns = zip(found.names, zip(*data, strict=False), strict=False)
-    plain = (name for name, own in columns if all(map(PLAIN_NUMBER.fullmatch, filter(None, own))))
+    columns = zip(table.names, zip(*data, strict=False), strict=False)
+    plain = (name for name, col in columns if all(map(PLAIN_NUMBER.fullmatch, filter(None, col))))
     return replace(source, plain=frozenset(plain), numbers=body.numbers)
 
 
 def _spaced(lines: "Lines", head: list[str], wanted: Sequence[str]) -> list[Row]:
     """The first rows of space-separated text. Comments that cannot be the header become "#"."""
-    if not (table := list(filter(_is_plain, head))):
+    if not (table := list(filter(_has_content, head))):
         return lines.head(len(head))
     rows = [[word.strip('"') for word in aligned.WORD.findall(line)] for line in table]
     start = head.index(table[0])
@@ -70,13 +70,13 @@ def _head(text: Text) -> list[str]:
     head, n_rows, size = [], 0, 0
     for line in text:
         head.append(line)
-        n_rows, size = n_rows + _is_plain(line), size + len(line)
+        n_rows, size = n_rows + _has_content(line), size + len(line)
         if n_rows == layout.HEAD_ROWS or (size > SNIFFED_CHARACTERS and len(head) > 3):
             break
     return head
 
 
-def _is_plain(line: str) -> bool:
+def _has_content(line: str) -> bool:
     return not (line.isspace() or line.lstrip().startswith(COMMENT_MARKS))
 
 
@@ -89,8 +89,8 @@ def _reader(lines: Iterable[str], separator: str, quotes: bool = True) -> Iterat
 
 def _fitness(head: list[str], separator: str, wanted: Sequence[str]) -> tuple[bool, float, bool]:
     """A sort key for how well a separator fits. Comments count only if one is the header."""
-    plain = _lines_fitness(list(filter(_is_plain, head)), separator, wanted)
-    if all(map(_is_plain, head)):
+    plain = _lines_fitness(list(filter(_has_content, head)), separator, wanted)
+    if all(map(_has_content, head)):
         return plain
     every = _lines_fitness(head, separator, wanted)
     return max(plain, every) if every[0] or not plain[1] else plain
@@ -151,7 +151,7 @@ class Lines:
                     f"Line {first} of {self.text.name} cannot be read: {error}."
                 ) from None
             self.taken += record * keeps
-            if self.width not in (0, len(cells)) and _is_plain(line := record[0]):
+            if self.width not in (0, len(cells)) and _has_content(line := record[0]):
                 cells = self._with_empty_cells(line) or cells
             yield from enumerate(apart or [cells], start=first)
 

@@ -38,14 +38,14 @@ def read(file: IO[bytes], name: str, hints: Hints) -> Source:
         raise InputError(f"{name} has no sheet {sheet!r}. It has {book.sheet_names}.")
     heads = {title: _texts(_cells(book, title, layout.HEAD_ROWS)[0]) for title in titles}
     used = [title for title in titles if any(map(any, heads[title]))] or titles
-    found = [t for t in used if naming_row(heads[t], hints.wanted) is not None] or used
-    if len(found) > 1:
-        warn(f"The sheet {found[0]!r} is read, and not {found[1:]}. Choose with --sheet.")
-    cells, merged = _cells(book, found[0], None)
+    matching = [t for t in used if naming_row(heads[t], hints.wanted) is not None] or used
+    if len(matching) > 1:
+        warn(f"The sheet {matching[0]!r} is read, and not {matching[1:]}. Choose with --sheet.")
+    cells, merged = _cells(book, matching[0], None)
     rows = list(enumerate(texts := _texts(cells), start=1))
     head = list(islice((row for row in rows if filled(row[1])), layout.HEAD_ROWS))
     body = Body(table := layout.find_layout(head, name, hints, is_text=False), name, "row")
-    for (top, left), (bottom, _) in merged:  # its value belongs to each row that it spans
+    for (top, left), (bottom, _) in merged:  # a merged cell's value fills each row it spans
         is_data = table.first <= top + 1 <= len(cells) and left < len(cells[top])
         for row in range(top + 1, min(bottom + 1, len(cells)) * is_data):
             cells[row][left], texts[row][left] = cells[top][left], texts[top][left]
@@ -57,7 +57,7 @@ def read(file: IO[bytes], name: str, hints: Hints) -> Source:
 
 
 def _cells(book: CalamineWorkbook, title: str, max_rows: int | None) -> tuple[list[list[Any]], Any]:
-    """From A1 to the sheet's last cell, and the first and last cell of each merged range."""
+    """A sheet's cells from A1 on, and the first and last cell of each merged range."""
     try:
         try:
             sheet = book.get_sheet_by_name(title, load_merged_cells=True)

@@ -27,8 +27,8 @@ def naming_row(rows: Sequence[list[str]], wanted: Sequence[str]) -> int | None:
 def find_header(rows: list[Row], commented: list[Row], wanted: Sequence[str]) -> tuple[Row, bool]:
     """The row where the table starts, and whether it names the columns. That may be a comment."""
     candidates = [*rows, *reversed(commented)]
-    if (found := naming_row([cells for _, cells in candidates], wanted)) is not None:
-        return candidates[found], True
+    if (index := naming_row([cells for _, cells in candidates], wanted)) is not None:
+        return candidates[index], True
     width = commonest(len(cells) for _, cells in rows)
     full = [row for row in rows if len(row[1]) == width]
     start = next((row for row in full if sum(map(bool, row[1])) > 1), full[0])
@@ -45,7 +45,7 @@ def find_header(rows: list[Row], commented: list[Row], wanted: Sequence[str]) ->
 
 
 def completes(header: list[str], rows: list[list[str]]) -> bool:
-    """Whether the first of these rows is the lower part of a header, and names what it leaves."""
+    """Whether `rows[0]` is a second header row that fills in blank or repeated names."""
     if len(rows) < 2 or not (repeats(header) or "" in map(str.strip, header[1:])):
         return False
     words, figures = words_over_figures(rows[0], rows[1:])
@@ -58,9 +58,9 @@ def completes(header: list[str], rows: list[list[str]]) -> bool:
 
 
 def joined(upper: list[str], lower: list[str]) -> list[str]:
-    """An upper name goes on over the empty cells to its right."""
+    """The names of a two-row header. An upper name also covers the empty cells to its right."""
     pairs = [(a.strip(), b.strip()) for a, b in zip_longest(upper, lower, fillvalue="")]
-    spread = accumulate(pairs, lambda left, at: (at[0] or left[0] * all([left[1], at[1]]), at[1]))
+    spread = accumulate(pairs, lambda left, p: (p[0] or left[0] * all([left[1], p[1]]), p[1]))
     return [" ".join(dict.fromkeys(filter(None, pair))) for pair in spread]
 
 

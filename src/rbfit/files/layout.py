@@ -29,7 +29,7 @@ from rbfit.tables.text import listed, name_key
 HEAD_ROWS = 200
 MAX_ROWS_OF_UNITS = 4
 UNIT = re.compile(r"[(\[].*[)\]]|.*[°%/²³µ].*|\W+")
-SIDE_FILLING = 0.8  # of the rows, below which a column past an empty one holds notes
+SIDE_FILLING = 0.8  # a column past an empty one holds notes if it is less full than this
 
 
 @dataclass(frozen=True)
@@ -55,8 +55,8 @@ class Layout:
         return tuple(cell for row in self.units for cell in known(row))
 
     def has_notes(self, row: list[str]) -> bool:
-        """Whether its cells past the last name stand apart, or in a column that all rows have.
-        Otherwise a stray separator has pushed them there."""
+        """Whether a row's extra cells are notes: they follow an empty cell, or are in a column that
+        all rows have. Otherwise a stray separator has pushed them there."""
         width = len(self.names)
         if filled(row) <= width or not self.header:
             return False
@@ -67,10 +67,10 @@ class Layout:
         return commonest(map(len, self.sample or [[]]))
 
     def is_a_header(self, row: list[str]) -> bool:
-        """Whether a row below the first ones names columns, and is no row of this table."""
+        """Whether a row in the body looks like a header, and not like this table's data."""
         cells = [row[j] for j in self.figures if j < len(row)]
         names, has_holes = known(row), "" in map(str.strip, row[1 : filled(row)])
-        # For a fitted model, a row in doubt is data.
+        # When predicting, an ambiguous row is taken as data.
         if repeats(row) or has_holes or len(names) < 2 or len(known(cells)) < 1 + self.is_new:
             return False
         above = [other for other in self.sample if other != row]
@@ -112,19 +112,19 @@ def find_layout(head: list[Row], name: str, hints: Hints, is_text: bool) -> Layo
         warn(f"The comment in line {start} is taken as the header: {listed(names, 12)}.")
     units = _units(table, hints.units)
     skipped["of units"], data = [number for number, _ in below[: len(units)]], table[len(units) :]
-    first, short = max([start, *skipped["of units"]]) + 1, _short(data, len(names))
+    first, short = max([start, *skipped["of units"]]) + 1, _short_width(data, len(names))
     return Layout(names, header, first, marks, skipped, units, short, data, is_new)
 
 
 def _width_before_notes(header: list[str], rows: list[list[str]], wanted: Sequence[str]) -> int:
-    """That of a table with an empty column on its right, and then only scattered cells. Else 0."""
+    """The table's width if an empty column and then only scattered cells follow it, or else 0."""
     columns = [list(map(str.strip, c)) for c in zip_longest(header, *rows, fillvalue="")]
     used = [j for j, cells in enumerate(columns) if any(cells)]
     for width in (j for j in range(used[0], used[-1]) if j not in used):
-        side, most = columns[width:], SIDE_FILLING * len(rows)
+        side, min_filled = columns[width:], SIDE_FILLING * len(rows)
         lacking = set(map(name_key, wanted)) - set(map(name_key, header[:width]))
         is_wanted = any(name_key(cells[0]) in lacking for cells in side)
-        if not is_wanted and all(sum(map(bool, cells[1:])) < most for cells in side):
+        if not is_wanted and all(sum(map(bool, cells[1:])) < min_filled for cells in side):
             return width
     return 0
 
@@ -132,8 +132,8 @@ def _width_before_notes(header: list[str], rows: list[list[str]], wanted: Sequen
 def _units(rows: list[list[str]], trained: Sequence[str] | None) -> list[list[str]]:
     """The leading rows of units, which have only words in the columns that are numeric below.
 
-    For a fitted model, a row in doubt is data. It must hold the units of training, or look like
-    some."""
+    When predicting, such a row must also hold the `trained` units or look like units, or else it is
+    taken as data."""
 
     def is_units(row: list[str], below: list[list[str]]) -> bool:
         words, figures = words_over_figures(row, below)
@@ -153,7 +153,7 @@ def _units(rows: list[list[str]], trained: Sequence[str] | None) -> list[list[st
     return []
 
 
-def _short(rows: list[list[str]], width: int) -> int:
+def _short_width(rows: list[list[str]], width: int) -> int:
     usual = commonest([*map(len, rows), width])
     ends = [cells[-1] for cells in rows if len(cells) == usual]
     extra = [cell for cells in rows if len(cells) == width for cell in cells[usual:]]

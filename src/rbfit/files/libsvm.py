@@ -51,8 +51,8 @@ def read(file: IO[bytes], name: str, wanted: Sequence[str], by_column: bool) -> 
 
 def _first_packed(X: Any, wanted: Sequence[str], by_column: bool) -> int | None:
     """The first feature (0 or 1) of the packed rows, or None to give each feature a column."""
-    if of_a_model := [first for first, name in enumerate(PACKED) if name in wanted]:
-        return of_a_model[0]
+    if trained := [first for first, name in enumerate(PACKED) if name in wanted]:
+        return trained[0]
     fits = X.shape[1] <= MAX_COLUMNS and X.shape[0] * X.shape[1] <= MAX_CELLS
     if len(wanted) > 1 or (by_column and fits) or not sparse.stays_sparse(X):
         return None

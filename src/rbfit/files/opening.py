@@ -31,8 +31,8 @@ from rbfit.tables.text import listed
 ZIP, OLD_WORKBOOK = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 COMPRESSIONS: dict[bytes, Any] = {rb"\x1f\x8b": gzip, rb"BZh\d1AY": bz2, rb"\xfd7zXZ": lzma}
 DAMAGE = (CalamineError, OSError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, EOFError)
-NO_TABLE = r"(?i)/$|(^|/)(\.|__MACOSX|(readme|licen[cs]e)\b)"  # in an archive
-# By how they start. polars reads these whole.
+NO_TABLE = r"(?i)/$|(^|/)(\.|__MACOSX|(readme|licen[cs]e)\b)"  # archive members to ignore
+# The formats that polars reads whole, by the pattern of their first bytes.
 FRAMES: dict[bytes, Callable[[bytes], pl.DataFrame]] = {
     rb"ARROW1": pl.read_ipc,
     rb"(?s)\xff{4}...\0": pl.read_ipc_stream,
@@ -78,7 +78,7 @@ def _naming_damage(name: str) -> Iterator[None]:
     try:
         yield
     except (*parquet.FAILURES, *DAMAGE) as error:
-        if getattr(error, "filename", None):  # the system's own message names the file
+        if getattr(error, "filename", None):  # an OSError's message already names the file
             raise
         reason = str(error).partition("\n")[0]
         raise InputError(f"{name} cannot be read: {reason}") from error

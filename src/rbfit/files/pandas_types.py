@@ -1,4 +1,4 @@
-"""What pandas noted in a Parquet file about columns that it stores as plain ones."""
+"""Restoring the periods and categoricals that pandas records in a Parquet file's metadata."""
 
 import io
 from collections.abc import Callable
@@ -15,21 +15,21 @@ Casts = dict[str, Callable[[pl.Series], pl.Series]]
 
 
 def casts(notes: dict[str, Any], file: Any) -> Casts:
-    """For periods, to their first moments; for categoricals, to categories in their order."""
+    """Converters by column: periods to their start times, and categoricals to ordered levels."""
     by_name: Casts = {}
     for column in notes.get("columns", ()):
         name, stored = str(column.get("field_name")), str(column.get("numpy_type"))
-        more = column.get("metadata") or {}
+        metadata = column.get("metadata") or {}
         if stored.startswith("period["):
             by_name[name] = partial(_periods, stored[len("period[") : -1])
         elif column.get("pandas_type") == "categorical":
-            order = _order(file, name) if more.get("ordered") and find_spec("pyarrow") else None
+            order = _order(file, name) if metadata.get("ordered") and find_spec("pyarrow") else None
             by_name[name] = partial(_categories, order)
     return by_name
 
 
 def as_parquet(content: bytes, name: str) -> bytes:
-    """A Feather file of pandas', with the notes that polars would drop."""
+    """A pandas Feather file converted to Parquet, to keep the metadata that polars would drop."""
     from pyarrow import ArrowException, feather, parquet
 
     try:
@@ -52,7 +52,7 @@ def _periods(frequency: str, ordinals: pl.Series) -> pl.Series:
 
 
 def _order(file: Any, name: str) -> list[str] | None:
-    """polars keeps no order of levels. Those that are numbers are in their own."""
+    """A categorical's levels in order, read with pyarrow since polars drops it. Numbers ascend."""
     from pyarrow import parquet
 
     reader = parquet.ParquetFile(io.BytesIO(file) if isinstance(file, bytes) else file)

@@ -22,29 +22,29 @@ NO_KEY = "__HIVE_DEFAULT_PARTITION__"
 
 
 def read(path: Path, content: bytes | None = None) -> Source:
-    """`content` holds the bytes of a piped or zipped file. A file's columns override folder keys.
-    Keys of folders above `path`, and a pandas index of anything but dates, are
-    used only if they are asked for."""
+    """Open a file or a folder, or the bytes of a piped or zipped file in `content`. A file's
+    columns override folder keys. Keys of folders above `path`, and a pandas index of anything but
+    dates, are used only if they are asked for."""
     paths = files(path) if path.is_dir() else [path]
     places = [content or file.resolve() for file in paths]
-    own = _scan(places[0]).collect_schema().names()
-    keys = _keys(paths).drop(own, strict=False)
-    require_usable_names(names := own + keys.columns)
+    stored = _scan(places[0]).collect_schema().names()
+    keys = _keys(paths).drop(stored, strict=False)
+    require_usable_names(names := stored + keys.columns)
     sizes = [int(_scan(place).select(pl.len()).collect().item()) for place in places]
     step, firsts, unused = rows_per_piece(len(names)), np.cumsum([0, *sizes]).tolist(), set[str]()
     pandas = json.loads(pl.read_parquet_metadata(places[0]).get("pandas", "{}"))
     casts = pandas_types.casts(pandas, places[0])
 
     def loaders() -> Iterator[partial[Piece]]:
-        wanted = [name for name in own if name not in unused] or own[:1]
+        wanted = [name for name in stored if name not in unused] or stored[:1]
         for k, place in enumerate(places):
             for start in range(0, sizes[k], step):
                 rows = slice(start, start + step)
                 yield partial(_piece, place, wanted, keys.slice(k, 1), rows, firsts[k], casts)
 
     outer = set(keys.columns) - set(_keys([paths[0].relative_to(path)]).columns)
-    index = frozenset(name for name in own if name in pandas.get("index_columns", ()))
-    if index and sum(sizes):  # one of dates is the time
+    index = frozenset(name for name in stored if name in pandas.get("index_columns", ()))
+    if index and sum(sizes):  # an index of dates is used by default, as the time
         first = _piece(places[0], sorted(index), keys[:0].select(), slice(0, 1), 0, casts).cells
         index -= {name for name in index if first[name].dtype in (pl.Date, pl.Datetime)}
     source = Source(names, True, sum(sizes), loaders, unused=unused)

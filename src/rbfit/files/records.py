@@ -20,7 +20,7 @@ def read(content: bytes, name: str) -> pl.DataFrame:
             f"{name} is JSON, but no list of records. In Python, convert it with "
             "pandas.read_json(FILE).to_csv('rows.csv', index=False)"
         )
-    # Beside text, polars makes a number text too. 1.125 must not then be read as thousands.
+    # polars turns the numbers in a mixed column into text. 1.125 must not then read as thousands.
     texts = (column for column in cells if column.dtype == pl.String)
     if mixed := [c.name for c in texts if c.str.contains(f"^{LIKE_THOUSANDS.pattern}$").any()]:
         padded = reader(re.sub(NUMBER, rb'\1"\g<2>0"\3', content), infer_schema_length=None)

@@ -1,4 +1,4 @@
-"""What a row of text looks like beside the others: a comment, names, or figures."""
+"""Heuristics that tell a row of text as a comment, a header or data, from the rows around it."""
 
 import re
 from collections import Counter
@@ -69,7 +69,7 @@ def is_marked(cells: list[str]) -> bool:
 
 @dataclass(frozen=True)
 class Comments:
-    """Tests rows for comments: those that start with a mark, unless they fit as data (#ff0000)."""
+    """`cells in comments` tests for a row that starts with a mark and is not data (as #ff0000)."""
 
     width: int  # of the data
     figures: tuple[int, ...] = ()  # the numeric columns

@@ -35,7 +35,7 @@ class Piece:
 
     cells: pl.DataFrame
     places: Array  # each row's number in the file
-    unit: str  # what those count: "line" or "row"
+    unit: str  # what `places` count: "line" or "row"
     whole: Array  # False for a row with too few or too many cells
 
     @classmethod
@@ -88,12 +88,12 @@ class Source:
     # The caller may add `plain` columns here, to let pieces hold them as numbers instead of text.
     numbers: set[str] = field(default_factory=set)
     unused: set[str] = field(default_factory=set)  # the caller may add columns that pieces can omit
-    units: tuple[str, ...] = ()  # the words in its rows of units
-    is_sifted: bool = False  # whether its reader has left out the rows that are no data
+    units: tuple[str, ...] = ()  # the words in the file's rows of units
+    is_sifted: bool = False  # whether its reader has already dropped totals and other non-data
 
     @classmethod
     def whole(cls, piece: Piece, named: bool = True) -> "Source":
-        """Of rows that are all in memory."""
+        """A source for rows that are all in memory."""
         require_usable_names(names := piece.cells.columns)
         count, step = len(piece.cells), rows_per_piece(len(names))
         parts = [np.arange(start, min(start + step, count)) for start in range(0, count, step)]
@@ -143,7 +143,7 @@ class Source:
         return self.n_rows <= self._sampled_rows
 
     def sample(self) -> Piece:
-        """Usable rows from all over the file: every one, if it is small."""
+        """Complete rows sampled from all over the file, or all of them if it is small."""
         share = self._sampled_rows / self.n_rows
         rng, parts = np.random.default_rng(0), []
         for piece in map(Piece.usable, self.pieces()):
@@ -158,8 +158,8 @@ class Source:
 
     def column(self, name: str) -> str:
         """Find a column by its name, loosely matched, or by its position from 1."""
-        if (found := self.find(name)) is not None:
-            return found
+        if (spelling := self.find(name)) is not None:
+            return spelling
         if name.isdecimal() and 1 <= int(name) <= len(self.names):
             return self.names[int(name) - 1]
         if not self.named:

@@ -66,13 +66,13 @@ def encoding_of(file: IO[bytes], name: str, usual: str) -> str:
     """The encoding: by the byte-order mark, or else UTF-8 if that is valid, or else `usual`."""
     start = file.read(SNIFFED_BYTES + 2)
     if len(start) > SNIFFED_BYTES:  # cut at ASCII bytes, so that no character is split
-        places = range(SNIFFED_BYTES, 0, -4)
-        start = start[: next((at for at in places if start[at : at + 2].isascii()), 0)]
+        ends = range(SNIFFED_BYTES, 0, -4)
+        start = start[: next((end for end in ends if start[end : end + 2].isascii()), 0)]
     file.seek(0)
     # Tables do not read like natural language, so turn off the library's plausibility check.
     lenient: dict[str, Any] = {"steps": 1, "chunk_size": 1, "threshold": float("inf")}
-    known = ["utf_8", "utf_16", "utf_32", usual]
-    found = from_bytes(start, cp_isolation=known, preemptive_behaviour=False, **lenient).best()
-    if found is None:
+    candidates = ["utf_8", "utf_16", "utf_32", usual]
+    guess = from_bytes(start, cp_isolation=candidates, preemptive_behaviour=False, **lenient).best()
+    if guess is None:
         raise InputError(f"{name} is no text in Unicode or {usual}. If it is text, add --encoding.")
-    return found.encoding
+    return guess.encoding

@@ -1,7 +1,7 @@
 """Rows that hold the totals of other rows, at any level and in any language.
 
-Such rows are alike: they share a word, or an empty cell. Each set of like rows with large numbers
-is tested, on whether it holds the sums of the rows above, below, or with the same other labels.
+Total rows share a word or an empty cell. Each such set of rows with large numbers is tested for
+holding the sums of the rows above it, below it, or with the same other labels.
 """
 
 from collections.abc import Iterator
@@ -25,24 +25,24 @@ STATISTIC = r"all|median|max(imum)?|min(imum)?|sd|st\w*\.? ?dev\w*|count"
 LABEL = rf"(?i)^(\W*{WORD}\b.{{0,30}}|.{{0,60}}\b{WORD}\W*|{STATISTIC})$"
 PLAIN_LABEL = r"(?i)^(grand )?(totals?|sum):?$"
 AMOUNT = r"^\D*\d[\d.,' ]*\D*$"
-SEARCHED_ROWS = 5000  # of a longer text. If these have totals, all of it is searched, in memory.
-ENDS, PEEKED_CELLS = 8, 50  # so many columns are looked at, at each end of a table
-ROUNDING = 5e-3  # of a total, by which the rounded rows may miss it
-LEAST_SHARE, LEAST_SIZE = 0.1, 1.5  # of a column's sum that totals hold, and over its other rows
-# Chances: that all the matches of a set are luck, that one is, and that a row has a LABEL.
+SEARCHED_ROWS = 5000  # a longer text is searched in full, in memory, only if these have totals
+ENDS, PEEKED_CELLS = 8, 50  # the columns searched at each side, and cells read to type each
+ROUNDING = 5e-3  # the relative error allowed in a total, since its rows may be rounded
+LEAST_SHARE, LEAST_SIZE = 0.1, 1.5  # least ratios of totals to the other rows, in sum and in mean
+# The significance level, the least chance of one accidental match, and the chance of a LABEL.
 CHANCE, OF_A_MATCH, OF_A_LABEL = 1e-7, 0.01, 5e-5
-# Among few columns, a sum of many rows that is far larger than any row is seldom luck. That is more
-# than twice as large, as the last of 1, 2, 4, 8 is.
+# Among few columns, a sum of many rows that is far larger than any row is seldom chance. The factor
+# is above 2, since each term of 1, 2, 4, 8 is twice the last and near the sum of all before it.
 MANY_ROWS, FAR_LARGER, FEW_COLUMNS, OF_A_FAR_SUM = 5, 2.1, 4, 2e-6
 
 
 def total_rows(cells: pl.DataFrame) -> Array:
-    """(n,) True for those rows."""
+    """(n,) True for the rows that hold totals of other rows."""
     is_total, numbers, texts = np.zeros(len(cells), bool), [], []
     for column in (cells[:, j] for j in range(cells.width) if min(j, cells.width - 1 - j) < ENDS):
         if column.dtype in (pl.String, pl.Categorical, pl.Enum):
             column = column.cast(pl.String).fill_null("")
-        if (values := _values(column)) is not None:
+        if (values := _as_numbers(column)) is not None:
             numbers.append(values)
         elif column.dtype == pl.String:
             texts.append(column)
@@ -54,7 +54,7 @@ def total_rows(cells: pl.DataFrame) -> Array:
     marks = [*np.isnan(values).T, *((column == "").to_numpy() for column in texts)]
     marks += [mark for pair in zip(texts, labels, strict=True) for mark in _marks(*pair)]
     is_labelled = _labelled(cells, LABEL)
-    while True:  # once one level is gone, the next adds up
+    while True:  # once subtotals are removed, the next level of totals adds up
         rows = np.flatnonzero(~is_total)
         table = _Rows(values[rows], [codes[rows] for codes in labels], is_labelled[rows])
         sets = table.like_rows([mark[rows] for mark in marks if mark.any()])
@@ -65,7 +65,7 @@ def total_rows(cells: pl.DataFrame) -> Array:
 
 
 def without_totals(source: Source) -> Source:
-    """For a short file of typed cells. Text and sheets are searched as they are read."""
+    """The source without its total rows, if it is short and typed. Text and sheets use `Body`."""
     if source.is_sifted or source.is_sparse or not 0 < (source.count or 0) <= SEARCHED_ROWS:
         return source
     try:
@@ -81,7 +81,7 @@ def without_totals(source: Source) -> Source:
 
 
 def ends_with_a_total(cells: pl.DataFrame) -> bool:
-    """By its label alone, since it may be of rows that are not at hand."""
+    """Whether the last row alone is labelled as a total. The rows that it sums may be absent."""
     return bool(_labelled(cells[-1:], PLAIN_LABEL)[0]) and _labelled(cells, PLAIN_LABEL).sum() == 1
 
 
@@ -91,8 +91,8 @@ def _labelled(cells: pl.DataFrame, label: str) -> Array:
     return np.any([np.zeros(len(cells), bool), *marks], axis=0)
 
 
-def _values(column: pl.Series) -> Array | None:
-    """Of a column that holds mostly numbers."""
+def _as_numbers(column: pl.Series) -> Array | None:
+    """The column as floats if it holds mostly numbers, or else None."""
     if column.dtype == pl.String and are_plain(column, "point"):
         column = plain(column, "point")
     elif column.dtype == pl.String and column[:PEEKED_CELLS].str.contains(AMOUNT).mean():
@@ -109,7 +109,7 @@ def _codes(column: pl.Series) -> Array:
 
 
 def _marks(column: pl.Series, codes: Array) -> list[Array]:
-    """Codes by which labels are alike: by their first word, their last, or by occurring once."""
+    """Ways to group the rows by label: by first word, by last word, and by occurring only once."""
     shapes = column.unique().sort().str.to_lowercase().str.replace_all(r"\d+", "0")
     first, last = (_codes(shapes.str.replace(rest, "")) for rest in (r"(?s) .*", r"(?s).* "))
     marks = [first] if (first == last).all() else [first, last]
@@ -126,16 +126,16 @@ class _Rows:
         """Masks of the sets that may be totals."""
         sizes, rows = np.abs(self.values), np.arange(len(self.values))
         for codes in marks:
-            counts, held = np.bincount(codes)[:, None], _sums(codes, sizes)
-            rest = sizes.sum(axis=0) - held
-            is_large = held * (len(rows) - counts) > LEAST_SIZE * rest * counts
-            for code in np.flatnonzero((is_large & (held > LEAST_SHARE * rest)).any(axis=1)):
+            counts, sums = np.bincount(codes)[:, None], _sums(codes, sizes)
+            rest = sizes.sum(axis=0) - sums
+            is_large = sums * (len(rows) - counts) > LEAST_SIZE * rest * counts
+            for code in np.flatnonzero((is_large & (sums > LEAST_SHARE * rest)).any(axis=1)):
                 yield codes == code
         yield from (self.is_labelled, rows == 0, rows == rows[-1])
-        yield from (_chain(self.values[::step, -1])[::step] for step in (1, -1))
+        yield from (_running_totals(self.values[::step, -1])[::step] for step in (1, -1))
 
     def share(self, is_set: Array) -> float:
-        """Of the set's rows that add up, or 0 if luck explains them."""
+        """The share of the masked rows that are totals of others, or 0 if chance explains them."""
         if not 0 < 2 * is_set.sum() <= len(is_set):
             return 0
         keys = [key for key in self.keys if np.isin(key[is_set], key[~is_set]).any()]
@@ -146,7 +146,7 @@ class _Rows:
         return max(self._share(is_set, group) for group in (runs - is_set, runs, *keys))
 
     def _share(self, is_set: Array, group: Array) -> float:
-        """Each row of the set is compared with the other rows of its group."""
+        """As `share`, comparing each masked row with the unmasked rows of its `group`."""
         others, counts = self.values * ~is_set[:, None], np.bincount(group, ~is_set)
         if not (is_tested := is_set & (counts[group] > 1)).any():
             return 0
@@ -154,7 +154,7 @@ class _Rows:
         slack, n_terms = ROUNDING * np.abs(totals), _sums(group, others != 0)[tested]
         fits = (np.abs(totals - sums[tested]) < slack) & (n_terms > 1)
         if (is_labelled := self.is_labelled[is_set].mean() > 0.5) and not fits.any():
-            # It may hold means. Those must be exact beside their groups' spread, in most columns.
+            # The rows may hold means. Most columns must match, to a tenth of their group's spread.
             means = sums / np.maximum(counts, 1)[:, None]
             spreads = _sums(group, np.abs(others - means[group]) * ~is_set[:, None])
             slack = np.minimum(slack, spreads[tested] / counts[tested, None] / 10)
@@ -162,38 +162,38 @@ class _Rows:
             fits &= 2 * fits.sum() > np.count_nonzero(totals)
         fitting = np.flatnonzero(2 * fits.sum(axis=0) >= len(fits))
         most_fit = 2 * len(fitting) > totals.any(axis=0).sum()
-        chance = OF_A_LABEL if is_labelled else 1
+        p_value = OF_A_LABEL if is_labelled else 1
         for j in fitting:
             if np.median(n_terms[:, j]) < 3 and not (is_labelled or most_fit):
                 continue  # as with doses of 1, 2 and 3
             total = totals[:, j]
-            chance *= _chance(total, fits[:, j], slack[:, j], self.values[:, j])
+            p_value *= _p_value(total, fits[:, j], slack[:, j], self.values[:, j])
             is_far = np.abs(total) > FAR_LARGER * np.abs(others[:, j]).max()
             is_sure = fits[:, j] & is_far & (n_terms[:, j] >= MANY_ROWS)
             if is_sure.any() and (most_fit or len(fits[0]) <= FEW_COLUMNS):
-                chance *= OF_A_FAR_SUM
-        return fits[:, fitting].any(axis=1).mean() if chance < CHANCE else 0
+                p_value *= OF_A_FAR_SUM
+        return fits[:, fitting].any(axis=1).mean() if p_value < CHANCE else 0
 
 
-def _chance(totals: Array, fits: Array, slack: Array, column: Array) -> float:
-    """That so many totals fit by luck. Common or coarse values do so easily, and equal ones count
-    once, since a design repeats itself."""
+def _p_value(totals: Array, fits: Array, slack: Array, column: Array) -> float:
+    """The p-value of so many matching totals. Common or coarse values match easily, and equal
+    totals count once, since a designed experiment repeats its values."""
     column, distinct = np.sort(column), np.unique(column)
     low, high = column.searchsorted([totals - slack, totals + slack])
     coarseness = np.diff(distinct).min(initial=np.inf) / np.abs(totals[fits]).mean()
-    of_one = np.clip(max(np.mean(high - low - 1) / len(column), 2 * coarseness), OF_A_MATCH, 1)
+    p_match = np.clip(max(np.mean(high - low - 1) / len(column), 2 * coarseness), OF_A_MATCH, 1)
     count = len(np.unique(totals[fits]))
-    return float(bdtrc(count - 1, count + np.sum(~fits), of_one))
+    return float(bdtrc(count - 1, count + np.sum(~fits), p_match))
 
 
 def _sums(codes: Array, values: Array) -> Array:
     return np.array([np.bincount(codes, column) for column in values.T]).T
 
 
-def _chain(values: Array) -> Array:
-    """A mask of the values that are the sum of all since the last such, if they reach the end."""
-    is_sum, held, count = np.zeros(len(values), bool), 0.0, 0
+def _running_totals(values: Array) -> Array:
+    """A mask of the values that sum all since the previous total, unless that stops early."""
+    is_sum, total, count = np.zeros(len(values), bool), 0.0, 0
     for row, value in enumerate(values.tolist()):
-        is_sum[row] = count > 1 and abs(value - held) < ROUNDING * abs(value)
-        held, count = (0.0, 0) if is_sum[row] else (held + value, count + 1)
+        is_sum[row] = count > 1 and abs(value - total) < ROUNDING * abs(value)
+        total, count = (0.0, 0) if is_sum[row] else (total + value, count + 1)
     return is_sum & (count < 2)
