@@ -16,10 +16,10 @@ NAMES = {
     LATITUDE: re.compile(r"(?<![a-z])(latitude|lat)(?![a-z])"),
 }
 LIMITS = {LONGITUDE: TURN, LATITUDE: 90.0}
-# Within these, in degrees, a map is as good as the sphere, and its axes get widths of their own.
+# Within these limits, in degrees, a flat map is as good as the sphere, and each axis gets a width.
 MAX_REGIONAL_SPAN, MAX_REGIONAL_LATITUDE = 150.0, 85.0
 
-Fields = dict[int, dict[str, Any]]  # of a `Number`, by column
+Fields = dict[int, dict[str, Any]]  # the fields to set in each column's `Number`
 
 
 def _known(table: Table, column: int) -> Array:
@@ -32,33 +32,28 @@ def _is_in_range(table: Table, column: int, axis: str) -> bool:
 
 
 def named_places(table: Table, taken: set[int]) -> Iterator[tuple[int, int]]:
-    """Pairs whose names differ only in saying longitude and latitude, as do their ranges."""
-    found: dict[str, dict[str, int]] = {LONGITUDE: {}, LATITUDE: {}}
+    """(longitude, latitude) column pairs, known by matching names and by values in range."""
+    by_axis: dict[str, dict[str, int]] = {LONGITUDE: {}, LATITUDE: {}}
     for column, name in enumerate(table.names or ()):
         words = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()
         for axis, pattern in NAMES.items():
-            is_free = (
-                column not in {*taken, *table.levels, *table.dates}
-                if pattern.search(words)
-                else False
-            )
+            is_free = pattern.search(words) and column not in {*taken, *table.levels, *table.dates}
             if is_free and _is_in_range(table, column, axis):
-                found[axis].setdefault(pattern.sub("", words), column)
-    for rest, column in found[LONGITUDE].items():
-        if rest in found[LATITUDE]:
-            yield column, found[LATITUDE][rest]
+                by_axis[axis].setdefault(pattern.sub("", words), column)
+    for stem, column in by_axis[LONGITUDE].items():
+        if stem in by_axis[LATITUDE]:
+            yield column, by_axis[LATITUDE][stem]
 
 
 def _arc(values: Array, period: float) -> tuple[float, float]:
-    """The middle and the length of the shortest arc that holds them all. Of the ways to write that
-    middle, it takes the one nearest to most values."""
+    """The middle and the length of the shortest arc that holds all the values. The middle is
+    shifted by whole periods to lie nearest to their median."""
     if not len(turned := np.unique(values % period)):
         return 0.0, 0.0
     gaps = np.diff(turned, append=turned[0] + period)
     middle = turned[gaps.argmax()] + gaps.max() / 2 - period / 2
-    return float(
-        middle + period * round((np.median(values) - middle) / period)
-    ), period - gaps.max()
+    turns = round((np.median(values) - middle) / period)
+    return float(middle + period * turns), period - gaps.max()
 
 
 def cycle(table: Table, column: int, period: float) -> Fields:

@@ -16,18 +16,18 @@ from rbfit.tables.scaling import standard
 from rbfit.tables.table import Table
 
 WORD = re.compile(rf"[{UNSPACED}]|[^\s{UNSPACED}]*[^\W\d_{UNSPACED}]{{2}}[^\s{UNSPACED}]*")
-MIN_WORDS = 1.5  # in the mean cell. An ID is one.
+MIN_WORDS = 1.5  # on average in a cell, since an ID is one word
 PEEKED_CELLS = 200
 TRIAL_ROWS = 10_000
 MAX_RIVALS = 1000  # encoded columns
 FOLDS = 5
-MIN_EVIDENCE = 3.5  # in standard errors, which folds that share rows make too small
+MIN_EVIDENCE = 3.5  # in standard errors, which are too small since folds share training rows
 NO_GAIN = Unused("its cells seldom recur, and validation shows no gain from their words")
 STREAMED = Unused("it is free text, which needs all the rows in one process's memory")
 
 
 def sorted_out(rows: Rows, unused: dict[int, Unused], is_streamed: bool) -> dict[int, Unused]:
-    """The unused columns without the text that helps. Give each unit once."""
+    """`unused` without the free-text columns that help to predict. Pass one row for each unit."""
     prose = [j for j in unused if j in rows.table.levels and _is_prose(rows.table, j)]
     if not prose or is_streamed:
         return unused | dict.fromkeys(prose, STREAMED)
@@ -35,28 +35,27 @@ def sorted_out(rows: Rows, unused: dict[int, Unused], is_streamed: bool) -> dict
     y = rows.y if rows.y.dtype.kind == "f" else 1.0 * (rows.y == np.unique(rows.y))
     y, weights = rows.mean(y), rows.total_weight
     y = standard(y, weights, np.full(y.shape[1], rows.y.dtype.kind == "f"))(y)
-    folds, rivals = row_folds(rows, FOLDS, seed=0), _rivals(rows.table, weights, unused)
-    found = dict(unused)
+    folds, covariates = row_folds(rows, FOLDS, seed=0), _covariates(rows.table, weights, unused)
+    still_unused = dict(unused)
     for column in prose:
         projection = Projection.learn(rows.table, column, weights, y, n_columns=0)
         effects = projection.left_out_effects(rows.table, column, weights, y, folds)
-        own, left = (
-            _residuals(rivals, each, weights) for each in (effects, targets_of(y, weights))
-        )
-        gains = weights * (own * left).sum(axis=1)
+        text_residuals = _residuals(covariates, effects, weights)
+        y_residuals = _residuals(covariates, targets_of(y, weights), weights)
+        gains = weights * (text_residuals * y_residuals).sum(axis=1)
         if rows.row_groups is not None:
             gains = np.bincount(np.unique(rows.row_groups, return_inverse=True)[1], gains)
         if gains.sum() > MIN_EVIDENCE * np.sqrt(len(gains)) * gains.std():
-            del found[column]
+            del still_unused[column]
         else:
-            found[column] = NO_GAIN
-    return found
+            still_unused[column] = NO_GAIN
+    return still_unused
 
 
 def with_words(table: Table, columns: set[int]) -> Table:
-    """With these columns marked as free text."""
+    """The table with these columns marked as free text."""
     readings = enumerate(readings_of(table))
-    marked = (replace(own, style="words") if j in columns else own for j, own in readings)
+    marked = (replace(r, style="words") if j in columns else r for j, r in readings)
     return replace(table, readings=tuple(marked))
 
 
@@ -69,8 +68,8 @@ def _is_prose(table: Table, column: int) -> bool:
     return bool(counts) and bool(np.mean(counts) >= MIN_WORDS)
 
 
-def _rivals(table: Table, weights: Array, unused: dict[int, Unused]) -> Array:
-    """A constant and the other columns, scaled."""
+def _covariates(table: Table, weights: Array, unused: dict[int, Unused]) -> Array:
+    """A design matrix of an intercept and the standardized columns that are in use."""
     if len(unused) == table.n_columns:
         return np.ones((len(table), 1))
     encoder = Encoder.learn(table, weights, unused)

@@ -1,4 +1,4 @@
-"""The columns of which the user knows something, found in the table."""
+"""The columns that parameters declare: monotone, offset, cyclic and coordinate columns."""
 
 from dataclasses import dataclass
 
@@ -14,25 +14,25 @@ from rbfit.tables.table import Table
 
 @dataclass(frozen=True)
 class Known:
-    signs: dict[int, int]  # of the monotone columns
+    signs: dict[int, int]  # the direction of each monotone column
     offsets: tuple[OffsetColumn, ...]
     angles: Fields
 
     @property
     def columns(self) -> set[int]:
-        return {*self.signs, *self.angles, *(own.column for own in self.offsets)}
+        return {*self.signs, *self.angles, *(offset.column for offset in self.offsets)}
 
 
 def known_columns(
     config: Config, table: Table, n_classes: int, held: Encoder | None = None
 ) -> Known:
-    """With a `held` encoder, the places and cycles are those that it has."""
+    """Find and check the declared columns. A `held` encoder supplies the places and cycles."""
     taken: dict[int, str] = {}
 
-    def number(parameter: str, given: str | int) -> int:
+    def claim(parameter: str, key: str | int) -> int:
         if table.projected and table.names is None:
             raise InputError(f"A wide sparse X is projected, so {parameter} cannot name a column.")
-        name = table.name(column := table.place(parameter, given))
+        name = table.name(column := table.place(parameter, key))
         if n_classes > 2 and parameter not in ("periods", "coordinates"):
             raise InputError(f"{parameter} is for two classes, and there are {n_classes}.")
         if parameter == "monotonic_cst" and column in table.orders:
@@ -55,29 +55,27 @@ def known_columns(
         raise InputError(
             f"monotonic_cst has {config.n_signs} values, and X has {table.n_columns} columns."
         )
-    for given in config.signs:  # a name with the sign 0 must exist too
-        table.place("monotonic_cst", given)
-    signs = {number("monotonic_cst", own): sign for own, sign in config.signs.items() if sign}
-    offsets = [OffsetColumn(number(role, own), role) for role, own in config.offsets.items()]
+    for key in config.signs:  # a name with the sign 0 must exist too
+        table.place("monotonic_cst", key)
+    signs = {claim("monotonic_cst", key): sign for key, sign in config.signs.items() if sign}
+    offsets = [OffsetColumn(claim(role, key), role) for role, key in config.offsets.items()]
     if config.first_is_positive:
         signs = {column: -sign for column, sign in signs.items()}
-        offsets = [OffsetColumn(own.column, NEGATED_OFFSET) for own in offsets]
+        offsets = [OffsetColumn(offset.column, NEGATED_OFFSET) for offset in offsets]
     if held:
-        numbers = (
-            (j, coding) for j, coding in enumerate(held.codings) if isinstance(coding, Number)
-        )
+        numbers = ((j, c) for j, c in enumerate(held.codings) if isinstance(c, Number))
         fields = {j: vars(coding) for j, coding in numbers if coding.axis or coding.turn}
         return Known(signs, tuple(offsets), fields)
-    found: Fields = {}
-    for own, period in config.periods.items():
-        found |= angles.cycle(table, number("periods", own), period)
+    angular: Fields = {}
+    for key, period in config.periods.items():
+        angular |= angles.cycle(table, claim("periods", key), period)
     if config.coordinates:
-        found |= angles.place(table, *(number("coordinates", own) for own in config.coordinates))
+        angular |= angles.place(table, *(claim("coordinates", key) for key in config.coordinates))
     elif config.coordinates is None and not (config.sigmas or config.scale):
         for pair in angles.named_places(table, {*taken}):
-            found |= (place := angles.place(table, *pair))
+            angular |= (place := angles.place(table, *pair))
             if place[pair[0]]["periods"]:
                 names = " and ".join(repr(table.name(column)) for column in pair)
                 how = advice("--coordinates none", "coordinates=None")
                 warn(f"Columns {names} are one place on the sphere. For plain numbers, use {how}.")
-    return Known(signs, tuple(offsets), found)
+    return Known(signs, tuple(offsets), angular)

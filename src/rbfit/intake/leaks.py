@@ -1,4 +1,4 @@
-"""Columns that all but give the target away."""
+"""Detecting target leakage: columns that alone almost determine the target."""
 
 import numpy as np
 from scipy.stats import rankdata
@@ -12,12 +12,12 @@ from rbfit.tables.table import Table
 
 MIN_ROWS, MAX_ROWS = 30, 10_000
 FOLDS = 5
-# What a column may leave unexplained, of the variance of the ranks or of the classes' disorder.
+# A leak leaves less than this share unexplained: of the rank variance, or of the Gini impurity.
 MAX_UNEXPLAINED = {False: 0.002, True: 0.01}
 
 
 def leak_warnings(table: Table, y: Array, encoder: Encoder, classifies: bool) -> list[str]:
-    """y is (n, t). With the rows sorted by a leaking column, neighbours have all but one target."""
+    """A warning for each column that, when sorted, gives neighbours nearly equal y (n, t)."""
     if len(encoder.used) < 2:  # a lone column may well say everything
         return []
     rows = np.random.default_rng(0).permutation(len(table))[: 10 * MAX_ROWS]
@@ -26,7 +26,7 @@ def leak_warnings(table: Table, y: Array, encoder: Encoder, classifies: bool) ->
     table, y = table.take(rows), y[rows]
     if len(rows) < MIN_ROWS:
         return []
-    targets = [np.unique(own, return_inverse=True)[1] for own in y.T if np.ptp(own)]
+    targets = [np.unique(output, return_inverse=True)[1] for output in y.T if np.ptp(output)]
     targets = targets if classifies else list(map(rankdata, targets))
 
     def leaks(column: int, target: Array) -> bool:
@@ -35,9 +35,9 @@ def leak_warnings(table: Table, y: Array, encoder: Encoder, classifies: bool) ->
             values = _predicted(coding, table, column, target, classifies)
         order = np.argsort(values, kind="stable")
         steps = np.diff(target[order])
-        if column in table.categories:  # levels have no order, so only those of one level count
+        if column in table.categories:  # levels have no order, so count steps within a level
             steps = steps[np.diff(np.nan_to_num(values[order], nan=-1)) == 0]
-        elif classifies:  # any order changes class this often
+        elif classifies:  # even a perfect order changes class once between each two classes
             steps = np.delete(steps, np.flatnonzero(steps)[: target.max()])
         if 2 * len(steps) < len(target):
             return False
@@ -48,7 +48,7 @@ def leak_warnings(table: Table, y: Array, encoder: Encoder, classifies: bool) ->
         changes = int(np.count_nonzero(steps))
         return by_chance > 3 * len(shares) and changes < MAX_UNEXPLAINED[True] * by_chance
 
-    offsets = [own.column for own in encoder.offsets]
+    offsets = [offset.column for offset in encoder.offsets]
     return [
         f"Column {table.name(column)!r} alone all but gives the target away. If it is not known "
         f"when you predict, leave it out{advice(' with --drop', '')}."
@@ -58,7 +58,7 @@ def leak_warnings(table: Table, y: Array, encoder: Encoder, classifies: bool) ->
 
 
 def _predicted(text: Projection, table: Table, column: int, y: Array, classifies: bool) -> Array:
-    """From the words alone, by the other folds."""
+    """Out-of-fold predictions of y from this text column alone."""
     coded = np.eye(y.max() + 1)[y] if classifies else y[:, None]
     fold = np.arange(len(y)) % FOLDS
     effects = text.left_out_effects(table, column, np.ones(len(y)), coded, fold)

@@ -1,4 +1,4 @@
-"""An `alpha` with one value for each row, as a weight for each and one λ."""
+"""Turning an `alpha` with one value for each row into row weights and a single λ."""
 
 from dataclasses import replace
 from hashlib import blake2b
@@ -17,11 +17,11 @@ from rbfit.tables.hashing import row_hashes
 from rbfit.tables.table import Table
 
 MAX_UNSORTED_CANDIDATES = 12
-LEAST = {True: 1e-12, False: 1e-3}  # of the usual value, by whether λ is held
+LEAST = {True: 1e-12, False: 1e-3}  # the floor on alpha over its median, by whether λ is fixed
 
 
 def usual_noise(alpha: Any, n_rows: int | None) -> float | None:
-    """The median of those above 0 if there is one for each row, or None if they are candidates."""
+    """The median positive `alpha` if there is one per row, or None if it lists candidates."""
     if not is_rows(alpha) or len(alpha) < 2:
         return None
     values = np.asarray(alpha, float)
@@ -38,10 +38,10 @@ def usual_noise(alpha: Any, n_rows: int | None) -> float | None:
 
 
 def with_usual_noise(config: Config, usual: float) -> Config:
-    """With a given σ or a spline, the kernel's amplitude is 1, as in SciPy. Otherwise it is tuned,
-    as scikit-learn tunes its constant, and λ with it."""
-    is_held = bool(config.sigmas) or config.has_monomials or trend_degree(config.kernel) >= 0
-    return replace(config, alphas=(usual,) if is_held else None, knows_noise=is_held)
+    """The config with λ fixed at `usual` if σ is given or the kernel is a spline, whose amplitude
+    is then 1, as in SciPy. Otherwise λ is tuned, as scikit-learn tunes its constant kernel."""
+    is_fixed = bool(config.sigmas) or config.has_monomials or trend_degree(config.kernel) >= 0
+    return replace(config, alphas=(usual,) if is_fixed else None, knows_noise=is_fixed)
 
 
 def noise_weights(alpha: Any, usual: float, config: Config, n_rows: int) -> Array:
@@ -54,8 +54,8 @@ def noise_weights(alpha: Any, usual: float, config: Config, n_rows: int) -> Arra
 
 
 def is_paired_by_label(X: Any, alpha: Any) -> bool:
-    """Whether a pandas series of them has the index of X. The same labels in another order are
-    refused."""
+    """Whether `alpha` is a pandas series with the index of X. Raise if the index has the same
+    labels in another order."""
     if not (nw.dependencies.is_pandas_series(alpha) and nw.dependencies.is_pandas_dataframe(X)):
         return False
     pairing.require_same_order(X, alpha, name="alpha")

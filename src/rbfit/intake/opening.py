@@ -27,19 +27,19 @@ NO_ROWS = "There are no rows, or none of positive weight."
 
 @contextmanager
 def open_training_data(
-    config: Config, X: Any, given: tuple[Any, Any, Any], classifies: bool
+    config: Config, X: Any, passed: tuple[Any, Any, Any], classifies: bool
 ) -> Iterator[tuple[Any, Any, Any, Any, Stream]]:
-    """X, y, weights and groups in memory, and what lies beyond them."""
+    """Yield X, y, weights and groups in memory, and the stream of any rows that do not fit."""
     with nullcontext() if config.address is None else connected(config.address) as client:
         cluster = None if client is None else Cluster(client, config.time_budget)
         if not (isinstance(X, lazy.Loaders) or lazy.is_lazy(X)):
-            X, y, weights, groups = without_named(X, *given)
+            X, y, weights, groups = without_named(X, *passed)
             X = sparse.for_training(X, bool(config.kernel or config.sigmas), bool(config.sigmas))
-            _state(None if classifies else unit_of(y))
+            _warn_of_unit(None if classifies else unit_of(y))
             yield X, y, weights, groups, Stream(cluster or HERE)
             return
 
-        X, vectors = pairing.in_one_query(X, given)
+        X, vectors = pairing.in_one_query(X, passed)
         opener = _Opener(config, classifies)
         if cluster is None:
             rows, stream = opener.here(opener.loaders(X, vectors, dask_rows.compute_here))
@@ -51,18 +51,18 @@ def open_training_data(
                 raise InputError(
                     "time_budget ended while the fit waited for a Dask worker to read its rows."
                 ) from None
-        _state(rows.unit)
+        _warn_of_unit(rows.unit)
         yield _read(rows.table), rows.y, rows.weights, rows.groups, stream
 
 
-def _state(unit: str | None) -> None:
+def _warn_of_unit(unit: str | None) -> None:
     if unit:
         warn(f"y is fitted as a number of {unit}, and its predictions and errors are in days too.")
 
 
 class _Opener:
-    """Either way gives all the rows in their own order if a sample would hold them anyway, and
-    otherwise that sample."""
+    """Loads lazy rows, locally or on a cluster. It gives all of them in their order if they are
+    within the sample's size limit, and otherwise a sample."""
 
     def __init__(self, config: Config, classifies: bool) -> None:
         self.has_own_folds, self.classifies = config.has_own_folds, classifies
@@ -120,5 +120,5 @@ def _itself(batch: Batch, _: Resources) -> Batch:
 
 
 def _read(table: Table) -> Table:
-    """Pieces of a frame are raw, so that one sample of them all decides how they are read."""
+    """Parse a raw table. Pieces stay raw until now, so that one sample decides all readings."""
     return settled(table) if table.readings is None else table

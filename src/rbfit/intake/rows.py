@@ -34,14 +34,14 @@ class TrainingData:
 
     table: Table
     y: Array  # (n, t) targets, or (n, 1) positions among the labels
-    weights: Array  # with the class weights
+    weights: Array  # class weights included
     groups: Array | None = None
     labels: Array | None = None
     stream: Stream = IN_MEMORY
-    left_out: dict[int, Unused] | None = None  # the columns, if an earlier fit has decided that
+    left_out: dict[int, Unused] | None = None  # the unused columns, if an earlier fit chose them
 
     def aligned(self, encoder: Encoder) -> "TrainingData":
-        """With the columns of a fitted model, in their order and with their readings."""
+        """A copy with a fitted model's columns, in their order and with their readings."""
         table = replace(
             encoder.aligned(self.table), readings=encoder.readings, labels=encoder.labels
         )
@@ -49,37 +49,37 @@ class TrainingData:
         return replace(self, table=table, left_out=left_out)
 
     def take(self, rows: Array) -> "TrainingData":
-        """Without the stream."""
+        """A copy with only these rows, and no stream."""
         groups = None if self.groups is None else self.groups[rows]
-        given = self.table.take(rows), self.y[rows], self.weights[rows], groups
-        return TrainingData(*given, self.labels, left_out=self.left_out)
+        table, y, weights = self.table.take(rows), self.y[rows], self.weights[rows]
+        return TrainingData(table, y, weights, groups, self.labels, left_out=self.left_out)
 
     def rows_for(self, encoder: Encoder) -> Rows:
-        """With the columns of a fitted model."""
+        """The merged rows, with a fitted model's columns."""
         table = encoder.aligned(encoder.wrapped(self.table))
         weights = exposed_weights(encoder.offsets, table, self.y, self.weights)
         return pooled_rows(table, self.y, weights, self.groups)
 
 
 def prepared(config: Config, data: TrainingData, old: Model | None = None) -> tuple[Rows, Columns]:
-    """With warnings about the columns. In a refit, `data` has the `old` model's columns, and what
-    that model took them for stands."""
+    """The merged rows and the role of each column, with warnings about them. In a refit, `data` has
+    the `old` model's columns, and they keep their roles."""
     held, n_classes = old.encoder if old else None, 0 if data.labels is None else len(data.labels)
     known = known_columns(config, data.table, n_classes, held)
     weights = exposed_weights(known.offsets, data.table, data.y, data.weights)
     if not weights.any():
         raise InputError("No row has both an exposure and a weight above 0.")
-    given = with_wrapped(data.table, known.angles), data.y, weights, data.groups
+    observed = with_wrapped(data.table, known.angles), data.y, weights, data.groups
     time = None
     if config.order_by not in ("auto", None):
         time = times.named_time(config.order_by, data.table)
     named = {*known.columns, time}
     rows, unused = usable_rows(
-        *given, config.counts_weights, data.stream.is_out_of_core, named, data.left_out
+        *observed, config.counts_weights, data.stream.is_out_of_core, named, data.left_out
     )
     warn_of_sentinels(rows, classifies=data.labels is not None)
     if old and old.forecast:
-        time = _still_the_time(rows, old.forecast.time)
+        time = _checked_time(rows, old.forecast.time)
     elif config.order_by == "auto" and (dates := times.possible_times(rows.table)):
         time = dates[0] if len(dates) == 1 else times.likeliest_time(rows, dates)
     rows = rows if time is None else times.without_strays(rows, time)
@@ -95,8 +95,8 @@ def prepared(config: Config, data: TrainingData, old: Model | None = None) -> tu
         barred = {j for j in roles if not names_a_subject(data.table.name(j))}
         candidates = [j for j in range(data.table.n_columns) if j not in barred]
         columns = replace(columns, subject=subject_column(units, candidates, inputs))
-    # Text, sparse rows and large categories are coded by the targets of other folds. Each
-    # replicate then needs a row of its own, so that its fellows are among them.
+    # Text, sparse rows and large categories are encoded from the targets of other folds. Each
+    # replicate then needs a separate row, so that the other replicates can fall in those folds.
     is_large = max(level_counts(rows.table), default=0) > columns.max_levels
     if (held.uses_targets if held else rows.table.projected or is_large) and rows.is_replicated:
         rows = rows.by_unit()
@@ -105,7 +105,7 @@ def prepared(config: Config, data: TrainingData, old: Model | None = None) -> tu
     return rows, columns
 
 
-def _still_the_time(rows: Rows, time: int) -> int:
+def _checked_time(rows: Rows, time: int) -> int:
     known = rows.table.values[~np.isnan(rows.table.values[:, time]), time]
     if (count := len(np.unique(known))) <= MIN_TIMES:
         raise InputError(
@@ -128,9 +128,8 @@ def usable_rows(
     """The merged rows, and the columns that are left out.
 
     With `repeats_weights`, a whole weight stands for that many observations, in validation too. A
-    column that a parameter has `named` stays, even if it looks like an ID. Columns that are known
-    to be `left_out` are blank already, and then no other is.
-    """
+    column that a parameter has `named` stays, even if it looks like an ID. If `left_out` is given,
+    those columns must be blank already, and no other is left out."""
     source = np.arange(len(table))
     if repeats_weights and weights.sum() <= MAX_COUNTED_ROWS and not (weights % 1).any():
         source = np.repeat(source, weights.astype(np.intp))

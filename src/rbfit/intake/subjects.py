@@ -14,14 +14,14 @@ from rbfit.tables.unusable import ID_NAME
 SUBJECT = re.compile(
     r"(?i)(subject|patient|participant|person|customer|client|user|account)\W*_?(no|nr|number)?"
 )
-MIN_SUBJECTS = {True: 8, False: 20}  # by whether the name says so
+MIN_SUBJECTS = {True: 8, False: 20}  # by whether the column is named like a subject's ID
 MAX_ROWS_OF_A_SUBJECT = 30  # on average. More are a category, unless its numbers are sparse.
-SPARSE = 10  # the range of the numbers, over their count
+SPARSE = 10  # IDs are sparse if their range is over this many times their count
 MAX_TESTED_COLUMNS, PEEKED_ROWS, TESTED_ROWS, MAX_TRAITS = 10, 2000, 3000, 50
-# Of the variance, the share that lies between subjects: for the target, and for a fixed trait.
+# The least share of variance that lies between subjects: for the target, and for a fixed trait.
 MIN_OWN_SHARE, MIN_TRAIT_SHARE = 0.2, 0.98
 CHANCE = 1e-4
-MAX_CORRELATION = 0.6  # of IDs with their mean targets. Luck passes it once in 200 for 20 IDs.
+MAX_CORRELATION = 0.6  # of IDs with their mean targets; chance passes it once in 200 for 20 IDs
 
 
 def names_a_subject(name: str) -> bool:
@@ -29,10 +29,10 @@ def names_a_subject(name: str) -> bool:
 
 
 def subject_column(rows: Rows, candidates: Iterable[int], inputs: Container[int]) -> int | None:
-    """Of the columns whose IDs repeat, that with the most. `rows` has a row for each unit.
+    """The column of repeating subject IDs, or None. `rows` must have one row for each unit.
 
-    A name proposes one, and so does an input of text with few rows for each level. Any other column
-    of text or whole numbers must behave as IDs do."""
+    A column qualifies by its name, or as a text input with few rows per level, or by behaving as
+    IDs do. A named one is preferred, and then the one with the most IDs."""
     table, peeked = rows.table, rows.table.values[:: 1 + len(rows) // PEEKED_ROWS]
     is_whole, barred = ~np.nan_to_num(peeked % 1).any(axis=0), {*table.dates, *table.projected}
     possible = [j for j in candidates if is_whole[j] and j not in barred]
@@ -58,15 +58,15 @@ def subject_column(rows: Rows, candidates: Iterable[int], inputs: Container[int]
 
 
 def _behaves_as_ids(rows: Rows, column: int, repeated: Array, inputs: Container[int]) -> bool:
-    """Whether rows with one value share something that the neighbouring values do not foretell: an
-    effect on the target or, by which a model can tell them without the ID, a fixed trait."""
+    """Whether rows with equal values share something that neighbouring values do not predict: an
+    effect on the target if the column is an input, or else a fixed trait that identifies them."""
     step = min(1 + len(rows) // TESTED_ROWS, 1 + len(repeated) // (2 * MIN_SUBJECTS[False]))
     rows = rows.take(np.flatnonzero(np.isin(rows.table.values[:, column], repeated[::step])))
     table = (rows := rows.sample(4 * TESTED_ROWS, seed=0)).table
     subject = np.unique(table.values[:, column], return_inverse=True)[1]
     others = [j for j in range(table.n_columns) if j in inputs and j != column]
     if column in inputs:
-        if column not in table.levels and _is_followed(subject, rows):
+        if column not in table.levels and _has_trend(subject, rows):
             return False
         left_out = set(range(table.n_columns)) - set(others)
         return bool((_rough_shares(subject, unexplained(rows, left_out)) > MIN_OWN_SHARE).any())
@@ -75,8 +75,8 @@ def _behaves_as_ids(rows: Rows, column: int, repeated: Array, inputs: Container[
     return bool((_rough_shares(subject, traits) > MIN_TRAIT_SHARE).any())
 
 
-def _is_followed(subject: Array, rows: Rows) -> bool:
-    """Whether the target rises or falls with the numbers, as a price does with horsepower."""
+def _has_trend(subject: Array, rows: Rows) -> bool:
+    """Whether the target rises or falls with the IDs' order, as a price does with horsepower."""
     targets, counts = unexplained(rows, range(rows.table.n_columns)), np.bincount(subject)
     means = np.column_stack([np.bincount(subject, target) / counts for target in targets.T])
     means -= means.mean(axis=0)

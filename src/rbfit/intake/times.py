@@ -1,4 +1,4 @@
-"""Which columns give a table's time and its series, and which times are slips."""
+"""Finding a table's time column, its series columns, and its mistyped times."""
 
 import re
 from dataclasses import replace
@@ -18,19 +18,21 @@ OTHER_DATE = re.compile(
     r"birth|(?<![a-z])(dob|born|due|built|founded|expir[a-z]*|maturity)(?![a-z])"
 )
 MIN_ROWS_OF_A_SERIES, MAX_SERIES_COLUMNS = 4, 3
-SEPARATED = 0.9  # of the rows have a series and a time of their own
-MIN_FILLING = 0.3  # of the grid of series and times, where a number names the series
-# For a category with several rows at a time: its rows a level, and its share of the variance.
+SEPARATED = 0.9  # the least number of distinct (series, time) pairs, as a share of the rows
+MIN_FILLING = 0.3  # a numeric series column must fill this share of the series × time grid
+# A category with several rows at each time needs these rows per level and share of the variance.
 MIN_TELLING_ROWS, MIN_TELLING_SHARE = 30, 0.1
-REGULAR = 0.7  # of the steps are alike, and of the counts of rows at a time. Working days have 0.8.
+REGULAR = (
+    0.7  # the least share of equal steps, and of equal counts per time. Working days have 0.8.
+)
 TESTED_ROWS = 20_000
-CLEAR_CORRELATION = 4  # of neighbours in time, in standard errors
-TAPERED = 1.5  # the time that the last twentieth of the rows takes, over a usual twentieth's
-# A stray time lies alone, at least this far from the others: in their longest step, and in their
+CLEAR_CORRELATION = 4  # the autocorrelation of residuals that counts, in standard errors
+TAPERED = 1.5  # dates taper off if their last 5% take this many times as long as a typical 5%
+# A stray time is this far from all others, both in multiples of their longest step and of their
 # span. An early one does little harm, and many rows at one time are seldom all mistyped.
 STRAY_STEPS = 4
 STRAY_SPANS = {"late": 0.01, "many rows": 0.25, "early": 1.0}
-MAX_STRAYS, MAX_STRAY_SHARE = 2, 0.1  # at each end of a short history, and of the rows
+MAX_STRAYS, MAX_STRAY_SHARE = 2, 0.1  # a count at each end of a short history; a share of the rows
 
 
 def _known(table: Table, column: int) -> Array:
@@ -50,7 +52,7 @@ def named_time(order_by: str | int, table: Table) -> int | None:
 
 
 def possible_times(table: Table) -> list[int]:
-    """The dates that most rows have. One named like a birthday must tick as a clock does."""
+    """The date columns that most rows fill. One named like a birthday must be evenly spaced."""
 
     def is_possible(column: int) -> bool:
         times, name = _known(table, column), table.name(column)
@@ -63,11 +65,11 @@ def possible_times(table: Table) -> list[int]:
 
 
 def likeliest_time(rows: Rows, dates: list[int]) -> int:
-    """Of several dates, with a warning that names them.
+    """The date column that is most likely the time, with a warning that names the others.
 
-    First come those along which the target has a course of its own, beyond a straight line. Then
-    those that tick evenly. Then those that end at once, as a table does on the day that it is made,
-    where a date that lags or leads by chance tapers off."""
+    Preferred are those along which the residuals of a linear fit are autocorrelated, then those
+    that are evenly spaced, then those that end abruptly. A table's time stops on the day that it is
+    made, whereas a date that lags or leads it at random tapers off."""
     table, sample = rows.table, rows.sample(TESTED_ROWS, seed=0)
     residuals = unexplained(sample)
     shuffled = np.random.default_rng(0).permutation(len(sample))  # to break ties
@@ -100,7 +102,7 @@ def _is_regular(times: Array) -> bool:
 
 
 def usual_span(times: Array) -> tuple[float, float]:
-    """The first and the last time, but for a few that lie far from all the others."""
+    """The first and the last time, ignoring a few that lie far from all the others."""
     moments, counts = np.unique(times[~np.isnan(times)], return_counts=True)
     steps = np.diff(moments)
     trimmed = max(min(MAX_STRAYS, len(steps) // 4), len(steps) // 50, 1)
@@ -115,7 +117,7 @@ def usual_span(times: Array) -> tuple[float, float]:
 
 
 def without_strays(rows: Rows, column: int) -> Rows:
-    """With a gap for each time outside the usual span, and a warning that names it."""
+    """The rows with each time outside the usual span made a gap, with a warning that names it."""
     table, times = rows.table, rows.table.values[:, column]
     first, last = usual_span(times[rows.owner])
     if not (is_stray := (times < first) | (times > last)).any():
@@ -140,50 +142,46 @@ def _joined(first: Array, second: Array) -> Array:
     return np.unique(first * (second.max() + 1) + second, return_inverse=True)[1]
 
 
-def _naming_columns(table: Table) -> list[int]:
-    """Those of text or of whole numbers."""
+def _discrete_columns(table: Table) -> list[int]:
+    """The columns of categories or of whole numbers."""
     is_whole = ~np.nan_to_num(table.values % 1).any(axis=0)
     return sorted({*np.flatnonzero(is_whole).tolist()} - {*table.dates, *table.projected})
 
 
 def series_columns(rows: Rows, time: int, measured: set[int]) -> tuple[int, ...]:
-    """The fewest columns that leave about one row to each series at each time. If there are none,
-    the category that explains the most of the target."""
-    table, most = rows.table, len(rows) / MIN_ROWS_OF_A_SERIES
+    """The fewest columns that leave about one row for each series and time. Failing that, the
+    category that explains the most of the target."""
+    table, max_series = rows.table, len(rows) / MIN_ROWS_OF_A_SERIES
     cells = _codes(table, time)
     chosen, series, n_times = list[int](), np.zeros(len(rows), np.intp), cells.max() + 1
     if n_times >= SEPARATED * len(rows):
         return ()
-    codes = {j: _codes(table, j) for j in _naming_columns(table) if j not in {time, *measured}}
-    codes = {j: own for j, own in codes.items() if 0 < own.max() < most}
+    codes = {j: _codes(table, j) for j in _discrete_columns(table) if j not in {time, *measured}}
+    codes = {j: code for j, code in codes.items() if 0 < code.max() < max_series}
     while cells.max() + 1 < SEPARATED * len(rows):
         ranks = {}
         for j in codes.keys() - chosen:
-            n_series, n_cells = (_joined(each, codes[j]).max() + 1 for each in (series, cells))
+            n_series, n_cells = (_joined(keys, codes[j]).max() + 1 for keys in (series, cells))
             # Series run side by side and fill their grid. A measured number leaves it empty.
-            if n_series <= most and (
-                j in table.levels or n_cells > MIN_FILLING * n_series * n_times
-            ):
+            fills_grid = n_cells > MIN_FILLING * n_series * n_times
+            if n_series <= max_series and (j in table.levels or fills_grid):
                 ranks[j] = n_cells, j in table.levels, -n_series, -j
         if not ranks or len(chosen) == MAX_SERIES_COLUMNS:
-            return _most_telling(rows, {j: own for j, own in codes.items() if j in table.levels})
+            return _most_predictive(rows, {j: codes[j] for j in codes if j in table.levels})
         best = max(ranks, key=ranks.__getitem__)
-        chosen, series, cells = (
-            [*chosen, best],
-            _joined(series, codes[best]),
-            _joined(cells, codes[best]),
-        )
+        chosen.append(best)
+        series, cells = _joined(series, codes[best]), _joined(cells, codes[best])
     return tuple(sorted(chosen))
 
 
-def _most_telling(rows: Rows, codes: dict[int, Array]) -> tuple[int, ...]:
+def _most_predictive(rows: Rows, codes: dict[int, Array]) -> tuple[int, ...]:
     y = rows.mean(rows.y.astype(float))
     y = (y - y.mean(axis=0)) / (y.std(axis=0) + 1e-300)
 
     def explained(code: Array) -> float:
-        sums = np.array([np.bincount(code, own) for own in y.T])
+        sums = np.array([np.bincount(code, target) for target in y.T])
         return float(np.mean((sums**2 / np.bincount(code)).sum(axis=1) - code.max())) / len(y)
 
-    ample = (j for j, own in codes.items() if len(y) >= MIN_TELLING_ROWS * (own.max() + 1))
+    ample = (j for j, code in codes.items() if len(y) >= MIN_TELLING_ROWS * (code.max() + 1))
     shares = {j: share for j in ample if (share := explained(codes[j])) > MIN_TELLING_SHARE}
     return tuple(sorted(shares, key=shares.__getitem__)[-1:])
