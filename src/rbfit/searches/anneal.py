@@ -6,16 +6,16 @@ from rbfit.searches.space import SearchSpace, reflected
 
 STARTS = 5
 STEPS = 35
-# The temperature, in the log of the error, and the stride, as a share of an axis.
+# The first and last (temperature, stride): in log error, and as a share of an axis.
 FIRST, LAST = (0.1, 0.25), (0.002, 0.04)
 
 
 def search(space: SearchSpace) -> None:
     starts = space.draw(STARTS)
     errors = space.log_errors(starts)
-    here, error = starts[errors.argmin()], errors.min()
+    current, error = starts[errors.argmin()], errors.min()
     for temperature, stride in np.geomspace(FIRST, LAST, STEPS):
-        there = reflected(space.rng.normal(here, stride))
-        (found,) = space.log_errors(there[None])
-        if found - error < temperature * space.rng.exponential():
-            here, error = there, found
+        proposal = reflected(space.rng.normal(current, stride))
+        (new_error,) = space.log_errors(proposal[None])
+        if new_error - error < temperature * space.rng.exponential():
+            current, error = proposal, new_error

@@ -17,7 +17,7 @@ STEPS = 15
 CANDIDATES = 1000
 WIDTHS = (0.15, 0.3, 0.6)  # as shares of an axis
 NOISE = 1e-4
-NEAR_THE_BEST = 0.05  # in the log of the error
+NEAR_THE_BEST = 0.05  # added to each log error's excess over the best, so its log is finite
 
 
 def search(space: SearchSpace) -> None:

@@ -10,8 +10,8 @@ from rbfit.searches import grid
 from rbfit.searches.space import Axis, Point, SearchObjective, SearchSpace, logarithms
 
 MAX_STEPS = 15
-MIN_GAIN = 3e-3  # in the log of the squared error
-LITTLE_SKILL = 0.8  # a pilot's error, over a constant's, above which it may have missed the signal
+MIN_GAIN = 3e-3  # the least predicted gain worth a step, in the log of the squared error
+LITTLE_SKILL = 0.8  # above this share of a constant's error, a pilot may have missed the signal
 
 
 def search(space: SearchSpace) -> None:
@@ -19,26 +19,26 @@ def search(space: SearchSpace) -> None:
     if all(axis.candidates for axis in space.axes):
         grid.search(space)
     else:
-        for given in product(*(axis.candidates or [None] for axis in space.axes)):
-            _descend_free_axes(space.objective, space.axes, given)
+        for fixed in product(*(axis.candidates or [None] for axis in space.axes)):
+            _descend_free_axes(space.objective, space.axes, fixed)
 
 
 def _descend_free_axes(
-    objective: SearchObjective, axes: Sequence[Axis], given: Sequence[float | None]
+    objective: SearchObjective, axes: Sequence[Axis], fixed: Sequence[float | None]
 ) -> tuple[Array, float]:
-    free = [axis for axis, value in zip(axes, given, strict=True) if value is None]
+    free = [axis for axis, value in zip(axes, fixed, strict=True) if value is None]
 
     def point(z: Array) -> Point:
-        found = iter(z)
-        pairs = zip(axes, given, strict=True)
-        return tuple(axis.value(next(found)) if value is None else value for axis, value in pairs)
+        free_z = iter(z)
+        pairs = zip(axes, fixed, strict=True)
+        return tuple(axis.value(next(free_z)) if value is None else value for axis, value in pairs)
 
     def errors(positions: Array) -> Array:
         return np.array(objective.errors([point(z) for z in positions]))
 
     starts = np.array(list(product(*(axis.probes for axis in free))), dtype=float)
     if pilot := objective.pilot():
-        start, error = _descend_free_axes(pilot, axes, given)
+        start, error = _descend_free_axes(pilot, axes, fixed)
         # Fewer rows may have missed a fine structure altogether.
         finer = start + np.array([axis.drift for axis in free])
         starts = np.array([start, finer, *([] if error < LITTLE_SKILL else starts[::2])])
@@ -50,7 +50,7 @@ def descend(errors: Callable[[Array], Array], starts: Array, bounds: Array) -> t
     seen: dict[Point, float] = {}
 
     def visit(positions: Array) -> Array:
-        """Returns the best position so far."""
+        """Evaluate the positions that are new, and return the best position so far."""
         clipped = dict.fromkeys(map(tuple, np.clip(positions, *bounds)))
         if new := [z for z in clipped if z not in seen]:
             seen.update(zip(new, logarithms(errors(np.array(new))), strict=True))
@@ -94,5 +94,5 @@ def _local_quadratic(seen: dict[Point, float], centre: Array, radius: float) -> 
     offsets = np.array(list(seen)) - centre
     rises = np.array(list(seen.values())) - seen[tuple(centre)]
     # A quadratic fits worse with the cube of the distance, and where the error rises steeply.
-    trust = 1 / ((radius / 3) ** 3 + np.linalg.norm(offsets, axis=1) ** 3) / (0.1 + rises)
-    return np.linalg.lstsq(trust[:, None] * _monomials(offsets), trust * rises, rcond=1e-9)[0]
+    weights = 1 / ((radius / 3) ** 3 + np.linalg.norm(offsets, axis=1) ** 3) / (0.1 + rises)
+    return np.linalg.lstsq(weights[:, None] * _monomials(offsets), weights * rises, rcond=1e-9)[0]

@@ -26,15 +26,15 @@ def search(space: SearchSpace) -> None:
 
 
 def _walk(error: Callable[[int], float], size: int, start: int) -> tuple[int, float]:
-    best, least = start, error(start)
-    for way in (range(start - 1, -1, -1), range(start + 1, size)):
+    best, best_error = start, error(start)
+    for direction in (range(start - 1, -1, -1), range(start + 1, size)):
         rises, previous = 0, error(start)
-        for position in way:
+        for position in direction:
             current = error(position)
-            rises = 0 if current < previous or least == inf else rises + 1
+            rises = 0 if current < previous or best_error == inf else rises + 1
             previous = current
-            if current < least:
-                best, least = position, current
+            if current < best_error:
+                best, best_error = position, current
             if rises == PATIENCE:
                 break
-    return best, least
+    return best, best_error

@@ -1,4 +1,4 @@
-"""What a search is given."""
+"""The axes, the objective and the random numbers that every search is given."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
