@@ -13,7 +13,7 @@ __all__ = ["SELECTIONS", "random_rows"]
 # Takes the rows, the kernel (on any prototypes), a count and a seed. It may return fewer rows.
 Selection = Callable[[System, SumMatrix, int, int], Array]
 
-# A random selection needs no kernel, so `Problem` makes it once.
+# "random" is not listed: it needs no kernel, so `Problem` makes that selection once.
 SELECTIONS: dict[str, Selection] = {
     "kmeans": kmeans.select,
     "pivoted": pivoted.select,

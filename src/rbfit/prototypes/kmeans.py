@@ -1,4 +1,4 @@
-"""The means of clusters, found in the kernel's own metric."""
+"""Prototypes as k-means centroids, in the kernel's metric."""
 
 import warnings
 

@@ -13,36 +13,36 @@ from rbfit.prototypes.sampling import sample_to_choose_from
 from rbfit.solvers.system import System
 
 PROPOSALS = 64
-EXPLAINED = 1e-10  # of the kernel's diagonal
+EXPLAINED = 1e-10  # a residual variance below this share of the kernel's diagonal counts as 0
 
 
 def select(system: System, matrix: SumMatrix, count: int, seed: int) -> Array:
     sample, rng = sample_to_choose_from(system, count, seed), np.random.default_rng(seed)
     X = sample.X
     peak = matrix.on(X[:1], matrix.resources).block(X[:1]).item()
-    unexplained, factor = np.full(len(X), peak), np.empty((len(X), count), order="F")
+    variances, factor = np.full(len(X), peak), np.empty((len(X), count), order="F")
     chosen: list[int] = []
-    while len(chosen) < count and unexplained.any():
-        chances, known = sample.weights * unexplained, factor[:, : len(chosen)]
-        proposed = rng.choice(len(X), PROPOSALS, p=chances / chances.sum())
+    while len(chosen) < count and variances.any():
+        masses, known = sample.weights * variances, factor[:, : len(chosen)]
+        proposed = rng.choice(len(X), PROPOSALS, p=masses / masses.sum())
         columns = matrix.on(X[proposed], matrix.resources).block(X) - known @ known[proposed].T
-        hurdles = np.maximum(rng.random(PROPOSALS) * unexplained[proposed], EXPLAINED * peak / 2)
-        kept, root = _thinned(columns[proposed], hurdles, count - len(chosen))
+        thresholds = np.maximum(rng.random(PROPOSALS) * variances[proposed], EXPLAINED * peak / 2)
+        kept, root = _thinned(columns[proposed], thresholds, count - len(chosen))
         new = factor[:, len(chosen) : len(chosen) + len(kept)]
         new[:] = columns[:, kept]
         dense.solve_upper_from_right(new, root)
-        unexplained -= np.square(new).sum(axis=1)
-        unexplained[unexplained < EXPLAINED * peak] = 0
+        variances -= np.square(new).sum(axis=1)
+        variances[variances < EXPLAINED * peak] = 0
         chosen += proposed[kept].tolist()
     return X[np.sort(chosen)]
 
 
-def _thinned(residual: Array, hurdles: Array, most: int) -> tuple[list[int], Array]:
-    """Rejection sampling: the proposals whose pivots exceed their hurdles, and their factor."""
+def _thinned(residual: Array, thresholds: Array, max_kept: int) -> tuple[list[int], Array]:
+    """The proposals whose pivots exceed their thresholds, and the Cholesky factor of those."""
     kept: list[int] = []
     root = np.zeros_like(residual)
-    for j, hurdle in enumerate(hurdles):
-        if residual[j, j] > hurdle and len(kept) < most:
+    for j, threshold in enumerate(thresholds):
+        if residual[j, j] > threshold and len(kept) < max_kept:
             root[:, j] = residual[:, j] / np.sqrt(residual[j, j])
             residual -= np.outer(root[:, j], root[:, j])
             kept.append(j)

@@ -1,4 +1,4 @@
-"""Random rows."""
+"""Random rows: as prototypes, and as the sample from which other selections choose."""
 
 import numpy as np
 
