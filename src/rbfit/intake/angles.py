@@ -22,12 +22,8 @@ MAX_REGIONAL_SPAN, MAX_REGIONAL_LATITUDE = 150.0, 85.0
 Fields = dict[int, dict[str, Any]]  # the fields to set in each column's `Number`
 
 
-def _known(table: Table, column: int) -> Array:
-    return table.values[~np.isnan(table.values[:, column]), column]
-
-
 def _is_in_range(table: Table, column: int, axis: str) -> bool:
-    values = _known(table, column)
+    values = table.observed(column)
     return bool(len(values) and np.abs(values).max() <= LIMITS[axis])
 
 
@@ -57,7 +53,7 @@ def _arc(values: Array, period: float) -> tuple[float, float]:
 
 
 def cycle(table: Table, column: int, period: float) -> Fields:
-    centre = _arc(_known(table, column), period)[0]
+    centre = _arc(table.observed(column), period)[0]
     return {column: {"periods": (period,), "turn": period, "centre": centre}}
 
 
@@ -68,8 +64,8 @@ def place(table: Table, longitude: int, latitude: int) -> Fields:
                 f"coordinates are a longitude and then a latitude, in degrees. The {axis} "
                 f"{table.name(column)!r} must have values, all within ±{LIMITS[axis]:g}."
             )
-    centre, span = _arc(_known(table, longitude), TURN)
-    is_polar = np.abs(_known(table, latitude)).max() > MAX_REGIONAL_LATITUDE
+    centre, span = _arc(table.observed(longitude), TURN)
+    is_polar = np.abs(table.observed(latitude)).max() > MAX_REGIONAL_LATITUDE
     periods = (TURN,) if span > MAX_REGIONAL_SPAN or is_polar else ()
     east = {"axis": LONGITUDE, "partner": latitude, "turn": TURN, "centre": centre}
     north = {"axis": LATITUDE, "partner": longitude}

@@ -60,8 +60,7 @@ def with_words(table: Table, columns: set[int]) -> Table:
 
 
 def _is_prose(table: Table, column: int) -> bool:
-    levels, codes = table.levels[column], np.unique(table.values[:, column])
-    codes = codes[~np.isnan(codes)].astype(np.intp)
+    levels, codes = table.levels[column], np.unique(table.observed(column)).astype(np.intp)
     counts = [
         len(WORD.findall(levels[code][:300])) for code in codes[:: 1 + len(codes) // PEEKED_CELLS]
     ]

@@ -106,8 +106,7 @@ def prepared(config: Config, data: TrainingData, old: Model | None = None) -> tu
 
 
 def _checked_time(rows: Rows, time: int) -> int:
-    known = rows.table.values[~np.isnan(rows.table.values[:, time]), time]
-    if (count := len(np.unique(known))) <= MIN_TIMES:
+    if (count := len(np.unique(rows.table.observed(time)))) <= MIN_TIMES:
         raise InputError(
             f"These rows have only {counted(count, 'time')} in {rows.table.name(time)!r}, too few "
             "for a forecast. Give refit the old rows too."

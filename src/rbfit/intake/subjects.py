@@ -42,7 +42,7 @@ def subject_column(rows: Rows, candidates: Iterable[int], inputs: Container[int]
     n_texts = sum(j in table.levels for j in others)
     ranks = {}
     for j in [*named, *others[: n_texts + MAX_TESTED_COLUMNS]]:
-        values = table.values[~np.isnan(table.values[:, j]), j]
+        values = table.observed(j)
         ids, counts = np.unique(values, return_counts=True)
         repeats = 2 * counts[counts > 1].sum() >= len(table) and not (ids % 1).any()
         if not repeats or len(ids) < MIN_SUBJECTS[j in named]:

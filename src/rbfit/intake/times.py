@@ -35,15 +35,11 @@ STRAY_SPANS = {"late": 0.01, "many rows": 0.25, "early": 1.0}
 MAX_STRAYS, MAX_STRAY_SHARE = 2, 0.1  # a count at each end of a short history; a share of the rows
 
 
-def _known(table: Table, column: int) -> Array:
-    return table.values[~np.isnan(table.values[:, column]), column]
-
-
 def named_time(order_by: str | int, table: Table) -> int | None:
     column = table.place("order_by", order_by)
     if column in table.levels:
         raise InputError(f"order_by needs numbers or dates, and {table.name(column)!r} holds text.")
-    if (count := len(np.unique(_known(table, column)))) <= MIN_TIMES:
+    if (count := len(np.unique(table.observed(column)))) <= MIN_TIMES:
         warn(
             f"Column {table.name(column)!r} has only {count} time(s), too few to validate forward."
         )
@@ -55,7 +51,7 @@ def possible_times(table: Table) -> list[int]:
     """The date columns that most rows fill. One named like a birthday must be evenly spaced."""
 
     def is_possible(column: int) -> bool:
-        times, name = _known(table, column), table.name(column)
+        times, name = table.observed(column), table.name(column)
         if len(np.unique(times)) <= MIN_TIMES + 1 or 2 * len(times) <= len(table):
             return False
         words = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()

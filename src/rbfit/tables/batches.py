@@ -47,7 +47,7 @@ class Batch:
             table, unit = raw_table(X), None if classifies else vectors.unit_of(y)
             n = len(table)
             y = vectors.labels(np.ravel(y), n, "y") if classifies else vectors.numeric_targets(y, n)
-            groups = None if groups is None else vectors.labels(groups, n, "groups")
+            groups = vectors.groups(groups, n)
             batch = cls(table, y, vectors.weights_or_zeros(weights, n), groups, unit)
         except InputError as error:
             raise InputError(f"In {place}: {error}") from None

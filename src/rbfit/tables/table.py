@@ -73,6 +73,10 @@ class Table:
         projected = self.projected
         return [column for column in self.levels if column not in projected]
 
+    def observed(self, column: int) -> Array:
+        """A column's values without its gaps."""
+        return self.values[~np.isnan(self.values[:, column]), column]
+
     def take(self, rows: Array | slice) -> "Table":
         return replace(self, values=self.values[rows])
 

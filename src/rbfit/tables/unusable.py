@@ -35,7 +35,7 @@ def unusable_columns(table: Table, pooled: Rows | None = None) -> dict[int, Unus
             if reason := _too_rare(table, column, pooled):
                 unused[column] = Unused(reason)
         elif ID_NAME.fullmatch(table.name(column)):
-            numbers = np.unique(table.values[~np.isnan(table.values[:, column]), column])
+            numbers = np.unique(table.observed(column))
             is_many = len(numbers) >= max(MIN_LEVELS_OF_AN_ID, NUMBERED_SHARE * len(table))
             if is_many and np.all(numbers % 1 == 0):
                 reason = "it is an ID by its name, and by its distinct whole numbers"
@@ -45,8 +45,7 @@ def unusable_columns(table: Table, pooled: Rows | None = None) -> dict[int, Unus
 
 def _too_rare(table: Table, column: int, pooled: Rows | None) -> str | None:
     """The reason that a column's levels are too rare to learn from, or None."""
-    values = table.values[:, column]
-    counts = np.unique(values[~np.isnan(values)], return_counts=True)[1]
+    counts = np.unique(table.observed(column), return_counts=True)[1]
     if (n_levels := len(counts)) < MIN_LEVELS_OF_AN_ID:
         return None
     once, has = np.sum(counts == 1), f"it has {n_levels:,} levels in {counts.sum():,} rows"
