@@ -1,4 +1,4 @@
-"""What a model has to beat."""
+"""The baselines that a model has to beat: a constant, a linear model and a naive forecast."""
 
 import warnings
 from contextlib import suppress
@@ -18,7 +18,7 @@ from rbfit.tables.calendar import DAYS_OF_A_YEAR
 from rbfit.tables.table import Table
 
 LINEAR, CONSTANT, NAIVE = "A linear model", "A constant", "The naive forecast"
-RECENT = 0.1  # of the training times, whose classes a naive forecast repeats
+RECENT = 0.1  # the latest share of the training rows, whose class frequencies a naive forecast uses
 MAX_ROWS = {"regression": 20_000, "classification": 5000}
 
 
@@ -41,37 +41,37 @@ class Constant:
 
 
 class Naive:
-    """Predicts what a row's series did at the same point of the last week or year, or else last."""
+    """The seasonal naive forecast: a series' value whole weeks or years before, else its last."""
 
     def __init__(self, model: Model, table: Table, y: Array, weights: Array) -> None:
         assert model.forecast is not None
         self.encoder, self.forecast, clock = model.encoder, model.forecast, model.forecast.clock
         cycle = 7.0 if clock.step < 6 else 364.0 if clock.step < 8 else DAYS_OF_A_YEAR
         self.cycle = cycle if clock.is_date and clock.step < cycle < clock.span else clock.step
-        self.times, self.series = self._places(table)
+        self.times, self.series = self._coordinates(table)
         self.y, self.weights = y, weights
 
-    def _places(self, table: Table) -> tuple[Array, Array]:
+    def _coordinates(self, table: Table) -> tuple[Array, Array]:
         X = self.encoder.encode(table)
         return self.forecast.clock.times(X)[:, 0], self.forecast.series(X)[:, 0]
 
     def predict(self, X: Table) -> Array:
-        (times, series), clock = self._places(X), self.forecast.clock
+        (times, series), clock = self._coordinates(X), self.forecast.clock
         times = times - self.cycle * np.ceil((times - clock.last - clock.step / 2) / self.cycle)
-        found = np.empty((len(X), *self.y.shape[1:]))
+        predicted = np.empty((len(X), *self.y.shape[1:]))
         for number in np.unique(series):
-            own = self.series == number
-            own |= not own.any()  # a new series takes all
-            moments, moment = np.unique(self.times[own], return_inverse=True)
-            shares = self.weights[own] / np.bincount(moment, self.weights[own])[moment]
-            means = csr_array((shares, (moment, np.arange(len(moment))))) @ self.y[own]
+            rows = self.series == number
+            rows |= not rows.any()  # an unseen series uses the rows of all series
+            moments, moment = np.unique(self.times[rows], return_inverse=True)
+            shares = self.weights[rows] / np.bincount(moment, self.weights[rows])[moment]
+            means = csr_array((shares, (moment, np.arange(len(moment))))) @ self.y[rows]
             nearest = np.searchsorted((moments[1:] + moments[:-1]) / 2, times[series == number])
-            found[series == number] = means[nearest]
-        return found
+            predicted[series == number] = means[nearest]
+        return predicted
 
 
 def naive(model: Model, table: Table, y: Array, weights: Array, test: Table) -> Any:
-    """The forecast to beat, if most test rows are later than training. Otherwise None."""
+    """The naive forecast if most test rows are later than the training rows, and otherwise None."""
     if (forecast := model.forecast) is None:
         return None
     if forecast.holds(model.encoder.encode(test)).mean() <= 0.5:
@@ -83,16 +83,14 @@ def naive(model: Model, table: Table, y: Array, weights: Array, test: Table) -> 
     return Constant(y, weights * (is_recent + 1e-3), "classification")
 
 
-def _linear(model: RBFEstimator, table: Table, y: Array, weights: Array) -> RBFEstimator:
-    """With the model's loss and its offsets."""
-    link, offsets = (
-        model._model.classes,
-        {own.parameter: own.column for own in model._encoder.offsets},
-    )
+def _linear_baseline(model: RBFEstimator, table: Table, y: Array, weights: Array) -> RBFEstimator:
+    """A linear model fitted on a sample of the rows, with the offsets and loss of `model`."""
+    classes = model._model.classes
+    offsets = {offset.parameter: offset.column for offset in model._encoder.offsets}
     linear: RBFEstimator
-    if link:
-        is_negated = any(own.sign < 0 for own in model._encoder.offsets)
-        first = link.labels[0] if is_negated else None
+    if classes:
+        is_negated = any(offset.sign < 0 for offset in model._encoder.offsets)
+        first = classes.labels[0] if is_negated else None
         linear = RBFClassifier(loss="logistic", alpha=0.5 * weights.mean(), pos_label=first)
     else:
         target, config = model._model.target, model._config()
@@ -111,17 +109,17 @@ def _task(model: RBFEstimator) -> str:
 
 
 def constant(model: RBFEstimator, table: Table, y: Array, weights: Array) -> Any:
-    """Beside the model's offsets, if it has any."""
-    if not (columns := [own.column for own in model._encoder.offsets]):
+    """The best constant prediction, fitted together with the model's offsets if it has any."""
+    if not (columns := [offset.column for offset in model._encoder.offsets]):
         return Constant(y, weights, _task(model))
     table = model._encoder.aligned(table)
     values = np.where(np.isin(range(table.n_columns), columns), table.values, np.nan)
-    return _linear(model, Table(values, table.names), y, weights)
+    return _linear_baseline(model, Table(values, table.names), y, weights)
 
 
 def rivals(model: RBFEstimator, table: Table, y: Array, weights: Array) -> dict[str, Any]:
     """The fitted baselines: a constant, and a linear model if one fits."""
-    found: dict[str, Any] = {}
+    fitted: dict[str, Any] = {}
     with suppress(InputError):
-        found[LINEAR] = _linear(model, table, y, weights)
-    return found | {CONSTANT: constant(model, table, y, weights)}
+        fitted[LINEAR] = _linear_baseline(model, table, y, weights)
+    return fitted | {CONSTANT: constant(model, table, y, weights)}

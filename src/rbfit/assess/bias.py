@@ -20,7 +20,7 @@ from rbfit.tables import vectors
 from rbfit.tables.codings import TargetEncoding
 from rbfit.tables.rows import Rows
 
-MAX_ENTRIES = 36_000_000  # distinct rows times prototypes
+MAX_ENTRIES = 36_000_000  # distinct rows times prototypes: the size of the dense factors
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,8 +71,8 @@ def bias_variance(
     require_ours(model, "bias_variance")
     penalty = _penalty_if_linear(model)
     table = model._encoder.aligned(model._table(X))
-    given = vectors.numeric_targets(truth(X) if callable(truth) else truth, len(table))
-    f = model._coded(given, len(table))
+    targets = vectors.numeric_targets(truth(X) if callable(truth) else truth, len(table))
+    f = model._coded(targets, len(table))
     noise = np.full(len(f), noise_variance) if np.ndim(noise_variance) == 0 else noise_variance
     noise = vectors.numeric_targets(noise, len(f))
     if noise.ndim != 1 or noise.min() < 0:
@@ -88,7 +88,7 @@ def bias_variance(
     variance = np.sum(left @ ((right * noise_of_means) @ right.T) * left, axis=1)[rows.owner, None]
     bias = (left @ (right @ rows.mean(f)))[rows.owner] - f
     parts = bias, variance + 0 * bias, bias**2 + variance + noise[:, None]
-    return BiasVariance(*(part.reshape(given.shape) for part in parts))
+    return BiasVariance(*(part.reshape(targets.shape) for part in parts))
 
 
 def _penalty_if_linear(model: RBFEstimator) -> str:
@@ -139,10 +139,10 @@ def _smoother(model: RBFEstimator, rows: Rows, penalty: str) -> tuple[Array, Arr
         for part in ensemble.recipe.parts
         if isinstance(kernel := part.hyperparameters, LearnedKernel)
     ]
-    trust = sum(share for share, _, _ in fits)
+    kernel_share = sum(share for share, _, _ in fits)
     if penalty == "kernel" and np.array_equal(prototypes, X):
         right = np.eye(len(X))
-        left = trust * right
+        left = kernel_share * right
         for share, alpha, matrix in fits:  # a row's residual is λ·w/s
             solution = KernelRidge(replace(system, y=right), matrix).solve(alpha)
             left -= share * alpha * solution.weights / weights[:, None]
@@ -159,8 +159,8 @@ def _smoother(model: RBFEstimator, rows: Rows, penalty: str) -> tuple[Array, Arr
         left += sum(
             share * term.linear_fit(replace(system, y=right)) for term, share in ensemble.others
         )
-    # The rest of the model is the mean.
+    # Any share of the ensemble that its members leave over predicts the mean of y.
     if config.target_transform == "none" and ensemble.recipe.total_share == 1:
         return left, right
-    # The mean is taken out first, which matters where no trend would absorb it.
+    # y is centred before the fit, so S gains a rank-one term that adds its mean back.
     return np.c_[left, 1 - left @ right.sum(axis=1)], np.r_[right, [weights / weights.sum()]]

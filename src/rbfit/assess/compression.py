@@ -95,17 +95,17 @@ def compress_rows(
     data = model._labelled(train.X, train.y, train.weights, train.groups)
     if test is not None:
         before = evaluate(model, test.X, test.y, groups=test.groups, sample_weight=test.weights)
-    found = compressed(model._model, model._config(), data, int(n_prototypes))
+    result = compressed(model._model, model._config(), data, int(n_prototypes))
 
     small: Estimator = clone(model)
-    small._adopt(found.model, model.cv_results_, model._notes)
+    small._adopt(result.model, model.cv_results_, model._notes)
     small._training = model._training
     metric = "zero_one" if is_classifier(model) else "rmse"
     if test is None:
-        rows, row_weights = found.judged, vectors.row_weights(train.weights, len(data.y))
+        rows, row_weights = result.judged, vectors.row_weights(train.weights, len(data.y))
         before, after = (
             score(rows.y, predicted, metric, 0.9, rows.group, row_weights[rows.position])
-            for predicted in (found.before, found.after)
+            for predicted in (result.before, result.after)
         )
     else:
         after = score(test.y, small.predict(test.X), metric, 0.9, test.groups, test.weights)

@@ -43,35 +43,35 @@ class Path:
 
 
 def paths(refits: Refits) -> dict[str, Path]:
-    """A path for each hyper-parameter, which spans both its fitted value and the usual values."""
+    """For each hyper-parameter, the values to try. They span the fitted value and typical ones."""
     plan, lead = refits.plan, refits.model.kernels[-1]
-    kernel, found = lead.basis.kernel, {}
+    kernel, by_name = lead.basis.kernel, {}
     if isinstance(kernel, Monomials):
-        own = (kernel.degree or 1) if isinstance(kernel, Polynomial) else 1
+        fitted_degree = (kernel.degree or 1) if isinstance(kernel, Polynomial) else 1
         n_columns = len(refits.model.encoder.sources)
         degrees = [
             degree
-            for degree in range(1, min(30, max(own + 2, 10)) + 1)
-            if degree <= own or Polynomial(degree).size(n_columns) <= MAX_MONOMIALS
+            for degree in range(1, min(30, max(fitted_degree + 2, 10)) + 1)
+            if degree <= fitted_degree or Polynomial(degree).size(n_columns) <= MAX_MONOMIALS
         ]
-        changes = [Change(degree=None if degree == own else degree) for degree in degrees]
-        found["degree"] = Path(np.array(degrees), changes)
+        changes = [Change(degree=None if degree == fitted_degree else degree) for degree in degrees]
+        by_name["degree"] = Path(np.array(degrees), changes)
     else:
         factors = _factors(min(1, refits.spread / 2) / 8, max(4, refits.spread * 4), step=2)
-        found["sigma"] = Path(lead.sigma * factors, [Change(sigma=f) for f in factors])
+        by_name["sigma"] = Path(lead.sigma * factors, [Change(sigma=f) for f in factors])
         if plan.size.own_prototypes is None and plan.size.n_prototypes < refits.n_rows:
             solved = plan.size.n_prototypes * (refits.part_share if refits.is_partitioned else 1)
             most = min(refits.n_rows / plan.size.n_prototypes, max(MAX_PROTOTYPES / solved, 1))
             factors = _factors(1 / 8, 32, step=2)
             factors = factors[(factors <= most) & (factors * plan.size.n_prototypes >= 1)]
             counts = np.round(plan.size.n_prototypes * factors)
-            found["prototypes"] = Path(counts, [Change(prototypes=f) for f in factors])
+            by_name["prototypes"] = Path(counts, [Change(prototypes=f) for f in factors])
     if plan.method.has_alpha:
         unit = float(refits.judged.total_weight.mean()) / lead.alpha
         least = 1e-4 if plan.method.is_ridge else 1e-2
         factors = _factors(min(1 / 16, least * unit), max(16, 30 * unit), step=4)
-        found["alpha"] = Path(lead.alpha * factors, [Change(alpha=f) for f in factors])
-    return {name: path for name, path in found.items() if len(path.changes) > 1}
+        by_name["alpha"] = Path(lead.alpha * factors, [Change(alpha=f) for f in factors])
+    return {name: path for name, path in by_name.items() if len(path.changes) > 1}
 
 
 def learning_path(refits: Refits) -> Path:

@@ -15,10 +15,10 @@ from rbfit.estimators.base import RBFEstimator, require_ours
 from rbfit.tables.rows import Rows
 
 TOLERANCE = 1.1  # a model within this factor of the best error is good
-PLAIN_RATIO = 1.5  # beyond this factor no paired test is needed, which a few huge errors could foil
-NOISE_LEVEL = 0.9
-LITTLE_SKILL = 0.97
-WORTHWHILE_GAIN = 0.03
+PLAIN_RATIO = 1.5  # an error ratio that needs no paired test, since a few huge errors can foil one
+NOISE_LEVEL = 0.9  # the confidence level of the paired t test
+LITTLE_SKILL = 0.97  # above this share of a constant's error, a model is said to have little skill
+WORTHWHILE_GAIN = 0.03  # more rows are advised if their last doubling cut the error by this share
 MIN_ROWS = 10
 SIMPLER_WHEN_LARGER = ("sigma", "alpha")
 
@@ -98,29 +98,29 @@ def diagnose(
 
 
 def diagnose_rows(model: RBFEstimator, rows: Rows, by_its_loss: bool = False) -> Diagnosis:
-    """`by_its_loss` judges classes by their probabilities, and a log link by a deviance."""
+    """As `diagnose`. `by_its_loss` uses log loss for classes, and a deviance for a log link."""
     if model._notes.compression:
         raise InputError("A compressed model has no σ or λ to tune. Diagnose the full one.")
     if rows.n_units < MIN_ROWS:
         raise InputError(f"A diagnosis takes {MIN_ROWS} rows, copies aside, not {rows.n_units}.")
     config = model._config()
     likelihood = config.of_model(model._model.link).likelihood
-    usual = "zero_one" if likelihood.classifies else "rmse"
-    metric = likelihood.metric() if by_its_loss or likelihood.is_robust else usual
+    default = "zero_one" if likelihood.classifies else "rmse"
+    metric = likelihood.metric() if by_its_loss or likelihood.is_robust else default
     refits = Refits(model._model, config, rows, metric)
-    own, found = refits(Change()), paths(refits)
+    fit, by_name = refits(Change()), paths(refits)
     learning = learning_path(refits)
-    surface, corners = _surface(refits, found, own)
-    along = [rival for name, path in found.items() for rival in _rivals(refits, name, path)]
+    surface, corners = _surface(refits, by_name, fit)
+    along = [rival for name, path in by_name.items() for rival in _rivals(refits, name, path)]
     # If both σ and λ are wrong, changing only one of them may gain nothing.
-    best = _clearly_better(refits, own, along) or _clearly_better(refits, own, corners)
-    has_skill = _has_skill(model, own)
+    best = _clearly_better(refits, fit, along) or _clearly_better(refits, fit, corners)
+    has_skill, is_share = _has_skill(model, fit), metric == "zero_one"
     if best is not None:
         verdict = "overfit" if best.simpler else "underfit"
-        evidence, step = _when_beaten(own, best, len(refits.kernels) > 1, metric == "zero_one")
+        evidence, step = _advice_if_beaten(fit, best, len(refits.kernels) > 1, is_share)
     elif has_skill:
         verdict = "good"
-        evidence, step = _when_good(refits, own, along, learning)
+        evidence, step = _advice_if_good(refits, fit, along, learning)
     else:
         verdict, evidence = "no skill", "No simpler or more flexible setting does clearly better."
         step = "Look for columns that say more about the target, or get more rows."
@@ -130,45 +130,45 @@ def diagnose_rows(model: RBFEstimator, rows: Rows, by_its_loss: bool = False) ->
         verdict,
         evidence,
         step,
-        _method(refits),
+        _method_text(refits),
         metric,
-        own.training,
-        own.held_out,
+        fit.training,
+        fit.held_out,
         refits.constant_error,
-        own.weight_size,
-        {name: path.curve(refits) for name, path in found.items()},
+        fit.weight_size,
+        {name: path.curve(refits) for name, path in by_name.items()},
         learning.curve(refits),
         surface,
     )
 
 
-def _has_skill(model: RBFEstimator, own: Outcome) -> bool:
-    """Whether the model beats a constant. The fit's own validation decides, since refits hold the
-    learned widths fixed, unless they find no gain at all, as with groups that the fit lacked."""
-    if own.skill is None:
+def _has_skill(model: RBFEstimator, fit: Outcome) -> bool:
+    """Whether the model beats a constant. The fit's verdict stands, as refits reuse learned widths,
+    unless the refits show no gain at all, as can happen with groups that the fit was not given."""
+    if fit.skill is None:
         return bool(model._notes.has_skill)
     if model._notes.has_skill is None:
-        return own.skill.is_shown
-    return model._notes.has_skill and own.skill.ratio < 1
+        return fit.skill.is_shown
+    return model._notes.has_skill and fit.skill.ratio < 1
 
 
 def _rivals(refits: Refits, name: str, path: Path) -> list[_Rival]:
-    own = path.changes.index(Change())
+    fit_index = path.changes.index(Change())
     return [
-        _Rival(refits(change), {name: value}, (k > own) == (name in SIMPLER_WHEN_LARGER))
+        _Rival(refits(change), {name: value}, (k > fit_index) == (name in SIMPLER_WHEN_LARGER))
         for k, (value, change) in enumerate(zip(path.values, path.changes, strict=True))
     ]
 
 
 def _surface(
-    refits: Refits, found: dict[str, Path], own: Outcome
+    refits: Refits, by_name: dict[str, Path], fit: Outcome
 ) -> tuple[Surface | None, list[_Rival]]:
-    if not {"sigma", "alpha"} <= set(found):
+    if not {"sigma", "alpha"} <= set(by_name):
         return None, []
     count = 5 if refits.leaves_one_out else 3
-    sigmas, alphas = found["sigma"].thinned(count), found["alpha"].thinned(count)
+    sigmas, alphas = by_name["sigma"].thinned(count), by_name["alpha"].thinned(count)
     rivals = [
-        _Rival(outcome, {"sigma": sigma, "alpha": alpha}, outcome.training > own.training)
+        _Rival(outcome, {"sigma": sigma, "alpha": alpha}, outcome.training > fit.training)
         for sigma, across in zip(sigmas.values, sigmas.changes, strict=True)
         for alpha, down in zip(alphas.values, alphas.changes, strict=True)
         for outcome in [refits(Change(across.sigma, down.alpha))]
@@ -177,13 +177,13 @@ def _surface(
     return Surface(sigmas.values, alphas.values, errors), rivals
 
 
-def _clearly_better(refits: Refits, own: Outcome, rivals: list[_Rival]) -> _Rival | None:
+def _clearly_better(refits: Refits, fit: Outcome, rivals: list[_Rival]) -> _Rival | None:
     best = min(rivals, key=lambda rival: rival.outcome.held_out, default=None)
-    if best is None or not own.held_out > TOLERANCE * best.outcome.held_out:
+    if best is None or not fit.held_out > TOLERANCE * best.outcome.held_out:
         return None
-    if own.held_out < 1e-3 * refits.constant_error:  # all but exact: the rest is rounding
+    if fit.held_out < 1e-3 * refits.constant_error:  # an error this small is only rounding
         return None
-    return best if _exceeds_noise(refits, own, best.outcome) else None
+    return best if _exceeds_noise(refits, fit, best.outcome) else None
 
 
 def _exceeds_noise(refits: Refits, worse: Outcome, better: Outcome) -> bool:
@@ -196,19 +196,19 @@ def _exceeds_noise(refits: Refits, worse: Outcome, better: Outcome) -> bool:
 
 
 def figure(value: float, is_share: bool = False) -> str:
-    """Three digits, with no exponent at everyday sizes."""
+    """`value` as a percentage, or to three digits or more, with no exponent at everyday sizes."""
     if is_share:
         return f"{value:.1%}"
     return f"{value:,.0f}" if 1000 <= abs(value) < 1e9 else f"{value:.3g}"
 
 
-def _when_beaten(own: Outcome, best: _Rival, blends: bool, share: bool) -> tuple[str, str]:
+def _advice_if_beaten(fit: Outcome, best: _Rival, blends: bool, share: bool) -> tuple[str, str]:
     values = ", ".join(f"{name}={value:.3g}" for name, value in best.values.items())
     kind = "A simpler" if best.simpler else "A more flexible"
     evidence = (
         f"{kind} model, with {values}, lowers the held-out error from "
-        f"{figure(own.held_out, share)} to {figure(best.outcome.held_out, share)}. Its training "
-        f"error goes from {figure(own.training, share)} to {figure(best.outcome.training, share)}."
+        f"{figure(fit.held_out, share)} to {figure(best.outcome.held_out, share)}. Its training "
+        f"error goes from {figure(fit.training, share)} to {figure(best.outcome.training, share)}."
     )
     if "degree" in best.values:
         return evidence, f"Try kernel=Polynomial(degree={best.values['degree']:.0f})."
@@ -219,29 +219,29 @@ def _when_beaten(own: Outcome, best: _Rival, blends: bool, share: bool) -> tuple
     return evidence, f"Try {values}."
 
 
-def _when_good(
-    refits: Refits, own: Outcome, rivals: list[_Rival], learning: Path
+def _advice_if_good(
+    refits: Refits, fit: Outcome, rivals: list[_Rival], learning: Path
 ) -> tuple[str, str]:
-    least = min([own.held_out, *(rival.outcome.held_out for rival in rivals)])
-    gain = 1 - least / own.held_out if own.held_out else 0
+    least = min([fit.held_out, *(rival.outcome.held_out for rival in rivals)])
+    gain = 1 - least / fit.held_out if fit.held_out else 0
     evidence = "No simpler or more flexible setting does clearly better. " + (
         f"The best of those tried lowers the held-out error by {gain:.0%}."
         if gain >= 0.005
         else "This one is as good as the best of those tried."
     )
-    if own.held_out > LITTLE_SKILL * refits.constant_error:
+    if fit.held_out > LITTLE_SKILL * refits.constant_error:
         return (
             f"{evidence} But it has little skill: a constant does about as well.",
             "Look for columns that say more about the target.",
         )
     half = refits(learning.changes[-2])
-    if own.held_out < (1 - WORTHWHILE_GAIN) * half.held_out and _exceeds_noise(refits, half, own):
-        cut = 1 - own.held_out / half.held_out
+    if fit.held_out < (1 - WORTHWHILE_GAIN) * half.held_out and _exceeds_noise(refits, half, fit):
+        cut = 1 - fit.held_out / half.held_out
         return evidence, f"Get more rows: the last doubling cut the error by {cut:.0%}."
     return evidence, "Look for new columns: the last doubling of the rows brought no clear gain."
 
 
-def _method(refits: Refits) -> str:
+def _method_text(refits: Refits) -> str:
     how = "leaving one row out" if refits.leaves_one_out else "five folds"
     where = " in partitions of neighbours" if refits.is_partitioned else ""
     kinds = sorted(term.tag for term, _ in refits.model.ensemble.others)

@@ -15,12 +15,12 @@ from rbfit.tables.statistics import mean_and_deviation
 from rbfit.tables.table import Table
 from rbfit.tables.text import columns_of, counted, listed, printable, readable
 
-# Of a false alarm among the columns, and again among the predictions. It is low because every batch
-# meets the same training rows, which may themselves be unusual.
+# The false alarm rate over all columns, and again over all predictions. It is low because every
+# batch is compared with the same training rows, which may themselves be unusual.
 CHANCE = 0.002
-CHANCE_AFTER_A_SHIFT = 0.05  # for the predictions, once a column has raised the alarm
-MIN_SHIFT = 0.05  # of a column's rows
-MIN_MOVE = 0.1  # of the training predictions' deviation
+CHANCE_AFTER_A_SHIFT = 0.05  # the rate for the predictions, once a column has moved
+MIN_SHIFT = 0.05  # the least that counts as drift, as a share of a column's rows
+MIN_MOVE = 0.1  # the least that counts as drift, in deviations of the training predictions
 MAX_PRINTED = 20
 
 
@@ -60,12 +60,12 @@ class Drift:
 
     @property
     def moved(self) -> list[str]:
-        """The columns that have, those that matter most first."""
-        return [own.column for own in self.columns if own.has_moved]
+        """The names of the columns that have drifted, by falling shift times importance."""
+        return [column.column for column in self.columns if column.has_moved]
 
     @property
     def has_moved(self) -> bool:
-        return bool(self.moved) or any(own.has_moved for own in self.predictions)
+        return bool(self.moved) or any(output.has_moved for output in self.predictions)
 
     def as_json(self) -> dict[str, Any]:
         return {"has_moved": self.has_moved, "moved": self.moved} | asdict(self)
@@ -117,23 +117,23 @@ def drift(model: Any, X: Any) -> Drift:
 
 
 class Batch:
-    """Sums over new rows, which may come in pieces."""
+    """Accumulates the statistics for a drift test over new rows, which may come in pieces."""
 
     def __init__(self, estimator: RBFEstimator) -> None:
         self.estimator, self.model = estimator, estimator._model
-        usual, watch = self.model.usual, estimator._watch
-        if watch is None or usual is None or usual.profile is None or usual.predictions is None:
+        ref, watch = self.model.usual, estimator._watch
+        if watch is None or ref is None or ref.profile is None or ref.predictions is None:
             refit = advice("rbfit refit", "rbfit.refit")
             raise not_kept("summaries for drift", f", or pass its rows to {refit}")
-        self.n_old, self.profile, self.watch = usual.n_rows, usual.profile, watch
-        self.means, self.deviations = usual.predictions
+        self.n_old, self.profile, self.watch = ref.n_rows, ref.profile, watch
+        self.means, self.deviations = ref.predictions
         self.n_rows, self.counts = 0, np.zeros_like(self.profile.shares)
-        self.pieces: list[tuple[int, Array, Array]] = []  # each one's size, mean and deviation
+        self.pieces: list[tuple[int, Array, Array]] = []  # rows, prediction mean and deviation
 
     def add(self, table: Table, resources: Resources) -> Array:
-        encoder, found = self.model.encoder, self.model.expectations(table, resources)
+        encoder, predicted = self.model.encoder, self.model.expectations(table, resources)
         self.counts += self.profile.counts(encoder.wrapped(table), encoder.found(table))
-        self.pieces.append((len(table), *mean_and_deviation(found, np.ones(len(table)))))
+        self.pieces.append((len(table), *mean_and_deviation(predicted, np.ones(len(table)))))
         self.n_rows += len(table)
         return np.empty(0)
 
@@ -155,27 +155,27 @@ class Batch:
             )
             for k, j in enumerate(used)
         ]
-        columns.sort(key=lambda own: (not own.has_moved, -own.weighted))
+        columns.sort(key=lambda column: (not column.has_moved, -column.weighted))
         return Drift(self.n_rows, columns, self._predictions(columns[0].has_moved))
 
     def _predictions(self, has_shifted: bool) -> list[PredictionDrift]:
         sizes, means, deviations = map(np.array, zip(*self.pieces, strict=True))
         now, between = mean_and_deviation(means, sizes)
         spread = np.hypot(between, np.sqrt(np.average(deviations**2, axis=0, weights=sizes)))
-        usual = self.deviations + 1e-9 * np.abs(self.means) + 1e-300  # a constant has only rounding
-        errors = np.hypot(np.maximum(spread, usual) / self.n_rows**0.5, usual / self.n_old**0.5)
+        scale = self.deviations + 1e-9 * np.abs(self.means) + 1e-300  # above 0 even for a constant
+        errors = np.hypot(np.maximum(spread, scale) / self.n_rows**0.5, scale / self.n_old**0.5)
         names = self._outputs()
-        shifts, p_values = (now - self.means) / usual, 2 * ndtr(-np.abs(now - self.means) / errors)
+        shifts, p_values = (now - self.means) / scale, 2 * ndtr(-np.abs(now - self.means) / errors)
         chance = CHANCE_AFTER_A_SHIFT if has_shifted else CHANCE
         moved = (p_values * len(names) < chance) & (np.abs(shifts) >= MIN_MOVE)
         figures = list(
-            zip(*(own.tolist() for own in (self.means, now, shifts, moved)), strict=True)
+            zip(*(values.tolist() for values in (self.means, now, shifts, moved)), strict=True)
         )
         return [PredictionDrift(name, *figures[k]) for k, name in names.items()]
 
     def _outputs(self) -> dict[int, str]:
-        link, count = self.model.classes, len(self.means)
-        if not link:
+        classes, count = self.model.classes, len(self.means)
+        if not classes:
             return {k: "prediction" + f" {k + 1}" * (count > 1) for k in range(count)}
         shown = [self.estimator._positive] if count == 2 else range(count)
-        return {k: f"probability of {link.labels[k]}" for k in shown}
+        return {k: f"probability of {classes.labels[k]}" for k in shown}

@@ -146,8 +146,8 @@ def compare(
         raise InputError("Only one of these models is a classifier. Name a metric.")
     metric = metrics.resolved(metric, a)
     X, y, groups, sample_weight = without_named(X, y, groups, sample_weight)
-    both = [metrics.outputs(model, X, metric, metrics.positive_label(a, b)) for model in (a, b)]
-    result = difference(y, both, metric, level, groups, sample_weight, method)
+    outputs = [metrics.outputs(model, X, metric, metrics.positive_label(a, b)) for model in (a, b)]
+    result = difference(y, outputs, metric, level, groups, sample_weight, method)
     for model in (a, b):
         warn_if_seen(model, X, y)
     return result

@@ -22,7 +22,7 @@ class Explanation:
     base: Any  # a float, or (outputs,): the mean score of the training rows
     columns: list[str]
     contributions: Array  # (n, columns), or (n, outputs, columns)
-    errors: Array  # their standard errors
+    errors: Array  # the contributions' standard errors
     index: Any = None  # of X, if that was a pandas frame
     outputs: list[Any] | None = None  # the classes or the targets' positions, if there are several
 
@@ -69,18 +69,18 @@ def explain(model: Any, X: Any) -> Explanation:
     index = X.index if nw.dependencies.is_pandas_dataframe(X) else None
     model, X, names = unwrapped(model, X, "explain")
     explainer = explainer_of(model._model, model._resources())
-    found, base = model._by_pieces(X, lambda table, _: explainer(table)), explainer.base
+    shapley, base = model._by_pieces(X, lambda table, _: explainer(table)), explainer.base
     sign = 1 if model._positive else -1
-    if found.shape[1] == 1 and not model._notes.target_shape:
+    if shapley.shape[1] == 1 and not model._notes.target_shape:
         return Explanation(
-            sign * float(base[0]), names, sign * found[:, 0, :, 0], found[:, 0, :, 1], index
+            sign * float(base[0]), names, sign * shapley[:, 0, :, 0], shapley[:, 0, :, 1], index
         )
     outputs = getattr(model, "classes_", np.arange(len(base))).tolist()
-    return Explanation(base.copy(), names, found[..., 0], found[..., 1], index, outputs)
+    return Explanation(base.copy(), names, shapley[..., 0], shapley[..., 1], index, outputs)
 
 
 def explainer_of(model: Model, resources: Resources) -> Explainer:
-    """Set up once for each model."""
+    """The model's Shapley explainer, which is built on the first call and then cached."""
     model.encoder.require_columns("contributions by column")
     return prepared(model, resources, lambda: Explainer(replace(model), resources))
 
@@ -92,27 +92,27 @@ def reasons(
     threshold: Threshold | None,
     withheld: Container[int] = (),
 ) -> list[list[str]]:
-    """Each row's largest contributions in words, as in "age = 71: +0.43": those to the first
-    target, or those toward the label that it got. "" fills up where there are fewer. The
-    `withheld` columns are named without their values."""
+    """Each row's `count` largest contributions as text, such as "age = 71: +0.43", padded with "".
+    They are those to the first target, or toward the predicted label. The `withheld` columns are
+    named without their values."""
     model, table = explainer.model, explainer.model.encoder.aligned(table)
-    found, used = explainer(table)[..., 0], model.encoder.used
+    shapley, used = explainer(table)[..., 0], model.encoder.used
     if model.classes:
         codes = model.classes.codes(model.scores(table, explainer.resources), threshold)
-        found = np.concatenate([-found, found], axis=1) if found.shape[1] == 1 else found
-        sizes = found = found[np.arange(len(table)), codes]
+        shapley = np.concatenate([-shapley, shapley], axis=1) if shapley.shape[1] == 1 else shapley
+        sizes = shapley = shapley[np.arange(len(table)), codes]
     else:
-        sizes = np.abs(found := found[:, 0])
+        sizes = np.abs(shapley := shapley[:, 0])
 
     def cell(row: int, j: int) -> str:
         return table.name(j) + f" = {table.cell_text(row, j) or 'a gap'}" * (j not in withheld)
 
     return [
         [
-            f"{cell(row, j)}: {_signed(own[j])}" * (size[j] > 0)
+            f"{cell(row, j)}: {_signed(values[j])}" * (size[j] > 0)
             for j in sorted(used, key=lambda j: -size[j])[:count]
         ]
-        for row, (own, size) in enumerate(zip(found.tolist(), sizes.tolist(), strict=True))
+        for row, (values, size) in enumerate(zip(shapley.tolist(), sizes.tolist(), strict=True))
     ]
 
 

@@ -50,7 +50,7 @@ class Mean:
 
 
 def exact_binomial(rate: float, k: int, level: float) -> Array:
-    """Clopper and Pearson's interval."""
+    """The Clopper-Pearson interval for a `rate` observed in `k` trials."""
     wrong, right, tail = rate * k, (1 - rate) * k, (1 - level) / 2
     low = betaincinv(wrong, right + 1, tail) if wrong > 1e-9 else 0.0
     high = betaincinv(wrong + 1, right, 1 - tail) if right > 1e-9 else 1.0

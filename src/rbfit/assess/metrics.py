@@ -21,7 +21,7 @@ Cost = Callable[[Array, Array], Array]
 OF_NUMBERS = ("rmse", "mse", "mae", "mape", "r2", *DEVIANCES)
 OF_PROBABILITIES = ("log_loss", "brier", *RANKINGS)
 OF_CLASSES = ("zero_one", "accuracy", "f1", *OF_PROBABILITIES)
-COMPLEMENTS = ("r2", "accuracy", "f1")  # each is 1 less a mean cost
+COMPLEMENTS = ("r2", "accuracy", "f1")  # each is 1 minus a mean cost
 HIGHER_IS_BETTER = (*COMPLEMENTS, *RANKINGS)
 MIN_PROBABILITY = np.finfo(float).eps
 
@@ -29,12 +29,12 @@ MIN_PROBABILITY = np.finfo(float).eps
 @dataclass(frozen=True, eq=False)
 class Probabilities:
     labels: Array  # (c,)
-    values: Array  # (n, c). For a ranking, any scores that rise with them will do.
-    positive: Any = None  # the label of the class that matters, if it is named
+    values: Array  # (n, c). A ranking metric also takes scores that rise with probability.
+    positive: Any = None  # the label of the positive class, if the user named it
 
     @property
     def judged(self) -> list[int]:
-        """The positive one of two classes, or all of more."""
+        """The indices of the classes to score: the positive one of two, and otherwise all."""
         if len(self.labels) != 2:
             return list(range(len(self.labels)))
         return [options.positive(self.positive, self.labels)]
@@ -51,7 +51,7 @@ class Probabilities:
 
 
 def has_classes(model: Any) -> bool:
-    """A regressor of CatBoost has `classes_` too, with nothing in it."""
+    """Whether the model is a classifier. A CatBoost regressor has `classes_` too, but empty."""
     classes = getattr(model, "classes_", None)
     return classes is not None and len(classes) > 0
 
@@ -82,11 +82,11 @@ def beside_the_usual(model: RBFEstimator, y: Array) -> list[str]:
 
 
 def printed(model: RBFEstimator, y: Array) -> list[str]:
-    """What the command line prints beside the metric that was asked for."""
-    found = beside_the_usual(model, y)
+    """The extra metrics that the command line prints beside the one that was asked for."""
+    names = beside_the_usual(model, y)
     if model._model.classes:
-        return found + ["f1"] * ("roc_auc" in found)
-    return found + ["r2"] * bool(np.ptp(y))
+        return names + ["f1"] * ("roc_auc" in names)
+    return names + ["r2"] * bool(np.ptp(y))
 
 
 def spoken(metric: str) -> str:
@@ -99,20 +99,20 @@ def name(metric: str | Cost) -> str:
 
 
 def positive_label(*models: Any) -> Any:
-    """The class that matters to these models, or None if none names one."""
-    ends = (last_step(model) for model in models)
-    found = [
-        own.classes_[own._positive]
-        for own in ends
-        if isinstance(own, RBFClassifier) and own.pos_label is not None
+    """The `pos_label` that these models share, or None if none sets one."""
+    steps = (last_step(model) for model in models)
+    labels = [
+        step.classes_[step._positive]
+        for step in steps
+        if isinstance(step, RBFClassifier) and step.pos_label is not None
     ]
-    if len(set(found)) > 1:
-        raise InputError(f"The models' positive classes differ: {found[0]} and {found[1]}.")
-    return found[0] if found else None
+    if len(set(labels)) > 1:
+        raise InputError(f"The models' positive classes differ: {labels[0]} and {labels[1]}.")
+    return labels[0] if labels else None
 
 
 def outputs(model: Any, X: Any, metric: str | Cost, positive: Any = None) -> Array | Probabilities:
-    """What the metric judges. For F1, predicted labels count as probabilities of 1."""
+    """The predictions or probabilities that `metric` takes. For F1, one-hot predicted labels."""
     if metric not in (*OF_PROBABILITIES, "f1"):
         return np.asarray(model.predict(X))
     if has_classes(model):
@@ -137,13 +137,13 @@ def ranking(y: Any, predicted: Any, metric: str) -> Ranking:
 
 
 def costs(y: Any, predicted: Any, metric: str | Cost, sample_weight: Any = None) -> Array:
-    """(n,) whose weighted mean is the metric, its square for RMSE, or its complement."""
+    """(n,) row costs whose weighted mean is the metric, its square (RMSE), or 1 minus it."""
     if isinstance(predicted, Probabilities):
         marks, values = predicted.marks(y), predicted.values
         if metric == "f1":
             marks, flags = marks[:, predicted.judged], values[:, predicted.judged]
-            lack = "a row that is of the positive class, or is predicted to be"
-            return _ratio(marks != flags, 1.0 * marks + flags, sample_weight, f"f1 needs {lack}.")
+            message = "f1 needs a row that is of the positive class, or is predicted to be."
+            return _linearized(marks != flags, 1.0 * marks + flags, sample_weight, message)
         if metric == "log_loss":
             return -np.log(np.maximum((marks * values).sum(axis=1), MIN_PROBABILITY))
         squares = np.square(marks - values).sum(axis=1) + ~marks.any(axis=1)
@@ -151,10 +151,10 @@ def costs(y: Any, predicted: Any, metric: str | Cost, sample_weight: Any = None)
     predicted = np.asarray(predicted)
     n_rows = len(predicted)
     if callable(metric):
-        found = np.asarray(metric(np.asarray(y), predicted), dtype=float)
-        if found.shape != (n_rows,) or not np.isfinite(found).all():
+        row_costs = np.asarray(metric(np.asarray(y), predicted), dtype=float)
+        if row_costs.shape != (n_rows,) or not np.isfinite(row_costs).all():
             raise InputError("A metric must give one finite cost for each row.")
-        return found
+        return row_costs
     if metric in ("zero_one", "accuracy"):
         return 1.0 * (vectors.labels_like(y, n_rows, predicted.flat[0]) != predicted.ravel())
     truth = vectors.numeric_targets(y, n_rows)
@@ -167,7 +167,7 @@ def costs(y: Any, predicted: Any, metric: str | Cost, sample_weight: Any = None)
     if metric == "r2":
         truth = truth - truth[0]  # so that a constant is exactly its mean
         truth -= np.average(truth, 0, vectors.row_weights(sample_weight, n_rows))
-        return _ratio(errors**2, truth**2, sample_weight, "r2 needs a y that varies.")
+        return _linearized(errors**2, truth**2, sample_weight, "r2 needs a y that varies.")
     if metric == "mape":
         if count := np.sum(truth == 0):
             raise Undefined(f"mape divides by y, which is 0 in {count:,} row(s). Use mae.")
@@ -175,12 +175,12 @@ def costs(y: Any, predicted: Any, metric: str | Cost, sample_weight: Any = None)
     return np.mean(errors if metric == "mae" else errors**2, axis=1)
 
 
-def _ratio(above: Array, below: Array, sample_weight: Any, if_none: str) -> Array:
-    """Costs that stand for a ratio of two means, averaged over the columns that have one. They are
-    its first-order expansion, so their standard error is that of the delta method."""
+def _linearized(above: Array, below: Array, sample_weight: Any, message: str) -> Array:
+    """Row costs whose mean is mean(above) / mean(below), averaged over the columns where defined.
+    They linearize the ratio, so their standard error is that of the delta method."""
     weights = vectors.row_weights(sample_weight, len(above))
     if not (kept := weights @ below > 0).any():
-        raise Undefined(if_none)
+        raise Undefined(message)
     above, below = above[:, kept], below[:, kept]
     means = np.average(below, axis=0, weights=weights)
     ratios = np.average(above, axis=0, weights=weights) / means

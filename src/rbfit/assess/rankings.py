@@ -14,19 +14,19 @@ from rbfit.errors import Undefined
 from rbfit.tables import vectors
 
 BLOCKS = (50, 5000)  # the least and most blocks of rows or groups that the jackknife leaves out
-MAX_STEPS = 3e7  # blocks times scores
+MAX_STEPS = 3e7  # bounds the jackknife's work, which is blocks times scores
 
 # Takes the weights of the positives and of the negatives at each distinct score, highest first.
 Area = Callable[[Array, Array], float]
 
 
-def roc_auc(hits: Array, misses: Array) -> float:
-    return float(misses @ (np.cumsum(hits) - hits / 2) / (hits.sum() * misses.sum()))
+def roc_auc(pos: Array, neg: Array) -> float:
+    return float(neg @ (np.cumsum(pos) - pos / 2) / (pos.sum() * neg.sum()))
 
 
-def average_precision(hits: Array, misses: Array) -> float:
-    found = np.cumsum(hits)
-    return float(hits @ (found / np.maximum(found + np.cumsum(misses), 1e-300)) / found[-1])
+def average_precision(pos: Array, neg: Array) -> float:
+    tp = np.cumsum(pos)
+    return float(pos @ (tp / np.maximum(tp + np.cumsum(neg), 1e-300)) / tp[-1])
 
 
 RANKINGS: dict[str, Area] = {"roc_auc": roc_auc, "average_precision": average_precision}
@@ -41,7 +41,7 @@ class Ranking:
     @cached_property
     def places(self) -> list[Array]:
         """For each class, each row's rank among the distinct scores, from the highest down."""
-        return [np.unique(-own, return_inverse=True)[1] for own in self.scores.T]
+        return [np.unique(-scores, return_inverse=True)[1] for scores in self.scores.T]
 
     def tallies(self, weights: Array, column: int) -> tuple[Array, Array]:
         marks, places = self.marks[:, column], self.places[column]
@@ -50,12 +50,13 @@ class Ranking:
     def __call__(self, weights: Array) -> float:
         """The mean area over the classes with both positives and negatives, or NaN if none has."""
         tallies = (self.tallies(weights, column) for column in range(self.marks.shape[1]))
-        areas = [self.area(hits, misses) for hits, misses in tallies if hits.any() and misses.any()]
+        areas = [self.area(pos, neg) for pos, neg in tallies if pos.any() and neg.any()]
         return float(np.mean(areas)) if areas else np.nan
 
 
 def jackknife(rankings: Sequence[Ranking], groups: Any, sample_weight: Any) -> Mean:
-    """The metric of one ranking, or the difference of two. `units` counts the rarest class."""
+    """One ranking's metric, or the difference of two, with its jackknife standard error.
+    `units` is at most the number of rows or groups in the rarest class."""
     first, signs = rankings[0], [1, -1][: len(rankings)]
     weights = vectors.row_weights(sample_weight, n := len(first.marks))
 
@@ -64,7 +65,7 @@ def jackknife(rankings: Sequence[Ranking], groups: Any, sample_weight: Any) -> M
 
     if np.isnan(value := statistic(weights)):
         raise Undefined("AUC and average precision need test rows of at least two classes.")
-    rows = np.lexsort([weights, *first.marks.T, *first.scores.T])  # whatever the user's order
+    rows = np.lexsort([weights, *first.marks.T, *first.scores.T])  # so row order has no effect
     rows = rows[weights[rows] > 0]
     unit = np.arange(len(rows))
     if groups is not None:
@@ -72,9 +73,9 @@ def jackknife(rankings: Sequence[Ranking], groups: Any, sample_weight: Any) -> M
     count = min(unit.max() + 1, int(np.clip(MAX_STEPS / first.marks.size, *BLOCKS)))
     block = np.full(n, -1)
     block[rows] = np.random.default_rng(0).permutation(unit.max() + 1)[unit] % count
-    values = np.array([statistic(weights * (block != own)) for own in range(count)])
+    values = np.array([statistic(weights * (block != k)) for k in range(count)])
     error = np.inf if np.isnan(values).any() else np.sqrt((count - 1) * values.var())
-    sizes = [len(np.unique(unit[side])) for own in first.marks[rows].T for side in (own, ~own)]
+    sizes = [len(np.unique(unit[side])) for mark in first.marks[rows].T for side in (mark, ~mark)]
     return Mean(value, float(error), min(count, *filter(None, sizes)), len(rows))
 
 

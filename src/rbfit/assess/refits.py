@@ -1,6 +1,6 @@
 """A fitted model solved again with other hyper-parameters, on a bounded part of its rows.
 
-Its encoder, scaling and learned widths are held. A large table is represented by a few partitions
+Its encoder, scaling and learned widths stay fixed. A large table is represented by a few partitions
 of neighbours, since a thin sample would favour a smoother model than all the rows do.
 """
 
@@ -30,7 +30,7 @@ from rbfit.planning.splits import own_folds
 from rbfit.solvers.partitions import partition
 from rbfit.tables.rows import Rows
 
-# By whether leave-one-out has a closed form. Without it, each of five folds is iterated.
+# Keyed by whether leave-one-out has a closed form. Without it, every refit takes five solves.
 MAX_WHOLE_ROWS = {True: 1500, False: 750}
 PARTITIONS = {True: 4, False: 2}
 PARTITION_ROWS = {True: 750, False: 500}
@@ -42,7 +42,7 @@ FOLDS = 5
 
 @dataclass(frozen=True)
 class Change:
-    """Factors on the model's own values, or another degree."""
+    """Factors by which a refit multiplies the fitted values, or another polynomial degree."""
 
     sigma: float = 1.0
     alpha: float = 1.0
@@ -74,7 +74,7 @@ class Refits:
         # The members are judged alone, even where the fit gave a constant most of the model.
         recipe = model.ensemble.recipe
         pairs = [(part.hyperparameters, part.weight / recipe.total_share) for part in recipe.parts]
-        self.kernels = [(own, weight) for own, weight in pairs if isinstance(own, LearnedKernel)]
+        self.kernels = [(k, weight) for k, weight in pairs if isinstance(k, LearnedKernel)]
         self.others = [p for p in recipe.parts if not isinstance(p.hyperparameters, LearnedKernel)]
         self.leaves_one_out = plan.config.has_closed_form_cv and rows.group is None
         self.spread, self.is_partitioned = 1.0, False
@@ -93,26 +93,26 @@ class Refits:
         self._constant = OutOfFold(
             self.judged, self.plan.likelihood.left_out_constant(rows, self.judged)
         )
-        self._known: dict[Change, Outcome] = {}
+        self._cache: dict[Change, Outcome] = {}
         self._other_scores: dict[tuple[Rows, float], tuple[Array, Array]] = {}
 
     def _parts(self, rows: Rows) -> list[Rows]:
-        plan, lead, quick = self.plan, self.model.kernels[-1].basis, self.leaves_one_out
+        plan, lead, is_loo = self.plan, self.model.kernels[-1].basis, self.leaves_one_out
         features = plan.size.n_prototypes
         if isinstance(lead.kernel, Monomials):
             features = len(lead.prototypes)
         else:
             points = lead.stretch(lead.scaler(self.model.encoder.encode(rows.table)))
             self.spread = typical_distance(lead.kernel, points.std(axis=0))
-        most = min(MAX_WHOLE_ROWS[quick], plan.size.dense_rows)
+        most = min(MAX_WHOLE_ROWS[is_loo], plan.size.dense_rows)
         if features <= FEW_FEATURES or plan.degrees or plan.size.own_prototypes is not None:
             return [rows.sample(ROWS_FOR_FEW_FEATURES if features <= FEW_FEATURES else most, 0)]
         if len(rows) <= most:
             return [rows]
         self.is_partitioned = True
-        found = partition(points, min(PARTITION_ROWS[quick], most))
-        chosen = np.unique(np.linspace(0, len(found), 2 * PARTITIONS[quick] + 1)[1::2].astype(int))
-        return [rows.take(found[number]) for number in chosen]
+        parts = partition(points, min(PARTITION_ROWS[is_loo], most))
+        chosen = np.unique(np.linspace(0, len(parts), 2 * PARTITIONS[is_loo] + 1)[1::2].astype(int))
+        return [rows.take(parts[number]) for number in chosen]
 
     def _error(self, costs: Array, rows: Rows) -> float:
         mean = float(np.average(costs, weights=rows.weight))
@@ -137,13 +137,13 @@ class Refits:
         return self._error(self._costs(validated, validated), self.judged)
 
     def __call__(self, change: Change) -> Outcome:
-        if change not in self._known:
+        if change not in self._cache:
             try:
                 with serial_blas:
-                    self._known[change] = self._outcome(change)
+                    self._cache[change] = self._outcome(change)
             except IllConditioned:
-                self._known[change] = Outcome(np.inf, np.inf, np.inf, np.zeros(0))
-        return self._known[change]
+                self._cache[change] = Outcome(np.inf, np.inf, np.inf, np.zeros(0))
+        return self._cache[change]
 
     def _outcome(self, change: Change) -> Outcome:
         fits = self.plan.resources.map(lambda fold: self._refit(*fold, change), self.folds)
@@ -159,13 +159,13 @@ class Refits:
             Skill.of(self.plan.likelihood, held_out, self._constant),
         )
 
-    def _by_others(self, problem: Problem, judged: Rows, X: Array) -> tuple[Array, Array]:
-        """The part of the training rows' scores and of the judged rows' that no σ or λ changes."""
+    def _fixed_scores(self, problem: Problem, judged: Rows, X: Array) -> tuple[Array, Array]:
+        """The scores of the members with no σ or λ: on the training rows, and held out on `X`."""
         train, plan = problem.rows, problem.plan
 
-        def scores(own: Problem, at: Array) -> Array:
-            terms = solve(Recipe(tuple(self.others)), own)[0].terms
-            total = np.sum([term(at, plan.resources) for term in terms], axis=0)
+        def scores(subproblem: Problem, points: Array) -> Array:
+            terms = solve(Recipe(tuple(self.others)), subproblem)[0].terms
+            total = np.sum([term(points, plan.resources) for term in terms], axis=0)
             return total / self.model.ensemble.recipe.total_share
 
         fitted, predicted = np.vsplit(scores(problem, np.r_[problem.system.X, X]), [len(train)])
@@ -181,7 +181,7 @@ class Refits:
         count, alpha = change.prototypes * plan.size.n_prototypes, change.alpha
         if self.is_partitioned:
             count *= self.part_share
-        else:  # the loss is a sum, so a sample's must be weighed against less of the penalty
+        else:  # the loss is a sum over rows, so the penalty shrinks with the sample
             alpha *= self.part_share
         resources = plan.resources if len(self.folds) == 1 else replace(plan.resources, threads=1)
         size = replace(plan.size, n_prototypes=max(1, round(count)))
@@ -190,28 +190,28 @@ class Refits:
         fitted, predicted, norm = np.zeros_like(problem.system.y), np.zeros((len(X), 1)), 0.0
         if self.others:
             if (key := (judged, change.rows)) not in self._other_scores:
-                self._other_scores[key] = self._by_others(problem, judged, X)
+                self._other_scores[key] = self._fixed_scores(problem, judged, X)
             fitted, predicted = self._other_scores[key]
-        # Kernels take the solves of validation, which leave one out in closed form.
+        # Kernels use the solvers of tuning, which give leave-one-out scores in closed form.
         for learned, weight in self.kernels:
             if change.degree is not None:
                 learned = replace(learned, kernel=Polynomial(change.degree))
-            few = learned.n_prototypes
+            n_prototypes = learned.n_prototypes
             posed = beside_splines(problem, resources).with_prototypes(
-                few and round(few * change.prototypes)
+                n_prototypes and round(n_prototypes * change.prototypes)
             )
             matrix = routes.matrix_of(posed, learned.at(change.sigma * learned.sigma), resources)
             solver = routes.solver(posed, matrix, 0.1, False, self.leaves_one_out)
             solution = solver.solve(alpha * learned.alpha, self.leaves_one_out)
             scores = routes.scores(posed, matrix, solution, X)
             if solution.left_out is None:
-                own = routes.scores(posed, matrix, solution, problem.system.X)
+                in_sample = routes.scores(posed, matrix, solution, problem.system.X)
             else:
                 units = train.by_unit()
-                inside, own = judged.rows_of(units), scores[judged.rows_of(train)]
+                inside, in_sample = judged.rows_of(units), scores[judged.rows_of(train)]
                 scores[inside] = problem.replicates(units).left_out(posed.system.y, solution)
                 scores[inside] += posed.base(X[inside]) if posed.base else 0
-            fitted, predicted = fitted + weight * own, predicted + weight * scores
+            fitted, predicted = fitted + weight * in_sample, predicted + weight * scores
             norm += weight * float(np.linalg.norm(solution.weights))
         target = problem.target
         return train, target.transformed(fitted), target.transformed(predicted), norm

@@ -1,4 +1,4 @@
-"""A metric's value and its interval, from what a model gave for some rows."""
+"""A metric's value and its interval, from true values and a model's outputs."""
 
 from dataclasses import dataclass, fields, replace
 from math import isfinite
@@ -13,7 +13,7 @@ from rbfit.assess.metrics import COMPLEMENTS, HIGHER_IS_BETTER, Cost
 from rbfit.assess.rankings import RANKINGS, jackknife, share_ends
 from rbfit.tables.text import counted
 
-MIN_MISTAKES_FOR_STUDENT = 5
+MIN_MISTAKES_FOR_STUDENT = 5  # with fewer wrong or right rows, the interval is the exact binomial
 SHARES = ("zero_one", "accuracy", "f1")
 
 
@@ -27,10 +27,10 @@ class Evaluation:
     rows: int
 
     def as_json(self) -> dict[str, Any]:
-        """JSON has no infinity and no NaN, so an open end or an undefined value is null."""
-        found = {field.name: getattr(self, field.name) for field in fields(Evaluation)}
-        return found | {
-            name: None for name in ("error", "low", "high") if not isfinite(found[name])
+        """The fields as a dict. JSON has no infinity or NaN, so those values become None."""
+        values = {field.name: getattr(self, field.name) for field in fields(Evaluation)}
+        return values | {
+            name: None for name in ("error", "low", "high") if not isfinite(values[name])
         }
 
     def __str__(self) -> str:
@@ -54,7 +54,7 @@ class Comparison(Evaluation):
         return f"difference in {super().__str__()}: {verdict}"
 
 
-def _corrects(method: str) -> bool:
+def _corrects_skew(method: str) -> bool:
     return options.choice("method", method, ["auto", "t"]) == "auto"
 
 
@@ -65,17 +65,17 @@ def _is_ranking(metric: str | Cost) -> bool:
 def measured(
     y: Any, predicted: Any, metric: str | Cost, level: float, groups: Any, weights: Any, method: str
 ) -> tuple[Evaluation, Mean]:
-    """With the mean behind it, for which lower is always better."""
-    level, corrects = options.level(level), _corrects(method)
+    """As `score`, and also the mean cost behind the result, for which lower is always better."""
+    level, corrects = options.level(level), _corrects_skew(method)
     if _is_ranking(metric):
         mean = jackknife([metrics.ranking(y, predicted, str(metric))], groups, weights)
-        found = Evaluation(str(metric), mean.value, *share_ends(mean, level), level, mean.rows)
-        return found, replace(mean, value=1 - mean.value)
+        result = Evaluation(str(metric), mean.value, *share_ends(mean, level), level, mean.rows)
+        return result, replace(mean, value=1 - mean.value)
     mean = Mean.of(metrics.costs(y, predicted, metric, weights), groups, weights)
     ends = mean.ends(level, corrects)
     if corrects and metric in SHARES:
         rate, trials = float(np.clip(mean.value, 0, 1)), mean.units
-        if metric == "f1":  # which ignores the rows that are rightly not flagged
+        if metric == "f1":  # true negatives play no part in F1
             counts = (predicted.marks(y) | predicted.values)[:, predicted.judged].any(axis=1)
             trials = min(trials, int(counts.sum()))
         if min(rate, 1 - rate) * trials < MIN_MISTAKES_FOR_STUDENT - 1e-9:
@@ -84,7 +84,7 @@ def measured(
     if not callable(metric):
         ends = np.clip(ends, 0, 1 if metric in SHARES else None)
     if metric in COMPLEMENTS:
-        ends = np.round(1 - ends[[0, 2, 1]], 14)  # so that none right is exactly 0
+        ends = np.round(1 - ends[[0, 2, 1]], 14)  # so that all wrong gives exactly 0
     error, low, high = map(float, np.sqrt(ends) if metric == "rmse" else ends)
     return Evaluation(metrics.name(metric), error, low, high, level, mean.rows), mean
 
@@ -99,7 +99,7 @@ def score(
     *,
     method: str = "auto",
 ) -> Evaluation:
-    """`predicted` is what `metrics.outputs` gives for this metric."""
+    """The metric with its interval. `predicted` is what `metrics.outputs` gives for this metric."""
     return measured(y, predicted, metric, level, groups, sample_weight, method)[0]
 
 
@@ -112,13 +112,14 @@ def difference(
     weights: Any,
     method: str,
 ) -> Comparison:
-    """Of two models' outputs for the same rows."""
-    level, corrects = options.level(level), _corrects(method)
+    """The first model's metric minus the second's, from `both` their outputs for the same rows."""
+    level, corrects = options.level(level), _corrects_skew(method)
     if _is_ranking(metric):
-        mean = jackknife([metrics.ranking(y, own, str(metric)) for own in both], groups, weights)
+        rankings = [metrics.ranking(y, output, str(metric)) for output in both]
+        mean = jackknife(rankings, groups, weights)
         ends = mean.ends(level, corrects)
     else:
-        first, second = (metrics.costs(y, own, metric, weights) for own in both)
+        first, second = (metrics.costs(y, output, metric, weights) for output in both)
         gaps = second - first if metric in COMPLEMENTS else first - second
         mean = Mean.of(gaps, groups, weights)
         ends = mean.ends(level, corrects)

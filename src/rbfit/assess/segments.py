@@ -26,7 +26,7 @@ N_RANGES = 5
 MAX_SEGMENTS = 1000
 GAP = "(gap)"
 CHANCE = 0.05  # that any of the segments is called worse when none is
-MIN_RATIO = 1.25  # of a worse segment's mean cost to that of all rows
+MIN_RATIO = 1.25  # a segment is called worse only from this ratio of its mean cost to all rows'
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Segment(Evaluation):
     is_worse: bool = False
 
     def among(self, count: int) -> "Segment":
-        """Judged as one of so many, by Bonferroni's correction."""
+        """A copy with `is_worse` decided, after Bonferroni's correction for `count` segments."""
         return replace(self, is_worse=self.ratio >= MIN_RATIO and self.p_value * count < CHANCE)
 
     def as_json(self) -> dict[str, Any]:
@@ -48,11 +48,11 @@ class Segment(Evaluation):
         """Its rows, error, coverage and verdict, as text."""
         text = "{:.1%}".format if self.metric in ("zero_one", "accuracy") else readable
         error = f"{text(self.error)} ({text(self.low)} to {text(self.high)})"
-        own = self.coverage
+        rate = self.coverage
         return [
             f"{self.rows:,}",
             "undefined" if np.isnan(self.error) else error,
-            f"{own.error:.0%} ({own.low:.0%} to {own.high:.0%})" if own else "",
+            f"{rate.error:.0%} ({rate.low:.0%} to {rate.high:.0%})" if rate else "",
             "clearly worse" * self.is_worse,
         ]
 
@@ -64,21 +64,21 @@ class Segmented(Evaluation):
     segments: dict[Any, Segment]
 
     def as_json(self) -> dict[str, Any]:
-        listed = [{"segment": name} | own.as_json() for name, own in self.segments.items()]
+        listed = [{"segment": name} | part.as_json() for name, part in self.segments.items()]
         return super().as_json() | {"segments": listed}
 
     def table(self) -> str:
-        has_coverage = any(own.coverage for own in self.segments.values())
+        has_coverage = any(part.coverage for part in self.segments.values())
         coverage = f"coverage at {100 * self.level:g}%" * has_coverage
         header = ["segment", "rows", metrics.spoken(self.metric), coverage, ""]
-        return columns_of([header, *([str(k), *own.cells()] for k, own in self.segments.items())])
+        return columns_of([header, *([str(k), *part.cells()] for k, part in self.segments.items())])
 
     def __str__(self) -> str:
         return f"{super().__str__()}\n{self.table()}"
 
 
 def column(by: Any) -> Column:
-    """From the user's array."""
+    """The `by` argument, which has a value for each row, parsed as a column."""
     if np.ndim(by) != 1:
         raise InputError("by takes one column: its name, or a value for each row.")
     return column_in(raw_table({"by": by}), 0)
@@ -100,7 +100,7 @@ def segments_of(column: Column, max_values: int) -> dict[Any, Array]:
         places = np.floor(values[~gaps]) if column.is_date else values[~gaps]
         edges = np.quantile(places, np.arange(1, N_RANGES) / N_RANGES, method="lower")
         ranges = np.unique(np.searchsorted(edges, places), return_inverse=True)[1]
-        ends = ((own.min(), own.max()) for k in np.unique(ranges) for own in [codes[ranges == k]])
+        ends = ((codes[ranges == k].min(), codes[ranges == k].max()) for k in np.unique(ranges))
         texts = (dict.fromkeys(shown.cell_text(end, 0) for end in pair) for pair in ends)
         names, codes = list(map(" to ".join, texts)), ranges
     elif column.is_date:
@@ -110,8 +110,8 @@ def segments_of(column: Column, max_values: int) -> dict[Any, Array]:
     if len(names) > MAX_SEGMENTS:
         raise InputError(f"There are {len(names):,} segments. The limit is {MAX_SEGMENTS:,}.")
     rows = np.flatnonzero(~gaps)[np.argsort(codes, kind="stable")]
-    found = dict(zip(names, np.split(rows, np.cumsum(np.bincount(codes))[:-1]), strict=False))
-    return found | ({GAP: np.flatnonzero(gaps)} if gaps.any() else {})
+    segments = dict(zip(names, np.split(rows, np.cumsum(np.bincount(codes))[:-1]), strict=False))
+    return segments | ({GAP: np.flatnonzero(gaps)} if gaps.any() else {})
 
 
 def covered(model: RBFEstimator, X: Any, y: Any, level: float) -> Array:
@@ -127,7 +127,7 @@ def covered(model: RBFEstimator, X: Any, y: Any, level: float) -> Array:
 
 
 class Judged:
-    """Test rows with a model's outputs, of which any part can be measured."""
+    """Test rows with a model's outputs, to be scored as a whole and by segment."""
 
     def __init__(
         self,
@@ -149,34 +149,34 @@ class Judged:
     def by(self, column: Column, max_values: int = MAX_VALUES) -> Segmented:
         if len(column.values) != len(self.weights):
             raise InputError(f"X has {len(self.weights)} rows, but by has {len(column.values)}.")
-        parts = {
-            k: own for k, own in segments_of(column, max_values).items() if self.weights[own].any()
-        }
-        found = {name: self._segment(rows).among(len(parts)) for name, rows in parts.items()}
-        return Segmented(**vars(self.whole), segments=found)
+        parts = segments_of(column, max_values)
+        parts = {name: rows for name, rows in parts.items() if self.weights[rows].any()}
+        segments = {name: self._segment(rows).among(len(parts)) for name, rows in parts.items()}
+        return Segmented(**vars(self.whole), segments=segments)
 
     def _segment(self, rows: Array) -> Segment:
-        given = self.level, None if self.groups is None else self.groups[rows], self.weights[rows]
+        args = self.level, None if self.groups is None else self.groups[rows], self.weights[rows]
         coverage = None
         if self.is_covered is not None:
-            hits = self.is_covered[rows]  # the accuracy of "it is covered"
-            own = score(hits, np.ones_like(hits), "accuracy", *given, method=self.method)
-            coverage = replace(own, metric="coverage")
+            hits = self.is_covered[rows]  # coverage is the accuracy of always predicting True
+            rate = score(hits, np.ones_like(hits), "accuracy", *args, method=self.method)
+            coverage = replace(rate, metric="coverage")
         try:
-            own, mean = measured(
-                self.y[rows], self.predicted[rows], self.metric, *given, self.method
+            result, mean = measured(
+                self.y[rows], self.predicted[rows], self.metric, *args, self.method
             )
         except Undefined:
             count = int(np.count_nonzero(self.weights[rows]))
             return Segment(self.whole.metric, nan, nan, nan, self.level, count, coverage, 1.0, nan)
         ratio = 1 + (mean.value - self.mean.value) / (abs(self.mean.value) or 1)
-        p_value = 1.0 if own.low <= self.whole.error <= own.high else self._p_value(mean)
-        return Segment(**vars(own), coverage=coverage, p_value=p_value, ratio=ratio)
+        p_value = 1.0 if result.low <= self.whole.error <= result.high else self._p_value(mean)
+        return Segment(**vars(result), coverage=coverage, p_value=p_value, ratio=ratio)
 
-    def _p_value(self, own: Mean) -> float:
-        """A few rows may agree by chance, so their costs are taken to vary at least as all do."""
-        share = own.rows / self.mean.rows
-        error = max(own.standard_error, self.mean.standard_error / share**0.5) * (1 - share) ** 0.5
+    def _p_value(self, part: Mean) -> float:
+        """One-sided, for a segment's mean cost above that of all rows. A few rows may agree by
+        chance, so their costs are taken to vary at least as much as all rows' do."""
+        share = part.rows / self.mean.rows
+        error = max(part.standard_error, self.mean.standard_error / share**0.5) * (1 - share) ** 0.5
         if not 0 < error < np.inf:
             return 1.0
-        return float(stdtr(max(own.units - 1, 1), (self.mean.value - own.value) / error))
+        return float(stdtr(max(part.units - 1, 1), (self.mean.value - part.value) / error))
