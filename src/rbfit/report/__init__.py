@@ -90,10 +90,10 @@ def write_report(
     write(Findings.gather(model, X, y, groups, weights, X_train, y_train, costs, column), path)
 
 
-def write(found: Findings, path: str | PathLike[str]) -> None:
+def write(findings: Findings, path: str | PathLike[str]) -> None:
     with style():
         sections = {
-            title: [plot for draw in drawers for plot in draw(found)]
+            title: [plot for draw in drawers for plot in draw(findings)]
             for title, drawers in SECTIONS.items()
         }
     environment = Environment(
@@ -107,32 +107,32 @@ def write(found: Findings, path: str | PathLike[str]) -> None:
         "shown": printable,
         "figure": lambda value, metric: figure(value, metric == "zero_one"),
     }
-    model = found.model
+    model = findings.model
     page = environment.get_template("page.html.jinja").render(
-        found=found,
+        findings=findings,
         sections=sections,
         wording=wording,
-        headline=decisions.headline(found),
-        thresholds=decisions.thresholds(found),
+        headline=decisions.headline(findings),
+        thresholds=decisions.thresholds(findings),
         tables=[
-            *(found.segments.listings if found.segments else []),
-            rows.worst(found),
-            rows.most_novel(found),
+            *(findings.segments.listings if findings.segments else []),
+            rows.worst(findings),
+            rows.most_novel(findings),
         ],
         preprocessing=preprocessing(model),
         terms=term_texts(model),
         columns=[
-            (found.name(j), importance, _treatment(found, j))
-            for j, importance in enumerate(found.importances)
+            (findings.name(j), importance, _treatment(findings, j))
+            for j, importance in enumerate(findings.importances)
         ],
-        withheld=[found.name(j) for j in model.encoder.used if j in found.withheld],
+        withheld=[findings.name(j) for j in model.encoder.used if j in findings.withheld],
     )
     with replacing(path) as file:
         file.write(page.encode(errors="replace"))
 
 
-def _treatment(found: Findings, column: int) -> str:
-    coding = found.model.encoder.codings[column]
-    if column in found.withheld and isinstance(coding, Number):  # what fills a gap is a value too
+def _treatment(findings: Findings, column: int) -> str:
+    coding = findings.model.encoder.codings[column]
+    if column in findings.withheld and isinstance(coding, Number):  # hide the imputed value too
         coding = replace(coding, marks_gaps=False)
-    return coding_summary(coding, found.estimator._positive)
+    return coding_summary(coding, findings.estimator._positive)

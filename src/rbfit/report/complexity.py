@@ -23,12 +23,12 @@ PATHS = {
 MIN_POINTS_OF_A_SEARCH = 5
 
 
-def curves(found: Findings) -> Iterator[Plot]:
-    if not isinstance(diagnosis := found.diagnosis, Diagnosis):
+def curves(findings: Findings) -> Iterator[Plot]:
+    if not isinstance(diagnosis := findings.diagnosis, Diagnosis):
         return
     for name, curve in diagnosis.curves.items():
         title, label, side = PATHS[name]
-        ax = _errors(found, diagnosis, curve, label, log_x=name != "degree")
+        ax = _plot(findings, diagnosis, curve, label, log_x=name != "degree")
         if name == "degree":
             ax.xaxis.set_major_locator(MaxNLocator(integer=True))
         yield finished(
@@ -38,7 +38,7 @@ def curves(found: Findings) -> Iterator[Plot]:
             "held-out line. A gap between the lines is no fault in itself.",
         )
     curve = diagnosis.learning_curve
-    ax = _errors(found, diagnosis, curve, "training rows, without duplicates", log_x=True)
+    ax = _plot(findings, diagnosis, curve, "training rows, without duplicates", log_x=True)
     ax.set_xticks(curve.values)
     yield finished(
         ax,
@@ -47,38 +47,39 @@ def curves(found: Findings) -> Iterator[Plot]:
     )
 
 
-def _errors(found: Findings, diagnosis: Diagnosis, curve: Curve, label: str, log_x: bool) -> Axes:
-    ax = axes(label, _metric(found), log_x)
+def _plot(findings: Findings, diagnosis: Diagnosis, curve: Curve, label: str, log_x: bool) -> Axes:
+    ax = axes(label, _metric(findings), log_x)
     held_out, training = (
         np.where(np.isinf(e), np.nan, e) for e in (curve.held_out, curve.training)
     )
-    own = curve.values[curve.own], held_out[curve.own]
+    point = curve.values[curve.own], held_out[curve.own]
     ring = {"markersize": 11, "markerfacecolor": "none", "color": "black"}
     legend(
         ax,
         [
             (ax.plot(curve.values, held_out, ".-", color=BLUE)[0], "held-out rows"),
             (ax.plot(curve.values, training, ".--", color=ORANGE)[0], "training rows"),
-            (ax.plot(*own, "o", **ring)[0], "this model"),  # type: ignore[arg-type]
+            (ax.plot(*point, "o", **ring)[0], "this model"),  # type: ignore[arg-type]
         ],
     )
-    # A wild overfit at one end would flatten everything else.
-    top = 1.5 * np.nanmax([diagnosis.constant_error, own[1], 1e-300])
+    # Cap the axis, or one huge error at an end would flatten the rest of the curve.
+    top = 1.5 * np.nanmax([diagnosis.constant_error, point[1], 1e-300])
     ax.set_ylim(0, min(top, 1.08 * ax.get_ylim()[1]))
     if diagnosis.metric == "zero_one":
         ax.yaxis.set_major_formatter(PercentFormatter(1))
     return ax
 
 
-def _metric(found: Findings) -> str:
-    assert isinstance(found.diagnosis, Diagnosis)
-    return NAMES[found.diagnosis.metric] + f" of {short(found.target)}" * (not found.classifies)
+def _metric(findings: Findings) -> str:
+    assert isinstance(findings.diagnosis, Diagnosis)
+    name = NAMES[findings.diagnosis.metric]
+    return name if findings.classifies else f"{name} of {short(findings.target)}"
 
 
-def search(found: Findings) -> Iterator[Plot]:
-    if isinstance(found.diagnosis, Diagnosis) and found.diagnosis.surface is not None:
-        yield _surface(found, found.diagnosis.surface)
-    scores = np.asarray(found.estimator.cv_results_["mean_test_score"])
+def search(findings: Findings) -> Iterator[Plot]:
+    if isinstance(findings.diagnosis, Diagnosis) and findings.diagnosis.surface is not None:
+        yield _surface(findings, findings.diagnosis.surface)
+    scores = np.asarray(findings.estimator.cv_results_["mean_test_score"])
     if np.isfinite(scores).sum() >= MIN_POINTS_OF_A_SEARCH:
         ax = axes("settings tried, in order", "validation score (higher is better)")
         order, scores = np.flatnonzero(np.isfinite(scores)) + 1, scores[np.isfinite(scores)]
@@ -95,24 +96,22 @@ def search(found: Findings) -> Iterator[Plot]:
         )
 
 
-def _surface(found: Findings, surface: Surface) -> Plot:
-    ax = axes(SIGMA, ALPHA)
+def _surface(findings: Findings, surface: Surface) -> Plot:
+    ax, metric = axes(SIGMA, ALPHA), _metric(findings)
     errors = surface.held_out.T
     ranks = np.argsort(np.argsort(errors, axis=None)).reshape(errors.shape) / errors.size
     columns, rows = np.arange(errors.shape[1]), np.arange(len(errors))
     ax.pcolormesh(columns, rows, 1 - ranks, cmap="Blues", vmin=0, vmax=1.2)
     for (i, j), error in np.ndenumerate(errors):
-        text = (
-            figure(error, _metric(found) == NAMES["zero_one"]) if np.isfinite(error) else "no fit"
-        )
+        text = figure(error, metric == NAMES["zero_one"]) if np.isfinite(error) else "no fit"
         colour = "white" if ranks[i, j] < 0.3 else "black"
         ax.text(j, i, text, ha="center", va="center", color=colour, size=8.5)
     ax.set_xticks(columns, [f"{value:.3g}" for value in surface.sigmas])
     ax.set_yticks(rows, [f"{value:.2g}" for value in surface.alphas])
-    lead = found.model.kernels[-1]
+    lead = findings.model.kernels[-1]
     return finished(
         ax,
         "Width and penalty together",
-        f"Each cell is a held-out error ({_metric(found)}), and darker is better. This model has "
+        f"Each cell is a held-out error ({metric}), and darker is better. This model has "
         f"σ = {lead.sigma:.3g} and λ = {lead.alpha:.2g}.",
     )

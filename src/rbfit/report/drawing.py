@@ -1,4 +1,4 @@
-"""Plots as inline SVG, in which the user's text stays text."""
+"""Plots as inline SVG, in which the user's text is never parsed as markup or maths."""
 
 import io
 import warnings

@@ -48,7 +48,7 @@ class Findings:
     # The test rows that the plots show.
     table: Table
     y: Array  # (n, t) targets, or (n, 1) positions among the labels: −1 for an unknown one
-    truth: Array  # as given
+    truth: Array  # the targets or labels as the user gave them
     predicted: Array  # shaped as `truth`
     weights: Array
     row_numbers: Array
@@ -71,22 +71,23 @@ class Findings:
         by: Column | None = None,
     ) -> "Findings":
         costs = options.costs(costs, len(getattr(model, "classes_", ())))
-        table, link = model._encoder.aligned(model._table(X)), model._model.classes
+        table, classes = model._encoder.aligned(model._table(X)), model._model.classes
         training = _training(model, X_train, y_train)
         name = model._notes.file.target or getattr(y, "name", None) or "target"
-        y = y if link else vectors.numeric_targets(y, len(table))
-        predicted, classifies = model.predict(table), bool(link)
+        y = y if classes else vectors.numeric_targets(y, len(table))
+        predicted, classifies = model.predict(table), bool(classes)
         rivals: dict[str, Any] = {OURS: model}
-        is_binary = link is not None and len(link.labels) == 2
+        is_binary = classes is not None and len(classes.labels) == 2
         warnings = []
         if share := model._seen_share(table, y):
             warnings.append(seen_warning(share))
             warn(warnings[0])
         diagnosis: Diagnosis | str = NO_TRAINING_ROWS
         if training is not None:
-            own = link.labels[training.y[:, 0]] if link else training.y
-            rivals |= baselines.rivals(model, training.table, own, training.weights)
-            if naive := baselines.naive(model._model, training.table, own, training.weights, table):
+            y_fit = classes.labels[training.y[:, 0]] if classes else training.y
+            train = training.table, y_fit, training.weights
+            rivals |= baselines.rivals(model, *train)
+            if naive := baselines.naive(model._model, *train, table):
                 rivals[baselines.NAIVE] = naive
             warnings += leak_warnings(
                 model._encoder.aligned(training.table), training.y, model._encoder, classifies
@@ -98,7 +99,7 @@ class Findings:
                 diagnosis = str(reason)
         weights = vectors.row_weights(weights, len(table))
         counted = np.flatnonzero(weights)
-        telling = metrics.beside_the_usual(model, np.asarray(y)[counted])
+        extra_metrics = metrics.beside_the_usual(model, np.asarray(y)[counted])
         errors = {
             metric: {
                 name: score(
@@ -106,7 +107,7 @@ class Findings:
                 )
                 for name, rival in rivals.items()
             }
-            for metric in [*telling, "zero_one" if classifies else "rmse"]
+            for metric in [*extra_metrics, "zero_one" if classifies else "rmse"]
         }
         judged = errors["log_loss"] if is_binary else next(iter(errors.values()))
         suffices = (
@@ -117,17 +118,17 @@ class Findings:
         )
         shown = random_rows(counted, MAX_SHOWN_ROWS, seed=0)
         truth = np.asarray(y).reshape(predicted.shape)[shown]
-        if link:
-            places = {label: place for place, label in enumerate(link.labels.tolist())}
+        if classes:
+            places = {label: place for place, label in enumerate(classes.labels.tolist())}
             coded = np.array([[places.get(label, -1)] for label in truth.tolist()])
         else:
             coded = model._coded(truth, len(shown))
         test = table.take(shown), coded, truth, predicted[shown], weights[shown], shown + 1
-        found = cls(model, str(name), errors, diagnosis, warnings, suffices, training, *test)
-        found.costs = costs
-        searched = sorted(found.shown_columns, key=lambda j: -found.importances[j])
-        found.segments = Search.of(model, table, y, groups, weights, searched, by)
-        return found
+        findings = cls(model, str(name), errors, diagnosis, warnings, suffices, training, *test)
+        findings.costs = costs
+        searched = sorted(findings.shown_columns, key=lambda j: -findings.importances[j])
+        findings.segments = Search.of(model, table, y, groups, weights, searched, by)
+        return findings
 
     @property
     def model(self) -> Model:
@@ -139,8 +140,8 @@ class Findings:
 
     @property
     def event(self) -> int | None:
-        """The index of the positive one of two classes if it is named, and else of the rarer. None
-        unless both have test rows."""
+        """The index of the class of interest among two: the positive one if it is named, else the
+        rarer. None unless there are two classes and both have test rows."""
         if "roc_auc" not in self.errors or len(np.unique(self.y[self.y >= 0])) < 2:
             return None
         if metrics.positive_label(self.estimator) is not None:
@@ -170,8 +171,8 @@ class Findings:
 
     def outputs(self, table: Table) -> Array:
         """(n, classes) probabilities, or (n, 1) predictions of the first target."""
-        found = self.model.expectations(table, self.estimator._resources())
-        return found if self.classifies else found[:, :1]
+        expected = self.model.expectations(table, self.estimator._resources())
+        return expected if self.classifies else expected[:, :1]
 
     @cached_property
     def withheld(self) -> frozenset[int]:

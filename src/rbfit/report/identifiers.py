@@ -12,8 +12,8 @@ MAX_ROWS_OF_A_PERSON = 30
 
 
 def identifying_columns(model: Model, table: Table) -> frozenset[int]:
-    """Among the used columns. `table` holds test rows, aligned with the model's columns."""
-    encoder, usual = model.encoder, model.usual
+    """The used columns that may name people. `table` has test rows, in the model's column order."""
+    encoder, summary = model.encoder, model.usual
     columns = {*encoder.free_text, *([model.subjects.column] if model.subjects else [])}
     time = model.forecast.time if model.forecast else None
     for place, (column, reading) in enumerate(
@@ -25,13 +25,13 @@ def identifying_columns(model: Model, table: Table) -> frozenset[int]:
         if column in table.levels:
             texts = [table.levels[column][int(code)] for code in values]
             # The model stores no rare level, but knows how many training rows had one.
-            n_rare = usual.counts[ODD, place] / 2 if usual else 0
+            n_rare = summary.counts[ODD, place] / 2 if summary else 0
             n_levels = max(len(reading.known.union(texts)), len(reading.known) + n_rare)
-            n_rows = usual.n_rows if usual else len(table)
+            n_rows = summary.n_rows if summary else len(table)
             identifies = _is_fine_grained(n_levels, n_rows) or look_personal(texts)
         elif identifies := not (values % 1).any():
             texts = [f"{value:.0f}" for value in values]
-            # Codes have one length, and amounts seldom do.
+            # ID numbers all have the same number of digits, which amounts seldom do.
             are_codes = len(set(map(len, texts))) == 1 and look_personal(texts)
             identifies = are_codes or bool(ID_NAME.fullmatch(table.name(column)))
         if identifies:
@@ -40,6 +40,6 @@ def identifying_columns(model: Model, table: Table) -> frozenset[int]:
 
 
 def _is_fine_grained(n_levels: float, n_rows: int) -> bool:
-    """Whether there are many levels, with few rows each or with fewer rows each than levels."""
+    """Whether a category looks like an ID: it has many levels, and few rows for each."""
     is_many = n_levels >= MIN_LEVELS_OF_AN_ID
     return is_many and n_rows / n_levels <= max(MAX_ROWS_OF_A_PERSON, n_levels)

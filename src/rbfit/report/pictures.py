@@ -19,57 +19,58 @@ MAX_DOTS = 400
 MAX_LABELS = 10
 
 
-def _inputs(found: Findings, count: int) -> list[int]:
+def _inputs(findings: Findings, count: int) -> list[int]:
     """The used columns, if there are `count` of them and each is a number that varies."""
-    encoder = found.model.encoder
+    encoder = findings.model.encoder
     plain = (
         isinstance(encoder.codings[j], Number)
-        and j not in {*found.table.levels, *found.withheld}
-        and len(np.unique(found.table.values[~np.isnan(found.table.values[:, j]), j])) > 1
+        and j not in {*findings.table.levels, *findings.withheld}
+        and len(np.unique(findings.table.values[~np.isnan(findings.table.values[:, j]), j])) > 1
         for j in encoder.used
     )
     return encoder.used if len(encoder.used) == count and all(plain) else []
 
 
-def _span(found: Findings, column: int, count: int) -> Array:
-    values = found.table.values[:, column]
+def _grid(findings: Findings, column: int, count: int) -> Array:
+    values = findings.table.values[:, column]
     low, high = np.nanmin(values), np.nanmax(values)
     return np.linspace(low - (high - low) / 20, high + (high - low) / 20, count)
 
 
-def _table(found: Findings, points: Array) -> Table:
-    values = np.full((len(points), found.table.n_columns), np.nan)
-    values[:, found.model.encoder.used] = points
-    return replace(found.table, values=values)
+def _table(findings: Findings, points: Array) -> Table:
+    values = np.full((len(points), findings.table.n_columns), np.nan)
+    values[:, findings.model.encoder.used] = points
+    return replace(findings.table, values=values)
 
 
-def bumps(found: Findings) -> Iterator[Plot]:
-    if not (columns := _inputs(found, 1)):
+def bumps(findings: Findings) -> Iterator[Plot]:
+    if not (columns := _inputs(findings, 1)):
         return
-    model, grid = found.model, _span(found, columns[0], 200)
-    table = _table(found, grid[:, None])
-    X, resources = model.encoder.encode(table), found.estimator._resources()
+    model, grid = findings.model, _grid(findings, columns[0], 200)
+    table = _table(findings, grid[:, None])
+    X, resources = model.encoder.encode(table), findings.estimator._resources()
     parts = [np.zeros((len(X), 0))]
     for term in model.kernels:
         if len(term.weights):
-            some = random_rows(
-                np.arange(len(term.weights)), MAX_BUMPS // len(model.kernels), seed=0
-            )
+            n_shown = MAX_BUMPS // len(model.kernels)
+            some = random_rows(np.arange(len(term.weights)), n_shown, seed=0)
             basis = replace(term.basis, prototypes=term.basis.prototypes[some])
             parts.append(kernel_matrix(basis, resources).block(X) * term.weights[some, 0])
     parts += [term(X, resources)[:, :1] for term, _ in model.ensemble.others]
     trend, total = model.ensemble.trend(X, resources)[:, :1], model.scores(table, resources)[:, :1]
-    curves, name = np.hstack([total, trend, *(trend + part for part in parts)]), found.first_target
+    curves = np.hstack([total, trend, *(trend + part for part in parts)])
     if model.classes:
-        shown = 1 if len(found.labels) == 2 else 0
-        truth, name = np.where(found.y[:, 0] == shown, 1, -1), f"score for {found.labels[shown]}"
+        shown = 1 if len(findings.labels) == 2 else 0
+        truth = np.where(findings.y[:, 0] == shown, 1, -1)
+        name = f"score for {findings.labels[shown]}"
     else:
-        target = model.target
-        curves, truth = target.centre[0] + target.unit[0] * curves, target.on_scale(found.y)[:, 0]
+        target, name = model.target, findings.first_target
+        curves = target.centre[0] + target.unit[0] * curves
+        truth = target.on_scale(findings.y)[:, 0]
         name = f"{target.transform.title} of {name}" if target.transform.title else name
 
-    ax = axes(short(found.name(columns[0])), short(name))
-    dots = random_rows(np.c_[found.table.values[:, columns[0]], truth], MAX_DOTS, seed=0)
+    ax = axes(short(findings.name(columns[0])), short(name))
+    dots = random_rows(np.c_[findings.table.values[:, columns[0]], truth], MAX_DOTS, seed=0)
     entries = [
         (ax.plot(*dots.T, ".", color=GREY, alpha=0.6, markeredgewidth=0)[0], "test rows"),
         (ax.plot(grid, curves[:, 0], color=BLUE, linewidth=2, zorder=3)[0], "the fit"),
@@ -90,33 +91,34 @@ def bumps(found: Findings) -> Iterator[Plot]:
     )
 
 
-def plane(found: Findings) -> Iterator[Plot]:
-    if not (columns := _inputs(found, 2)) or found.model.encoder.places:
+def plane(findings: Findings) -> Iterator[Plot]:
+    if not (columns := _inputs(findings, 2)) or findings.model.encoder.places:
         return
-    across, up = np.meshgrid(*(_span(found, column, 80) for column in columns))
-    outputs = found.outputs(_table(found, np.c_[across.ravel(), up.ravel()]))
+    across, up = np.meshgrid(*(_grid(findings, column, 80) for column in columns))
+    outputs = findings.outputs(_table(findings, np.c_[across.ravel(), up.ravel()]))
     outputs = outputs.reshape(*across.shape, -1)
-    ax = axes(short(found.name(columns[0])), short(found.name(columns[1])), height=4)
-    dots = random_rows(np.c_[found.table.values[:, columns], found.y[:, 0]], MAX_DOTS, seed=0)
-    entries, what = [], f"Lines join equal predictions of {short(found.first_target)}."
-    if found.classifies:
+    ax = axes(short(findings.name(columns[0])), short(findings.name(columns[1])), height=4)
+    dots = random_rows(np.c_[findings.table.values[:, columns], findings.y[:, 0]], MAX_DOTS, seed=0)
+    entries, what = [], f"Lines join equal predictions of {short(findings.first_target)}."
+    if findings.classifies:
         what = "The model predicts a class inside its coloured region. Dots are test rows."
         ranked = np.sort(outputs, axis=2)
-        for k, label in enumerate(found.labels[:MAX_LABELS]):
-            colour, own = colormaps["tab10"](k), outputs[..., k]
-            lead = own - np.where(own == ranked[..., -1], ranked[..., -2], ranked[..., -1])
+        for k, label in enumerate(findings.labels[:MAX_LABELS]):
+            colour, proba = colormaps["tab10"](k), outputs[..., k]
+            lead = proba - np.where(proba == ranked[..., -1], ranked[..., -2], ranked[..., -1])
             ax.contourf(across, up, lead, [0, 2], colors=[colour], alpha=0.2)
             entries.append((ax.plot(*dots[dots[:, 2] == k, :2].T, ".", color=colour)[0], label))
     elif np.ptp(outputs):
         ax.contourf(across, up, outputs[..., 0], 8, cmap="Blues", alpha=0.5)
         ax.clabel(ax.contour(across, up, outputs[..., 0], 8, colors=BLUE, linewidths=0.7), fmt="%g")
-    if (lead_term := found.model.kernels[-1]).n_prototypes and not found.model.encoder.circles:
-        places = np.searchsorted(found.model.encoder.sources, columns)
+    lead_term = findings.model.kernels[-1]
+    if lead_term.n_prototypes and not findings.model.encoder.circles:
+        places = np.searchsorted(findings.model.encoder.sources, columns)
         centres = random_rows(lead_term.basis.prototypes, MAX_DOTS, seed=0)[:, places]
         marks = ax.plot(*centres.T, "+", color="black", alpha=0.4, markersize=4, zorder=1.5)
         entries.append((marks[0], "prototypes"))
     if entries:
         legend(ax, entries)
     ax.set(xlim=(across.min(), across.max()), ylim=(up.min(), up.max()))
-    title = "The decision boundary" if found.classifies else "The fitted surface"
+    title = "The decision boundary" if findings.classifies else "The fitted surface"
     yield finished(ax, title, f"{what} Far from the prototypes, the model knows little.")

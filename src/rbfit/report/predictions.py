@@ -17,17 +17,17 @@ MAX_CLASSES = 12
 LEVELS = np.array([0.5, 0.7, 0.8, 0.9, 0.95])
 MAX_COVERED_ROWS = 2000
 MIN_ROWS_FOR_MEANS = 100
-RARE = 0.25
+RARE = 0.25  # below this median probability, the axes take a square-root scale
 TICKS = (0, 0.001, 0.01, 0.05, 0.1, 0.25, 0.5, 1)
 
 
-def agreement(found: Findings) -> Iterator[Plot]:
-    if found.classifies:
-        yield _confusion(found)
-        yield _calibration(found)
+def agreement(findings: Findings) -> Iterator[Plot]:
+    if findings.classifies:
+        yield _confusion(findings)
+        yield _calibration(findings)
         return
-    pairs = random_rows(np.c_[found.test_outputs, found.y[:, 0]], MAX_POINTS, seed=0)
-    name = short(found.first_target)
+    pairs = random_rows(np.c_[findings.test_outputs, findings.y[:, 0]], MAX_POINTS, seed=0)
+    name = short(findings.first_target)
     ax = axes(f"predicted {name}", f"true {name}")
     ax.plot(*pairs.T, ".", color=BLUE, alpha=0.5, markeredgewidth=0)
     # The diagonal spans only the predictions, whose range is far smaller for noisy counts.
@@ -38,27 +38,27 @@ def agreement(found: Findings) -> Iterator[Plot]:
         "Each dot is a test row. A perfect model would put them all on the line. Where they curve "
         "away from it, the model is too high or too low.",
     )
-    if len(found.y) >= MIN_ROWS_FOR_MEANS and np.ptp(found.test_outputs):
-        yield _means(found)
+    if len(findings.y) >= MIN_ROWS_FOR_MEANS and np.ptp(findings.test_outputs):
+        yield _means(findings)
 
 
 def _bins(values: Array, places: Array, count: int) -> list[Array]:
-    """The rows in each of `count` even steps of `places`, from 0 to 1. Ties stay together."""
+    """Row masks for `count` equal bins of `places`, which run from 0 to 1. Ties share a bin."""
     _, first, inverse = np.unique(values, return_index=True, return_inverse=True)
     bins = np.minimum(places[first][inverse] * count, count - 1).astype(int)
     return [bins == number for number in np.unique(bins)]
 
 
-def _means(found: Findings) -> Plot:
-    predicted, y, name = found.test_outputs[:, 0], found.y[:, 0], short(found.first_target)
+def _means(findings: Findings) -> Plot:
+    predicted, y, name = findings.test_outputs[:, 0], findings.y[:, 0], short(findings.first_target)
     count = int(np.clip(len(y) // 40, 3, 10))
     groups = _bins(predicted, predicted.argsort().argsort() / len(y), count)
-    said = [np.average(predicted[rows], weights=found.weights[rows]) for rows in groups]
-    means = [Mean.of(y[rows], None, found.weights[rows]) for rows in groups]
+    centres = [np.average(predicted[rows], weights=findings.weights[rows]) for rows in groups]
+    means = [Mean.of(y[rows], None, findings.weights[rows]) for rows in groups]
     margins = [mean.margin(0.9) if mean.units > 1 else 0 for mean in means]
     ax = axes(f"mean predicted {name}", f"mean true {name}")
-    ax.plot(*[[min(said), max(said)]] * 2, color=GREY, linewidth=1)
-    ax.errorbar(said, [mean.value for mean in means], margins, fmt="o", color=BLUE, linewidth=1)
+    ax.plot(*[[min(centres), max(centres)]] * 2, color=GREY, linewidth=1)
+    ax.errorbar(centres, [mean.value for mean in means], margins, fmt="o", color=BLUE, linewidth=1)
     return finished(
         ax,
         "Right on average?",
@@ -67,15 +67,15 @@ def _means(found: Findings) -> Plot:
     )
 
 
-def _confusion(found: Findings) -> Plot:
-    size, known = len(found.labels), found.y[:, 0] >= 0
+def _confusion(findings: Findings) -> Plot:
+    size, known = len(findings.labels), findings.y[:, 0] >= 0
     counts = np.zeros((size, size), int)
-    predicted = (found.predicted.astype(str)[:, None] == np.array(found.labels)).argmax(axis=1)
-    np.add.at(counts, (found.y[known, 0], predicted[known]), 1)
+    predicted = np.argmax(findings.predicted.astype(str)[:, None] == findings.labels, axis=1)
+    np.add.at(counts, (findings.y[known, 0], predicted[known]), 1)
     mistakes = counts.sum(axis=0) + counts.sum(axis=1) - 2 * np.diag(counts)
     shown = np.sort(np.argsort(-mistakes, kind="stable")[:MAX_CLASSES])
-    counts, labels = counts[np.ix_(shown, shown)], [short(found.labels[k]) for k in shown]
-    name, places = short(found.target), np.arange(len(shown))
+    counts, labels = counts[np.ix_(shown, shown)], [short(findings.labels[k]) for k in shown]
+    name, places = short(findings.target), np.arange(len(shown))
     ax = axes(f"predicted {name}", f"true {name}", height=3.9)
     shades = np.sqrt(counts / np.maximum(counts.sum(axis=1, keepdims=True), 1))
     ax.pcolormesh(places, places, shades, cmap="Blues", vmin=0, vmax=1.15)
@@ -95,26 +95,26 @@ def _confusion(found: Findings) -> Plot:
     )
 
 
-def _calibration(found: Findings) -> Plot:
-    probabilities = found.test_outputs
-    if len(found.labels) == 2:
-        event = 1 if found.event is None else found.event
-        stated, came_true = probabilities[:, event], found.y[:, 0] == event
-        what = f"probability of “{short(found.labels[event])}”"
+def _calibration(findings: Findings) -> Plot:
+    probabilities, y = findings.test_outputs, findings.y[:, 0]
+    if len(findings.labels) == 2:
+        event = 1 if findings.event is None else findings.event
+        stated, came_true = probabilities[:, event], y == event
+        what = f"probability of “{short(findings.labels[event])}”"
     else:
-        stated, came_true = probabilities.max(axis=1), found.y[:, 0] == probabilities.argmax(axis=1)
+        stated, came_true = probabilities.max(axis=1), y == probabilities.argmax(axis=1)
         what = "probability of the predicted class"
     n_bins = int(np.clip(np.sqrt(len(stated)) // 3, 2, 10))
-    # Bins are even in a mix of rank and cumulative probability, to resolve a rare class's low ones.
+    # Bin by the mean of rank and cumulative probability, so that a rare class gets several bins.
     order, places = np.argsort(stated), np.empty(len(stated))
     places[order] = np.cumsum(stated[order] / (stated.sum() or 1) + 1 / len(stated)) / 2
     groups = _bins(stated, places, n_bins)
-    said, happened = (
-        np.array([np.average(v[rows], weights=found.weights[rows]) for rows in groups])
+    nominal, observed = (
+        np.array([np.average(v[rows], weights=findings.weights[rows]) for rows in groups])
         for v in (stated, came_true)
     )
-    return _against_promise(
-        (said, happened, np.sum(groups, axis=1)),
+    return _reliability_plot(
+        (nominal, observed, np.sum(groups, axis=1)),
         (f"stated {what}", "how often it came true"),
         "Calibration",
         "Test rows are grouped by the probability that the model stated. Dots near the line mean "
@@ -122,44 +122,43 @@ def _calibration(found: Findings) -> Plot:
     )
 
 
-def coverage(found: Findings) -> Iterator[Plot]:
-    if found.event is not None and found.model.by_class:
-        yield _coverage_of_the_event(found)
+def coverage(findings: Findings) -> Iterator[Plot]:
+    if findings.event is not None and findings.model.by_class:
+        yield _coverage_of_the_event(findings)
         return
-    rows = random_rows(np.arange(len(found.y)), MAX_COVERED_ROWS, seed=0)
-    table, y, resources = found.table.take(rows), found.y[rows], found.estimator._resources()
+    rows = random_rows(np.arange(len(findings.y)), MAX_COVERED_ROWS, seed=0)
+    table, y = findings.table.take(rows), findings.y[rows]
+    resources = findings.estimator._resources()
 
     def covered(level: float) -> float:
-        if found.classifies:
-            sets = np.take_along_axis(found.model.sets(table, level, resources), y, axis=1)
+        if findings.classifies:
+            sets = np.take_along_axis(findings.model.sets(table, level, resources), y, axis=1)
             return float(np.mean(sets & (y >= 0)))
-        ends = found.model.intervals(table, level, resources)
+        ends = findings.model.intervals(table, level, resources)
         return float(np.mean((ends[..., 0] <= y) & (y <= ends[..., 1])))
 
-    with warnings.catch_warnings(action="ignore", category=RBFitWarning):  # of too few rows
+    with warnings.catch_warnings(action="ignore", category=RBFitWarning):  # about too few rows
         shares = np.array(list(map(covered, LEVELS)))
-    things = "sets of labels" if found.classifies else "intervals"
-    extra = (
-        " A set always holds the likeliest label, so low levels are exceeded." * found.classifies
-    )
-    yield _against_promise(
+    things = "sets of labels" if findings.classifies else "intervals"
+    note = " A set always holds the likeliest label, so low levels are exceeded."
+    yield _reliability_plot(
         (LEVELS, shares, np.full(len(LEVELS), len(rows))),
         (f"nominal level of the {things}", "share that contained the true value"),
         f"Coverage of the {things}",
         f"The 90% {things} contained the true value for {shares[3]:.0%} of test rows. Below the "
-        f"line they miss it too often, and above it they are cautious.{extra}",
+        f"line they miss it too often, and above it they are cautious.{note * findings.classifies}",
     )
 
 
-def _coverage_of_the_event(found: Findings) -> Plot:
-    """Coverage of the rarer class: sets can cover enough rows overall and still miss all of it."""
-    assert found.event is not None
-    table = found.table.take(np.flatnonzero(found.y[:, 0] == found.event))
-    name, resources = f"“{short(found.labels[found.event])}”", found.estimator._resources()
-    with warnings.catch_warnings(action="ignore", category=RBFitWarning):  # of too few rows
-        sets = (found.model.sets_by_class(table, level, resources) for level in LEVELS)
-        shares = np.array([own[:, found.event].mean() for own in sets])
-    return _against_promise(
+def _coverage_of_the_event(findings: Findings) -> Plot:
+    """Plot the coverage of the class of interest, which sets can miss while covering most rows."""
+    assert findings.event is not None
+    table = findings.table.take(np.flatnonzero(findings.y[:, 0] == findings.event))
+    name, resources = f"“{short(findings.labels[findings.event])}”", findings.estimator._resources()
+    with warnings.catch_warnings(action="ignore", category=RBFitWarning):  # about too few rows
+        sets = (findings.model.sets_by_class(table, level, resources) for level in LEVELS)
+        shares = np.array([mask[:, findings.event].mean() for mask in sets])
+    return _reliability_plot(
         (LEVELS, shares, np.full(len(LEVELS), len(table))),
         ("nominal level of the sets", f"share of {name} covered"),
         "Coverage of the sets by class",
@@ -168,24 +167,24 @@ def _coverage_of_the_event(found: Findings) -> Plot:
     )
 
 
-def _against_promise(
+def _reliability_plot(
     points: tuple[Array, Array, Array], labels: tuple[str, str], title: str, reading: str
 ) -> Plot:
-    promised, kept, counts = points
+    nominal, observed, counts = points
     ax = axes(*labels)
-    ends = min(promised.min(), kept.min()), max(promised.max(), kept.max())
+    ends = min(nominal.min(), observed.min()), max(nominal.max(), observed.max())
     ax.plot(ends, ends, color=GREY, linewidth=1)
-    eased = (kept * counts + 1) / (counts + 2)
-    margin = 1.645 * np.sqrt(eased * (1 - eased) / counts)
-    bars = [np.minimum(margin, kept), np.minimum(margin, 1 - kept)]
-    ax.errorbar(promised, kept, bars, fmt="o", color=BLUE, linewidth=1)
+    smoothed = (observed * counts + 1) / (counts + 2)
+    margin = 1.645 * np.sqrt(smoothed * (1 - smoothed) / counts)
+    bars = [np.minimum(margin, observed), np.minimum(margin, 1 - observed)]
+    ax.errorbar(nominal, observed, bars, fmt="o", color=BLUE, linewidth=1)
     for axis in (ax.xaxis, ax.yaxis):
         axis.set_major_formatter(FuncFormatter(lambda share, _: f"{100 * share:.3g}%"))
-    if np.median(promised) < RARE:  # roots spread out the small probabilities
+    if np.median(nominal) < RARE:  # roots spread out the small probabilities
         roots = (lambda share: np.sqrt(np.maximum(share, 0)), np.square)
         ax.set_xscale("function", functions=roots)
         ax.set_yscale("function", functions=roots)
-        top = min(1.02, 1.1 * max(ends[1], (kept + bars[1]).max()))
+        top = min(1.02, 1.1 * max(ends[1], (observed + bars[1]).max()))
         ticks = [tick for tick in TICKS if top / 150 < tick <= top or not tick]
         texts = [f"{100 * tick:g}%" for tick in ticks]
         ax.set_xticks(ticks, texts)

@@ -15,51 +15,52 @@ N_REASONS = 3
 MAX_EXPLAINED_CELLS = 5e6  # prototypes times columns, beyond which reasons take minutes
 
 
-def worst(found: Findings) -> Listing:
+def worst(findings: Findings) -> Listing:
     reading = "Check these for mistakes in the data, or for a cause that no column holds."
-    if not found.classifies:
-        errors = found.test_outputs[:, 0] - found.y[:, 0]
+    if not findings.classifies:
+        errors = findings.test_outputs[:, 0] - findings.y[:, 0]
         badness, name, values = np.abs(errors), "error", errors
     else:
-        own = np.take_along_axis(found.test_outputs, found.y, axis=1)[:, 0] * (found.y[:, 0] >= 0)
-        badness, name, values = -own, "probability of the true class", own.round(3)
-    model = found.model
+        is_known = findings.y[:, 0] >= 0
+        proba = np.take_along_axis(findings.test_outputs, findings.y, axis=1)[:, 0] * is_known
+        badness, name, values = -proba, "probability of the true class", proba.round(3)
+    model = findings.model
     work = model.n_prototypes * len(model.encoder.sources) * (not model.is_local)
     if model.encoder.n_sparse_columns or work > MAX_EXPLAINED_CELLS:
-        return _listing(found, "The worst rows", reading, badness, name, values)
-    listing = _listing(found, "The worst rows", reading, badness, name, values, n_columns=0)
-    explainer = explainer_of(found.estimator._model, found.estimator._resources())
-    rows = found.table.take(_first(badness))
-    texts = reasons(explainer, rows, N_REASONS, found.estimator._threshold, found.withheld)
+        return _listing(findings, "The worst rows", reading, badness, name, values)
+    listing = _listing(findings, "The worst rows", reading, badness, name, values, n_columns=0)
+    explainer = explainer_of(findings.estimator._model, findings.estimator._resources())
+    rows = findings.table.take(_worst_rows(badness))
+    texts = reasons(explainer, rows, N_REASONS, findings.estimator._threshold, findings.withheld)
     what = f"the prediction, from its mean of {_text(explainer.base[0])}"
-    if found.classifies:
+    if findings.classifies:
         what = "the log odds of the predicted class: +0.7 doubles its odds"
     return Listing(
         listing.title,
         f"{reading} A reason says how far that column's value moved {what}.",
         [*listing.header, "reasons for the prediction"],
         [
-            [*row, "\n".join(map(printable, filter(None, own)))]
-            for row, own in zip(listing.rows, texts, strict=True)
+            [*row, "\n".join(map(printable, filter(None, lines)))]
+            for row, lines in zip(listing.rows, texts, strict=True)
         ],
     )
 
 
-def _first(badness: Array) -> Array:
+def _worst_rows(badness: Array) -> Array:
     return np.argsort(-badness, kind="stable")[:N_ROWS]
 
 
-def most_novel(found: Findings) -> Listing:
-    novelty = found.estimator.novelty(found.table)
+def most_novel(findings: Findings) -> Listing:
+    novelty = findings.estimator.novelty(findings.table)
     reading = (
         "Novelty is the share of training rows that lie nearer to a prototype than this row does. "
         "Near 1, trust neither a prediction nor its interval."
     )
-    return _listing(found, "The most novel rows", reading, novelty, "novelty", novelty.round(3))
+    return _listing(findings, "The most novel rows", reading, novelty, "novelty", novelty.round(3))
 
 
 def _listing(
-    found: Findings,
+    findings: Findings,
     title: str,
     reading: str,
     badness: Array,
@@ -67,25 +68,25 @@ def _listing(
     values: Array,
     n_columns: int = N_COLUMNS,
 ) -> Listing:
-    used = [] if found.model.encoder.n_sparse_columns else found.shown_columns
-    columns = sorted(used, key=lambda j: -found.importances[j])[:n_columns]
+    used = [] if findings.model.encoder.n_sparse_columns else findings.shown_columns
+    columns = sorted(used, key=lambda j: -findings.importances[j])[:n_columns]
 
     def cell(row: int, column: int) -> str:
-        value, levels = found.table.values[row, column], found.table.levels.get(column)
-        if column in found.table.dates and not np.isnan(value):
+        value, levels = findings.table.values[row, column], findings.table.levels.get(column)
+        if column in findings.table.dates and not np.isnan(value):
             return date_text(value)
         return "" if np.isnan(value) else _text(levels[int(value)] if levels else value)
 
     rows = [
         [
-            str(found.row_numbers[row]),
-            *(_text(np.ravel(v[row])[0]) for v in (found.truth, found.predicted, values)),
+            str(findings.row_numbers[row]),
+            *(_text(np.ravel(v[row])[0]) for v in (findings.truth, findings.predicted, values)),
             *(cell(row, column) for column in columns),
         ]
-        for row in _first(badness)
+        for row in _worst_rows(badness)
     ]
-    header = [found.row_unit, "true", "predicted", name, *(short(found.name(j)) for j in columns)]
-    return Listing(title, reading, header, rows)
+    names = [short(findings.name(j)) for j in columns]
+    return Listing(title, reading, [findings.row_unit, "true", "predicted", name, *names], rows)
 
 
 def _text(value: object) -> str:

@@ -19,7 +19,7 @@ from rbfit.tables.table import Table
 
 LEVEL = 0.9
 MAX_COLUMNS = 30
-MAX_NUMBERS = 12  # of a column, beyond which it is cut into ranges
+MAX_NUMBERS = 12  # a column with more distinct numbers is cut into ranges
 MAX_LISTED = 8
 
 
@@ -27,7 +27,7 @@ MAX_LISTED = 8
 class Search:
     alert: str | None
     listings: list[Listing]
-    undercovers: bool = False  # in that segment; otherwise the model knows that it is hard
+    undercovers: bool = False  # whether coverage in the alert's segment is clearly below LEVEL
 
     @classmethod
     def of(
@@ -40,24 +40,24 @@ class Search:
         columns: list[int],
         by: Column | None,
     ) -> "Search":
-        """Along these columns, the most important first, and along the user's own segments."""
+        """Test the segments of `columns`, which come most important first, and those of `by`."""
         metric = str(metrics.resolved("auto", model))
         with silenced():
-            given = model.predict(table), covered(model, table, y, LEVEL)
-        judged = Judged(y, *given, metric, LEVEL, groups, weights)
-        found = {
+            outputs = model.predict(table), covered(model, table, y, LEVEL)
+        judged = Judged(y, *outputs, metric, LEVEL, groups, weights)
+        by_column = {
             f"{short(table.name(j))}: ": judged.by(column_in(table, j), MAX_NUMBERS).segments
             for j in columns[:MAX_COLUMNS]
             if _has_few_segments(table, j)
         }
         if by:
-            found[""] = judged.by(by).segments
-        count = sum(map(len, found.values()))
+            by_column[""] = judged.by(by).segments
+        count = sum(map(len, by_column.values()))
         named = {
-            name: [(f"{name}{short(str(key))}", own.among(count)) for key, own in each.items()]
-            for name, each in found.items()
+            name: [(f"{name}{short(str(key))}", part.among(count)) for key, part in parts.items()]
+            for name, parts in by_column.items()
         }
-        worse = [pair for each in named.values() for pair in each if pair[1].is_worse]
+        worse = [pair for group in named.values() for pair in group if pair[1].is_worse]
         worse.sort(key=lambda pair: pair[1].p_value)
         name, is_share = wording.NAMES[metric], metric == "zero_one"
         whole = figure(judged.whole.error, is_share)
@@ -68,20 +68,20 @@ class Search:
         )
 
         def listing(title: str, pairs: list[tuple[str, Segment]]) -> list[Listing]:
-            rows = [[key, *own.cells()] for key, own in pairs]
+            rows = [[key, *part.cells()] for key, part in pairs]
             return [Listing(title, reading, header, rows)] if rows else []
 
         listings = listing("Your segments", named.get("", []))
         listings += listing("Where it does worse", worse[:MAX_LISTED])
         if not worse:
             return cls(None, listings)
-        key, own = worse[0]
-        assert own.coverage is not None
-        kind, undercovers = "sets" if is_share else "intervals", own.coverage.high < LEVEL
+        key, worst = worse[0]
+        assert worst.coverage is not None
+        kind, undercovers = "sets" if is_share else "intervals", worst.coverage.high < LEVEL
         alert = (
-            f"In {own.rows:,} test rows ({key}), the {name} is {figure(own.error, is_share)}, "
+            f"In {worst.rows:,} test rows ({key}), the {name} is {figure(worst.error, is_share)}, "
             f"against {whole} in all. The {LEVEL:.0%} {kind} cover {'only ' * undercovers}"
-            f"{own.coverage.error:.0%} of them."
+            f"{worst.coverage.error:.0%} of them."
         )
         return cls(alert, listings, undercovers)
 
