@@ -26,7 +26,7 @@ def _main(arguments: Sequence[str] | None) -> None:
     on_command_line.set(True)
     # A zone such as +05:30 makes polars panic, though only the instants are read.
     os.environ.setdefault("POLARS_IGNORE_TIMEZONE_PARSE_ERROR", "1")
-    if isinstance(sys.stdout, io.TextIOWrapper):  # a name that the terminal cannot show is no error
+    if isinstance(sys.stdout, io.TextIOWrapper):  # escape what the terminal cannot encode
         sys.stdout.reconfigure(errors="backslashreplace")
     with (
         warnings.catch_warnings(action="always", category=RBFitWarning),

@@ -43,7 +43,7 @@ def named(source: Source, flags: list[str] | None) -> list[str]:
 
 
 def _orders(source: Source, flags: FileFlags) -> dict[str, str]:
-    """For each column that --date names, its order or format, or ""."""
+    """For each column that --date names, its order (such as dmy) or its format, or "" for none."""
     orders: dict[str, str] = {}
     for flag in flags.date or []:
         name, _, order = flag.rpartition(":")
@@ -64,8 +64,8 @@ def for_training(
     path: Path, roles: Roles, task: str | None, flags: ColumnFlags, names_kernel: bool
 ) -> tuple[Source, Reader, Dataset]:
     """The opened file, the reader of its pieces, and a sample of its rows."""
-    given = [*astuple(roles), *chain(*filter(None, [flags.drop, flags.numeric, flags.categorical]))]
-    by_column = names_kernel or bool(set(given) - {None, "1", "qid"} or flags.missing or flags.date)
+    names = [*astuple(roles), *chain(*filter(None, [flags.drop, flags.numeric, flags.categorical]))]
+    by_column = names_kernel or bool(set(names) - {None, "1", "qid"} or flags.missing or flags.date)
     hints = Hints([roles.target], flags.sheet, flags.encoding, by_column=by_column)
     source = open_table(path, hints)
     if names_kernel and source.packed:
@@ -106,8 +106,8 @@ def for_training(
             return infer.number(name)
         if name == roles.target and task == "regression":
             return infer.number_or_date(name)
-        by = infer.declared if name in source.declared else infer.reading
-        return by(name, name == roles.target)
+        parse = infer.declared if name in source.declared else infer.reading
+        return parse(name, name == roles.target)
 
     if not (inputs := {name: (name, reading(name)) for name in source.names if name not in aside}):
         raise InputError(f"{path} has no column left to predict {roles.target!r} from.")
@@ -153,23 +153,19 @@ def for_training(
         reader = replace(reader, roles=roles, others=others, group_is_guessed=True)
         with silenced():
             data = reader(sample)
-    if not (roles.order_by or is_unordered) and (known := times.possible_times(data.table)):
-        time = known[0] if len(known) == 1 else times.likeliest_time(data.rows(), known)
-        reader = replace(reader, time=time, has_rival_times=len(known) > 1)
+    if not (roles.order_by or is_unordered) and (dated := times.possible_times(data.table)):
+        time = dated[0] if len(dated) == 1 else times.likeliest_time(data.rows(), dated)
+        reader = replace(reader, time=time, has_rival_times=len(dated) > 1)
     if (data := reader.timed(data)).times is not None:
         reader = replace(reader, span=times.usual_span(data.times[np.isfinite(data.times)]))
     return source, reader, reader.timed(data)
 
 
 def _dropped_subject(names: list[str], sample: Piece, data: Dataset) -> str | None:
-    """A dropped column whose IDs repeat, if its name says so or the inputs give them away."""
-    if not (
-        names := [
-            name
-            for name in names
-            if name in sample.cells and not sample.cells[name].dtype.is_nested()
-        ]
-    ):
+    """The dropped column, if any, that identifies subjects with several rows each."""
+    cells = sample.cells
+    names = [name for name in names if name in cells and not cells[name].dtype.is_nested()]
+    if not names:
         return None
     sample, n_inputs = sample.usable(), data.table.n_columns
     ids = from_columns([read_cells(CATEGORY, sample, name) for name in names], names)
@@ -188,22 +184,23 @@ def _dropped_subject(names: list[str], sample: Piece, data: Dataset) -> str | No
 
 
 def by_name(parameters: dict[str, Any], source: Source) -> dict[str, Any]:
-    """With the columns that flags name as the file spells them, and with `monotonic_cst`."""
-    found = dict(parameters)
+    """The estimator's parameters, with columns spelled as in the file, and with --increasing and
+    --decreasing merged into `monotonic_cst`."""
+    params = dict(parameters)
     rising, falling = (
-        named(source, found.pop(flag, None)) for flag in ("increasing", "decreasing")
+        named(source, params.pop(flag, None)) for flag in ("increasing", "decreasing")
     )
     if both := set(rising) & set(falling):
         raise InputError(f"Column {min(both)!r} cannot be both --increasing and --decreasing.")
     if rising or falling:
-        found["monotonic_cst"] = dict.fromkeys(rising, 1) | dict.fromkeys(falling, -1)
-    if (given := found.get("coordinates")) is not None:
+        params["monotonic_cst"] = dict.fromkeys(rising, 1) | dict.fromkeys(falling, -1)
+    if (columns := params.get("coordinates")) is not None:
         words = {"none": None, "auto": "auto"}
-        is_word = len(given) == 1 and given[0] in words
-        found["coordinates"] = words[given[0]] if is_word else tuple(named(source, given))
-    if "periods" in found:
-        found["periods"] = dict(_period(source, flag) for flag in found["periods"])
-    return found | {role: source.column(found[role]) for role in {OFFSET, EXPOSURE} & set(found)}
+        is_word = len(columns) == 1 and columns[0] in words
+        params["coordinates"] = words[columns[0]] if is_word else tuple(named(source, columns))
+    if "periods" in params:
+        params["periods"] = dict(_period(source, flag) for flag in params["periods"])
+    return params | {role: source.column(params[role]) for role in {OFFSET, EXPOSURE} & set(params)}
 
 
 def _period(source: Source, flag: str) -> tuple[str, float]:
@@ -213,20 +210,18 @@ def _period(source: Source, flag: str) -> tuple[str, float]:
 
 
 def order_by(reader: Reader, flag: str | None) -> dict[str, str | None]:
-    """The estimator's parameter for that flag. A column that is no input cannot be one."""
+    """The estimator's `order_by` as keywords: empty for its default, None if it is not an input."""
     name = reader.roles.order_by
-    if reader.has_rival_times and reader.time is not None:  # so that both fits take the same one
+    if reader.has_rival_times and reader.time is not None:  # both fits must use the same date
         name = list(reader.inputs)[reader.time]
-    return (
-        {}
-        if name is None and flag != NO_ORDER
-        else {"order_by": name if name in reader.inputs else None}
-    )
+    if name is None and flag != NO_ORDER:
+        return {}
+    return {"order_by": name if name in reader.inputs else None}
 
 
 def _weight_and_group(infer: Inference, roles: Roles) -> dict[str, Reading]:
-    found = {} if roles.weight is None else {"weight": infer.number(roles.weight)}
-    return found if roles.group is None else found | {"group": CATEGORY}
+    readings = {} if roles.weight is None else {"weight": infer.number(roles.weight)}
+    return readings if roles.group is None else readings | {"group": CATEGORY}
 
 
 def _likely_task(name: str, values: np.ndarray, is_text: bool) -> str:
@@ -264,9 +259,9 @@ def for_model(
     wanted = [*(encoder.used_names or []), *filter(None, [target])]
     if encoder.n_sparse_columns and encoder.names is None:
         raise InputError("This model was fitted on a sparse matrix, so it predicts only in Python.")
-    usual = trained.encoding or USUAL_ENCODING
+    encoding = trained.encoding or USUAL_ENCODING
     source = open_table(
-        path, Hints(wanted, flags.sheet, flags.encoding, usual, units=trained.units)
+        path, Hints(wanted, flags.sheet, flags.encoding, encoding, units=trained.units)
     )
     target = target and source.column(target)
     located = _located(model, trained, source, target)
@@ -276,13 +271,13 @@ def for_model(
     if flags.decimal != "comma":
         # Beside semicolons, a point may mark thousands unless training showed that it does not.
         styles = ("point",) if source.separator == ";" else ("point", "")
-        own = zip(encoder.used, encoder.used_readings, strict=True)
-        numbers = {located[j] for j, r in own if r.kind == "number" and r.style in styles}
+        used = zip(encoder.used, encoder.used_readings, strict=True)
+        numbers = {located[j] for j, r in used if r.kind == "number" and r.style in styles}
         source.numbers.update(numbers & source.plain - as_they_are)
     reader = partial(_reader, model, trained, located, Roles(target, *others) if target else None)
     try:
         return source, reader(inference(source, next(source.pieces()).usable(), flags))
-    except Ambiguous:  # later rows may settle it
+    except Ambiguous:  # the first piece leaves a format open, which later rows may settle
         source = source.kept()
         return source, reader(inference(source, source.sample(), flags))
 
@@ -294,20 +289,20 @@ def _reader(
     roles: Roles | None,
     infer: Inference,
 ) -> Reader:
-    encoder, link = model.encoder, model.classes
+    encoder, classes = model.encoder, model.classes
     names = {column: encoder.names[column] if encoder.names else n for column, n in located.items()}
-    own = dict(zip(encoder.used, encoder.used_readings, strict=True))
-    readings = {found: own.get(column, CATEGORY) for column, found in located.items()}
+    used = dict(zip(encoder.used, encoder.used_readings, strict=True))
+    readings = {name: used.get(column, CATEGORY) for column, name in located.items()}
     if roles:
         truth = trained.target_reading
-        if link and link.labels.dtype.kind not in "biuf":
-            truth = replace(CATEGORY, levels=tuple(map(str, link.labels)))
+        if classes and classes.labels.dtype.kind not in "biuf":
+            truth = replace(CATEGORY, levels=tuple(map(str, classes.labels)))
         readings[roles.target] = replace(truth, missing=trained.target_reading.missing)
     readings = infer.adapted(readings)
-    inputs = {names[column]: (found, readings[found]) for column, found in located.items()}
+    inputs = {names[column]: (name, readings[name]) for column, name in located.items()}
     if not roles:
         return Reader(inputs)
-    task = "classification" if link else "regression"
+    task = "classification" if classes else "regression"
     others = {"target": readings[roles.target]} | _weight_and_group(infer, roles)
     return Reader(inputs, roles, others, task)
 

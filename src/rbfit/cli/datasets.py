@@ -67,10 +67,10 @@ class Reader:
     roles: Roles = Roles("")
     others: dict[str, Reading] = field(default_factory=dict)  # by role
     task: str = "regression"
-    time: int | None = None  # the input that orders the rows, where no role names one
-    has_rival_times: bool = False  # whether that was one of several dates
-    span: tuple[float, float] = (-np.inf, np.inf)  # of the times that are no slips
-    group_is_guessed: bool = False  # then its gaps are a group too
+    time: int | None = None  # the index of the date input that orders rows, without --order-by
+    has_rival_times: bool = False  # whether `time` was chosen among several date columns
+    span: tuple[float, float] = (-np.inf, np.inf)  # the range of the times, outliers aside
+    group_is_guessed: bool = False  # if so, rows without a group form one, and raise no error
     orders: dict[int, tuple[str, ...]] = field(default_factory=dict)  # of ordered categories
 
     def table(self, piece: Piece) -> Table:
@@ -89,7 +89,7 @@ class Reader:
         return values, gaps
 
     def timed(self, data: Dataset) -> Dataset:
-        """A row without a date, or with a stray one, is never among the latest."""
+        """`data` with its `times` set. Missing and stray late times become -inf, so sort first."""
         if (times := data.times if self.time is None else data.table.values[:, self.time]) is None:
             return data
         return replace(data, times=np.where(times <= self.span[1], times, -np.inf))
@@ -97,25 +97,25 @@ class Reader:
     def __call__(self, piece: Piece) -> Dataset:
         """The usable rows that have a target and a positive weight."""
         piece = piece.usable()
-        found = {role: self._role(piece, role) for role in self.others}
-        y, unknown = found.pop("target")
-        if unknown.any():
+        columns = {role: self._role(piece, role) for role in self.others}
+        y, unlabelled = columns.pop("target")
+        if unlabelled.any():
             warn(
-                f"{unknown.sum():,} row(s) have no {self.roles.target!r} and are not used. "
-                f"The first is {piece.place(int(unknown.argmax()))}."
+                f"{unlabelled.sum():,} row(s) have no {self.roles.target!r} and are not used. "
+                f"The first is {piece.place(int(unlabelled.argmax()))}."
             )
-        for role, (values, gaps) in found.items():
+        for role, (values, gaps) in columns.items():
             if role == "group" and self.group_is_guessed:
                 continue
-            if (bad := ~unknown & (gaps | (values < 0 if role == "weight" else False))).any():
+            if (bad := ~unlabelled & (gaps | (values < 0 if role == "weight" else False))).any():
                 fault = "a gap" if gaps[bad.argmax()] else "a negative weight"
                 name, place = getattr(self.roles, role), piece.place(int(bad.argmax()))
                 raise InputError(f"Column {name!r} holds {fault} in {place}.")
-        given = {role: values for role, (values, _) in found.items()}
-        weights = given.get("weight", np.ones(len(y)))
-        labels = given.get("group"), given.get("order_by")
+        by_role = {role: values for role, (values, _) in columns.items()}
+        weights = by_role.get("weight", np.ones(len(y)))
+        labels = by_role.get("group"), by_role.get("order_by")
         data = self.timed(Dataset(self.table(piece), y, weights, piece.places, *labels))
-        data = data.take(~unknown & (weights > 0))
+        data = data.take(~unlabelled & (weights > 0))
         numbered = self.task == "classification" and y.dtype.kind == "f"
         if numbered and np.all((data.y % 1 == 0) & (np.abs(data.y) < 2**53)):
             return replace(data, y=data.y.astype(np.int64))

@@ -56,7 +56,7 @@ def _facts(estimator: RBFEstimator) -> dict[str, Any]:
 
 
 def terms(model: Model) -> dict[str, Any]:
-    """For JSON."""
+    """A summary of each of the model's terms, for JSON output."""
     return {
         "terms": [term.summary() for term in model.kernels],
         "column_terms": [
@@ -105,14 +105,14 @@ def rows_in_file(model: RBFEstimator, is_exported: bool = False) -> int:
 
 def text_in_file(model: RBFEstimator) -> dict[str, Any]:
     """For JSON: the columns whose levels or words are stored. A target's classes are its levels."""
-    levels, link = held_levels(model._model), model._model.classes
-    if link and link.labels.dtype.kind not in "biuf":
-        levels[model._notes.file.target or "the target"] = len(link.labels)
+    levels, classes = held_levels(model._model), model._model.classes
+    if classes and classes.labels.dtype.kind not in "biuf":
+        levels[model._notes.file.target or "the target"] = len(classes.labels)
     return {"levels_in_model": levels, "words_in_model": held_words(model._model)}
 
 
 def held_rows_text(model: RBFEstimator, is_exported: bool = False) -> str:
-    """All that the file holds of the data: rows, levels and words."""
+    """Sentences on what the saved file reveals of the data: its rows, levels and words."""
     levels, words = text_in_file(model).values()
     parts = [f"{counted(count, 'level')} of {name!r}" for name, count in levels.items()]
     sentences = [_rows_sentence(model, is_exported)]

@@ -35,11 +35,11 @@ def evaluate(
     model = loaded(model_path, rule)
     metric = metrics.of_task(metric, isinstance(model, RBFClassifier))
     file, parts, trained_on = LabelledFile(model, data, flags, target, by), [], 0.0
-    with watching(model._watch) as seen:
+    with watching(model._watch) as watch:
         for rows in file.pieces():
             covered = segments.covered(model, rows.table, rows.y, LEVEL) if by else None
             parts.append(
-                (rows.y, rows.weights, rows.groups, covered, model._scores(seen(rows.table)))
+                (rows.y, rows.weights, rows.groups, covered, model._scores(watch(rows.table)))
             )
             trained_on += len(rows.y) * model._seen_share(rows.table, rows.y)
     y, weights, groups, covered, scores = map(_joined, zip(*parts, strict=True))
@@ -48,9 +48,8 @@ def evaluate(
     def measured(name: str) -> Evaluation:
         predicted = metrics.outputs(replay, None, name, positive)
         if name == metric and (column := file.segments()):
-            return segments.Judged(y, predicted, covered, name, LEVEL, groups, weights, method).by(
-                column
-            )
+            judged = segments.Judged(y, predicted, covered, name, LEVEL, groups, weights, method)
+            return judged.by(column)
         return score(y, predicted, name, LEVEL, groups, weights, method=method)
 
     result = measured(metric)
@@ -70,7 +69,7 @@ def _joined(arrays: tuple[Any, ...]) -> Any:
 
 
 class _Replay:
-    """A model's outputs for rows that are no longer in memory."""
+    """Stands in for a model, and predicts from stored scores once the rows have left memory."""
 
     def __init__(self, model: Any, scores: Any) -> None:
         self.link, self.scores, self.threshold = model._model.link, scores, model._threshold
@@ -102,29 +101,22 @@ def compare(
     first, second = read = [LabelledFile(model, data, flags, target).rows() for model in models]
     if not (np.array_equal(first.places, second.places) and np.array_equal(first.y, second.y)):
         raise InputError(f"The models have different targets in {data}, or weigh other rows by 0.")
-    both = [
-        metrics.outputs(m, own.table, metric, positive) for m, own in zip(models, read, strict=True)
+    outputs = [
+        metrics.outputs(m, rows.table, metric, positive)
+        for m, rows in zip(models, read, strict=True)
     ]
-    given = metric, LEVEL, second.groups if first.groups is None else first.groups, first.weights
-    each, gap = (
-        [score(first.y, own, *given) for own in both],
-        difference(first.y, both, *given, "auto"),
-    )
+    settings = metric, LEVEL, second.groups if first.groups is None else first.groups, first.weights
+    results = [score(first.y, output, *settings) for output in outputs]
+    gap = difference(first.y, outputs, *settings, "auto")
     for path, model, rows in zip(paths, models, read, strict=True):
         if share := model._seen_share(rows.table, rows.y):
             warn(f"{path}: {seen_warning(share)}")
     if as_json:
-        found = {
-            "first": each[0],
-            "second": each[1],
-            "difference": gap,
-            "significant": gap.significant,
-        }
-        print(json.dumps(found, default=Evaluation.as_json))
+        summary = {"first": results[0], "second": results[1], "difference": gap}
+        print(json.dumps(summary | {"significant": gap.significant}, default=Evaluation.as_json))
         return
-    print(
-        *(printable(f"{path}: {own}") for path, own in zip(paths, each, strict=True)), gap, sep="\n"
-    )
+    lines = (printable(f"{path}: {result}") for path, result in zip(paths, results, strict=True))
+    print(*lines, gap, sep="\n")
 
 
 def report(
@@ -146,10 +138,11 @@ def report(
     file = LabelledFile(model := loaded(model_path, rule), data, flags, target, by)
     test = file.rows()
     if train:
-        known = LabelledFile(model, train, flags, target).training_rows()
-        model._remember_rows(model._labelled(known.table, known.y, known.weights, known.groups))
-    given = test.table, test.y, test.groups, test.weights
-    found = Findings.gather(model, *given, costs=costs, by=file.segments())
-    found.row_numbers, found.row_unit = test.places[found.row_numbers - 1], "row in the file"
-    write(found, output)
+        rows = LabelledFile(model, train, flags, target).training_rows()
+        model._remember_rows(model._labelled(rows.table, rows.y, rows.weights, rows.groups))
+    test_data = test.table, test.y, test.groups, test.weights
+    findings = Findings.gather(model, *test_data, costs=costs, by=file.segments())
+    findings.row_numbers = test.places[findings.row_numbers - 1]
+    findings.row_unit = "row in the file"
+    write(findings, output)
     print(printable(f"Wrote {output}."))

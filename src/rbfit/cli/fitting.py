@@ -102,7 +102,7 @@ def _fit(
 
     def train_on(part: InMemory | Streamed) -> None:
         part.train(model, has_own_cv="cv" in parameters)
-        if (label := metrics.positive_label(model)) is not None:  # as the label, not as its text
+        if (label := metrics.positive_label(model)) is not None:  # the label, not the flag's text
             model.set_params(pos_label=np.asarray(label).item())
         model._notes = replace(model._notes, file=trained)
 
@@ -115,13 +115,13 @@ def _fit(
         files.test.stat()  # a wrong name should fail before the work
         train_on(train := rows)
         test = LabelledFile(model, files.test, files.flags, None).rows()
-    known = train.sample
-    naive = baselines.naive(model._model, known.table, known.y, known.weights, test.table)
+    sample = train.sample
+    naive = baselines.naive(model._model, sample.table, sample.y, sample.weights, test.table)
     times = None
     if naive and (forecast := model._model.forecast):
         times = forecast.clock.times(model._encoder.encode(test.table))[:, 0]
     units = independent_parts(test, model._encoder.select(test.table), times)
-    constant = baselines.constant(model, known.table, known.y, known.weights)
+    constant = baselines.constant(model, sample.table, sample.y, sample.weights)
 
     def predictions(rival: Any, name: str) -> Any:
         return metrics.outputs(rival, test.table, name, metrics.positive_label(model))
@@ -176,11 +176,11 @@ def _tested_times(model: Estimator, test: Dataset) -> dict[str, Any]:
 
 
 def _new_subjects(model: Estimator) -> dict[str, Any] | None:
-    if (found := model._model.subjects) is None:
+    if (subjects := model._model.subjects) is None:
         return None
     metric = "zero_one" if isinstance(model, RBFClassifier) else "rmse"
-    name = model._encoder.name(found.column)
-    return {"column": name, "metric": metric, "error": found.recalibration.error}
+    name = model._encoder.name(subjects.column)
+    return {"column": name, "metric": metric, "error": subjects.recalibration.error}
 
 
 def _say(model: Estimator, message: str) -> None:
@@ -204,13 +204,14 @@ def _report(
     from rbfit.report.findings import Findings
 
     _say(model, "Writing the report")
-    found = Findings.gather(model, test.table, test.y, units, test.weights, costs=costs)
-    found.row_numbers, found.row_unit = test.places[found.row_numbers - 1], "row in the file"
+    findings = Findings.gather(model, test.table, test.y, units, test.weights, costs=costs)
+    findings.row_numbers = test.places[findings.row_numbers - 1]
+    findings.row_unit = "row in the file"
     if refits:
-        found.remarks.append(
+        findings.remarks.append(
             "This page describes the model from before the refit on all rows, which was saved."
         )
-    report.write(found, path)
+    report.write(findings, path)
 
 
 def _print(model: Estimator, summary: dict[str, Any], files: Files) -> None:

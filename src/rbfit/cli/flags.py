@@ -115,14 +115,14 @@ class ClassFlags:
     threshold: float | None = None
 
     def applied(self, saved: Mapping[str, Any], labels: Any) -> dict[str, Any]:
-        """The classifier's two parameters. A saved threshold keeps its meaning under another
-        positive class. `labels` is None for a regression."""
+        """`pos_label` and `threshold`, from these flags or else as `saved`. A saved threshold is
+        flipped if the positive class changes. `labels` is None for a regression."""
         from rbfit import options
 
         if labels is None:
-            if given := [name for name, value in asdict(self).items() if value is not None]:
+            if passed := [name for name, value in asdict(self).items() if value is not None]:
                 raise InputError(
-                    f"--{given[0]} is for two classes, and this model is a regression."
+                    f"--{passed[0]} is for two classes, and this model is a regression."
                 )
             return {}
         old, threshold = saved.get("pos_label"), saved.get("threshold")

@@ -23,14 +23,14 @@ from rbfit.tables.table import Table
 PARTS = 5  # one row in five is held out
 MIN_ROWS = 2 * PARTS
 TARGET_BINS = 10
-STRETCHES = 8  # of a forecast's times, whose errors count as independent
+STRETCHES = 8  # a forecast's test times are cut into this many blocks, taken as independent
 
 Rule = Callable[[Dataset], Array]
 
 
 def hold_out(data: Dataset, regresses: bool, seed: int) -> tuple[Dataset, Dataset]:
-    """Train and test sets. Ordered rows hold out the latest. Otherwise the split is stratified by
-    class or by range of the target, and duplicates stay on one side. Groups always do."""
+    """Train and test sets. Rows with times hold out the latest. Otherwise the split is stratified
+    by class or by range of the target, and duplicates stay on one side. A group is never split."""
     rows = _merged(data)
     if (count := rows.counts.sum()) < MIN_ROWS:
         raise InputError(
@@ -56,11 +56,9 @@ def _merged(data: Dataset) -> Rows:
 
 
 def warn_of_a_deciding_row(test: Dataset, errors: Array, times: Array | None) -> None:
-    """If one test row, or the last period of a forecast, stands out among a regression's errors."""
-    sizes, worst = (
-        errors * np.sqrt(test.weights),
-        int(np.abs(errors * np.sqrt(test.weights)).argmax()),
-    )
+    """Warn if one test row, or a forecast's last period, dominates the squared error."""
+    sizes = errors * np.sqrt(test.weights)
+    worst = int(np.abs(sizes).argmax())
     is_deciding, what = np.arange(len(sizes)) == worst, f"Row {test.places[worst]} of the file"
     if not stands_out(abs(sizes[worst]), np.delete(sizes, worst)):
         if times is None:
@@ -97,17 +95,17 @@ def streamed_rules(sample: Dataset, n_rows: int, share: float, seed: int) -> lis
     if sample.times is not None:
         late: Rule = partial(_is_after, sample.times[~later_than(sample.times, 1 - share)].max())
         return (
-            [late] if sample.groups is None else [late, partial(_hashes_low, _group, 1 / 3, seed)]
+            [late] if sample.groups is None else [late, partial(_is_hash_low, _group, 1 / 3, seed)]
         )
     if sample.groups is not None:
-        return [partial(_hashes_low, _group, share, seed)]
+        return [partial(_is_hash_low, _group, share, seed)]
     rows = _merged(sample)
     if is_continuous(rows.y[:, 0]):
-        return [partial(_hashes_low, _record, share, seed)]
+        return [partial(_is_hash_low, _record, share, seed)]
     if rows.is_replicated or would_recur(rows.table, rows.owner, n_rows):
-        return [partial(_hashes_low, _row, share, seed)]
+        return [partial(_is_hash_low, _row, share, seed)]
     replicates = sample.table.take(rows.position[rows.counts[rows.owner] > 1])
-    return [partial(_hashes_low, partial(_inputs, row_hashes(replicates)), share, seed)]
+    return [partial(_is_hash_low, partial(_inputs, row_hashes(replicates)), share, seed)]
 
 
 def held_out_part(data: Dataset, rules: Sequence[Rule]) -> Dataset:
@@ -143,10 +141,8 @@ def _row(data: Dataset) -> Table:
     return Table(data.places[:, None].astype(float))
 
 
-def _hashes_low(
-    together: Callable[[Dataset], Table], share: float, seed: int, data: Dataset
-) -> Array:
-    return row_hashes(together(data), seed=seed + 1) < share * 2**64
+def _is_hash_low(key: Callable[[Dataset], Table], share: float, seed: int, data: Dataset) -> Array:
+    return row_hashes(key(data), seed=seed + 1) < share * 2**64
 
 
 def later_than(times: Array, share: float) -> Array:

@@ -20,7 +20,7 @@ from rbfit.tables.frames import Column
 
 
 def loaded(path: Path, rule: ClassFlags | None = None) -> RBFEstimator:
-    """With this machine's threads, and the flags' rule for two classes."""
+    """The saved model, set to use all cores, with --positive and --threshold applied."""
     model = load(path).set_params(n_jobs=None)
     if rule is not None:
         model.set_params(**rule.applied(model.get_params(), getattr(model, "classes_", None)))
@@ -28,7 +28,7 @@ def loaded(path: Path, rule: ClassFlags | None = None) -> RBFEstimator:
 
 
 class LabelledFile:
-    """It is read once, as the model's training file was."""
+    """A file with targets, read in one pass and parsed as the model's training file was."""
 
     def __init__(
         self,
@@ -39,8 +39,8 @@ class LabelledFile:
         by: str | None = None,
     ) -> None:
         self.model, self.path, self.flags = model, path, flags
-        given = model._model, model._notes.file, path, flags
-        self.source, self.reader = columns.for_model(*given, True, target, [by] if by else None)
+        args = model._model, model._notes.file, path, flags
+        self.source, self.reader = columns.for_model(*args, True, target, [by] if by else None)
         self.by = by and self.source.column(by)
         self._segments: list[Piece] = []
 
@@ -51,8 +51,8 @@ class LabelledFile:
                 if self.by:
                     kept = np.isin(piece.places, rows.places)
                     cells = piece.cells.select(piece.cells[self.by]).filter(kept)
-                    own = replace(piece, cells=cells, places=rows.places, whole=piece.whole[kept])
-                    self._segments.append(own)
+                    part = replace(piece, cells=cells, places=rows.places, whole=piece.whole[kept])
+                    self._segments.append(part)
                 self._warn_of_unknown_labels(rows)
                 is_empty = False
                 yield rows
@@ -66,18 +66,15 @@ class LabelledFile:
                 warn(f"{self.path} has labels that the model does not know: {unknown[:5]}.")
 
     def rows(self) -> Dataset:
-        """All at once, with a warning if they have drifted."""
+        """All the rows in memory, with a warning if they have drifted from training."""
         rows = Dataset.join(list(self.pieces()))
-        with watching(self.model._watch) as seen:
-            seen(rows.table)
+        with watching(self.model._watch) as watch:
+            watch(rows.table)
         return rows
 
     def training_rows(self) -> Dataset:
-        rows, trained, roles = (
-            Dataset.join(list(self.pieces())),
-            self.model._notes.file,
-            self.reader.roles,
-        )
+        rows = Dataset.join(list(self.pieces()))
+        trained, roles = self.model._notes.file, self.reader.roles
         if trained.weight and not roles.weight:
             warn(f"{self.path} lacks the weights' column {trained.weight!r}, so its rows weigh 1.")
         if trained.group and not roles.group:
@@ -91,6 +88,6 @@ class LabelledFile:
         """The column `by`, for the rows that have been read."""
         if not self.by:
             return None
-        piece, known = Piece.join(self._segments), dict(self.reader.inputs.values())
+        piece, readings = Piece.join(self._segments), dict(self.reader.inputs.values())
         infer = columns.inference(self.source, piece, self.flags)
-        return read_cells(known.get(self.by) or infer.reading(self.by, False), piece, self.by)
+        return read_cells(readings.get(self.by) or infer.reading(self.by, False), piece, self.by)

@@ -31,7 +31,7 @@ def require_writable(output: Path | None, *others: Path | None) -> None:
 
 
 def made_from(*inputs: Path | None) -> None:
-    """Keep the new files of this command from anyone who cannot read all of these."""
+    """Make this command's new files unreadable to anyone who cannot read all of `inputs`."""
     paths = [path for path in inputs if path is not None]
     parts = [file for path in paths if path.is_dir() for file in parquet.files(path)]
     permissions.sources.set((*paths, *parts))
@@ -64,17 +64,16 @@ def write(frames: Iterable[pl.DataFrame], output: Path | None) -> None:
 
 
 def _as_text(frame: pl.DataFrame) -> pl.DataFrame:
-    def harmless(column: pl.Series) -> pl.Series:
+    def escaped(column: pl.Series) -> pl.Series:
         if column.dtype.is_nested() or column.dtype == pl.Binary:
             raise InputError(f"CSV cannot hold the column {column.name!r}. Write a .parquet file.")
         if column.dtype == pl.Duration:
-            column = pl.Series(
-                column.name, [None if d is None else str(d) for d in column], pl.String
-            )
+            texts = [None if duration is None else str(duration) for duration in column]
+            column = pl.Series(column.name, texts, pl.String)
         if is_text(column):
             column = column.cast(pl.String)
             safe = {text: spreadsheet_cell(text) or None for text in column.drop_nulls().unique()}
             column = column.replace_strict(safe, default=None, return_dtype=pl.String)
         return column.alias(spreadsheet_cell(column.name))
 
-    return pl.DataFrame(list(map(harmless, frame)))
+    return pl.DataFrame(list(map(escaped, frame)))

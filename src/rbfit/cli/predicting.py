@@ -36,7 +36,7 @@ def predict(
 
     def read(piece: Piece) -> tuple[Piece, Table]:
         if piece.whole.any():
-            return piece, seen(reader.table(piece.usable()))
+            return piece, watch(reader.table(piece.usable()))
         return piece, reader.table(Piece.of_rows(piece.cells.clear(1)))
 
     def predicted(piece: Piece, table: Table) -> pl.DataFrame:
@@ -49,12 +49,12 @@ def predict(
             [*(piece.cells[name] for name in kept), *(c.gather(rows) for c in results)]
         )
 
-    with watching(saved.model.watch()) as seen:
-        output.write(starmap(predicted, _ahead(map(read, source.pieces()))), path)
+    with watching(saved.model.watch()) as watch:
+        output.write(starmap(predicted, _prefetched(map(read, source.pieces()))), path)
 
 
-def _ahead(items: Iterator[Item]) -> Iterator[Item]:
-    """Prefetch: another thread computes the next item while the caller uses this one."""
+def _prefetched(items: Iterator[Item]) -> Iterator[Item]:
+    """The same items. Another thread computes the next while the caller uses this one."""
     with ThreadPoolExecutor(1) as pool:
         coming = pool.submit(next, items, None)
         while (item := coming.result()) is not None:

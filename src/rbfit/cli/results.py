@@ -30,8 +30,8 @@ class Results:
     def __init__(self, saved: Saved, wanted: Wanted, rule: ClassFlags) -> None:
         self.model, self.wanted = saved.model, wanted
         labels: Any = saved.model.link.labels
-        own = rule.applied(saved.parameters, labels)
-        self.threshold = options.threshold(own.get("threshold"), own.get("pos_label"), labels)
+        params = rule.applied(saved.parameters, labels)
+        self.threshold = options.threshold(params.get("threshold"), params.get("pos_label"), labels)
         self.resources = options.resources(memory_budget=saved.parameters.get("memory_budget"))
         if saved.classifies and (wanted.std or wanted.quantiles is not None):
             flag = "--std" if wanted.std else "--quantiles"
@@ -51,42 +51,42 @@ class Results:
         return partial(reasons, explainer_of(self.model, self.resources), threshold=self.threshold)
 
     def __call__(self, table: Table) -> pl.DataFrame:
-        link, count = self.model.classes, self.wanted.n_reasons
-        found = self._of_classes(link, table) if link else self._of_numbers(table)
+        classes, count = self.model.classes, self.wanted.n_reasons
+        columns = self._of_classes(classes, table) if classes else self._of_numbers(table)
         if count:
             texts = np.array(self._reasons(table, count), object)
-            for number, own in enumerate(texts.T, start=1):
-                found |= _columns(f"reason_{number}", own)
-        return pl.DataFrame(found)
+            for number, reasons in enumerate(texts.T, start=1):
+                columns |= _columns(f"reason_{number}", reasons)
+        return pl.DataFrame(columns)
 
-    def _of_classes(self, link: Classes, table: Table) -> dict[str, Array]:
+    def _of_classes(self, classes: Classes, table: Table) -> dict[str, Array]:
         scores = self.model.scores(table, self.resources)
-        found = _columns("prediction", link.values(scores, self.threshold))
+        columns = _columns("prediction", classes.values(scores, self.threshold))
         if self.wanted.proba:
-            by_label = zip(link.labels, link.probabilities(scores).T, strict=True)
-            found |= {f"p_{label}": own for label, own in by_label}
+            by_label = zip(classes.labels, classes.probabilities(scores).T, strict=True)
+            columns |= {f"p_{label}": proba for label, proba in by_label}
         if self.wanted.level is not None:
             level = options.level(self.wanted.level)
             sets = self.model.sets(table, level, self.resources, self.threshold)
-            texts = ["|".join(map(str, link.labels[row])) for row in sets]
-            found |= _columns("set", np.array(texts))
-        return found
+            texts = ["|".join(map(str, classes.labels[row])) for row in sets]
+            columns |= _columns("set", np.array(texts))
+        return columns
 
     def _of_numbers(self, table: Table) -> dict[str, Array]:
         model, wanted, resources = self.model, self.wanted, self.resources
         if wanted.std:
             both = model.values_and_deviations(table, resources)
-            found = _columns("prediction", both[..., 0]) | _columns("std", both[..., 1])
+            columns = _columns("prediction", both[..., 0]) | _columns("std", both[..., 1])
         else:
-            found = _columns("prediction", model.link.values(model.scores(table, resources)))
+            columns = _columns("prediction", model.link.values(model.scores(table, resources)))
         if wanted.level is not None:
             ends = model.intervals(table, options.level(wanted.level), resources)
-            found |= _columns("low", ends[..., 0]) | _columns("high", ends[..., 1])
+            columns |= _columns("low", ends[..., 0]) | _columns("high", ends[..., 1])
         if wanted.quantiles is not None:
             quantiles = model.quantiles_at(table, options.quantiles(wanted.quantiles), resources)
             for place, level in enumerate(wanted.quantiles):
-                found |= _columns(f"q_{level}", quantiles[..., place])
-        return found
+                columns |= _columns(f"q_{level}", quantiles[..., place])
+        return columns
 
 
 def _columns(name: str, values: Array) -> dict[str, Array]:

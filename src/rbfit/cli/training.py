@@ -35,7 +35,7 @@ class InMemory:
 
     def train(self, model: Any, has_own_cv: bool) -> None:
         data = self.sample
-        if data.times is not None and model.order_by is None and not has_own_cv:  # it is no input
+        if data.times is not None and model.order_by is None and not has_own_cv:  # time is no input
             model.set_params(cv=forward_splits(data.times, data.groups) or "auto")
         model.fit(data.table, data.y, data.weights, data.groups)
 
@@ -46,7 +46,7 @@ class Streamed:
     n_rows: int
     sample: Dataset
     task: str
-    rules: Sequence[Rule] = ()  # that hold rows out
+    rules: Sequence[Rule] = ()  # they mark the rows to hold out
 
     @classmethod
     def of(cls, source: Source, reader: Reader, sample: Dataset) -> "Streamed":
@@ -102,8 +102,8 @@ def _batch(load: Callable[[], Dataset], rules: Sequence[Rule]) -> Batch | None:
 def training_rows(
     source: Source, reader: Reader, sample: Dataset, config: Config
 ) -> InMemory | Streamed:
-    """Stratified splits need the rows in memory. So a file is loaded whenever the
-    default model would load it, unless its rows are to stay on a cluster."""
+    """The file's rows, in memory or streamed. Stratified splits need memory, so a file is loaded
+    whenever the default model would load it, unless its rows are to stay on a cluster."""
     most = sizing.sampled_rows(inf, config.resources.memory, sample.table)
     if config.address is not None and (sample.times is None or config.order_by is not None):
         most = sizing.sampling(config)(sample.table)

@@ -25,8 +25,8 @@ def drift(model_path: Path, data: Path, flags: FileFlags, as_json: bool) -> None
     for piece in source.pieces():
         if piece.whole.any():
             batch.add(reader.table(piece.usable()), model._resources())
-    found = batch.drift(list(map(encoder.name, range(len(encoder.codings)))))
-    print(json.dumps(found.as_json()) if as_json else found)
+    result = batch.drift(list(map(encoder.name, range(len(encoder.codings)))))
+    print(json.dumps(result.as_json()) if as_json else result)
 
 
 def refit(
@@ -53,8 +53,8 @@ def _on_new_rows(model: RBFEstimator, rows: Dataset) -> list[str]:
     if not len((new := rows.take(model._notes.seen.is_new(hashes))).y):
         return ["None of the rows is known to be new to the model."]
     metric = metrics.resolved("auto", model)
-    found = score(new.y, model.predict(new.table), metric, 0.9, new.groups, new.weights)
-    lines = [f"The old model on new rows: {found}"]
+    result = score(new.y, model.predict(new.table), metric, 0.9, new.groups, new.weights)
+    lines = [f"The old model on new rows: {result}"]
     if (stated := model._notes.held_out) and stated.metric == metric:
         lines.append(f"Its held-out error was {stated.error:.5g}.")
     return lines
