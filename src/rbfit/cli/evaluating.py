@@ -142,7 +142,6 @@ def report(
         model._remember_rows(model._labelled(rows.table, rows.y, rows.weights, rows.groups))
     test_data = test.table, test.y, test.groups, test.weights
     findings = Findings.gather(model, *test_data, costs=costs, by=file.segments())
-    findings.row_numbers = test.places[findings.row_numbers - 1]
-    findings.row_unit = "row in the file"
+    findings.number_as_in_file(test.places)
     write(findings, output)
     print(printable(f"Wrote {output}."))

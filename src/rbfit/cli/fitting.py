@@ -205,8 +205,7 @@ def _report(
 
     _say(model, "Writing the report")
     findings = Findings.gather(model, test.table, test.y, units, test.weights, costs=costs)
-    findings.row_numbers = test.places[findings.row_numbers - 1]
-    findings.row_unit = "row in the file"
+    findings.number_as_in_file(test.places)
     if refits:
         findings.remarks.append(
             "This page describes the model from before the refit on all rows, which was saved."

@@ -130,6 +130,10 @@ class Findings:
         findings.segments = Search.of(model, table, y, groups, weights, searched, by)
         return findings
 
+    def number_as_in_file(self, places: Array) -> None:
+        """Make the page cite each test row by its number in the file, which `places` gives."""
+        self.row_numbers, self.row_unit = places[self.row_numbers - 1], "row in the file"
+
     @property
     def model(self) -> Model:
         return self.estimator._model
