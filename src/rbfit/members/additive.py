@@ -31,18 +31,18 @@ from rbfit.solvers.system import System
 from rbfit.widths.priors import EncodedRows
 
 LINE, COARSE, FINE, LEVELS, PAIR = range(5)  # the kinds of group
-FIRST_VARIANCES = np.array([1, 0.3, 0.1, 1])  # by kind, as shares of a column's
+FIRST_VARIANCES = np.array([1, 0.3, 0.1, 1])  # by kind, as shares of a column's prior variance
 # By whether the loss regresses.
-FIRST_SIGNAL = {True: 0.5, False: 4.0}  # the variance of all columns' sum
+FIRST_SIGNAL = {True: 0.5, False: 4.0}  # the initial prior variance of the sum over all columns
 COARSE_PIECES, FINE_PIECES = 4, 24
 TAIL = 0.002  # the share of the rows that lies beyond a number's first knot, and its last
 MIN_GROUP_VARIANCE = 0.02  # so that a rare value is not scaled up without bound
 MAX_FEATURES = 1000  # for one output, before pairs
-MAX_ROWS = 20_000  # that choose the variances
-COPIES_OF_THE_FEATURES = 5
+MAX_ROWS = 20_000  # in the sample on which the prior variances are chosen
+COPIES_OF_THE_FEATURES = 5  # that the sample's size leaves memory for
 MAX_SCORES_UNTRIED = 20_000  # rows times outputs. Beyond that, a quick fit comes first.
-HOPELESS = 2.5  # its loss, over the kernels'
-MAX_PASSES = 12
+HOPELESS = 2.5  # give up if the quick fit's loss exceeds the best kernel's by this factor
+MAX_PASSES = 12  # over all rows, when the variances came from a sample
 TILE_ROWS = 256
 
 
@@ -50,7 +50,7 @@ TILE_ROWS = 256
 class AdditiveMember(Member):
     max_pairs: int = 12
     updates: int = 8  # of the variances, and half as many once the pairs have joined
-    start: Additive | None = None  # an ample fold's, whose knots and penalties serve all rows
+    start: Additive | None = None  # a large fold's term, whose knots and penalties the fit reuses
 
     min_rows = 30  # with 24, it takes a quarter of the fit's time, and gains under 0.5%
 
@@ -66,22 +66,22 @@ class AdditiveMember(Member):
             if units.loss_of(held_out, quick) > limit:
                 return None
         terms, scores = zip(*run(self._predict, folds.each), strict=True)
-        held = None if folds.ample is None else terms[folds.ample]
-        return Candidate(replace(self, start=held), folds.out_of_fold(scores))
+        start = None if folds.ample is None else terms[folds.ample]
+        return Candidate(replace(self, start=start), folds.out_of_fold(scores))
 
     def _predict(self, fold: Fold, resources: Resources) -> tuple[Additive, Array]:
         term = self.of_problem(fold.problem, fold.problem.loss, resources)
         return term, term(fold.held_out.X, resources)
 
     def of_problem(self, problem: Problem, loss: Loss, resources: Resources) -> Additive:
-        """On a sample of its rows. It is fitted once, however many members ask."""
+        """The term fitted to a sample of the problem's rows. It is cached for other members."""
         if (key := (self, loss.name)) not in problem.additive:
             problem.additive[key] = self._learn(problem, loss, None, resources)
         return problem.additive[key]
 
     @classmethod
     def fit(cls, chosen: "AdditiveMember | Additive", problem: Problem, weight: float) -> Solved:
-        """Given an earlier term, it holds its knots and penalties."""
+        """Given an earlier term, keep its knots and penalties and solve only for the weights."""
         if isinstance(chosen, Additive):
             term = _solved_again(chosen.times(1 / weight), problem)
         elif chosen.start is not None:
@@ -96,33 +96,33 @@ class AdditiveMember(Member):
         return cls().tune(folds, np.inf, Progress())
 
     def _learn(
-        self, problem: Problem, loss: Loss, everything: AllRows | None, resources: Resources
+        self, problem: Problem, loss: Loss, all_rows: AllRows | None, resources: Resources
     ) -> Additive:
         evidence, splines, units, _ = self.unconstrained(problem, loss, resources)
-        weights = _finished(evidence, splines, units, everything, problem.encoded.signs)
+        weights = _final_weights(evidence, splines, units, all_rows, problem.encoded.signs)
         return Additive(splines, weights, evidence.precisions * evidence.dispersion * units.weight)
 
     def unconstrained(
         self, problem: Problem, loss: Loss, resources: Resources
     ) -> tuple[Evidence, Splines, Units, Array]:
-        """With the features of the sample that it was fitted to."""
-        most = _max_features(problem.encoded, resources)
-        rows = _sample(problem, most, resources)
+        """The fit to a sample without monotone constraints, and last that sample's features."""
+        limit = _max_features(problem.encoded, resources)
+        rows = _sample(problem, limit, resources)
         units, X = Units(rows, loss), rows.system.X
         y, counts = units.targets_and_counts(rows.system)
         squares = np.square(rows.units.deviation / units.target_unit).sum(axis=1)
         scatter = float((counts[rows.units.row] * rows.units.share) @ squares)
         evidence = Evidence(loss, y, counts, scatter, resources, rows.system.offset)
 
-        splines, groups, axes = main_effects(rows, counts, most, FIRST_SIGNAL[loss.regresses])
+        splines, groups, axes = main_effects(rows, counts, limit, FIRST_SIGNAL[loss.regresses])
         Z = splines(X)
         groups = replace(groups, variance=evidence.fit(Z, groups, self.updates))
         if self.max_pairs:
             scaled = [Z[:, 1 + axis] * groups.scale[axis] for axis in axes]
-            found = pairs.strongest(scaled, *evidence.derivatives(Z), evidence.dispersion)
+            best = pairs.strongest(scaled, *evidence.derivatives(Z), evidence.dispersion)
             del scaled
-            if found := found[: self.max_pairs]:
-                splines, groups = _with_pairs(splines, groups, axes, found, most // 2)
+            if best := best[: self.max_pairs]:
+                splines, groups = _with_pairs(splines, groups, axes, best, limit // 2)
                 del Z
                 evidence.fit(Z := splines(X), groups, self.updates // 2)
         return evidence, splines, units, Z
@@ -149,9 +149,8 @@ def _solved_again(term: Additive, problem: Problem) -> Additive:
     evidence = Evidence(loss, y, counts, 0.0, resources, rows.system.offset)
     Z = term.splines(rows.system.X)
     evidence.solve(Z, term.penalties / units.weight, start / units.deviation)
-    return replace(
-        term, weights=_finished(evidence, term.splines, units, problem.all_rows, rows.signs)
-    )
+    weights = _final_weights(evidence, term.splines, units, problem.all_rows, rows.signs)
+    return replace(term, weights=weights)
 
 
 def _sample(problem: Problem, n_features: int, resources: Resources) -> EncodedRows:
@@ -161,15 +160,16 @@ def _sample(problem: Problem, n_features: int, resources: Resources) -> EncodedR
 
 
 def _max_features(rows: EncodedRows, resources: Resources) -> int:
-    """Each class has a Hessian, whose factor costs the cube of this."""
+    """The most features to use. Each output has a Hessian, whose factorization is cubic in them."""
     n_outputs = rows.system.y.shape[1]
     room = np.sqrt(resources.serial.memory / (100 * n_outputs))
     return int(min(MAX_FEATURES / np.cbrt(n_outputs), room))
 
 
 def _knots(column: Array, counts: Array, n_pieces: int, around_common: bool) -> Array:
-    """Spaced by rows, and a little by distinct values. A very common value, such as 0, may get a
-    knot on either side, since it often means something else than its neighbours do."""
+    """Knots at quantiles of the rows, and a little of the distinct values. A very common value,
+    such as 0, may get a knot on either side, since it often has a meaning apart from its
+    neighbours."""
     values, inverse = np.unique(column, return_inverse=True)
     if len(values) <= n_pieces + 1:
         return values
@@ -189,12 +189,12 @@ def _layout(rows: EncodedRows, counts: Array, most: int) -> Iterator[tuple[int, 
     for owner in np.unique(rows.owners[levels]):
         columns = np.flatnonzero(levels & (rows.owners == owner))
         yield LEVELS, columns, np.outer([0.0, 1.0], np.ones(len(columns)))
-    each = (most - levels.sum()) // max(len(numbers), 1) - 1
-    n_fine = int(min(each - COARSE_PIECES, FINE_PIECES, np.sqrt(counts.sum())))
+    per_column = (most - levels.sum()) // max(len(numbers), 1) - 1
+    n_fine = int(min(per_column - COARSE_PIECES, FINE_PIECES, np.sqrt(counts.sum())))
     for column in numbers:
         coarse = _knots(X[:, column], counts, COARSE_PIECES, around_common=False)
         lines = {LINE: coarse[[0, -1]]}
-        if len(coarse) > 2 and each >= COARSE_PIECES:
+        if len(coarse) > 2 and per_column >= COARSE_PIECES:
             lines[COARSE] = coarse
         fine = _knots(X[:, column], counts, n_fine, True) if n_fine > COARSE_PIECES else coarse
         if len(fine) > len(coarse):
@@ -207,8 +207,8 @@ def main_effects(
     rows: EncodedRows, counts: Array, most: int, signal: float
 ) -> tuple[Splines, Groups, list[Array]]:
     """The basis, its groups, and for each number or category the features that may enter a pair."""
-    nothing = LEVELS, np.zeros(1, np.intp), np.array([[0.0], [1.0]])  # where no column varies
-    kinds, columns, ends = zip(*(list(_layout(rows, counts, most)) or [nothing]), strict=True)
+    fallback = LEVELS, np.zeros(1, np.intp), np.array([[0.0], [1.0]])  # where no column varies
+    kinds, columns, ends = zip(*(list(_layout(rows, counts, most)) or [fallback]), strict=True)
     kind, group = np.array(kinds), np.repeat(np.arange(len(kinds)), list(map(len, columns)))
     splines = Splines(
         np.concatenate(columns), np.hstack(ends), 0.0 * group, np.zeros((2, 0), np.intp)
@@ -221,16 +221,16 @@ def main_effects(
 
     axes = []
     for number in np.flatnonzero((kind != FINE) & (np.r_[kind[1:], LINE] != COARSE)):
-        own = np.flatnonzero(group == number)
-        axes.append(own[np.argsort(-variances[own].round(9), kind="stable")[: pairs.MAX_PIECES]])
+        part = np.flatnonzero(group == number)
+        axes.append(part[np.argsort(-variances[part].round(9), kind="stable")[: pairs.MAX_PIECES]])
     groups = Groups(group, scale, kind, signal / len(axes) * FIRST_VARIANCES[kind])
     return replace(splines, means=means), groups, axes
 
 
 def _with_pairs(
-    splines: Splines, groups: Groups, axes: Sequence[Array], found: Sequence[pairs.Pair], most: int
+    splines: Splines, groups: Groups, axes: Sequence[Array], best: Sequence[pairs.Pair], most: int
 ) -> tuple[Splines, Groups]:
-    for pair in found:
+    for pair in best:
         products = np.reshape(np.meshgrid(axes[pair.first], axes[pair.second]), (2, -1))
         splines = replace(splines, pairs=np.c_[splines.pairs, products])
         groups = Groups(
@@ -244,16 +244,14 @@ def _with_pairs(
     return splines, groups
 
 
-def _finished(
+def _final_weights(
     evidence: Evidence, splines: Splines, units: Units, rows: AllRows | None, signs: Array
 ) -> Array:
-    """The weights for all the rows. A sample chose the variances, and its Hessian stands in."""
+    """The final weights: refined on all rows with the sample's Hessian, and made monotone."""
 
     def on_tile(weights: Array, tile: System) -> Array:
-        Z, function = (
-            splines(tile.X),
-            evidence.function(*units.targets_and_counts(tile), tile.offset),
-        )
+        Z = splines(tile.X)
+        function = evidence.function(*units.targets_and_counts(tile), tile.offset)
         scores = Z @ weights
         return np.r_[function.value(scores), (Z.T @ function.gradient(scores)).ravel()]
 
@@ -271,8 +269,8 @@ def _finished(
         evidence.descend(loss, evidence.inverse_roots(growth), MAX_PASSES)
     weights = evidence.weights
     if signs.any():
-        each = zip(weights.T, evidence.inverse_roots(growth), strict=True)
-        weights = np.column_stack([projected(splines, signs, *own) for own in each])
+        outputs = zip(weights.T, evidence.inverse_roots(growth), strict=True)
+        weights = np.column_stack([projected(splines, signs, w, root) for w, root in outputs])
     weights = weights * units.deviation
     weights[0] += units.centre
     return weights

@@ -18,7 +18,7 @@ from rbfit.tables.rows import Rows
 
 @dataclass(frozen=True, eq=False)
 class Candidate:
-    """A tuned member, which competes for a share."""
+    """A tuned member, with the out-of-fold predictions that decide its weight in the blend."""
 
     hyperparameters: Any
     out_of_fold: OutOfFold
@@ -28,33 +28,34 @@ class Candidate:
 @dataclass(frozen=True, eq=False)
 class Solved:
     terms: Sequence[Term]
-    hyperparameters: Any  # for the saved recipe: plain data, from which a refit starts
+    hyperparameters: Any  # plain data, saved with the model so that a refit can start from it
     out_of_fold: OutOfFold | None = None  # if the solve validated again, on more rows
 
     def times(self, factor: float) -> "Solved | None":
-        """None if a term cannot be scaled."""
-        scaled = {id(term): own for term in self.terms if (own := term.times(factor))}
+        """This solution with every term scaled by `factor`, or None if one cannot be scaled."""
+        scaled = {id(term): new for term in self.terms if (new := term.times(factor))}
         if len(scaled) < len(self.terms):
             return None
-        held = scaled.get(id(self.hyperparameters), self.hyperparameters)
-        return Solved(list(scaled.values()), held, self.out_of_fold)
+        hyperparameters = scaled.get(id(self.hyperparameters), self.hyperparameters)
+        return Solved(list(scaled.values()), hyperparameters, self.out_of_fold)
 
 
 class Member(ABC):
-    """Its scores are in the units of `Problem.system`: standardized targets, or logits."""
+    """A kind of model in the blend. Its scores are standardized targets or logits, as a
+    solver's."""
 
     min_rows, max_outputs = 0, 32
-    looks_forward = False  # if so, it serves only later times, and is tuned on forward folds
+    looks_forward = False  # whether it only forecasts later times, and is tuned on forward folds
 
     @property
     def smoothness(self) -> int:
-        """0 with steps, 1 with kinks, 2 with only those of a rank scaling, and 3 with none. On a
-        tie, a regression takes the smoother members."""
+        """0 for a function with steps, 1 with kinks, 2 with only the kinks of a rank scaling, and 3
+        with none. A regression breaks ties in favour of the smoother members."""
         return 1
 
     @classmethod
     def offered(cls, plan: Plan, rows: Rows) -> Sequence[Self]:
-        """Those of this kind that are worth a try. By default, one for the default model."""
+        """The members of this kind to try on these rows: by default one, for the default model."""
         suits = (
             rows.n_units >= cls.min_rows and plan.likelihood.truth(rows).shape[1] <= cls.max_outputs
         )
@@ -62,19 +63,19 @@ class Member(ABC):
 
     @abstractmethod
     def tune(self, folds: Folds, rival: float, say: Say) -> Candidate | None:
-        """None if it cannot take these rows, or come near the `rival`: the best kernel's
-        validation loss, over a constant's."""
+        """Choose hyper-parameters on the folds. None if the member cannot take these rows, or come
+        near `rival`: the best kernel's validation loss, relative to a constant's."""
 
     @classmethod
     @abstractmethod
     def fit(cls, hyperparameters: Any, problem: Problem, weight: float) -> Solved:
-        """On all rows, and times `weight`. The hyper-parameters are a `Candidate`'s, or those of an
-        earlier `Solved`."""
+        """Fit all rows, and scale the result by `weight`. The hyper-parameters come from a
+        `Candidate`, or from an earlier `Solved`."""
 
     @classmethod
     def validate_held(cls, hyperparameters: Any, folds: Folds) -> Candidate | None:
-        """For a refit: held-out scores with those of an earlier `Solved`, and no tuning. None if
-        they cannot serve these rows."""
+        """For a refit: out-of-fold scores with the hyper-parameters of an earlier `Solved`, and no
+        tuning. None if they do not suit these rows."""
         scores = []
         for fold in folds.each:
             terms = cls.fit(hyperparameters, fold.problem, 1.0).terms
@@ -86,7 +87,7 @@ class Member(ABC):
     def operations(
         self, plan: Plan, shape: tuple[int, int, int], n_folds: int
     ) -> tuple[float, float]:
-        """About how many floating-point operations `tune` and `fit` take, for the time left.
+        """About how many floating-point operations `tune` and `fit` take, for the progress bar.
         `shape` counts the rows in memory, the encoded columns and the outputs."""
         return 0.0, 0.0
 

@@ -1,4 +1,4 @@
-"""Which pairs of columns explain what a sum over single columns leaves."""
+"""Finding the pairs of columns whose interaction explains the residuals of an additive model."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -8,7 +8,7 @@ import numpy as np
 from rbfit.arrays import Array
 
 MAX_PIECES = 12  # of a category, in a pair
-VARIANCES = np.array([0.003, 0.02, 0.15, 1])  # that are tried, over the noise's
+VARIANCES = np.array([0.003, 0.02, 0.15, 1])  # the prior variances to try, relative to the noise
 MIN_GAIN = 3.0  # in the log evidence
 
 
@@ -19,7 +19,7 @@ class Pair(NamedTuple):
 
 
 def strongest(axes: Sequence[Array], gradients: Array, hessians: Array, noise: float) -> list[Pair]:
-    """By falling gain in the evidence. `axes` holds each column's (n, few) features.
+    """The pairs that raise the evidence, best first. `axes` holds each column's (n, few) features.
 
     Each column's features are made orthogonal, so their products nearly are, and a pair's gain is a
     sum over its products. Then three matrix products score all pairs at once.
@@ -32,12 +32,12 @@ def strongest(axes: Sequence[Array], gradients: Array, hessians: Array, noise: f
     for gradient, hessian in zip(
         gradients.T, np.broadcast_to(hessians, gradients.shape).T, strict=True
     ):
-        expected, seen = ((squares.T * each) @ squares for each in (hessian, gradient**2))
-        # A few wild rows are no evidence, so a sum is judged by its own scatter if that is larger.
-        scores = np.square((C.T * gradient) @ C) * expected / np.maximum(expected, seen + 1e-300)
+        expected, scatter = ((squares.T * w) @ squares for w in (hessian, gradient**2))
+        # Where a sum scatters more than expected, discount it, so that outliers select no pair.
+        scores = np.square((C.T * gradient) @ C) * expected / np.maximum(expected, scatter + 1e-300)
         gains += variances * scores / (1 + variances * expected) - np.log1p(variances * expected)
     starts = np.cumsum([0, *(axis.shape[1] for axis in axes[:-1])])
     gains = np.add.reduceat(np.add.reduceat(gains, starts, axis=1), starts, axis=2) / 2
-    best, found = gains.max(axis=0), np.argwhere(np.triu(gains.max(axis=0), 1) > MIN_GAIN)
-    ranked = sorted(found.tolist(), key=lambda pair: -best[*pair])
+    best, passing = gains.max(axis=0), np.argwhere(np.triu(gains.max(axis=0), 1) > MIN_GAIN)
+    ranked = sorted(passing.tolist(), key=lambda pair: -best[*pair])
     return [Pair(a, b, noise * VARIANCES[gains[:, a, b].argmax()]) for a, b in ranked]

@@ -20,21 +20,21 @@ from rbfit.planning.problem import Problem
 from rbfit.progress import Say
 from rbfit.widths.geometry import snapped
 
-MAX_THRESHOLDS = 254  # of a column
+MAX_THRESHOLDS = 254  # of a column, so that a bin's number fits in a byte
 THRESHOLD_PLACE = 0.5003  # between two values. New rows often lie exactly halfway.
 ROW_SHARE, MAX_TREE_ROWS = 0.7, 10_000  # that one tree's splits are chosen on
 MAX_GREEDY_CELLS = 130_000  # those rows, times the columns that a greedy split tries
 COLUMN_SHARE, TRIED_COLUMNS = 0.5, (2, 32)  # for each split
-MANY_REPLICATES = 4  # for each row, and none may be left out: it will recur
+MANY_REPLICATES = 4  # per distinct row. Beyond it rows are not subsampled, since each will recur.
 MIN_LEAF_ROWS = {False: 3, True: 10}  # by whether the splits are greedy
-PENALTY = {True: 6.0, False: 1.0}  # beside a leaf's Hessian, by whether the loss regresses
+PENALTY = {True: 6.0, False: 1.0}  # added to a leaf's Hessian, by whether the loss regresses
 MAX_ROWS = 100_000
 MAX_COLUMNS = 500  # beyond which a split tries too few of them, and the trees are slow
 BYTES_PER_CELL = 30
 ROUND, PATIENCE = 10, (1.3, 30)  # in trees. It stops at 1.3 times the best count, plus 30.
 MIN_TREES_TO_GIVE_UP = 50
-HOPELESS = {True: 1.25, False: 1.4}  # the loss over the kernels', by the same
-TREES_FOR_ALL_ROWS = 1.2  # over the count that validated best
+HOPELESS = {True: 1.25, False: 1.4}  # over the best kernel's loss, by whether it regresses
+TREES_FOR_ALL_ROWS = 1.2  # the final count of trees, over the one that validated best
 
 Tree = tuple[Array, Array, Array]  # its columns, thresholds and values
 
@@ -50,7 +50,7 @@ class TreesMember(Member):
 
     @classmethod
     def like(cls, trees: Trees) -> "TreesMember":
-        """That grows as many new ones."""
+        """The member that would grow as many trees as these, of the same depth and rate."""
         count = int(len(trees.values) / TREES_FOR_ALL_ROWS + 1e-9)
         return cls(trees.depth, trees.rate, count, trees.is_greedy)
 
@@ -62,19 +62,19 @@ class TreesMember(Member):
         if not 0 < folds.each[0].problem.encoder.is_input.sum() <= MAX_COLUMNS:
             return None
         work, plan = partial(self._stopped_early, rival), folds.plan
-        (found,) = plan.stream.executor.map(work, [folds.each], plan.resources)
-        return found and Candidate(replace(self, n_trees=found[0]), folds.out_of_fold(found[1]))
+        (best,) = plan.stream.executor.map(work, [folds.each], plan.resources)
+        return best and Candidate(replace(self, n_trees=best[0]), folds.out_of_fold(best[1]))
 
     def _stopped_early(
         self, rival: float, folds: Sequence[Fold], resources: Resources
     ) -> tuple[int, list[Array]] | None:
-        """The best count for all folds together, and their scores at it."""
+        """The count of trees with the least loss over all folds, and each fold's scores there."""
         runs = [(_Grower(self, fold.problem, resources), fold.held_out) for fold in folds]
 
         def grow(number: int) -> tuple[Array, float]:
             run, held_out = runs[number]
-            own = scores[number] + run.grow(ROUND).scores(held_out.X, compiles=True)
-            return own, run.units.loss_of(held_out, own)
+            updated = scores[number] + run.grow(ROUND).scores(held_out.X, compiles=True)
+            return updated, run.units.loss_of(held_out, updated)
 
         constant = sum(run.units.loss_of(held_out, run.units.constant) for run, held_out in runs)
         scores = [np.tile(run.units.constant, (len(held_out), 1)) for run, held_out in runs]
@@ -84,24 +84,24 @@ class TreesMember(Member):
         hopeless = HOPELESS[folds[0].problem.loss.regresses] * rival
         while (count := ROUND * len(losses)) < self.n_trees:
             grown = list(threads.map(grow, range(len(runs))))
-            scores = [own for own, _ in grown]
+            scores = [fold_scores for fold_scores, _ in grown]
             losses.append(sum(loss for _, loss in grown) / (constant or 1))
             best = scores if losses[-1] <= min(losses) else best
             if count > PATIENCE[0] * ROUND * np.argmin(losses) + PATIENCE[1]:
                 break
-            # Even at twice the gain of its latter half, it would stay far behind.
-            hope = min(losses) - 2 * (losses[len(losses) // 2] - min(losses))
-            if count >= MIN_TREES_TO_GIVE_UP and hope > hopeless:
+            # Give up if twice the recent improvement would still leave it far behind the rival.
+            projected_loss = min(losses) - 2 * (losses[len(losses) // 2] - min(losses))
+            if count >= MIN_TREES_TO_GIVE_UP and projected_loss > hopeless:
                 return None
         return ROUND * (1 + int(np.argmin(losses))), best
 
     @classmethod
     def fit(cls, chosen: "TreesMember | Trees", problem: Problem, weight: float) -> Solved:
-        """Given earlier trees, it holds their splits."""
+        """Given earlier trees, keep their splits and fit only the values of the leaves."""
         if isinstance(chosen, Trees):
             run = _Boosting(chosen.rate, problem, problem.plan.resources)
             splits = zip(chosen.columns, chosen.thresholds, strict=True)
-            trees = run.trees([run.add(*own, *run.derivatives()) for own in splits])
+            trees = run.trees([run.add(*tree, *run.derivatives()) for tree in splits])
         else:
             run = grower = _Grower(chosen, problem, problem.plan.resources)
             trees = grower.grow(ceil(TREES_FOR_ALL_ROWS * chosen.n_trees))
@@ -110,7 +110,7 @@ class TreesMember(Member):
 
     @classmethod
     def validate_held(cls, hyperparameters: Trees, folds: Folds) -> Candidate:
-        """As many trees grow anew, since the old splits have seen the held-out rows."""
+        """Grow the same number of new trees, since the old splits have seen the held-out rows."""
         member, resources = cls.like(hyperparameters), folds.plan.resources
 
         def scores(fold: Fold) -> Array:
@@ -156,11 +156,11 @@ class _Boosting:
         return derivatives(loss.on(self.y, self.counts), self.scores)
 
     def add(self, columns: Array, thresholds: Array, gradient: Array, hessian: Array) -> Tree:
-        """Each leaf's value is one step of Newton's."""
+        """Add a tree with these splits to the scores. Each leaf's value is one Newton step."""
         leaf = find_leaves(self.X, columns[None], thresholds[None], compiles=True)[0]
         gradient, hessian = (
-            np.column_stack([np.bincount(leaf, output, len(columns) + 1) for output in each.T])
-            for each in (gradient, hessian)
+            np.column_stack([np.bincount(leaf, output, len(columns) + 1) for output in rows.T])
+            for rows in (gradient, hessian)
         )
         hessian = hessian + PENALTY[self.loss.regresses]
         values = self.rate * self.loss.limited(-gradient / hessian)
@@ -172,11 +172,11 @@ class _Boosting:
     def _monotone(self, columns: Array, thresholds: Array, values: Array, hessian: Array) -> Array:
         from rbfit.compute import tree_loops  # Numba is slow to import
 
-        pairs, found = np.empty((len(values) ** 2 // 2, 2), np.intp), values.T.copy()
+        pairs, pooled = np.empty((len(values) ** 2 // 2, 2), np.intp), values.T.copy()
         count = tree_loops.ordered_leaves(columns, thresholds, self.signs, pairs)
-        for own, weights in zip(found, np.broadcast_to(hessian, values.shape).T, strict=True):
-            tree_loops.pool_violators(pairs[:count], own, weights.copy(), np.arange(len(own)))
-        return found.T
+        for out, weights in zip(pooled, np.broadcast_to(hessian, values.shape).T, strict=True):
+            tree_loops.pool_violators(pairs[:count], out, weights.copy(), np.arange(len(out)))
+        return pooled.T
 
     def trees(self, added: Sequence[Tree]) -> Trees:
         columns, thresholds, values = map(np.array, zip(*added, strict=True))
@@ -185,7 +185,7 @@ class _Boosting:
 
 
 class _Grower(_Boosting):
-    """It chooses the splits too."""
+    """Boosting that also chooses each tree's splits."""
 
     def __init__(self, member: TreesMember, problem: Problem, resources: Resources) -> None:
         super().__init__(member.rate, problem, resources)
@@ -193,8 +193,8 @@ class _Grower(_Boosting):
         columns = np.flatnonzero(problem.encoder.is_input)
         thresholds = [_thresholds(self.X[:, column]) for column in columns]
         bins = np.empty((len(y), len(columns)), np.uint8, order="F")
-        for out, column, own in zip(bins.T, columns, thresholds, strict=True):
-            out[:] = np.searchsorted(own, self.X[:, column])
+        for out, column, edges in zip(bins.T, columns, thresholds, strict=True):
+            out[:] = np.searchsorted(edges, self.X[:, column])
         # Trees draw columns at random, so the columns get an order that is not the user's.
         order = np.argsort(
             self.rng.integers(2**20, size=len(y)).astype(float) @ bins, kind="stable"
@@ -207,7 +207,7 @@ class _Grower(_Boosting):
             out[: len(thresholds[number])] = thresholds[number]
 
     def grow(self, count: int) -> Trees:
-        """The next trees."""
+        """Grow `count` more trees, and return only those."""
         added = []
         for _ in range(count):
             gradient, hessian = self.derivatives()
@@ -217,7 +217,7 @@ class _Grower(_Boosting):
         return replace(self.trees(added), is_greedy=self.member.is_greedy)
 
     def _splits(self, gradient: Array) -> tuple[Array, Array]:
-        """Each node's place among the bins' columns, and the last bin of its first side."""
+        """For each node of a new tree: its column in `bins`, and the last bin that goes left."""
         from rbfit.compute.tree_loops import choose_splits  # Numba is slow to import
 
         (n_columns, n), member = self.bins.shape, self.member
@@ -237,13 +237,13 @@ class _Grower(_Boosting):
         work = np.arange(n_columns), np.empty(len(rows), np.int32), np.empty(len(sums))
         histogram = np.empty((len(sums), MAX_THRESHOLDS + 2)) if member.is_greedy else None
         fewest = MIN_LEAF_ROWS[member.is_greedy] - 0.3
-        given = self.bins, rows.astype(np.uint32), sums, fewest, draws
-        choose_splits(*given, *work, histogram, self.slopes, nodes)
+        inputs = self.bins, rows.astype(np.uint32), sums, fewest, draws
+        choose_splits(*inputs, *work, histogram, self.slopes, nodes)
         return nodes[:, 0], nodes[:, 1]
 
 
 def _thresholds(column: Array) -> Array:
-    """Between neighbouring values, spaced by rows and by distinct values alike."""
+    """Candidate splits between neighbouring values, spaced by rows and by distinct values alike."""
     values, counts = np.unique(column, return_counts=True)
     below = np.arange(len(values) - 1)
     if len(below) > MAX_THRESHOLDS:

@@ -10,7 +10,7 @@ from rbfit.widths.priors import EncodedRows
 
 
 class Units:
-    """In these, a weight counts observations, and the target's noise is of the order of 1."""
+    """A rescaling in which a weight counts observations, and the noise is of the order of 1."""
 
     def __init__(self, rows: EncodedRows, loss: Loss) -> None:
         system, units = rows.system, rows.units
@@ -20,9 +20,9 @@ class Units:
         moments = mean, np.where(deviation > 0, deviation, 1)
         self.centre, self.deviation = loss.score_units(system.y, system.weights, moments)
         self.target_centre, self.target_unit = loss.target_units(self.centre, self.deviation)
-        self.constant = self.centre  # the best constant scores, in the system's own units
+        self.constant = self.centre  # the best constant scores, in the unscaled units
         if not loss.regresses:
-            shares = 1 + np.outer([1, -1], mean) + 1 / len(units.row)  # with one row of doubt
+            shares = 1 + np.outer([1, -1], mean) + 1 / len(units.row)  # smoothed by a pseudo-count
             self.constant = np.log(shares[0] / (shares[1] if len(mean) == 1 else 1))
             if system.offset is not None:
                 self.constant -= np.average(system.offset[:, 0], weights=system.weights)

@@ -22,7 +22,7 @@ from rbfit.widths.priors import EncodedRows
 
 MAX_OTHER_COLUMNS = 300  # encoded ones. More are left to the other members.
 MAX_ROWS = 200_000
-LEAST_VARIANCE = 0.01  # of a class, by which a row's working logit is divided
+LEAST_VARIANCE = 0.01  # a floor on p(1 − p), which divides a row's working logit
 
 
 def in_time(plan: Plan, rows: Rows, encoder: Encoder | None = None) -> Problem:
@@ -38,7 +38,7 @@ def in_time(plan: Plan, rows: Rows, encoder: Encoder | None = None) -> Problem:
 
 @dataclass(frozen=True, eq=False)
 class History:
-    """A problem's rows in time. Every one of them has a time."""
+    """A problem's rows as time series. Every row has a time."""
 
     problem: Problem
 
@@ -68,16 +68,16 @@ class History:
         return is_logged and self.offset is not None
 
     def net(self, system: System) -> System:
-        """What the offsets leave: a rate, a difference, or for classes a working logit."""
+        """The system with its offsets taken out: a rate, a difference, or a working logit."""
         if self.offset is None:
             return system
-        known = self.offset(system.X, Resources(compiles=False))
+        offsets = self.offset(system.X, Resources(compiles=False))
         if self.is_proportional:
-            factors = np.exp(known)
+            factors = np.exp(offsets)
             return replace(system, y=system.y / factors, weights=system.weights * factors[:, 0])
         if system.offset is None:
-            return replace(system, y=system.y - known)
-        chances = expit(known + self._intercept)  # one of Newton's steps from there
+            return replace(system, y=system.y - offsets)
+        chances = expit(offsets + self._intercept)  # y is one Newton step from this constant fit
         variances = np.maximum(chances * (1 - chances), LEAST_VARIANCE)
         y = self._intercept + ((system.y + 1) / 2 - chances) / variances
         return replace(system, y=y, weights=system.weights * variances[:, 0])
@@ -86,11 +86,11 @@ class History:
     def _intercept(self) -> float:
         """The constant logit that fits best beside the offsets."""
         system = self.problem.system
-        known, shares = np.ravel(np.asarray(system.offset)), (system.y[:, 0] + 1) / 2
-        wanted = np.clip(np.average(shares, weights=system.weights), 1e-4, 1 - 1e-4)
-        reach = 20 + np.abs(known).max()
+        offsets, shares = np.ravel(np.asarray(system.offset)), (system.y[:, 0] + 1) / 2
+        mean = np.clip(np.average(shares, weights=system.weights), 1e-4, 1 - 1e-4)
+        reach = 20 + np.abs(offsets).max()
         return brentq(
-            lambda c: np.average(expit(known + c), weights=system.weights) - wanted, -reach, reach
+            lambda c: np.average(expit(offsets + c), weights=system.weights) - mean, -reach, reach
         )
 
     @cached_property
@@ -133,7 +133,7 @@ class History:
 
     @cached_property
     def _as_predicted(self) -> Array:
-        """In training, a large category is coded by the targets of other rows."""
+        """The rows encoded as in prediction. Training cross-fits the target encoding instead."""
         encoder = self.problem.encoder
         return encoder.encode(self.problem.rows.table) if encoder.uses_targets else self.X
 
@@ -151,5 +151,5 @@ class History:
         """The encoded columns that vary, and give neither the time nor the series."""
         encoder = self.problem.encoder
         usable = ~np.isin(encoder.sources, self._columns) & encoder.is_input
-        found = np.flatnonzero(usable & (np.ptp(self.X, axis=0) > 0))
-        return found if len(found) <= MAX_OTHER_COLUMNS else found[:0]
+        columns = np.flatnonzero(usable & (np.ptp(self.X, axis=0) > 0))
+        return columns if len(columns) <= MAX_OTHER_COLUMNS else columns[:0]

@@ -24,13 +24,13 @@ from rbfit.tables.rows import Rows
 from rbfit.tables.table import Table
 
 MIN_ROWS_FOR_TREES = 500
-LEAST_RATE = 1e-3  # of the mean one, which a falling trend stays above
+LEAST_RATE = 1e-3  # of the mean rate: a floor, so that a falling trend stays positive
 TREES = TreesMember(rate=0.2, n_trees=200)
 
 
 @dataclass(frozen=True)
 class TimeMember(Member):
-    """Its problems hold the values themselves, or the signs of classes, and so do its scores."""
+    """It fits and predicts untransformed values, or ±1 for classes."""
 
     is_logarithmic: bool = False  # then the seasons grow with the level, and so does the trend
     trees: TreesMember | None = None
@@ -53,26 +53,26 @@ class TimeMember(Member):
         histories = [History(fold.problem) for fold in folds.each]
         fitted = [Decomposition(history).term(self.is_logarithmic) for history in histories]
         held_out = [h.net(fold.held_out) for h, fold in zip(histories, folds.each, strict=True)]
-        scores = [term(at.X, resources) for (term, _), at in zip(fitted, held_out, strict=True)]
+        scores = [term(test.X, resources) for (term, _), test in zip(fitted, held_out, strict=True)]
         trees = None
         if len(folds.whole.rows) >= MIN_ROWS_FOR_TREES and len(histories[-1].others):
-            each, scales = [], []
-            for history, (term, residuals), at, score in zip(
+            parts, scales = [], []
+            for history, (term, residuals), test, score in zip(
                 histories, fitted, held_out, scores, strict=True
             ):
-                scales.append(rows_of(term.scales, term.series(at.X)))
-                left = np.log(at.y / score) if self.is_logarithmic else at.y - score
-                judged = _rows(with_phases(at.X, term.clock), left / scales[-1], at.weights)
-                each.append(Fold(_of_residuals(history, residuals), judged, leaves_one_out=False))
-            trees = TREES.tune(Folds(each, each[-1].problem), np.inf, say)
+                scales.append(rows_of(term.scales, term.series(test.X)))
+                errors = np.log(test.y / score) if self.is_logarithmic else test.y - score
+                judged = _rows(with_phases(test.X, term.clock), errors / scales[-1], test.weights)
+                parts.append(Fold(_of_residuals(history, residuals), judged, leaves_one_out=False))
+            trees = TREES.tune(Folds(parts, parts[-1].problem), np.inf, say)
         plain = folds.out_of_fold(scores)
         values = plain.predicted
         if trees is not None:
             added = trees.out_of_fold.predicted * np.vstack(scales)
             values = values * np.exp(added) if self.is_logarithmic else values + added
         if offset := histories[-1].offset:
-            known = np.vstack([offset(at.X, resources) for at in held_out])
-            values = with_offsets(values, known, _least_rate(histories[-1]))
+            offsets = np.vstack([offset(test.X, resources) for test in held_out])
+            values = with_offsets(values, offsets, _least_rate(histories[-1]))
         chosen = replace(self, trees=trees.hyperparameters if trees else None)
         return Candidate(chosen, replace(plain, predicted=values))
 
@@ -102,8 +102,8 @@ def _least_rate(history: History) -> float | None:
 
 
 def _rows(X: Array, y: Array, weights: Array) -> Rows:
-    each = np.arange(len(X))
-    return Rows(Table(X), each, y, weights, each, each)
+    index = np.arange(len(X))
+    return Rows(Table(X), index, y, weights, index, index)
 
 
 def _of_residuals(history: History, residuals: Array) -> Problem:

@@ -22,18 +22,18 @@ MIN_SIGNAL = 14.0  # a squared t statistic, which chance seldom gives any of a t
 
 
 def seasons_of(clock: Clock, months: int) -> tuple[Seasons | None, Array]:
-    """With each feature's band, numbered from 0. `months` are those that a row stands for."""
+    """The seasonal features, and each one's band from 0. A row stands for `months` months."""
     bands = list(_bands(clock, months)) if clock.is_date else []
     if not bands:
         return None, np.zeros(0, np.intp)
     harmonics = np.repeat(np.concatenate(bands), 2, axis=0).T
-    band = np.repeat(np.arange(len(bands)), [2 * len(own) for own in bands])
+    band = np.repeat(np.arange(len(bands)), [2 * len(waves) for waves in bands])
     seasons = Seasons(harmonics, np.tile([0, 0.25], len(band) // 2), months == 1)
     return seasons, np.r_[band, np.full(seasons.size - len(band), len(bands))]
 
 
 def _bands(clock: Clock, months: int) -> Iterator[Array]:
-    """Each as (waves, 4) harmonics."""
+    """The (waves, 4) harmonics of each band that the times are dense and long enough to show."""
     unit, shown = np.eye(4), set()
     step = months * LENGTHS[MONTH] or clock.step
     for cycle, length in LENGTHS.items():
@@ -42,18 +42,18 @@ def _bands(clock: Clock, months: int) -> Iterator[Array]:
             if low < most:
                 shown.add(cycle)
                 yield np.outer(np.arange(low, min(high, most)) + 1, unit[cycle])
-    for cycle, (own, of_day) in CHANGES_OF_THE_DAY.items():
+    for cycle, (of_cycle, of_day) in CHANGES_OF_THE_DAY.items():
         if {cycle, DAY} <= shown:
-            pairs = product(range(1, own + 1), range(1, of_day + 1), (1, -1))
+            pairs = product(range(1, of_cycle + 1), range(1, of_day + 1), (1, -1))
             yield np.array([sign * a * unit[cycle] + b * unit[DAY] for a, b, sign in pairs])
 
 
 def holidays(times: Array, residuals: Array, weights: Array) -> Array | None:
-    """(keys, t) effects. One at a time, it takes the kind of day that explains the most, among
-    those whose days agree."""
+    """(keys, t) holiday effects, or None. Greedily, it adds the kind of day that explains the most,
+    among those whose residuals agree from one such day to the next."""
     days, day = np.unique(times // 1, return_inverse=True)
     totals = np.bincount(day, weights)
-    left = np.column_stack([np.bincount(day, weights * own) / totals for own in residuals.T])
+    left = np.column_stack([np.bincount(day, weights * r) / totals for r in residuals.T])
     keys = np.hstack(Days(days[:, None]).keys).astype(np.intp)
     places = keys.ravel(), np.repeat(np.arange(len(days)), keys.shape[1])
     marks = csr_array((np.ones(keys.size), places), shape=(KEYS[-1], len(days)))

@@ -1,7 +1,7 @@
-"""How each series' level goes on: a mean of simple rules, weighted by their own past forecasts.
+"""Forecasting each series' level: a mean of simple rules, weighted by how well they backtest.
 
-A rule takes a level and a slope from the past, each with a memory of its own, and follows that
-slope or not. The weights differ by horizon, so a slope in doubt fades, and a passing rise reverts.
+A rule estimates a level and a slope, each with its own exponential memory, or takes a slope of 0.
+The weights differ by horizon, so an uncertain slope fades, and a passing rise reverts.
 """
 
 from collections.abc import Iterator
@@ -13,7 +13,7 @@ from scipy.special import softmax
 from rbfit.arrays import Array
 from rbfit.model.timeline import Clock
 
-MAX_BINS, MAX_ORIGINS, MAX_JUDGED = 512, 40, 64  # the last in series
+MAX_BINS, MAX_ORIGINS, MAX_JUDGED = 512, 40, 64  # the last counts the series in a backtest
 N_LEVEL_MEMORIES = 7  # from half a bin to twice the span
 SLOPE_MEMORIES = (1 / 12, 1 / 4, 2)  # in spans
 FIRST_ORIGIN, LONGEST = 0.125, 0.3  # in spans
@@ -24,7 +24,7 @@ FADING = np.array([0.25, 0.5, 1, 2, 4])  # spans past the longest. In each, the 
 
 @dataclass(frozen=True, eq=False)
 class Bins:
-    """Sums over equal stretches of time, which is counted in those and is 0 at the last row."""
+    """Sums over equal intervals of time. Time is counted in bins, and is 0 at the last row."""
 
     times: Array  # (bins,)
     weights: Array  # (bins, columns), with a column for each output of each series
@@ -34,7 +34,7 @@ class Bins:
         return Bins(self.times, self.weights[:, columns], self.sums[:, columns])
 
     def totals(self, kernel: Array, power: int = 0) -> tuple[Array, Array]:
-        """Of the weights and the values, each times time^power, by each row of the kernel."""
+        """The sums of weights·time^power and of values·time^power, under each row of `kernel`."""
         kernel = kernel * self.times**power
         return kernel @ self.weights + 1e-300, kernel @ self.sums
 
@@ -42,17 +42,17 @@ class Bins:
 def continued(
     clock: Clock, times: Array, series: Array, values: Array, weights: Array, scales: Array
 ) -> tuple[Array, Array]:
-    """Horizons from 0, and the (series, t, horizons) levels there. `values` are (n, t), and
-    `scales` (series, t) their usual changes."""
+    """Horizons from 0, and the (series, t, horizons) levels forecast there. `values` are (n, t),
+    and `scales` are the (series, t) typical changes from one row to the next."""
     width = clock.step * np.ceil((clock.span / clock.step + 1) / MAX_BINS)
     ages = (clock.last - times) / width
     place = np.floor(ages + clock.step / width / 2).astype(np.intp)
     count, n_series = place.max() + 1, len(scales)
     cells = (count - 1 - place) * n_series + series
 
-    def summed(each: Array) -> Array:
-        found = [np.bincount(cells, weights * own, count * n_series) for own in each.T]
-        return np.stack(found, axis=1).reshape(count, -1)
+    def summed(y: Array) -> Array:
+        sums = [np.bincount(cells, weights * column, count * n_series) for column in y.T]
+        return np.stack(sums, axis=1).reshape(count, -1)
 
     middles = np.arange(1 - count, 1) - (1 - clock.step / width) / 2
     bins = Bins(middles, summed(np.ones_like(values)), summed(values / scales[series]))
@@ -62,21 +62,21 @@ def continued(
     shares = _shares(bins, horizons, common)
     levels, slopes = _rules(bins, np.array([count - 1]), common, np.arange(scales.size))
     slope = slopes[:, 0].T @ shares
-    found = levels[:, 0].T @ shares + slope * horizons
-    beyond = found[:, -1:] + slope[:, -1:] * count * (1 - np.exp(-FADING))
-    found = np.c_[found[:, :1] - slope[:, :1], found, beyond]
+    forecast = levels[:, 0].T @ shares + slope * horizons
+    beyond = forecast[:, -1:] + slope[:, -1:] * count * (1 - np.exp(-FADING))
+    forecast = np.c_[forecast[:, :1] - slope[:, :1], forecast, beyond]
     knots = width * np.r_[0, horizons, horizons[-1] + count * FADING]
-    return knots, found.reshape(*scales.shape, -1) * scales[:, :, None]
+    return knots, forecast.reshape(*scales.shape, -1) * scales[:, :, None]
 
 
 def _discounts(bins: Bins, origins: Array, memory: float) -> Array:
-    """(origins, bins). The floor leaves a series that has ended its last level."""
+    """(origins, bins) decaying weights. A floor lets a series that ended keep its last level."""
     ages = bins.times[origins, None] - bins.times
     return np.where(ages >= 0, np.exp(-np.abs(ages) / memory) + 1e-30 / (1 + np.abs(ages)) ** 8, 0)
 
 
 def _slopes(bins: Bins, origins: Array) -> Iterator[tuple[Array, Array]]:
-    """For each memory, the (origins, columns) covariance of values and times, and of the times."""
+    """For each memory: the (origins, columns) covariance of value and time, and time's variance."""
     for memory in SLOPE_MEMORIES:
         kernel = _discounts(bins, origins, max(memory * len(bins.times), 1))
         (w, y), (t, ty), (tt, _) = (bins.totals(kernel, power) for power in range(3))
@@ -84,9 +84,9 @@ def _slopes(bins: Bins, origins: Array) -> Iterator[tuple[Array, Array]]:
 
 
 def _common_slopes(bins: Bins, origins: Array, n_outputs: int) -> Array:
-    """(memories, origins, t) of all series together."""
+    """(memories, origins, t) the slopes of all series pooled."""
     pooled = [
-        [own.reshape(len(origins), -1, n_outputs).sum(axis=1) for own in pair]
+        [moment.reshape(len(origins), -1, n_outputs).sum(axis=1) for moment in pair]
         for pair in _slopes(bins, origins)
     ]
     return np.array([covariance / (variance + 1e-9) for covariance, variance in pooled])
@@ -99,14 +99,14 @@ def _rules(bins: Bins, origins: Array, common: Array, columns: Array) -> tuple[A
     unit = bins.weights.sum(axis=0) / np.count_nonzero(bins.weights, axis=0)
     # A series with few rows takes the common slope.
     pairs = zip(_slopes(bins, origins), common, strict=True)
-    own = np.array(
+    fitted = np.array(
         [
             (cov + unit * prior * several) / (var + unit * (1 if several else 1e-3))
             for (cov, var), prior in pairs
         ]
     )
-    own = np.r_[own, (own + common) / 2] if several else own
-    slopes = np.r_[0 * own, own]
+    fitted = np.r_[fitted, (fitted + common) / 2] if several else fitted
+    slopes = np.r_[0 * fitted, fitted]
     levels = []
     for memory in np.geomspace(0.5, 2 * len(bins.times), N_LEVEL_MEMORIES):
         kernel = _discounts(bins, origins, memory)
@@ -117,7 +117,7 @@ def _rules(bins: Bins, origins: Array, common: Array, columns: Array) -> tuple[A
 
 
 def _shares(bins: Bins, horizons: Array, common: Array) -> Array:
-    """(rules, horizons) by each rule's likelihood, in forecasts from many times of the past."""
+    """(rules, horizons) each rule's weight, from its likelihood in backtests at many origins."""
     count = len(bins.times)
     first = min(max(int(FIRST_ORIGIN * count), 1), count - 2)
     origins = np.unique(np.linspace(first, count - 2, MAX_ORIGINS).round().astype(int))
@@ -129,12 +129,12 @@ def _shares(bins: Bins, horizons: Array, common: Array) -> Array:
     def log_errors(horizon: float) -> Array:
         window = 1.0 * ((ahead >= np.floor(horizon / WINDOW + 0.5)) & (ahead <= horizon * WINDOW))
         (w, y), (t, _) = judged.totals(window), judged.totals(window, 1)
-        missed = levels + slopes * (t / w - bins.times[origins, None] + bins.times[-1]) - y / w
-        squares = (np.square(missed) * (has_past & (w > 1e-200))).sum(axis=1)
+        errors = levels + slopes * (t / w - bins.times[origins, None] + bins.times[-1]) - y / w
+        squares = (np.square(errors) * (has_past & (w > 1e-200))).sum(axis=1)
         return np.log(squares + 1e-12).mean(axis=1)
 
     steps = np.arange(len(horizons))
     near = softmax(-np.square((steps - steps[:, None]) / SMOOTHING) / 2, axis=0)
     logs = np.column_stack(list(map(log_errors, horizons))) @ near
-    # Forecasts that overlap are one trial, so a long horizon has had few.
+    # Overlapping forecasts count as one observation, so a long horizon's weights are more even.
     return softmax(-(count - first) / horizons / 2 * logs, axis=0)
