@@ -25,8 +25,8 @@ AMPLE_SHARE = 0.75
 
 @dataclass(frozen=True, eq=False)
 class Fold:
-    problem: Problem  # of the training rows, encoded by what they alone show
-    judged: Rows  # with a row for each unit
+    problem: Problem  # the training rows, with an encoder fitted to them alone
+    judged: Rows  # the validation rows, one for each unit
     leaves_one_out: bool  # then the judged rows are among the problem's
 
     @classmethod
@@ -63,24 +63,24 @@ class Folds:
     each: Sequence[Fold]
     whole: Problem  # on all the rows in memory
     seen: float = 1.0  # the mean share of the observations that a split trains on
-    ample: int | None = None  # a fold whose encoder and widths serve the whole problem too
+    ample: int | None = None  # a fold so large that the final fit reuses its encoder and widths
 
     @classmethod
     def of(cls, rows: Rows, plan: Plan, splitter: Splitter, learns_widths: bool) -> Self:
         most = max(plan.size.tuning_rows, MAX_TUNING_ROWS * learns_widths)
         splits = splitter(rows, plan)
         parts = ((rows.observations(a), rows.observations(b)) for a, b in splits or ())
-        each = [
+        folds = [
             Fold.of(Problem(train.sample(most, plan.seed), plan), test)
             for train, test in ([(rows, None)] if splits is None else parts)
         ]
-        number = int(np.argmax([len(fold.problem.rows) for fold in each]))
-        largest = each[number].problem
+        number = int(np.argmax([len(fold.problem.rows) for fold in folds]))
+        largest = folds[number].problem
         is_ample = len(largest.rows) >= max(AMPLE_ROWS, min(most, AMPLE_SHARE * len(rows)))
-        seen = float(np.mean([len(train) for train, _ in splits]) / len(rows.y)) if splits else 1.0
+        share = float(np.mean([len(train) for train, _ in splits]) / len(rows.y)) if splits else 1.0
         if learns_widths and is_ample and _shows_every_column(largest.rows, rows):
-            return cls(each, Problem(rows, plan, largest.encoder), seen, number)
-        return cls(each, Problem(rows, plan), seen)
+            return cls(folds, Problem(rows, plan, largest.encoder), share, number)
+        return cls(folds, Problem(rows, plan), share)
 
     @property
     def plan(self) -> Plan:
@@ -88,7 +88,7 @@ class Folds:
 
     @property
     def n_rows(self) -> int:
-        """That the largest fold trains on."""
+        """The number of training rows in the largest fold."""
         return max(len(fold.problem.rows) for fold in self.each)
 
     @cached_property
@@ -101,23 +101,23 @@ class Folds:
 
     @cached_property
     def for_searches(self) -> Self:
-        """With so few rows that many solves are affordable."""
+        """These folds, thinned so that a search can afford many solves."""
         return self.thinned(self.plan.size.tuning_rows)
 
     def thinned(self, size: int) -> Self:
         return replace(self, each=[fold.thinned(size) for fold in self.each])
 
     def changed(self, change: Callable[[Problem], Problem]) -> Self:
-        each = [replace(fold, problem=change(fold.problem)) for fold in self.each]
-        return replace(self, each=each, whole=change(self.whole))
+        folds = [replace(fold, problem=change(fold.problem)) for fold in self.each]
+        return replace(self, each=folds, whole=change(self.whole))
 
     def with_prototypes(self, count: int) -> Self:
         return self.changed(lambda problem: problem.with_prototypes(count))
 
     def out_of_fold(self, scores: Sequence[Array]) -> OutOfFold:
-        """From a member's scores for each fold's judged rows."""
+        """The out-of-fold predictions, from a member's scores on each fold's validation rows."""
         pairs = zip(self.each, scores, strict=True)
-        predicted = [fold.problem.target.transformed(own) for fold, own in pairs]
+        predicted = [fold.problem.target.transformed(part) for fold, part in pairs]
         return OutOfFold(self.judged, np.vstack(predicted))
 
 

@@ -23,8 +23,8 @@ MIN_ROWS_TO_LEARN_WIDTHS = 20
 MAX_MATCHED_ROWS = 50_000
 MAX_LEVEL_CELLS = 5e6  # distinct rows times levels
 FEW_ROWS_OF_A_LEVEL = 6
-SOLVES_OF_A_SEARCH = 10  # for each one that follows learned widths
-# The most monomials that each degree from 2 may have, to be tried unasked.
+SOLVES_OF_A_SEARCH = 10  # a search's cost, relative to one solve with learned widths
+# For each degree from 2, the most monomials with which kernel="polynomial" still tries it.
 MAX_TRIED_MONOMIALS = (3000, *[1000] * 8)
 
 
@@ -41,14 +41,14 @@ class Columns:
     signs: dict[int, int] = field(default_factory=dict)  # of the monotone columns
     offsets: tuple[OffsetColumn, ...] = ()
     angles: dict[int, dict[str, Any]] = field(default_factory=dict)  # their codings' fields
-    held: Encoder | None = None  # in a refit. Only what it takes from targets is learned again.
+    held: Encoder | None = None  # in a refit, which learns only its target encodings again
 
     @classmethod
     def of(cls, rows: Rows, unused: dict[int, Unused], config: Config) -> "Columns":
-        """A mean target cannot tell which combination of levels a row has. That matters where
-        inputs recur, and there the distinct rows are few enough for more columns. So they are where
-        levels have few rows each, whose mean is then mostly the other columns' effect, unless
-        the model multiplies pairs of columns."""
+        """Allow more one-hot levels where target encoding is weak. It cannot tell combinations of
+        levels apart, which matters if inputs recur. And the mean of a level with few rows is mostly
+        the other columns' effect, so those get columns too, unless the model multiplies pairs of
+        columns."""
         counts = [count for count in level_counts(rows.table) if count <= MAX_REPLICATED_LEVELS]
         is_thin = len(rows) <= FEW_ROWS_OF_A_LEVEL * max(counts, default=0)
         is_thin &= not config.pairs_columns
@@ -56,12 +56,13 @@ class Columns:
         return cls(unused, MAX_REPLICATED_LEVELS if takes_more else MAX_LEVELS)
 
     def encoder(self, rows: Rows, y: Array) -> Encoder:
+        table, weights = rows.table, rows.total_weight
         if self.held:
-            return self.held.with_effects(rows.table, rows.total_weight, y)
-        given = rows.table, rows.total_weight, self.unused, y
-        known: dict[int, dict[str, Any]] = {j: {"sign": own} for j, own in self.signs.items()}
-        known |= {own.column: {"role": own.role} for own in self.offsets}
-        return Encoder.learn(*given, self.max_levels, self.signed).with_numbers(known | self.angles)
+            return self.held.with_effects(table, weights, y)
+        encoder = Encoder.learn(table, weights, self.unused, y, self.max_levels, self.signed)
+        declared: dict[int, dict[str, Any]] = {j: {"sign": sign} for j, sign in self.signs.items()}
+        declared |= {offset.column: {"role": offset.role} for offset in self.offsets}
+        return encoder.with_numbers(declared | self.angles)
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,10 +74,10 @@ class Plan:
     stream: Stream
     resources: Resources
     learns_widths: bool
-    trusts_learning: bool  # whether the σ and λ of that descent stand, with no search
+    trusts_learning: bool  # whether the σ and λ learned with the widths are kept, with no search
     blends: bool  # whether there are several kernels
-    is_default: bool  # whether nothing is given that a member without σ, λ or a trend would ignore
-    degrees: tuple[Monomials, ...] = ()  # that compete, for a polynomial kernel
+    is_default: bool  # whether the parameters allow members that have no σ, λ or trend
+    degrees: tuple[Monomials, ...] = ()  # the candidates, for a polynomial kernel
 
     def __getstate__(self) -> dict[str, Any]:
         """A worker only solves, so it gets no stream, no splitter and no scorer."""
@@ -97,9 +98,9 @@ class Plan:
         return self.config.kernel is None and not self.config.extrapolates
 
     def is_a_map(self, rows: Rows) -> bool:
-        """Whether a number is predicted from a place alone. Its axes are then a convention, so
-        members that add up or step along them reach poorly across a gap."""
-        n_axes = sum("axis" in own for own in self.columns.angles.values())
+        """Whether a regression's only inputs are a longitude and a latitude. Those axes are
+        arbitrary, so additive models and trees interpolate poorly across a gap."""
+        n_axes = sum("axis" in fields for fields in self.columns.angles.values())
         n_used = rows.table.n_columns - len(self.columns.unused)
         return n_axes == n_used == 2 and not self.likelihood.classifies
 
@@ -186,7 +187,7 @@ def _degrees(kernel: Monomials, n_columns: int) -> tuple[Monomials, ...]:
     if kernel != Polynomial():
         return (kernel,)
     limits = enumerate(MAX_TRIED_MONOMIALS, start=2)
-    higher = (own for k, most in limits if (own := Polynomial(k)).size(n_columns) <= most)
+    higher = (Polynomial(k) for k, most in limits if Polynomial(k).size(n_columns) <= most)
     return Polynomial(1), *higher
 
 

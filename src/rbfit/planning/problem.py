@@ -38,7 +38,7 @@ EFFECT_FOLDS = 5
 
 @dataclass(frozen=True, eq=False)
 class Base:
-    """A term that is fitted first."""
+    """An additive term that is fitted first, so that a kernel fits only its residuals."""
 
     term: Additive
     loss: Loss
@@ -57,7 +57,7 @@ def _system(likelihood: Likelihood, rows: Rows, X: Array, y: Array, trend: Trend
 
 @dataclass(frozen=True, eq=False)
 class Encoding:
-    """What a problem learned from its rows, for any others. It holds none, so it travels light."""
+    """A problem's fitted preprocessing, without its rows, so it is cheap to send to a worker."""
 
     encoder: Encoder
     likelihood: Likelihood
@@ -78,9 +78,9 @@ class Encoding:
         weights = exposed_weights(self.likelihood.offsets, table, y, weights)
         if not len(kept := np.flatnonzero(weights)):
             return None
-        each, groups = np.arange(len(kept)), batch.groups
+        ids, groups = np.arange(len(kept)), batch.groups
         group = None if groups is None else label_hashes(groups[kept])
-        return self.system(Rows(table.take(kept), each, y[kept], weights[kept], kept, each, group))
+        return self.system(Rows(table.take(kept), ids, y[kept], weights[kept], kept, ids, group))
 
 
 class Problem:
@@ -106,8 +106,8 @@ class Problem:
             X = self.encoder.encode(rows.table)
         self.trend_columns = TrendColumns.learn(plan.config.trend, X, weights, self.encoder)
         self.system = self._whole = _system(plan.likelihood, rows, X, y, self.trend_columns)
-        self.base: Base | None = None  # if so, `system` holds what it leaves
-        self.additive: dict[object, Additive] = {}  # fits of that member, which others may share
+        self.base: Base | None = None  # with one, `system` holds its residuals
+        self.additive: dict[object, Additive] = {}  # a cache of the additive member's fits
         if prototypes is None and plan.size.own_prototypes is not None:
             prototypes = encode_prototypes(self.encoder, plan.size.own_prototypes)
         self.holds_prototypes = prototypes is not None
@@ -121,7 +121,7 @@ class Problem:
         return {name: value for name, value in vars(self).items() if name != "all_rows"}
 
     def under(self, plan: Plan) -> "Problem":
-        """The same encoded rows."""
+        """This problem with another plan, sharing the same encoded rows."""
         (other := copy(self)).plan = plan
         return other
 
@@ -133,7 +133,7 @@ class Problem:
         return other
 
     def with_prototypes(self, count: int | None) -> "Problem":
-        """At most that many of the rows, in place of all."""
+        """This problem with at most `count` random rows as prototypes, if it had every row."""
         if count is None or not self.every_row or count >= len(self.prototypes):
             return self
         route: Route = "nystrom" if self.plan.stream.is_out_of_core else "dense"
@@ -154,11 +154,11 @@ class Problem:
         )
 
     def observed(self, rows: Rows) -> Array:
-        """(N, t) these observations, as a solver is given them."""
+        """(N, t) the targets of these observations, scaled as a solver sees them."""
         return self.target.observed(self.plan.likelihood.truth(rows))
 
     def replicates(self, units: Rows) -> Replicates:
-        """Where these units, each with a row of its own, lie in the system."""
+        """Each unit's row in the system, its share of that row, and its deviation from the mean."""
         row = self.rows.rows_of(units)
         single = np.bincount(self.rows.unit_rows)[row] == 1
         share = np.minimum(units.total_weight / self.rows.total_weight[row], 1 - 1e-12)
@@ -166,7 +166,7 @@ class Problem:
         return Replicates(row, np.where(single, 1, share), deviation * ~single[:, None])
 
     def scatter(self) -> float:
-        """The squares that merging copies took out of the squared loss."""
+        """The sum of squares among copies of a row, which merging them removes from the loss."""
         deviations = self.observed(self.rows) - self._whole.y[self.rows.owner]
         return float(self.rows.weight @ np.square(deviations).sum(axis=1))
 
@@ -179,7 +179,7 @@ class Problem:
 
     @cached_property
     def all_rows(self) -> AllRows:
-        """For a final solve: those beyond memory too, as pieces to pass over."""
+        """Every training row, in memory or not, as pieces for the final solve to pass over."""
         system, plan, stream = self.system, self.plan, self.plan.stream
         if stream.pieces is not None and stream.is_out_of_core:
             pieces = stream.pieces.mapped(self.encoding, plan.resources)
@@ -190,7 +190,7 @@ class Problem:
         return AllRows(pieces, round(len(system) * stream.growth), sample)
 
     def part(self, rows: Rows) -> System:
-        """Some of the observations, exactly as `all_rows` has them."""
+        """The system of these observations, encoded exactly as in `all_rows`."""
         if self.plan.stream.is_out_of_core:
             return self.encoding.system(rows)
         X, y = self.system.X[self.rows.rows_of(rows)], rows.mean(self.observed(rows))

@@ -15,15 +15,15 @@ from rbfit.tables.rows import Rows
 
 
 class Judge:
-    """As in `GridSearchCV`, a scorer gets the user's weights if it takes them, and no class
-    weights."""
+    """Computes the validation error. As in `GridSearchCV`, a scorer gets the user's weights if it
+    takes them, and no class weights."""
 
     def __init__(self, plan: Plan) -> None:
         self.likelihood, self.scorer = plan.likelihood, plan.config.scorer
         self.class_weights = plan.stream.coder.class_weights
 
     def _weights(self, rows: Rows) -> Array | None:
-        """None if they are all alike, or the scorer's metadata request declines them."""
+        """The user's weights, or None if they are equal or the scorer's metadata declines them."""
         factors = 1 if self.class_weights is None else self.class_weights[rows.y[:, 0]]
         weights = rows.weight / factors
         request = get_routing_for_object(self.scorer).score.requests.get("sample_weight")

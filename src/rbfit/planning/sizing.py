@@ -34,7 +34,7 @@ USUAL_PRECONDITIONER_BYTES = 700e6
 MAX_ROWS_AS_PROTOTYPES = {True: 100_000, False: 3000}
 PROTOTYPES_OF_A_LARGE_TABLE = {True: 4000, False: 3000}
 TUNING_ROWS = {True: 3000, False: 2000}
-MAX_SELECTED = 1000  # unasked, by a selection or as the candidates of a criterion
+MAX_SELECTED = 1000  # the most prototypes that "auto" gives to a selection or a criterion
 # For features that a solver holds in memory, when there is no budget.
 USUAL_FEATURE_BYTES = 2e9
 MAX_FEATURE_BYTES = 8e9
@@ -59,8 +59,8 @@ class Size:
     route: Route  # of the final solve
     n_prototypes: int  # of each term
     own_prototypes: Table | None
-    every_row: bool  # is a prototype
-    tuning_rows: int  # the most that a search's solves take
+    every_row: bool  # whether each training row is a prototype
+    tuning_rows: int  # the most rows in one solve of a search
     dense_rows: int  # the most for a dense solve on every row
     block_rows: int  # the size of the preconditioner beyond that
     local_rows: int = 0  # the most of one local expert
@@ -75,8 +75,8 @@ def encoded_width(table: Table, max_levels: int = MAX_LEVELS) -> int:
 
 
 def sampling(config: Config) -> Callable[[Table], int]:
-    """How many rows of a stream like this table are held in memory. The function does not hold the
-    config, so it may go to a machine with another limit."""
+    """A function from a sample of a stream to how many rows to hold in memory. It does not refer to
+    the config, so it can be sent to a machine with another memory limit."""
     memory = config.resources.memory
     if not (isfinite(config.memory_budget) or config.can_stream):  # trying is better than refusing
         memory = max(memory, LOADING_BUDGET)
@@ -102,30 +102,30 @@ class Capacity:
 
     n_rows: int  # in memory
     method: Method
-    memory: float  # that the automatic choices keep within
+    memory: float  # the bytes that automatic choices keep within
     stream: Stream
-    budget: float  # the user's, which alone refuses what they ask for
+    budget: float  # the user's memory_budget, against which their explicit choices are checked
 
     def for_prototypes(self, config: Config, table: Table, n_kernels: int) -> Size:
-        n_rows, own, out_of_core = self.n_rows, None, self.stream.is_out_of_core
+        n_rows, points, out_of_core = self.n_rows, None, self.stream.is_out_of_core
         if config.kernel is not None and config.projects_trend:
             return self._for_projection(kernel_name(config.kernel))
         if config.takes_local_experts and self.needs_local_experts(width := encoded_width(table)):
             return self._for_local_experts(width, n_kernels)
         if config.own_prototypes is not None:
-            count = len(own := like_training(config.own_prototypes, table))
+            count = len(points := like_training(config.own_prototypes, table))
         elif config.n_prototypes is None:
             count = self.usual_count(bool(config.selection))
         elif config.n_prototypes == inf:
             count = round(n_rows * self.stream.growth)
         else:
             count = int(config.n_prototypes if out_of_core else min(n_rows, config.n_prototypes))
-        dual = own is None and count == n_rows and self.method.has_dual and not out_of_core
+        dual = points is None and count == n_rows and self.method.has_dual and not out_of_core
         way_out = "leave prototypes at 'auto'" if out_of_core else "for 'all' with penalty='kernel'"
         self._as_budgeted.require(count, dual, "prototypes", f", or {way_out}")
         if dual:
             return self._size("dense" if n_rows <= self.dense_rows else "iterative", count)
-        return self._size(self.primal_route(count), count if own else min(count, n_rows), own)
+        return self._size(self.primal_route(count), count if points else min(count, n_rows), points)
 
     def _for_local_experts(self, width: int, n_kernels: int) -> Size:
         size, local = self._size("local", self.n_rows), self.local_rows(width)
@@ -136,7 +136,7 @@ class Capacity:
         return replace(size, local_rows=local, kept_share=min(1.0, kept))
 
     def _for_projection(self, name: str) -> Size:
-        """For a kernel that grows. Only the dense solve projects its trend out."""
+        """The size for a kernel that grows, whose trend only the dense solve can project out."""
         allowed = self._as_budgeted.allowed
         most = min(MAX_PROJECTED_ROWS, isqrt(int(allowed / KernelRidge.bytes_needed(1))))
         if self.stream.is_out_of_core or self.n_rows > most:
@@ -160,14 +160,14 @@ class Capacity:
 
     @property
     def _needs_nystrom(self) -> bool:
-        """With few prototypes, that is how rows beyond memory are read, and workers share them."""
+        """Whether rows are streamed or on workers, where only Nyström takes few prototypes."""
         on_cluster = self.stream.executor.is_remote and self.method.takes_nystrom
         return self.stream.is_out_of_core or on_cluster
 
-    def _size(self, route: Route, count: int, own: Table | None = None) -> Size:
-        every_row = own is None and count == self.n_rows
+    def _size(self, route: Route, count: int, points: Table | None = None) -> Size:
+        every_row = points is None and count == self.n_rows
         tuning = self.tuning_rows(count, every_row and self.method.has_dual)
-        return Size(route, count, own, every_row, tuning, self.dense_rows, self.block_rows)
+        return Size(route, count, points, every_row, tuning, self.dense_rows, self.block_rows)
 
     def needs_local_experts(self, width: int) -> bool:
         n = self.n_rows
@@ -263,6 +263,6 @@ class Capacity:
             )
 
     def tuning_rows(self, count: int, dual: bool) -> int:
-        """Few prototypes make a solve cheap, so the same time tunes on more rows."""
+        """The most rows to tune on. With few prototypes a solve is cheap, so it takes more."""
         rows = max(TUNING_ROWS[self.method.has_dual], TUNING_ROWS[False] ** 3 // (2 * count**2))
         return min(rows, self.dense_rows if dual else MAX_TUNING_ROWS)

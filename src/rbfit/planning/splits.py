@@ -16,15 +16,13 @@ from rbfit.tables.rows import Rows
 
 Split = tuple[Array, Array]  # observations to train on, and to validate on
 VALIDATION_ROWS = {"learned": 1000, "searched": 2000}  # by how σ and λ are found
-ORIGINS, HORIZON = (
-    (0.5, 0.625, 0.75, 0.875),
-    0.3,
-)  # of forward folds, as shares of the distinct times
-RARE_ROWS, MAX_FOLDS_FOR_RARE_ROWS = 100, 3  # to validate on, beside the most common class
+# Where forward folds stop training, and how far they validate, as shares of the distinct times.
+ORIGINS, HORIZON = (0.5, 0.625, 0.75, 0.875), 0.3
+RARE_ROWS, MAX_FOLDS_FOR_RARE_ROWS = 100, 3  # validation rows wanted outside the largest class
 
 
 def held_together(rows: Rows) -> Array:
-    """(N,) from 0, and equal for the observations that are never validated on each other.
+    """(N,) labels from 0, equal for the observations that must share a fold.
 
     Those are units, or groups. Groups that share a unit become one, unless that chains most of the
     rows together.
@@ -50,7 +48,7 @@ def fold_numbers(together: Array, n_folds: int, strata: Array | None, seed: int)
 
 
 def own_folds(rows: Rows, n_folds: int, strata: Array | None, seed: int) -> list[Split]:
-    """Folds that keep copies and groups together, and deal replicates out one at a time."""
+    """K-fold splits that keep copies and groups together, and deal replicates out one at a time."""
     together = held_together(rows)
     if not together.any():
         kind = "distinct rows" if rows.group is None else "groups"
@@ -68,23 +66,23 @@ def row_folds(rows: Rows, n_folds: int, seed: int) -> Array:
 
 
 def forward_splits(times: Array, groups: Array | None = None) -> list[Split]:
-    """Each trains up to a time, and validates on the times that follow. With groups, each also
-    validates on a part of them that it does not train on. A gap is on neither side."""
+    """Splits that train up to a time and validate on the times that follow. With groups, no group
+    is on both sides of a split. A row without a time is on neither."""
     moments = np.unique(times[~np.isnan(times)])
     counts = np.unique(np.maximum(MIN_TIMES, np.multiply(ORIGINS, len(moments))).astype(int))
-    found, ahead = [], max(1, round(HORIZON * len(moments)))
+    splits, ahead = [], max(1, round(HORIZON * len(moments)))
     for number, count in enumerate(counts[counts < len(moments)]):
         before = times <= moments[count - 1]
         after = ~before & (times <= moments[: count + ahead][-1])
         if groups is not None:
             before, after = apart(before, after, groups, number)
         if len(np.unique(times[before])) >= MIN_TIMES and after.any():
-            found.append((np.flatnonzero(before), np.flatnonzero(after)))
-    return found
+            splits.append((np.flatnonzero(before), np.flatnonzero(after)))
+    return splits
 
 
 def apart(before: Array, after: Array, groups: Array, turn: int = 0) -> tuple[Array, Array]:
-    """Those masks of rows, with no group in both. A third of the groups that were stay `after`."""
+    """The two row masks, with no group in both. A third of the shared groups go to `after`."""
     on_both_sides = np.intersect1d(groups[before], groups[after])
     before = before & ~np.isin(groups, on_both_sides[turn % 3 :: 3])
     return before, after & ~np.isin(groups, groups[before])
@@ -112,7 +110,7 @@ class KFold:
 
 @dataclass(frozen=True)
 class LeaveOneOut:
-    """In closed form, so without any split."""
+    """Leave-one-out validation, which has a closed form and so needs no splits."""
 
     used = 0
 
@@ -121,17 +119,15 @@ class LeaveOneOut:
 
 
 class GivenSplits:
-    """The user's splits are of all their rows, including those of zero weight."""
+    """The user's `cv`. Its positions count all their rows, including those of zero weight."""
 
     def __init__(self, cv: Any, X: Array, y: Array, groups: Array | None) -> None:
         self.n_rows, positions = len(X), np.arange(len(X))
-        y, grouping = (
-            y[:, 0] if y.shape[1] == 1 else y,
-            {} if groups is None else {"groups": groups},
-        )
+        y = y[:, 0] if y.shape[1] == 1 else y
+        grouping = {} if groups is None else {"groups": groups}
         try:
-            given = cv.split(X, y, **grouping) if hasattr(cv, "split") else cv
-            self.splits = [(positions[train], positions[test]) for train, test in given]
+            splits = cv.split(X, y, **grouping) if hasattr(cv, "split") else cv
+            self.splits = [(positions[train], positions[test]) for train, test in splits]
         except (IndexError, TypeError, ValueError) as error:
             raise InputError(f"cv gave no usable splits: {error}") from error
         self.used = len(self.splits)
@@ -150,14 +146,14 @@ Splitter = KFold | Forward | LeaveOneOut | GivenSplits
 
 
 def own_splitter(plan: Plan, rows: Rows) -> Splitter:
-    """For cv="auto", "loo" or a count."""
+    """The splitter for cv="auto", "loo" or a count of folds."""
     cv, grouped = plan.config.cv, rows.group is not None
     if cv == "loo" and grouped:
         raise InputError(
             "cv='loo' would validate a row on the rest of its group. With groups, use "
             "cv='auto', a count or a splitter such as LeaveOneGroupOut()."
         )
-    # The default model has a blend for later times. Any other is tuned for them, if they are named.
+    # The default model forecasts by a separate blend. Any other is tuned forward, given `order_by`.
     is_tuned_forward = plan.config.order_by != "auto" and not plan.config.leaves_members_open
     if cv is None and plan.columns.time is not None and is_tuned_forward:
         return Forward(plan.columns.time)

@@ -12,7 +12,7 @@ from rbfit.tables.batches import Batch, Survey
 
 @dataclass(frozen=True, eq=False)
 class Coder:
-    """From a batch's own targets and weights to those that are fitted."""
+    """Turns a batch's raw targets and weights into class codes and class-weighted weights."""
 
     labels: Array | None = None
     class_weights: Array | None = None
