@@ -1,4 +1,4 @@
-"""Sampling with a control variate: a Gaussian model of the function, whose values are known."""
+"""Sampling with a control variate: a Gaussian-kernel surrogate, with known Shapley values."""
 
 from dataclasses import replace
 
@@ -15,11 +15,11 @@ from rbfit.shapley.sampling import MIN_ORDERS, EuclideanSampler, Sampler
 CENTRES = (250, 1000)  # a quarter of the function's own prototypes, within these
 ROWS_PER_CENTRE = 8
 RIDGE = 1e-8  # for each row: enough to keep the weights fit for single precision
-MIN_GAIN = 2  # in the number of orders, for which the model pays
+MIN_GAIN = 2  # the surrogate is used only if it divides the orders needed by this much
 
 
 def controlled(sampler: Sampler, like: Basis) -> Sampler:
-    """The sampler itself if that is as quick. The Gaussian takes its widths from `like`."""
+    """`sampler` with a Gaussian surrogate of the widths of `like`, if that saves enough orders."""
     game = sampler.game
     if (needed := sampler.orders_needed()) < MIN_GAIN * MIN_ORDERS:
         return sampler
@@ -34,14 +34,13 @@ def controlled(sampler: Sampler, like: Basis) -> Sampler:
     K = matrix.new_block(matrix.project(X))
     K -= K.mean(axis=0)
     weights = solve(K.T @ K + RIDGE * n * np.eye(count), K.T @ sampler.function(X), assume_a="pos")
-    found = Controlled(sampler, basis, weights)
-    return (
-        found if found.product.is_usable and MIN_GAIN * found.orders_needed() < needed else sampler
-    )
+    candidate = Controlled(sampler, basis, weights)
+    pays = candidate.product.is_usable and MIN_GAIN * candidate.orders_needed() < needed
+    return candidate if pays else sampler
 
 
 class Controlled(Sampler):
-    """Samples only what the Gaussian model misses."""
+    """Samples only the difference between the function and its Gaussian surrogate."""
 
     def __init__(self, whole: Sampler, basis: Basis, weights: Array) -> None:
         game = whole.game
@@ -56,6 +55,6 @@ class Controlled(Sampler):
         return self.whole.worths(X, places, starts) - self.part.worths(X, places, starts)
 
     def __call__(self, X: Array, tolerances: Array) -> tuple[Array, Array]:
-        known, variances = self.product(X, tolerances / 4)
+        surrogate, variances = self.product(X, tolerances / 4)
         rest, more = super().__call__(X, np.maximum(tolerances - variances, tolerances / 2))
-        return known + rest, variances + more
+        return surrogate + rest, variances + more

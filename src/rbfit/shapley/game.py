@@ -16,10 +16,10 @@ NO_PAIRS = np.zeros((2, 0), np.intp)
 
 @dataclass(frozen=True)
 class Estimate:
-    """From rows and the variances that their contributions may have, to those and their own."""
+    """A function from rows and the variances allowed to contributions and their variances."""
 
     function: Callable[[Array, Array], tuple[Array, Array]]
-    is_slow: bool  # to settle
+    is_slow: bool  # whether it needs many samples to converge
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,18 +37,18 @@ class Game:
         return int(self.players.max()) + 1
 
     def mixed_rows(self, count: int, share: float | None = None) -> Array:
-        """Background rows with this share of their players from another, or with any share."""
+        """Background rows with `share` of their players from another row. None varies the share."""
         rng, B = np.random.default_rng(0), self.background
-        own, other = B[rng.integers(len(B), size=(2, count))]
+        donor, host = B[rng.integers(len(B), size=(2, count))]
         shares = np.linspace(0, 0.5, count)[:, None] if share is None else share
-        return np.where((rng.random((count, self.size)) < shares)[:, self.players], own, other)
+        return np.where((rng.random((count, self.size)) < shares)[:, self.players], donor, host)
 
     def spread(self, basis: Basis) -> float:
         """The mean squared distance between two background rows."""
         return 2 * float(basis.stretch(basis.scaler(self.background)).var(axis=0).sum())
 
     def totals(self, weights: Array, players: Array) -> Callable[[Array], Array]:
-        """From (n, p) parts to contributions: each times its (p, t) weights, summed by player."""
+        """A function from (n, p) parts to contributions: times (p, t) weights, summed by player."""
         (p, t), places = weights.shape, np.arange(weights.size)
         rows = places % t * self.size + players[places // t]
         matrix = csr_array((weights.ravel(), (rows, places // t)), (t * self.size, p))
@@ -68,15 +68,15 @@ class Game:
         totals = self.totals(np.r_[weights, weights[len(columns) :]], players)
 
         def contributions(X: Array) -> Array:
-            own = features(X)
-            together = own[:, a] * own[:, b] - products
-            lead = own[:, a] * means[b] - own[:, b] * means[a]
-            return totals(np.hstack([own - means, (together + lead) / 2, (together - lead) / 2]))
+            Z = features(X)
+            together = Z[:, a] * Z[:, b] - products
+            lead = Z[:, a] * means[b] - Z[:, b] * means[a]
+            return totals(np.hstack([Z - means, (together + lead) / 2, (together - lead) / 2]))
 
         return contributions
 
 
 def gap_shares(contributions: Array, gaps: Array) -> Array:
-    """What (n, t) sums fall short by, shared among the players by their contributions' sizes."""
+    """The (n, t) `gaps`, shared among the players in proportion to their absolute contributions."""
     sizes = np.abs(contributions) + 1e-300
     return gaps[:, :, None] * (sizes / sizes.sum(axis=2, keepdims=True))

@@ -23,12 +23,12 @@ from rbfit.shapley.sampling import EuclideanSampler, Sampler
 RATES = 2.0 ** np.arange(-7, 14)  # over the mean squared distance
 FITTED_ROWS = 1000
 MAX_GAUSSIANS = 12
-MISFIT = 0.25  # of the tolerance, in the root mean square
+MISFIT = 0.25  # the largest root mean square error of a mixture, as a share of the tolerance
 ROUNDING = 3  # in units of the precision's epsilon times the weights' norm
 
 
 class Euclidean:
-    """A row that the Gaussians miss, such as one far from the data, is sampled instead."""
+    """Shapley values by a mixture of Gaussians, or by sampling for a row that it fits badly."""
 
     def __init__(
         self, game: Game, function: Callable[[Array], Array], basis: Basis, weights: Array
@@ -47,26 +47,26 @@ class Euclidean:
     def __call__(self, X: Array, tolerances: Array) -> tuple[Array, Array]:
         if self.product is None:
             return self._sampler(X, tolerances)
-        found, variances = self.product(X, tolerances)
+        values, variances = self.product(X, tolerances)
         variances += np.square(self.misfit)[:, None]
-        gaps = self.function(X) - self.base - found.sum(axis=2)
-        shares = gap_shares(found, gaps)  # here, so that no other term's columns get any
-        found, variances = found + shares, variances + np.square(shares)
+        gaps = self.function(X) - self.base - values.sum(axis=2)
+        shares = gap_shares(values, gaps)  # within this term, so that only its columns get any
+        values, variances = values + shares, variances + np.square(shares)
         if (missed := (np.abs(gaps) > 2 * self.game.tolerance).any(axis=1)).any():
-            found[missed], variances[missed] = self._sampler(X[missed], tolerances[missed])
-        return found, variances
+            values[missed], variances[missed] = self._sampler(X[missed], tolerances[missed])
+        return values, variances
 
 
 def _fitted(
     game: Game, function: Callable[[Array], Array], basis: Basis, weights: Array
 ) -> tuple[Mixture, Array] | None:
-    """The fewest Gaussians that fit on mixtures of two background rows, with their (t,) misfit."""
+    """The smallest mixture that fits on crosses of background rows, and its (t,) error, or None."""
     X = game.mixed_rows(FITTED_ROWS)
     if not (spread := game.spread(basis)) > 0:
         return None
     rates = RATES / spread
     bases = (replace(basis, kernel=Decaying("gaussian", "squared", rate)) for rate in rates)
-    values = [kernel_matrix(own, game.resources).apply(X, weights) for own in bases]
+    values = [kernel_matrix(gaussian, game.resources).apply(X, weights) for gaussian in bases]
     scaled = np.array([*values, function(X)]) / game.tolerance
     *columns, target = (scaled - scaled.mean(axis=1, keepdims=True)).reshape(len(scaled), -1)
     root = np.linalg.qr(np.column_stack([*columns, target]) / len(X) ** 0.5).R
@@ -80,13 +80,12 @@ def _fitted(
 
 
 def _fewest(root: Array, noise: float) -> tuple[list[int], Array, float] | None:
-    """Backward elimination among the columns but the last. Each amplitude adds its rounding."""
+    """The columns of `root` that backward elimination keeps to fit its last, their amplitudes and
+    the error, or None. Rounding adds `noise` times each amplitude to the error."""
 
     def solved(kept: list[int]) -> tuple[list[int], Array, float]:
-        design, target = (
-            np.r_[root[:, kept], noise * np.eye(len(kept))],
-            np.r_[root[:, -1], [0] * len(kept)],
-        )
+        design = np.r_[root[:, kept], noise * np.eye(len(kept))]
+        target = np.r_[root[:, -1], [0] * len(kept)]
         amplitudes = np.linalg.lstsq(design, target)[0]
         return kept, amplitudes, float(np.linalg.norm(design @ amplitudes - target))
 

@@ -20,7 +20,7 @@ from rbfit.compute.resources import row_slices
 from rbfit.kernels import Box, Decaying, Matching, Monomials
 from rbfit.kernels.basis import Basis
 from rbfit.shapley.game import Game
-from rbfit.shapley.sampling import settled
+from rbfit.shapley.sampling import converged_means
 from rbfit.tables.scaling import Affine
 
 MAX_ENUMERATED_PLAYERS = 8
@@ -28,7 +28,7 @@ MAX_ENUMERATED_ENTRIES = 1e10  # sets times background rows times prototypes
 MAX_NODES = 12  # of Gauss-Legendre quadrature: exact for 24 players, and nearly so for more
 ORDERS_PER_ROUND = 8
 MAX_ROUNDS = 8
-MIN_ROWS_OF_AN_ORDER = 256  # of the background. What dependence adds is 1/rows too small.
+MIN_ROWS_OF_AN_ORDER = 256  # of the background: the effect of dependence has a bias of 1/rows
 MAX_KEPT_BYTES = 2**28
 PANEL_WIDTH = 256
 TILE_CELLS, MAX_TILE_ROWS = 2**21, 32
@@ -56,7 +56,7 @@ class Mixture:
 
 @dataclass(frozen=True, eq=False)
 class _Coalitions:
-    """As the loops walk them."""
+    """Coalitions of players, in the order and layout in which the compiled loops walk them."""
 
     sizes: Array
     players: Array
@@ -71,10 +71,8 @@ class Product:
 
     def __init__(self, game: Game, basis: Basis, weights: Array, mixture: Mixture) -> None:
         self.game, self.basis, self.mixture = game, basis, mixture
-        self.dtype, self.has_exponents = (
-            DTYPES[mixture.precision],
-            isinstance(basis.kernel, Monomials),
-        )
+        self.dtype = DTYPES[mixture.precision]
+        self.has_exponents = isinstance(basis.kernel, Monomials)
         self.floor = -1e300 if self.has_exponents else exp(loops.LEAST_LOG)
         is_mapped = basis.metric.ndim == 2  # with a coordinate for each category
         self.players = game.players[basis.metric.argmax(axis=0)] if is_mapped else game.players
@@ -92,7 +90,7 @@ class Product:
 
     @property
     def is_usable(self) -> bool:
-        """The integral for independent columns takes no negative factor."""
+        """Whether a round fits in memory. Monomials may be negative, so they must be enumerated."""
         return self.n_rounds > 0 and (self.is_exact or not self.has_exponents)
 
     def _projected(self, X: Array) -> Array:
@@ -107,7 +105,7 @@ class Product:
         return np.ascontiguousarray(padded.reshape(count, width, -1).swapaxes(1, 2), self.dtype)
 
     def _distances(self, X: Array) -> Array:
-        """(panels, n, players, width), or the factors where the kernel is no exponential."""
+        """(panels, n, players, width) distances to the prototypes, or factors if the rate is 0."""
         U, (n_panels, _, width) = self._projected(X), self.panels.shape
         out = np.zeros((n_panels, len(X), self.game.size, width), self.dtype)
         if self.mixture.rates.any():
@@ -117,13 +115,13 @@ class Product:
             return out
         for player in range(self.game.size):
             # A further coordinate of 0 serves a player that has none.
-            own, centres = (
-                np.pad(at[:, self.players == player], [(0, 0), (0, 1)]) for at in (U, self.centres)
+            points, centres = (
+                np.pad(A[:, self.players == player], [(0, 0), (0, 1)]) for A in (U, self.centres)
             )
-            ones = np.ones(own.shape[1])
+            ones = np.ones(points.shape[1])
             basis = Basis(self.basis.kernel, centres, Affine(0 * ones, ones), ones)
             matrix = kernel_matrix(basis, self.game.resources.serial)
-            out[:, :, player] = self._in_panels(matrix.new_block(matrix.project(own)).T)
+            out[:, :, player] = self._in_panels(matrix.new_block(matrix.project(points)).T)
         return out
 
     def _tiles(self, n_rows: int) -> list[slice]:
@@ -131,7 +129,7 @@ class Product:
         return row_slices(n_rows, int(np.clip(TILE_CELLS // cells, 1, MAX_TILE_ROWS)))
 
     def _means(self, sizes: Array, players: Array, rows: Array) -> Array:
-        """(panels, rates, coalitions, width) of their products over these background rows."""
+        """(panels, rates, coalitions, width) each coalition's factor, averaged over these rows."""
         rates, (n_panels, _, width) = self.mixture.rates, self.panels.shape
         out = np.zeros((n_panels, len(rates), len(sizes), width))
         for tile in self._tiles(len(rows)):
@@ -140,9 +138,8 @@ class Product:
 
     def _summed(self, means: Array) -> Array:
         """(t,) the worth of (panels, rates, width) factors."""
-        return np.einsum(
-            "pqj,q,ptj->t", means, self.mixture.amplitudes, self.weights, optimize=True
-        )
+        amplitudes = self.mixture.amplitudes
+        return np.einsum("pqj,q,ptj->t", means, amplitudes, self.weights, optimize=True)
 
     def _kept(self, means: Array) -> Array:
         return np.ascontiguousarray(np.where(np.abs(means) > self.floor, means, 0), self.dtype)
@@ -151,18 +148,15 @@ class Product:
     def _all_coalitions(self) -> _Coalitions:
         size, background = self.game.size, self.game.background
         sets = sorted([k for k in range(size) if bits >> k & 1] for bits in range(1, 2**size))
-        sizes, players = np.array([(len(own), own[-1]) for own in sets]).T.copy()
+        sizes, players = np.array([(len(S), S[-1]) for S in sets]).T.copy()
         parts = np.array_split(background, min(2, len(background)))
-        found = self.game.resources.map(partial(self._means, sizes, players), parts)
-        means = np.average(list(found), axis=0, weights=list(map(len, parts)))
+        part_means = self.game.resources.map(partial(self._means, sizes, players), parts)
+        means = np.average(list(part_means), axis=0, weights=list(map(len, parts)))
         means = np.concatenate([means, np.ones_like(means[:, :, :1])], axis=2)
-        places = {tuple(own): place for place, own in enumerate([*sets, []])}
-        absent = [places[tuple(k for k in range(size) if k not in own)] for own in [*sets, []]]
+        places = {tuple(S): place for place, S in enumerate([*sets, []])}
+        absent = [places[tuple(k for k in range(size) if k not in S)] for S in [*sets, []]]
         shares = [
-            [
-                (1 / len(own) if k in own else -1 / (size - len(own))) / comb(size, len(own))
-                for own in sets
-            ]
+            [(1 / len(S) if k in S else -1 / (size - len(S))) / comb(size, len(S)) for S in sets]
             for k in range(size)
         ]
         offsets = np.tile(-self._summed(means[:, :, absent[-1]]) / size, (1, size, 1))
@@ -171,21 +165,19 @@ class Product:
         )
 
     def _of_order(self, number: int) -> tuple[_Coalitions, Array]:
-        """What dependence adds, on a part of the background, and that part's single factors."""
+        """One order's coalitions for the effect of dependence, and each single player's factor."""
         size, background = self.game.size, self.game.background
         order = np.random.default_rng(number).permutation(size)
-        count = 2 ** int(
-            np.log2(np.clip(len(background) // MIN_ROWS_OF_AN_ORDER, 1, ORDERS_PER_ROUND))
-        )
-        rows = np.random.default_rng(number // count).permutation(background)[
-            number % count :: count
-        ]
+        most_parts = np.clip(len(background) // MIN_ROWS_OF_AN_ORDER, 1, ORDERS_PER_ROUND)
+        count = 2 ** int(np.log2(most_parts))  # each order sees one such part of the background
+        shuffled = np.random.default_rng(number // count).permutation(background)
+        rows = shuffled[number % count :: count]
         sizes, players = np.tile(np.arange(1, size + 1), 2), np.r_[order, order[::-1]]
-        found = self._means(np.r_[sizes, np.ones(size, int)], np.r_[players, :size], rows)
-        forward, backward, singles = np.split(found, 3, axis=2)
+        factors = self._means(np.r_[sizes, np.ones(size, int)], np.r_[players, :size], rows)
+        forward, backward, singles = np.split(factors, 3, axis=2)
         forward -= singles[:, :, order].cumprod(axis=2)
         backward -= singles[:, :, order[::-1]].cumprod(axis=2)
-        # Those absent from the start of one walk are the start of the other.
+        # The players missing from a prefix of one walk form a prefix of the reversed walk.
         means = np.concatenate([backward[:, :, -2::-1], forward[:, :, -2::-1]], axis=2)
         steps = (np.eye(size, size - 1) - np.eye(size, size - 1, -1)) / 2
         shares, offsets = np.c_[steps, steps[::-1]], np.zeros((size, self.weights.shape[1]))
@@ -201,35 +193,35 @@ class Product:
             if not number:
                 self._singles = self._kept(np.mean(singles, axis=0))
             self._rounds[number] = _Coalitions(
-                np.concatenate([own.sizes for own in orders]),
-                np.concatenate([own.players for own in orders]),
-                np.concatenate([own.means for own in orders], axis=2),
-                np.concatenate([own.shares for own in orders]),
-                np.concatenate([own.offsets for own in orders]),
+                np.concatenate([order.sizes for order in orders]),
+                np.concatenate([order.players for order in orders]),
+                np.concatenate([order.means for order in orders], axis=2),
+                np.concatenate([order.shares for order in orders]),
+                np.concatenate([order.offsets for order in orders]),
             )
         return self._rounds[number]
 
-    def _contributions(self, own: _Coalitions, X: Array, integrates: bool) -> tuple[Array, Array]:
-        """(orders, n, t, players), and if it `integrates`, those for independent columns."""
+    def _contributions(self, sets: _Coalitions, X: Array, integrates: bool) -> tuple[Array, Array]:
+        """(orders, n, t, players) contributions, and with `integrates` the independent part."""
         size, t, mixture = self.game.size, self.weights.shape[1], self.mixture
         nodes = self._nodes if integrates else np.empty((2, 0))
-        singles = self._singles if integrates else own.means
+        singles = self._singles if integrates else sets.means
         kernel = np.array([mixture.rates, mixture.amplitudes])
-        given = kernel, own.sizes, own.players, self.floor, own.means, singles, nodes
+        inputs = kernel, sets.sizes, sets.players, self.floor, sets.means, singles, nodes
         product = product_step(t, self.dtype)
 
         def of_tile(rows: slice) -> tuple[Array, Array]:
             n = rows.stop - rows.start
-            worths, integrals = np.zeros((n, len(own.sizes), t)), np.zeros((n, size, t))
+            worths, integrals = np.zeros((n, len(sets.sizes), t)), np.zeros((n, size, t))
             loops.add_worths(
-                self._distances(X[rows]), *given, product, self.weights, worths, integrals
+                self._distances(X[rows]), *inputs, product, self.weights, worths, integrals
             )
-            return own.shares @ worths.reshape(n, len(own.shares), -1, t) + own.offsets, integrals
+            worths = worths.reshape(n, len(sets.shares), -1, t)
+            return sets.shares @ worths + sets.offsets, integrals
 
-        found, known = map(
-            np.concatenate, zip(*self.game.resources.map(of_tile, self._tiles(len(X))), strict=True)
-        )
-        return found.transpose(1, 0, 3, 2), known.swapaxes(1, 2)
+        tiles = self.game.resources.map(of_tile, self._tiles(len(X)))
+        by_order, independent = map(np.concatenate, zip(*tiles, strict=True))
+        return by_order.transpose(1, 0, 3, 2), independent.swapaxes(1, 2)
 
     @cached_property
     def _nodes(self) -> Array:
@@ -241,12 +233,12 @@ class Product:
         With aₖ the row's factors and bₖ the background's, those for independent columns are Owen's
         integral from 0 to 1 of (aₖ − bₖ)·Π (t·aₗ + (1 − t)·bₗ) over the other players l."""
         if self.is_exact:
-            found = self._contributions(self._all_coalitions, X, False)[0][0]
-            return found, np.zeros_like(found)
-        first, known = self._contributions(self._round(0), X, True)
+            exact = self._contributions(self._all_coalitions, X, False)[0][0]
+            return exact, np.zeros_like(exact)
+        first, independent = self._contributions(self._round(0), X, True)
 
         def draws(number: int, rows: Array) -> Array:
             return self._contributions(self._round(number), X[rows], False)[0] if number else first
 
-        found, variances = settled(draws, tolerances, 1, self.n_rounds)
-        return known + found, variances
+        dependence, variances = converged_means(draws, tolerances, 1, self.n_rounds)
+        return independent + dependence, variances

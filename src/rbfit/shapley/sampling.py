@@ -48,32 +48,30 @@ class Sampler:
         mixed = game.mixed_rows(SURROGATE_ROWS, 0.5)
         count = int(np.clip(MAX_SPLINES[1] // B.shape[1], 1, MAX_SPLINES[0]))
         knots = np.quantile(B, np.linspace(0, 1, count + 1), axis=0, method="nearest")
-        places, columns = (each[: MAX_SPLINES[1]] for each in np.nonzero(np.diff(knots, axis=0)))
+        places, columns = (axis[: MAX_SPLINES[1]] for axis in np.nonzero(np.diff(knots, axis=0)))
         ends = np.array([knots[places, columns], knots[places + 1, columns]])
         splines = Splines(columns, ends, np.zeros(len(columns)), NO_PAIRS)
-        Z, own = (each - each.mean(axis=0) for each in (splines(mixed), splines(B)))
+        Z, Z_background = (raw - raw.mean(axis=0) for raw in (splines(mixed), splines(B)))
         weights = solve(Z.T @ Z + np.eye(splines.size), Z.T @ self.function(mixed), assume_a="pos")
-        return game.totals(weights[1:], game.players[columns])(own[:, 1:])
+        return game.totals(weights[1:], game.players[columns])(Z_background[:, 1:])
 
     def worths(self, X: Array, places: Array, starts: Array) -> Array:
         """(orders, sets, n, t) the worth of each coalition in `_sets`, for the players' `places` in
         each order, on that order's background row in `starts`."""
         masks = np.array(list(map(_sets, places)))[:, :, None, self.game.players]
-        found = []
+        parts = []
         for part in row_slices(len(X), max(1, MIXED_CELLS // masks.size)):
             mixed = np.where(masks, X[part], starts[:, None, None])
-            found.append(self.function(mixed.reshape(-1, X.shape[1])).reshape(*mixed.shape[:3], -1))
-        return np.concatenate(found, axis=2)
+            parts.append(self.function(mixed.reshape(-1, X.shape[1])).reshape(*mixed.shape[:3], -1))
+        return np.concatenate(parts, axis=2)
 
     def _round(self, number: int, X: Array, full: Array) -> Array:
         """(orders, n, t, players) each order's estimate, given the worth of all players."""
         game = self.game
         rows = (number * ORDERS_PER_ROUND + np.arange(ORDERS_PER_ROUND)) % len(game.background)
         places = np.random.default_rng(number).random((ORDERS_PER_ROUND, game.size)).argsort(axis=1)
-        worths, effects = (
-            self.worths(X, places, game.background[rows]),
-            self._main_effects[rows, None],
-        )
+        worths = self.worths(X, places, game.background[rows])
+        effects = self._main_effects[rows, None]
         # The model has fitted a training row's noise, so the surrogate gives the empty worth.
         empty, full = np.broadcast_arrays((self.base + effects.sum(axis=3))[:, None], full)
         forward, backward = np.split(worths, 2, axis=1)
@@ -81,14 +79,13 @@ class Sampler:
         return np.moveaxis(gains[np.arange(len(places))[:, None], places], 1, -1) / 2 + effects
 
     def orders_needed(self) -> float:
-        """For the tolerance, in the median of a few rows like the background's."""
+        """How many orders reach the tolerance: the median over a few rows like the background's."""
         if self.game.size == 1:
             return 0.0
         full = self.function(X := self.game.mixed_rows(PILOT_ROWS, 0.2))
-        found = np.concatenate([self._round(number, X, full) for number in range(MIN_ROUNDS)])
-        return float(
-            np.median((found.var(axis=0).max(axis=2) / self.game.tolerance**2).max(axis=1))
-        )
+        estimates = np.concatenate([self._round(number, X, full) for number in range(MIN_ROUNDS)])
+        needed = estimates.var(axis=0).max(axis=2) / self.game.tolerance**2
+        return float(np.median(needed.max(axis=1)))
 
     def __call__(self, X: Array, tolerances: Array) -> tuple[Array, Array]:
         """Contributions and their variances."""
@@ -96,29 +93,28 @@ class Sampler:
         if size == 1:
             return (full - self.base)[:, :, None], np.zeros((*full.shape, 1))
         most = max(MIN_ROUNDS, MAX_STEPS // (2 * ORDERS_PER_ROUND * size))
-        return settled(
+        return converged_means(
             lambda k, rows: self._round(k, X[rows], full[rows]), tolerances, MIN_ROUNDS, most
         )
 
 
-def settled(
+def converged_means(
     draws: Callable[[int, Array], Array], tolerances: Array, least: int, most: int
 ) -> tuple[Array, Array]:
     """The means of rounds of estimates, and their variances. `draws` takes a round's number and the
-    rows whose variances are not yet within tolerance. A result does not depend on the batch."""
+    rows that are not yet within tolerance, so no row's result depends on the others."""
     sums, squares, means, variances = np.zeros((4, *tolerances.shape))
     active, count = np.arange(len(tolerances)), 0
     for number in range(most):
-        found = draws(number, active)
+        estimates = draws(number, active)
         if not number:
-            origin = found[0]  # so that the squares do not cancel
-        found, count = found - origin[active], count + len(found)
-        sums[active] += found.sum(axis=0)
-        squares[active] += np.square(found).sum(axis=0)
+            origin = estimates[0]  # so that the squares do not cancel
+        estimates, count = estimates - origin[active], count + len(estimates)
+        sums[active] += estimates.sum(axis=0)
+        squares[active] += np.square(estimates).sum(axis=0)
         means[active] = sums[active] / count
-        variances[active] = np.maximum(squares[active] / count - means[active] ** 2, 0) / (
-            count - 1
-        )
+        spread = np.maximum(squares[active] / count - means[active] ** 2, 0)
+        variances[active] = spread / (count - 1)
         if number + 1 >= least:
             active = active[(variances[active] > tolerances[active]).any(axis=(1, 2))]
             if not len(active):
@@ -127,7 +123,7 @@ def settled(
 
 
 class EuclideanSampler(Sampler):
-    """For built-in Euclidean kernels, whose distances are updated as each player is added."""
+    """A sampler for built-in Euclidean kernels, which updates distances as each player is added."""
 
     def __init__(
         self, game: Game, function: Callable[[Array], Array], basis: Basis, weights: Array
