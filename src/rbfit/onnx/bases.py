@@ -1,4 +1,4 @@
-"""A basis, as operators. Constants are folded together, since each operator costs a row time."""
+"""A basis, as ONNX operators. Constants are folded, since each operator slows every prediction."""
 
 import numpy as np
 

@@ -20,7 +20,7 @@ class Graph:
         self.constants: list[TensorProto] = []
         self.inputs: list[ValueInfoProto] = []
         self.outputs: list[ValueInfoProto] = []
-        self.names = {*input_names}  # which are the user's, so all others give way to them
+        self.names = {*input_names}  # reserved first, since the user chose them
 
     def _unused(self, name: str) -> str:
         while name in self.names:
@@ -49,7 +49,7 @@ class Graph:
         return self("Cast", value, to=helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))
 
     def output(self, name: str, dtype: np.dtype[Any], row_shape: list[int]) -> str:
-        """The last value becomes an output."""
+        """Make the last node's value an output, and return the name that it gets."""
         self.nodes[-1].output[0] = name = self._unused(name)
         self.outputs.append(_typed(name, dtype, row_shape))
         return name

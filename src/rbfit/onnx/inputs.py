@@ -34,7 +34,7 @@ DUTIES = {
 
 
 def column_names(encoder: Encoder) -> list[str]:
-    """Of the columns that the model uses, in their order."""
+    """The names of the columns that the model uses, in their order."""
     return encoder.used_names or [f"x{column}" for column in encoder.used]
 
 
@@ -45,8 +45,8 @@ def takes_a_matrix(encoder: Encoder) -> bool:
 def encoded(graph: Graph, encoder: Encoder) -> str:
     """The (n, D) encoded rows."""
     X: Any = Traced(graph, _unfinished(graph, encoder))
-    found: Any = encoder.circles.finished(X) if encoder.circles else X
-    return str(found.name)
+    finished: Any = encoder.circles.finished(X) if encoder.circles else X
+    return str(finished.name)
 
 
 def _unfinished(graph: Graph, encoder: Encoder) -> str:
@@ -78,7 +78,7 @@ def _kind(coding: Coding) -> type:
 
 
 def callers_duties(encoder: Encoder) -> str:
-    """The rules of reading that standard operators cannot follow."""
+    """Text for the file: how to prepare the inputs, where standard operators cannot do it."""
     if encoder.n_sparse_columns:
         return f"Give X as {encoder.n_sparse_columns:,} plain numbers a row."
     names, kinds = list(map(repr, column_names(encoder))), defaultdict(list)
@@ -86,10 +86,10 @@ def callers_duties(encoder: Encoder) -> str:
         kinds[reading.kind].append(name)
     order = f"The columns of X are {', '.join(names)}, in that order. " * takes_a_matrix(encoder)
     whom = {
-        kind: ", ".join(own) if len(kinds) > 1 or not order else "them"
-        for kind, own in kinds.items()
+        kind: ", ".join(columns) if len(kinds) > 1 or not order else "them"
+        for kind, columns in kinds.items()
     }
-    named = sorted({own.zone for own in encoder.used_readings if own.zone[:1].isalpha()})
+    named = sorted({r.zone for r in encoder.used_readings if r.zone[:1].isalpha()})
     zones = f" ({', '.join(named)})" * bool(named)
     return order + " ".join(DUTIES[kind].format(whom[kind], zones=zones) for kind in kinds)
 
@@ -101,16 +101,16 @@ def _column(graph: Graph, cells: str, coding: Coding, reading: Reading) -> str:
     levels = (*reading.levels, *[""] * ("" in coding.levels))
     slots = _spellings(levels, reading) or {"": -1}  # where every level was pooled
     matches = graph("Equal", cells, np.array([list(slots)], dtype=object))
-    # The coding's own row for each level, and last for an unknown one, which matches nothing.
-    each = Table(np.arange(len(levels) + 1.0)[:, None], levels={0: (*levels, POOLED)})
-    coding.write(each, 0, rows := np.empty((len(each), coding.width)))
+    # Encode each level, and last an unknown one, whose row is the default if nothing matches.
+    table = Table(np.arange(len(levels) + 1.0)[:, None], levels={0: (*levels, POOLED)})
+    coding.write(table, 0, rows := np.empty((len(table), coding.width)))
     marks = graph.cast(matches, np.float64)
     return graph("Gemm", marks, rows[list(slots.values())] - rows[-1], rows[-1])
 
 
 def _spellings(levels: tuple[str, ...], reading: Reading) -> dict[str, int]:
-    """The slot of each usual spelling of a level. The one operator that folds case needs a locale
-    that many machines lack."""
+    """A map from each usual spelling of a level to its index. They are listed since ONNX's one
+    operator that folds case needs a locale that many machines lack."""
     slots = {level: slot for slot, level in enumerate(levels)}
     texts = [*levels, *sorted(GAP_WORDS), *reading.missing, "NaN"]
     texts += [text[:-1] if text.endswith(".") else text + "." for text in texts]
@@ -133,8 +133,8 @@ def _numbers(graph: Graph, cells: str, codings: list[Number], readings: list[Rea
     for months in {coding.months for coding in codings} - {0}:
         days: Any = Traced(graph, filled)
         starts: Any = calendar.period_start(days, months)
-        own = np.array([coding.months == months for coding in codings])
-        filled = graph("Where", own, starts.name, filled)
+        has_period = np.array([coding.months == months for coding in codings])
+        filled = graph("Where", has_period, starts.name, filled)
     if all(coding.width == 1 for coding in codings):
         return filled
     parts, order = [filled, graph.cast(gaps, np.float64)], []

@@ -1,4 +1,4 @@
-"""NumPy's arithmetic as operators, so that a formula is written once for both."""
+"""Tracing NumPy arithmetic into ONNX operators, so that one formula serves both."""
 
 from typing import Any
 
@@ -41,10 +41,10 @@ class Traced(NDArrayOperatorsMixin):
             return Traced(self.graph, self.graph.cast(marks.name, np.float64))
         return self._of(OPERATORS[name], *inputs)
 
-    def __array_function__(self, function: Any, types: Any, given: Any, named: Any) -> Any:
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
         if function is not np.hstack:
             return NotImplemented
-        return self._of("Concat", *given[0], axis=1)
+        return self._of("Concat", *args[0], axis=1)
 
     def take(self, columns: Any, axis: int) -> "Traced":
         gathered = self.graph("Gather", self.name, np.asarray(columns, np.int64), axis=axis)
