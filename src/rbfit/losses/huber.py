@@ -19,21 +19,21 @@ def deviations(residuals: Array, weights: Array) -> Array:
     """(t,) the σ at which the mean of min(r², (1.345·σ)²) is σ², as in scikit-learn's
     `HuberRegressor`. It is 0 if about half of the residuals are 0."""
 
-    def of(own: Array) -> float:
-        order = np.argsort(np.abs(own))
-        squares, shares = np.square(own[order]), weights[order] / weights.sum()
+    def of_output(errors: Array) -> float:
+        order = np.argsort(np.abs(errors))
+        squares, shares = np.square(errors[order]), weights[order] / weights.sum()
         # Each split into small and large residuals has a solution, and the least is the true one.
         room = 1 - DEVIATIONS**2 * (1 - np.cumsum(shares))
         return float(np.sqrt(np.min(np.cumsum(shares * squares)[room > 0] / room[room > 0])))
 
-    return np.array(list(map(of, residuals.T)))
+    return np.array(list(map(of_output, residuals.T)))
 
 
 def centre_and_deviation(y: Array, weights: Array) -> tuple[Array, Array]:
     """(t,) each: the median, and a robust deviation that is never 0."""
-    centre = np.array([quantiles(own, weights, 0.5) for own in y.T])
-    robust, usual = deviations(y - centre, weights), np.abs(y - centre).mean(axis=0)
-    return centre, np.where(robust > 0, robust, np.where(usual > 0, usual, 1.0))
+    centre = np.array([quantiles(column, weights, 0.5) for column in y.T])
+    robust, absolute = deviations(y - centre, weights), np.abs(y - centre).mean(axis=0)
+    return centre, np.where(robust > 0, robust, np.where(absolute > 0, absolute, 1.0))
 
 
 @dataclass(frozen=True, eq=False)

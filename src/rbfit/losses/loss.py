@@ -54,11 +54,11 @@ class Loss:
     # "ridge" has a closed form, "newton" needs a smooth `function`, "multipliers" is the hinge's.
     solver: Literal["ridge", "newton", "multipliers", "perceptron"]
     function: Callable[[Array, Array], LossFunction] | None = None  # of y and the (n, 1) weights
-    couples_outputs: bool = False  # or else each output is fitted by itself
+    couples_outputs: bool = False  # if not, each output is fitted by itself
     # For λ, in steps of √10 from the mean weight: its bounds, the first probes and a grid's span.
     # Below the lower bound, the solver converges slowly and the fit gains nothing.
     alphas: tuple[tuple[float, float], ...] = ((-20, 10), (-6, -1), (-13, 3.5))
-    title: str = "loss"  # in a sentence
+    title: str = "loss"  # its name in messages
 
     regresses: ClassVar[bool] = False  # whether it is near quadratic in small errors, with a scale
 
@@ -68,11 +68,11 @@ class Loss:
         return self.function(y, weights[:, None])
 
     def beside(self, offset: Array | None) -> Self:
-        """For rows that have this `System.offset`."""
+        """This loss with `offset` added to the scores, or itself for None."""
         return self if offset is None else replace(self, function=partial(Shifted.on, self, offset))
 
     def without(self, scores: Array, y: Array, weights: Array) -> Pair | None:
-        """Targets and weights for what these scores leave, or None if they must be an offset."""
+        """Targets and weights with these scores taken out, or None if they must stay an offset."""
         return None
 
     def score_units(self, y: Array, weights: Array, moments: Pair) -> Pair:
@@ -131,5 +131,5 @@ def by_sign(y: Array, weights: Array) -> Array:
 def derivatives(function: LossFunction, scores: Array) -> tuple[Array, Array]:
     """The gradient, and the diagonal of each row's Hessian: (n, 1) where all outputs share it."""
     diagonal, coupling = function.hessian(scores)
-    own = diagonal if coupling is None else np.maximum(diagonal - coupling**2, 0)
-    return function.gradient(scores), own
+    hessian = diagonal if coupling is None else np.maximum(diagonal - coupling**2, 0)
+    return function.gradient(scores), hessian

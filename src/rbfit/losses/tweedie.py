@@ -16,7 +16,7 @@ POWERS = (1, 3)
 NAMES = {1.0: "poisson", 2.0: "gamma"}
 DEVIANCES = {f"{name}_deviance": power for power, name in NAMES.items()}  # as metrics
 MAX_SCORE = 100  # keeps exp finite, since a line search may try far larger scores
-MAX_STEP = 2.0
+MAX_STEP = 2.0  # of one Newton step in the score, for which the quadratic approximation holds
 ALPHAS = (-12, 10), (-4, 0), (-8, 4)
 
 
@@ -125,11 +125,11 @@ class DevianceLoss(Loss):
         return np.log(np.where(means > 0, means, 0.5 / len(y)))
 
     def winsorized(self, y: Array, weights: Array) -> Array:
-        def logarithm(own: Array) -> Array:
-            if (positive := own > 0).all():
-                return np.log(own)
-            shift = quantiles(own[positive], weights[positive], 0.25) if positive.any() else 1
-            return np.log(own + shift)
+        def logarithm(column: Array) -> Array:
+            if (positive := column > 0).all():
+                return np.log(column)
+            shift = quantiles(column[positive], weights[positive], 0.25) if positive.any() else 1
+            return np.log(column + shift)
 
         return np.column_stack(list(map(logarithm, y.T)))
 
