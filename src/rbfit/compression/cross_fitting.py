@@ -1,7 +1,7 @@
 """Compressing a model, and calibrating it again on rows that its teacher never saw.
 
-The model has seen its training rows, and so has any student of it. So the whole way, from fitting
-to compressing, is cross-fitted on folds.
+The model has seen its training rows, and so has any student of it. So both the fit and the
+compression are repeated on each fold.
 """
 
 import warnings
@@ -34,18 +34,15 @@ MAX_CROSS_FITTED_ROWS = 12_000
 class Compressed:
     model: Model
     judged: Rows
-    before: Array  # cross-fitted predictions for their observations
-    after: Array
+    before: Array  # out-of-fold predictions for those rows, by the full models
+    after: Array  # and by the compressed ones
 
 
 def compressed(teacher: Model, config: Config, data: TrainingData, count: int) -> Compressed:
     progress, link, rows = Progress(config.verbose), teacher.link, data.rows_for(teacher.encoder)
     config = config.of_model(link)
-    resources, seed, likelihood = (
-        config.resources,
-        config.seed,
-        config.likelihood.for_link(config, link),
-    )
+    resources, seed = config.resources, config.seed
+    likelihood = config.likelihood.for_link(config, link)
     target = likelihood.target(rows) if teacher.classes else teacher.target
 
     def shrunk(model: Model, part: Rows, pilot: Model | None = None) -> Model:
@@ -91,9 +88,9 @@ def compressed(teacher: Model, config: Config, data: TrainingData, count: int) -
 
 
 def _fitted_again(config: Config, teacher: Model, rows: Rows) -> Model:
-    """From the start, but with the teacher's transform of the target."""
+    """A model tuned and fitted on these rows, with the teacher's transform of the target."""
     alone = rows.group is None or not np.ptp(rows.group)  # one group cannot be held out
-    # The user's splits are of other rows.
+    # The user's splits index other rows, so they cannot be reused.
     cv = config.cv if isinstance(config.cv, int) or (config.has_own_folds and alone) else None
     config = replace(config, cv=cv, verbose=False, resources=replace(config.resources, device=None))
     if not teacher.classes and config.target_transform is None:

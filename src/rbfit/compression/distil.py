@@ -1,4 +1,4 @@
-"""From a fitted model's terms to one small term."""
+"""Distilling a fitted model's terms into one small kernel term."""
 
 from dataclasses import replace
 
@@ -35,10 +35,10 @@ def distil(
     seed: int,
     pilot: Model | None = None,
 ) -> Model:
-    """Each of the teacher's terms lends its kernel and metric to a student, and the one that starts
-    best is trained on. A single term keeps the prediction of one row quick.
+    """A model of one term with `count` prototypes, which imitates `teacher` and predicts quickly.
 
-    The student of a like teacher, if there is such a `pilot`, needs only a few more steps."""
+    Each of the teacher's kernels starts a student, and the best start is trained on. A `pilot`, the
+    student of a similar teacher, replaces those starts and needs only a few more steps."""
     count = max(1, min(count, teacher.n_prototypes))
     transfer = transfer_set.of(teacher, X, weights, count, resources, seed)
     if pilot and _may_go_on(pilot, teacher, count):
@@ -48,10 +48,10 @@ def distil(
         (term, basis), steps = _best_start(lenders, transfer, count, resources, seed), STEPS
     basis = _trained(basis, transfer, steps, resources)
 
-    found, intercept, _ = imitate(kernel_matrix(basis, resources), transfer)
+    coefficients, intercept, _ = imitate(kernel_matrix(basis, resources), transfer)
     sigma = term.sigma * mean_width(basis.metric) / mean_width(term.basis.metric)
     trend = teacher.ensemble.trend.raised(intercept)
-    student = KernelTerm(basis, found, "double", sigma, term.alpha)
+    student = KernelTerm(basis, coefficients, "double", sigma, term.alpha)
     recipe = Recipe((Part("kernel", LearnedKernel.of([student], [1.0])),))
     return replace(teacher, ensemble=Ensemble(recipe, ((student,),), trend))
 
@@ -59,7 +59,7 @@ def distil(
 def _best_start(
     lenders: list[KernelTerm], transfer: System, count: int, resources: Resources, seed: int
 ) -> tuple[KernelTerm, Basis]:
-    """Those that must compete are trained a little first, on a part of the transfer set."""
+    """The term whose student does best after brief training on a subsample, and that student."""
     if len(lenders) == 1:
         return lenders[0], _chosen(lenders[0].basis, transfer, count, resources, seed)
     size = max(int(PILOT_SHARE * len(transfer)), 2 * count)
@@ -70,20 +70,20 @@ def _best_start(
 
 
 def _may_go_on(student: Model, teacher: Model, count: int) -> bool:
-    """Whether its centres can move, and mean the same in the teacher's columns."""
+    """Whether `student` can be trained on for `teacher`: same size, encoding and a gradient."""
     pairs = zip(student.encoder.codings, teacher.encoder.codings, strict=True)
     alike = all(
-        type(own) is type(other)
-        and own.width == other.width
-        and (own == other or isinstance(own, Number | TargetEncoding | Unused))
-        for own, other in pairs
+        type(coding) is type(other)
+        and coding.width == other.width
+        and (coding == other or isinstance(coding, Number | TargetEncoding | Unused))
+        for coding, other in pairs
     )
     is_student = len(student.kernels) == 1 and student.n_prototypes == count
     return alike and is_student and isinstance(student.kernels[0].basis.kernel, Fused)
 
 
 def _chosen(basis: Basis, transfer: System, count: int, resources: Resources, seed: int) -> Basis:
-    """Each centre starts at the mean of a chosen row and its neighbours, so that none is a row."""
+    """Initial centres: each the mean of a selected row and its neighbours, so none is a row."""
     matrix = SumMatrix([(1.0, basis)], resources)
     chosen = greedy.select(transfer, matrix, count, seed, CANDIDATES)
     pool = np.unique(transfer.X, axis=0)
@@ -92,7 +92,7 @@ def _chosen(basis: Basis, transfer: System, count: int, resources: Resources, se
 
 
 def _trained(basis: Basis, transfer: System, steps: int, resources: Resources) -> Basis:
-    """A box or a Radial has no gradient, so its centres stay where they were chosen."""
+    """The basis after `steps` of descent. A box or a Radial has no gradient, and is unchanged."""
     if not isinstance(basis.kernel, Fused):
         return basis
     return Student(basis, transfer, resources, "single").train(steps)

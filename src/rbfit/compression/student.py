@@ -35,10 +35,10 @@ def imitate(matrix: KernelMatrix, transfer: System) -> tuple[Array, Array, Array
     others = roots * np.c_[np.ones(len(transfer)), transfer.y]
 
     def sums(rows: slice) -> tuple[Array, Array]:
-        matrix.fill(projected[rows], own := Z[rows])
-        own -= middle
-        own *= roots[rows]
-        return own.T @ own, own.T @ others[rows]
+        matrix.fill(projected[rows], block := Z[rows])
+        block -= middle
+        block *= roots[rows]
+        return block.T @ block, block.T @ others[rows]
 
     normal, crossed = np.zeros((size, size)), np.zeros((size, others.shape[1]))
     for square, product in matrix.resources.map(sums, parts):
@@ -59,7 +59,7 @@ def error_of(basis: Basis, transfer: System, resources: Resources) -> float:
 
 
 class Student:
-    """A vector holds each centre's shift, in widths, and then a map that follows the metric."""
+    """An objective over a vector of each centre's shift, in widths, and a change of the metric."""
 
     def __init__(
         self, basis: Basis, transfer: System, resources: Resources, precision: str = "double"
@@ -135,5 +135,5 @@ class Student:
         matrix = on_points(self.kernel, fixed, self.precision, sparse=False)
         left, right = left.astype(matrix.dtype), right.astype(matrix.dtype)
         moving, parts = matrix.project(moving), row_slices(len(left), 1 + ENTRIES // len(right))
-        found = (matrix.backward(moving[part], np.dot(left[part], right.T)) for part in parts)
-        return np.concatenate([own for _, own in found])
+        gradients = (matrix.backward(moving[part], np.dot(left[part], right.T)) for part in parts)
+        return np.concatenate([by_points for _, by_points in gradients])

@@ -21,8 +21,8 @@ MAX_POSSIBLE_NEIGHBOURS = 5000
 def of(
     teacher: Model, X: Array, weights: Array, count: int, resources: Resources, seed: int
 ) -> System:
-    """Moved centres have more freedom than few rows can pin down. But the teacher can be asked
-    anywhere, so real rows are joined by crosses between neighbours."""
+    """Rows labelled by the teacher. Few rows cannot pin down movable centres, so the real ones are
+    joined by synthetic rows on the lines between neighbours."""
     wanted = min(np.clip(ROWS_PER_PROTOTYPE * count, *ROW_LIMITS), MAX_ENTRIES // count)
     rng = np.random.default_rng(seed)
     real = random_rows(np.arange(len(X)), max(int(wanted), 2 * count), seed)
@@ -30,12 +30,12 @@ def of(
     if len(X) < wanted:
         pool = random_rows(X, MAX_POSSIBLE_NEIGHBOURS, seed)
         nearest = neighbours(teacher.kernels[-1].basis, X, pool, NEIGHBOURS, resources)
-        own = rng.integers(len(X), size=int(wanted) - len(X))
-        others = pool[nearest[own, rng.integers(nearest.shape[1], size=len(own))]]
+        base = rng.integers(len(X), size=int(wanted) - len(X))
+        others = pool[nearest[base, rng.integers(nearest.shape[1], size=len(base))]]
         encoder = teacher.encoder
-        shares = rng.uniform(-0.5, 1.5, (len(own), len(encoder.codings)))[:, encoder.players]
+        shares = rng.uniform(-0.5, 1.5, (len(base), len(encoder.codings)))[:, encoder.players]
         shares = np.where(encoder.is_number, shares, shares > 0.5)  # a level is one or the other
-        X, weights = np.r_[X, X[own] + shares * (others - X[own])], np.r_[weights, weights[own]]
+        X, weights = np.r_[X, X[base] + shares * (others - X[base])], np.r_[weights, weights[base]]
     y = np.sum([term(X, resources) for term in teacher.ensemble.terms], axis=0)
     return System(X, y, weights, np.ones((len(X), 1)))
 
