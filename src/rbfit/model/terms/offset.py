@@ -26,34 +26,34 @@ class Offset(Term, tag="offset"):
 
     @classmethod
     def of(cls, encoder: Encoder, factor: Array) -> "Offset | None":
-        places = np.searchsorted(encoder.sources, [own.column for own in encoder.offsets]).tolist()
-        roles = (own.role for own in encoder.offsets)
+        places = np.searchsorted(encoder.sources, [o.column for o in encoder.offsets]).tolist()
+        roles = (o.role for o in encoder.offsets)
         return cls(tuple(map(OffsetColumn, places, roles)), factor) if places else None
 
-    def _each(self, X: Array) -> Array:
-        return np.hstack([own(X) for own in self.columns])
+    def _offsets(self, X: Array) -> Array:
+        return np.hstack([offset(X) for offset in self.columns])
 
     @property
     def _weights(self) -> Array:
         return np.tile(self.factor, (len(self.columns), 1))
 
     def __call__(self, X: Array, resources: Resources) -> Array:
-        return self._each(X) @ self._weights
+        return self._offsets(X) @ self._weights
 
     def gradient(self, X: Array, resources: Resources) -> Array:
-        found = np.zeros((len(X), len(self.factor), X.shape[1]))
-        for own in self.columns:
-            by = np.maximum(X[:, [own.column]], LEAST_EXPOSURE) if own.role == EXPOSURE else 1
-            found[:, :, own.column] = own.sign * self.factor / by
-        return found
+        slopes = np.zeros((len(X), len(self.factor), X.shape[1]))
+        for offset in self.columns:
+            by = np.maximum(X[:, [offset.column]], LEAST_EXPOSURE) if offset.role == EXPOSURE else 1
+            slopes[:, :, offset.column] = offset.sign * self.factor / by
+        return slopes
 
     def shapley(self, game: Game) -> Callable[[Array], Array]:
-        places = np.array([own.column for own in self.columns])
-        return game.of_sum(self._each, places, self._weights)
+        places = np.array([offset.column for offset in self.columns])
+        return game.of_sum(self._offsets, places, self._weights)
 
     def to_onnx(self, graph: "Graph", X: str, matrix: Array, offset: "Operand") -> "Operand":
         from rbfit.onnx.tracing import Traced
 
         traced: Any = Traced(graph, X)
-        total: Any = self._each(traced) @ (self._weights @ matrix)
+        total: Any = self._offsets(traced) @ (self._weights @ matrix)
         return graph("Add", total.name, offset)

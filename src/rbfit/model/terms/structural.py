@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from rbfit.onnx.graph import Graph, Operand
 
 CYCLES = ("year", "month", "week", "day")
-LARGEST_LOG = 700
+LARGEST_LOG = 700  # keeps exp finite
 NUDGE = 1e-4  # of a step, for the slope along the time
 
 
@@ -42,9 +42,9 @@ class Structural(Term, tag="structural"):
     trees: Trees | None  # on the encoded rows, and for a date its phases
     is_logarithmic: bool
     factor: Array  # (t,)
-    offset: Offset | None = None  # if so, the above is what it leaves of the values
+    offset: Offset | None = None  # with one, the fields above model the values net of it
     least_rate: float | None = None  # if the values are proportional to exp(offset)
-    weight: float = 1.0  # on the whole
+    weight: float = 1.0  # in the blend, which multiplies the whole value
 
     def __post_init__(self) -> None:
         size = len(self.horizons) + (self.seasons.size if self.seasons else 0)
@@ -71,44 +71,44 @@ class Structural(Term, tag="structural"):
         )
 
     def total(self, X: Array, run: Callable[[Term, Array], Array]) -> Array:
-        """The sum. `run` gives an inner term's scores."""
+        """The sum in the class's formula, before exp and factor. `run` evaluates an inner term."""
         horizons, series, days = self.clock.horizons(X), self.series(X), Days(self.clock.times(X))
         ramps = (horizons - self.horizons[:-1]) / np.diff(self.horizons)
         features = [0 * horizons + 1, np.minimum(np.maximum(ramps, 0), 1)]
         stacked = np.hstack([*features, self.seasons(days)] if self.seasons else features)
         ones = np.ones((self.weights.shape[2], 1))
-        own = np.hstack([(stacked * rows_of(each, series)) @ ones for each in self.weights])
+        local = np.hstack([(stacked * rows_of(weights, series)) @ ones for weights in self.weights])
         shared = [] if self.holidays is None else [rows_of(self.holidays, k) for k in days.keys]
         if self.columns is not None:
             shared.append(run(self.columns, X))
         if self.trees is not None:
             shared.append(run(self.trees, with_phases(X, self.clock)))
-        return own + rows_of(self.scales, series) * sum(shared)
+        return local + rows_of(self.scales, series) * sum(shared)
 
     def times(self, factor: float) -> "Structural":
         return replace(self, weight=factor * self.weight)
 
     def gradient(self, X: Array, resources: Resources) -> Array:
-        found = np.zeros((len(X), len(self.factor), X.shape[1]))
+        slopes = np.zeros((len(X), len(self.factor), X.shape[1]))
         if self.columns is not None:
             scales = rows_of(self.scales, self.series(X))
-            found += scales[:, :, None] * self.columns.gradient(X, resources)
+            slopes += scales[:, :, None] * self.columns.gradient(X, resources)
         nudge = NUDGE * self.clock.step * (np.arange(X.shape[1]) == self.clock.column)
         trend = replace(self, columns=None, trees=None)
-        before, after = (trend.total(at, lambda _, rows: rows) for at in (X - nudge, X + nudge))
-        found[:, :, self.clock.column] = (after - before) / (2 * nudge.max())
+        before, after = (trend.total(X + shift, lambda _, rows: rows) for shift in (-nudge, nudge))
+        slopes[:, :, self.clock.column] = (after - before) / (2 * nudge.max())
         net = self._net(X, lambda term, rows: term(rows, resources))[..., None]
-        found = found * (net if self.is_logarithmic else self.factor[:, None])
+        slopes = slopes * (net if self.is_logarithmic else self.factor[:, None])
         if self.offset is None:
-            return self.weight * found
-        slopes = self.offset.gradient(X, resources)
+            return self.weight * slopes
+        of_offset = self.offset.gradient(X, resources)
         if self.least_rate is None:
-            return self.weight * (found + slopes)
-        found = found * (net > self.least_rate) + np.maximum(net, self.least_rate) * slopes
-        return self.weight * np.exp(self.offset(X, resources))[..., None] * found
+            return self.weight * (slopes + of_offset)
+        slopes = slopes * (net > self.least_rate) + np.maximum(net, self.least_rate) * of_offset
+        return self.weight * np.exp(self.offset(X, resources))[..., None] * slopes
 
     def summary(self) -> dict[str, Any]:
-        cycles = [own.any() for own in self.seasons.harmonics] if self.seasons else []
+        cycles = [harmonics.any() for harmonics in self.seasons.harmonics] if self.seasons else []
         return {
             "kind": self.tag,
             "series": len(self.series),
@@ -118,13 +118,13 @@ class Structural(Term, tag="structural"):
         }
 
     def describe(self, encoder: Encoder) -> str:
-        found, parts = self.summary(), ["a trend" + " in the logarithm" * self.is_logarithmic]
-        if found["series"] > 1:
-            parts[0] += f" for each of {found['series']:,} series"
-        if found["seasons"]:
-            parts.append("seasons of the " + "/".join(found["seasons"]))
-        if found["holidays"]:
-            parts.append(counted(found["holidays"], "special day"))
+        facts, parts = self.summary(), ["a trend" + " in the logarithm" * self.is_logarithmic]
+        if facts["series"] > 1:
+            parts[0] += f" for each of {facts['series']:,} series"
+        if facts["seasons"]:
+            parts.append("seasons of the " + "/".join(facts["seasons"]))
+        if facts["holidays"]:
+            parts.append(counted(facts["holidays"], "special day"))
         return ", ".join(
             parts + ["other columns"] * bool(self.columns) + ["trees"] * bool(self.trees)
         )
@@ -138,7 +138,7 @@ class Structural(Term, tag="structural"):
 
 
 def with_offsets(net: Array, offsets: Array, least_rate: float | None) -> Array:
-    """Their sum or, with a least rate, the rate times the exponential of the offsets."""
+    """net + offsets or, given a least rate, max(net, least_rate)·exp(offsets)."""
     return net + offsets if least_rate is None else np.maximum(net, least_rate) * np.exp(offsets)
 
 

@@ -35,18 +35,18 @@ class Term(ABC):
     def __call__(self, X: Array, resources: Resources) -> Array: ...
 
     def times(self, factor: float) -> "Term | None":
-        """With None, a member whose share has changed is solved again."""
+        """This term times `factor`. With None, a member whose weight changes is fitted again."""
         return None
 
     def gradient(self, X: Array, resources: Resources) -> Array:
-        """(n, t, D)"""
+        """(n, t, D) the derivatives of the scores by the encoded columns."""
         raise InputError(f"The model's {self.tag} term has no gradient.")
 
     def describe(self, encoder: Encoder) -> str:
         return self.tag
 
     def summary(self) -> dict[str, Any]:
-        """For JSON."""
+        """The term's main facts, as plain values for JSON."""
         return {"kind": self.tag}
 
     def shapley(self, game: "Game") -> "Callable[[Array], Array] | Estimate | None":
@@ -64,6 +64,6 @@ class Term(ABC):
 
 
 def in_tiles(work: Callable[[Array], Array], X: Array, width: int, resources: Resources) -> Array:
-    """For work that holds `width` numbers a row, which should stay in cache."""
+    """work(X), computed in tiles of rows that fit in cache if it holds `width` numbers a row."""
     tiles = [X[rows] for rows in row_slices(len(X), max(16, TILE_ENTRIES // width))]
     return work(X) if len(tiles) <= 1 else np.concatenate(list(resources.map(work, tiles)))

@@ -58,9 +58,9 @@ class Trees(Term, tag="trees"):
             out, nodes = np.zeros((n_outputs, len(X))), np.empty(len(X), np.uint32)
             add_values(np.ascontiguousarray(X), *self._contiguous, self.depth, nodes, out)
             return out.T
-        at = find_leaves(X, self.columns, self.thresholds, compiles=False)
-        at += n_leaves * np.arange(n_trees)[:, None]
-        return self.values.reshape(-1, n_outputs).take(at, axis=0).sum(axis=0)
+        leaves = find_leaves(X, self.columns, self.thresholds, compiles=False)
+        leaves += n_leaves * np.arange(n_trees)[:, None]
+        return self.values.reshape(-1, n_outputs).take(leaves, axis=0).sum(axis=0)
 
     def __call__(self, X: Array, resources: Resources) -> Array:
         scores = partial(self.scores, compiles=resources.compiles)
@@ -99,8 +99,8 @@ class Trees(Term, tag="trees"):
                 above = graph("Greater", graph("Gather", X, columns, axis=1), thresholds)
             first = graph("Add", place, place) if place else 2 * roots
             place = graph("Add", first, graph.cast(above, np.int64))
-        found = graph("Gather", (self.values @ matrix).reshape(-1, matrix.shape[1]), place)
-        return graph("Add", graph("ReduceSum", found, np.array([1]), keepdims=0), offset)
+        values = graph("Gather", (self.values @ matrix).reshape(-1, matrix.shape[1]), place)
+        return graph("Add", graph("ReduceSum", values, np.array([1]), keepdims=0), offset)
 
     def linear_fit(self, system: System) -> Array:
         weights, n = system.weights, len(system)
@@ -124,6 +124,6 @@ def find_leaves(X: Array, columns: Array, thresholds: Array, compiles: bool) -> 
         return node
     roots, rows = n_splits * np.arange(n_trees)[:, None], np.arange(len(X))
     for _ in range(n_splits.bit_length()):
-        at = roots + node
-        node += node + 1 + (X[rows, columns.take(at)] > thresholds.take(at))
+        split = roots + node
+        node += node + 1 + (X[rows, columns.take(split)] > thresholds.take(split))
     return node - n_splits

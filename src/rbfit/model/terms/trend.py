@@ -60,17 +60,17 @@ class Trend(Term, tag="trend"):
     def gradient(self, X: Array, resources: Resources) -> Array:
         size = len(self.centre)
         linear, products = np.vsplit(self.slopes, [size])
-        found = np.tile(linear.T, (len(X), 1, 1))
+        slopes = np.tile(linear.T, (len(X), 1, 1))
         if self.is_quadratic:
             half = np.zeros((size, size, len(self.intercept)))
             half[np.triu_indices(size)] = products
-            found += np.einsum("nj,jkt->ntk", X - self.centre, half + half.transpose(1, 0, 2))
-        return found
+            slopes += np.einsum("nj,jkt->ntk", X - self.centre, half + half.transpose(1, 0, 2))
+        return slopes
 
     def shapley(self, game: Game) -> Callable[[Array], Array]:
         columns = np.arange(len(self.centre))
         pairs = np.array(np.triu_indices(len(columns))) if self.is_quadratic else NO_PAIRS
-        return game.of_sum(lambda at: at - self.centre, columns, self.slopes, pairs)
+        return game.of_sum(lambda X: X - self.centre, columns, self.slopes, pairs)
 
     def to_onnx(self, graph: "Graph", X: str, matrix: Array, offset: "Operand") -> "Operand":
         assert not isinstance(offset, str)  # the trend comes first, so constants fold
@@ -104,7 +104,7 @@ class TrendColumns:
     def learn(
         cls, kind: str, X: Array, weights: Array, encoder: Encoder | None = None
     ) -> "TrendColumns":
-        """With an encoder, it leaves out the offsets and the monotone columns."""
+        """Learn a trend's columns. Given an encoder, leave out its offsets and monotone columns."""
         centre, deviation = mean_and_deviation(X, weights)
         if encoder is not None:
             deviation = deviation * (
@@ -115,11 +115,9 @@ class TrendColumns:
         columns, means = X - centre, None
         if kind == "quadratic":
             columns = with_products(columns * (deviation > 0))
-            # The square of a column of two values may be constant but for rounding.
-            means, deviation = (
-                weights @ columns / weights.sum(),
-                np.sqrt(np.square(columns).mean(0)),
-            )
+            # Not centred: the square of a two-valued column may be constant but for rounding.
+            deviation = np.sqrt(np.square(columns).mean(0))
+            means = weights @ columns / weights.sum()
             columns -= means
         factor = np.divide(1, deviation, out=np.zeros_like(deviation), where=deviation > 0)
         _, singular, axes = np.linalg.svd(columns * factor, full_matrices=False)
@@ -135,5 +133,5 @@ class TrendColumns:
 
     def trend(self, coefficients: Array) -> Trend:
         intercept, along = np.vsplit(coefficients, [int(self.constant)])
-        found = Trend(intercept.sum(axis=0), self.centre, self.directions @ along)
-        return found if self.means is None else found.raised(-self.means @ found.slopes)
+        trend = Trend(intercept.sum(axis=0), self.centre, self.directions @ along)
+        return trend if self.means is None else trend.raised(-self.means @ trend.slopes)
