@@ -43,7 +43,7 @@ MAX_KEPT_CELLS = 2_000_000
 
 
 class RBFEstimator(TableEstimator, Parameters):
-    """The regressor and the classifier."""
+    """The base class of the regressor and the classifier."""
 
     _training: TrainingData | None = None
     _watch: Watch | None = None
@@ -68,11 +68,11 @@ class RBFEstimator(TableEstimator, Parameters):
 
     @property
     def _positive(self) -> int:
-        """Of two classes, the position of the one that matters."""
+        """The position of the positive class, of two."""
         return 1
 
     def _config(self) -> Config:
-        """Of the last fit."""
+        """The parsed parameters, with the date index and the per-row noise of the last fit."""
         config, usual = self._with_index(self._parsed(), self._notes.index), self._notes.usual_noise
         return noise.with_usual_noise(config, usual) if usual else config
 
@@ -105,7 +105,7 @@ class RBFEstimator(TableEstimator, Parameters):
         if first := self.__dict__.pop("_first", None):
             with suppress(Outgrown):
                 aligned = data.aligned(first.model.encoder)
-                # With a time, the first rows were the earliest, and no random part.
+                # With a time, the first fit saw the earliest rows, which are no random sample.
                 selection = None if first.model.forecast else first.selection
                 fitted = refit.refit_model(first.model, config, aligned, selection)
         fitted = fitted or fit_model(config, data)
@@ -117,7 +117,7 @@ class RBFEstimator(TableEstimator, Parameters):
     def _finish(
         self, fitted: Fitted, data: TrainingData, notes: Notes, cv_results: dict[str, Any]
     ) -> None:
-        """Take the model of a fit or a refit, and warn of what was found."""
+        """Store the model of a fit or a refit, and give its warnings."""
         self._encoder = encoder = fitted.model.encoder
         has_skill, classifies = fitted.selection.skill.is_shown, data.labels is not None
         order = noise.order_of(encoder.select(data.table)) if notes.usual_noise else None
@@ -127,25 +127,25 @@ class RBFEstimator(TableEstimator, Parameters):
         self._adopt(fitted.model, cv_results, notes)
         if not has_skill:
             warn(no_skill(classifies))
-        for each in fitted.notices:
-            warn(each)
+        for message in fitted.notices:
+            warn(message)
         if (kept := self._training) is None:
             return
         for leak in leak_warnings(encoder.aligned(kept.table), kept.y, encoder, classifies):
             warn(leak)
 
     def _keep_tuning(self) -> None:
-        """The next fit keeps what `_expect_more_rows` needs."""
+        """Make the next fit keep its tuning, for `_expect_more_rows`."""
         self._is_first = True
 
     def _expect_more_rows(self, is_streamed: bool) -> None:
-        """The next fit has these rows and some more of their kind, so it need not tune again."""
+        """Let the next fit reuse the tuning, since it has these rows and more of their kind."""
         del self._model  # whose memory may be needed
         if not refit.may_be_continued(self._first.model, self._parsed(), is_streamed):
             del self._first
 
     def _remember_rows(self, data: TrainingData) -> Seen:
-        """Keeps some for the report, which are neither saved nor pickled."""
+        """Hashes of the training rows. Also keeps a sample for the report, which is never saved."""
         table, y, survey = data.table, data.y, data.stream.survey
         used = np.flatnonzero(data.weights)
         whole = used[~np.isnan(y[used]).any(axis=1)]
@@ -156,7 +156,7 @@ class RBFEstimator(TableEstimator, Parameters):
     def _labelled(
         self, X: Any, y: Any, weights: Any = None, groups: Any = None, takes_gaps: bool = False
     ) -> TrainingData:
-        """Training rows that the user gives to a fitted model. A vector may be a column's name."""
+        """Rows for a fitted model as training data. `y`, weights and groups may name columns."""
         X, y, weights, groups = without_named(X, y, weights, groups)
         table = self._table(X)
         targets, weights = self._observed(y, vectors.row_weights(weights, len(table)), takes_gaps)
@@ -175,7 +175,7 @@ class RBFEstimator(TableEstimator, Parameters):
         return state
 
     def _hashes(self, table: Table, y: Array) -> Array:
-        """Without the levels that the model does not store, or they would confirm a guess."""
+        """Row hashes, with unstored levels as gaps, or a hash could confirm a guess at them."""
         used = self._encoder.select(table)
         for column, reading in enumerate(self._encoder.used_readings):
             if column in used.levels and not reading.is_projected:
@@ -204,10 +204,10 @@ class RBFEstimator(TableEstimator, Parameters):
         self.cv_results_ = cv_results
 
     def _require_nothing_known(self, action: str) -> None:
-        known = ["monotonic_cst"] * bool(self._encoder.signs.any())
-        if known := known + [own.parameter for own in self._encoder.offsets]:
+        declared = ["monotonic_cst"] * bool(self._encoder.signs.any())
+        if declared := declared + [offset.parameter for offset in self._encoder.offsets]:
             raise InputError(
-                f"{action} cannot keep the model's {known[0]}, so it does not take it."
+                f"{action} cannot keep the model's {declared[0]}, so it does not take it."
             )
 
     def _coded(self, y: Any, n_rows: int) -> Array:
@@ -224,7 +224,7 @@ class RBFEstimator(TableEstimator, Parameters):
     def _by_pieces(
         self, X: Any, work: Callable[[Table, Resources], Array], watched: bool = True
     ) -> Array:
-        """With a warning if the rows have drifted, unless X is a Table: its reader has checked."""
+        """`work` on each piece of X. It warns of drift unless X is a Table, already checked."""
         watch = self._watch if watched and not isinstance(X, Table) else None
         if lazy.is_lazy(X):
             tables: Iterable[Table] = map(self._table, filter(len, lazy.pieces(X)))
@@ -233,8 +233,8 @@ class RBFEstimator(TableEstimator, Parameters):
             if watch is None or (len(table.values) == 1 and watch.is_ordinary_row(table)):
                 return work(table, self._resources())
             tables = [table]
-        with watching(watch) as seen:
-            parts = [work(seen(table), self._resources()) for table in tables]
+        with watching(watch) as checked:
+            parts = [work(checked(table), self._resources()) for table in tables]
         if not parts:
             raise InputError("X has no rows.")
         return np.concatenate(parts)
@@ -287,8 +287,8 @@ class RBFEstimator(TableEstimator, Parameters):
         array([[-1.]])
         """
         self._require_columns("gradient")
-        found = self._by_pieces(X, self._model.gradients)[..., : self.n_features_in_]
-        return found[:, 0] if found.shape[1] == 1 and not self._notes.target_shape else found
+        slopes = self._by_pieces(X, self._model.gradients)[..., : self.n_features_in_]
+        return slopes[:, 0] if slopes.shape[1] == 1 and not self._notes.target_shape else slopes
 
     @property
     def widths_(self) -> Array:

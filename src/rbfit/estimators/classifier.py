@@ -85,18 +85,18 @@ class RBFClassifier(ClassifierMixin, RBFEstimator):
         array([False,  True])
         """
         config, X, notes = self._begin(X, y, sample_weight, groups)
-        with open_training_data(config, X, (y, sample_weight, groups), classifies=True) as given:
-            X, y, sample_weight, groups, stream = given
+        with open_training_data(config, X, (y, sample_weight, groups), classifies=True) as opened:
+            X, y, sample_weight, groups, stream = opened
             table = as_table(X)
-            known = stream.survey.class_weights if stream.survey else None
-            labels, codes = _classes(y, len(table), known)
+            survey_totals = stream.survey.class_weights if stream.survey else None
+            labels, codes = _classes(y, len(table), survey_totals)
             options.threshold(self.threshold, self.pos_label, labels)
             config = self._about_positive(config, labels)
             weights = vectors.row_weights(sample_weight, len(table))
             notes = replace(notes, is_weighted=bool(np.any(weights != 1)))
             totals = np.bincount(codes, weights, len(labels))
-            if known:
-                totals = np.array([known[label] for label in labels])
+            if survey_totals:
+                totals = np.array([survey_totals[label] for label in labels])
             factors = _class_weights(self.class_weight, labels, totals)
             if not (weights := weights * factors[codes]).any():
                 raise InputError("class_weight makes all the weights zero.")
@@ -117,17 +117,16 @@ class RBFClassifier(ClassifierMixin, RBFEstimator):
 
     def _coded(self, y: Any, n_rows: int) -> Array:
         labels, codes = np.unique(vectors.labels(np.ravel(y), n_rows, "y"), return_inverse=True)
-        known = {label: code for code, label in enumerate(self.classes_.tolist())}
-        if unknown := [label for label in labels.tolist() if label not in known]:
+        code_of = {label: code for code, label in enumerate(self.classes_.tolist())}
+        if unknown := [label for label in labels.tolist() if label not in code_of]:
             raise InputError(f"y has labels that the model does not know: {unknown[:5]}.")
-        return np.array([known[label] for label in labels.tolist()])[codes, None]
+        return np.array([code_of[label] for label in labels.tolist()])[codes, None]
 
     def _observed(self, y: Any, weights: Array, takes_gaps: bool = False) -> tuple[Array, Array]:
         codes = self._coded(y, len(weights))
         totals = np.bincount(codes[:, 0], weights, len(self.classes_))
-        return codes, weights * _class_weights(self.class_weight, self.classes_, totals)[
-            codes[:, 0]
-        ]
+        factors = _class_weights(self.class_weight, self.classes_, totals)
+        return codes, weights * factors[codes[:, 0]]
 
     @property
     def _classes(self) -> Classes:
@@ -249,14 +248,14 @@ class RBFClassifier(ClassifierMixin, RBFEstimator):
         return self._by_pieces(X, lambda table, r: self._model.sets_by_class(table, level, r))
 
 
-def _classes(y: Any, n_rows: int, known: Iterable[Any] | None) -> tuple[Array, Array]:
-    """`known` are the labels of all rows, where these are a sample."""
+def _classes(y: Any, n_rows: int, all_labels: Iterable[Any] | None) -> tuple[Array, Array]:
+    """The sorted labels and each row's code. `all_labels` are a stream's, if y is its sample."""
     if np.shape(np.asarray(y))[1:] == (1,):
         y = column_or_1d(y, warn=True)
     labels, codes = np.unique(vectors.labels(y, n_rows, "y"), return_inverse=True)
-    if known:
-        everyone = np.array(sorted(known))
-        labels, codes = everyone, np.searchsorted(everyone, labels)[codes]
+    if all_labels:
+        classes = np.array(sorted(all_labels))
+        labels, codes = classes, np.searchsorted(classes, labels)[codes]
     labels = vectors.plain_labels(labels)
     if labels.dtype.kind == "f" and len(labels) > 2 and (labels % 1).any():
         raise InputError("Unknown label type: y is continuous. Use a regressor for it.")
@@ -279,9 +278,9 @@ def _class_weights(class_weight: Any, labels: Array, totals: Array) -> Array:
             "class_weight must be None, 'balanced' or a mapping from labels to weights from 0, "
             f"not {class_weight!r}."
         )
-    known = labels.tolist()
-    unknown = [label for label in class_weight if label not in known]
+    classes = labels.tolist()
+    unknown = [label for label in class_weight if label not in classes]
     # A fold may lack a class. A spare name beside a class with no weight is a misspelling.
-    if unknown and any(label not in class_weight for label in known):
-        raise InputError(f"class_weight names {unknown}, but the classes are {known}.")
-    return np.array([class_weight.get(label, 1.0) for label in known], dtype=float)
+    if unknown and any(label not in class_weight for label in classes):
+        raise InputError(f"class_weight names {unknown}, but the classes are {classes}.")
+    return np.array([class_weight.get(label, 1.0) for label in classes], dtype=float)

@@ -22,20 +22,20 @@ def lazy_on_dask(method: Method) -> Method:
     """With a Dask backend, the method gives a Dask array for a Dask collection."""
 
     @wraps(method)
-    def either(self: Any, X: Any, *given: Any, **named: Any) -> Any:
-        if self.backend == "cpu" or not dask_rows.is_dask(X) or named.get("return_cov"):
-            return method(self, X, *given, **named)
+    def wrapper(self: Any, X: Any, *args: Any, **kwargs: Any) -> Any:
+        if self.backend == "cpu" or not dask_rows.is_dask(X) or kwargs.get("return_cov"):
+            return method(self, X, *args, **kwargs)
         if (address := options.backend(self.backend).address) is None:
-            return method(self, X, *given, **named)
+            return method(self, X, *args, **kwargs)
         self._require_fit()
-        alone = copy(self).set_params(backend="cpu", n_jobs=1)
-        return _lazily(alone, partial(_called, method.__name__, given, named), X, address)
+        local_model = copy(self).set_params(backend="cpu", n_jobs=1)
+        return _lazily(local_model, partial(_called, method.__name__, args, kwargs), X, address)
 
-    return cast(Method, either)
+    return cast(Method, wrapper)
 
 
-def _called(name: str, given: tuple[Any, ...], named: dict[str, Any], model: Any, X: Any) -> Any:
-    return getattr(model, name)(X, *given, **named)
+def _called(name: str, args: tuple[Any, ...], kwargs: dict[str, Any], model: Any, X: Any) -> Any:
+    return getattr(model, name)(X, *args, **kwargs)
 
 
 def _lazily(model: Any, call: Callable[[Any, Any], Any], X: Any, address: str) -> Any:
@@ -43,38 +43,38 @@ def _lazily(model: Any, call: Callable[[Any, Any], Any], X: Any, address: str) -
     import dask.array as da
 
     # A row of gaps shows the results' shapes, and checks the other arguments.
-    like = call(model, model._encoder.blank_rows(1))
-    likes = like if isinstance(like, tuple) else (like,)
+    example = call(model, model._encoder.blank_rows(1))
+    examples = example if isinstance(example, tuple) else (example,)
     held, parts = dask.delayed(pickle.loads)(tasks.packed(model)), dask_rows.of(X)
-    work = partial(_on_partition, call, tuple(own[:0] for own in likes))
+    work = partial(_on_partition, call, tuple(output[:0] for output in examples))
     results = [dask.delayed(work)(held, part) for part in parts]
     sizes: Any = dask_rows.known_sizes(X) or [np.nan] * len(parts)
 
-    def array(k: int, own: Any) -> Any:
-        shapes = ((size, *own.shape[1:]) for size in sizes)
+    def array(k: int, like: Any) -> Any:
+        shapes = ((size, *like.shape[1:]) for size in sizes)
         chunks = zip(results, shapes, strict=True)
-        return da.concatenate([da.from_delayed(r[k], shape, meta=own[:0]) for r, shape in chunks])
+        return da.concatenate([da.from_delayed(r[k], shape, meta=like[:0]) for r, shape in chunks])
 
     def get(graph: Any, keys: Any, **_: Any) -> Any:
         with connected(address) as client:
             return client.get(graph, keys)
 
-    arrays = list(starmap(array, enumerate(likes)))
-    for own in arrays if address else ():  # Dask takes this unless a client is current
-        own.__dask_scheduler__ = get
-    return tuple(arrays) if isinstance(like, tuple) else arrays[0]
+    arrays = list(starmap(array, enumerate(examples)))
+    for result in arrays if address else ():  # Dask uses this scheduler unless a client is current
+        result.__dask_scheduler__ = get
+    return tuple(arrays) if isinstance(example, tuple) else arrays[0]
 
 
 def _on_partition(
-    call: Callable[[Any, Any], Any], nothing: tuple[Any, ...], model: Any, X: Any
+    call: Callable[[Any, Any], Any], empty: tuple[Any, ...], model: Any, X: Any
 ) -> tuple[Any, ...]:
     import distributed
 
     if not len(X):
-        return nothing
-    before = messenger.set(distributed.warn)
+        return empty
+    token = messenger.set(distributed.warn)
     try:
-        found = call(model, X)
+        result = call(model, X)
     finally:
-        messenger.reset(before)
-    return found if isinstance(found, tuple) else (found,)
+        messenger.reset(token)
+    return result if isinstance(result, tuple) else (result,)

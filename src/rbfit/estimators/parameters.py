@@ -137,6 +137,7 @@ def with_shared_help(kind: Kind) -> Kind:
     """Puts the shared parameters and attributes into an estimator's own docstring."""
     if kind.__doc__ and Parameters.__doc__:
         shared = Parameters.__doc__.partition("----------\n")[2].rstrip(" ")
-        own, heading, examples = kind.__doc__.rpartition("Examples\n")
-        kind.__doc__ = own.rstrip() + "\n" + shared + own[own.rindex("\n") :] + heading + examples
+        body, heading, examples = kind.__doc__.rpartition("Examples\n")
+        indent = body[body.rindex("\n") :]
+        kind.__doc__ = body.rstrip() + "\n" + shared + indent + heading + examples
     return kind

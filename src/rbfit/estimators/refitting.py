@@ -67,17 +67,17 @@ def refit(
         raise InputError("refit takes rows in this process's memory. For streams, use fit.")
     weights = _as_in_fit("sample_weight", sample_weight, X, notes.file.weight, notes.is_weighted)
     groups = _as_in_fit("groups", groups, X, notes.file.group, notes.is_grouped)
-    given, config = model._labelled(X, y, weights, groups, takes_gaps=True), _config(model)
-    data = replace(given.aligned(old.encoder), labels=getattr(model, "classes_", None))
+    labelled, config = model._labelled(X, y, weights, groups, takes_gaps=True), _config(model)
+    data = replace(labelled.aligned(old.encoder), labels=getattr(model, "classes_", None))
     if notes.usual_noise:
         _require_paired_noise(model, X, data)
-    unlike, too_few = _compared_with_training(model, config, given)
+    unlike, too_few = _compared_with_training(model, config, labelled)
     try:
         _require_same_parameters(model)
-        fitted, again = refit_model(old, config, data, is_in_doubt=bool(unlike)), None
+        fitted, retuning = refit_model(old, config, data, is_in_doubt=bool(unlike)), None
     except Outgrown as reason:
-        fitted, again = fit_model(config, data), f"{reason}, so this refit tunes again."
-    if notices := " ".join(filter(None, [unlike, too_few, again])):
+        fitted, retuning = fit_model(config, data), f"{reason}, so this refit tunes again."
+    if notices := " ".join(filter(None, [unlike, too_few, retuning])):
         warn(notices)
     new: Estimator = clone(model)
     notes = replace(
@@ -96,14 +96,14 @@ def refit(
     return new
 
 
-def _name(given: Any, earlier: str | None) -> str | None:
-    return given if isinstance(given, str) else earlier
+def _name(vector: Any, earlier: str | None) -> str | None:
+    return vector if isinstance(vector, str) else earlier
 
 
-def _as_in_fit(parameter: str, given: Any, X: Any, column: str | None, was_given: bool) -> Any:
+def _as_in_fit(parameter: str, vector: Any, X: Any, column: str | None, was_given: bool) -> Any:
     """Weights or groups: those given, or else the column that the fit had them from."""
-    if given is not None or not (was_given or column):
-        return given
+    if vector is not None or not (was_given or column):
+        return vector
     if column in (named_columns(X) or ()):
         return column
     what = "weights" if parameter == "sample_weight" else parameter
@@ -129,7 +129,7 @@ def _require_same_parameters(model: RBFEstimator) -> None:
 
 
 def _require_paired_noise(model: RBFEstimator, X: Any, data: TrainingData) -> None:
-    """An `alpha` for each row stays with the rows that it was given for, in their order."""
+    """Refuse a per-row `alpha` from the first fit unless the rows and their order are the same."""
     is_new = model.alpha is not model._fitted_parameters["alpha"]
     if noise.is_paired_by_label(X, model.alpha) or is_new:
         return
@@ -141,14 +141,14 @@ def _require_paired_noise(model: RBFEstimator, X: Any, data: TrainingData) -> No
 
 
 def _compared_with_training(
-    model: RBFEstimator, config: Config, given: TrainingData
+    model: RBFEstimator, config: Config, data: TrainingData
 ) -> tuple[str | None, str | None]:
-    """What to say if the new rows disagree with the model, and if the rows are far fewer."""
-    old, seen, is_whole = model._model, model._notes.seen, ~np.isnan(given.y).any(axis=1)
-    if not (weights := given.weights * is_whole).any():
+    """Two warnings, or None for each: the new rows disagree with the model; they are far fewer."""
+    old, seen, is_whole = model._model, model._notes.seen, ~np.isnan(data.y).any(axis=1)
+    if not (weights := data.weights * is_whole).any():
         return None, None
-    rows = replace(given, weights=weights).rows_for(old.encoder)
-    is_new = seen.is_new(model._hashes(given.table, given.y))[rows.position]
+    rows = replace(data, weights=weights).rows_for(old.encoder)
+    is_new = seen.is_new(model._hashes(data.table, data.y))[rows.position]
     unseen = rows.observations(is_new) if is_new.any() else None
     too_few = shortfall(old, rows) if is_whole.all() else None
     return disagreement(old, config, rows, unseen, seen.repeats), too_few

@@ -87,8 +87,8 @@ class RBFRegressor(RegressorMixin, RBFEstimator):
         array([140.])
         """
         config, X, notes = self._begin(X, y, sample_weight, groups)
-        with open_training_data(config, X, (y, sample_weight, groups), classifies=False) as given:
-            X, y, sample_weight, groups, stream = given
+        with open_training_data(config, X, (y, sample_weight, groups), classifies=False) as opened:
+            X, y, sample_weight, groups, stream = opened
             table = as_table(X)
             targets = vectors.numeric_targets(y, len(table), takes_gaps=True)
             weights = vectors.row_weights(sample_weight, len(table))
@@ -186,8 +186,8 @@ class RBFRegressor(RegressorMixin, RBFEstimator):
         if not options.is_count(n_samples) or n_samples < 1:
             raise InputError(f"n_samples must be a positive count, not {n_samples!r}.")
         table, seed = self._whole_table(X), options.seed(random_state)
-        found = joint.draws(self._model, table, int(n_samples), seed, self._resources())
-        return found.reshape(len(table), *self._several_targets, -1)
+        draws = joint.draws(self._model, table, int(n_samples), seed, self._resources())
+        return draws.reshape(len(table), *self._several_targets, -1)
 
     @property
     def _several_targets(self) -> tuple[int, ...]:
@@ -199,8 +199,8 @@ class RBFRegressor(RegressorMixin, RBFEstimator):
         self._require_fit()
         if lazy.is_lazy(X):
             raise InputError("return_cov and sample_y take rows in this process's memory.")
-        with watching(self._watch) as seen:
-            return seen(self._table(X))
+        with watching(self._watch) as checked:
+            return checked(self._table(X))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R², which is 1 for no error and 0 for the mean.
@@ -272,5 +272,5 @@ class RBFRegressor(RegressorMixin, RBFEstimator):
         True
         """
         levels = options.quantiles(quantiles)
-        found = self._by_pieces(X, lambda table, r: self._model.quantiles_at(table, levels, r))
-        return found.reshape(-1, *self._notes.target_shape, len(levels))
+        values = self._by_pieces(X, lambda table, r: self._model.quantiles_at(table, levels, r))
+        return values.reshape(-1, *self._notes.target_shape, len(levels))

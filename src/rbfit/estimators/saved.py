@@ -15,7 +15,7 @@ from rbfit.model.soundness import require_types
 from rbfit.options import is_count, is_rows, is_word
 from rbfit.tables.encoder import Encoder
 
-# Beside the shared ones, by whether the model classifies.
+# The parameters beyond the shared ones, by whether the model classifies.
 OWN_PARAMETERS = {
     True: {"loss", "class_weight", "threshold", "pos_label"},
     False: {"loss", "target_transform", "exposure"},
@@ -45,15 +45,15 @@ class Saved:
         return saved
 
     def _require_sound(self) -> None:
-        known = {field.name for field in fields(Parameters)} | OWN_PARAMETERS[self.classifies]
-        if unknown := self.parameters.keys() - known:
+        names = {field.name for field in fields(Parameters)} | OWN_PARAMETERS[self.classifies]
+        if unknown := self.parameters.keys() - names:
             raise TypeError(f"it has the unknown parameter {min(unknown)!r}")
         if not self.classifies and prod(self.notes.target_shape) != self.model.n_outputs:
             raise ValueError("its target has another shape")
 
 
 def storable(parameters: dict[str, Any], encoder: Encoder) -> dict[str, Any]:
-    """The backend, splitters, scorers and random generators serve only a fit, and are left out."""
+    """The parameters to save. The backend, splitters, scorers and generators are left out."""
     stored = dict(parameters)
     del stored["backend"]
     if not (is_count(stored["cv"]) or is_word(stored["cv"], "loo")):
