@@ -55,22 +55,22 @@ class Method:
 
     @property
     def is_ridge(self) -> bool:
-        """The fit is linear in y, so leave-one-out has a closed form."""
+        """Whether the fit is linear in y, so that leave-one-out has a closed form."""
         return self.loss.solver == "ridge" and not self.is_sparse
 
     @property
     def is_like_ridge(self) -> bool:
-        """For small errors its loss is the squared one, so a ridge's λ is about right for it."""
+        """Whether the loss is squared for small errors, so that a ridge's λ about suits it."""
         return self.loss.regresses and not self.is_sparse
 
     @property
     def has_dual(self) -> bool:
-        """With every row a prototype, it needs only K, and not always in memory."""
+        """Whether, with every row a prototype, a solve needs only products with K."""
         return self.penalty == "kernel" and self.loss.solver != "perceptron"
 
     @property
     def takes_nystrom(self) -> bool:
-        """With few prototypes, it needs only sums over the rows."""
+        """Whether, with few prototypes, a solve needs only sums over the rows."""
         return self.loss.solver in ("ridge", "newton") and not self.is_sparse
 
     @property
@@ -80,15 +80,15 @@ class Method:
 
 @dataclass(frozen=True, eq=False)
 class Config:
-    """None stands for "auto". What depends on the table is left to `Plan`."""
+    """The parsed parameters, with None for "auto". What depends on the table is left to `Plan`."""
 
     kernel: Kernel | None
     sigmas: tuple[float, ...] | None
     alphas: tuple[float, ...] | None
     widths: str | None
-    likelihood: Likelihood  # as it stands in the table
+    likelihood: Likelihood  # not yet completed for any rows
     method: Method
-    has_auto_loss: bool  # which is the squared one, until a trial favours another
+    has_auto_loss: bool  # then the loss is squared, unless a trial favours another
     has_auto_penalty: bool
     n_prototypes: float | None  # infinite for "all"
     own_prototypes: Any  # the user's rows, or None
@@ -98,7 +98,7 @@ class Config:
     target_transform: str | ExpTarget | None
     order_by: str | int | None  # a column, or "auto"; None for no time
     signs: dict[str | int, int]  # of `monotonic_cst`, by column
-    n_signs: int | None  # if it has one for each
+    n_signs: int | None  # the length of `monotonic_cst`, if it is a list
     offsets: dict[str, str | int]  # the column for each role
     periods: dict[str | int, float]
     coordinates: tuple[str | int, ...] | None  # () for none
@@ -117,58 +117,57 @@ class Config:
     first_is_positive: bool = False  # of two classes, whose score is always that of the second
 
     @classmethod
-    def parse(cls, given: Mapping[str, Any], classifies: bool) -> Self:
-        asked = given["prototypes"]
-        kernel = (
-            None if is_word(given["kernel"], "auto") else options.kernel(given["kernel"], ["auto"])
-        )
-        selection = choice_or_auto("selection", given["selection"], ["random", *SELECTIONS])
+    def parse(cls, params: Mapping[str, Any], classifies: bool) -> Self:
+        asked, budget = params["prototypes"], params["memory_budget"]
+        is_auto = is_word(params["kernel"], "auto")
+        kernel = None if is_auto else options.kernel(params["kernel"], ["auto"])
+        selection = choice_or_auto("selection", params["selection"], ["random", *SELECTIONS])
         takes_every_row = selection is None and (is_word(asked, "auto") or is_word(asked, "all"))
         task = "classification" if classifies else "regression"
-        likelihood = _likelihood(given["loss"], task)
-        roles = {role: options.column(role, given.get(role)) for role in (OFFSET, EXPOSURE)}
+        likelihood = _likelihood(params["loss"], task)
+        roles = {role: options.column(role, params.get(role)) for role in (OFFSET, EXPOSURE)}
         offsets = {role: column for role, column in roles.items() if column is not None}
-        signs, n_signs = options.signs(given["monotonic_cst"])
-        if is_word(given["loss"], "auto") and (EXPOSURE in offsets or (offsets and classifies)):
+        signs, n_signs = options.signs(params["monotonic_cst"])
+        if is_word(params["loss"], "auto") and (EXPOSURE in offsets or (offsets and classifies)):
             likelihood = LIKELIHOODS[task]["logistic" if classifies else "poisson"]
-        transform = given.get("target_transform", "auto")
+        transform = params.get("target_transform", "auto")
         if not isinstance(transform, ExpTarget):
             transform = choice_or_auto("target_transform", transform, ["standard", "log", "none"])
         # A kernel that grows gets the least trend that makes it positive definite.
         least_trend = list(TRENDS)[1 + max(0, trend_degree(kernel))]
         config = cls(
             kernel=kernel,
-            sigmas=options.candidates("sigma", given["sigma"]),
-            alphas=options.candidates("alpha", given["alpha"]),
-            widths=choice_or_auto("widths", given["widths"], ["shared", "per_column", "full"]),
+            sigmas=options.candidates("sigma", params["sigma"]),
+            alphas=options.candidates("alpha", params["alpha"]),
+            widths=choice_or_auto("widths", params["widths"], ["shared", "per_column", "full"]),
             likelihood=likelihood,
-            method=_method(likelihood.loss, given["penalty"], kernel, takes_every_row),
-            has_auto_loss=is_word(given["loss"], "auto") and EXPOSURE not in offsets,
-            has_auto_penalty=is_word(given["penalty"], "auto"),
+            method=_method(likelihood.loss, params["penalty"], kernel, takes_every_row),
+            has_auto_loss=is_word(params["loss"], "auto") and EXPOSURE not in offsets,
+            has_auto_penalty=is_word(params["penalty"], "auto"),
             n_prototypes=_prototype_count(asked),
             own_prototypes=asked if is_rows(asked) else None,
             selection=selection,
-            trend=choice_or_auto("trend", given["trend"], TRENDS) or least_trend,
-            scale=choice_or_auto("scale", given["scale"], SCALINGS),
+            trend=choice_or_auto("trend", params["trend"], TRENDS) or least_trend,
+            scale=choice_or_auto("scale", params["scale"], SCALINGS),
             target_transform=transform,
-            order_by=options.column("order_by", given["order_by"]),
+            order_by=options.column("order_by", params["order_by"]),
             signs=signs,
             n_signs=n_signs,
             offsets=offsets,
-            periods=options.periods(given["periods"]),
-            coordinates=options.coordinates(given["coordinates"]),
-            search=choice_or_auto("search", given["search"], SEARCHES),
-            cv=_cv(given["cv"]),
-            scorer=_scorer(given["scoring"]),
-            time_budget=options.seconds(given["time_budget"]),
-            memory_budget=options.memory(given["memory_budget"]),
-            precision=choice_or_auto("precision", given["precision"], ["single", "double"]),
-            address=options.backend(given["backend"]).address,
-            resources=options.resources(given["n_jobs"], given["memory_budget"], given["backend"]),
-            seed=options.seed(given["random_state"]),
-            verbose=bool(given["verbose"]),
+            periods=options.periods(params["periods"]),
+            coordinates=options.coordinates(params["coordinates"]),
+            search=choice_or_auto("search", params["search"], SEARCHES),
+            cv=_cv(params["cv"]),
+            scorer=_scorer(params["scoring"]),
+            time_budget=options.seconds(params["time_budget"]),
+            memory_budget=options.memory(budget),
+            precision=choice_or_auto("precision", params["precision"], ["single", "double"]),
+            address=options.backend(params["backend"]).address,
+            resources=options.resources(params["n_jobs"], budget, params["backend"]),
+            seed=options.seed(params["random_state"]),
+            verbose=bool(params["verbose"]),
         )
-        general = _refusal(config) or _refusal_of_known(config)
+        general = _refusal(config) or _refusal_of_constraints(config)
         if refusal := general or (kernel and _refusal_by_kernel(config, kernel)):
             raise InputError(refusal)
         return replace(
@@ -179,13 +178,13 @@ class Config:
         )
 
     def choosing(self, likelihood: Likelihood) -> Self:
-        """With the likelihood that a trial took for loss="auto"."""
+        """This config with the likelihood that a trial chose for loss="auto"."""
         chosen = replace(self, likelihood=likelihood, has_auto_loss=False, has_chosen_loss=True)
         return replace(chosen, method=replace(self.method, loss=likelihood.loss))
 
     def about_class(self, place: int, label: Any) -> Self:
-        """With this one of two classes as the positive one, also for a scikit-learn scorer that
-        takes a `pos_label` and was given none."""
+        """This config with class `place` of two as the positive one. A scikit-learn scorer that
+        takes a `pos_label` and was given none gets `label`."""
         scorer: Any = self.scorer
         metric = getattr(scorer, "_score_func", None)  # no public name shows a scorer's parts
         if metric and "pos_label" in signature(metric).parameters:
@@ -194,7 +193,7 @@ class Config:
         return replace(self, scorer=scorer, first_is_positive=place == 0)
 
     def of_model(self, link: Link) -> Self:
-        """With the log link that loss="auto" took for a model, if it did."""
+        """This config with the log link that loss="auto" chose for a fitted model, if it did."""
         chosen = chosen_for(link)
         return self.choosing(chosen) if chosen and self.has_auto_loss else self
 
@@ -208,14 +207,14 @@ class Config:
 
     @property
     def leaves_members_open(self) -> bool:
-        """Whether the user has named no form that a member without prototypes would depart from."""
+        """Whether the parameters leave the model's form free, so that other members may join."""
         is_named = self.kernel or self.sigmas or self.alphas or self.trend != "constant"
         is_plain = self.has_auto_penalty and not isinstance(self.target_transform, ExpTarget)
         return is_plain and not is_named
 
     @property
     def projects_trend(self) -> bool:
-        """Whether the kernel grows, and takes the kernel penalty all the same."""
+        """Whether the kernel grows and has the kernel penalty, so the trend is projected out."""
         return trend_degree(self.kernel) >= 0 and self.method.penalty == "kernel"
 
     @property
@@ -261,7 +260,7 @@ class Config:
 
     @property
     def counts_weights(self) -> bool:
-        """With σ and λ given, a whole weight is the same as a repeat, in calibration too."""
+        """Whether a whole-number weight acts as repeated rows, in calibration too."""
         return bool(self.sigmas and self.alphas) and self.method.has_alpha and self.has_own_folds
 
 
@@ -349,7 +348,7 @@ def _refusal(config: Config) -> str | None:
     return None
 
 
-def _refusal_of_known(config: Config) -> str | None:
+def _refusal_of_constraints(config: Config) -> str | None:
     loss = config.method.loss
     if EXPOSURE in config.offsets and not config.likelihood.has_log_link:
         return f"exposure needs a log link, and loss={loss.name!r} has none. Leave it at 'auto'."
@@ -369,8 +368,8 @@ def _refusal_by_kernel(config: Config, kernel: Kernel) -> str | None:
     if config.resources.device and not isinstance(kernel, Fused):
         return f"{name} does not run on PyTorch. Use backend='cpu'."
     if config.has_monomials and (config.sigmas or not config.has_auto_prototypes):
-        given = "sigma" if config.sigmas else "selection" if config.selection else "prototypes"
-        return f"{name} has no widths and no prototypes, so it takes no {given}."
+        extra = "sigma" if config.sigmas else "selection" if config.selection else "prototypes"
+        return f"{name} has no widths and no prototypes, so it takes no {extra}."
     if config.has_monomials and config.trend == "linear":
         return f"{name} holds trend='linear' already."
     if config.has_monomials and config.trend == "quadratic":

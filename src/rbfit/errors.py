@@ -19,7 +19,7 @@ class Undefined(InputError):
 
 
 class Outgrown(InputError):
-    """A model's hyper-parameters have no place for the rows of a refit, which then tunes again."""
+    """A model's hyper-parameters do not suit the rows of a refit, which then tunes again."""
 
 
 class RBFitWarning(UserWarning):
@@ -44,14 +44,14 @@ class UnreadableCellWarning(RBFitWarning):
     """
 
 
-# Where the user is not in this process, it takes a warning to them.
+# If set, it receives each warning instead, as on a worker that must pass it to the user.
 messenger: ContextVar[Callable[[Warning], None] | None] = ContextVar("messenger", default=None)
 on_command_line: ContextVar[bool] = ContextVar("on_command_line", default=False)
 
 
 @contextmanager
 def silenced() -> Iterator[None]:
-    """Without this thread's warnings, for work that repeats what has been said."""
+    """Suppress this thread's warnings, for work that would repeat earlier ones."""
     token = messenger.set(lambda warning: None)
     try:
         yield
@@ -60,12 +60,12 @@ def silenced() -> Iterator[None]:
 
 
 def advice(with_flags: str, in_python: str) -> str:
-    """The way out that the user can take from where they are."""
+    """The advice that suits the user: with flags on the command line, and otherwise for Python."""
     return with_flags if on_command_line.get() else in_python
 
 
 def not_kept(what: str, other_way: str = "") -> InputError:
-    """For what an earlier format lacks, and its upgrade cannot make without the training rows."""
+    """The error for something that an old model file lacks, and only a new fit can supply."""
     return InputError(f"This model is of a release that kept no {what}. Fit it again{other_way}.")
 
 

@@ -24,11 +24,11 @@ from rbfit.tables.table import level_text
 
 BYTE_UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12}
 BYTE_UNITS |= {"ki": 2**10, "mi": 2**20, "gi": 2**30, "ti": 2**40}
-USABLE_SHARE = 0.85  # of the machine's memory. Passing that kills, where a budget is only an aim.
+USABLE_SHARE = 0.85  # of the machine's memory, since exceeding all of it kills the process
 
 
 def is_word(value: Any, word: str) -> bool:
-    """Safe for arrays and frames, whose == is not a bool."""
+    """Whether `value` is this string. It is safe for arrays and frames, whose == is not a bool."""
     return isinstance(value, str) and value == word
 
 
@@ -86,7 +86,7 @@ def column(name: str, value: Any) -> str | int | None:
 
 
 def signs(value: Any) -> tuple[dict[str | int, int], int | None]:
-    """By column, and their count where there must be one for each."""
+    """`monotonic_cst` as signs by column, and its length if it was given as a list."""
     if value is None:
         return {}, None
     is_named = isinstance(value, Mapping)
@@ -97,25 +97,25 @@ def signs(value: Any) -> tuple[dict[str | int, int], int | None]:
         raise InputError(
             f"monotonic_cst must hold 1, 0 or -1, by name or for each column, not {value!r}."
         )
-    if wrong := [own for own, _ in pairs if not (isinstance(own, str) or is_count(own))]:
+    if wrong := [key for key, _ in pairs if not (isinstance(key, str) or is_count(key))]:
         raise InputError(f"monotonic_cst takes columns' names or positions, not {wrong[0]!r}.")
-    return {own: int(sign) for own, sign in pairs}, None if is_named else len(pairs)
+    return {key: int(sign) for key, sign in pairs}, None if is_named else len(pairs)
 
 
 def periods(value: Any) -> dict[str | int, float]:
     is_valid = isinstance(value, Mapping) and all(map(is_positive, value.values()))
     if value is not None and not is_valid:
         raise InputError(f"periods must map columns to positive numbers, not {value!r}.")
-    found = {column("periods", own): float(period) for own, period in (value or {}).items()}
-    return {own: period for own, period in found.items() if own is not None}
+    by_column = {column("periods", key): float(period) for key, period in (value or {}).items()}
+    return {key: period for key, period in by_column.items() if key is not None}
 
 
 def coordinates(value: Any) -> tuple[str | int, ...] | None:
-    """None for "auto", and () for none."""
+    """The columns of the longitude and the latitude, or None for "auto", or () for none."""
     if value is None or is_word(value, "auto"):
         return () if value is None else None
     pair = tuple(value) if is_rows(value) else ()
-    if len(pair) != 2 or not all(isinstance(own, str) or is_count(own) for own in pair):
+    if len(pair) != 2 or not all(isinstance(key, str) or is_count(key) for key in pair):
         raise InputError(
             "coordinates must be 'auto', None, or the columns of the longitude and the latitude, "
             f"not {value!r}."
@@ -137,22 +137,22 @@ def level(value: Any) -> float:
 
 def quantiles(value: Any) -> Array:
     values = list(value) if np.iterable(value) and not isinstance(value, str) else [value]
-    if not values or not all(is_positive(each) and each < 1 for each in values):
+    if not values or not all(is_positive(share) and share < 1 for share in values):
         raise InputError(f"quantiles must lie between 0 and 1, as in [0.1, 0.9], not {value!r}.")
     return np.array(values, float)
 
 
 def positive(pos_label: Any, labels: Array) -> int:
-    """The position of the class that matters, which is the second unless it is named. A label may
-    be given as text, as on the command line."""
+    """The position of the positive class, which is the second unless it is named. A label may be
+    given as text, as on the command line."""
     if pos_label is None:
         return 1
     if len(labels) != 2:
         name = advice("--positive", "pos_label")
         raise InputError(f"{name} is for two classes, and there are {len(labels)}.")
-    known = list(map(level_text, labels.astype(int) if labels.dtype == bool else labels))
+    texts = list(map(level_text, labels.astype(int) if labels.dtype == bool else labels))
     text = level_text(int(pos_label) if isinstance(pos_label, bool | np.bool_) else pos_label)
-    if (text := Reading("category", levels=tuple(known)).level(text)) not in known:
+    if (text := Reading("category", levels=tuple(texts)).level(text)) not in texts:
         name, hint = advice("--positive", "pos_label"), ""
         if labels.tolist() == [0, 1]:
             hint = advice(
@@ -161,7 +161,7 @@ def positive(pos_label: Any, labels: Array) -> int:
                 "Inside one, give 0 for the first label or 1 for the second.",
             )
         raise InputError(f"{name} is {pos_label!r}, but the classes are {labels.tolist()}.{hint}")
-    return known.index(text)
+    return texts.index(text)
 
 
 def threshold(value: Any, pos_label: Any, labels: Array) -> Threshold | None:
@@ -248,7 +248,7 @@ def threads(n_jobs: Any) -> int:
 
 
 def resources(n_jobs: Any = None, memory_budget: Any = None, where: Any = "cpu") -> Resources:
-    """Without a budget, the memory is what the machine or its container has."""
+    """Threads, memory and device. Without a budget, the memory is the machine's or container's."""
     room = USABLE_SHARE * machine.limit() if memory_budget is None else memory(memory_budget)
     return Resources(threads(n_jobs), room, device=backend(where).device)
 
@@ -267,7 +267,7 @@ def seed(random_state: Any) -> int:
 
 @cache
 def _first_environment() -> dict[str, str]:
-    """As it was when the process started."""
+    """The environment variables as they were when the process started."""
     import psutil
 
     return psutil.Process().environ()

@@ -11,8 +11,8 @@ from rbfit.compute.resources import Result
 
 Say = Callable[[str], None]
 
-TRUST = 0.2  # the estimate counts as this share of the fit, beside the stages that have ended
-MIN_LEFT = 0.15  # of the estimate for the stages that have not ended
+TRUST = 0.2  # the estimated pace counts as this share of the fit, beside the measured one
+MIN_LEFT = 0.15  # the least time shown as left, as a share of the estimate for the open stages
 
 
 def duration(seconds: float) -> str:
@@ -24,7 +24,7 @@ class Progress:
         self.verbose = verbose
         self.start = self._last_end = monotonic()
         self._stages: dict[str, float] = {}  # that have not ended, with their estimated seconds
-        self._estimated = self._taken = 1.0  # by those that have
+        self._estimated = self._taken = 1.0  # seconds, for the stages that have ended
         self._heading: str | None = None  # beside the bar, while there is one
         self._done, self._standing = 0.0, ""
 
@@ -36,13 +36,13 @@ class Progress:
             print(f"{monotonic() - self.start:6.1f} s  {message}", file=sys.stderr, flush=True)
 
     def reached(self, rung: str, loss: float) -> None:
-        """The loss is over a constant's. It stays beside the bar."""
+        """Report a validation loss, relative to a constant's, and keep it beside the bar."""
         self._standing = f"loss {loss:.3g}  "
         self(f"{rung}, the validation loss is {loss:.3g} of a constant's")
 
     @contextmanager
     def through(self, stages: dict[str, float]) -> Iterator[None]:
-        """Around work in these stages, each with the seconds that it should take."""
+        """Show progress during these stages, each given with the seconds that it should take."""
         self._stages, self._last_end = stages, monotonic()
         self._estimated = self._taken = TRUST * sum(stages.values()) + 1e-9
         is_notebook = type(sys.stderr).__module__.startswith("ipykernel")
@@ -79,15 +79,15 @@ class Progress:
     def each(
         self, work: Callable[[int, Say], Result], stages: Sequence[str], executor: Executor
     ) -> list[Result]:
-        """work(number, say) for each stage. Of stages that overlap, each speaks as it ends."""
+        """work(number, say) for each stage. A parallel stage's messages are held until it ends."""
 
         def run(number: int) -> Result:
             said: list[str] = []
-            found = work(number, said.append if executor.is_remote and stages[1:] else self)
+            result = work(number, said.append if executor.is_remote and stages[1:] else self)
             for message in said:
                 self(message)
             self.ended(stages[number])
-            return found
+            return result
 
         return executor.side_by_side(run, range(len(stages)))
 
@@ -99,10 +99,10 @@ class Progress:
             self.only(stages.keys() - {stage})
 
     def only(self, stages: Collection[str]) -> None:
-        """No others are left."""
+        """Drop all stages but these from the estimate of the time left."""
         self._stages = {name: time for name, time in self._stages.items() if name in stages}
 
     def seconds_left(self) -> float:
-        """As estimated, at the pace so far."""
+        """The estimate for the remaining stages, corrected by the pace so far."""
         rest = sum(self._stages.values()) * self._taken / self._estimated
         return max(rest - (monotonic() - self._last_end), MIN_LEFT * rest)
