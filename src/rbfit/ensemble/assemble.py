@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 
 from rbfit.ensemble.calibrate import calibrate
 from rbfit.ensemble.conflicts import conflicts
-from rbfit.ensemble.filling import Filling, with_doubts
 from rbfit.ensemble.forward import LaterTimes
+from rbfit.ensemble.imputation import Filling, with_doubts
 from rbfit.ensemble.select import Selection
 from rbfit.ensemble.solve import Earlier, solve
 from rbfit.ensemble.subjects import NewSubjects

@@ -10,11 +10,11 @@ from rbfit.compute.matrix import KernelMatrix
 from rbfit.compute.resources import Resources
 from rbfit.ensemble.novelty import holds_rows, novelty_of
 from rbfit.ensemble.posterior import with_posterior
+from rbfit.ensemble.reference import with_usual
 from rbfit.ensemble.select import Selection
 from rbfit.ensemble.solve import constant
 from rbfit.ensemble.synthetic import synthetic_rows
 from rbfit.ensemble.totals import balanced
-from rbfit.ensemble.usual import with_usual
 from rbfit.kernels import KERNELS
 from rbfit.kernels.basis import Basis, inverse_widths
 from rbfit.likelihoods.likelihood import Likelihood, OutOfFold

@@ -12,7 +12,7 @@ from rbfit.compute.resources import serial_blas
 from rbfit.config import Config
 from rbfit.ensemble import budget, estimate, noiseless, target_trials
 from rbfit.ensemble.assemble import Fitted, assemble
-from rbfit.ensemble.filling import Filling, filled
+from rbfit.ensemble.imputation import Filling, filled
 from rbfit.ensemble.ladder import Ladder
 from rbfit.ensemble.places import with_tested_places
 from rbfit.ensemble.proposal import Proposal

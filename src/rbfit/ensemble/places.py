@@ -8,7 +8,7 @@ from rbfit.config import Config, Method
 from rbfit.ensemble.target_trials import error_on_a_sample
 from rbfit.errors import advice, silenced, warn
 from rbfit.intake.angles import named_places
-from rbfit.intake.known import known_columns
+from rbfit.intake.declared import known_columns
 from rbfit.intake.rows import TrainingData, prepared
 from rbfit.likelihoods import LIKELIHOODS
 from rbfit.planning.plan import make_plan

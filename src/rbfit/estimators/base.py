@@ -29,7 +29,7 @@ from rbfit.model import file
 from rbfit.model.classes import Threshold
 from rbfit.model.fitted import Model
 from rbfit.model.notes import Notes, TrainingFile
-from rbfit.model.seen import Seen
+from rbfit.model.training_hashes import Seen
 from rbfit.options import is_rows
 from rbfit.prototypes import random_rows
 from rbfit.tables import indexes, lazy, vectors
@@ -106,7 +106,7 @@ class RBFEstimator(TableEstimator, Parameters):
             with suppress(Outgrown):
                 aligned = data.aligned(first.model.encoder)
                 # With a time, the first fit saw the earliest rows, which are no random sample.
-                selection = None if first.model.forecast else first.selection
+                selection = first.selection if first.model.time is None else None
                 fitted = refit.refit_model(first.model, config, aligned, selection)
         fitted = fitted or fit_model(config, data)
         notes = replace(notes, usual_noise=usual, is_grouped=data.groups is not None)

@@ -9,9 +9,9 @@ from typing import Any
 from rbfit.errors import InputError
 from rbfit.estimators.parameters import Parameters
 from rbfit.model import file
+from rbfit.model.consistency import require_types
 from rbfit.model.fitted import Model
 from rbfit.model.notes import Notes
-from rbfit.model.soundness import require_types
 from rbfit.options import is_count, is_rows, is_word
 from rbfit.tables.encoder import Encoder
 

@@ -9,7 +9,7 @@ from rbfit.arrays import Array
 from rbfit.config import Config
 from rbfit.errors import InputError
 from rbfit.intake import free_text, times
-from rbfit.intake.known import known_columns
+from rbfit.intake.declared import known_columns
 from rbfit.intake.subjects import names_a_subject, subject_column
 from rbfit.model.fitted import Model
 from rbfit.planning.plan import Columns
@@ -78,8 +78,8 @@ def prepared(config: Config, data: TrainingData, old: Model | None = None) -> tu
         *observed, config.counts_weights, data.stream.is_out_of_core, named, data.left_out
     )
     warn_of_sentinels(rows, classifies=data.labels is not None)
-    if old and old.forecast:
-        time = _checked_time(rows, old.forecast.time)
+    if old and old.time is not None:
+        time = _checked_time(rows, old.time)
     elif config.order_by == "auto" and (dates := times.possible_times(rows.table)):
         time = dates[0] if len(dates) == 1 else times.likeliest_time(rows, dates)
     rows = rows if time is None else times.without_strays(rows, time)

@@ -12,9 +12,9 @@ import numpy as np
 
 from rbfit.arrays import Array
 from rbfit.errors import InputError
+from rbfit.model.consistency import require_sound
 from rbfit.model.fitted import Model
 from rbfit.model.records import from_json, to_json, too_deep
-from rbfit.model.soundness import require_sound
 from rbfit.model.upgrade import upgraded
 from rbfit.tables.atomic import replacing
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from rbfit.model.seen import Seen
+from rbfit.model.training_hashes import Seen
 from rbfit.tables.readings import NUMBER, Reading
 
 

@@ -15,6 +15,7 @@ from rbfit.kernels.gate import Gate
 from rbfit.kernels.splines import Splines
 from rbfit.losses.tweedie import Tweedie
 from rbfit.model.classes import Classes
+from rbfit.model.consistency import require_types
 from rbfit.model.fitted import Model
 from rbfit.model.forecast import Forecast
 from rbfit.model.learned_kernel import Component, LearnedKernel
@@ -23,11 +24,10 @@ from rbfit.model.posterior import Covariance, Posterior, Process
 from rbfit.model.quantiles import Quantiles
 from rbfit.model.recipe import Ensemble, Part, Recipe
 from rbfit.model.regimes import Recalibration, Subjects
-from rbfit.model.seen import Seen
-from rbfit.model.soundness import require_types
 from rbfit.model.targets import Exponential, ExpTarget, Identity, Logarithm, LogLink, Target
 from rbfit.model.terms.term import TERMS, Term
 from rbfit.model.timeline import Clock, Seasons, Series
+from rbfit.model.training_hashes import Seen
 from rbfit.model.uncertainty import Conformal, Novelty, Spread
 from rbfit.solvers.criteria import L0
 from rbfit.tables.codings import Category, Number, Ordinal, TargetEncoding, Unused

@@ -15,7 +15,7 @@ def identifying_columns(model: Model, table: Table) -> frozenset[int]:
     """The used columns that may name people. `table` has test rows, in the model's column order."""
     encoder, summary = model.encoder, model.usual
     columns = {*encoder.free_text, *([model.subjects.column] if model.subjects else [])}
-    time = model.forecast.time if model.forecast else None
+    time = model.time
     for place, (column, reading) in enumerate(
         zip(encoder.used, encoder.used_readings, strict=True)
     ):
