@@ -11,7 +11,7 @@ nav:
   - Forecasts and new subjects: forecasts.md
   - Counts, amounts and quantiles: counts.md
   - Monotone effects, exposures and offsets: pricing.md
-  - Free text and sparse matrices: words.md
+  - Free text and sparse matrices: text.md
   - Surrogates and interpolation: surrogates.md
   - The default model: default-model.md
   - Is the model any good?: judging.md
