@@ -47,7 +47,7 @@ def test_a_product_is_taken_as_a_logarithm_without_bias(rng):
     assert isinstance(model._model.link.transform, Logarithm)
     assert np.abs(model.predict(X[:40]) / y[:40] - 1).max() < 1e-3
     plain = RBFRegressor(target_transform="standard").fit(X[:40], y[:40])
-    assert rmse(model.predict(X[40:]), y[40:]) < 0.7 * rmse(plain.predict(X[40:]), y[40:])
+    assert rmse(model.predict(X[40:]), y[40:]) < 0.5 * rmse(plain.predict(X[40:]), y[40:])
 
 
 @pytest.mark.slow

@@ -122,7 +122,7 @@ def test_streams(given, small_memory, small_experts):
     X.loc[y == 0, "years"] *= np.arange(np.sum(y == 0)) % 50 > 0
     model = RBFRegressor(exposure="years", **given).fit(pl.from_pandas(X.assign(y=y)).lazy(), "y")
     assert_allclose(model.predict(X).sum(), y.sum(), rtol=1e-6)
-    assert mean_poisson_deviance(truth, model.predict(new)) < 1.15 * mean_poisson_deviance(
+    assert mean_poisson_deviance(truth, model.predict(new)) < 1.1 * mean_poisson_deviance(
         truth, mean
     )
     (X, logits, rng), (new, truth, _) = scored(3000), scored(seed=1)
