@@ -28,5 +28,5 @@ LIKELIHOODS: dict[str, dict[str, Likelihood]] = {
 
 
 def chosen_for(link: Link) -> Likelihood | None:
-    """That which loss="auto" must have taken to give this link, if not the first of its task."""
+    """The likelihood that loss="auto" chose to give this link, or None for the task's default."""
     return LogLinear(DevianceLoss.of(link.power)) if isinstance(link, LogLink) else None

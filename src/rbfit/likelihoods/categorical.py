@@ -18,8 +18,8 @@ from rbfit.model.classes import Classes, by_class, calibrate, signs
 from rbfit.model.targets import Target
 from rbfit.tables.rows import Rows
 
-SHARPENINGS = (1.0, 1.1)  # a mean of logits is less sure than it should be
-TILE_ENTRIES, MAX_LOG_ODDS = 2**16, 600
+SHARPENINGS = (1.0, 1.1)  # factors on a blend's logits, since their mean is underconfident
+TILE_ENTRIES, MAX_LOG_ODDS = 2**16, 600  # the cap on log odds keeps exp from overflowing
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,8 +44,8 @@ class Categorical(Likelihood):
 
     @property
     def natural_loss(self) -> Loss:
-        """Kernels fit classes by squares unless the user names another loss: beside members that
-        use the logistic one, it gains them nothing."""
+        """Logistic, for the additive model and the trees. Kernels keep the squared loss by default:
+        in a blend with those members, the logistic loss gains them nothing."""
         return logistic.LOSS
 
     def truth(self, rows: Rows) -> Array:
@@ -65,11 +65,11 @@ class Categorical(Likelihood):
         return np.eye(len(self.labels))[rows.y[:, 0]]
 
     def _scores(self, validated: OutOfFold, link: Classes) -> Array:
-        """For each observation, with its offset."""
-        return validated.by_observation + self.offset_of_each(validated.rows) / link.temperature
+        """Each observation's held-out scores, with the user's offset added back."""
+        return validated.by_observation + self.repeated_offset(validated.rows) / link.temperature
 
     def logits(self, validated: OutOfFold, calibrated_on: OutOfFold | None = None) -> Array:
-        """(N, classes)"""
+        """(N, classes) held-out logits, calibrated on `calibrated_on` or else on these rows."""
         link = self.link(None, calibrated_on or validated)
         return by_class(link.logits(self._scores(validated, link)))
 
@@ -93,7 +93,7 @@ class Categorical(Likelihood):
         return np.square(probabilities - self._indicators(validated.rows)).sum(axis=1)
 
     def constant_costs(self, constant: OutOfFold) -> Array:
-        """A model's calibration has seen these rows, so the constant may too."""
+        """Brier scores of these rows' class frequencies. A model's calibration saw them too."""
         truth, weights = self._indicators(constant.rows), constant.rows.weight
         return np.square(truth - np.average(truth, axis=0, weights=weights)).sum(axis=1)
 
@@ -121,19 +121,19 @@ class Categorical(Likelihood):
 
     def link(self, target: Target | None, validated: OutOfFold) -> Classes:
         rows, scores, truth = validated.rows, validated.by_observation, self.truth(validated.rows)
-        given = rows.weight, len(rows), self.has_intercept, self.offset_of_each(rows)
-        return calibrate(self.labels, scores, truth, *given)
+        arguments = rows.weight, len(rows), self.has_intercept, self.repeated_offset(rows)
+        return calibrate(self.labels, scores, truth, *arguments)
 
 
 def _log_losses(rows: Rows, logits: Array, mixtures: Array) -> Array:
-    """Of each mixture of the members' (k, n, classes) logits."""
+    """The mean log loss of each weighting in `mixtures` of the members' (k, n, classes) logits."""
     share, is_true = rows.weight / rows.weight.sum(), np.arange(logits.shape[2]) == rows.y
     # Each wrong class's logit, less the true one's, with the rows along the last axis.
     margins = (logits - logits[:, is_true][:, :, None])[:, ~is_true]
     margins = np.ascontiguousarray(margins.reshape(len(logits), len(share), -1).transpose(0, 2, 1))
     losses = []
-    for some in row_slices(len(mixtures), 1 + TILE_ENTRIES // margins[0].size):
-        odds = np.exp(np.minimum(np.tensordot(mixtures[some], margins, 1), MAX_LOG_ODDS))
+    for batch in row_slices(len(mixtures), 1 + TILE_ENTRIES // margins[0].size):
+        odds = np.exp(np.minimum(np.tensordot(mixtures[batch], margins, 1), MAX_LOG_ODDS))
         losses.append(np.log(1 + odds.sum(axis=1)) @ share)
     return np.concatenate(losses)
 

@@ -15,12 +15,12 @@ from rbfit.model.targets import Exponential, ExpTarget, Identity, Logarithm, Tar
 from rbfit.tables.rows import Rows
 from rbfit.tables.statistics import mean_and_deviation
 
-MIN_SHARE_OF_ZEROS = 0.02  # from which 0 is a floor, and not just the least target
+MIN_SHARE_OF_ZEROS = 0.02  # from this share on, 0 is a floor, not just the least target
 
 
 @dataclass(frozen=True, eq=False)
 class Gaussian(Likelihood):
-    """Other regressions derive from it."""
+    """The squared loss, and the base class of the other regression likelihoods."""
 
     transform: Identity = field(default_factory=Identity)
     standardizes: bool = False
@@ -40,12 +40,12 @@ class Gaussian(Likelihood):
 
     def for_link(self, options: Options, link: Target, ends: Array | None = None) -> Self:
         if ends is not None:
-            self._require_room(options, link, ends.min())
+            self._require_in_domain(options, link, ends.min())
             link = link.covering(ends)
         standardizes = options.target_transform != "none"
         return replace(self, transform=link.transform, standardizes=standardizes)
 
-    def _require_room(self, options: Options, link: Target, least: float) -> None:
+    def _require_in_domain(self, options: Options, link: Target, least: float) -> None:
         if link.transform.is_logarithm and options.target_transform is None and least <= 0:
             raise Outgrown(
                 "The model fits the target's logarithm, and the target is no longer positive"
@@ -60,7 +60,7 @@ class Gaussian(Likelihood):
         return self.transform.is_logarithm
 
     def truth(self, rows: Rows) -> Array:
-        return self.transform.forward(rows.y) - self.offset_of_each(rows)
+        return self.transform.forward(rows.y) - self.repeated_offset(rows)
 
     def target(self, rows: Rows) -> Target:
         mean, deviation = mean_and_deviation(self.truth(rows), rows.weight)
@@ -86,30 +86,30 @@ class Gaussian(Likelihood):
     def corrects_mean(self) -> bool:
         return self.is_logarithmic
 
-    def _corrected(self, validated: OutOfFold) -> Identity:
+    def _corrected_transform(self, validated: OutOfFold) -> Identity:
         if not self.corrects_mean:
             return self.transform
         rows = validated.rows
-        z = validated.by_observation + self.offset_of_each(rows)
+        z = validated.by_observation + self.repeated_offset(rows)
         return self.transform.corrected(rows.y, z, rows.weight)
 
     def predictions(self, validated: OutOfFold) -> Array:
-        z = validated.by_observation + self.offset_of_each(validated.rows)
-        return self._corrected(validated).mean(z)
+        z = validated.by_observation + self.repeated_offset(validated.rows)
+        return self._corrected_transform(validated).mean(z)
 
     def error(self, validated: OutOfFold) -> float:
-        """Mean squared, in the user's units. Of several targets, each over its deviation."""
+        """The mean squared error in the user's units. Several targets are standardized first."""
         errors = self.predictions(validated) - validated.rows.y
-        unit = _unit(validated.rows) if errors.shape[1] > 1 else 1
+        unit = _deviations(validated.rows) if errors.shape[1] > 1 else 1
         return validated.mean_square(errors / unit)
 
     def costs(self, validated: OutOfFold) -> Array:
         errors = self.predictions(validated) - validated.rows.y
-        return np.square(errors / _unit(validated.rows)).sum(axis=1)
+        return np.square(errors / _deviations(validated.rows)).sum(axis=1)
 
     def mixture_losses(self, members: Sequence[OutOfFold], mixtures: Array) -> tuple[Array, Array]:
-        rows, each = members[0].rows, [member.predicted for member in members]
-        errors = [self.error(OutOfFold(rows, np.tensordot(shares, each, 1))) for shares in mixtures]
+        rows, scores = members[0].rows, [member.predicted for member in members]
+        errors = [self.error(OutOfFold(rows, np.tensordot(mix, scores, 1))) for mix in mixtures]
         return np.log(np.array(errors) + 1e-300) / 2, np.ones(len(members))
 
     def replay(self, validated: OutOfFold) -> tuple[Any, Array]:
@@ -120,8 +120,8 @@ class Gaussian(Likelihood):
 
     def residuals(self, rows: Rows) -> Callable[[Array], Array]:
         unit = np.where(np.ptp(rows.y, axis=0) > 0, rows.y.std(axis=0), 1)
-        most = self._largest_residual(rows)
-        return lambda values: np.clip(values[rows.owner] - rows.y, -most, most) / unit
+        cap = self._largest_residual(rows)
+        return lambda values: np.clip(values[rows.owner] - rows.y, -cap, cap) / unit
 
     def _largest_residual(self, rows: Rows) -> Array | float:
         return np.inf
@@ -130,10 +130,10 @@ class Gaussian(Likelihood):
         return "rmse"
 
     def link(self, target: Target, validated: OutOfFold) -> Target:
-        return replace(target, transform=self._corrected(validated))
+        return replace(target, transform=self._corrected_transform(validated))
 
 
-def _unit(rows: Rows) -> Array:
+def _deviations(rows: Rows) -> Array:
     deviation = mean_and_deviation(rows.y, rows.weight)[1]
     return np.where(deviation > 0, deviation, 1.0)
 

@@ -1,4 +1,4 @@
-"""Regression with Huber's loss. No outlier may drag its units, its validation or its constant."""
+"""Regression with Huber's loss. Its standardization, validation and baseline are robust too."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -35,19 +35,19 @@ class Huber(Gaussian):
     def left_out_constant(self, rows: Rows, part: Rows) -> Array:
         return np.tile(self.constant(rows), (len(part), 1))  # a median hardly moves with one row
 
-    def _unit(self, rows: Rows) -> Array:
+    def _robust_deviations(self, rows: Rows) -> Array:
         return centre_and_deviation(self.truth(rows), rows.weight)[1]
 
     def error(self, validated: OutOfFold) -> float:
-        """Mean squared, with outliers capped. Of several targets, each over its deviation."""
+        """The mean squared error, with outliers capped. Several targets are standardized first."""
         rows, predicted = validated.rows, validated.by_observation
-        unit = self._unit(rows) if predicted.shape[1] > 1 else 1
+        unit = self._robust_deviations(rows) if predicted.shape[1] > 1 else 1
         total = LOSS.error(self.truth(rows) / unit, rows.weight, predicted / unit)
         return float(total / rows.weight.sum() / predicted.shape[1])
 
     def costs(self, validated: OutOfFold) -> Array:
         errors = np.abs(self.truth(validated.rows) - validated.by_observation)
-        return np.minimum(errors / self._unit(validated.rows), WILD).sum(axis=1)
+        return np.minimum(errors / self._robust_deviations(validated.rows), WILD).sum(axis=1)
 
     def _largest_residual(self, rows: Rows) -> Array:
         return WILD * centre_and_deviation(rows.y, rows.weight)[1]

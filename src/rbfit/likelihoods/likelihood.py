@@ -49,37 +49,37 @@ class Options(Protocol):
 class Likelihood(ABC):
     """An entry of `LIKELIHOODS`. `for_rows` or `for_link` completes it for one table.
 
-    Members fit what the user's offsets leave, and a likelihood adds those back before it judges.
+    Members fit the target net of the user's offsets, which are added back to measure errors.
     """
 
     loss: Loss  # which kernels minimize
     offsets: tuple[OffsetColumn, ...] = field(default=(), kw_only=True)
 
     classifies: ClassVar[bool] = False
-    is_robust: ClassVar[bool] = False  # whether no outlier may drag any part of a fit
-    is_bounded: ClassVar[bool] = True  # whether the training targets show the range of the truth
+    is_robust: ClassVar[bool] = False  # whether every step of a fit must resist outliers
+    is_bounded: ClassVar[bool] = True  # whether y's range is the true one, so may bound scores
     has_log_link: ClassVar[bool] = False
 
     # Setting it up.
 
     def refusal(self, options: Options) -> str | None:
-        """Why it cannot go with these options."""
+        """An error message if it is incompatible with these options, else None."""
         return None
 
     @abstractmethod
     def for_rows(self, options: Options, rows: Rows, ends: Array, labels: Array | None) -> Self:
-        """`ends` are the (2, t) least and greatest targets, which a sample may have missed."""
+        """Complete it for training rows. `ends` are the (2, t) extreme targets of all the data."""
 
     @abstractmethod
     def for_link(self, options: Options, link: Any, ends: Array | None = None) -> Self:
-        """As it was for a model with this link, with room for targets within `ends`. Raises
-        `Outgrown` if the link has none for them."""
+        """Restore it from a fitted model's link, widened to include targets within `ends`. Raises
+        `Outgrown` if the link cannot represent them."""
 
     # What members fit.
 
     @property
     def natural_loss(self) -> Loss:
-        """That of the additive model and the trees."""
+        """The loss that the additive model and the trees minimize."""
         return self.loss
 
     @property
@@ -101,14 +101,14 @@ class Likelihood(ABC):
         """The centre and the unit in which solvers are given `truth`."""
 
     def weighted(self, rows: Rows) -> Rows:
-        """With the weights that the loss gives to `truth`."""
+        """The rows, with the weights that the loss gives to `truth`."""
         return rows
 
     def offset(self, rows: Rows) -> Array | float:
         """(n, 1) the sum of the user's offsets at each input."""
         return sum((column(rows.table.values) for column in self.offsets), 0.0)
 
-    def offset_of_each(self, rows: Rows) -> Array | float:
+    def repeated_offset(self, rows: Rows) -> Array | float:
         return np.asarray(self.offset(rows))[rows.owner] if self.offsets else 0.0
 
     def solver_offset(self, rows: Rows) -> Array | None:
@@ -116,19 +116,19 @@ class Likelihood(ABC):
         return None
 
     def strata(self, rows: Rows) -> Array | None:
-        """What each fold should have its share of."""
+        """(N,) labels by which to stratify the folds, or None."""
         return None
 
     def with_logarithm(self, rows: Rows, capped: bool = True) -> "Likelihood":
-        """For a fit to the logarithm of a positive target."""
+        """The likelihood for a fit to the logarithm of a positive target."""
         return self
 
     def of_values(self) -> "Likelihood":
-        """For a member that fits the targets themselves, with no link and no offset."""
+        """The likelihood for a member that fits the raw targets, with no link and no offset."""
         return self
 
     def floor(self, options: Options, rows: Rows, least: Array) -> Array | None:
-        """(t,) below which no prediction goes, or −∞."""
+        """(t,) each target's least prediction, or −∞. `least` are the least training targets."""
         return None
 
     # Judging held-out predictions.
@@ -141,7 +141,7 @@ class Likelihood(ABC):
         return OutOfFold(rows, np.tile(self.constant(rows), (len(rows), 1)))
 
     def left_out_constant(self, rows: Rows, part: Rows) -> Array:
-        """For each row of a part of these observations, the mean of all the others."""
+        """The leave-one-out `constant` of `rows`, for each row of `part`, a subset of them."""
         mean, weight = self.constant(rows), part.total_weight[:, None]
         rest = np.maximum(rows.weight.sum() - weight, 1e-9 * weight)
         return mean - weight / rest * (part.mean(self.truth(part)) - mean)
@@ -160,15 +160,15 @@ class Likelihood(ABC):
 
     @abstractmethod
     def costs(self, validated: OutOfFold) -> Array:
-        """Of each observation, for a paired test."""
+        """(N,) each observation's loss, for a paired test between models."""
 
     def constant_costs(self, constant: OutOfFold) -> Array:
         return self.costs(constant)
 
     @abstractmethod
     def mixture_losses(self, members: Sequence[OutOfFold], mixtures: Array) -> tuple[Array, Array]:
-        """Each mixture's negative log likelihood of a row, less a constant; and the factor that
-        makes each member's scores comparable."""
+        """For each weighting of the members in `mixtures`, the mean negative log likelihood up to a
+        constant; and for each member, the factor that makes its scores comparable."""
 
     @abstractmethod
     def replay(self, validated: OutOfFold) -> tuple[Any, Array]:
@@ -180,7 +180,7 @@ class Likelihood(ABC):
 
     @abstractmethod
     def residuals(self, rows: Rows) -> Callable[[Array], Array]:
-        """From a link's outputs to (N, t) signed errors, whose squares judge a forecast."""
+        """A function from a link's outputs to (N, t) residuals, whose squares score a forecast."""
 
     @abstractmethod
     def metric(self, least: float | None = None) -> str:
@@ -190,14 +190,14 @@ class Likelihood(ABC):
 
     @abstractmethod
     def link(self, target: Target, validated: OutOfFold) -> Link:
-        """Calibrated on these predictions."""
+        """The link from scores to predictions, calibrated on these held-out predictions."""
 
     def errors(self, link: Target, rows: Rows, scores: Array) -> Array:
         """(N, t) a regression's held-out errors, which set its intervals and quantiles."""
         return link.errors(rows.y, scores)
 
     def winsorized(self, errors: Array, weights: Array) -> Array:
-        """Those errors, as the model of their size may see them."""
+        """Held-out errors with any outliers capped, for fitting the model of their size."""
         return errors
 
     def pseudo_targets(self, observed: Array, weights: Array, fitted: Callable[[], Array]) -> Array:

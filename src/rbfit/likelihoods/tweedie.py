@@ -14,12 +14,12 @@ from rbfit.model.targets import Logarithm, LogLink, Target
 from rbfit.tables.offsets import EXPOSURE
 from rbfit.tables.rows import Rows
 
-LEAST_MEAN = 1e-100  # a deviance takes no mean of 0
+LEAST_MEAN = 1e-100  # a deviance is undefined at a mean of 0
 
 
 @dataclass(frozen=True, eq=False)
 class LogLinear(Gaussian):
-    """Its truth is y or its rate, and its predictions are logarithms of that."""
+    """A log link. `truth` is y, or its rate given an offset, and members predict its log mean."""
 
     loss: DevianceLoss
 
@@ -37,16 +37,16 @@ class LogLinear(Gaussian):
         transform = Logarithm.learn(np.array([ends[1] / 100, ends[1]]), not options.extrapolates)
         return replace(self, transform=transform, standardizes=options.target_transform != "none")
 
-    def _require_room(self, options: Options, link: Target, least: float) -> None:
+    def _require_in_domain(self, options: Options, link: Target, least: float) -> None:
         if least < 0 and options.has_chosen_loss:
             raise Outgrown("The model has a log link, and the target is now negative in places")
 
     def truth(self, rows: Rows) -> Array:
-        return rows.y / np.exp(self.offset_of_each(rows))
+        return rows.y / np.exp(self.repeated_offset(rows))
 
     def weighted(self, rows: Rows) -> Rows:
-        """Then the deviance of a rate is that of its count."""
-        factors = np.exp(np.ravel(self.offset_of_each(rows)) * (2 - self.loss.power))
+        """Reweight the rows, so that the deviance of a rate equals that of its count."""
+        factors = np.exp(np.ravel(self.repeated_offset(rows)) * (2 - self.loss.power))
         return replace(rows, weight=rows.weight * factors) if self.offsets else rows
 
     def target(self, rows: Rows) -> Target:
@@ -57,10 +57,10 @@ class LogLinear(Gaussian):
         return self.loss.constant(self.truth(rows), self.weighted(rows).weight)
 
     def left_out_constant(self, rows: Rows, part: Rows) -> Array:
-        return np.tile(self.constant(rows), (len(part), 1))  # it is a logarithm, and no mean
+        return np.tile(self.constant(rows), (len(part), 1))  # a log mean: use all the rows
 
     def error(self, validated: OutOfFold) -> float:
-        """The mean deviance. Of several targets, each in units of its mean."""
+        """The mean deviance. Several targets are each divided by their mean first."""
         return float(np.average(self.costs(validated), weights=validated.rows.weight))
 
     def costs(self, validated: OutOfFold) -> Array:

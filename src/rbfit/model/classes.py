@@ -8,11 +8,11 @@ from scipy.special import log_softmax, softmax
 
 from rbfit.arrays import Array
 
-TEMPERATURES = (1e-3, 1e3)
+TEMPERATURES = (1e-3, 1e3)  # the bounds of the calibration's search
 
 
 class Threshold(NamedTuple):
-    """Of two classes, the positive one is predicted where its probability is above this one."""
+    """A binary decision rule: predict the positive class if its probability exceeds this one."""
 
     probability: float
     positive: int  # its position among the labels
@@ -26,7 +26,7 @@ class Classes:
     temperature: float
     offset: float
 
-    is_linear: ClassVar[bool] = True  # as its outputs are, in the scores
+    is_linear: ClassVar[bool] = True  # the logits are linear in the scores
     error_name: ClassVar[str] = "error rate"
 
     def describe(self) -> str:
@@ -47,7 +47,7 @@ class Classes:
         return (logits - self.offset) / self.temperature
 
     def derivatives(self, scores: Array) -> Array:
-        """Of the logits."""
+        """The derivative of each logit with respect to its score."""
         return np.full(scores.shape, self.temperature)
 
     def probabilities(self, scores: Array) -> Array:
@@ -59,8 +59,8 @@ class Classes:
         """The predicted labels' positions: the likeliest, unless there is a threshold."""
         if threshold is None:
             return by_class(self.logits(scores)).argmax(axis=1)
-        least, positive = threshold
-        return np.where(self.probabilities(scores)[:, positive] > least, positive, 1 - positive)
+        cutoff, positive = threshold
+        return np.where(self.probabilities(scores)[:, positive] > cutoff, positive, 1 - positive)
 
     def values(self, scores: Array, threshold: Threshold | None = None) -> Array:
         return self.labels[self.codes(scores, threshold)]
@@ -79,21 +79,21 @@ def calibrate(
     weights: Array,
     n_distinct: int,
     with_offset: bool,
-    known: Array | float = 0.0,
+    fixed_logits: Array | float = 0.0,  # the user's offsets, which are not scaled
 ) -> Classes:
-    """Minimize the log loss of validation scores, given their `signs` y and a `known` logit."""
+    """Temperature scaling: minimize the log loss of validation scores. y is coded by `signs`."""
     from scipy.optimize import minimize  # slow to import, and prediction does not need it
 
     share = weights / weights.sum()
-    # One row's worth of doubt keeps the temperature finite where validation made no mistake.
-    doubt = 1 / (n_distinct + 1)
-    truth = (1 - doubt) * np.eye(len(labels))[by_class(y).argmax(axis=1)] + doubt / len(labels)
+    # Label smoothing by one row keeps the temperature finite where validation made no mistake.
+    epsilon = 1 / (n_distinct + 1)
+    soft_y = (1 - epsilon) * np.eye(len(labels))[by_class(y).argmax(axis=1)] + epsilon / len(labels)
     with_offset = with_offset and len(labels) == 2
 
-    def loss_and_gradient(point: Array) -> tuple[float, Array]:
-        log_p = log_softmax(by_class(point[0] * scores + point[1] + known), axis=1)
-        slope = (share[:, None] * (np.exp(log_p) - truth))[:, -scores.shape[1] :]
-        return -share @ (truth * log_p).sum(axis=1), np.array([np.vdot(slope, scores), slope.sum()])
+    def loss_and_gradient(theta: Array) -> tuple[float, Array]:
+        log_p = log_softmax(by_class(theta[0] * scores + theta[1] + fixed_logits), axis=1)
+        grad = (share[:, None] * (np.exp(log_p) - soft_y))[:, -scores.shape[1] :]
+        return -share @ (soft_y * log_p).sum(axis=1), np.array([np.vdot(grad, scores), grad.sum()])
 
     temperature, offset = minimize(
         loss_and_gradient,
@@ -107,5 +107,5 @@ def calibrate(
 
 
 def by_class(logits: Array) -> Array:
-    """(n, c), giving the first of two classes the logit 0."""
+    """Logits with one column per class. Of two classes, the first gets the logit 0."""
     return np.c_[np.zeros(len(logits)), logits] if logits.shape[1] == 1 else logits

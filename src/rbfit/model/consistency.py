@@ -1,4 +1,4 @@
-"""Parts of a loaded model that do not fit together should fail at once, not at some later use."""
+"""Consistency checks, so that a malformed model fails when it is loaded, not at a later use."""
 
 from collections.abc import Callable
 from dataclasses import fields, replace
@@ -22,62 +22,62 @@ from rbfit.tables.table import Table
 _hints: Callable[[type], dict[str, Any]] = cache(get_type_hints)
 
 
-def fits(value: Any, hint: Any) -> bool:
+def has_type(value: Any, hint: Any) -> bool:
     kind, parts = get_origin(hint) or hint, get_args(hint)
     if hint == Array:
         return isinstance(value, np.ndarray)
     if kind is UnionType:
-        return any(fits(value, part) for part in parts)
+        return any(has_type(value, part) for part in parts)
     if kind is Literal:
         return isinstance(value, str) and value in parts
     accepted: Any = int | float if kind is float else kind
     if not isinstance(value, accepted):
         return False
-    return kind not in (tuple, list) or all(fits(item, parts[0]) for item in value)
+    return kind not in (tuple, list) or all(has_type(item, parts[0]) for item in value)
 
 
 def require_types(record: Any) -> None:
     for field in fields(record):
         value = getattr(record, field.name)
         is_text = isinstance(value, np.ndarray) and value.dtype.kind not in "biuf"
-        if not fits(value, _hints(type(record))[field.name]) or (
+        if not has_type(value, _hints(type(record))[field.name]) or (
             is_text and not isinstance(record, Classes)
         ):
             raise TypeError(f"the {field.name} of a {type(record).__name__} has the wrong type")
 
 
-def require_sound(model: Model) -> None:
-    """Use every part, on one row and on several, which take different paths."""
-    resources, outputs = Resources(compiles=False), model.n_outputs
+def require_consistent(model: Model) -> None:
+    """Raise if the model cannot predict. One row and several take different paths, so try both."""
+    resources, n_outputs = Resources(compiles=False), model.n_outputs
     if model.posterior is not None:  # on few prototypes, since its factor may take seconds
         members = (
             m.take(np.arange(1)) if isinstance(m, Process) else m for m in model.posterior.members
         )
         model = replace(model, posterior=replace(model.posterior, members=tuple(members)))
     for n in (1, FEW_ROWS + 1):
-        gaps = model.encoder.blank_rows(n)
-        scores = model.scores(gaps, resources)
-        link, found = model.link, model.link.values(scores)
+        blank = model.encoder.blank_rows(n)
+        scores = model.scores(blank, resources)
+        link, predicted = model.link, model.link.values(scores)
         if link.labels is not None:
-            agree = model.sets(gaps, 0.01, resources).shape == (*found.shape, len(link.labels))
+            ok = model.sets(blank, 0.01, resources).shape == (*predicted.shape, len(link.labels))
         else:
-            agree = model.intervals(gaps, 0.01, resources).shape == (*found.shape, 2)
+            ok = model.intervals(blank, 0.01, resources).shape == (*predicted.shape, 2)
         if model.by_class:
-            agree &= link.labels is not None and len(model.by_class) == len(link.labels)
-            agree &= all(own.misses.shape[1:] == (1,) for own in model.by_class)
+            ok &= link.labels is not None and len(model.by_class) == len(link.labels)
+            ok &= all(conformal.misses.shape[1:] == (1,) for conformal in model.by_class)
         if model.quantiles is not None:
-            agree &= model.quantiles_at(gaps, np.array([0.5]), resources).shape == (n, outputs, 1)
-        if not (agree and scores.shape == (n, outputs) and len(found) == n and found.size):
+            ok &= model.quantiles_at(blank, np.array([0.5]), resources).shape == (n, n_outputs, 1)
+        if not (ok and scores.shape == (n, n_outputs) and len(predicted) == n and predicted.size):
             raise ValueError("its parts have different shapes")
-        model.novelties(gaps, resources)
-    _require_agreement(model)
-    if forecast := model.forecast:  # which rows of gaps do not reach
-        later = gaps.values.copy()
+        model.novelties(blank, resources)
+    _require_matching_fields(model)
+    if forecast := model.forecast:  # blank rows never lie past the training times
+        later = blank.values.copy()
         later[:, forecast.time] = forecast.clock.last + forecast.longest
-        use = model.sets if model.classes else model.intervals
+        predict = model.sets if model.classes else model.intervals
         if not set(forecast.series_columns) <= set(model.encoder.used):
             raise ValueError("its series are named by columns that it lacks")
-        use(Table(later), 0.01, resources)
+        predict(Table(later), 0.01, resources)
     if model.subjects and not 0 <= model.subjects.column < len(model.encoder.codings):
         raise ValueError("its subjects are named by a column that it lacks")
     description.preprocessing(model)
@@ -85,13 +85,13 @@ def require_sound(model: Model) -> None:
     list(map(description.coding_summary, model.encoder.codings))
 
 
-def _require_agreement(model: Model) -> None:
-    """What rows of gaps do not reach."""
+def _require_matching_fields(model: Model) -> None:
+    """Check the fields that predicting on blank rows does not exercise."""
     sources = model.encoder.sources
     if model.encoder.names is not None and len(model.encoder.names) != len(model.encoder.codings):
         raise ValueError("its columns and their names differ in number")
-    columns = zip(model.encoder.codings, model.encoder.readings, strict=True)
-    if any(own.width and plain_reading(own).kind != reading.kind for own, reading in columns):
+    pairs = zip(model.encoder.codings, model.encoder.readings, strict=True)
+    if any(coding.width and plain_reading(coding).kind != read.kind for coding, read in pairs):
         raise ValueError("its columns and their readings disagree")
     if model.encoder.labels is not None and len(model.encoder.labels) != len(model.encoder.codings):
         raise ValueError("its columns and their labels differ in number")
@@ -119,8 +119,8 @@ def _require_agreement(model: Model) -> None:
             raise ValueError("its trees split columns that it lacks")
     if model.novelty.basis.prototypes.shape[1:] != sources.shape:
         raise ValueError("its prototypes and its columns differ in width")
-    weights, known = model.novelty.weights, model.novelty.basis.prototypes
-    if weights is not None and not (weights.shape == known.shape[:1] and (weights > 0).all()):
+    weights, rows = model.novelty.weights, model.novelty.basis.prototypes
+    if weights is not None and not (weights.shape == rows.shape[:1] and (weights > 0).all()):
         raise ValueError("its training rows and their weights disagree")
     if model.classes and not all(map(np.isscalar, model.classes.labels)):
         raise ValueError("a class's label is not one value")

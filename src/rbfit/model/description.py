@@ -25,7 +25,7 @@ def term_texts(model: Model) -> list[str]:
 
 
 def coding_summary(coding: Coding, positive: int = 1) -> str:
-    """A constraint is told for the `positive` one of two classes."""
+    """Describe a column's coding. Of two classes, a constraint refers to the `positive` one."""
     if isinstance(coding, Number):
         gaps = f", with gaps marked and filled with {coding.fill:g}"
         if coding.is_date:

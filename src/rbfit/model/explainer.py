@@ -1,4 +1,4 @@
-"""A model's contributions, each part by the best method that its form allows."""
+"""A model's Shapley values: exact for terms that have a closed form, and sampled for the rest."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -23,7 +23,7 @@ MAX_RANKED_ROWS = 20_000
 
 
 class Explainer:
-    """Of predictions in the user's units, or of logits."""
+    """Computes each column's contribution to predictions in the user's units, or to logits."""
 
     def __init__(self, model: Model, resources: Resources) -> None:
         self.model, self.resources = model, replace(resources, device=None)
@@ -39,23 +39,23 @@ class Explainer:
             tolerance = TOLERANCE * outputs.std(axis=0) / self.factor + 1e-12
             self.game = Game(players, background, self.resources, tolerance)
             if link.is_linear:
-                self._divide_among_terms()
+                self._choose_term_methods()
             else:  # such a link mixes all the terms
-                self.estimates.append(self.whole)
+                self.estimates.append(self.whole_model)
 
     def outputs(self, X: Array) -> Array:
         return self.model.link.outputs(self.model.scores_at(X, self.resources))
 
     def _sampled(self, function: Callable[[Array], Array]) -> Estimate:
-        learned = [own.basis for own in self.model.kernels if isinstance(own.basis.kernel, Fused)]
-        like = [self.model.novelty.basis, *learned][-1]
-        return Estimate(controlled(Sampler(self.game, function), like), is_slow=True)
+        fused = [term.basis for term in self.model.kernels if isinstance(term.basis.kernel, Fused)]
+        control_basis = [self.model.novelty.basis, *fused][-1]
+        return Estimate(controlled(Sampler(self.game, function), control_basis), is_slow=True)
 
     @cached_property
-    def whole(self) -> Estimate:
+    def whole_model(self) -> Estimate:
         return self._sampled(lambda X: self.outputs(X) / self.factor)
 
-    def _divide_among_terms(self) -> None:
+    def _choose_term_methods(self) -> None:
         game, others = self.game, []
         for term in self.model.ensemble.summands:
             if (method := term.shapley(game)) is None:
@@ -64,8 +64,8 @@ class Explainer:
                 self.estimates.append(method)
             else:
                 self.closed_forms.append(method)
-        # The quickest to settle come first, and leave more of the tolerance to the rest.
-        self.estimates.sort(key=lambda own: own.is_slow)
+        # The quickest to converge come first, and leave more of the tolerance to the rest.
+        self.estimates.sort(key=lambda estimate: estimate.is_slow)
         if others:
             rest = self._sampled(lambda X: np.sum([term(X, game.resources) for term in others], 0))
             self.estimates.append(rest)
@@ -76,41 +76,41 @@ class Explainer:
         out = np.zeros((len(table), len(self.base), len(encoder.codings), 2))
         with serial_blas:
             for part in row_slices(len(table), BATCH_ROWS):
-                later = self.model.has_other_terms(X := encoder.encode(table.take(part)))
-                found = np.empty((len(X), len(self.base), self.game.size, 2))
+                later = self.model.uses_forecast(X := encoder.encode(table.take(part)))
+                values = np.empty((len(X), len(self.base), self.game.size, 2))
                 if not later.all():
-                    found[~later] = self._batch(X[~later], self.closed_forms, self.estimates)
-                if later.any():  # their time decides which terms count, so none is explained alone
-                    found[later] = self._batch(X[later], [], [self.whole])
-                out[part] = (found.swapaxes(2, 3) @ encoder.player_shares).swapaxes(2, 3)
+                    values[~later] = self._batch(X[~later], self.closed_forms, self.estimates)
+                if later.any():  # time switches the forecast's terms on, so sample the whole model
+                    values[later] = self._batch(X[later], [], [self.whole_model])
+                out[part] = (values.swapaxes(2, 3) @ encoder.player_shares).swapaxes(2, 3)
         return out
 
     def _batch(
         self, X: Array, closed_forms: list[Callable[[Array], Array]], estimates: list[Estimate]
     ) -> Array:
-        found, variances = np.zeros((2, len(X), len(self.base), self.game.size))
+        values, variances = np.zeros((2, len(X), len(self.base), self.game.size))
         for closed_form in closed_forms:
-            found += closed_form(X)
+            values += closed_form(X)
         allowed, count = np.square(self.game.tolerance)[:, None], len(estimates)
-        for done, estimate in enumerate(estimates):  # each may use what the others left
-            left = np.maximum((allowed - variances) / (count - done), allowed / count)
-            own, variance = estimate.function(X, left)
-            found, variances = found + own, variances + variance
-        found, errors = (each * self.factor[:, None] for each in (found, np.sqrt(variances)))
-        # What a bound cut off the prediction is shared by size, and counts as error.
-        shares = gap_shares(found, self.outputs(X) - self.base - found.sum(axis=2))
-        return np.stack([found + shares, np.hypot(errors, shares)], axis=-1)
+        for done, estimate in enumerate(estimates):  # they share what is left of the tolerance
+            budget = np.maximum((allowed - variances) / (count - done), allowed / count)
+            term_values, variance = estimate.function(X, budget)
+            values, variances = values + term_values, variances + variance
+        values, errors = values * self.factor[:, None], np.sqrt(variances) * self.factor[:, None]
+        # Spread any clipping of the prediction over the columns by size, and count it as error.
+        shares = gap_shares(values, self.outputs(X) - self.base - values.sum(axis=2))
+        return np.stack([values + shares, np.hypot(errors, shares)], axis=-1)
 
 
 def _background(model: Model, resources: Resources) -> Array:
-    """Equally weighted rows that stand for those of training, in a random order."""
+    """The background sample: equally weighted, shuffled rows that represent the training data."""
     X, weights = model.novelty.basis.prototypes, model.novelty.weights
     if weights is not None or len(X) > MAX_BACKGROUND_ROWS:
         # Even steps along the scores stand for all rows far better than a random sample.
         rows = random_rows(np.arange(len(X)), MAX_RANKED_ROWS, seed=0)
         rows = rows[np.argsort(model.scores_at(X[rows], resources)[:, 0].round(9), kind="stable")]
         totals = np.cumsum(np.ones(len(rows)) if weights is None else weights[rows])
-        totals *= 1 + model.novelty.is_synthetic  # each of a pair has half of whole weights
+        totals *= 1 + model.novelty.is_synthetic  # synthetic weights are halves of counts
         is_few = totals[-1] <= MAX_BACKGROUND_ROWS and not (totals % 1).any()
         size = round(totals[-1]) if is_few else MAX_BACKGROUND_ROWS
         X = X[rows[np.searchsorted(totals, totals[-1] * (np.arange(size) + 0.5) / size)]]

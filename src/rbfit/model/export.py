@@ -1,4 +1,4 @@
-"""The whole model: encoder, terms, trend and link."""
+"""ONNX export of the whole model: encoder, terms, trend and link."""
 
 import json
 from functools import partial
@@ -16,7 +16,7 @@ from rbfit.onnx.inputs import callers_duties, column_names, encoded, takes_a_mat
 from rbfit.onnx.tracing import Traced, traced_scores
 
 DOUBLE = np.dtype(np.float64)
-MAX_BYTES = 2**31 - 2**20  # of a protocol buffer
+MAX_BYTES = 2**31 - 2**20  # a protocol buffer holds under 2 GiB
 
 
 def serialized(model: Model, threshold: Threshold | None = None) -> bytes:
@@ -47,7 +47,7 @@ def serialized(model: Model, threshold: Threshold | None = None) -> bytes:
         if model.bounds is not None:
             least, greatest = link.transformed(model.bounds)
             z = graph("Min", graph("Max", z, least), greatest)
-        values = _inverted(graph, link.transform, z)
+        values = _inverse_transform(graph, link.transform, z)
         if link.floor is not None:
             values = graph("Max", values, link.floor)
         _with_forecast(graph, model, X, values)
@@ -59,7 +59,7 @@ def serialized(model: Model, threshold: Threshold | None = None) -> bytes:
 
 
 def _scores(graph: Graph, model: Model, X: str, matrix: Array, offset: Array) -> str:
-    """scores·matrix + offset"""
+    """Add the nodes that compute scores·matrix + offset, and return the result's name."""
     total: Operand = offset
     for term in model.ensemble.summands:
         total = term.to_onnx(graph, X, matrix, total)
@@ -70,13 +70,13 @@ def _with_forecast(graph: Graph, model: Model, X: str, outputs: str) -> str:
     if not (forecast := model.forecast) or not forecast.moves:
         return outputs
     rows: Any = Traced(graph, X)
-    own: Any = Traced(graph, outputs)
-    later: Any = forecast.outputs(rows, own, partial(traced_scores, model.n_outputs))
+    ensemble_outputs: Any = Traced(graph, outputs)
+    later: Any = forecast.outputs(rows, ensemble_outputs, partial(traced_scores, model.n_outputs))
     times: Any = forecast.clock.times(rows)
     return graph("Where", graph("Greater", times.name, forecast.clock.last), later.name, outputs)
 
 
-def _inverted(graph: Graph, transform: Identity, z: str) -> str:
+def _inverse_transform(graph: Graph, transform: Identity, z: str) -> str:
     if isinstance(transform, Logarithm):
         return graph("Mul", graph("Exp", graph("Min", z, transform.ceiling)), transform.smearing)
     if isinstance(transform, Exponential):

@@ -12,17 +12,17 @@ import numpy as np
 
 from rbfit.arrays import Array
 from rbfit.errors import InputError
-from rbfit.model.consistency import require_sound
+from rbfit.model.consistency import require_consistent
 from rbfit.model.fitted import Model
 from rbfit.model.records import from_json, to_json, too_deep
 from rbfit.model.upgrade import upgraded
 from rbfit.tables.atomic import replacing
 
 FORMAT_VERSION = 5
-FIRST_OF_RECORDS = 4  # from this format on, a later one only adds records, and fields with defaults
+FIRST_STABLE_VERSION = 4  # later formats only add records, and fields with defaults
 MANIFEST = "model.json"
 SEAL = "checksums"
-# A larger model is stored uncompressed, so no file of ours unpacks to more than this and itself.
+# Larger models are stored uncompressed, so a valid file unpacks to at most its own size plus this.
 MAX_COMPRESSED_BYTES = 2**29
 MAX_MANIFEST_BYTES = 2**26
 
@@ -62,7 +62,7 @@ def write(path: str | PathLike[str], model: Model, about: dict[str, Any]) -> Non
 
 
 def _seal(archive: zipfile.ZipFile) -> bytes:
-    """A zip tool renews the checksum of a member that it changes, but not this list of them."""
+    """List every member's CRC. Editing with a zip tool updates a member's CRC but not this list."""
     members = (member for member in archive.infolist() if member.filename != SEAL)
     return "".join(sorted(f"{m.filename} {m.CRC:08x}\n" for m in members)).encode()
 
@@ -108,11 +108,11 @@ def _read_archive(archive: zipfile.ZipFile, path: Path) -> tuple[Model, dict[str
             arrays.append(np.lib.format.read_array(member, allow_pickle=False))
             if member.read(1):  # reaching the end is also what checks the CRC
                 raise ValueError("an array is longer than its header says")
-    if manifest["version"] < FIRST_OF_RECORDS:
+    if manifest["version"] < FIRST_STABLE_VERSION:
         model, about = upgraded(manifest, arrays)
     else:
         model, about = (from_json(manifest[part], arrays) for part in ("model", "about"))
     if archive.read(SEAL) != _seal(archive):
         raise ValueError("it was changed after it was saved")
-    require_sound(model)
+    require_consistent(model)
     return model, about

@@ -1,4 +1,4 @@
-"""What every way of fitting ends in: an encoder, an ensemble and a link."""
+"""The fitted model, and everything that it predicts: values, intervals, quantiles and sets."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -30,9 +30,9 @@ from rbfit.tables.scaling import Affine
 from rbfit.tables.table import Table
 
 CELLS_PER_BATCH = 2**21
-SHUFFLED_ROWS = 256
-# A half, less room for the error of that chance. Rarer zeros are among the misses that the
-# conformal threshold allows for, and taking them in too would cover 99% at the level 90%.
+SHUFFLED_ROWS = 256  # the sample for permutation importances
+# An interval extends to 0 if P(y = 0) exceeds this: a half, less a margin for its error. The
+# conformal threshold allows for rarer zeros; including them would cover 99% at the level 90%.
 LIKELY_ZERO = 0.45
 
 Link = Target | Classes  # from scores to predictions
@@ -40,18 +40,21 @@ Link = Target | Classes  # from scores to predictions
 
 @dataclass(frozen=True, eq=False)
 class Model:
+    """prediction = link(ensemble(x)), where x is a row as the encoder codes it."""
+
     encoder: Encoder
     ensemble: Ensemble
     link: Link
     conformal: Conformal
     spread: Spread | None  # for regression
     novelty: Novelty
-    bounds: Array | None = None  # (2, t) the least and the greatest score
-    usual: Usual | None = None
+    bounds: Array | None = None  # (2, t) the scores are clipped to these before the link
+    usual: Usual | None = None  # the training summary, against which drift is measured
     posterior: Posterior | None = None  # for regression
     quantiles: Quantiles | None = None  # for regression
-    by_class: tuple[Conformal, ...] = ()  # the misses within each class
-    is_never_negative: Array | None = None  # (t,) of the training targets
+    by_class: tuple[Conformal, ...] = ()  # the nonconformity scores within each class
+    # (t,) of the training targets. If so, bounds and quantiles stay above min(0, 2·prediction).
+    is_never_negative: Array | None = None
     forecast: Forecast | None = None
     subjects: Subjects | None = None
 
@@ -75,8 +78,8 @@ class Model:
         """The user's column along which it forecasts."""
         return self.forecast.time if self.forecast else None
 
-    def has_other_terms(self, X: Array) -> Array:
-        """(n,) whether each encoded row is predicted by more than the ensemble."""
+    def uses_forecast(self, X: Array) -> Array:
+        """(n,) whether the forecast changes each encoded row's prediction."""
         forecast = self.forecast
         return forecast.holds(X) if forecast and forecast.moves else np.zeros(len(X), bool)
 
@@ -93,7 +96,7 @@ class Model:
         return sum(term.n_prototypes for term in self.kernels)
 
     @cached_property
-    def _work_of_a_row(self) -> float:
+    def _work_per_row(self) -> float:
         return starting.work(self.n_prototypes, len(self.encoder.sources))
 
     @property
@@ -122,32 +125,32 @@ class Model:
 
     def _in_batches(
         self,
-        work: Callable[[Array, Resources], Array],
+        function: Callable[[Array, Resources], Array],
         table: Table,
         resources: Resources,
         encode: Callable[[Table, bool], Array] | None = None,
     ) -> Array:
         encode = encode or self.encoder.encode
         self.encoder.require_offsets(table)
-        resources = starting.for_predicting(resources, len(table) * self._work_of_a_row)
+        resources = starting.for_predicting(resources, len(table) * self._work_per_row)
         if len(table) == 1:  # too small for BLAS to use threads
-            return work(encode(table, False), resources)
+            return function(encode(table, False), resources)
         width = len(self.encoder.sources) + self.n_outputs
         step = resources.rows_that_fit(32 * width, most=CELLS_PER_BATCH // width)
         with serial_blas:
             batches = (encode(table.take(part), True) for part in row_slices(len(table), step))
-            return np.concatenate([work(X, resources) for X in batches])
+            return np.concatenate([function(X, resources) for X in batches])
 
     def scores_at(self, X: Array, resources: Resources) -> Array:
-        """Of encoded rows."""
-        scores, forecast = self._of_ensemble(X, resources), self.forecast
+        """(n, t) the scores of encoded rows, with the forecast past the training times."""
+        scores, forecast = self._clipped_scores(X, resources), self.forecast
         if forecast and forecast.moves and (later := forecast.holds(X)).any():
-            own = self.link.outputs(scores[later])
-            outputs = forecast.outputs(X[later], own, lambda term, rows: term(rows, resources))
+            base = self.link.outputs(scores[later])
+            outputs = forecast.outputs(X[later], base, lambda term, rows: term(rows, resources))
             scores[later] = self.link.scores_of(outputs)
         return scores
 
-    def _of_ensemble(self, X: Array, resources: Resources) -> Array:
+    def _clipped_scores(self, X: Array, resources: Resources) -> Array:
         scores = self.ensemble(X, resources)
         if self.bounds is None:
             return scores
@@ -162,17 +165,17 @@ class Model:
         return self.link.expectations(self.scores(table, resources))
 
     def _scores_and_deviations(self, X: Array, resources: Resources) -> Array:
-        """(n, t, 2)"""
+        """(n, t, 2) the scores of encoded rows, and their posterior standard deviations."""
         if (posterior := self.posterior) is None:
             raise not_kept("deviation", ", or pass its rows to rbfit.refit")
-        scores, variances = self.scores_at(X, resources), posterior.stated(X, resources)
+        scores, variances = self.scores_at(X, resources), posterior.inflated_variance(X, resources)
         if self.forecast and self.spread and (later := self.forecast.holds(X)).any():
             # Add the error measured on forward folds: the posterior variance leaves out drift.
-            at, usual = X[later], np.square(self.conformal.misses).mean(axis=0)
-            added = np.maximum(np.square(self.forecast.widening(at)) - 1, 0)
-            added *= usual * np.square(self.spread(at, scores[later], resources))
-            own = np.minimum(variances[later], posterior.usual)
-            variances[later] = own + added + self.forecast.variance(at)
+            X_later, mean_square = X[later], np.square(self.conformal.misses).mean(axis=0)
+            added = np.maximum(np.square(self.forecast.widening(X_later)) - 1, 0)
+            added *= mean_square * np.square(self.spread(X_later, scores[later], resources))
+            capped = np.minimum(variances[later], posterior.usual)
+            variances[later] = capped + added + self.forecast.variance(X_later)
         return np.stack([scores, variances**0.5], axis=-1)
 
     def scores_and_deviations(self, table: Table, resources: Resources) -> tuple[Array, Array]:
@@ -180,37 +183,37 @@ class Model:
         return both[..., 0], both[..., 1]
 
     def values_and_deviations(self, table: Table, resources: Resources) -> Array:
-        """(n, t, 2) in the user's units."""
+        """(n, t, 2) predictions and their standard deviations, in the user's units."""
         scores, deviations = self.scores_and_deviations(table, resources)
         return np.stack([self.link.values(scores), self.target.deviations(scores, deviations)], -1)
 
     def gradients(self, table: Table, resources: Resources) -> Array:
-        """(n, t, the user's columns) of the values, or for classes of the logits."""
+        """(n, t, the user's columns) gradients of the predictions, or for classes of the logits."""
 
-        def of_values(X: Array, resources: Resources) -> Array:
-            scores = self._of_ensemble(X, resources)
+        def encoded_gradients(X: Array, resources: Resources) -> Array:
+            scores = self._clipped_scores(X, resources)
             factors = self.link.derivatives(scores)
             if self.bounds is not None:
                 factors = factors * ((self.bounds[0] < scores) & (scores < self.bounds[1]))
-            found = sum(term.gradient(X, resources) for term in self.ensemble.summands)
-            found = factors[:, :, None] * found
+            slopes = sum(term.gradient(X, resources) for term in self.ensemble.summands)
+            slopes = factors[:, :, None] * slopes
             if (forecast := self.forecast) and (later := forecast.holds(X)).any():
-                own = self.link.outputs(scores[later])
-                found[later] = forecast.gradient(X[later], own, found[later], resources)
-            return found
+                base = self.link.outputs(scores[later])
+                slopes[later] = forecast.gradient(X[later], base, slopes[later], resources)
+            return slopes
 
-        def by_columns(X: Array, resources: Resources) -> Array:
+        def column_gradients(X: Array, resources: Resources) -> Array:
             if not (circles := self.encoder.circles):
-                return self._by_user_columns(of_values(X, resources))
-            found = of_values(circles.finished(X), resources)
-            return self._by_user_columns(circles.pulled_back(X, found))
+                return self._by_user_columns(encoded_gradients(X, resources))
+            slopes = encoded_gradients(circles.finished(X), resources)
+            return self._by_user_columns(circles.pulled_back(X, slopes))
 
         gaps = np.isnan(self.encoder.aligned(table).values)
-        found = self._in_batches(by_columns, table, resources, self.encoder.unfinished)
-        return np.where(gaps[:, None], np.nan, found)
+        slopes = self._in_batches(column_gradients, table, resources, self.encoder.unfinished)
+        return np.where(gaps[:, None], np.nan, slopes)
 
     def widths(self) -> Array:
-        """(kernels, the user's columns) in their units."""
+        """(kernels, the user's columns) length scales, in each column's units."""
         inverses = np.array(
             [
                 inverse_widths(basis.metric)
@@ -221,58 +224,58 @@ class Model:
         )
         if circles := self.encoder.circles:
             inverses = circles.inverse_widths(inverses)
-        found = np.divide(1, inverses, np.full(inverses.shape, np.nan), where=inverses > 0)
-        return self._by_user_columns(found, with_dates=True)
+        scales = np.divide(1, inverses, np.full(inverses.shape, np.nan), where=inverses > 0)
+        return self._by_user_columns(scales, with_dates=True)
 
     def _by_user_columns(self, values: Array, with_dates: bool = False) -> Array:
-        """A last axis of encoded columns to one of the user's, with NaN where that is no number."""
+        """Map the last axis from encoded columns to the user's. Non-numeric columns get NaN."""
         out = np.full((*values.shape[:-1], len(self.encoder.codings)), np.nan)
         for column, coding in enumerate(self.encoder.codings):
             if isinstance(coding, Number) and (with_dates or not coding.is_date):
                 out[..., column] = values[..., np.searchsorted(self.encoder.sources, column)]
         return out
 
-    def _floored(self, ends: Array, scores: Array) -> Array:
-        """A target that was never negative gets no negative bound, until its prediction is."""
+    def _floored(self, bounds: Array, scores: Array) -> Array:
+        """Keep the bounds of a never-negative target at or above min(0, 2·prediction)."""
         if self.is_never_negative is None:
-            return ends
+            return bounds
         least = np.minimum(0, 2 * self.link.values(scores))
-        return np.where(self.is_never_negative, np.maximum(ends, least), ends)
+        return np.where(self.is_never_negative, np.maximum(bounds, least), bounds)
 
-    def sizes(self, X: Array, scores: Array, resources: Resources) -> tuple[Array, Array]:
-        """(n, t) the typical size of an error, and a variance that validation could not show."""
+    def _error_scales(self, X: Array, scores: Array, resources: Resources) -> tuple[Array, Array]:
+        """(n, t) each: the typical size of an error, and the variance that validation misses."""
         assert self.spread is not None
-        factors, doubts = np.zeros((2, *scores.shape))
-        is_usual = np.ones(len(X), bool)
+        factors, variances = np.zeros((2, *scores.shape))
+        is_ordinary = np.ones(len(X), bool)
         for regime in self.regimes:
             if (rows := regime.holds(X)).any():
                 factors[rows] = np.maximum(factors[rows], regime.widening(X[rows]))
-                doubts[rows] += regime.variance(X[rows])
-                is_usual &= ~rows
-        factors[is_usual] = 1
-        if self.posterior is not None and is_usual.any():
-            doubts[is_usual] = self.posterior.doubt(X[is_usual], resources)
-        return factors * self.spread(X, scores, resources), doubts
+                variances[rows] += regime.variance(X[rows])
+                is_ordinary &= ~rows
+        factors[is_ordinary] = 1
+        if self.posterior is not None and is_ordinary.any():
+            variances[is_ordinary] = self.posterior.excess_variance(X[is_ordinary], resources)
+        return factors * self.spread(X, scores, resources), variances
 
     def intervals(self, table: Table, level: float, resources: Resources) -> Array:
-        """(n, t, 2) in the user's units. Each holds its prediction."""
+        """(n, t, 2) conformal intervals in the user's units. Each contains its prediction."""
         link, threshold = self.target, self.conformal.threshold(level)
-        deviations = stdtrit(max(len(self.conformal.misses) - 1, 1), (1 + level) / 2)
+        t_value = stdtrit(max(len(self.conformal.misses) - 1, 1), (1 + level) / 2)
 
-        def ends(X: Array, resources: Resources) -> Array:
+        def bounds_at(X: Array, resources: Resources) -> Array:
             scores = self.scores_at(X, resources)
-            sizes, doubts = self.sizes(X, scores, resources)
-            radius = np.hypot(threshold * sizes, deviations * np.sqrt(doubts))
-            both = self._floored(link.shifted(scores, np.array([-radius, radius])), scores)
+            spreads, variances = self._error_scales(X, scores, resources)
+            radius = np.hypot(threshold * spreads, t_value * np.sqrt(variances))
+            ends = self._floored(link.shifted(scores, np.array([-radius, radius])), scores)
             # A log target's prediction is a capped mean, and the ends lie around its median.
-            three = np.r_[both, [link.values(scores)]]
-            low, high = three.min(axis=0), link.open_ended(three.max(axis=0))
+            candidates = np.r_[ends, [link.values(scores)]]
+            low, high = candidates.min(axis=0), link.open_ended(candidates.max(axis=0))
             if self.quantiles is not None and self.quantiles.lowers_intervals:
                 chance = self.quantiles.chance_of_zero(scores, link.values)
                 low = np.where(chance > max(1 - level, LIKELY_ZERO), np.minimum(low, 0), low)
             return np.stack([low, high], axis=-1)
 
-        return self._in_batches(ends, table, resources)
+        return self._in_batches(bounds_at, table, resources)
 
     def quantiles_at(self, table: Table, levels: Array, resources: Resources) -> Array:
         """(n, t, levels) in the user's units. They widen away from the data as intervals do."""
@@ -280,19 +283,19 @@ class Model:
         if quantiles is None:
             raise not_kept("quantiles")
         ranks = levels if link.transform.direction > 0 else 1 - levels
-        deviations = stdtrit(max(len(self.conformal.misses) - 1, 1), ranks)[:, None, None]
+        t_values = stdtrit(max(len(self.conformal.misses) - 1, 1), ranks)[:, None, None]
 
-        def values(X: Array, resources: Resources) -> Array:
+        def quantiles_of(X: Array, resources: Resources) -> Array:
             scores = self.scores_at(X, resources)
-            sizes, doubts = self.sizes(X, scores, resources)
-            errors = quantiles(scores, np.r_[0.5, ranks]) * sizes
-            middle, offsets = errors[0], errors[1:] - errors[0]
-            offsets = np.sign(deviations) * np.hypot(offsets, deviations * np.sqrt(doubts))
-            found = quantiles.snapped(link.shifted(scores, middle + offsets), scores, levels)
-            found = link.open_ended(found, is_upper=levels[:, None, None] > 0.5)
-            return np.moveaxis(self._floored(link.floored(found), scores), 0, -1)
+            spreads, variances = self._error_scales(X, scores, resources)
+            errors = quantiles(scores, np.r_[0.5, ranks]) * spreads
+            median, offsets = errors[0], errors[1:] - errors[0]
+            offsets = np.sign(t_values) * np.hypot(offsets, t_values * np.sqrt(variances))
+            values = quantiles.snapped(link.shifted(scores, median + offsets), scores, levels)
+            values = link.open_ended(values, is_upper=levels[:, None, None] > 0.5)
+            return np.moveaxis(self._floored(link.floored(values), scores), 0, -1)
 
-        return self._in_batches(values, table, resources)
+        return self._in_batches(quantiles_of, table, resources)
 
     def sets(
         self, table: Table, level: float, resources: Resources, threshold: Threshold | None = None
@@ -303,30 +306,30 @@ class Model:
         predicted = probabilities == probabilities.max(axis=1, keepdims=True)
         if threshold is not None:
             predicted = self.link.values(scores, threshold)[:, None] == self.link.labels
-        most = self._thresholds(table, resources, lambda own: own.conformal.threshold(level))
-        return predicted | (1 - probabilities <= most)
+        cutoffs = self._thresholds(table, resources, lambda fit: fit.conformal.threshold(level))
+        return predicted | (1 - probabilities <= cutoffs)
 
-    def _thresholds(self, table: Table, resources: Resources, of: Callable[[Any], Array]) -> Array:
-        """For each row, the largest threshold of its regimes and of random rows. `of` gives that
-        of the model or of a `Recalibration`."""
+    def _thresholds(self, table: Table, resources: Resources, get: Callable[[Any], Array]) -> Array:
+        """Each row's conformal threshold: the largest of the model's and those of its regimes.
+        `get` reads the threshold from the model or from a `Recalibration`."""
 
-        def work(X: Array, resources: Resources) -> Array:
-            thresholds = np.tile(of(self), (len(X), 1))
+        def thresholds_at(X: Array, resources: Resources) -> Array:
+            thresholds = np.tile(get(self), (len(X), 1))
             for regime in self.regimes:
                 if (rows := regime.holds(X)).any():
-                    thresholds[rows] = np.maximum(thresholds[rows], of(regime.recalibration))
+                    thresholds[rows] = np.maximum(thresholds[rows], get(regime.recalibration))
             return thresholds
 
-        return self._in_batches(work, table, resources) if self.regimes else of(self)
+        return self._in_batches(thresholds_at, table, resources) if self.regimes else get(self)
 
     def sets_by_class(self, table: Table, level: float, resources: Resources) -> Array:
-        """The same, by each class's own misses. The likeliest label fills only an empty set."""
+        """Class-conditional prediction sets. An empty set gets the likeliest label."""
         assert isinstance(self.link, Classes)
         if not self.by_class:
             raise not_kept("sets by class")
         probabilities = self.link.probabilities(self.scores(table, resources))
         sets = 1 - probabilities <= self._thresholds(
-            table, resources, lambda own: np.concatenate([c.threshold(level) for c in own.by_class])
+            table, resources, lambda fit: np.concatenate([c.threshold(level) for c in fit.by_class])
         )
         likeliest = probabilities == probabilities.max(axis=1, keepdims=True)
         return np.where(sets.any(axis=1, keepdims=True), sets, likeliest)

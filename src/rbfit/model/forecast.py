@@ -17,7 +17,10 @@ from rbfit.tables.encoder import Encoder
 
 @dataclass(frozen=True, eq=False)
 class Forecast:
-    """Past the training times, the values or logits are share·ensemble + Σ terms + offset."""
+    """Past the training times, the values or logits are share·ensemble + Σ terms + offset.
+
+    With h the horizon over `longest`, intervals grow by √(1 − drift + 2·drift·h·max(h, 1)).
+    """
 
     time: int  # the user's column
     series_columns: tuple[int, ...]
@@ -27,14 +30,14 @@ class Forecast:
     parts: tuple[Part, ...]
     terms: tuple[Term, ...]  # one for each part, with its weight
     offset: Array  # (t,)
-    limits: Array  # (2, t)
-    longest: float  # of the horizons that were validated
-    drift: float  # the share of a squared error that grows with the horizon, at half of that one
+    limits: Array  # (2, t) the forecast is clipped to these
+    longest: float  # the longest horizon that was validated
+    drift: float  # the share of the squared error that grows with the horizon, at longest/2
     between_series: Array  # (t,) the variance of the scores that a new series adds
     recalibration: Recalibration
     short_series: Array | None = None  # (series, t) the variance that a short history adds
-    direction: int = 0  # of a monotone time. The ensemble then bounds the forecast on one side.
-    unseen: tuple[Array, ...] = ()  # for each of `calendar.PARTS`, those that training never had
+    direction: int = 0  # of a monotone time. The forecast is ≥ the ensemble if 1, and ≤ it if −1.
+    unseen: tuple[Array, ...] = ()  # the weekdays, hours and months that training skipped
 
     def __post_init__(self) -> None:
         if not (self.longest > 0 and 0 <= self.drift < 1 and len(self.parts) == len(self.terms)):
@@ -59,7 +62,7 @@ class Forecast:
         return Reach(self.time, limit + self.clock.step, self.clock.text(limit), self.unseen)
 
     def outputs(self, X: Array, of_ensemble: Array, run: Callable[[Term, Array], Array]) -> Array:
-        """`run` gives a term's outputs."""
+        """Blend the ensemble's outputs with the terms'. `run(term, X)` evaluates a term."""
         total = sum((run(term, X) for term in self.terms), self.share * of_ensemble + self.offset)
         return bounded(total, of_ensemble, self.limits, self.direction)
 
@@ -74,20 +77,20 @@ class Forecast:
         return np.where(is_bound[:, :, None], slopes, is_free[:, :, None] * total)
 
     def widening(self, X: Array) -> Array:
-        """(n, t)"""
+        """(n, t) the factor on each row's interval, which grows with its horizon."""
         ahead = self.clock.horizons(X) / self.longest
         return self.recalibration.widening * growth(ahead, self.drift)
 
     def variance(self, X: Array) -> Array:
-        """(n, t) the variance of the scores that validation could not show."""
+        """(n, t) the variance that a new series, or one with a short history, adds to a score."""
         known = np.zeros((len(self.series), 1)) if self.short_series is None else self.short_series
-        each = np.r_[known + 0 * self.between_series, [self.between_series]]
-        return rows_of(each, self.series(X))
+        by_series = np.r_[known + 0 * self.between_series, [self.between_series]]
+        return rows_of(by_series, self.series(X))
 
 
 def bounded(outputs: Array, of_ensemble: Array, limits: Array, direction: int) -> Array:
-    """Within the limits. Along a monotone time, the ensemble goes on from the last training time
-    without a step back, so a forecast that stays beyond it does too."""
+    """Clip a forecast to `limits`. If time is monotone, also keep it on the `direction` side of the
+    ensemble, which is monotone itself, so that it never falls back past the last training time."""
     outputs = np.minimum(np.maximum(outputs, limits[0]), limits[1])
     if not direction:
         return outputs
@@ -95,6 +98,6 @@ def bounded(outputs: Array, of_ensemble: Array, limits: Array, direction: int) -
 
 
 def growth(ahead: Array, drift: float) -> Array:
-    """Of the error, by the horizon over the longest validated. Up to that one the level wanders as
-    a random walk. Past it, a wrong slope is assumed, whose error grows in proportion."""
+    """The factor on a forecast's error, where `ahead` is the horizon over the longest validated. Up
+    to 1 the error grows as a random walk; beyond, linearly, as from a wrong slope."""
     return np.sqrt(1 - drift + 2 * drift * ahead * np.maximum(ahead, 1))

@@ -9,16 +9,16 @@ from rbfit.tables.table import Table
 
 
 def held_rows(model: Model, is_student: bool, is_exported: bool) -> int:
-    """Distinct ones, at most: a prototype from k-means or from the user counts as one too.
+    """An upper bound on the distinct training rows in a model's file, or in its ONNX export.
 
-    An export has the terms alone. The centres of a compressed model's student are no rows."""
+    Prototypes from k-means or the user count too. A compressed model's (`is_student`) do not."""
     terms = [term for term in model.kernels if not isinstance(term.basis.kernel, Monomials)]
-    known = model.novelty.basis.prototypes
+    reference = model.novelty.basis.prototypes
     parts = [] if is_student else [term.basis.prototypes for term in terms]
     if not (is_exported or model.novelty.is_synthetic):
-        parts.append(known)
+        parts.append(reference)
         if model.spread is not None:
-            parts.append(model.spread.term.basis.prototypes[:, : known.shape[1]])
+            parts.append(model.spread.term.basis.prototypes[:, : reference.shape[1]])
     distinct = {id(part): part for part in parts if len(part)}.values()
     hashes = [row_hashes(Table(np.asarray(part, float))) for part in distinct]
     return len(np.unique(np.concatenate(hashes))) if hashes else 0

@@ -1,7 +1,7 @@
-"""How the fitted function's errors at many rows go together: their correlation, and draws.
+"""The joint posterior at many rows: its covariance, and draws from it.
 
-A draw on many rows is exact on some of them, and Matheron's rule carries it to the others. What
-those rows leave open is drawn within overlapping partitions of neighbours. So every variance is
+A large draw is exact on a subset of the rows, and Matheron's rule extends it to the others. The
+residual covariance is drawn within overlapping partitions of neighbours. So every variance is
 exact, any kernel will do, and no step holds more than a few thousand rows.
 """
 
@@ -20,11 +20,11 @@ from rbfit.model.posterior import Covariance, Posterior, Process
 from rbfit.solvers.partitions import gate_of, leaves, overlapping_partitions
 from rbfit.tables.table import Table
 
-MAX_EXACT_ROWS, PIVOTS, PARTITION_ROWS = 3000, 1200, 400
+MAX_EXACT_ROWS, PIVOTS, PARTITION_ROWS = 3000, 1200, 400  # a larger draw is exact on PIVOTS rows
 RANK_TOLERANCE = 1e-9  # of the greatest variance
 
 
-def _require_room(
+def _require_memory(
     what: str, n_numbers: int, n_copies: int, resources: Resources, hint: str
 ) -> None:
     if 8 * n_numbers * n_copies > resources.memory:
@@ -35,22 +35,22 @@ def _require_room(
 
 
 def values_and_covariances(model: Model, table: Table, resources: Resources) -> tuple[Array, Array]:
-    """(n, t) and (n, n, t), in the user's units."""
+    """(n, t) predictions and their (n, n, t) posterior covariances, in the user's units."""
     what, size = f"The covariance of {len(table):,} rows", len(table) ** 2 * model.n_outputs
-    _require_room(what, size, 6, resources, "Ask for fewer rows, or use sample_y.")
+    _require_memory(what, size, 6, resources, "Ask for fewer rows, or use sample_y.")
     values, deviations = np.moveaxis(model.values_and_deviations(table, resources), -1, 0)
     assert model.posterior is not None
-    found = _correlations(
+    covariances = _correlations(
         model.posterior, model.encoder.encode(table), replace(resources, device=None)
     )
-    found *= deviations * deviations[:, None]
-    return values, found
+    covariances *= deviations * deviations[:, None]
+    return values, covariances
 
 
 def draws(model: Model, table: Table, count: int, seed: int, resources: Resources) -> Array:
-    """(n, t, count) in the user's units."""
+    """(n, t, count) draws from the posterior, in the user's units."""
     what, size = f"{count:,} draws on {len(table):,} rows", len(table) * model.n_outputs * count
-    _require_room(what, size, 4, resources, "Ask for fewer at a time.")
+    _require_memory(what, size, 4, resources, "Ask for fewer at a time.")
     scores, deviations = model.scores_and_deviations(table, resources)
     assert model.posterior is not None
     X, on_host = model.encoder.encode(table), replace(resources, device=None)
@@ -60,14 +60,14 @@ def draws(model: Model, table: Table, count: int, seed: int, resources: Resource
 
 
 def _correlations(posterior: Posterior, X: Array, resources: Resources) -> Array:
-    """(n, n, t)"""
+    """(n, n, t) the posterior correlations between encoded rows."""
     total = np.zeros((len(X), len(X), len(posterior.usual)))
     for member in posterior.members:
-        rows = member.at(X, resources)
+        rows = member.prepare(X, resources)
         total += rows.covariance(rows)[..., None] * member.scale
-    roots = np.sqrt(np.maximum(np.einsum("iit->it", total), 1e-300))
-    total /= roots
-    total /= roots[:, None]
+    deviations = np.sqrt(np.maximum(np.einsum("iit->it", total), 1e-300))
+    total /= deviations
+    total /= deviations[:, None]
     total += total.transpose(1, 0, 2).copy()
     np.einsum("iit->it", total)[:] = 2
     return np.clip(total, -2, 2, out=total) / 2
@@ -76,49 +76,49 @@ def _correlations(posterior: Posterior, X: Array, resources: Resources) -> Array
 def _standard_draws(
     posterior: Posterior, X: Array, count: int, seed: int, resources: Resources
 ) -> Array:
-    """(n, t, count) with those correlations and a variance of 1."""
-    (X, places), shape = np.unique(X, axis=0, return_inverse=True), (len(posterior.usual), count)
+    """(n, t, count) draws with the posterior's correlations, a mean of 0 and a variance of 1."""
+    (X, inverse), shape = np.unique(X, axis=0, return_inverse=True), (len(posterior.usual), count)
     total, variances = np.zeros((len(X), *shape)), np.zeros((len(X), shape[0]))
     rng = np.random.default_rng(seed)
     for member in posterior.members:
-        for rows, draws, own in _draws(member, X, shape[0] * count, rng, resources):
+        for rows, draws, variance in _member_draws(member, X, shape[0] * count, rng, resources):
             total[rows] += draws.reshape(-1, *shape) * np.sqrt(member.scale)[:, None]
-            variances[rows] += np.outer(own, member.scale)
+            variances[rows] += np.outer(variance, member.scale)
     total /= np.sqrt(np.maximum(variances, 1e-300))[..., None]
-    return total[places.ravel()]
+    return total[inverse.ravel()]
 
 
-def _root(covariance: Array, size: float) -> tuple[Array, Array]:
-    """An (n, rank) factor by pivoted Cholesky, and its pivots, on which it is triangular."""
-    if not covariance.diagonal().max() > RANK_TOLERANCE * size > 0:
+def _pivoted_cholesky(covariance: Array, max_variance: float) -> tuple[Array, Array]:
+    """An (n, rank) factor of the covariance, and the pivot rows, on which it is triangular."""
+    if not covariance.diagonal().max() > RANK_TOLERANCE * max_variance > 0:
         return covariance[:, :0], np.zeros(0, np.intp)
-    factor, order, rank, _ = dpstrf(covariance, tol=RANK_TOLERANCE * size, lower=True)
+    factor, order, rank, _ = dpstrf(covariance, tol=RANK_TOLERANCE * max_variance, lower=True)
     return np.tril(factor[:, :rank])[np.argsort(order)], order[:rank] - 1
 
 
-def _draws(
+def _member_draws(
     member: Process | Covariance,
     X: Array,
     count: int,
     rng: np.random.Generator,
     resources: Resources,
 ) -> Iterator[tuple[Array, Array, Array]]:
-    """Rows, with a part of their draws and of their variances."""
-    some = rng.permutation(len(X))[: len(X) if len(X) <= MAX_EXACT_ROWS else PIVOTS]
-    covariance = (first := member.at(X[some], resources)).covariance(first)
-    root, pivots = _root(covariance, size := covariance.diagonal().max())
+    """Yield (rows, draws, variances) of one member. Where rows recur, their pieces add up."""
+    subset = rng.permutation(len(X))[: len(X) if len(X) <= MAX_EXACT_ROWS else PIVOTS]
+    covariance = (anchors := member.prepare(X[subset], resources)).covariance(anchors)
+    root, pivots = _pivoted_cholesky(covariance, scale := covariance.diagonal().max())
     normals = rng.normal(size=(len(pivots), count))
-    if len(some) == len(X):
-        yield some, root @ normals, np.square(root).sum(axis=1)
+    if len(subset) == len(X):
+        yield subset, root @ normals, np.square(root).sum(axis=1)
         return
     root, seed = root[pivots], int(rng.integers(2**31))
 
     def on_partition(job: tuple[int, tuple[Array, Array]]) -> tuple[Array, Array, Array]:
         number, (rows, shares) = job
-        own = member.at(X[rows], resources)
-        cross = first.covariance(own)[pivots]
+        local = member.prepare(X[rows], resources)
+        cross = anchors.covariance(local)[pivots]
         shared = solve_triangular(root, cross, lower=True).T if len(root) else cross.T
-        rest = _root(own.covariance(own) - shared @ shared.T, size)[0]
+        rest = _pivoted_cholesky(local.covariance(local) - shared @ shared.T, scale)[0]
         noise = np.random.default_rng([seed, number]).normal(size=(rest.shape[1], count))
         draws = shares[:, None] * shared @ normals + np.sqrt(shares)[:, None] * rest @ noise
         return rows, draws, shares * (np.square(shared).sum(axis=1) + np.square(rest).sum(axis=1))
@@ -127,10 +127,10 @@ def _draws(
 
 
 def _partitions(member: Process | Covariance, X: Array) -> Iterator[tuple[Array, Array]]:
-    """Rows, and their shares in it."""
+    """Yield the rows of each overlapping partition of neighbours, and their weights in it."""
     lead = member.bases[-1] if isinstance(member, Process) else member.basis
     scaled = np.ascontiguousarray(lead.scaler(X))
     tree = overlapping_partitions(scaled, lead.metric, PARTITION_ROWS, np.arange(len(X)))
     gate = gate_of(tree, lead.scaler, X.shape[1], [], np.zeros((len(leaves(tree)), 0)))
     for _, rows, shares in gate.route(X):  # rows that the kernel cannot tell apart may be many
-        yield from ((rows[own], shares[own]) for own in row_slices(len(rows), 2 * PARTITION_ROWS))
+        yield from ((rows[s], shares[s]) for s in row_slices(len(rows), 2 * PARTITION_ROWS))

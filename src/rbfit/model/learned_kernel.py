@@ -17,6 +17,8 @@ from rbfit.tables.scaling import Scaler
 
 @dataclass(frozen=True, eq=False)
 class Component:
+    """One summand of a `LearnedKernel`: amplitude times a `Basis` that has no prototypes yet."""
+
     amplitude: float
     scaler: Scaler
     metric: Array
@@ -25,19 +27,19 @@ class Component:
 
 @dataclass(frozen=True, eq=False)
 class LearnedKernel:
-    """A sum of kernels, each with its own view of the columns, and no prototypes yet."""
+    """A sum of kernels, each with its own scaler and length scales, and no prototypes yet."""
 
     kernel: Kernel
     components: list[Component]  # from the broadest to the narrowest
     sigma: float  # the last component's; before any tuning, a typical distance between rows
-    alpha: float  # before any tuning, the mean weight
-    error: float = 0.0  # a rough root mean squared error, over a constant's
+    alpha: float  # the ridge penalty λ; before any tuning, the mean sample weight
+    error: float = 0.0  # a rough validation RMSE, over that of a constant
     nll: float = 0.0  # the last descent's objective: mostly the negative log marginal likelihood
-    n_prototypes: int | None = None  # if it needs fewer than the plan's
+    n_prototypes: int | None = None  # how many rows a refit takes; None for the usual number
 
     @classmethod
     def of(cls, terms: Sequence[KernelTerm], amplitudes: Sequence[float]) -> Self:
-        """Behind the terms of one solve."""
+        """Recover the hyper-parameters from the terms that one solve produced."""
         components = [
             Component(amplitude, term.basis.scaler, term.basis.metric, _or_one(term.sigma))
             for term, amplitude in zip(terms, amplitudes, strict=True)

@@ -1,4 +1,4 @@
-"""How unsure the fitted function is at a row: the variance of a Gaussian process."""
+"""The posterior variance of the fitted function, seen as a Gaussian process."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -18,25 +18,25 @@ from rbfit.solvers.partitions import gate_of, leaves, overlapping_partitions
 
 PARTITION_ROWS = 400
 MAX_ROWS_WITHOUT_PARTITIONS = 2 * PARTITION_ROWS
-MAX_KEPT_PARTITIONS = 100
-# A process takes its widths and amplitude as known, so far out it is too sure by these factors:
-# by whether the target is noisy.
+MAX_KEPT_PARTITIONS = 100  # whose factors are cached, if memory allows
+# Factors on the deviation far from the data, by whether the target is noisy. A Gaussian process
+# takes its length scales and amplitude as known, so it is overconfident there.
 CAUTIONS = {True: 1.3, False: 2.0}
 
 
 @dataclass(frozen=True, eq=False)
 class Process:
-    """A kernel Σ amplitude·basis and a trend, given values at the bases' common prototypes.
+    """The Gaussian process Σ amplitude·basis plus a trend, conditioned on the bases' prototypes.
 
-    Its factor is made on first use, since it is far larger than the model.
+    Its Cholesky factor is computed on first use, since it is far larger than the model.
     """
 
     bases: tuple[Basis, ...]
     amplitudes: Array  # (bases,)
     noise: Array  # (m,) λ over each prototype's weight
-    trend: str
+    trend: str  # its kind, as the `trend` parameter names it
     scale: Array  # (t,) the fitted variance of the process, times its share of the blend
-    is_dense: bool  # whether one factor of all the prototypes is affordable
+    is_dense: bool  # one factor of all the prototypes, or else one per partition of neighbours
 
     def __post_init__(self) -> None:
         if any(basis.prototypes.shape[:1] != self.noise.shape for basis in self.bases):
@@ -45,20 +45,20 @@ class Process:
     def __call__(self, X: Array, resources: Resources, quickly: bool) -> Array:
         return self._factors(resources, quickly).variance(X)[:, None] * self.scale
 
-    def at(self, X: Array, resources: Resources) -> "Placed":
+    def prepare(self, X: Array, resources: Resources) -> "QueryRows":
         factors, parts = self._factors(resources, quickly=False), {}
-        for number, rows, shares in factors.visits(X):
+        for number, rows, shares in factors.route(X):
             conditioned, columns = factors.of(number)
-            parts[number] = _Part(
+            parts[number] = _Block(
                 rows, shares**0.5, *conditioned.whitened(X[rows], columns(X[rows]))
             )
         prior = SumMatrix(list(zip(self.amplitudes, self.bases, strict=True)), resources.serial)
-        return Placed(X, prior.on(X, resources.serial), parts)
+        return QueryRows(X, prior.on(X, resources.serial), parts)
 
     def _factors(self, resources: Resources, quickly: bool) -> "_Factors":
         whole = len(self.noise) <= MAX_ROWS_WITHOUT_PARTITIONS or (self.is_dense and not quickly)
-        ways = prepared(self, resources, lambda: cache(partial(_Factors, replace(self), resources)))
-        return ways(whole)
+        make = prepared(self, resources, lambda: cache(partial(_Factors, replace(self), resources)))
+        return make(whole)
 
     def on(self, prototypes: Array, noise: Array) -> "Process":
         bases = tuple(replace(basis, prototypes=prototypes) for basis in self.bases)
@@ -75,17 +75,17 @@ class Process:
 
 
 class _Factors:
-    """A process as one factor, or as those of overlapping partitions of neighbours."""
+    """A process's Cholesky factors: a single one, or one per overlapping partition."""
 
     def __init__(self, process: Process, resources: Resources, whole: bool) -> None:
         self.resources, self.gate = resources, None
         if whole:
-            found = process.conditioned(resources)
-            self.of: Callable[[int], tuple[Conditioned, TrendColumns]] = lambda _: found
+            factorized = process.conditioned(resources)
+            self.of: Callable[[int], tuple[Conditioned, TrendColumns]] = lambda _: factorized
             return
-        lead, everyone = process.bases[-1], np.arange(len(process.noise))
+        lead, all_rows = process.bases[-1], np.arange(len(process.noise))
         scaled = np.ascontiguousarray(lead.scaler(lead.prototypes))
-        tree = overlapping_partitions(scaled, lead.metric, PARTITION_ROWS, everyone)
+        tree = overlapping_partitions(scaled, lead.metric, PARTITION_ROWS, all_rows)
         partitions = [rows[:MAX_ROWS_WITHOUT_PARTITIONS] for rows in leaves(tree)]
         self.gate = gate_of(tree, lead.scaler, scaled.shape[1], [], np.zeros((len(partitions), 0)))
         kept = int(np.clip(resources.memory / (16 * PARTITION_ROWS**2), 1, MAX_KEPT_PARTITIONS))
@@ -93,55 +93,56 @@ class _Factors:
             lambda k: process.take(partitions[k]).conditioned(resources.serial)
         )
 
-    def visits(self, X: Array) -> list[tuple[int, Array, Array]]:
+    def route(self, X: Array) -> list[tuple[int, Array, Array]]:
         """Each partition that some rows reach, with those rows and their shares."""
         return list(self.gate.route(X)) if self.gate else [(0, np.arange(len(X)), np.ones(len(X)))]
 
     def variance(self, X: Array) -> Array:
-        """(n,) for an amplitude of 1."""
+        """(n,) the posterior variance, before the process's `scale`."""
 
-        def of_visit(visit: tuple[int, Array, Array]) -> Array:
-            (conditioned, columns), own = self.of(visit[0]), X[visit[1]]
-            return conditioned.variance(own, columns(own))
+        def variance_in(route: tuple[int, Array, Array]) -> Array:
+            (conditioned, columns), X_local = self.of(route[0]), X[route[1]]
+            return conditioned.variance(X_local, columns(X_local))
 
-        out, visits = np.zeros(len(X)), self.visits(X)
-        found = self.resources.map(of_visit, visits) if self.gate else map(of_visit, visits)
-        for (_, rows, shares), variances in zip(visits, found, strict=True):
+        out, routes = np.zeros(len(X)), self.route(X)
+        results = self.resources.map(variance_in, routes) if self.gate else map(variance_in, routes)
+        for (_, rows, shares), variances in zip(routes, results, strict=True):
             out[rows] += shares * variances
         return out
 
 
 @dataclass(frozen=True, eq=False)
-class _Part:
-    rows: Array
-    roots: Array  # of their shares
-    explained: Array  # with a column for each row, as has the next
-    added: Array
+class _Block:
+    rows: Array  # the query rows that reach one partition
+    roots: Array  # the square roots of their weights in it
+    explained: Array  # a column per row; the data take its Gram matrix off the prior covariance
+    added: Array  # a column per row; the trend's uncertainty adds its Gram matrix
 
 
 @dataclass(frozen=True, eq=False)
-class Placed:
-    """Rows, made ready for covariances at an amplitude of 1. Partitions count as independent."""
+class QueryRows:
+    """Rows prepared for posterior covariances, before `scale`. Partitions count as independent."""
 
     X: Array
     prior: SumMatrix | None  # with these rows as its prototypes
-    parts: dict[int, _Part]
+    parts: dict[int, _Block]
 
-    def covariance(self, other: "Placed") -> Array:
+    def covariance(self, other: "QueryRows") -> Array:
         prior = None if other.prior is None else other.prior.block(self.X)
-        found = np.zeros((len(self.X), len(other.X)))
+        total = np.zeros((len(self.X), len(other.X)))
         for number in self.parts.keys() & other.parts.keys():
             a, b = self.parts[number], other.parts[number]
-            own, cells = a.added.T @ b.added - a.explained.T @ b.explained, np.ix_(a.rows, b.rows)
-            found[cells] += (
-                (own if prior is None else own + prior[cells]) * a.roots[:, None] * b.roots
-            )
-        return found
+            cells = np.ix_(a.rows, b.rows)
+            update = a.added.T @ b.added - a.explained.T @ b.explained
+            block = update if prior is None else update + prior[cells]
+            total[cells] += block * a.roots[:, None] * b.roots
+        return total
 
 
 @dataclass(frozen=True, eq=False)
 class Covariance:
-    """For monomials: the variance is ‖root·z‖², with z a row's monomials and then 1 for a trend."""
+    """Bayesian regression on monomials. The variance is scale·‖root·z‖², where z is a row's
+    monomials, followed by 1 if `root` has a further column."""
 
     basis: Basis
     root: Array
@@ -154,30 +155,34 @@ class Covariance:
         )
         return squares[:, None] * self.scale
 
-    def at(self, X: Array, resources: Resources) -> Placed:
+    def prepare(self, X: Array, resources: Resources) -> QueryRows:
         monomials, constant = np.hsplit(self.root, [len(self.basis.prototypes)])
         added = monomials @ kernel_matrix(self.basis, resources.serial).block(X).T
         added += constant.sum(axis=1, keepdims=True)
-        return Placed(X, None, {0: _Part(np.arange(len(X)), np.ones(len(X)), added[:0], added)})
+        return QueryRows(X, None, {0: _Block(np.arange(len(X)), np.ones(len(X)), added[:0], added)})
 
 
 @dataclass(frozen=True, eq=False)
 class Posterior:
+    """The variance of the scores, as a sum over members."""
+
     members: tuple[Process | Covariance, ...]
-    usual: Array  # (t,) a quick variance that few held-out rows exceed
-    caution: float | None = None  # None leaves the deviation that of the process itself
+    usual: Array  # (t,) a high quantile of the variance at held-out rows, computed `quickly`
+    # The variance above `usual` counts caution² times. With None, it counts once in deviations
+    # and four times in intervals.
+    caution: float | None = None
 
     def variance(self, X: Array, resources: Resources, quickly: bool = False) -> Array:
-        """(n, t) of the scores. `quickly` takes partitions of neighbours even for a dense solve."""
+        """(n, t) of the scores. With `quickly`, a large dense process uses partitions too."""
         on_host = replace(resources, device=None)
         return np.sum([member(X, on_host, quickly) for member in self.members], axis=0)
 
-    def stated(self, X: Array, resources: Resources) -> Array:
-        """The variance that the user is given."""
-        found = self.variance(X, resources)
-        return found + ((self.caution or 1) ** 2 - 1) * np.maximum(found - self.usual, 0)
+    def inflated_variance(self, X: Array, resources: Resources) -> Array:
+        """(n, t) the variance behind `return_std`: its part above `usual` is scaled up."""
+        variance = self.variance(X, resources)
+        return variance + ((self.caution or 1) ** 2 - 1) * np.maximum(variance - self.usual, 0)
 
-    def doubt(self, X: Array, resources: Resources) -> Array:
-        """(n, t) what an interval adds where the variance exceeds that of validation's rows."""
+    def excess_variance(self, X: Array, resources: Resources) -> Array:
+        """(n, t) the variance that an interval adds: the part above `usual`, times caution²."""
         excess = np.maximum(self.variance(X, resources, quickly=True) - self.usual, 0)
         return (self.caution or CAUTIONS[False]) ** 2 * excess

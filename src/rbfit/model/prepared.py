@@ -1,4 +1,4 @@
-"""What a part of a model lays out for prediction. Kept apart, it stays out of pickles."""
+"""A cache of what a model's parts precompute for prediction. It stays out of their pickles."""
 
 from collections.abc import Callable
 from typing import Any
@@ -10,8 +10,8 @@ _PREPARED: WeakKeyDictionary[object, tuple[Resources, Any]] = WeakKeyDictionary(
 
 
 def prepared(owner: object, resources: Resources, make: Callable[[], Result]) -> Result:
-    """`make()`, kept while `owner` lives. It must not hold `owner`, or neither is ever freed."""
-    found = _PREPARED.get(owner)
-    if found is None or found[0] != resources:
-        found = _PREPARED[owner] = resources, make()
-    return found[1]
+    """Cache `make()` while `owner` lives. If the result refers to `owner`, neither is freed."""
+    entry = _PREPARED.get(owner)
+    if entry is None or entry[0] != resources:
+        entry = _PREPARED[owner] = resources, make()
+    return entry[1]

@@ -15,9 +15,9 @@ class Part:
     """One member of the blend."""
 
     member: str  # its name in `MEMBERS`
-    hyperparameters: object  # all that its `fit` needs beside the rows
-    share: float = 1.0
-    scale: float = 1.0  # that makes the scores of classes comparable among members, as logits
+    hyperparameters: object  # a `LearnedKernel` for a kernel; for any other member, its own term
+    share: float = 1.0  # of the blend
+    scale: float = 1.0  # makes the members' scores of classes comparable, as logits
 
     @property
     def weight(self) -> float:
@@ -26,10 +26,10 @@ class Part:
 
 @dataclass(frozen=True, eq=False)
 class Recipe:
-    """The scores are Σ weight·member. Where the shares add up to less than 1, the rest is a
-    constant: the `baseline`, or without one the best constant for the rows."""
+    """What a refit solves again; prediction does not need it. The scores are Σ weight·member. If
+    the shares sum to under 1, the rest is a constant: `baseline`, or else the rows' best one."""
 
-    parts: tuple[Part, ...]  # the last one leads: it lends its metric to intervals and students
+    parts: tuple[Part, ...]  # intervals and compression use the metric of the last one
     baseline: Array | None = None  # (t,) of a blend of classes, whose scores are logits
     # Errors on the n rows that chose the widths are too low by the factor 1 + optimism/n. The
     # default is a usual value, for files that hold none.
@@ -43,7 +43,7 @@ class Recipe:
 
 @dataclass(frozen=True, eq=False)
 class Ensemble:
-    """A recipe, solved on some rows: a function from encoded rows to scores."""
+    """A recipe, solved on some rows. An encoded row's scores are trend + Σ terms + offset."""
 
     recipe: Recipe
     members: tuple[tuple[Term, ...], ...]  # each part's terms, which hold its weight already

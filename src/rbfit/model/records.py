@@ -99,7 +99,7 @@ RECORDS: dict[str, type] = {
     "l0": L0,
     "tweedie": Tweedie,
 }
-MAX_DEPTH = 32
+MAX_DEPTH = 32  # bounds the recursion on a malformed file
 Maker = Callable[[str, dict[str, Any]], Any]
 TAGS = {kind: tag for tag, kind in RECORDS.items()}
 
@@ -113,10 +113,10 @@ def to_json(value: Any, arrays: list[Array]) -> Any:
         case np.ndarray() if value.dtype == object:
             return {"type": "objects", "items": to_json(value.tolist(), arrays)}
         case np.ndarray():
-            known = [number for number, array in enumerate(arrays) if array is value]
-            if not known:
+            numbers = [number for number, array in enumerate(arrays) if array is value]
+            if not numbers:
                 arrays.append(value)
-            return {"type": "array", "number": known[0] if known else len(arrays) - 1}
+            return {"type": "array", "number": numbers[0] if numbers else len(arrays) - 1}
         case np.generic():
             return to_json(value.item(), arrays)
         case tuple():
@@ -143,12 +143,12 @@ def too_deep() -> InputError:
 
 
 def record(tag: str, named: dict[str, Any]) -> Any:
-    require_types(found := (RECORDS.get(tag) or TERMS[tag])(**named))
-    return found
+    require_types(instance := (RECORDS.get(tag) or TERMS[tag])(**named))
+    return instance
 
 
 def from_json(value: Any, arrays: list[Array], make: Maker = record, depth: int = 0) -> Any:
-    """`make` gives each record from its tag and its fields."""
+    """The inverse of `to_json`. `make(tag, fields)` builds each record."""
     if depth > MAX_DEPTH:
         raise too_deep()
     if isinstance(value, list):

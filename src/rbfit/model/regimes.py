@@ -1,4 +1,4 @@
-"""What a model holds for rows that random validation says nothing about."""
+"""Regimes: rows, such as later times or new subjects, that random folds do not represent."""
 
 from dataclasses import dataclass
 from typing import Protocol
@@ -12,16 +12,16 @@ from rbfit.model.uncertainty import Conformal
 
 @dataclass(frozen=True, eq=False)
 class Recalibration:
-    """The errors on a regime's own folds."""
+    """The errors measured on a regime's own folds: of later times, or of new subjects."""
 
     error: float  # the RMSE of the first target, or the error rate
-    widening: Array  # (t,) of a regression's intervals
-    conformal: Conformal | None = None  # for classes
-    by_class: tuple[Conformal, ...] = ()
+    widening: Array  # (t,) the factor on a regression's intervals
+    conformal: Conformal | None = None  # for classes, the nonconformity scores
+    by_class: tuple[Conformal, ...] = ()  # the same, within each class
 
 
 class FittedRegime(Protocol):
-    """Its methods take encoded rows."""
+    """A kind of row whose uncertainty is calibrated apart. Its methods take encoded rows."""
 
     @property
     def recalibration(self) -> Recalibration: ...
@@ -33,15 +33,15 @@ class FittedRegime(Protocol):
         """(n, t) or (t,) the factor on the intervals of its rows."""
 
     def variance(self, X: Array) -> Array | float:
-        """(n, t) of the scores of its rows, beyond what its folds could show."""
+        """(n, t) the variance of its rows' scores, beyond the errors measured on its folds."""
 
 
 @dataclass(frozen=True, eq=False)
 class Subjects:
     """The regime of IDs that training never had, in a column of IDs that repeat."""
 
-    column: int
-    known: Series | None  # None if the column is no input, so that any row may be of a new subject
+    column: int  # the user's column of IDs
+    known: Series | None  # the IDs of training. None if they are no input: every row counts as new.
     usual_error: float  # on known subjects
     recalibration: Recalibration
 

@@ -14,7 +14,7 @@ from rbfit.errors import InputError
 # How far beyond the training targets a log score may go, as a share of their range.
 LOG_OVERSHOOT = 0.25
 OVERSHOOT = 0.1  # the same for a bounded model, in the user's units
-LARGEST_LOG = 700
+LARGEST_LOG = 700  # exp overflows a little above this
 MAX_EXCESS = 1e6  # a bound this many times the greatest possible prediction rules nothing out
 MIN_MEAN = 1e-9  # of a log link, as a share of the largest
 
@@ -45,8 +45,10 @@ class ExpTarget:
 
 @dataclass(frozen=True)
 class Identity:
+    """The target transform z = y, and the base of the others."""
+
     is_logarithm: ClassVar[bool] = False
-    title: ClassVar[str] = ""  # in a sentence
+    title: ClassVar[str] = ""  # the transform's name in a description
 
     @property
     def direction(self) -> int:
@@ -73,28 +75,30 @@ class Identity:
         return y
 
     def slope(self, z: Array) -> Array:
-        """Of `mean`."""
+        """The derivative of `mean` at z."""
         return np.ones_like(z)
 
     def deviation(self, z: Array, deviation: Array) -> Array:
-        """Half of the way between the values one deviation of z to either side."""
+        """The deviation of y: half the distance between the values at z ± deviation."""
         return deviation
 
     def covering(self, y: Array) -> Self:
-        """With limits that leave room for these targets too."""
+        """A copy whose limits are widened to include the targets y."""
         return self
 
     def reaching(self, highest: Array) -> Self:
-        """With a `mean` that can go as high as this."""
+        """A copy whose `mean` can go as high as `highest`."""
         return self
 
     def corrected(self, y: Array, z: Array, weights: Array) -> Self:
-        """With `mean` unbiased on validation predictions z."""
+        """A copy whose `mean` is unbiased for y on the validation predictions z."""
         return self
 
 
 @dataclass(frozen=True, eq=False)
 class Logarithm(Identity):
+    """z = log y. The prediction is smearing·exp(min(z, ceiling))."""
+
     ceiling: Array  # (t,) of z: a modest error in it would be a huge one in y
     smearing: Array  # (t,) the mean over the median
 
@@ -147,7 +151,8 @@ class Logarithm(Identity):
 
 @dataclass(frozen=True, eq=False)
 class Exponential(Identity):
-    """z = exp(tau·y − shift). The shift only scales z, and keeps it from overflowing."""
+    """z = exp(tau·y − shift), and the prediction is (log max(z, floor) + shift)/tau. The shift only
+    scales z, and keeps it from overflowing."""
 
     tau: float
     shift: Array  # (t,)
@@ -189,12 +194,12 @@ class Exponential(Identity):
 
 @dataclass(frozen=True, eq=False)
 class Target:
-    """score = (transform(y) − centre)/unit"""
+    """The link of a regression: score = (transform(y) − centre)/unit."""
 
     centre: Array  # (t,)
     unit: Array  # (t,)
     transform: Identity = Identity()
-    floor: Array | None = None  # (t,) of the values: 0, or −∞ for a target that has none
+    floor: Array | None = None  # (t,) the least prediction: 0, or −∞ for a target with no floor
 
     labels: ClassVar[None] = None
     error_name: ClassVar[str] = "RMSE"
@@ -215,7 +220,7 @@ class Target:
         return (z - self.centre) / self.unit
 
     def on_scale(self, y: Array) -> Array:
-        """Targets on the scale of `transformed`, or NaN where they have no place on it."""
+        """Transformed targets, or NaN where the transform is undefined."""
         return self.transform.forward(y)
 
     def error(self, y: Array, weights: Array, values: Array) -> float:
@@ -223,40 +228,40 @@ class Target:
         return float(np.average(np.square(values - y)[:, 0], weights=weights) ** 0.5)
 
     def observed(self, truth: Array) -> Array:
-        """What a solver is given for transformed targets."""
+        """Rescale transformed targets to the units in which a solver fits them."""
         return self.standardized(truth)
 
     def errors(self, y: Array, scores: Array) -> Array:
-        """How far the targets lie above the scores, on a scale where noise is about even."""
+        """Signed residuals of y from the scores, on a scale where the noise is about constant."""
         return self.observed(self.transform.forward(y)) - scores
 
     def shifted(self, scores: Array, errors: Array) -> Array:
-        """The targets that have these `errors`."""
+        """The inverse of `errors`: the targets that have these residuals from the scores."""
         return self.floored(self.transform.inverse(self.transformed(scores + errors)))
 
     def working(self, y: Array, scores: Callable[[], Array]) -> tuple[Array, Array | float]:
-        """Targets and (n,) factors on their weights, with which a ridge gives these scores."""
+        """The working response and (n,) weight factors of a ridge that has these fitted scores."""
         return self.observed(self.transform.forward(y)), 1.0
 
     def covering(self, y: Array) -> Self:
-        """With limits that leave room for these targets too."""
+        """A copy whose floor and transform are widened to include the targets y."""
         floor = None if self.floor is None else np.where(y.min(axis=0) < 0, -np.inf, self.floor)
         return replace(self, transform=self.transform.covering(y), floor=floor)
 
     def like(self, other: "Target") -> "Target":
-        """With the other's transform, if they are exponentials, which differ only in scale."""
-        own, theirs = self.transform, other.transform
-        if not (isinstance(own, Exponential) and isinstance(theirs, Exponential)):
+        """The same link, expressed with the other's transform if both are exponential."""
+        ours, theirs = self.transform, other.transform
+        if not (isinstance(ours, Exponential) and isinstance(theirs, Exponential)):
             return self
-        factor = np.exp(own.shift - theirs.shift)
+        factor = np.exp(ours.shift - theirs.shift)
         return Target(factor * self.centre, factor * self.unit, theirs)
 
     def floored(self, values: Array) -> Array:
         return values if self.floor is None else np.maximum(values, self.floor)
 
     def open_ended(self, bounds: Array, is_upper: Array | bool = True) -> Array:
-        """Far from the data, a log model's bounds are exponentials of a guess. Past the largest
-        value that means anything, an upper one is infinite and any other is held there."""
+        """Make upper bounds beyond the transform's `largest` infinite, and cap the others there.
+        Far from the data, a log model's bounds grow too large to mean anything."""
         largest = self.transform.largest
         return np.where(bounds >= largest, np.where(is_upper, np.inf, largest), bounds)
 
@@ -273,16 +278,16 @@ class Target:
         return self.standardized(self.transform.forward(self.transform.unsmeared(values)))
 
     def derivatives(self, scores: Array) -> Array:
-        """Of the values."""
+        """The derivative of each prediction with respect to its score."""
         slopes = self.unit * self.transform.slope(self.transformed(scores))
         return slopes if self.floor is None else slopes * (self.values(scores) > self.floor)
 
     def deviations(self, scores: Array, deviations: Array) -> Array:
-        """Those of scores to those of values."""
+        """Convert standard deviations of the scores to the user's units."""
         return self.transform.deviation(self.transformed(scores), self.unit * deviations)
 
     def bounds(self, least: Array, greatest: Array) -> Array:
-        """(2, t) scores a little beyond these targets."""
+        """(2, t) limits for the scores, a little beyond the least and the greatest target."""
         margin = OVERSHOOT * (greatest - least)
         ends = np.array([least - margin, greatest + margin])
         if self.transform.is_logarithm:
@@ -298,13 +303,14 @@ class LogLink(Target):
     """The mean of y is exp(centre + score), and its variance grows as mean^power.
 
     No logarithm of y is taken, so y may be 0. The unit is 1, and the transform a `Logarithm`.
+    Errors are between Box–Cox transforms of y/exp(centre), with the exponent max(1 − power/2, 0).
     """
 
     power: float
 
     @property
     def _exponent(self) -> float:
-        """Of the power of y whose variance does not depend on the mean. 0 is the logarithm."""
+        """The Box–Cox exponent that stabilizes the variance of y. 0 is the logarithm."""
         return max(1 - self.power / 2, 0)
 
     def describe(self) -> str:
@@ -322,11 +328,11 @@ class LogLink(Target):
         return boxcox(self.observed(y), self._exponent) - boxcox(means, self._exponent)
 
     def shifted(self, scores: Array, errors: Array) -> Array:
-        at = boxcox(self.observed(self.values(scores)), self._exponent) + errors
+        z = boxcox(self.observed(self.values(scores)), self._exponent) + errors
         if not self._exponent:
-            return self.transform.inverse(self.centre + at)
+            return self.transform.inverse(self.centre + z)
         with np.errstate(over="ignore"):  # an infinite bound is a valid one
-            ratios = np.maximum(1 + self._exponent * at, 0) ** (1 / self._exponent)
+            ratios = np.maximum(1 + self._exponent * z, 0) ** (1 / self._exponent)
             return np.exp(self.centre) * ratios
 
     def working(self, y: Array, scores: Callable[[], Array]) -> tuple[Array, Array | float]:

@@ -19,10 +19,10 @@ KEYS = np.cumsum([0, 31, 31, 12 * 31, 2 * 12 * 31, 12 * 5 * 7, 12 * 5 * 7])
 
 @dataclass(frozen=True)
 class Clock:
-    column: int  # of the encoded rows
-    first: float  # of the training times
-    last: float
-    step: float  # the usual distance between them
+    column: int  # the encoded column of time
+    first: float  # the earliest training time
+    last: float  # the latest
+    step: float  # the usual distance between training times
     is_date: bool
 
     def __post_init__(self) -> None:
@@ -34,7 +34,7 @@ class Clock:
         return self.last - self.first
 
     def times(self, X: Array) -> Array:
-        """(n, 1)"""
+        """(n, 1) the time of each encoded row."""
         return X.take([self.column], axis=1)
 
     def horizons(self, X: Array) -> Array:
@@ -47,23 +47,23 @@ class Clock:
 
 @dataclass(frozen=True, eq=False)
 class Series:
-    """Each of c columns gives a row a code, and each of the known series has its own c codes."""
+    """Identifies a row's series: the position of x·coding among `codes`, or their count if new."""
 
-    coding: Array  # (D, c) from encoded rows to codes. Its products are exact.
+    coding: Array  # (D, c) gives one code for each of c naming columns, without rounding error
     codes: Array  # (series, c) in lexicographic order
 
     @classmethod
     def of(cls, encoder: Encoder, columns: Sequence[int], X: Array) -> "Series":
-        """That these of the user's columns name in the rows X."""
+        """The series that the user's `columns` identify in the encoded rows X."""
         coding = np.zeros((len(encoder.sources), len(columns)))
         for out, column in zip(coding.T, columns, strict=True):
-            own, kind = np.flatnonzero(encoder.sources == column), encoder.codings[column]
+            encoded, kind = np.flatnonzero(encoder.sources == column), encoder.codings[column]
             if isinstance(kind, Category):
-                out[own] = 1 + np.arange(len(own))
+                out[encoded] = 1 + np.arange(len(encoded))
             elif isinstance(kind, Ordinal):  # each mark lies beyond all positions
-                out[own] = np.r_[1, (1 + len(kind.order)) * np.arange(1, len(own))]
+                out[encoded] = np.r_[1, (1 + len(kind.order)) * np.arange(1, len(encoded))]
             else:  # a number, or a level's signature or its mean target
-                out[own[-isinstance(kind, TargetEncoding)]] = 1
+                out[encoded[-isinstance(kind, TargetEncoding)]] = 1
         return cls(coding, np.unique(X @ coding, axis=0) if columns else np.zeros((1, 0)))
 
     def __len__(self) -> int:
@@ -73,13 +73,13 @@ class Series:
         """(n, 1) each row's series, or their count for a new one."""
         if not self.codes.size:
             return X.take([0], axis=1) * 0
-        own = X @ self.coding
+        row_codes = X @ self.coding
         if not isinstance(X, np.ndarray):  # in ONNX, which cannot search
             matches = 1.0
             for place, codes in enumerate(self.codes.T):
-                matches = matches * np.equal(own.take([place], axis=1), codes)
+                matches = matches * np.equal(row_codes.take([place], axis=1), codes)
             return len(self) + matches @ (np.arange(len(self))[:, None] - len(self))
-        known, asked = (_as_records(each) for each in (self.codes, own))
+        known, asked = _as_records(self.codes), _as_records(row_codes)
         places = np.minimum(np.searchsorted(known, asked), len(self) - 1)
         return np.where(known[places] == asked, places, len(self))[:, None]
 
@@ -107,18 +107,18 @@ class Days:
 
     @property
     def phases(self) -> Array:
-        """(n, 4) from 0 to 1, in each cycle."""
+        """(n, 4) the phase, from 0 to 1, in the year, the month, the week and the day."""
         of_month = self.day / self.length
         return np.hstack([(self.month + of_month) / 12, of_month, self.weekday / 7, self.time])
 
     @property
     def keys(self) -> list[Array]:
-        """For each kind of day, (n, 1) places in one table of all kinds."""
+        """For each kind of day in `KEYS`, the dates' (n, 1) rows in a table of holiday effects."""
         date, left = 31 * self.month + self.day, self.length - 1 - self.day
         weekday = 7 * self.month + self.weekday
         kinds = self.day, left, date, 2 * date + self.weekday // 5
-        each = *kinds, 5 * weekday + self.day // 7, 5 * weekday + left // 7
-        return [first + own for first, own in zip(KEYS, each, strict=False)]
+        all_kinds = *kinds, 5 * weekday + self.day // 7, 5 * weekday + left // 7
+        return [first + key for first, key in zip(KEYS, all_kinds, strict=False)]
 
     @property
     def extra_weekdays(self) -> Array:
@@ -128,11 +128,12 @@ class Days:
 
 @dataclass(frozen=True, eq=False)
 class Seasons:
-    """Sines, each of a sum of whole multiples of the calendar's phases."""
+    """Fourier features sin 2π(phases·harmonics + shifts) of a date's four calendar phases."""
 
-    harmonics: Array  # (4, p)
+    harmonics: Array  # (4, p) whole multiples of the phases of the year, month, week and day
     shifts: Array  # (p,) in turns
-    counts_weekdays: bool  # whether seven features follow, for rows that stand for a month
+    # For monthly rows, seven features follow: whether each weekday occurs five times, less 1/3.
+    counts_weekdays: bool
 
     @property
     def size(self) -> int:

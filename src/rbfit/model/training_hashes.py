@@ -8,12 +8,13 @@ from scipy.special import bdtrc
 from rbfit.arrays import Array
 
 MAX_HASHES = 4096
-SIGNIFICANCE = 1e-4
+SIGNIFICANCE = 1e-4  # of the binomial test that matches are more than chance
 
 
 @dataclass(frozen=True, eq=False)
 class Seen:
-    """The smallest hashes of the training rows, which makes them a fair sample."""
+    """The smallest `row_hashes` of the training rows, which makes them a uniform sample. They cover
+    the used columns and the target, with unknown levels as gaps."""
 
     hashes: Array  # sorted
     repeats: float  # the share of training rows that have a copy: fresh rows match that often too
@@ -25,12 +26,12 @@ class Seen:
         return cls(distinct[:MAX_HASHES].copy(), float(counts[counts > 1].sum() / counts.sum()))
 
     def is_new(self, hashes: Array) -> Array:
-        """Which rows were surely not in training. Of a large model, that is a fair sample."""
+        """Which rows were surely not in training. Those above a full sample's range are False."""
         can_tell = hashes <= self.hashes[-1] if len(self.hashes) == MAX_HASHES else True
         return can_tell & ~np.isin(hashes, self.hashes)
 
     def share(self, hashes: Array) -> float:
-        """How many of these rows were in training, or 0 if chance explains them."""
+        """The share of these rows that were in training, or 0 if chance explains the matches."""
         if len(self.hashes) == MAX_HASHES:
             hashes = hashes[hashes <= self.hashes[-1]]
         matches = int(np.isin(hashes, self.hashes).sum())

@@ -16,12 +16,12 @@ from rbfit.model.terms import KernelTerm
 
 @dataclass(frozen=True, eq=False)
 class Conformal:
-    """How badly n validation rows were missed: the weighted quantiles at 1/n, 2/n, … 1."""
+    """The nonconformity scores of n validation rows, as weighted quantiles at 1/n, 2/n, … 1."""
 
-    misses: Array  # (n, t)
+    misses: Array  # (n, t) |error| over the `Spread`, or 1 − the true class's probability
 
     def threshold(self, level: float) -> Array:
-        """What a new row's miss stays within, with probability `level`."""
+        """The bound that a new row's nonconformity score stays within with probability `level`."""
         n = len(self.misses)
         rank = ceil(level * (n + 1) - 1e-9)
         if rank <= n:
@@ -32,11 +32,11 @@ class Conformal:
 
 @dataclass(frozen=True, eq=False)
 class Spread:
-    """The typical size of a score's error, as the square of a model of its root."""
+    """The typical size of a score's error: max(intercept + term(x, scores), floor)²."""
 
     term: KernelTerm  # on the encoded row followed by its scores
     intercept: Array  # (t,)
-    floor: Array  # (t,) of the root
+    floor: Array  # (t,)
 
     def __call__(self, X: Array, scores: Array, resources: Resources) -> Array:
         return self.from_roots(self.intercept + self.term(np.c_[X, scores], resources))
@@ -47,12 +47,15 @@ class Spread:
 
 @dataclass(frozen=True, eq=False)
 class Novelty:
-    """The share of training rows that lie nearer to another prototype than a row does to any."""
+    """How unusual a row is: the share of `similarities` above its largest kernel value.
+
+    The prototypes, with their `weights`, are also the background of `explain`.
+    """
 
     basis: Basis  # a broad kernel, whose largest value tells the nearest prototype
-    similarities: Array  # of training rows, sorted
+    similarities: Array  # of training rows to their nearest other prototype, sorted
     weights: Array | None = None  # of the prototypes; None if all are equal
-    is_synthetic: bool = False  # or else they are training rows, as are the spread's
+    is_synthetic: bool = False  # if False, its prototypes and the spread's are training rows
 
     def __call__(self, X: Array, resources: Resources) -> Array:
         matrix = prepared(self, resources, lambda: kernel_matrix(self.basis, resources))

@@ -17,14 +17,14 @@ from rbfit.tables.readings import Reading
 from rbfit.tables.zones import UTC
 
 RENAMED = {"ramps": "splines", "boxes": "trees", "edges": "thresholds"}
-ERROR_OF_CLASSES = 0.3  # a usual one, over a constant's
+ERROR_OF_CLASSES = 0.3  # a typical classifier's error over a constant's; old files hold none
 
 
 def upgraded(manifest: dict[str, Any], arrays: list[Array]) -> tuple[Model, dict[str, Any]]:
     """The model and `about`, of format 1, 2 or 3."""
     about = from_json(manifest["about"], arrays)
     notes = about["notes"]
-    readings = {name: Reading(*own[:3]) for name, own in notes.get("readings", {}).items()}
+    readings = {name: Reading(*args[:3]) for name, args in notes.get("readings", {}).items()}
 
     def make(tag: str, fields: dict[str, Any]) -> Any:
         match tag:
@@ -32,12 +32,12 @@ def upgraded(manifest: dict[str, Any], arrays: list[Array]) -> tuple[Model, dict
                 names = fields["names"] or [None] * len(fields["codings"])
                 plain = zip(names, map(plain_reading, fields["codings"]), strict=True)
                 fields["readings"] = tuple(
-                    own if own.kind == "category" else readings.get(name, own)
-                    for name, own in plain
+                    reading if reading.kind == "category" else readings.get(name, reading)
+                    for name, reading in plain
                 )
                 fields["readings"] = tuple(
-                    replace(own, zone=UTC) if own.kind == "date" else own
-                    for own in fields["readings"]
+                    replace(reading, zone=UTC) if reading.kind == "date" else reading
+                    for reading in fields["readings"]
                 )
             case "reading" if fields["kind"] == "date":  # all of them were moved to UTC
                 fields["zone"] = UTC
@@ -63,13 +63,13 @@ def upgraded(manifest: dict[str, Any], arrays: list[Array]) -> tuple[Model, dict
 
 
 def _ensemble(model: dict[str, Any]) -> Ensemble:
-    """Takes the terms and the trend out of a model's fields. The terms told their own origin."""
+    """Pop the terms and the trend from an old model's fields, and rebuild its recipe from them."""
     parts = list(model.pop("column_terms", ()))
     members = [(part.hyperparameters,) for part in parts]
-    error, known = ERROR_OF_CLASSES, model["novelty"].basis.prototypes
+    error, prototypes = ERROR_OF_CLASSES, model["novelty"].basis.prototypes
     if model["spread"] is not None:  # in standardized scores
-        misses = model["conformal"].misses * model["spread"].intercept ** 2
-        error = min(1.0, float(np.sqrt(np.square(misses).mean())))
+        residuals = model["conformal"].misses * model["spread"].intercept ** 2
+        error = min(1.0, float(np.sqrt(np.square(residuals).mean())))
     for _, group in groupby(model.pop("terms"), key=lambda pair: pair[1]["member"]):
         terms, origins = zip(*group, strict=True)
         learned = LearnedKernel.of(terms, [origin["amplitude"] for origin in origins])
@@ -78,7 +78,7 @@ def _ensemble(model: dict[str, Any]) -> Ensemble:
         members.append(terms)
     ensemble = Ensemble(Recipe(tuple(parts)), tuple(members), model.pop("trend"))
     if model["link"].labels is not None and len(parts) > 1 and ensemble.recipe.total_share < 1:
-        baseline = ensemble(known[:300], Resources(compiles=False)).mean(axis=0)
+        baseline = ensemble(prototypes[:300], Resources(compiles=False)).mean(axis=0)
         return replace(ensemble, recipe=Recipe(tuple(parts), baseline))
     return ensemble
 
