@@ -207,7 +207,7 @@ class Target:
     @property
     def is_linear(self) -> bool:
         """Whether the values are linear in the scores."""
-        return not self.transform.title and self.floor is None
+        return type(self.transform) is Identity and self.floor is None
 
     def describe(self) -> str:
         """Sentences on how the target is fitted, each after a space."""

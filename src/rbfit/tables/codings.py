@@ -29,7 +29,8 @@ PRIOR_ROWS = (0.01, 3)  # bounds on the shrinkage of a level's effect, in rows o
 @dataclass(frozen=True)
 class Number:
     """A numeric column: the imputed value, a 0/1 indicator of gaps if training had any, and for a
-    date the seasonal features (1 + sin)/2 and (1 + cos)/2 of its phase in each period."""
+    date the seasonal features (1 + sin)/2 and (1 + cos)/2 of its phase in each period. A date is
+    days since 1970. `Circles` finishes a cyclic column."""
 
     fill: float
     marks_gaps: bool

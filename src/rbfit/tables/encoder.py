@@ -36,6 +36,8 @@ MAX_ENCODED_COLUMNS = 50_000
 
 @dataclass(frozen=True, eq=False)
 class Encoder:
+    """An encoded row is the outputs of the codings, in their order."""
+
     names: tuple[str, ...] | None
     codings: tuple[Coding, ...]  # one for each of the user's columns
     readings: tuple[Reading, ...]  # one for each of the user's columns

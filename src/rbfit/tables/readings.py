@@ -24,7 +24,7 @@ class Reading:
     # A number's decimal mark, or a date's order or format; "" if it was not text. For a category,
     # "words" or "sparse" means that its cells are free text or packed sparse rows, not levels.
     style: str = ""
-    unit: str = ""
+    unit: str = ""  # what stands around a number. If on both sides, "…" marks the number's place.
     missing: tuple[str, ...] = ()  # missing-value markers, besides GAP_WORDS
     irregular: bool = False  # whether training had stray words, or cells in another style
     levels: tuple[str, ...] = field(default=(), repr=False)  # the spellings to prefer

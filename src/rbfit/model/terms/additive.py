@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False)
 class Additive(Term, tag="additive"):
+    """splines(x)·weights"""
+
     splines: Splines
     weights: Array  # (features, t)
     penalties: Array  # (features,) each one's λ

@@ -27,7 +27,8 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False)
 class KernelTerm(Term, tag="kernel"):
-    """Σⱼ wⱼ·k(x, cⱼ)"""
+    """Σⱼ wⱼ·k(x, cⱼ). With a gate, each local expert's level and its part of that sum count by the
+    row's share in it. `sigma` and `alpha` only describe the term."""
 
     basis: Basis
     weights: Array  # (m, t)
