@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from rbfit.ensemble.calibrate import calibrate
 from rbfit.ensemble.conflicts import conflicts
 from rbfit.ensemble.forward import LaterTimes
-from rbfit.ensemble.imputation import Filling, with_doubts
+from rbfit.ensemble.imputation import Imputation, with_imputed_noise
 from rbfit.ensemble.select import Selection
-from rbfit.ensemble.solve import Earlier, solve
+from rbfit.ensemble.solve import SolveCache, solve
 from rbfit.ensemble.subjects import NewSubjects
 from rbfit.ensemble.validation import validate
 from rbfit.model.fitted import Model
@@ -22,28 +22,28 @@ REGIMES = NewSubjects, LaterTimes
 class Fitted:
     model: Model
     selection: Selection  # with the held-out predictions that calibrated the model
-    notices: tuple[str, ...]  # to warn of
+    notices: tuple[str, ...]  # warnings for the user
 
 
 def assemble(
     selection: Selection,
     problem: Problem,
     table: Table,
-    filling: Filling | None,
+    imputation: Imputation | None,
     progress: Progress,
-    earlier: Earlier | None = None,
+    cache: SolveCache | None = None,
 ) -> Fitted:
     """Solve the recipe on all rows, and calibrate it for random rows, new subjects and later times.
 
     `table` has the rows as the user gave them, with any IDs that the model leaves out."""
-    ensemble, rechecked = solve(selection.recipe, problem, progress, selection.names, earlier)
-    selection = replace(selection, out_of_fold=rechecked) if rechecked else selection
+    ensemble, revalidated = solve(selection.recipe, problem, progress, selection.names, cache)
+    selection = replace(selection, out_of_fold=revalidated) if revalidated else selection
     model = calibrate(ensemble, selection, problem)
-    if filling:
-        model = with_doubts(model, selection, problem, filling)
+    if imputation:
+        model = with_imputed_noise(model, selection, problem, imputation)
     notices = []
-    for kind in REGIMES:  # each measures its errors against those of random rows
-        regime = kind(selection, problem, table, progress)
+    for regime_class in REGIMES:  # each regime's errors are measured against those on random folds
+        regime = regime_class(selection, problem, table, progress)
         if (column := regime.column) is not None:
             if validation := validate(model, selection.recipe, problem, regime.splits(column)):
                 model = regime.calibrated(model, column, validation)

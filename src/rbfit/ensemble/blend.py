@@ -12,11 +12,11 @@ from rbfit.arrays import Array
 from rbfit.likelihoods.likelihood import Likelihood, OutOfFold
 from rbfit.tables.rows import Rows
 
-STEPS, MAX_MIXTURES = 10, 1001  # of a share from 0 to 1, and of all members' shares
+STEPS, MAX_MIXTURES = 10, 1001  # the grid of shares: steps from 0 to 1, and points in all
 # Errors have heavier tails than the likelihood assumes, so a row counts as less than one.
 EVIDENCE_PER_ROW = 0.25
 MIN_SHARE = 0.1
-HEAVIEST_ROW = 10  # over the mean weight
+HEAVIEST_ROW = 10  # the cap on a row's weight, as a multiple of the mean weight
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +38,7 @@ class Blend:
 def weigh(
     likelihood: Likelihood, members: Sequence[OutOfFold], may_lead: Array, discounts: Array
 ) -> Blend:
-    """The mean of all mixtures, each weighted by its likelihood.
+    """Average a grid of mixtures of the members, each weighted by its validation likelihood.
 
     Weak evidence leaves the shares about equal, and a member that is clearly poor gets none. The
     best of those that `may_lead` always stays. Each share is multiplied by its discount.
@@ -60,6 +60,6 @@ def weigh(
 
 
 def _with_capped_weights(rows: Rows) -> Rows:
-    """A record with hundreds of copies is one trial of the members, and must not decide alone."""
-    most = HEAVIEST_ROW * rows.total_weight.mean()
-    return replace(rows, weight=rows.weight * np.minimum(1, most / rows.total_weight)[rows.owner])
+    """Cap the rows' weights, so that a row with hundreds of copies cannot decide the blend."""
+    cap = HEAVIEST_ROW * rows.total_weight.mean()
+    return replace(rows, weight=rows.weight * np.minimum(1, cap / rows.total_weight)[rows.owner])

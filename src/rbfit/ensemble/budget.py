@@ -13,9 +13,9 @@ from rbfit.progress import Progress
 
 Fitted = TypeVar("Fitted")
 
-FIRST_ROWS = {True: 30_000, False: 500}  # by whether there are trees, to make a quick first model
-MIN_GROWTH = 2
-AIM = 0.7  # of the time that is left
+FIRST_ROWS = {True: 30_000, False: 500}  # for a quick first model, with trees and without
+MIN_GROWTH = 2  # the least factor between the sizes of successive samples
+AIM = 0.7  # the share of the remaining time that the next sample should take
 
 
 def within(
@@ -26,18 +26,18 @@ def within(
     fits: Callable[[int, bool], Iterator[tuple[Fitted, bool]]],
     progress: Progress,
 ) -> Fitted:
-    """The last model to be finished, on ever more rows. `cost(rows)` may be in any unit.
+    """Fit ever larger samples until the deadline, and return the last model that was finished.
 
-    `fits(rows, is_first)` gives ever better models, each with whether it is all that a fit without
-    a budget would do. They heed the deadline, but for the first of all."""
+    `fits(rows, is_first)` yields ever better models, each with whether a fit without a budget would
+    have ended by then. Only the very first ignores the deadline. `cost(rows)` has any unit."""
     used = size = min(n_rows, first_rows)
     progress(f"A first model, on {size:,} rows")
     models = fits(size, True)
     (best, is_complete), start = next(models), monotonic()
     with suppress(OutOfTime):
         while start < deadline:
-            for found in models:
-                (best, is_complete), used = found, size
+            for result in models:
+                (best, is_complete), used = result, size
                 if is_complete and size < n_rows:
                     break
             if size == n_rows:
@@ -45,8 +45,8 @@ def within(
             now = monotonic()
             affordable = cost(size) * AIM * (deadline - now) / (now - start + 1e-9)
             sizes = np.geomspace(size, n_rows, 200).round().astype(int).tolist()
-            most = max((rows for rows in sizes if cost(rows) <= affordable), default=0)
-            size, start = min(n_rows, max(MIN_GROWTH * size, most)), now
+            largest = max((rows for rows in sizes if cost(rows) <= affordable), default=0)
+            size, start = min(n_rows, max(MIN_GROWTH * size, largest)), now
             progress(f"A model on {size:,} of {n_rows:,} rows, with {deadline - now:.1f} s left")
             models = fits(size, False)
     if used < n_rows:

@@ -1,4 +1,4 @@
-"""Intervals, sets and novelty, from predictions for rows that nothing was learned on."""
+"""Calibrating intervals, prediction sets and novelty on out-of-fold predictions."""
 
 from dataclasses import dataclass, replace
 
@@ -10,7 +10,7 @@ from rbfit.compute.matrix import KernelMatrix
 from rbfit.compute.resources import Resources
 from rbfit.ensemble.novelty import holds_rows, novelty_of
 from rbfit.ensemble.posterior import with_posterior
-from rbfit.ensemble.reference import with_usual
+from rbfit.ensemble.reference import with_reference
 from rbfit.ensemble.select import Selection
 from rbfit.ensemble.solve import constant
 from rbfit.ensemble.synthetic import synthetic_rows
@@ -39,28 +39,28 @@ from rbfit.tables.statistics import quantiles
 SPREAD_PROTOTYPES = 128
 SPREAD_ALPHAS = (1.0, 10.0, 100.0, 1e4)
 SPREAD_FOLDS = 10
-MIN_ROOT_SHARE = 0.3  # of the mean root
+MIN_ROOT_SHARE = 0.3  # the least spread, as a share of the mean of √|error|
 SMEARING_ROWS = 1000
-NOISY_SHARE = 0.03  # of the validation error's square, that a noisy fit leaves in training
-MIN_SEEN = 0.75  # of the rows, from which errors are carried over to all of them
+NOISY_SHARE = 0.03  # training over validation squared error, from which a fit is fully noisy
+MIN_TRAIN_SHARE = 0.75  # folds that train on less are treated as if they had this share
 MIN_ROWS_TO_SHOW_A_SIGN = 20  # the next target is then the least of all 1 time in 21 at most
-NOISELESS_RATIO = 1e-3  # of the squared error to a constant's
+NOISELESS_RATIO = 1e-3  # squared error over a constant's, up to which a target has no noise
 MIN_NOISINESS = 0.01  # so low because a narrow kernel can take up most of the noise
 
 
 def calibrate(ensemble: Ensemble, selection: Selection, problem: Problem) -> Model:
-    validated, trust = selection.out_of_fold, ensemble.recipe.total_share
+    validated, total_share = selection.out_of_fold, ensemble.recipe.total_share
     plan, rows, mean = problem.plan, problem.rows, constant(ensemble.recipe, problem)
-    if trust < 1:
-        validated = OutOfFold(validated.rows, mean + trust * (validated.predicted - mean))
+    if total_share < 1:
+        validated = OutOfFold(validated.rows, mean + total_share * (validated.predicted - mean))
     encoded = problem.system.X, problem.encoder, replace(problem.target, floor=plan.floor(rows))
-    caveats = selection.seen, selection.flattery
-    calibrator = Calibrator(rows, *encoded, plan.likelihood, plan.resources, plan.seed, *caveats)
+    biases = selection.train_share, selection.inflation
+    calibrator = Calibrator(rows, *encoded, plan.likelihood, plan.resources, plan.seed, *biases)
     model = calibrator.model(ensemble, validated)
     model = with_posterior(model, rows, problem.system.X, plan.resources, plan.seed, plan)
     if not isinstance(link := model.link, Target):
-        return with_usual(model, problem)
-    ends = plan.stream.target_range(rows.y)
+        return with_reference(model, problem)
+    y_range = plan.stream.target_range(rows.y)
     is_noisy = selection.skill.ratio > NOISELESS_RATIO and (
         not selection.is_very_smooth or calibrator.noisiness(model, validated).max() > MIN_NOISINESS
     )
@@ -68,12 +68,12 @@ def calibrate(ensemble: Ensemble, selection: Selection, problem: Problem) -> Mod
         model = replace(model, posterior=replace(model.posterior, caution=CAUTIONS[bool(is_noisy)]))
     model = replace(
         model,
-        bounds=link.bounds(*ends)
+        bounds=link.bounds(*y_range)
         if plan.is_bounded and plan.likelihood.is_bounded and is_noisy
         else None,
-        is_never_negative=ends[0] >= 0 if rows.n_units >= MIN_ROWS_TO_SHOW_A_SIGN else None,
+        is_never_negative=y_range[0] >= 0 if rows.n_units >= MIN_ROWS_TO_SHOW_A_SIGN else None,
     )
-    return with_usual(balanced(model, problem), problem)
+    return with_reference(balanced(model, problem), problem)
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,8 +87,8 @@ class Calibrator:
     likelihood: Likelihood
     resources: Resources
     seed: int
-    seen: float = 1.0  # the share of the rows that each of validation's fits had
-    flattery: float = 1.0  # the factor by which its errors are too low
+    train_share: float = 1.0  # the share of the rows that each fold trained on
+    inflation: float = 1.0  # the factor by which validation's errors are too low
 
     def model(self, ensemble: Ensemble, validated: OutOfFold) -> Model:
         link = self.likelihood.link(self.target, validated)
@@ -107,45 +107,46 @@ class Calibrator:
         lead = ensemble.kernels[-1]
         if isinstance(link, Classes):
             probabilities = link.probabilities(validated.by_observation)
-            misses, spread = 1 - np.take_along_axis(probabilities, validated.rows.y, 1), None
-            of_classes, skew = by_class(misses, validated.rows, len(link.labels)), None
+            residuals, spread = 1 - np.take_along_axis(probabilities, validated.rows.y, 1), None
+            per_class, error_quantiles = by_class(residuals, validated.rows, len(link.labels)), None
         else:
             scores = link.standardized(validated.predicted)
             errors, spread = self._errors_and_spread(lead, link, validated.rows, scores)
-            errors = self.flattery * errors
-            misses, of_classes = np.abs(errors), ()
-            skew = Quantiles.learn(errors, scores, validated.rows, self.rows.y)
-        conformal = conformal_of(misses, validated.rows)
+            errors = self.inflation * errors
+            residuals, per_class = np.abs(errors), ()
+            error_quantiles = Quantiles.learn(errors, scores, validated.rows, self.rows.y)
+        conformal = conformal_of(residuals, validated.rows)
         novelty = novelty_of(self.rows, self.X, self.encoder, lead, self.resources, self.seed)
         model = Model(self.encoder, ensemble, link, conformal, spread, novelty)
-        model = replace(model, by_class=of_classes, quantiles=skew)
+        model = replace(model, by_class=per_class, quantiles=error_quantiles)
         return self._narrowed(self._smeared_for_noise(model, validated), validated)
 
     def _narrowed(self, model: Model, validated: OutOfFold) -> Model:
-        """An interval should err wide, but a quantile should be right. The final fit has more rows
-        than validation's had, and the part of a squared error that is no noise falls as 1/rows."""
+        """Shrink the quantiles' errors, since the final fit has more rows than the folds had: the
+        part of a squared error that is not noise falls as 1/rows. Intervals are left wide."""
         link, quantiles = model.link, model.quantiles
-        if quantiles is None or not isinstance(link, Target) or self.seen == 1:
+        if quantiles is None or not isinstance(link, Target) or self.train_share == 1:
             return model
         rows, scores = self.rows.sample(SMEARING_ROWS, self.seed), validated.by_observation
-        own = self.likelihood.errors(
+        training = self.likelihood.errors(
             link, rows, model.scores(rows.table, self.resources)[rows.owner]
         )
         held_out = self.likelihood.errors(link, validated.rows, link.standardized(scores))
         # The noise's variance lies about midway, by logarithms, between the two mean squares.
-        sizes = [np.median(np.abs(each), axis=0) for each in (own, held_out)]
-        noise = np.minimum(1, (sizes[0] + 1e-300) / (sizes[1] + 1e-300))
-        factors = np.sqrt(noise + (1 - noise) * max(self.seen, MIN_SEEN))[:, None, None]
+        medians = [np.median(np.abs(errors), axis=0) for errors in (training, held_out)]
+        noise = np.minimum(1, (medians[0] + 1e-300) / (medians[1] + 1e-300))
+        share = max(self.train_share, MIN_TRAIN_SHARE)
+        factors = np.sqrt(noise + (1 - noise) * share)[:, None, None]
         return replace(model, quantiles=replace(quantiles, errors=factors * quantiles.errors))
 
     def noisiness(self, model: Model, validated: OutOfFold) -> Array:
-        """(t,) from 0 to 1. A fit that all but passes through its training rows has found no noise,
-        whatever validation missed by."""
+        """(t,) from 0 to 1, by the ratio of training to validation squared error. A fit that all
+        but interpolates has found no noise, however large its validation error is."""
         (rows, fitted), truth = self._fitted(model), self.likelihood.truth
-        own = np.average(np.square(truth(rows) - fitted), axis=0, weights=rows.weight)
-        errors = self.flattery * (truth(validated.rows) - validated.by_observation)
+        training = np.average(np.square(truth(rows) - fitted), axis=0, weights=rows.weight)
+        errors = self.inflation * (truth(validated.rows) - validated.by_observation)
         held_out = np.average(np.square(errors), axis=0, weights=validated.rows.weight)
-        return np.minimum(1, own / (NOISY_SHARE * held_out + 1e-300))
+        return np.minimum(1, training / (NOISY_SHARE * held_out + 1e-300))
 
     def _fitted(self, model: Model) -> tuple[Rows, Array]:
         """Some training rows, and the transformed target that is fitted to each observation."""
@@ -153,7 +154,7 @@ class Calibrator:
         return rows, self.target.transformed(model.scores(rows.table, self.resources))[rows.owner]
 
     def _smeared_for_noise(self, model: Model, validated: OutOfFold) -> Model:
-        """Smearing makes up for errors of the logarithm, and without noise there are none."""
+        """The less noise, the more the smearing factor comes from the training residuals."""
         if not self.likelihood.corrects_mean:
             return model
         link = model.target
@@ -167,16 +168,16 @@ class Calibrator:
     def _errors_and_spread(
         self, lead: KernelTerm, link: Target, rows: Rows, scores: Array
     ) -> tuple[Array, Spread]:
-        """Errors are measured in units of a small model of their size that did not see them."""
+        """Fit a small model of the errors' size, and divide each error by its held-out estimate."""
         errors = self.likelihood.errors(link, rows, scores[rows.owner])
         weights = rows.total_weight / rows.total_weight.mean()
         roots = rows.mean(np.sqrt(np.abs(self.likelihood.winsorized(errors, rows.weight))))
         mean = np.average(roots, axis=0, weights=weights)
 
-        # Replicates share one score. A left-out one's own would give its error away.
-        place = rows.table.distinct()[1]
-        shared = np.column_stack([np.bincount(place, s) for s in scores.T])
-        X = np.c_[self._encoded(rows), (shared / np.bincount(place)[:, None])[place]]
+        # Replicates get their mean score, since a leave-one-out score gives its row's error away.
+        point = rows.table.distinct()[1]
+        sums = np.column_stack([np.bincount(point, s) for s in scores.T])
+        X = np.c_[self._encoded(rows), (sums / np.bincount(point)[:, None])[point]]
         basis = self._spread_basis(lead, X, weights)
         system = System(X, roots - mean, weights, np.zeros((len(X), 0)))
         matrix = kernel_matrix(basis, self.resources)
@@ -194,19 +195,19 @@ class Calibrator:
         return errors / spread.from_roots(mean + predicted)[rows.owner], spread
 
     def _encoded(self, rows: Rows) -> Array:
-        """Held-out rows, with no effect of a level or a word that has seen their own targets."""
+        """Encode held-out rows so that no target encoding of a level or word leaks their target."""
         if self.encoder.uses_targets:
             return self.X[self.rows.rows_of(rows)]
         return self.encoder.encode(rows.table)
 
     def _spread_basis(self, lead: KernelTerm, X: Array, weights: Array) -> Basis:
-        """Half of the distance is in the prediction, and half in the columns the model heeds."""
+        """Neighbours are found by the prediction and by the scaled inputs, with equal weight."""
         n_inputs = len(self.encoder.sources)
         n_scores = X.shape[1] - n_inputs
         is_number = np.r_[self.encoder.is_number, np.ones(n_scores, bool)]
         scaler = softened(0.7)(X, weights, is_number)
-        heed = inverse_widths(lead.basis.metric) * lead.basis.scaler(X[:, :n_inputs]).std(axis=0)
-        metric = np.r_[heed / (heed.sum() or 1), np.full(n_scores, 1 / n_scores)] / 2
+        slopes = inverse_widths(lead.basis.metric) * lead.basis.scaler(X[:, :n_inputs]).std(axis=0)
+        metric = np.r_[slopes / (slopes.sum() or 1), np.full(n_scores, 1 / n_scores)] / 2
         if holds_rows(lead, self.X):
             prototypes = random_rows(X, SPREAD_PROTOTYPES, self.seed)
         else:
@@ -217,20 +218,20 @@ class Calibrator:
 def _by_folds(system: System, matrix: KernelMatrix, fold: Array) -> Array:
     """(λs, n, t) each row's prediction by a fit to the other folds."""
     predicted = np.empty((len(SPREAD_ALPHAS), *system.y.shape))
-    for own in (fold == k for k in np.unique(fold)):
-        solver = LeastSquares(system.take(~own), matrix, "kernel")
+    for is_test in (fold == k for k in np.unique(fold)):
+        solver = LeastSquares(system.take(~is_test), matrix, "kernel")
         for out, alpha in zip(predicted, SPREAD_ALPHAS, strict=True):
-            out[own] = matrix.apply(system.X[own], solver.solve(alpha).weights)
+            out[is_test] = matrix.apply(system.X[is_test], solver.solve(alpha).weights)
     return predicted
 
 
-def conformal_of(misses: Array, rows: Rows) -> Conformal:
+def conformal_of(errors: Array, rows: Rows) -> Conformal:
     levels = np.arange(1, len(rows) + 1) / len(rows)
-    return Conformal(np.column_stack([quantiles(miss, rows.weight, levels) for miss in misses.T]))
+    return Conformal(np.column_stack([quantiles(r, rows.weight, levels) for r in errors.T]))
 
 
-def by_class(misses: Array, rows: Rows, n_classes: int) -> tuple[Conformal, ...]:
+def by_class(errors: Array, rows: Rows, n_classes: int) -> tuple[Conformal, ...]:
     return tuple(
-        conformal_of(misses[own], rows.observations(own)) if own.any() else Conformal(misses[:0])
-        for own in (rows.y[:, 0] == code for code in range(n_classes))
+        conformal_of(errors[mask], rows.observations(mask)) if mask.any() else Conformal(errors[:0])
+        for mask in (rows.y[:, 0] == code for code in range(n_classes))
     )

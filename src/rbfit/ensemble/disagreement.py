@@ -9,18 +9,18 @@ from rbfit.tables.rows import Rows
 from rbfit.tables.text import counted
 
 LEVEL = 0.9
-CHANCE = 0.01  # of finding fault with rows like those of training
-MIN_SHORTFALL = 0.02  # of the coverage
-MIN_MISCOUNT = 0.1  # of the rows expected in a class, or outside it
-FAR_FEWER = 0.5
+CHANCE = 0.01  # of a false alarm on rows like those of training
+MIN_SHORTFALL = 0.02  # the least loss of coverage that is reported
+MIN_MISCOUNT = 0.1  # the least relative error that is reported in a class's count, or the rest's
+FAR_FEWER = 0.5  # a refit on less than this share of the old number of rows gets a warning
 SCORED_ROWS = 2000
 
 
 def disagreement(
     old: Model, config: Config, rows: Rows, new: Rows | None, repeats: float
 ) -> str | None:
-    """`new` are those of the rows that the old model never saw. A fresh row matches an old one by
-    chance as often as `repeats`, and is then not among them."""
+    """A warning if the old model is miscalibrated on the `new` rows, which it never saw.
+    `repeats` is the chance that a fresh row equals an old one, and so is missing from `new`."""
     if not (new and (fault := _fault(old, config, new, repeats))):
         return None
     text = f"The new rows disagree with the old model. {fault} The new one is recalibrated on all "
@@ -42,12 +42,12 @@ def shortfall(old: Model, rows: Rows) -> str | None:
 
 
 def _fault(model: Model, config: Config, rows: Rows, repeats: float) -> str | None:
-    """The chances allow for the old calibration's own rows being few."""
+    """Test the class frequencies and the coverage, allowing for a small old calibration set."""
     from scipy.stats import betabinom, norm  # slow to import
 
     rows = rows.sample(SCORED_ROWS, config.seed)
     link, n, n_old = model.classes, rows.n_units, len(model.conformal.misses)
-    on_them = f"On {counted(n, 'row')} that it never saw,"
+    opening = f"On {counted(n, 'row')} that it never saw,"
     with silenced():
         if link:
             sets = model.sets(rows.table, LEVEL, config.resources)[rows.owner]
@@ -56,24 +56,25 @@ def _fault(model: Model, config: Config, rows: Rows, repeats: float) -> str | No
             ends = model.intervals(rows.table, LEVEL, config.resources)[rows.owner]
             covered = (ends[..., 0] <= rows.y) & (rows.y <= ends[..., 1])
     if link:
-        chances = model.expectations(rows.table, config.resources)[rows.owner]
+        probs = model.expectations(rows.table, config.resources)[rows.owner]
         share = rows.weight / rows.weight.sum()
-        came, expected = np.bincount(rows.y[:, 0], share, len(link.labels)), share @ chances
-        variances = np.bincount(rows.unit, share)[rows.unit] * share @ (chances * (1 - chances))
-        gaps = np.abs(came - expected) - repeats
-        noise = norm.isf(CHANCE / 2 / len(came)) * np.sqrt((variances + 1 / n**2) * (1 + n / n_old))
-        least = np.maximum(noise, MIN_MISCOUNT * np.minimum(expected, 1 - expected))
-        if (gaps > least).any():
-            label = str(link.labels[k := np.argmax(came - expected)])
+        actual, expected = np.bincount(rows.y[:, 0], share, len(link.labels)), share @ probs
+        variances = np.bincount(rows.unit, share)[rows.unit] * share @ (probs * (1 - probs))
+        gaps = np.abs(actual - expected) - repeats
+        z = norm.isf(CHANCE / 2 / len(actual))
+        noise = z * np.sqrt((variances + 1 / n**2) * (1 + n / n_old))
+        threshold = np.maximum(noise, MIN_MISCOUNT * np.minimum(expected, 1 - expected))
+        if (gaps > threshold).any():
+            label = str(link.labels[k := np.argmax(actual - expected)])
             return (
-                f"{on_them} it expected {expected[k]:.1%} to be {label!r}, and {came[k]:.1%} are."
+                f"{opening} it expected {expected[k]:.1%} to be {label!r}, and {actual[k]:.1%} are."
             )
     missed = 1 - np.average(covered, axis=0, weights=rows.weight).min()
     allowed = min((1 - LEVEL) / max(1 - repeats, 1e-9), 0.999)
-    chance = betabinom.sf(
+    p_value = betabinom.sf(
         round(n * missed) - 1, n, allowed * (n_old + 1), (1 - allowed) * (n_old + 1)
     )
-    if chance * covered.shape[1] >= CHANCE or missed < allowed + MIN_SHORTFALL:
+    if p_value * covered.shape[1] >= CHANCE or missed < allowed + MIN_SHORTFALL:
         return None
     what = "sets" if link else "intervals"
-    return f"{on_them} its {LEVEL:.0%} {what} cover {1 - missed:.0%}."
+    return f"{opening} its {LEVEL:.0%} {what} cover {1 - missed:.0%}."

@@ -19,7 +19,7 @@ from rbfit.tables.rows import Rows
 CELL_OF_A_TABLE = 25_000  # to merge, encode and scale it
 TRIAL = 3e10
 PROCESS_BYTES = 280e6
-# Stages, beside "try MEMBER" and "fit MEMBER". A time budget is the one stage of its fit.
+# The progress bar's stages, beside "try MEMBER" and "fit MEMBER". A timed fit has only BUDGET.
 TRIALS, FINISH, BUDGET = "trials", "finish", "the time budget"
 ROUTES = {
     "dense": "a dense solve",
@@ -40,22 +40,22 @@ def _operations_per_second() -> float:
 
 
 def shape_of(plan: Plan, rows: Rows) -> tuple[int, int]:
-    """The encoded columns and the outputs."""
+    """The numbers of encoded columns and of outputs."""
     return sizing.encoded_width(rows.table), plan.likelihood.truth(rows).shape[1]
 
 
 def announce(proposal: Proposal, rows: Rows, progress: Progress) -> dict[str, float]:
-    """States the route, the time and the memory, and gives the seconds of each stage."""
+    """Report the route, the time and the memory. Return the estimated seconds of each stage."""
     plan, n = proposal.plan, len(rows)
     shape, speed = shape_of(plan, rows), _operations_per_second() * plan.resources.threads**0.85
     stages = {name: count / speed for name, count in _stages(proposal, shape, n).items()}
-    table = n * (200 + 8 * shape[0] * (10 if plan.learns_widths else 6))
-    held = PROCESS_BYTES + table + _solver_bytes(proposal, n * plan.stream.growth, shape[0])
+    table_bytes = n * (200 + 8 * shape[0] * (10 if plan.learns_widths else 6))
+    memory = PROCESS_BYTES + table_bytes + _solver_bytes(proposal, n * plan.stream.growth, shape[0])
     is_remote = plan.resources.device or plan.stream.executor.is_remote
     progress(
         f"Route: {ROUTES[plan.size.route].format(**vars(plan.size))}, for "
         f"{n * plan.stream.growth:,.0f} rows. Expect about {duration(sum(stages.values()))} and "
-        f"{held / 1e9:.1f} GB" + (", if this machine's cores did it all." if is_remote else ".")
+        f"{memory / 1e9:.1f} GB" + (", if this machine's cores did it all." if is_remote else ".")
     )
     return stages
 
@@ -72,8 +72,8 @@ def _stages(proposal: Proposal, shape: tuple[int, int], n: int) -> dict[str, flo
         costs = member.operations(proposal.plan, (n, *shape), proposal.splitter.used)
         stages[f"try {member}"], stages[f"fit {member}"] = costs
     columns = proposal.plan.columns
-    retests = (columns.time is not None) + (columns.subject is not None)
-    stages[FINISH] += retests * sum(stages[f"fit {member}"] for member in proposal.members)
+    n_regimes = (columns.time is not None) + (columns.subject is not None)
+    stages[FINISH] += n_regimes * sum(stages[f"fit {member}"] for member in proposal.members)
     if columns.time is not None:
         stages[FINISH] += 2 * sum(TimeMember().operations(proposal.plan, (n, *shape), Forward.used))
     return stages

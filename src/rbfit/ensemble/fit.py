@@ -12,7 +12,7 @@ from rbfit.compute.resources import serial_blas
 from rbfit.config import Config
 from rbfit.ensemble import budget, estimate, noiseless, target_trials
 from rbfit.ensemble.assemble import Fitted, assemble
-from rbfit.ensemble.imputation import Filling, filled
+from rbfit.ensemble.imputation import Imputation, impute
 from rbfit.ensemble.ladder import Ladder
 from rbfit.ensemble.places import with_tested_places
 from rbfit.ensemble.proposal import Proposal
@@ -45,8 +45,8 @@ def _after_trials(rows: Rows, proposal: Proposal, progress: Progress) -> Proposa
 def _ever_better(
     rows: Rows, untimed: Proposal, timed: Proposal, progress: Progress
 ) -> Iterator[tuple[Ladder, bool]]:
-    """The ladder after each rung, and whether a fit without a budget would have ended by then.
-    Only the first is of the `untimed` proposal."""
+    """Yield the ladder after each rung, and whether a fit without a budget would have ended by
+    then. The first rung uses the `untimed` proposal, so that there is always a model."""
     if not untimed.others:
         yield _tuned(rows, untimed.cheapest(), progress), False
         yield _tuned(rows, timed, progress), True
@@ -56,8 +56,8 @@ def _ever_better(
     yield ladder, False
     tried = _after_trials(rows, timed, progress)
     if tried.plan is timed.plan and timed.plan.size == untimed.plan.size:
-        ladder.heed(tried)
-    else:  # on another target or a stream, nothing so far counts
+        ladder.set_deadline(tried)
+    else:  # the target or the solve's size has changed, so the first rung's results are void
         ladder = Ladder(rows, tried, progress)
         ladder.start()
     for _ in ladder.rungs():
@@ -66,19 +66,19 @@ def _ever_better(
         yield ladder, True
 
 
-def without_gaps(config: Config, data: TrainingData) -> tuple[TrainingData, Filling | None]:
+def with_imputed(config: Config, data: TrainingData) -> tuple[TrainingData, Imputation | None]:
     if not (gaps := np.isnan(data.y)).any():
         return data, None
     data = replace(data, weights=data.weights * ~gaps.all(axis=1))
-    filling = filled(config, data, lambda *given: fit_model(*given).model)
-    return replace(data, y=filling.y), filling
+    imputation = impute(config, data, lambda *args: fit_model(*args).model)
+    return replace(data, y=imputation.y), imputation
 
 
 def fit_model(config: Config, data: TrainingData, needs_intervals: bool = True) -> Fitted:
-    """Without `needs_intervals`, one fold of ample rows is enough."""
+    """Tune, select, solve and calibrate. Without `needs_intervals`, ample rows get one fold."""
     progress = Progress(config.verbose)
     deadline = progress.start + config.time_budget - data.stream.executor.waited
-    data, filling = without_gaps(config, data)
+    data, imputation = with_imputed(config, data)
     with serial_blas:
         config = with_tested_places(config, data)
     rows, columns = prepared(config, data)
@@ -87,19 +87,19 @@ def fit_model(config: Config, data: TrainingData, needs_intervals: bool = True) 
         rows = without_wild_rows(config, rows, columns, data)
     plan = make_plan(config, rows, columns, data.labels, data.stream)
     Judge(plan).warn_of_ignored_weights(rows)
-    given = None
+    user_splits = None
     if not config.has_own_folds:
-        given = GivenSplits(config.cv, data.table.values, data.y, data.groups)
-    proposal = Proposal.of(plan, rows, given)
+        user_splits = GivenSplits(config.cv, data.table.values, data.y, data.groups)
+    proposal = Proposal.of(plan, rows, user_splits)
     is_ample = not needs_intervals and len(rows) >= MIN_ROWS_FOR_ONE_FOLD
     if is_ample and isinstance(proposal.splitter, KFold):
         proposal = replace(proposal, splitter=replace(proposal.splitter, used=1))
 
     def fits(size: int, is_first: bool) -> Iterator[tuple[Fitted, bool]]:
         sample = rows.sample(size, config.seed)
-        here = Proposal.of(make_plan(config, sample, columns, data.labels), sample, given)
-        timed = (here if size < len(rows) else proposal).until(deadline)
-        untimed = replace(here, splitter=timed.splitter)
+        sampled = Proposal.of(make_plan(config, sample, columns, data.labels), sample, user_splits)
+        timed = (sampled if size < len(rows) else proposal).until(deadline)
+        untimed = replace(sampled, splitter=timed.splitter)
         ladders = (
             _ever_better(sample, untimed, timed, progress)
             if is_first
@@ -109,8 +109,8 @@ def fit_model(config: Config, data: TrainingData, needs_intervals: bool = True) 
             yield assembled(ladder), is_complete
 
     def assembled(ladder: Ladder) -> Fitted:
-        problem = ladder.folds.whole
-        return assemble(ladder.selection(), problem, data.table, filling, progress, ladder.solved)
+        selection, problem = ladder.selection(), ladder.folds.whole
+        return assemble(selection, problem, data.table, imputation, progress, ladder.solved)
 
     with serial_blas:
         stages = estimate.announce(proposal, rows, progress) if config.verbose else {}
@@ -120,5 +120,5 @@ def fit_model(config: Config, data: TrainingData, needs_intervals: bool = True) 
         in_memory = replace(proposal, plan=replace(plan, stream=IN_MEMORY))
         cost = partial(estimate.operations, in_memory, estimate.shape_of(plan, rows))
         with progress.through({estimate.BUDGET: deadline - progress.start}):
-            first = budget.FIRST_ROWS[bool(proposal.others)]
-            return budget.within(deadline, first, len(rows), cost, fits, progress)
+            first_rows = budget.FIRST_ROWS[bool(proposal.others)]
+            return budget.within(deadline, first_rows, len(rows), cost, fits, progress)

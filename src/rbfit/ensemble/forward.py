@@ -18,11 +18,11 @@ from rbfit.tables.calendar import DAYS_OF_A_YEAR, unseen_parts
 from rbfit.tables.offsets import LEAST_EXPOSURE
 
 DRIFTS = (0.1, 0.3, 0.5, 0.7, 0.9, 0.97)  # the candidates for `Forecast.drift`
-MAX_GROWTH = 1000  # of a target with a log link, over its greatest value
+MAX_GROWTH = 1000  # a log model's forecast stays within this factor of the target's range
 
 
 class LaterTimes(Regime):
-    """They get a blend of their own, and intervals that widen with the horizon."""
+    """Later rows get a blend of their own, and intervals that widen with the horizon."""
 
     @property
     def column(self) -> int | None:
@@ -50,16 +50,11 @@ class LaterTimes(Regime):
 
         history = History(in_time(plan, whole.rows, whole.encoder))
         clock, direction = history.clock, history.direction * bool(blend.parts)
-        longest, limits, counted = (
-            float(folds.horizons.max()),
-            self._limits(model),
-            folds.weights > 0,
-        )
+        longest, limits = float(folds.horizons.max()), self._limits(model)
+        counted = folds.weights > 0
         outputs = bounded(blend.outputs, validation.outputs, limits, direction)
-        rows, outputs = (
-            folds.rows.observations(counted),
-            outputs[np.unique(folds.rows.owner[counted])],
-        )
+        rows = folds.rows.observations(counted)
+        outputs = outputs[np.unique(folds.rows.owner[counted])]
         ahead = folds.horizons[counted] / longest
         drift, between_series, short_series = 0.0, np.zeros(outputs.shape[1]), None
         if not model.classes:
@@ -100,13 +95,13 @@ class LaterTimes(Regime):
 
     def _limits(self, model: Model) -> Array:
         """(2, t) the least and the greatest forecast. A target that was never negative stays so."""
-        plan, free = self.whole.plan, np.outer([-np.inf, np.inf], np.ones(model.n_outputs))
+        plan, unbounded = self.whole.plan, np.outer([-np.inf, np.inf], np.ones(model.n_outputs))
         if model.classes:
-            return free
+            return unbounded
         least, greatest = plan.stream.target_range(self.whole.rows.y)
         if not model.target.transform.is_logarithm:
             keeps_sign = (least >= 0) & plan.config.leaves_members_open
-            return np.array([np.where(keeps_sign, 0, -np.inf), free[1]])
+            return np.array([np.where(keeps_sign, 0, -np.inf), unbounded[1]])
         if plan.columns.offsets:  # the value follows an exposure wherever that goes
             return np.outer([LEAST_EXPOSURE, 1 / LEAST_EXPOSURE], np.ones(len(least)))
         lowest = np.where(least > 0, least, np.exp(model.target.centre))
@@ -114,7 +109,7 @@ class LaterTimes(Regime):
 
 
 def _likeliest_drift(errors: Array, ahead: Array, weights: Array) -> float:
-    """How absolute errors grow with the horizon, by the likelihood of Laplace's distribution."""
+    """The rate at which absolute errors grow with the horizon, by maximum Laplace likelihood."""
 
     def negative_log_likelihood(drift: float) -> float:
         sizes = growth(ahead, drift)
@@ -125,8 +120,8 @@ def _likeliest_drift(errors: Array, ahead: Array, weights: Array) -> float:
 
 
 def _short_series_variances(link: Target, history: History) -> Array | None:
-    """(series, t). A series that has not lived through a year, nor as long as the others, may move
-    as far as they have, in proportion to its level if that is positive."""
+    """(series, t) extra variance for a series shorter than both a year and the median series. It
+    may vary as much as the longer ones have, in proportion to its level if that is positive."""
     slot, y, clock = history.slot, history.problem.system.y, history.clock
     sizes = np.bincount(slot, minlength=len(history.series))[:, None]
     first, last = np.full(len(sizes), np.inf), np.full(len(sizes), -np.inf)

@@ -20,7 +20,7 @@ from rbfit.progress import Progress
 
 SHARES = np.linspace(0, 1, 11)
 RECENCY = 1.5  # a fold's weight over the one before
-EVIDENCE = (2.0, 0.1)  # on the log of the squared error: at least, and for each independent error
+EVIDENCE = (2.0, 0.1)  # log likelihood = −(a + b·independent errors)·log(squared error)
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +55,7 @@ class ForwardFolds:
 
     def blend(self, members: Sequence[Member], progress: Progress) -> ForwardBlend:
         """The members are mixed with each other first, and that mixture with the ensemble."""
-        outputs, factors, offsets, tuned = [self.outputs], [1.0], [0.0], []
+        outputs, factors, offsets, hyperparameters = [self.outputs], [1.0], [0.0], []
         for member in members:
             progress(f"Trying {member}, validated forward on {len(self.folds.each)} split(s)")
             candidate = member.tune(self.folds, np.inf, progress)
@@ -64,7 +64,7 @@ class ForwardFolds:
             outputs.append(factor * candidate.out_of_fold.predicted + offset)
             factors.append(factor)
             offsets.append(offset)
-            tuned.append(candidate.hyperparameters)
+            hyperparameters.append(candidate.hyperparameters)
         shares = np.ones(1)
         if members:
             for other in outputs[2:]:
@@ -74,7 +74,7 @@ class ForwardFolds:
             shares = np.r_[first, (1 - first) * shares]
         factor, offset = self._to_logits(blended := np.tensordot(shares, outputs, 1))
         scales = (factor * np.array(factors[1:])).tolist()
-        parts = map(Part, map(key_of, members), tuned, shares[1:].tolist(), scales)
+        parts = map(Part, map(key_of, members), hyperparameters, shares[1:].tolist(), scales)
         return ForwardBlend(
             share=float(shares[0] * factor),
             parts=[part for part in parts if part.share],
@@ -87,18 +87,18 @@ class ForwardFolds:
         if not (classes := self.model.classes) or self.model.ensemble.offset:
             return 1.0, 0.0
         rows, truth = self.rows, signs(self.rows.y[:, 0], len(classes.labels))
-        # An intercept would be that of the folds' times, which the next times need not share.
+        # No intercept is fitted: the class frequencies in the folds need not hold at later times.
         link = calibrate(classes.labels, outputs[rows.owner], truth, self.weights, len(rows), False)
         return link.temperature, link.offset
 
     def _fold_means(self, values: Array) -> Array:
-        """Weighted, for the folds that have rows with weight."""
+        """Each fold's weighted mean of the values. Folds without weight are left out."""
         totals = np.bincount(self.fold, self.weights)
         return np.bincount(self.fold, self.weights * values)[totals > 0] / totals[totals > 0]
 
     def n_independent(self, outputs: Array) -> float:
-        """About how many independent errors a fold holds. Errors that persist add up within each
-        half of a fold, where independent ones cancel."""
+        """The effective number of independent errors in a fold. Correlated errors add up within
+        each half of a fold, where independent ones cancel."""
         errors, counts = self._residuals(outputs) * np.sqrt(self.weights)[:, None], []
         for fold in np.unique(self.fold[self.weights > 0]):
             rows = (self.fold == fold) & (self.weights > 0)
@@ -106,11 +106,12 @@ class ForwardFolds:
             block = 2 * series + (horizons > np.median(horizons))
             sums = sum(np.square(np.bincount(block, target)).sum() for target in errors[rows].T)
             share = min(1, (np.square(errors[rows]).sum() + 1e-300) / (sums + 1e-300))
-            counts.append(share * len(series) / len(np.unique(series)) ** 0.5)  # they share shocks
+            # Series share shocks, so k of them count as √k.
+            counts.append(share * len(series) / len(np.unique(series)) ** 0.5)
         return float(np.exp(np.log(counts).mean()))
 
     def _share(self, first: Array, second: Array) -> float:
-        """The first's share in their mixture: the median of all, weighted by their likelihoods."""
+        """The posterior median of the share of `first` in a mixture of two predictions."""
         mixtures = (share * first + (1 - share) * second for share in SHARES)
         errors = [self._fold_means(np.square(self._residuals(m)).sum(axis=1)) for m in mixtures]
         logs = np.log(np.array(errors) + 1e-30)

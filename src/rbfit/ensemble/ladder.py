@@ -9,7 +9,7 @@ import numpy as np
 
 from rbfit.ensemble.proposal import Proposal
 from rbfit.ensemble.select import Selection, Standings, select, sole_winner
-from rbfit.ensemble.solve import Earlier
+from rbfit.ensemble.solve import SolveCache
 from rbfit.members.kernel.member import KernelMember
 from rbfit.members.member import Candidate, Member
 from rbfit.members.trees import FURTHER_TREES, QUICK_TREES
@@ -19,11 +19,11 @@ from rbfit.progress import Progress, Say
 from rbfit.searches import learned
 from rbfit.tables.rows import Rows
 
-Kind = TypeVar("Kind", bound=Member)
-Found = TypeVar("Found")
+AnyMember = TypeVar("AnyMember", bound=Member)
+Result = TypeVar("Result")
 
 FIRST_PROTOTYPES, FEW_PROTOTYPES = 32, 256
-MIN_SAVING = 3  # rows for each of those, below which a kernel keeps them all
+MIN_SAVING = 3  # with no more rows than this per prototype, a kernel keeps all rows
 # A target is noisy where the blend's validation loss is this share of a constant's, or more. Only
 # there does the smooth kernel's learning stop early: if it lowers that loss by less than MIN_GAIN.
 NOISY, MIN_GAIN = 0.5, 0.003
@@ -31,7 +31,7 @@ MIN_LOSS_TO_THIN = 0.25  # below it, few prototypes hardly ever tie with all row
 
 
 class Ladder:
-    """After each rung, `selection` gives the best recipe so far."""
+    """Tunes the members in stages, called rungs. After each, `selection` gives the best recipe."""
 
     def __init__(self, rows: Rows, proposal: Proposal, progress: Progress) -> None:
         self.proposal, self.progress = proposal, progress
@@ -40,9 +40,9 @@ class Ladder:
         self.standings = Standings(self.folds)
         self.thinned: dict[Member, Candidate] = {}  # the same kernels on few prototypes
         self.winner: Member | None = None
-        self.solved: Earlier = {}  # on all rows, for the models of earlier rungs
+        self.solved: SolveCache = {}  # solves on all rows, which later rungs' models reuse
         self._learned: dict[Member, list[LearnedKernel]] = {}
-        self._unfinished: list[KernelMember] = []  # those that have learned only briefly
+        self._unfinished: list[KernelMember] = []  # whose widths have had only a few steps
         varies = np.ptp(self.folds.each[0].problem.rows.y, axis=0).any()
         self._others = proposal.others if varies else []
         self._first: Member | None = None
@@ -50,30 +50,30 @@ class Ladder:
     def selection(self) -> Selection:
         return select(self.standings, self.thinned, self.winner, self.progress)
 
-    def heed(self, proposal: Proposal) -> None:
-        """The same proposal, with a deadline."""
+    def set_deadline(self, proposal: Proposal) -> None:
+        """Go on with this proposal, which differs from the current one by its deadline."""
         self.proposal = proposal
         self.folds = self.folds.changed(lambda problem: problem.under(proposal.plan))
         self.standings = Standings(self.folds, self.standings.candidates)
 
     def start(self) -> None:
-        """The quickest whole model, for a fit against the clock."""
+        """Tune the quickest complete model, so that a fit with a time budget has one to return."""
         learner = replace(self.proposal.kernels[0].learner, priors=None)
         self._first = first = KernelMember(learner, learned.search)
-        found = first.validate(self.folds, first.learn(self.folds), Progress(), FIRST_PROTOTYPES)
-        self.standings = self.standings.with_({first: found})
+        tuned = first.validate(self.folds, first.learn(self.folds), Progress(), FIRST_PROTOTYPES)
+        self.standings = self.standings.with_({first: tuned})
         self._tune([QUICK_TREES] if self._others else [], np.inf)
         self._say("With a first model")
 
     def rungs(self) -> Iterator[None]:
-        """Pauses after each rung but the last. Kernels come before the other members, so that a
-        hopeless one of those can stop early."""
+        """Tune the members, yielding after each rung but the last. Kernels come first, so that
+        another member can stop early if it is far behind them."""
         proposal = self.proposal
         staged = [k for k in proposal.kernels if k.learner.has_widths and proposal.has_rungs]
         self._learned = self._each(staged, "a few steps of {}", self._learn)
         self._unfinished = staged
-        # The last kernel is the narrowest. Only its full descent shows whether the target has a
-        # fine structure, so it always learns on, and its brief form serves only against the clock.
+        # The last kernel is the narrowest. Only fully learned widths show whether the target has a
+        # fine structure, so its brief form is validated only under a time budget.
         brief = staged if self._first else staged[:-1]
         self.standings = self.standings.without(self._first).with_(self._thin(brief))
         self._on_all_rows([kernel for kernel in brief if kernel not in self.thinned])
@@ -81,7 +81,7 @@ class Ladder:
             self._say("With briefly learned kernels")
             yield
 
-        self._learn_on(staged[-1:])
+        self._learn_fully(staged[-1:])
         self._tune([kernel for kernel in proposal.kernels if kernel not in staged], np.inf)
         self.winner = sole_winner(proposal, self.standings.candidates)
         if self.winner is not None or not self._others:
@@ -89,19 +89,19 @@ class Ladder:
         self._say("With a kernel on every row")
         yield
 
-        if self._unfinished and self.standings.loss < NOISY:  # no later member can change that
+        if self._unfinished and self.standings.loss < NOISY:  # not noisy, whatever members follow
             self._finish_learning()
             yield
-        self._tune(self._others, min(self.standings.only(own).loss for own in proposal.kernels))
+        self._tune(self._others, min(self.standings.only(k).loss for k in proposal.kernels))
         self._say("With all members")
-        loss, without = self.standings.loss, self.standings.without(*self._unfinished).loss
-        if self._unfinished and loss < max(NOISY, (1 - MIN_GAIN) * without):
+        loss, loss_without = self.standings.loss, self.standings.without(*self._unfinished).loss
+        if self._unfinished and loss < max(NOISY, (1 - MIN_GAIN) * loss_without):
             yield
             self._finish_learning()
         self._thin_where_noisy()
 
     def further_rungs(self) -> Iterator[None]:
-        """Past the usual end. It pauses after each."""
+        """Rungs that only a time budget pays for: all widths in full, then more trees."""
         if self.winner is not None:
             return
         if self._unfinished:
@@ -109,68 +109,68 @@ class Ladder:
             self._thin_where_noisy()
             yield
         if self._others:
-            self.standings = self.standings.only(*self.standings.sharers)
+            self.standings = self.standings.only(*self.standings.blended_members)
             self._tune([FURTHER_TREES], self.standings.loss)
             self._say(f"With more {FURTHER_TREES}")
             yield
 
-    def _learn_on(self, kernels: Sequence[KernelMember]) -> None:
+    def _learn_fully(self, kernels: Sequence[KernelMember]) -> None:
         self._learned |= self._each(kernels, "{}", self._learn)
-        self.thinned = {key: own for key, own in self.thinned.items() if key not in kernels}
+        self.thinned = {k: candidate for k, candidate in self.thinned.items() if k not in kernels}
         self._on_all_rows(kernels)
         self._unfinished = [kernel for kernel in self._unfinished if kernel not in kernels]
 
     def _finish_learning(self) -> None:
-        self._learn_on(self._unfinished)
+        self._learn_fully(self._unfinished)
         self._say("With fully learned kernels")
 
     def _thin_where_noisy(self) -> None:
         if self.standings.loss >= MIN_LOSS_TO_THIN:
             kernels = [kernel for kernel in self.proposal.kernels if kernel in self._learned]
-            sharers = self.standings.sharers
-            self._thin([k for k in kernels if k in sharers and k not in self.thinned])
+            blended = self.standings.blended_members
+            self._thin([k for k in kernels if k in blended and k not in self.thinned])
 
     def _learn(self, kernel: KernelMember, say: Say) -> list[LearnedKernel]:
         before = self._learned.get(kernel, ())
         return kernel.learn(self.folds, is_brief=not before, after=before)
 
-    def _validate(self, count: int | None, kernel: KernelMember, say: Say) -> Candidate:
-        return kernel.validate(self.folds, self._learned[kernel], say, count)
+    def _validate(self, n_prototypes: int | None, kernel: KernelMember, say: Say) -> Candidate:
+        return kernel.validate(self.folds, self._learned[kernel], say, n_prototypes)
 
     def _on_all_rows(self, kernels: Sequence[KernelMember]) -> None:
-        found = self._each(kernels, "", partial(self._validate, None))
-        self.standings = self.standings.with_(found)
+        candidates = self._each(kernels, "", partial(self._validate, None))
+        self.standings = self.standings.with_(candidates)
 
     def _thin(self, kernels: Sequence[KernelMember]) -> dict[Member, Candidate]:
         if len(self.folds.whole.rows) > MIN_SAVING * FEW_PROTOTYPES:
             self.thinned |= self._each(kernels, "", partial(self._validate, FEW_PROTOTYPES))
         return self.thinned
 
-    def _tune(self, members: Sequence[Member], rival: float) -> None:
+    def _tune(self, members: Sequence[Member], rival_loss: float) -> None:
         def tune(member: Member, say: Say) -> Candidate | None:
-            if (found := member.tune(self.folds, rival, say)) is None:
+            if (candidate := member.tune(self.folds, rival_loss, say)) is None:
                 say("  It would not help")
-            return found
+            return candidate
 
-        found = self._each(members, "{}", tune)
-        self.standings = self.standings.with_({m: own for m, own in found.items() if own})
+        tuned = self._each(members, "{}", tune)
+        self.standings = self.standings.with_({m: c for m, c in tuned.items() if c})
 
     def _each(
-        self, members: Sequence[Kind], title: str, work: Callable[[Kind, Say], Found]
-    ) -> dict[Member, Found]:
-        """With a `title` that has a place for the member, it says what it does."""
+        self, members: Sequence[AnyMember], title: str, work: Callable[[AnyMember, Say], Result]
+    ) -> dict[Member, Result]:
+        """Run `work` for each member. `title` formats its progress line, and "" prints none."""
         each = self.folds.each
         how = "leave-one-out" if each[0].leaves_one_out else f"{len(each)} split(s)"
         titles = [title.format(member) for member in members]
 
-        def run(number: int, say: Say) -> Found:
+        def run(number: int, say: Say) -> Result:
             if title:
                 say(f"Trying {titles[number]}, validated by {how}")
             return work(members[number], say)
 
-        stages = [f"try {own}" for own in titles]
-        found = self.progress.each(run, stages, self.folds.plan.stream.executor)
-        return dict(zip(members, found, strict=True))
+        stages = [f"try {name}" for name in titles]
+        results = self.progress.each(run, stages, self.folds.plan.stream.executor)
+        return dict(zip(members, results, strict=True))
 
     def _say(self, rung: str) -> None:
         if self.progress.verbose:

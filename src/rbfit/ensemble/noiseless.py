@@ -22,12 +22,12 @@ from rbfit.widths.learning import BLOCK_ROWS, can_learn
 from rbfit.widths.priors import Priors
 
 TRIAL_ROWS = 120
-# The least gain, as a constant and a slope by the rows of the trial:
+# The least gain, as (a, b) in a + b·(the rows of the trial):
 JOINS = (-4.5, 0.15)  # to be a member of the blend
 FAVOURED = (4, 0.15)  # to be the only one on few rows, unless validation speaks against it
 DECISIVE = (12, 0.3)  # to be the only one that is tried
-MAX_ERROR = 0.6  # over a constant's, of a target that is taken to be noiseless
-LOG_MARGIN = 2.0  # in log likelihood
+MAX_ERROR = 0.6  # the most that a noiseless target's error may be, relative to a constant's
+LOG_MARGIN = 2.0  # the log likelihood that the target's logarithm must gain
 FEW_COLUMNS = 4
 ROWS_PER_COLUMN = 20  # with so many, the error on the rows that chose the widths is hardly too low
 FOLDS_OF_FEW_ROWS = 10
@@ -41,28 +41,29 @@ class _Trial:
 
     @classmethod
     def of(cls, problem: Problem, learners: list[Learner]) -> "_Trial":
-        """The first learner is the very smooth one."""
+        """Learn each kernel on the problem. The first learner must be the very smooth one."""
         threads = problem.plan.resources
-        own, *others = threads.map(lambda each: learn(each, problem, threads.serial), learners)
-        return cls(problem, own, min(other.nll for other in others) - own.nll)
+        smooth, *rest = threads.map(lambda kernel: learn(kernel, problem, threads.serial), learners)
+        return cls(problem, smooth, min(other.nll for other in rest) - smooth.nll)
 
-    def passes(self, level: tuple[float, float]) -> bool:
-        return self.gain >= level[0] + level[1] * len(self.problem.rows)
+    def passes(self, threshold: tuple[float, float]) -> bool:
+        return self.gain >= threshold[0] + threshold[1] * len(self.problem.rows)
 
 
 def may_be_noiseless(proposal: Proposal) -> bool:
-    """Whether the user has left open all that the very smooth kernel needs."""
+    """Whether the user's parameters allow a trial of the very smooth kernel."""
     plan, config = proposal.plan, proposal.plan.config
-    is_given = config.widths or config.scale or config.search or isinstance(config.cv, str)
-    is_given = is_given or config.is_monotone
+    is_fixed = config.widths or config.scale or config.search or isinstance(config.cv, str)
+    is_fixed = is_fixed or config.is_monotone
     is_exact = plan.size.route == "dense" and config.precision != "single"
     is_ridge = not plan.likelihood.classifies and plan.method.is_ridge and plan.method.has_dual
-    is_open = proposal.takes_trials and not is_given and config.alphas in (None, (0,))
+    is_open = proposal.takes_trials and not is_fixed and config.alphas in (None, (0,))
     return plan.blends and is_ridge and is_exact and is_open
 
 
 def with_very_smooth_kernel(rows: Rows, proposal: Proposal, progress: Progress) -> Proposal:
-    """And with the target's logarithm, where they are likely."""
+    """Add the very smooth kernel, or use it alone, as far as its marginal likelihood on a
+    sample supports that. The target's logarithm is taken too if it is likelier."""
     if not may_be_noiseless(proposal):
         return proposal
     plan = proposal.plan
@@ -74,12 +75,12 @@ def with_very_smooth_kernel(rows: Rows, proposal: Proposal, progress: Progress) 
         is_spectrum = rows.table.n_columns > len(rows) and not rows.table.levels
         return replace(joined, max_noiseless_error=float(is_spectrum))
 
-    usual = (member.learner for member in proposal.kernels if member.learner.has_widths)
-    learners, trial = [learner, *(replace(own, priors=Priors(LOOSE)) for own in usual)], None
+    rivals = (member.learner for member in proposal.kernels if member.learner.has_widths)
+    learners, trial = [learner, *(replace(rival, priors=Priors(LOOSE)) for rival in rivals)], None
     for problem in (Problem(sample, plan) for sample in _samples(rows, plan.seed)):
         if can_learn(problem.encoded) and not (trial and trial.passes(FAVOURED)):
-            found = _with_likelier_target(_Trial.of(problem, learners), rows, learners)
-            trial = found if trial is None or found.gain > trial.gain else trial
+            latest = _with_likelier_target(_Trial.of(problem, learners), rows, learners)
+            trial = latest if trial is None or latest.gain > trial.gain else trial
     if trial is None or not trial.passes(JOINS):
         if trial is None or trial.gain < 0 or len(rows) > BLOCK_ROWS or not plan.is_default:
             return proposal
@@ -90,7 +91,7 @@ def with_very_smooth_kernel(rows: Rows, proposal: Proposal, progress: Progress) 
     chosen = trial.problem.plan
     if len(rows) > TRIAL_ROWS:
         trial = _Trial.of(Problem(rows.sample(BLOCK_ROWS, plan.seed), chosen), learners)
-        if not trial.passes(DECISIVE):  # so many rows let validation judge shares and logarithm
+        if not trial.passes(DECISIVE):  # with so many rows, validation can decide instead
             return joined if chosen is plan else replace(joined, rival_likelihood=chosen.likelihood)
     progress("The target looks smooth, with little or no noise")
     joined = replace(joined, plan=chosen, rival_likelihood=None, max_noiseless_error=MAX_ERROR)
@@ -108,7 +109,7 @@ def with_very_smooth_kernel(rows: Rows, proposal: Proposal, progress: Progress) 
 
 
 def _samples(rows: Rows, seed: int) -> Iterator[Rows]:
-    """Random rows, and in few columns neighbours too, which alone show a fine structure."""
+    """Yield random rows. With few columns, also a dense cluster, which shows fine structure."""
     yield rows.sample(TRIAL_ROWS, seed)
     X = rows.table.values
     if len(X) >= 2 * TRIAL_ROWS and X.shape[1] <= FEW_COLUMNS and not rows.table.levels:
@@ -118,7 +119,7 @@ def _samples(rows: Rows, seed: int) -> Iterator[Rows]:
 
 
 def _with_likelier_target(trial: _Trial, rows: Rows, learners: list[Learner]) -> _Trial:
-    """Many formulas of physics are products, whose logarithm is smoother."""
+    """Switch to the target's logarithm if it is likelier: many formulas are products."""
     plan, sample = trial.problem.plan, trial.problem.rows
     if not plan.may_take_log(rows) or rows.is_replicated or trial.learned.error > MAX_ERROR:
         return trial
@@ -126,6 +127,6 @@ def _with_likelier_target(trial: _Trial, rows: Rows, learners: list[Learner]) ->
     logged = _Trial.of(Problem(sample, replace(plan, likelihood=likelihood)), learners)
     # Each likelihood is of a standardized target, so the change of variables counts.
     units = np.log(logged.problem.target.unit / trial.problem.target.unit).mean()
-    stretch = (len(sample) - 1) * (units + np.log(sample.y).mean())
-    is_likelier = logged.learned.nll + stretch < trial.learned.nll - LOG_MARGIN
+    log_jacobian = (len(sample) - 1) * (units + np.log(sample.y).mean())
+    is_likelier = logged.learned.nll + log_jacobian < trial.learned.nll - LOG_MARGIN
     return logged if is_likelier else trial

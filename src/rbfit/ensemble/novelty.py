@@ -1,4 +1,4 @@
-"""The rows by which a model knows where its data lie."""
+"""The reference rows against which a model measures how novel a new row is."""
 
 from dataclasses import replace
 
@@ -18,57 +18,54 @@ from rbfit.tables.rows import Rows
 from rbfit.tables.scaling import standard
 
 NOVELTY_ROWS, NOVELTY_FOLDS = 500, 10
-KNOWN_ROWS = (300, 20_000)
+REFERENCE_ROWS = (300, 20_000)  # the fewest and the most
 
 
 def holds_rows(lead: KernelTerm, X: Array) -> bool:
-    """Whether prediction needs the training rows. If not, nothing else may bring them along."""
+    """Whether the kernel stores the training rows. If not, no other part of the model may."""
     return lead.basis.prototypes is X or lead.gate is not None
 
 
-def known_rows(X: Array, prototypes: Array, seed: int) -> Array:
-    """The numbers of enough rows to tell where the data lie."""
-    count = len(X) if prototypes is X else _known_count(prototypes)
+def reference_rows(X: Array, prototypes: Array, seed: int) -> Array:
+    """The indices of enough rows to show where the data lie."""
+    count = len(X) if prototypes is X else _n_reference(prototypes)
     return random_rows(np.arange(len(X)), count, seed)
 
 
-def _known_count(prototypes: Array) -> int:
-    return int(np.clip(len(prototypes), *KNOWN_ROWS))
+def _n_reference(prototypes: Array) -> int:
+    return int(np.clip(len(prototypes), *REFERENCE_ROWS))
 
 
 def novelty_of(
     rows: Rows, X: Array, encoder: Encoder, lead: KernelTerm, resources: Resources, seed: int
 ) -> Novelty:
-    """In standardized columns: a learned map is level where a row is most unusual."""
+    """Distances are in standardized columns, since a learned warp is flat beyond the data."""
     weights, prototypes = rows.total_weight, lead.basis.prototypes
     scaler = standard(X, weights, encoder.is_number)
     metric = np.full(X.shape[1], 0.1 / np.sqrt(X.shape[1]))
     basis = Basis(KERNELS["exponential"], X, scaler, metric)
 
-    def nearest_other(known: Array, at: Array) -> Array:
-        matrix = kernel_matrix(replace(basis, prototypes=known), resources)
-        most = np.inf if is_synthetic else 1 - 1e-12  # which is the row itself
-        return matrix.reduce(at, lambda K: np.where(most > K, K, 0).max(axis=1))
+    def nearest_other(points: Array, queries: Array) -> Array:
+        matrix = kernel_matrix(replace(basis, prototypes=points), resources)
+        limit = np.inf if is_synthetic else 1 - 1e-12  # excludes the row itself
+        return matrix.reduce(queries, lambda K: np.where(limit > K, K, 0).max(axis=1))
 
-    def synthetic(some: Array | slice) -> tuple[Array, Array]:
-        return synthetic_rows(X[some], weights[some], _known_count(prototypes), seed, drawn)
+    def synthetic(subset: Array | slice) -> tuple[Array, Array]:
+        return synthetic_rows(X[subset], weights[subset], _n_reference(prototypes), seed, drawn)
 
     if is_synthetic := not holds_rows(lead, X):
         drawn = levels_to_draw(X, encoder, lead)
-        # A row is nearer than a new one to what was made from it, so each is left out in turn.
+        # Synthetic rows lie close to the rows that they are made from, so those are held out.
         order = np.random.default_rng(seed + 1).permutation(len(X))
         size = min(max(1, len(X) // NOVELTY_FOLDS), NOVELTY_ROWS)
         folds = [order[start:][:size] for start in range(0, min(len(X), NOVELTY_ROWS), size)]
-        similarities = np.concatenate(
-            [
-                nearest_other(synthetic(np.setdiff1d(order, own) if len(X) > 1 else own)[0], X[own])
-                for own in folds
-            ]
-        )
-        known, weights = synthetic(slice(None))
+        splits = [(np.setdiff1d(order, test) if len(X) > 1 else test, test) for test in folds]
+        by_fold = [nearest_other(synthetic(train)[0], X[test]) for train, test in splits]
+        similarities = np.concatenate(by_fold)
+        kept, weights = synthetic(slice(None))
     else:
-        numbers = slice(None) if prototypes is X else known_rows(X, prototypes, seed)
-        known, weights = X if prototypes is X else X[numbers], weights[numbers]
-        similarities = nearest_other(known, random_rows(X, NOVELTY_ROWS, seed + 1))
+        indices = slice(None) if prototypes is X else reference_rows(X, prototypes, seed)
+        kept, weights = X if prototypes is X else X[indices], weights[indices]
+        similarities = nearest_other(kept, random_rows(X, NOVELTY_ROWS, seed + 1))
     uneven = weights if np.ptp(weights) else None
-    return Novelty(replace(basis, prototypes=known), np.sort(similarities), uneven, is_synthetic)
+    return Novelty(replace(basis, prototypes=kept), np.sort(similarities), uneven, is_synthetic)

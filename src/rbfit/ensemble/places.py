@@ -16,12 +16,13 @@ from rbfit.planning.splits import held_together
 from rbfit.prototypes import random_rows
 
 TRIAL_ROWS = (30, 500)
-MAX_ERROR_OF_PLAIN = 0.8  # squared, over the sphere's. A real place may gain a little by its axes.
-LUCK = 3  # in the logarithm of that ratio, times the root of the rows
+# Plain numbers must cut the squared error to this share: even a real place may gain a little.
+MAX_ERROR_OF_PLAIN = 0.8
+LUCK = 3  # chance may move the logarithm of that share by LUCK / √rows
 
 
 def with_tested_places(config: Config, data: TrainingData) -> Config:
-    """Without the guess of a sphere, if one kernel validates far better on the plain numbers."""
+    """Turn off inferred coordinates if one kernel validates far better on the plain numbers."""
     if config.coordinates is not None or not any(True for _ in named_places(data.table, set())):
         return config
     n_classes = 0 if data.labels is None else len(data.labels)
@@ -35,10 +36,10 @@ def with_tested_places(config: Config, data: TrainingData) -> Config:
     with silenced():
         for candidate in (config, plain):
             candidate = _for_the_trial(candidate)
-            rows, known = prepared(candidate, sample)
+            rows, roles = prepared(candidate, sample)
             if not held_together(rows).any():
                 return config
-            errors.append(error_on_a_sample(rows, make_plan(candidate, rows, known, data.labels)))
+            errors.append(error_on_a_sample(rows, make_plan(candidate, rows, roles, data.labels)))
     if not errors[1] < min(MAX_ERROR_OF_PLAIN, np.exp(-LUCK / len(used) ** 0.5)) * errors[0]:
         return config
     names = " and ".join(repr(data.table.name(column)) for column in columns)
@@ -50,7 +51,7 @@ def with_tested_places(config: Config, data: TrainingData) -> Config:
 
 
 def _for_the_trial(config: Config) -> Config:
-    """With the default's kernels, whose widths are the surest to be found."""
+    """Reset the config to the default's kernels, whose widths are the most reliably learned."""
     likelihood = config.likelihood
     if not (config.offsets or likelihood.loss.regresses):
         likelihood = LIKELIHOODS["classification"]["squared"]

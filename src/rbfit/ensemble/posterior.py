@@ -11,7 +11,7 @@ from scipy.linalg import solve_triangular
 from rbfit.arrays import Array
 from rbfit.compute.backends import kernel_matrix
 from rbfit.compute.resources import Resources
-from rbfit.ensemble.novelty import known_rows
+from rbfit.ensemble.novelty import reference_rows
 from rbfit.ensemble.synthetic import levels_to_draw, synthetic_rows
 from rbfit.errors import IllConditioned
 from rbfit.kernels import KERNELS, Algebraic, Kernel, Monomials, Radial, trend_degree
@@ -32,7 +32,7 @@ from rbfit.tables.scaling import Warp, standard
 MAX_MONOMIALS = 500
 MAX_ROWS_FOR_MONOMIALS = 20_000
 AMPLITUDE_ROWS = 300
-ALPHAS = np.logspace(-8, 1, 10)  # over the mean weight, where the model's own is no ridge's
+ALPHAS = np.logspace(-8, 1, 10)  # times the mean weight, if the model's λ is not a noise level
 HELD_OUT_ROWS, USUAL_SHARE = 1000, 0.98
 FOLDS = 5
 
@@ -40,23 +40,23 @@ FOLDS = 5
 def with_posterior(
     model: Model, rows: Rows, X: Array, resources: Resources, seed: int, plan: Plan | None = None
 ) -> Model:
-    """X is the rows, encoded. A model that only imitates another has no plan. A model of classes
-    stays as it is."""
+    """Add a Gaussian process for each kernel of a regression. A classifier is left as it is.
+    X is the rows, encoded. A compressed model has no plan."""
     if model.classes:
         return model
     fit = _Fit(model, rows, X, replace(resources, device=None), seed, plan)
-    kernels = [own for own in model.ensemble.by_part if isinstance(own[1][0], KernelTerm)]
+    kernels = [pair for pair in model.ensemble.by_part if isinstance(pair[1][0], KernelTerm)]
     total, members = sum(part.share for part, _ in kernels), []
     for part, terms in kernels:
         learned = part.hyperparameters
         assert isinstance(learned, LearnedKernel)
         amplitudes = np.array([component.amplitude for component in learned.components])
-        own = [term for term in terms if isinstance(term, KernelTerm)]
-        beside = fit.beside(terms[len(own) :], part.share)
-        member = beside.member(own, amplitudes, part.share)
+        kernel_terms = [term for term in terms if isinstance(term, KernelTerm)]
+        residual_fit = fit.minus(terms[len(kernel_terms) :], part.share)
+        member = residual_fit.member(kernel_terms, amplitudes, part.share)
         scale = np.ones_like(member.scale) if plan and plan.config.knows_noise else member.scale
         members.append(replace(member, scale=scale * part.share / total))
-    return replace(model, posterior=Posterior(tuple(members), fit.usual(members)))
+    return replace(model, posterior=Posterior(tuple(members), fit.held_out_variance(members)))
 
 
 class _Fit:
@@ -79,10 +79,10 @@ class _Fit:
             self.observed = self.observed - offset(X, self.resources)[rows.owner]
         self.rows = rows = replace(rows, weight=rows.weight * factors)
         self.y, self.weights = rows.mean(self.observed), rows.total_weight
-        self.known = known_rows(X, model.kernels[-1].basis.prototypes, self.seed)
+        self.reference = reference_rows(X, model.kernels[-1].basis.prototypes, self.seed)
 
-    def beside(self, terms: Sequence[Term], share: float) -> "_Fit":
-        """For a kernel that fitted what these terms left."""
+    def minus(self, terms: Sequence[Term], share: float) -> "_Fit":
+        """The fit to the residuals of these terms, which is what their member's kernel fitted."""
         if not terms:
             return self
         scores, other = sum(term(self.X, self.resources) for term in terms) / share, copy(self)
@@ -104,19 +104,19 @@ class _Fit:
             return self._approximate(terms, amplitudes, stands_in=True)
 
     def _scatter(self) -> Array:
-        """(t,) the squares of the observations about their rows' means."""
+        """(t,) the weighted sum of squares of replicates about their rows' means."""
         return self.rows.weight @ np.square(self.observed - self.y[self.rows.owner])
 
     @cached_property
     def _n_observations(self) -> int:
-        """Copies of one count once."""
+        """The number of observations, with exact copies counted once."""
         rows = self.rows
         if rows.n_units == len(rows.owner):
             return rows.n_units
         return max(rows.n_units, len(np.unique(np.c_[rows.owner, rows.y], axis=0)))
 
     def _exact(self, terms: list[KernelTerm], amplitudes: Array, share: float) -> Process:
-        """Kernel ridge on every row is the process's mean, and yᵀw its energy."""
+        """Kernel ridge on every row is the posterior mean, and yᵀw/n estimates the amplitude."""
         last, alpha = terms[-1], terms[-1].alpha
         weights = last.weights / (share * amplitudes[-1])
         y = self.y - self.y.mean(axis=0) * (self.trend != "none")
@@ -130,9 +130,9 @@ class _Fit:
         return replace(process, scale=np.maximum(energy, 0) / max(count - n_trend, 1))
 
     def _is_definite(self, process: Process) -> bool:
-        some = random_rows(np.arange(len(self.X)), AMPLITUDE_ROWS, self.seed)
+        sample = random_rows(np.arange(len(self.X)), AMPLITUDE_ROWS, self.seed)
         try:
-            replace(process.take(some), noise=np.zeros(len(some))).conditioned(self.resources)
+            replace(process.take(sample), noise=np.zeros(len(sample))).conditioned(self.resources)
         except IllConditioned:
             return False
         return True
@@ -150,79 +150,81 @@ class _Fit:
         return Process(tuple(bases), amplitudes, noise, list(TRENDS)[1 + degree], scale, is_dense)
 
     def _approximate(self, terms: list[KernelTerm], amplitudes: Array, stands_in: bool) -> Process:
-        """On the rows that the model knows, which take the weight of all. A few training rows give
-        the amplitude."""
-        weights = self.weights[self.known]
+        """A process on the reference rows, weighted to stand for all rows. Its amplitude comes
+        from a few training rows. With `stands_in`, a Matérn kernel replaces the member's."""
+        weights = self.weights[self.reference]
         alphas = [terms[0].alpha] if self.penalty == "kernel" else ALPHAS * weights.mean()
         is_warped = isinstance(terms[0].basis.scaler, Warp)
         if stands_in or (trend_degree(terms[0].basis.kernel) > 0 and is_warped):
             terms = [replace(terms[0], basis=self._stand_in(terms[0].basis))]
             amplitudes, alphas = amplitudes[:1], ALPHAS * weights.mean()
-        process = self._process(terms, amplitudes, self.X[self.known], 1 / weights)
-        some = random_rows(np.arange(len(weights)), AMPLITUDE_ROWS, self.seed)
-        sample, y = process.take(some), self.y[self.known[some]]
+        process = self._process(terms, amplitudes, self.X[self.reference], 1 / weights)
+        indices = random_rows(np.arange(len(weights)), AMPLITUDE_ROWS, self.seed)
+        sample, y = process.take(indices), self.y[self.reference[indices]]
 
         def fitted(alpha: float) -> tuple[Array, float]:
             noisy = replace(sample, noise=alpha * sample.noise)
             return noisy.conditioned(self.resources)[0].amplitudes(y)
 
-        alpha, (scale, _) = min(((a, fitted(a)) for a in alphas), key=lambda found: found[1][1])
+        alpha, (scale, _) = min(((a, fitted(a)) for a in alphas), key=lambda pair: pair[1][1])
         novelty = self.model.novelty
-        known = novelty.basis.prototypes
-        weights = np.ones(len(known)) if novelty.weights is None else novelty.weights
+        reference = novelty.basis.prototypes
+        weights = np.ones(len(reference)) if novelty.weights is None else novelty.weights
         share = weights.sum() / (self.weights.sum() * self.growth)
-        return replace(process.on(known, alpha * share / weights), scale=scale)
+        return replace(process.on(reference, alpha * share / weights), scale=scale)
 
     def _synthetic(self, weights: Array) -> tuple[Array, Array]:
-        some, count = weights > 0, len(self.model.novelty.basis.prototypes)
+        is_kept, count = weights > 0, len(self.model.novelty.basis.prototypes)
         drawn = levels_to_draw(self.X, self.model.encoder, self.model.kernels[-1])
-        return synthetic_rows(self.X[some], weights[some], count, self.seed, drawn)
+        return synthetic_rows(self.X[is_kept], weights[is_kept], count, self.seed, drawn)
 
     def _stand_in(self, basis: Basis) -> Basis:
-        """A Matérn kernel, for one that is no covariance."""
+        """A Matérn basis to replace one whose kernel is not a covariance function."""
         kernel, X = KERNELS["matern32"], self.X
         scaler = standard(X, self.weights, self.model.encoder.is_number)
         metric = np.full(X.shape[1], 1 / typical_distance(kernel, scaler(X).std(axis=0)))
         return Basis(kernel, basis.prototypes, scaler, metric)
 
     def _covariance(self, term: KernelTerm) -> Covariance:
-        """Of ridge's weights. What a sparse penalty kept counts as unpenalized."""
-        some = random_rows(np.arange(len(self.X)), MAX_ROWS_FOR_MONOMIALS, self.seed)
-        growth = self.growth * self.weights.sum() / self.weights[some].sum()
-        trend = np.ones((len(some), int(self.trend != "none")))
-        system = System(self.X[some], self.y[some], growth * self.weights[some], trend)
+        """The weights' posterior covariance. Those kept by a sparse penalty count as free."""
+        sample = random_rows(np.arange(len(self.X)), MAX_ROWS_FOR_MONOMIALS, self.seed)
+        growth = self.growth * self.weights.sum() / self.weights[sample].sum()
+        trend = np.ones((len(sample), int(self.trend != "none")))
+        system = System(self.X[sample], self.y[sample], growth * self.weights[sample], trend)
         alpha = term.alpha if self.penalty == "l2" else 1e-9 * self.weights.mean()
         matrix = kernel_matrix(term.basis, self.resources)
         factor = LeastSquares(system, matrix, "l2").factor(alpha)
-        weights, level = np.vsplit(factor.solution(), [matrix.size])
-        squares = np.square(system.y - matrix.apply(system.X, weights) - trend @ level)
+        weights, intercept = np.vsplit(factor.solution(), [matrix.size])
+        squares = np.square(system.y - matrix.apply(system.X, weights) - trend @ intercept)
         energy = system.weights @ squares + alpha * np.square(weights).sum(axis=0)
-        count = max(self.growth * self._n_observations - len(level), 1)
+        count = max(self.growth * self._n_observations - len(intercept), 1)
         root = solve_triangular(factor.L, np.eye(len(factor.L)), lower=True)
         return Covariance(term.basis, root, (energy + self.growth * self._scatter()) / count)
 
-    def usual(self, members: list[Process | Covariance]) -> Array:
-        """The variance at rows that are held out as validation holds them out."""
+    def held_out_variance(self, members: list[Process | Covariance]) -> Array:
+        """(t,) a high quantile of the posterior variance at the held-out rows of one fold."""
         rows = self.rows
-        held = fold_numbers(held_together(rows), FOLDS, None, self.seed) == 0
-        left = np.bincount(rows.owner, rows.weight * ~held) / self.weights
-        if not left[self.known].any():
+        is_held_out = fold_numbers(held_together(rows), FOLDS, None, self.seed) == 0
+        remaining = np.bincount(rows.owner, rows.weight * ~is_held_out) / self.weights
+        if not remaining[self.reference].any():
             return np.full(self.y.shape[1], np.inf)
 
-        def without_them(member: Process | Covariance) -> Process | Covariance:
+        def on_training(member: Process | Covariance) -> Process | Covariance:
             if isinstance(member, Covariance):
                 return member
             if self.model.novelty.is_synthetic:
-                known, weights = self._synthetic(left * self.weights)
+                points, weights = self._synthetic(remaining * self.weights)
                 per_weight = np.sum(1 / member.noise) / self.weights.sum()
-                return member.on(known, 1 / (per_weight * weights))
-            share = left if len(member.noise) == len(left) else left[self.known]
+                return member.on(points, 1 / (per_weight * weights))
+            share = remaining if len(member.noise) == len(remaining) else remaining[self.reference]
             kept = member.take(np.flatnonzero(share))
             return replace(kept, noise=kept.noise / share[share > 0])
 
-        units = np.unique(rows.unit[held])  # so that neither copies nor the rows' order count
+        units = np.unique(
+            rows.unit[is_held_out]
+        )  # so that neither copies nor the rows' order count
         X = self.X[rows.unit_rows[random_rows(units, HELD_OUT_ROWS, self.seed)]]
-        others = Posterior(tuple(map(without_them, members)), np.zeros(0))
+        others = Posterior(tuple(map(on_training, members)), np.zeros(0))
         return np.quantile(others.variance(X, self.resources, quickly=True), USUAL_SHARE, axis=0)
 
 

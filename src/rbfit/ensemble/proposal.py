@@ -21,27 +21,25 @@ SKEW_THAT_SUGGESTS_LOG = 1.0
 
 @dataclass(frozen=True, eq=False)
 class Proposal:
-    """Trials on a sample may each return another, before validation starts."""
+    """The plan, members and splitter of a fit. Trials on a sample may change them first."""
 
     plan: Plan
     members: tuple[Member, ...]
     splitter: Splitter
-    rival_likelihood: Likelihood | None = (
-        None  # another transform of the target, which is worth a trial
-    )
+    rival_likelihood: Likelihood | None = None  # another target transform that is worth a trial
     takes_trials: bool = True
-    # Over a constant's. Up to this error, the very smooth kernel may be the whole model.
+    # Up to this error, relative to a constant's, the very smooth kernel may be the whole model.
     max_noiseless_error: float = 0.0
 
     @classmethod
-    def of(cls, plan: Plan, rows: Rows, given: Splitter | None) -> Self:
+    def of(cls, plan: Plan, rows: Rows, splitter: Splitter | None) -> Self:
         kinds = [kind for kind in MEMBERS.values() if not kind.looks_forward]
         kinds = [KernelMember] if plan.is_a_map(rows) else kinds
-        members = tuple(own for kind in kinds for own in kind.offered(plan, rows))
+        members = tuple(member for kind in kinds for member in kind.offered(plan, rows))
         rival = None
         if plan.may_take_log(rows) and not plan.config.sigmas and is_skewed(rows):
             rival = plan.likelihood.with_logarithm(rows)
-        return cls(plan, members, given or own_splitter(plan, rows), rival)
+        return cls(plan, members, splitter or own_splitter(plan, rows), rival)
 
     @property
     def kernels(self) -> list[KernelMember]:
@@ -53,10 +51,10 @@ class Proposal:
 
     @property
     def has_rungs(self) -> bool:
-        """Whether a trial of briefly learned kernels is cheap, and can tell what they are worth.
+        """Whether to validate kernels after a few steps of width learning, before learning on.
 
-        It is not cheap where each needs a search. It cannot tell where the rows are far more than
-        validation solves, and a target with little noise always rewards learning on."""
+        That is too costly where each needs a search, and uninformative where validation solves only
+        a small part of the rows. A target with little noise always rewards learning on."""
         plan = self.plan
         is_cheap = plan.is_default and plan.trusts_learning and plan.method.is_ridge
         is_noisy = not any(kernel.learner.is_noiseless for kernel in self.kernels)

@@ -26,7 +26,7 @@ from rbfit.tables.rows import Rows
 from rbfit.tables.scaling import Warp
 from rbfit.tables.table import Table
 
-MAX_UNMARKED_GAPS = 0.05  # of a column's cells
+MAX_UNMARKED_GAPS = 0.05  # the share of gaps that a column may gain without a 0/1 mark for them
 
 
 def encoder_for(old: Model, rows: Rows, columns: Columns) -> Encoder:
@@ -36,18 +36,18 @@ def encoder_for(old: Model, rows: Rows, columns: Columns) -> Encoder:
     if signs != columns.signs or set(encoder.offsets) != set(columns.offsets):
         raise Outgrown("The model was fitted with another monotonic_cst, offset or exposure")
     codings = list(encoder.codings)
-    for place, column in enumerate(encoder.used):
+    for position, column in enumerate(encoder.used):
         was_constant = False
         if old.usual is not None:
-            low, high = old.usual.ends[:, place]
+            low, high = old.usual.ends[:, position]
             was_constant = np.isfinite(high - low) and high - low <= 3 * ROUNDING * abs(high)
         if change := _unforeseen(codings[column], table.values[:, column], was_constant):
             raise Outgrown(f"Column {encoder.name(column)!r} {change}")
         if isinstance(coding := codings[column], Ordinal) and coding.sign:
             _require_known_order(coding, table, column)
         elif isinstance(coding, Category | Ordinal):
-            given = replace(table, orders={}), column, rows.total_weight, None
-            levels = learn_coding(*given, MAX_REPLICATED_LEVELS, signed=False)
+            arguments = replace(table, orders={}), column, rows.total_weight, None
+            levels = learn_coding(*arguments, MAX_REPLICATED_LEVELS, signed=False)
             assert isinstance(levels, Category)
             is_ordered = isinstance(coding, Ordinal)
             codings[column] = replace(coding, levels=levels.levels) if is_ordered else levels
@@ -66,7 +66,7 @@ def _require_known_order(coding: Ordinal, table: Table, column: int) -> None:
 
 
 def _unforeseen(coding: Coding, values: Array, was_constant: bool) -> str | None:
-    """What a column now holds that its coding, or the widths learned for it, cannot show."""
+    """Describe a change in a column that its old coding or widths cannot represent, if any."""
     gaps = np.isnan(values)
     if isinstance(coding, Category | Ordinal):
         if (count := len(np.unique(values))) > MAX_REPLICATED_LEVELS:
@@ -83,22 +83,20 @@ def _unforeseen(coding: Coding, values: Array, was_constant: bool) -> str | None
     if gaps.mean() > MAX_UNMARKED_GAPS and not coding.marks_gaps:
         return "had no gaps, and now has many"
     dates = np.unique(values[~gaps]) if coding.months else ()
-    if len(np.unique(calendar.period_start(np.array(dates), coding.months or 1))) < 0.9 * len(
-        dates
-    ):
+    periods = np.unique(calendar.period_start(np.array(dates), coding.months or 1))
+    if len(periods) < 0.9 * len(dates):
         return "now has several dates in each period"
     return None
 
 
 def kernel_for(learned: LearnedKernel, old: Encoder, problem: Problem) -> LearnedKernel:
-    """For the problem's encoded columns. A new level gets the width of the others."""
+    """Adapt a learned kernel to the problem's encoding. A new level gets a sibling's width."""
     components = learned.components
-    if old.sources.shape != problem.encoder.sources.shape or _levels(old) != _levels(
-        problem.encoder
-    ):
+    new = problem.encoder
+    if old.sources.shape != new.sources.shape or _levels(old) != _levels(new):
         is_matching = isinstance(learned.kernel, Matching)
-        components = [_recoded(c, old, problem.encoder, is_matching) for c in components]
-    # A rank scaling is level beyond the old rows, where it could not tell new ones apart.
+        components = [_recoded(c, old, new, is_matching) for c in components]
+    # A rank scaling is flat beyond the old range, so it is extended to tell new rows apart.
     ends = problem.system.X.min(axis=0), problem.system.X.max(axis=0)
     components = [
         replace(c, scaler=c.scaler.extended(*ends)) if isinstance(c.scaler, Warp) else c
@@ -116,20 +114,20 @@ def _recoded(component: Component, old: Encoder, new: Encoder, is_matching: bool
     sizes = np.linalg.norm(metric.reshape(len(metric), -1), axis=1)
     origins, is_new = list[int](), list[bool]()
     for column, (before, now) in enumerate(zip(old.codings, new.codings, strict=True)):
-        places = np.flatnonzero(old.sources == column).tolist()
+        indices = np.flatnonzero(old.sources == column).tolist()
         if (
             isinstance(before, Category | Ordinal)
             and isinstance(now, Category | Ordinal)
             and before.levels
         ):
             if isinstance(before, Ordinal):  # its position comes first
-                origins, is_new = [*origins, places.pop(0)], [*is_new, False]
-            known = dict(zip(before.levels, places, strict=True))
-            sibling = places[np.argmax((sizes * scaler.mean_slopes())[places])]
-            origins += [known.get(level, sibling) for level in now.levels]
-            is_new += [level not in known for level in now.levels]
+                origins, is_new = [*origins, indices.pop(0)], [*is_new, False]
+            index_of = dict(zip(before.levels, indices, strict=True))
+            sibling = indices[np.argmax((sizes * scaler.mean_slopes())[indices])]
+            origins += [index_of.get(level, sibling) for level in now.levels]
+            is_new += [level not in index_of for level in now.levels]
         else:
-            origins, is_new = origins + places, is_new + [False] * len(places)
+            origins, is_new = origins + indices, is_new + [False] * len(indices)
     metric, is_old = metric[origins], ~np.array(is_new)
     if is_matching:  # each level of a category is a number of its own
         metric = (metric != 0) * np.arange(1.0, len(metric) + 1)[:, None]

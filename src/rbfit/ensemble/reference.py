@@ -16,34 +16,34 @@ PROFILED_ROWS = 20_000
 PREDICTED_ROWS = 1000
 
 
-def with_usual(model: Model, problem: Problem) -> Model:
-    """Each row counts once, whatever its weight, as it does in a later batch."""
+def with_reference(model: Model, problem: Problem) -> Model:
+    """Add the training summary for drift. It ignores weights, as a later batch has none."""
     rows, plan, encoder = problem.rows, problem.plan, problem.encoder
-    order = np.lexsort([*rows.y.T, rows.owner])  # whatever the user's
+    order = np.lexsort([*rows.y.T, rows.owner])  # so that the user's row order has no effect
     profiled = rows.table.take(rows.owner[random_rows(order, PROFILED_ROWS, seed=0)])
-    some, truth = random_rows(order, PREDICTED_ROWS, seed=0), rows.y
-    found = model.expectations(rows.table.take(rows.owner[some]), plan.resources)
+    sample, truth = random_rows(order, PREDICTED_ROWS, seed=0), rows.y
+    predicted = model.expectations(rows.table.take(rows.owner[sample]), plan.resources)
     if model.classes:
-        mean = _mean_probabilities(model, truth[:, 0], truth[some, 0], found)
+        mean = _mean_probabilities(model, truth[:, 0], truth[sample, 0], predicted)
     else:  # the targets of all rows correct the mean of a sample
-        mean = truth.mean(axis=0) + (found - truth[some]).mean(axis=0)
-    usual = replace(
+        mean = truth.mean(axis=0) + (predicted - truth[sample]).mean(axis=0)
+    summary = replace(
         Usual.learn(encoder, rows.by_unit().table),
         profile=Profile.learn(encoder, profiled, plan.columns.time),
-        predictions=np.array([mean, mean_and_deviation(found, np.ones(len(found)))[1]]),
+        predictions=np.array([mean, mean_and_deviation(predicted, np.ones(len(predicted)))[1]]),
     )
-    return replace(model, usual=usual)
+    return replace(model, usual=summary)
 
 
-def _mean_probabilities(model: Model, codes: Array, sampled: Array, found: Array) -> Array:
-    """Training rows get surer probabilities than new ones do. So validation tells how much each
-    class's rows miss, and the `found` probabilities only which other classes get that."""
-    count = found.shape[1]
-    shares = np.bincount(codes, minlength=count) / len(codes)
+def _mean_probabilities(model: Model, codes: Array, sampled: Array, predicted: Array) -> Array:
+    """The mean probabilities to expect on new rows. Training rows' are overconfident, so
+    validation gives what each class loses, and `predicted` only which classes receive that."""
+    n_classes = predicted.shape[1]
+    shares = np.bincount(codes, minlength=n_classes) / len(codes)
     if not model.by_class:
         return shares
-    missed = shares * [own.misses.mean() if own.misses.size else 1 for own in model.by_class]
-    others = np.full((count, count), 1e-12)
-    np.add.at(others, sampled, found)
-    np.fill_diagonal(others, 0)
-    return shares - missed + missed / others.sum(axis=1) @ others
+    lost = shares * [c.misses.mean() if c.misses.size else 1 for c in model.by_class]
+    confusion = np.full((n_classes, n_classes), 1e-12)
+    np.add.at(confusion, sampled, predicted)
+    np.fill_diagonal(confusion, 0)
+    return shares - lost + lost / confusion.sum(axis=1) @ confusion

@@ -9,7 +9,7 @@ from rbfit.config import Config
 from rbfit.ensemble import recoding
 from rbfit.ensemble.assemble import Fitted, assemble
 from rbfit.ensemble.blend import Blend, weigh
-from rbfit.ensemble.fit import without_gaps
+from rbfit.ensemble.fit import with_imputed
 from rbfit.ensemble.select import Selection, with_constant
 from rbfit.ensemble.skill import Skill
 from rbfit.ensemble.solve import member_of
@@ -31,10 +31,10 @@ from rbfit.progress import Progress
 from rbfit.tables.rows import Rows
 
 AMPLE_ROWS = 6000  # beyond which widths are learned on a sample, however many there are
-# Beyond those, a refit validates fits to this share of its rows, or that would be most of its time.
+# Beyond AMPLE_ROWS, folds train on this share of the rows, or validation would dominate the time.
 VALIDATED_SHARE = 0.5
-MIN_CHANGE_OF_TRUST = 0.2  # a smaller one is the luck of other folds
-MAX_MISSED_GAIN = 0.1  # of the validation loss
+MIN_CHANGE_OF_TRUST = 0.2  # a smaller change of the members' total share may be due to the folds
+MAX_MISSED_GAIN = 0.1  # a refit is given up if fresh members cut its loss by more than this
 
 
 def refit_model(
@@ -42,34 +42,34 @@ def refit_model(
     config: Config,
     data: TrainingData,
     first: Selection | None = None,
-    is_in_doubt: bool = False,
+    has_drifted: bool = False,
 ) -> Fitted:
-    """`data` has the old model's columns. Raises `Outgrown` where the old
-    hyper-parameters have no place for these rows.
+    """Solve the old model's recipe on `data`, which has the old model's columns. Raises
+    `Outgrown` where the old hyper-parameters do not suit these rows.
 
     `first` is the old model's own validation, if its rows are a random part of these. Then its
-    held-out predictions serve again, and an iteration starts from its weights. If the old model
-    `is_in_doubt`, its recipe must stand up to freshly fitted members."""
+    held-out predictions serve again, and an iteration starts from its weights. If the data
+    `has_drifted`, the recipe must also hold up against freshly fitted members."""
     progress, config = Progress(), config.of_model(old.link)
     if old.classes and not np.array_equal(np.asarray(data.labels), old.classes.labels):
         raise Outgrown("The rows have other classes")
-    data, filling = without_gaps(config, data)
+    data, imputation = with_imputed(config, data)
     rows, columns = prepared(config, data, old)
     with serial_blas:
         rows = without_wild_rows(config, rows, columns, data)
         columns = replace(columns, held=recoding.encoder_for(old, rows, columns))
         plan = plan_of(old, config, rows, data.stream, columns)
-        # Effects of levels and words have seen the held-out rows by now.
+        # Target encodings have by now seen the first fit's held-out rows, so they need new folds.
         if first and not old.encoder.uses_targets:
             selection, problem = _continued(old, first, rows, plan)
         else:
             folds = Folds.of(rows, plan, _splitter(old, plan, rows, data), plan.learns_widths)
-            most = max(AMPLE_ROWS, int(VALIDATED_SHARE * len(rows)))
-            folds = replace(folds.thinned(most), seen=min(folds.seen, most / len(rows)))
+            limit = max(AMPLE_ROWS, int(VALIDATED_SHARE * len(rows)))
+            folds = replace(folds.thinned(limit), seen=min(folds.seen, limit / len(rows)))
             selection, problem = _validated(old, folds), folds.whole
-            if is_in_doubt:
+            if has_drifted:
                 _require_no_better_blend(selection, folds)
-        fitted = assemble(selection, problem, data.table, filling, progress)
+        fitted = assemble(selection, problem, data.table, imputation, progress)
     if old.subjects and old.subjects.column not in old.encoder.used:  # so the rows lack its IDs
         return replace(fitted, model=replace(fitted.model, subjects=old.subjects))
     return fitted
@@ -82,7 +82,7 @@ def plan_of(
     stream: Stream = IN_MEMORY,
     columns: Columns | None = None,
 ) -> Plan:
-    """For solving the model again on these rows, or on those that they are a sample of."""
+    """The plan for solving the model again on these rows, or on the stream that they sample."""
     config, link = config.of_model(model.link), model.link
     columns = columns or replace(Columns.of(rows, {}, config), offsets=model.encoder.offsets)
     likelihood = config.likelihood.for_link(config, link, stream.target_range(rows.y))
@@ -103,11 +103,11 @@ def _validated(old: Model, folds: Folds) -> Selection:
     """The old recipe, with held-out predictions by each of its members on these folds."""
     recipe, parts, predictions = old.ensemble.recipe, [], []
     for part in recipe.parts:
-        held = part.hyperparameters
-        if isinstance(held, LearnedKernel):
-            held = recoding.kernel_for(held, old.encoder, folds.whole)
+        hyperparameters = part.hyperparameters
+        if isinstance(hyperparameters, LearnedKernel):
+            hyperparameters = recoding.kernel_for(hyperparameters, old.encoder, folds.whole)
         try:
-            candidate = member_of(part).validate_held(held, folds)
+            candidate = member_of(part).validate_held(hyperparameters, folds)
         except IllConditioned:
             candidate = None
         if candidate is None:
@@ -119,35 +119,34 @@ def _validated(old: Model, folds: Folds) -> Selection:
     blended = blend.of(predictions)
     has_logits = len(parts) > 1 or recipe.baseline is not None
     plan, n_rows = folds.plan, max(folds.whole.rows.n_units, old.usual.n_rows if old.usual else 0)
-    flattery = 1 + recipe.optimism / n_rows
-    # The constant keeps its share unless these rows speak against that, flattered or not.
+    inflation = 1 + recipe.optimism / n_rows
+    # The constant's share changes only if both the raw and the corrected errors call for that.
     constant = folds.for_searches.constant
-    least, most = (Skill.of(plan.likelihood, blended, constant, factor) for factor in (flattery, 1))
-    trust = float(np.clip(recipe.total_share, least.trust, most.trust))
+    corrected, raw = (Skill.of(plan.likelihood, blended, constant, f) for f in (inflation, 1))
+    trust = float(np.clip(recipe.total_share, corrected.trust, raw.trust))
     trust = trust if abs(trust - recipe.total_share) > MIN_CHANGE_OF_TRUST else recipe.total_share
-    skill = most if recipe.total_share == 1 else least
+    skill = raw if recipe.total_share == 1 else corrected
     recipe = Recipe(tuple(parts), optimism=recipe.optimism)
     recipe = with_constant(recipe, trust, blended, plan, has_logits, Progress())
     is_very_smooth = len(parts) == 1 and old.bounds is None and not plan.degrees
     names = [part.member for part in parts]
-    return Selection(recipe, names, blended, folds.seen, skill, is_very_smooth, flattery=flattery)
+    return Selection(recipe, names, blended, folds.seen, skill, is_very_smooth, inflation=inflation)
 
 
 def _require_no_better_blend(selection: Selection, folds: Folds) -> None:
-    """Members without widths learn from nothing, so they show what the old widths miss."""
-    plan, rows, held = folds.plan, folds.whole.rows, selection.out_of_fold
+    """Raise `Outgrown` if a fresh additive model or trees find what the old widths miss."""
+    plan, rows, old = folds.plan, folds.whole.rows, selection.out_of_fold
     members = [*AdditiveMember.offered(plan, rows), *TreesMember.offered(plan, rows)]
     candidates = (member.tune(folds, np.inf, Progress()) for member in members)
-    each = [held, *(candidate.out_of_fold for candidate in candidates if candidate)]
-    blended = weigh(plan.likelihood, each, np.arange(len(each)) == 0, np.ones(len(each))).of(each)
-    if plan.likelihood.blend_error(blended) < (1 - MAX_MISSED_GAIN) * plan.likelihood.blend_error(
-        held
-    ):
+    predictions = [old, *(candidate.out_of_fold for candidate in candidates if candidate)]
+    may_lead, error = np.arange(len(predictions)) == 0, plan.likelihood.blend_error
+    blend = weigh(plan.likelihood, predictions, may_lead, np.ones(len(predictions)))
+    if error(blend.of(predictions)) < (1 - MAX_MISSED_GAIN) * error(old):
         raise Outgrown("The target has changed in a way that the old widths cannot follow")
 
 
 def _continued(old: Model, first: Selection, rows: Rows, plan: Plan) -> tuple[Selection, Problem]:
-    """By Nyström's method, the same prototypes start from the weights that they have."""
+    """Reuse the first fit's validation. A lone Nyström term also starts from its old weights."""
     encoder, recipe = plan.columns.held, old.ensemble.recipe
     assert encoder is not None
     if encoder.codings != old.encoder.codings or plan.size.route == "local":
@@ -156,22 +155,23 @@ def _continued(old: Model, first: Selection, rows: Rows, plan: Plan) -> tuple[Se
         (part,), (term,) = recipe.parts, old.kernels
         target = None if old.classes else old.target
         problem = Problem(rows, plan, encoder, target, term.basis.prototypes)
-        held: list[object] = [
+        tuned: list[object] = [
             WarmKernel(**vars(part.hyperparameters), start=term.weights / part.weight)
         ]
     else:
         problem = Problem(rows, plan)
-        held = [
+        tuned = [
             recoding.kernel_for(solved.hyperparameters, encoder, problem)
             if isinstance(solved.hyperparameters, LearnedKernel)
             else chosen.hyperparameters
             for chosen, solved in zip(first.recipe.parts, recipe.parts, strict=True)
         ]
-    parts = (replace(p, hyperparameters=h) for p, h in zip(recipe.parts, held, strict=True))
+    parts = (replace(p, hyperparameters=h) for p, h in zip(recipe.parts, tuned, strict=True))
     return replace(first, recipe=replace(recipe, parts=tuple(parts))), problem
 
 
 def may_be_continued(first: Model, config: Config, is_streamed: bool) -> bool:
-    """Local experts spend little of their time on tuning, and two sets may not fit in memory."""
+    """Whether a fit to all rows may reuse the tuning of `first`. Not with local experts: they
+    spend little of their time on tuning, and two sets of them may not fit in memory."""
     is_ample = is_streamed or (first.usual is not None and first.usual.n_rows >= AMPLE_ROWS)
     return is_ample and not first.is_local and np.isinf(config.time_budget)

@@ -1,4 +1,4 @@
-"""A kind of new row that random folds say nothing about, with folds that imitate it."""
+"""A kind of new row, such as a later date, that random folds cannot validate."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -28,7 +28,7 @@ class Regime(ABC):
 
     @abstractmethod
     def splits(self, column: int) -> list[Split]:
-        """Each holds out rows that are to its training rows what the new rows will be to all."""
+        """Train and test indices, whose test rows are new in the way that the regime's rows are."""
 
     @abstractmethod
     def calibrated(self, model: Model, column: int, validation: Validation) -> Model:

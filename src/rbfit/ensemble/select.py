@@ -25,11 +25,11 @@ from rbfit.planning.plan import Plan
 from rbfit.planning.problem import Problem
 from rbfit.progress import Progress
 
-USUAL_FOLD = 0.8  # of the rows, to train on
-TOLERATED_ERROR = 1.1  # of a very smooth kernel that is the whole model, over the best other's
+USUAL_FOLD = 0.8  # the share of the rows that a fold usually trains on
+TOLERATED_ERROR = 1.1  # the very smooth kernel wins alone within this factor of the best error
 # A rise of the validation loss counts as a tie up to this share, or up to so many rows' loss.
 TIE, TIED_ROWS = 0.003, 4
-MAX_OPTIMISTIC_ROWS, MAX_FLATTERY = 1200, 3
+MAX_OPTIMISTIC_ROWS, MAX_INFLATION = 1200, 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,11 +37,11 @@ class Selection:
     recipe: Recipe
     names: list[str]  # of its parts, for the progress
     out_of_fold: OutOfFold  # of the members' blend, without the constant
-    seen: float  # the share of the rows that each of those fits had
+    train_share: float  # the share of the rows that each fold trained on
     skill: Skill
-    is_very_smooth: bool  # whether that kernel is the whole model
+    is_very_smooth: bool  # whether the very smooth kernel is the whole model
     cv_results: dict[str, Any] = field(default_factory=dict)
-    flattery: float = 1.0  # the factor by which the errors of `out_of_fold` are too low
+    inflation: float = 1.0  # the factor by which the errors of `out_of_fold` are too low
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +55,7 @@ class Standings:
         return Standings(self.folds, {**self.candidates, **more}) if more else self
 
     def only(self, *members: Member) -> "Standings":
-        kept = {member: own for member, own in self.candidates.items() if member in members}
+        kept = {member: tuned for member, tuned in self.candidates.items() if member in members}
         return self if len(kept) == len(self.candidates) else Standings(self.folds, kept)
 
     def without(self, *members: Member | None) -> "Standings":
@@ -63,8 +63,9 @@ class Standings:
 
     @cached_property
     def may_lead(self) -> Array:
-        kinds = self.candidates
-        return np.array([isinstance(m, KernelMember) and m.learner.has_widths for m in kinds])
+        """Marks the kernels with widths. Every blend keeps one of them."""
+        members = self.candidates
+        return np.array([isinstance(m, KernelMember) and m.learner.has_widths for m in members])
 
     @cached_property
     def has_every_row(self) -> Array:
@@ -75,8 +76,8 @@ class Standings:
 
     @cached_property
     def blend(self) -> Blend:
-        """Kernels on every row gain more from further rows than the others do, which a sample
-        cannot show."""
+        """The members' shares. Where tuning saw only a sample, all but the kernels on every row
+        are discounted, since those kernels gain the most from further rows."""
         folds, plan = self.folds, self.folds.plan
         n_tuned = min(plan.size.tuning_rows, folds.n_rows)
         n_rows = len(folds.whole.rows) * plan.stream.growth
@@ -85,7 +86,7 @@ class Standings:
 
     @property
     def _predictions(self) -> list[OutOfFold]:
-        return [own.out_of_fold for own in self.candidates.values()]
+        return [candidate.out_of_fold for candidate in self.candidates.values()]
 
     @cached_property
     def out_of_fold(self) -> OutOfFold:
@@ -93,7 +94,7 @@ class Standings:
 
     @cached_property
     def loss(self) -> float:
-        """Over a constant's."""
+        """The blend's validation loss, relative to that of a constant prediction."""
         if not self.candidates:
             return 1.0
         likelihood = self.folds.plan.likelihood
@@ -102,14 +103,14 @@ class Standings:
         )
 
     @property
-    def sharers(self) -> list[Member]:
+    def blended_members(self) -> list[Member]:
         return list(compress(self.candidates, self.blend.shares))
 
 
 def select(
     tuned: Standings, thinned: Mapping[Member, Candidate], winner: Member | None, progress: Progress
 ) -> Selection:
-    """`thinned` holds cheaper forms of some of the members."""
+    """Choose the blend and its recipe. `thinned` holds cheaper forms of some of the members."""
     folds, plan = tuned.folds, tuned.folds.plan
     chosen = tuned if winner is None else tuned.only(winner)
     if plan.is_default and len(chosen.candidates) > 1:
@@ -119,8 +120,8 @@ def select(
     order = np.lexsort((blend.shares, chosen.has_every_row, chosen.may_lead))
     kept = [k for k in order if blend.shares[k]]
     shares, scales = blend.shares.tolist(), blend.scales.tolist()
-    held = [own.hyperparameters for own in candidates]
-    parts = tuple(Part(key_of(members[k]), held[k], shares[k], scales[k]) for k in kept)
+    params = [candidate.hyperparameters for candidate in candidates]
+    parts = tuple(Part(key_of(members[k]), params[k], shares[k], scales[k]) for k in kept)
     recipe = Recipe(parts, optimism=_optimism(chosen))
     skill = Skill.of(plan.likelihood, blended, folds.for_searches.constant)
     recipe = with_constant(recipe, skill.trust, blended, plan, len(members) > 1, progress)
@@ -128,10 +129,10 @@ def select(
         recipe=recipe,
         names=[str(members[k]) for k in kept],
         out_of_fold=blended,
-        seen=folds.seen,
+        train_share=folds.seen,
         skill=skill,
         is_very_smooth=winner is not None and not plan.degrees,
-        cv_results=_cv_results([each for own in tuned.candidates.values() for each in own.trials]),
+        cv_results=_cv_results([trial for c in tuned.candidates.values() for trial in c.trials]),
     )
 
 
@@ -143,7 +144,7 @@ def with_constant(
     has_logits: bool,
     progress: Progress,
 ) -> Recipe:
-    """With the share `trust` for the members, and the rest for a constant.
+    """Shrink the recipe towards a constant: the members keep the share `trust`.
 
     A blend of classes `has_logits` for its scores, where a lone member's are near ±1."""
     likelihood, config, baseline = plan.likelihood, plan.config, None
@@ -158,29 +159,29 @@ def with_constant(
 
 
 def _optimism(chosen: Standings) -> float:
-    """What a refit needs to know, as it validates widths that have seen its rows: how much lower
-    the errors are when every fold takes the widths of all rows. On many rows that is nothing."""
+    """How much validation understates the errors if the widths have seen the held-out rows, as
+    in a refit: (honest / optimistic error − 1)·rows. On many rows it is taken as 0."""
     folds, likelihood, rows = chosen.folds, chosen.folds.plan.likelihood, chosen.out_of_fold.rows
     if not folds.plan.learns_widths or len(folds.whole.rows) > MAX_OPTIMISTIC_ROWS:
         return 0.0
-    held_plan = replace(folds.plan, columns=replace(folds.plan.columns, held=folds.whole.encoder))
-    folds = folds.changed(lambda p: Problem(p.rows, held_plan))
+    leaky_plan = replace(folds.plan, columns=replace(folds.plan.columns, held=folds.whole.encoder))
+    folds = folds.changed(lambda p: Problem(p.rows, leaky_plan))
     predictions = [candidate.out_of_fold for candidate in chosen.candidates.values()]
     for k in np.flatnonzero(chosen.may_lead * chosen.blend.shares):
         with suppress(IllConditioned):
-            held = list(chosen.candidates.values())[k].hyperparameters
-            predictions[k] = KernelMember.validate_held(held, folds).out_of_fold
-    honest, flattered = (
-        rows.weight @ likelihood.costs(each)
-        for each in (chosen.out_of_fold, chosen.blend.of(predictions))
+            kernel = list(chosen.candidates.values())[k].hyperparameters
+            predictions[k] = KernelMember.validate_held(kernel, folds).out_of_fold
+    honest, optimistic = (
+        rows.weight @ likelihood.costs(predicted)
+        for predicted in (chosen.out_of_fold, chosen.blend.of(predictions))
     )
-    factor = np.clip(np.sqrt((honest + 1e-300) / (flattered + 1e-300)), 1, MAX_FLATTERY)
+    factor = np.clip(np.sqrt((honest + 1e-300) / (optimistic + 1e-300)), 1, MAX_INFLATION)
     return float((factor - 1) * folds.whole.rows.n_units)
 
 
 def _simplest(tuned: Standings, thinned: Mapping[Member, Candidate]) -> Standings:
-    """Of the blends that tie with this one, that which is quickest to predict, and smoothest."""
-    best = tuned.only(*tuned.sharers)
+    """Of the blends whose loss ties with this one's, the quickest to predict, and smoothest."""
+    best = tuned.only(*tuned.blended_members)
     limit = best.loss * (1 + max(TIE, TIED_ROWS / len(tuned.folds.judged)))
 
     def simpler() -> Iterator[Standings]:
@@ -200,13 +201,13 @@ def _simplest(tuned: Standings, thinned: Mapping[Member, Candidate]) -> Standing
 
 
 def sole_winner(proposal: Proposal, tuned: Mapping[Member, Candidate]) -> Member | None:
-    """Polynomials compete and do not blend, and a very smooth kernel may need no other."""
+    """The member to use alone, if any: the best polynomial, or a good very smooth kernel."""
     kernels = proposal.kernels
     if proposal.plan.degrees:
-        errors = np.array([min(error for _, error in tuned[own].trials) for own in kernels])
-        ties = 1e-6 * abs(errors) * np.arange(len(errors))  # go to the lower degree
+        errors = np.array([min(error for _, error in tuned[kernel].trials) for kernel in kernels])
+        ties = 1e-6 * abs(errors) * np.arange(len(errors))  # ties go to the lower degree
         return kernels[np.argmin(errors + ties)]
-    errors = np.array([tuned[own].hyperparameters.error for own in kernels])
+    errors = np.array([tuned[kernel].hyperparameters.error for kernel in kernels])
     limit = min(TOLERATED_ERROR * errors.min(), proposal.max_noiseless_error)
     return kernels[-1] if kernels[-1].learner.is_noiseless and errors[-1] <= limit else None
 

@@ -9,8 +9,8 @@ from rbfit.planning.splits import held_together
 
 # In standard errors of the gain over the constant. Tuning on the same rows adds some by luck.
 CLEAR_EVIDENCE = 1.5
-TRUSTED_BETWEEN = (-0.5, 1.0)  # from not at all to wholly
-PLAIN_RATIO = 0.5  # of the squared errors: a few large ones can hide even this from a paired test
+TRUSTED_BETWEEN = (-0.5, 1.0)  # the evidence over which the model's share rises to 1
+PLAIN_RATIO = 0.5  # a lower cost ratio is skill, though outliers may hide it from a paired test
 MIN_GAIN = 1e-3
 MIN_TRUST = 0.01  # which moves no prediction to speak of, and keeps the order of the rows
 
@@ -22,21 +22,22 @@ NO_SKILL = (
 
 @dataclass(frozen=True)
 class Skill:
-    ratio: float  # of its cost to the constant's
+    ratio: float  # the model's cost over the constant's
     evidence: float  # its gain over the constant, in standard errors
 
     @classmethod
     def of(
-        cls, likelihood: Likelihood, model: OutOfFold, constant: OutOfFold, flattery: float = 1.0
+        cls, likelihood: Likelihood, model: OutOfFold, constant: OutOfFold, inflation: float = 1.0
     ) -> "Skill":
-        """`flattery` is the factor by which the model's errors are too low."""
+        """A paired test of the costs, with the model's errors multiplied by `inflation`."""
         rows = model.rows
-        own, rival = flattery**2 * likelihood.costs(model), likelihood.constant_costs(constant)
+        costs = inflation**2 * likelihood.costs(model)
+        baseline = likelihood.constant_costs(constant)
         share = rows.weight / rows.weight.sum()
         if not np.ptp(rows.y, axis=0).any():  # there was nothing to learn, or to show it on
             return cls(0.0, np.inf)
-        gain, total = share @ (rival - own), share @ rival
-        deviations = np.bincount(held_together(rows), share * (rival - own - gain))
+        gain, total = share @ (baseline - costs), share @ baseline
+        deviations = np.bincount(held_together(rows), share * (baseline - costs - gain))
         noise = np.sqrt(np.square(deviations).sum() * len(deviations) / max(len(deviations) - 1, 1))
         return cls(float(1 - gain / total), float(gain / max(noise, MIN_GAIN * total)))
 

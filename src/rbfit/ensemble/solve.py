@@ -1,4 +1,4 @@
-"""A recipe's terms on some rows."""
+"""Solving a recipe's members on given rows, with their hyper-parameters fixed."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -17,7 +17,7 @@ from rbfit.model.terms import Trend
 from rbfit.planning.problem import Problem
 from rbfit.progress import Progress, Say
 
-Earlier = dict[int, tuple[Part, Solved]]  # by the identity of a part's hyper-parameters
+SolveCache = dict[int, tuple[Part, Solved]]  # by the identity of a part's hyper-parameters
 
 
 def solve(
@@ -25,22 +25,22 @@ def solve(
     problem: Problem,
     progress: Progress | None = None,
     names: Sequence[str] = (),
-    earlier: Earlier | None = None,
+    cache: SolveCache | None = None,
 ) -> tuple[Ensemble, OutOfFold | None]:
-    """With newer validation predictions, if a member made any on all the rows. What is among the
-    `earlier` solves of these rows is not solved again, and the rest is added to them."""
-    known = {} if earlier is None else earlier
+    """The ensemble, and newer out-of-fold predictions if its last member made any on all rows.
+    Solves of these rows that are in `cache` are rescaled and reused, and new ones are added."""
+    cache = {} if cache is None else cache
     parts, stream, progress = recipe.parts, problem.plan.stream, progress or Progress()
     names = names or [part.member for part in parts]
 
     def fit(k: int, say: Say) -> Solved:
         part, share = parts[k], parts[k].share / recipe.total_share
-        before = known.get(key := id(part.hyperparameters))
-        if before and (solved := before[1].times(part.weight / before[0].weight)):
+        cached = cache.get(key := id(part.hyperparameters))
+        if cached and (solved := cached[1].times(part.weight / cached[0].weight)):
             return solved
         say(f"Fitting {k + 1} of {len(parts)} on all rows: {names[k]}, {share:.0%} of the model")
-        known[key] = part, member_of(part).fit(part.hyperparameters, problem, part.weight)
-        return known[key][1]
+        cache[key] = part, member_of(part).fit(part.hyperparameters, problem, part.weight)
+        return cache[key][1]
 
     stages = [f"fit {name}" for name in names]
     progress.only({BUDGET, FINISH, *stages})
@@ -49,13 +49,13 @@ def solve(
 
     target, centre = problem.target, problem.trend_columns.centre
     level = (1 - recipe.total_share) * (constant(recipe, problem) - target.centre) / target.unit
-    trends = [term for own in solved for term in own.terms if isinstance(term, Trend)]
+    trends = [term for member in solved for term in member.terms if isinstance(term, Trend)]
     slopes = np.sum([t.slopes for t in trends] or [np.zeros((len(centre), len(level)))], axis=0)
     trend = Trend(level + sum(t.intercept for t in trends), centre, slopes)
-    members = tuple(tuple(t for t in own.terms if not isinstance(t, Trend)) for own in solved)
+    members = tuple(tuple(t for t in member.terms if not isinstance(t, Trend)) for member in solved)
     pairs = zip(parts, solved, strict=True)
-    held = tuple(replace(part, hyperparameters=own.hyperparameters) for part, own in pairs)
-    return Ensemble(replace(recipe, parts=held), members, trend), solved[-1].out_of_fold
+    updated = tuple(replace(part, hyperparameters=member.hyperparameters) for part, member in pairs)
+    return Ensemble(replace(recipe, parts=updated), members, trend), solved[-1].out_of_fold
 
 
 def member_of(part: Part) -> type[Member]:
@@ -65,7 +65,7 @@ def member_of(part: Part) -> type[Member]:
 
 
 def constant(recipe: Recipe, problem: Problem) -> Array:
-    """(t,) what the rest of the model predicts, where the shares do not add up to 1."""
+    """(t,) the constant prediction, which has the share that the members leave."""
     return (
         problem.plan.likelihood.constant(problem.rows)
         if recipe.baseline is None

@@ -15,12 +15,12 @@ from rbfit.model.timeline import Series
 from rbfit.planning.splits import Split, fold_numbers
 from rbfit.tables.codings import Category, TargetEncoding
 
-FOLDS, AMPLE_SUBJECTS = 5, 200  # to validate on
-NOTABLE = 1.25  # the error on new subjects, over that on known ones
+FOLDS, AMPLE_SUBJECTS = 5, 200  # only enough folds are solved to hold out this many subjects
+NOTABLE = 1.25  # the ratio of errors on new and on known subjects that is worth a warning
 
 
 class NewSubjects(Regime):
-    """They keep the blend of random rows, and get wider intervals."""
+    """Rows of new subjects get the same blend as random rows, with wider intervals."""
 
     @property
     def column(self) -> int | None:
@@ -41,11 +41,11 @@ class NewSubjects(Regime):
         n_subjects = (self._subject_of_each(column).max() + 1) * len(validation.folds) / FOLDS
         on_new = recalibration(model, self.whole, validation.rows, validation.outputs, n_subjects)
         on_new = replace(on_new, widening=np.maximum(on_new.widening, 1))
-        usual_error = self._error_on_known_subjects(model)
+        known_error = self._error_on_known_subjects(model)
         is_proposed = column in self.table.levels or names_a_subject(self.table.name(column))
-        if not is_proposed and on_new.error <= NOTABLE * usual_error:
-            return model  # it was a number after all
-        subjects = Subjects(column, self._known_ids(model, column), usual_error, on_new)
+        if not is_proposed and on_new.error <= NOTABLE * known_error:
+            return model  # the column is an ordinary number, and no ID
+        subjects = Subjects(column, self._known_ids(model, column), known_error, on_new)
         return replace(model, subjects=subjects)
 
     def _error_on_known_subjects(self, model: Model) -> float:

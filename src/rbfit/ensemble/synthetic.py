@@ -1,4 +1,4 @@
-"""Rows that lie where the training rows do, for a model that need not hold those."""
+"""Synthetic rows, distributed like the training rows, for a model that does not store those."""
 
 from collections.abc import Sequence
 
@@ -12,7 +12,7 @@ from rbfit.tables.codings import Ordinal, TargetEncoding
 from rbfit.tables.encoder import Encoder
 from rbfit.tables.scaling import standard
 
-MIN_MIXED_ROWS = 5  # in each pair of synthetic ones
+MIN_MIXED_ROWS = 5  # training rows behind each pair of synthetic ones
 MAX_MIXED_ROWS = 4000  # in all, unless more pairs are wanted
 
 
@@ -26,9 +26,9 @@ def synthetic_rows(
 
     Each set of columns in `drawn` comes from some row of the group instead, as a level must."""
     n_groups = max(1, min(count // 2, len(X) // MIN_MIXED_ROWS))
-    if len(X) > (most := max(MAX_MIXED_ROWS, MIN_MIXED_ROWS * n_groups)):
-        some = random_rows(np.arange(len(X)), most, seed)
-        X, weights = X[some], weights[some] * weights.sum() / weights[some].sum()
+    if len(X) > (limit := max(MAX_MIXED_ROWS, MIN_MIXED_ROWS * n_groups)):
+        sample = random_rows(np.arange(len(X)), limit, seed)
+        X, weights = X[sample], weights[sample] * weights.sum() / weights[sample].sum()
     group = _neighbourhoods(standard(X, weights, np.ones(X.shape[1], bool))(X), n_groups)
     totals = np.bincount(group, weights)
     means = _sums(weights[:, None] * X, group) / totals[:, None]
@@ -37,20 +37,21 @@ def synthetic_rows(
     factors = rng.uniform(0.5, 1.5, len(X)) * rng.choice([-1, 1], len(X))
     mixtures = _sums((factors * np.sqrt(weights / totals[group]))[:, None] * deviations, group)
     size = np.abs(deviations).max(axis=0) + 1e-300  # squares stay in range
-    wanted, got = weights @ np.square(deviations / size), totals @ np.square(mixtures / size)
-    mixtures *= np.sqrt(np.divide(wanted, got, out=np.zeros_like(got), where=got > 1e-12 * wanted))
+    wanted, actual = weights @ np.square(deviations / size), totals @ np.square(mixtures / size)
+    ratios = np.divide(wanted, actual, out=np.zeros_like(actual), where=actual > 1e-12 * wanted)
+    mixtures *= np.sqrt(ratios)
     rows, order = np.r_[means - mixtures, means + mixtures], np.argsort(group, kind="stable")
     ends = np.cumsum(weights[order])
     for columns in drawn:
-        places = np.cumsum(totals) - totals * (rng.random(n_groups) + np.c_[[0, 1]]) / 2
-        donors = order[np.searchsorted(ends, places.ravel()).clip(max=len(X) - 1)]
+        positions = np.cumsum(totals) - totals * (rng.random(n_groups) + np.c_[[0, 1]]) / 2
+        donors = order[np.searchsorted(ends, positions.ravel()).clip(max=len(X) - 1)]
         rows[:, columns] = X[np.ix_(donors, columns)]
     return rows, np.r_[totals, totals] / 2
 
 
 def levels_to_draw(X: Array, encoder: Encoder, lead: KernelTerm) -> list[Array]:
-    """The encoded columns of each category, mark, season and yes-or-no number. A linear model
-    needs none drawn, and keeps exact means instead."""
+    """Sets of encoded columns to copy from a row, as averages would be invalid: categories,
+    marks, seasons and 0/1 numbers. A linear model needs none, and keeps exact means instead."""
     if isinstance(lead.basis.kernel, Linear):
         return []
     is_coded = np.array([isinstance(c, Ordinal | TargetEncoding) for c in encoder.codings])
@@ -61,7 +62,7 @@ def levels_to_draw(X: Array, encoder: Encoder, lead: KernelTerm) -> list[Array]:
 
 
 def _neighbourhoods(points: Array, count: int) -> Array:
-    """(n,) the leaves of a k-d tree, of near-equal size. All the cuts of one depth come at once."""
+    """(n,) each point's leaf in a balanced k-d tree, built one whole depth at a time."""
     n = len(points)
     order, firsts = np.arange(n), np.array([0, count])  # the first leaf under each node
     while len(firsts) <= count:

@@ -28,15 +28,15 @@ from rbfit.tables.rows import Rows
 
 TRIAL_ROWS = 1000
 FOLDS = KFold(4, used=4)
-MAX_ERROR_OF_LOG = 0.9  # squared, over that of the plain target
-MAX_ERROR_OF_LINK = 1.02  # the same. The link must also lower the Poisson deviance.
+MAX_ERROR_OF_LOG = 0.9  # the logarithm must cut the squared error to this share
+MAX_ERROR_OF_LINK = 1.02  # the same for a log link, which must also lower the Poisson deviance
 MIN_ROWS_FOR_LINK = 100
-MIN_NOISE = 1e-3  # squared, over the variance. With less, the target is a formula.
-MIN_MEAN = 0.01  # of the target's, for the deviance of a fit by squares
+MIN_NOISE = 1e-3  # squared error over variance. With less, the target is a formula.
+MIN_MEAN = 0.01  # a floor on predictions, over the target's mean, that keeps the deviance finite
 
 
 def with_likelier_link(rows: Rows, proposal: Proposal, progress: Progress) -> Proposal:
-    """For the default model alone, on a target that is often 0."""
+    """Switch the default model to a log link if that suits a skewed target with zeros."""
     plan, config = proposal.plan, proposal.plan.config
     is_open = config.has_auto_loss and not (config.target_transform or config.search)
     if not (is_open and proposal.others and plan.size.route != "local"):
@@ -53,13 +53,13 @@ def with_likelier_link(rows: Rows, proposal: Proposal, progress: Progress) -> Pr
     member = replace(_member(proposal), search=learned.search_alpha)
     means = np.average(rows.y, axis=0, weights=rows.weight)
 
-    def errors(own: Plan) -> Array:
-        own = replace(own, config=replace(own.config, scorer=None))
-        found = _validated(sample, own, member, FOLDS)
-        y = found.rows.y / means
-        predicted = np.maximum(own.likelihood.predictions(found) / means, MIN_MEAN)
+    def errors(trial_plan: Plan) -> Array:
+        trial_plan = replace(trial_plan, config=replace(trial_plan.config, scorer=None))
+        held_out = _validated(sample, trial_plan, member, FOLDS)
+        y = held_out.rows.y / means
+        predicted = np.maximum(trial_plan.likelihood.predictions(held_out) / means, MIN_MEAN)
         costs = np.square(y - predicted), deviances(y, predicted, power=1)
-        return np.array([np.average(c.mean(axis=1), weights=found.rows.weight) for c in costs])
+        return np.array([np.average(c.mean(axis=1), weights=held_out.rows.weight) for c in costs])
 
     before, after = errors(plan), errors(linked)
     is_noisy = before[0] > MIN_NOISE * (sample.y / means).var(axis=0).mean()
@@ -75,7 +75,7 @@ def with_better_transform(rows: Rows, proposal: Proposal, progress: Progress) ->
         return proposal
     progress("Trying the target's logarithm on a sample")
     plans = plan, replace(plan, likelihood=rival)
-    before, after = (error_on_a_sample(rows, each, _member(proposal)) for each in plans)
+    before, after = (error_on_a_sample(rows, option, _member(proposal)) for option in plans)
     if not after < MAX_ERROR_OF_LOG * before:
         return proposal
     progress("  The logarithm predicts better")
@@ -83,7 +83,7 @@ def with_better_transform(rows: Rows, proposal: Proposal, progress: Progress) ->
 
 
 def error_on_a_sample(rows: Rows, plan: Plan, member: KernelMember | None = None) -> float:
-    """Of one kernel: this member, or else the plan's."""
+    """The validation error of one kernel on a sample: this member, or else the plan's."""
     member = member or _member(Proposal.of(plan, rows, FOLDS))
     config, sample = replace(plan.config, selection=None), rows.sample(TRIAL_ROWS, plan.seed)
     if plan.method.is_sparse:  # a ridge stands in for it
@@ -94,16 +94,16 @@ def error_on_a_sample(rows: Rows, plan: Plan, member: KernelMember | None = None
 
 def _member(proposal: Proposal) -> KernelMember:
     """The rough kernel of a blend, or the only one."""
-    usual = [m for m in proposal.kernels if m.learner.has_widths and not m.learner.is_noiseless]
-    return replace(usual[-1], learner=usual[-1].learner.simplified())
+    kernels = [m for m in proposal.kernels if m.learner.has_widths and not m.learner.is_noiseless]
+    return replace(kernels[-1], learner=kernels[-1].learner.simplified())
 
 
 def _validated(rows: Rows, plan: Plan, member: KernelMember, splitter: Splitter) -> OutOfFold:
     whole = Problem(rows, plan := replace(plan, stream=IN_MEMORY))
     kernel = learn(member.learner, whole, plan.resources)
-    each = [
+    folds = [
         Fold.of(Problem(rows.observations(train), plan, whole.encoder), rows.observations(test))
         for train, test in splitter(rows, plan) or ()
     ] or [Fold.of(whole, None)]
-    tuner = Tuner(Folds(each, whole).for_searches, [kernel] * len(each), kernel, Progress())
+    tuner = Tuner(Folds(folds, whole).for_searches, [kernel] * len(folds), kernel, Progress())
     return tuner.tune(member.search, bool(member.learner.priors)).out_of_fold

@@ -16,7 +16,7 @@ from rbfit.solvers.system import System
 
 
 def balanced(model: Model, problem: Problem) -> Model:
-    """Each member does so alone, but a mean of their logarithms falls short."""
+    """Rescale predictions to sum to the observed total, which a blend of logarithms misses."""
     plan = problem.plan
     if not plan.likelihood.keeps_total or plan.config.trend == "none":
         return model
@@ -34,7 +34,7 @@ def balanced(model: Model, problem: Problem) -> Model:
 
 
 def _totals(model: Model, piece: System, resources: Resources) -> Array:
-    """A piece holds rates, whose weights have a power of the exposure."""
+    """A piece's observed and fitted totals. It holds rates, weighted by exposure^(2 − power)."""
     link, offset = cast(LogLink, model.link), model.ensemble.offset
     exposures = np.exp(offset(piece.X, resources)[:, 0]) if offset else np.ones(len(piece))
     weights = piece.weights / exposures ** (2 - link.power)

@@ -21,16 +21,16 @@ from rbfit.tables.rows import Rows
 from rbfit.tables.scaling import Warp
 from rbfit.tables.statistics import quantiles
 
-SOLVED_ROWS = (4000, 20_000)  # the bounds of half the rows, so four folds cost about one solve
+SOLVED_ROWS = (4000, 20_000)  # a fold solves half the rows, within these, so four cost one solve
 MAX_JUDGED_ROWS = 5000
 LEVEL = 0.9  # at which a regression's intervals are matched
-CAUTION = 2.0  # over the number of independent errors, by which their quantile may fall short
+CAUTION = 2.0  # intervals widen by 1 + CAUTION / n, as a quantile of n errors may fall short
 
 
 @dataclass(frozen=True, eq=False)
 class ValidatedFold:
     train: Rows
-    encoder: Encoder  # the model's, with the effects of levels in those rows alone
+    encoder: Encoder  # the model's, with target encodings from the training rows alone
     judged: Rows  # the held-out rows, with a row for each unit
     outputs: Array  # (n, t) values or logits for those
 
@@ -75,8 +75,8 @@ def _fold(model: Model, recipe: Recipe, whole: Problem, split: Split) -> Validat
     X = encoder.encode(judged.table)
     # The model's ranks and bounds come from all rows. The fold's must end at its own rows' range.
     if any(isinstance(term.basis.scaler, Warp) for term in ensemble.kernels):
-        seen, is_ranked = problem.system.X, encoder.is_number & encoder.is_input
-        X = np.where(is_ranked, np.clip(X, seen.min(axis=0), seen.max(axis=0)), X)
+        X_train, is_ranked = problem.system.X, encoder.is_number & encoder.is_input
+        X = np.where(is_ranked, np.clip(X, X_train.min(axis=0), X_train.max(axis=0)), X)
     scores = replace(ensemble, offset=model.ensemble.offset)(X, plan.resources)
     if model.bounds is not None:
         scores = np.clip(scores, *model.target.bounds(train.y.min(axis=0), train.y.max(axis=0)))
@@ -87,9 +87,9 @@ def scaled_errors(model: Model, whole: Problem, rows: Rows, outputs: Array) -> A
     """(N, t) a regression's absolute errors, in units of each row's spread."""
     assert model.spread is not None
     scores, plan = model.target.scores_of(outputs), whole.plan
-    sizes = model.spread(model.encoder.encode(rows.table), scores, plan.resources)
+    spreads = model.spread(model.encoder.encode(rows.table), scores, plan.resources)
     errors = plan.likelihood.errors(model.target, rows, scores[rows.owner])
-    return np.abs(errors) / sizes[rows.owner]
+    return np.abs(errors) / spreads[rows.owner]
 
 
 def recalibration(
@@ -100,16 +100,16 @@ def recalibration(
     n_independent: float,
     growth: Array | float = 1.0,
 ) -> Recalibration:
-    """For classes, the residuals that set their prediction sets. For a regression, the factor with
-    which its intervals cover these rows, beside the `growth` that the regime itself applies."""
+    """Calibrate on a regime's held-out rows. Classes get new conformal scores, and a regression
+    the factor by which its intervals must widen, beyond the `growth` that the regime applies."""
     error = model.link.error(rows.y, rows.weight, outputs[rows.owner])
     if classes := model.classes:
         probabilities = classes.probabilities(classes.scores_of(outputs))[rows.owner]
-        misses = 1 - np.take_along_axis(probabilities, rows.y, 1)
-        of_classes = by_class(misses, rows, len(classes.labels))
-        return Recalibration(error, np.ones(0), conformal_of(misses, rows), of_classes)
-    misses, errors = model.conformal.misses, scaled_errors(model, whole, rows, outputs) / growth
-    usual = misses[min(int(LEVEL * (len(misses) + 1)), len(misses)) - 1]
+        residuals = 1 - np.take_along_axis(probabilities, rows.y, 1)
+        per_class = by_class(residuals, rows, len(classes.labels))
+        return Recalibration(error, np.ones(0), conformal_of(residuals, rows), per_class)
+    residuals, errors = model.conformal.misses, scaled_errors(model, whole, rows, outputs) / growth
+    current = residuals[min(int(LEVEL * (len(residuals) + 1)), len(residuals)) - 1]
     needed = np.array([quantiles(target, rows.weight, LEVEL) for target in errors.T])
-    factors = needed * (1 + CAUTION / n_independent) / np.maximum(usual, 1e-12)
+    factors = needed * (1 + CAUTION / n_independent) / np.maximum(current, 1e-12)
     return Recalibration(error, np.maximum(factors, 1e-6))

@@ -23,10 +23,10 @@ from rbfit.tables.rows import Rows
 from rbfit.tables.statistics import stands_out
 from rbfit.tables.text import readable
 
-MAX_SPIKES = 3  # more are the target's own way
-SUSPECT = 4  # times the usual change, before anything is taken out
-LEAST_CHANGE = 0.02  # of that usual one, for a target without noise
-FEW_TIMES = 18  # on about so many, seasons fit the noise too, and taking them out shows nothing
+MAX_SPIKES = 3  # more than this are normal behaviour for the target
+SUSPECT = 4  # typical steps from its neighbours, beyond which a row is left out of the seasons
+LEAST_CHANGE = 0.02  # a floor on the adjusted typical step, over the raw one, for noiseless targets
+FEW_TIMES = 18  # on about so few times, seasons fit the noise too, and residuals show nothing
 MARGIN = 0.25  # of a column's range, beyond which a value may have any effect
 ZERO = 0.1  # of the median positive value, added before a logarithm if the target has zeros
 HELD_OUT_ERROR = 1.4  # of the last period, over that of the periods that were fitted
@@ -34,8 +34,8 @@ SAME_PHASE = 0.02  # of a cycle: a week of the year
 
 
 def without_wild_rows(config: Config, rows: Rows, columns: Columns, data: TrainingData) -> Rows:
-    """For a regression that the member for time will forecast, with a warning that names each.
-    Any other regression keeps its rows, and only a target far from all the others is named."""
+    """Drop the spikes and an unfinished last period of a forecast, with a warning for each.
+    Any other regression keeps its rows, and only warns of a target far from all the others."""
     if data.labels is not None:
         return rows
     plan = None if columns.time is None else make_plan(config, rows, columns, None, data.stream)
@@ -48,13 +48,13 @@ def without_wild_rows(config: Config, rows: Rows, columns: Columns, data: Traini
     history = History(in_time(plan, rows))
     order = np.lexsort((history.times, history.slot))
     roots = _precisions(history.weights)
-    course = _Course(history.y[order], history.slot[order], history.times[order], roots[order])
-    if course.steps.any(axis=1).sum() <= len(course.steps) / 2:  # as in a count of rare events
+    panel = _Panel(history.y[order], history.slot[order], history.times[order], roots[order])
+    if panel.steps.any(axis=1).sum() <= len(panel.steps) / 2:  # as in a count of rare events
         return rows
-    course = _adjusted(course.on_even_scale(), history, order)
+    panel = _adjusted(panel.on_even_scale(), history, order)
     is_kept = np.ones(len(rows.y), bool)
-    change = course.last_change()
-    if change and _are_marked(order[course.is_last], history).mean() <= 0.5:
+    change = panel.last_change()
+    if change and _are_marked(order[panel.is_last], history).mean() <= 0.5:
         assert columns.time is not None
         times = history.problem.encoder.times(rows.table, columns.time)
         is_kept = times[rows.owner] != history.clock.last
@@ -63,9 +63,9 @@ def without_wild_rows(config: Config, rows: Rows, columns: Columns, data: Traini
             f"The last period, {history.clock.text(history.clock.last)}, is unusually {what}. "
             "The forecast will not use it until later rows follow."
         )
-        order, course = order[~course.is_last], course.take(~course.is_last)
+        order, panel = order[~panel.is_last], panel.take(~panel.is_last)
     sample = history.problem.rows
-    for spike in _unexplained(order[course.spikes()], history):
+    for spike in _unexplained(order[panel.spikes()], history):
         warn(_spike_text(history, spike))
         is_kept &= ~np.isin(rows.position, sample.position[sample.owner == spike])
     return rows if is_kept.all() else rows.observations(is_kept)
@@ -78,7 +78,7 @@ def _precisions(weights: Array) -> Array:
 
 
 def _warn_of_a_far_target(rows: Rows, stream: Stream) -> None:
-    """One that holds most of the variance. A skewed target's must be far in the logarithm too."""
+    """Warn if one row holds most of the variance. A skewed target's must be far in log too."""
     y, roots = rows.y[:, 0], _precisions(rows.weight)
     beyond = np.setdiff1d(stream.target_range(rows.y)[:, 0], y)  # the ends that a sample lacks
     y, roots = np.r_[y, beyond], np.r_[roots, np.ones(len(beyond))]
@@ -100,16 +100,16 @@ def _warn_of_a_far_target(rows: Rows, stream: Stream) -> None:
 
 
 @dataclass(frozen=True, eq=False)
-class _Course:
+class _Panel:
     """Rows in the order of their series, and then of their times."""
 
     values: Array  # (n, t)
     series: Array
     times: Array
-    roots: Array  # of the weights, at most 1
+    roots: Array  # square roots of the weights, at most 1
 
-    def take(self, rows: Array) -> "_Course":
-        return _Course(*(each[rows] for each in (self.values, self.series, self.times, self.roots)))
+    def take(self, rows: Array) -> "_Panel":
+        return _Panel(self.values[rows], self.series[rows], self.times[rows], self.roots[rows])
 
     @cached_property
     def follows(self) -> Array:
@@ -125,20 +125,20 @@ class _Course:
         return self.times == self.times.max()
 
     @cached_property
-    def usual_change(self) -> Array:
-        """(n, 1) in each row's series. A short one borrows from the others."""
+    def typical_step(self) -> Array:
+        """(n, 1) the mean absolute step of each row's series, shrunk towards the median series'."""
         owner, count = self.series[1:][self.follows], self.series.max() + 1
         sizes, counts = np.linalg.norm(self.steps, axis=1), np.bincount(owner, minlength=count)
         sums = np.bincount(owner, sizes, count)
         prior = np.median(sums[sums > 0] / counts[sums > 0]) if sums.any() else 0.0
         return ((sums + PRIOR_CHANGES * prior) / (counts + PRIOR_CHANGES))[self.series, None]
 
-    def on_even_scale(self) -> "_Course":
+    def on_even_scale(self) -> "_Panel":
         """Standardized, and in the logarithm where that makes the changes likelier."""
         y = self.values[:, np.ptp(self.values, axis=0) > 0]
         if y.min() >= 0 and self.values.shape[1] == 1:
             logs = replace(self, values=np.log(y + ZERO * np.median(y[y > 0]) * (y.min() == 0)))
-            if np.mean(np.log(logs.usual_change / self.usual_change) + logs.values) < 0:
+            if np.mean(np.log(logs.typical_step / self.typical_step) + logs.values) < 0:
                 y = logs.values
         return replace(self, values=(y - y.mean(axis=0)) / y.std(axis=0))
 
@@ -164,7 +164,7 @@ class _Course:
         return largest[:0]
 
     def last_change(self) -> float:
-        """The change into the last period that most series share if it stands out, or else 0."""
+        """The series' median change into the last period if it is an outlier, or else 0."""
         cell = np.cumsum(np.r_[0, ~self.follows | (np.diff(self.times) != 0)])
         first, weights = np.unique(cell, return_index=True)[1], np.bincount(cell, self.roots**2)
         means = np.bincount(cell, self.roots**2 * self.values.sum(axis=1)) / weights
@@ -178,36 +178,36 @@ class _Course:
         ranked, starts = changes[np.lexsort((changes, moment))], np.cumsum(counts) - counts
         medians = (ranked[starts + (counts - 1) // 2] + ranked[starts + counts // 2]) / 2
         *earlier, last = medians * np.sqrt(counts)
-        size = min(abs(last), abs(last + earlier[-1]))  # the way back from a spike is no news
+        size = min(abs(last), abs(last + earlier[-1]))  # a return from a spike does not count
         return float(last) * stands_out(size, np.array(earlier), least=1)
 
 
-def _adjusted(course: _Course, history: History, order: Array) -> _Course:
-    """Without what seasons and columns explain, and in units of each series' usual change."""
-    sizes = np.linalg.norm(course.excess / course.usual_change, axis=1) * course.roots
-    largest, is_suspect = np.argsort(-sizes, kind="stable")[:MAX_SPIKES], course.is_last.copy()
+def _adjusted(panel: _Panel, history: History, order: Array) -> _Panel:
+    """Subtract what seasons and columns explain, and divide by each series' typical step."""
+    sizes = np.linalg.norm(panel.excess / panel.typical_step, axis=1) * panel.roots
+    largest, is_suspect = np.argsort(-sizes, kind="stable")[:MAX_SPIKES], panel.is_last.copy()
     is_suspect[largest] |= sizes[largest] > SUSPECT
-    calm = replace(course, values=course.values - course.excess * is_suspect[:, None])
+    despiked = replace(panel, values=panel.values - panel.excess * is_suspect[:, None])
     back = np.argsort(order)
     decomposition = Decomposition(history, history.weights * np.where(is_suspect[back], 1e-6, 1))
-    explained = decomposition.explained(calm.values[back])[order]
-    clear = replace(course, values=course.values - explained)
-    quiet = replace(clear, values=clear.values - clear.excess * is_suspect[:, None])
-    least = np.clip(FEW_TIMES / len(np.unique(course.times)), LEAST_CHANGE**0.5, 1) ** 2
-    unit = np.maximum(quiet.usual_change, least * calm.usual_change + 1e-300)
-    roots = course.roots / np.where(course.is_last, HELD_OUT_ERROR, 1)
-    return replace(course, values=clear.values / unit, roots=roots)
+    explained = decomposition.explained(despiked.values[back])[order]
+    residuals = replace(panel, values=panel.values - explained)
+    noise = replace(residuals, values=residuals.values - residuals.excess * is_suspect[:, None])
+    least = np.clip(FEW_TIMES / len(np.unique(panel.times)), LEAST_CHANGE**0.5, 1) ** 2
+    unit = np.maximum(noise.typical_step, least * despiked.typical_step + 1e-300)
+    roots = panel.roots / np.where(panel.is_last, HELD_OUT_ERROR, 1)
+    return replace(panel, values=residuals.values / unit, roots=roots)
 
 
 def _are_marked(rows: Array, history: History) -> Array:
-    """Whether each is far beyond all other rows in some column, which may then be the cause."""
+    """Whether each row is far beyond all others in some column, which may explain its target."""
     X = history.X[:, history.others]
     low, high = (end(np.delete(X, rows, axis=0), axis=0) for end in (np.min, np.max))
     return (np.abs(X[rows] - X[rows].clip(low, high)) > MARGIN * (high - low)).any(axis=1)
 
 
 def _unexplained(spikes: Array, history: History) -> Array:
-    """Those that no column marks, and that do not recur in each of a cycle's few turns."""
+    """The spikes that no column explains, and that do not recur at one phase of a season."""
     clock, times, is_explained = history.clock, history.times[spikes], _are_marked(spikes, history)
     for length in LENGTHS.values() if clock.is_date else ():
         turns = np.abs(times - times[:, None]) / length

@@ -74,7 +74,7 @@ def refit(
     unlike, too_few = _compared_with_training(model, config, labelled)
     try:
         _require_same_parameters(model)
-        fitted, retuning = refit_model(old, config, data, is_in_doubt=bool(unlike)), None
+        fitted, retuning = refit_model(old, config, data, has_drifted=bool(unlike)), None
     except Outgrown as reason:
         fitted, retuning = fit_model(config, data), f"{reason}, so this refit tunes again."
     if notices := " ".join(filter(None, [unlike, too_few, retuning])):
