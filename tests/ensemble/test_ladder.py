@@ -54,7 +54,7 @@ class TestWhereKernelsAddLittle:
         model = RBFClassifier(verbose=True).fit(X, y)
         said = capsys.readouterr().err
         assert "With all members, the validation loss is 0." in said
-        assert "fully learned" not in said
+        assert "fully tuned" not in said
         X, _, truth = noisy(4000, seed=1)
         y, best = np.random.default_rng(2).random(4000) < expit(truth - 1), expit(truth - 1)
         assert log_loss(y, model.predict_proba(X)) < 1.02 * log_loss(y, best)
@@ -152,9 +152,7 @@ class TestTimeBudget:
         X, y, _ = noisy(1200)
         model = RBFClassifier(time_budget=1e9, verbose=True).fit(X, y + 2 * (X[:, 2] > 1) > 1.5)
         said = capsys.readouterr().err
-        assert (
-            said.index("With all members") < said.index("fully learned") < said.index("With more")
-        )
+        assert said.index("With all members") < said.index("fully tuned") < said.index("With more")
         assert set(solved.values()) == {1}
         again = rbfit.refit(model, X, y + 2 * (X[:, 2] > 1) > 1.5)
         assert_allclose(again.predict_proba(X), model.predict_proba(X), atol=0.01)

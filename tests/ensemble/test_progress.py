@@ -38,7 +38,7 @@ def test_a_log_gets_plain_lines(capsys):
     RBFRegressor(verbose=True).fit(*wave(60))
     log = capsys.readouterr().err
     assert "\r" not in log
-    assert "Fitting 1 of" in log
+    assert re.search(r"Fitting .* \(1 of \d", log)
 
 
 def test_an_interrupted_bar_ends_its_line(monkeypatch):

@@ -104,7 +104,7 @@ def test_an_interrupted_fit_stops_and_leaves_the_earlier_model(run):
         # A job that a shell started in the background inherits an ignored SIGINT.
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as fit:
-        assert any("Trying" in line for line in fit.stderr)
+        assert any("Tuning" in line for line in fit.stderr)
         fit.send_signal(signal.SIGINT)
         rest = fit.stderr.read()
     assert fit.returncode == 130

@@ -31,7 +31,7 @@ def within(
     `fits(rows, is_first)` yields ever better models, each with whether a fit without a budget would
     have ended by then. Only the very first ignores the deadline. `cost(rows)` has any unit."""
     used = size = min(n_rows, first_rows)
-    progress(f"A first model, on {size:,} rows")
+    progress(f"Making a quick first model on {size:,} rows")
     models = fits(size, True)
     (best, is_complete), start = next(models), monotonic()
     with suppress(OutOfTime):
@@ -47,7 +47,7 @@ def within(
             sizes = np.geomspace(size, n_rows, 200).round().astype(int).tolist()
             largest = max((rows for rows in sizes if cost(rows) <= affordable), default=0)
             size, start = min(n_rows, max(MIN_GROWTH * size, largest)), now
-            progress(f"A model on {size:,} of {n_rows:,} rows, with {deadline - now:.1f} s left")
+            progress(f"Starting again on {size:,} of {n_rows:,} rows ({deadline - now:.1f} s left)")
             models = fits(size, False)
     if used < n_rows:
         warn(

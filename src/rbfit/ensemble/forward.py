@@ -30,7 +30,7 @@ class LaterTimes(Regime):
 
     def splits(self, column: int) -> list[Split]:
         rows, encoder = self.whole.rows, self.whole.encoder
-        self.progress(f"Validating forward in {encoder.name(column)!r}")
+        self.progress(f"Validating on later values of {encoder.name(column)!r}")
         return forward_splits(encoder.times(rows.table, column)[rows.owner], rows.group)
 
     def notices(self, model: Model, column: int) -> list[str]:

@@ -57,7 +57,7 @@ class ForwardFolds:
         """The members are mixed with each other first, and that mixture with the ensemble."""
         outputs, factors, offsets, hyperparameters = [self.outputs], [1.0], [0.0], []
         for member in members:
-            progress(f"Trying {member}, validated forward on {len(self.folds.each)} split(s)")
+            progress(f"Tuning {member} for the forecast")
             candidate = member.tune(self.folds, np.inf, progress)
             assert candidate is not None
             factor, offset = self._to_logits(candidate.out_of_fold.predicted)

@@ -70,7 +70,7 @@ class Ladder:
         another member can stop early if it is far behind them."""
         proposal = self.proposal
         staged = [k for k in proposal.kernels if k.learner.has_widths and proposal.has_rungs]
-        self._learned = self._each(staged, "a few steps of {}", self._learn)
+        self._learned = self._each(staged, "{}, first pass", self._learn)
         self._unfinished = staged
         # The last kernel is the narrowest. Only fully learned widths show whether the target has a
         # fine structure, so its brief form is validated only under a time budget.
@@ -78,7 +78,7 @@ class Ladder:
         self.standings = self.standings.without(self._first).with_(self._thin(brief))
         self._on_all_rows([kernel for kernel in brief if kernel not in self.thinned])
         if brief:
-            self._say("With briefly learned kernels")
+            self._say("After the first pass")
             yield
 
         self._learn_fully(staged[-1:])
@@ -86,7 +86,7 @@ class Ladder:
         self.winner = sole_winner(proposal, self.standings.candidates)
         if self.winner is not None or not self._others:
             return
-        self._say("With a kernel on every row")
+        self._say("With the kernels alone")
         yield
 
         if self._unfinished and self.standings.loss < NOISY:  # not noisy, whatever members follow
@@ -122,7 +122,7 @@ class Ladder:
 
     def _finish_learning(self) -> None:
         self._learn_fully(self._unfinished)
-        self._say("With fully learned kernels")
+        self._say("With fully tuned kernels")
 
     def _thin_where_noisy(self) -> None:
         if self.standings.loss >= MIN_LOSS_TO_THIN:
@@ -149,7 +149,7 @@ class Ladder:
     def _tune(self, members: Sequence[Member], rival_loss: float) -> None:
         def tune(member: Member, say: Say) -> Candidate | None:
             if (candidate := member.tune(self.folds, rival_loss, say)) is None:
-                say("  It would not help")
+                say("  Skipped, as it would not improve the model")
             return candidate
 
         tuned = self._each(members, "{}", tune)
@@ -159,13 +159,13 @@ class Ladder:
         self, members: Sequence[AnyMember], title: str, work: Callable[[AnyMember, Say], Result]
     ) -> dict[Member, Result]:
         """Run `work` for each member. `title` formats its progress line, and "" prints none."""
-        each = self.folds.each
-        how = "leave-one-out" if each[0].leaves_one_out else f"{len(each)} split(s)"
         titles = [title.format(member) for member in members]
+        proposed = [*self.proposal.kernels, *self._others]
+        counts = {m: f" ({k} of {len(proposed)})" for k, m in enumerate(proposed, 1)}
 
         def run(number: int, say: Say) -> Result:
             if title:
-                say(f"Trying {titles[number]}, validated by {how}")
+                say(f"Tuning {titles[number]}{counts.get(members[number], '')}")
             return work(members[number], say)
 
         stages = [f"try {name}" for name in titles]

@@ -151,7 +151,7 @@ def with_constant(
     # A constant is the limit of a large λ, so it competes where λ is left to us.
     if trust == 1 or config.alphas is not None or config.trend == "none":
         return recipe
-    progress(f"Validation shows little skill, so a constant is {1 - trust:.0%} of the model")
+    progress(f"The model hardly beats a constant, so predictions shrink {1 - trust:.0%} towards it")
     if likelihood.classifies and has_logits:
         baseline = np.average(blended.by_observation, axis=0, weights=blended.rows.weight)
     parts = (replace(part, share=trust * part.share) for part in recipe.parts)

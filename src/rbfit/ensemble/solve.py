@@ -38,7 +38,7 @@ def solve(
         cached = cache.get(key := id(part.hyperparameters))
         if cached and (solved := cached[1].times(part.weight / cached[0].weight)):
             return solved
-        say(f"Fitting {k + 1} of {len(parts)} on all rows: {names[k]}, {share:.0%} of the model")
+        say(f"Fitting {names[k]} ({k + 1} of {len(parts)}, {share:.0%} of the model)")
         cache[key] = part, member_of(part).fit(part.hyperparameters, problem, part.weight)
         return cache[key][1]
 
