@@ -55,10 +55,8 @@ def encoder_for(old: Model, rows: Rows, columns: Columns) -> Encoder:
 
 
 def _require_known_order(coding: Ordinal, table: Table, column: int) -> None:
-    codes = np.unique(table.values[~np.isnan(table.values[:, column]), column]).astype(np.intp)
-    if new := [
-        level for code in codes if (level := table.levels[column][code]) not in coding.order
-    ]:
+    levels = (table.levels[column][int(code)] for code in np.unique(table.observed(column)))
+    if new := [level for level in levels if level not in coding.order]:
         raise InputError(
             f"Column {table.name(column)!r} has a constraint, and the model's order of its levels "
             f"has no place for {new[0][:60]!r}. Fit anew."
