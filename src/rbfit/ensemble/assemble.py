@@ -19,7 +19,7 @@ REGIMES = NewSubjects, LaterTimes
 
 
 @dataclass(frozen=True, eq=False)
-class Fitted:
+class FitResult:
     model: Model
     selection: Selection  # with the held-out predictions that calibrated the model
     notices: tuple[str, ...]  # warnings for the user
@@ -32,7 +32,7 @@ def assemble(
     imputation: Imputation | None,
     progress: Progress,
     cache: SolveCache | None = None,
-) -> Fitted:
+) -> FitResult:
     """Solve the recipe on all rows, and calibrate it for random rows, new subjects and later times.
 
     `table` has the rows as the user gave them, with any IDs that the model leaves out."""
@@ -46,6 +46,6 @@ def assemble(
         regime = regime_class(selection, problem, table, progress)
         if (column := regime.column) is not None:
             if validation := validate(model, selection.recipe, problem, regime.splits(column)):
-                model = regime.calibrated(model, column, validation)
+                model = regime.added_to(model, column, validation)
             notices += regime.notices(model, column)
-    return Fitted(model, selection, (*notices, *conflicts(problem)))
+    return FitResult(model, selection, (*notices, *conflicts(problem)))

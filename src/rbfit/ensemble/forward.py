@@ -9,7 +9,7 @@ from rbfit.ensemble.forward_blend import ForwardFolds
 from rbfit.ensemble.regime import Regime
 from rbfit.ensemble.validation import Validation, recalibration, scaled_errors
 from rbfit.members import MEMBERS
-from rbfit.members.time.history import History, in_time
+from rbfit.members.time.history import History, dated_problem
 from rbfit.model.fitted import Model
 from rbfit.model.forecast import Forecast, bounded, growth
 from rbfit.model.targets import Target
@@ -41,14 +41,15 @@ class LaterTimes(Regime):
             "intervals may not hold."
         ]
 
-    def calibrated(self, model: Model, column: int, validation: Validation) -> Model:
+    def added_to(self, model: Model, column: int, validation: Validation) -> Model:
+        """Tune the members for time, blend, fit them to all rows, and attach the `Forecast`."""
         whole, plan = self.whole, self.whole.plan
         kinds = (kind for kind in MEMBERS.values() if kind.looks_forward)
         members = [member for kind in kinds for member in kind.offered(plan, whole.rows)]
         folds = ForwardFolds(model, whole, validation)
         blend = folds.blend(members, self.progress)
 
-        history = History(in_time(plan, whole.rows, whole.encoder))
+        history = History(dated_problem(plan, whole.rows, whole.encoder))
         clock, direction = history.clock, history.direction * bool(blend.parts)
         longest, limits = float(folds.horizons.max()), self._limits(model)
         counted = folds.weights > 0

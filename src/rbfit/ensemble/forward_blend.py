@@ -10,7 +10,7 @@ from rbfit.arrays import Array
 from rbfit.ensemble.select import key_of
 from rbfit.ensemble.validation import Validation
 from rbfit.members.member import Member
-from rbfit.members.time.history import History, in_time
+from rbfit.members.time.history import History, dated_problem
 from rbfit.model.classes import calibrate, signs
 from rbfit.model.fitted import Model
 from rbfit.model.recipe import Part
@@ -39,7 +39,11 @@ class ForwardFolds:
     def __init__(self, model: Model, whole: Problem, validation: Validation) -> None:
         self.model, self.rows, self.outputs = model, validation.rows, validation.outputs
         folds = [
-            Fold(in_time(whole.plan, fold.train, fold.encoder), fold.judged, leaves_one_out=False)
+            Fold(
+                dated_problem(whole.plan, fold.train, fold.encoder),
+                fold.judged,
+                leaves_one_out=False,
+            )
             for fold in validation.folds
         ]
         self.folds, owner = Folds(folds, whole), self.rows.owner

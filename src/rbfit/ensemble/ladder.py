@@ -66,8 +66,9 @@ class Ladder:
         self._say("With a first model")
 
     def rungs(self) -> Iterator[None]:
-        """Tune the members, yielding after each rung but the last. Kernels come first, so that
-        another member can stop early if it is far behind them."""
+        """Tune the members in this order: brief widths; the narrowest kernel in full, which may
+        win alone; the other members, which stop early if far behind; the remaining widths, if they
+        help; thinning. It yields between those, where a time budget may assemble a model."""
         proposal = self.proposal
         staged = [k for k in proposal.kernels if k.learner.has_widths and proposal.has_rungs]
         self._learned = self._each(staged, "{}, first pass", self._learn)

@@ -9,7 +9,7 @@ from rbfit.ensemble.target_trials import error_on_a_sample
 from rbfit.errors import advice, silenced, warn
 from rbfit.intake.angles import named_places
 from rbfit.intake.declared import known_columns
-from rbfit.intake.rows import TrainingData, prepared
+from rbfit.intake.rows import TrainingData, rows_and_roles
 from rbfit.likelihoods import LIKELIHOODS
 from rbfit.planning.plan import make_plan
 from rbfit.planning.splits import held_together
@@ -36,7 +36,7 @@ def with_tested_places(config: Config, data: TrainingData) -> Config:
     with silenced():
         for candidate in (config, plain):
             candidate = _for_the_trial(candidate)
-            rows, roles = prepared(candidate, sample)
+            rows, roles = rows_and_roles(candidate, sample)
             if not held_together(rows).any():
                 return config
             errors.append(error_on_a_sample(rows, make_plan(candidate, rows, roles, data.labels)))

@@ -7,15 +7,15 @@ import numpy as np
 from rbfit.compute.resources import serial_blas
 from rbfit.config import Config
 from rbfit.ensemble import recoding
-from rbfit.ensemble.assemble import Fitted, assemble
+from rbfit.ensemble.assemble import FitResult, assemble
 from rbfit.ensemble.blend import Blend, weigh
 from rbfit.ensemble.fit import with_imputed
 from rbfit.ensemble.select import Selection, with_constant
 from rbfit.ensemble.skill import Skill
 from rbfit.ensemble.solve import member_of
-from rbfit.ensemble.wild import without_wild_rows
+from rbfit.ensemble.wild import without_forecast_outliers
 from rbfit.errors import IllConditioned, Outgrown
-from rbfit.intake.rows import TrainingData, prepared
+from rbfit.intake.rows import TrainingData, rows_and_roles
 from rbfit.members.additive import AdditiveMember
 from rbfit.members.kernel.tuner import WarmKernel
 from rbfit.members.trees import TreesMember
@@ -43,7 +43,7 @@ def refit_model(
     data: TrainingData,
     first: Selection | None = None,
     has_drifted: bool = False,
-) -> Fitted:
+) -> FitResult:
     """Solve the old model's recipe on `data`, which has the old model's columns. Raises
     `Outgrown` where the old hyper-parameters do not suit these rows.
 
@@ -54,9 +54,9 @@ def refit_model(
     if old.classes and not np.array_equal(np.asarray(data.labels), old.classes.labels):
         raise Outgrown("The rows have other classes")
     data, imputation = with_imputed(config, data)
-    rows, columns = prepared(config, data, old)
+    rows, columns = rows_and_roles(config, data, old)
     with serial_blas:
-        rows = without_wild_rows(config, rows, columns, data)
+        rows = without_forecast_outliers(config, rows, columns, data)
         columns = replace(columns, held=recoding.encoder_for(old, rows, columns))
         plan = plan_of(old, config, rows, data.stream, columns)
         # Target encodings have by now seen the first fit's held-out rows, so they need new folds.

@@ -31,7 +31,7 @@ class Regime(ABC):
         """Train and test indices, whose test rows are new in the way that the regime's rows are."""
 
     @abstractmethod
-    def calibrated(self, model: Model, column: int, validation: Validation) -> Model:
+    def added_to(self, model: Model, column: int, validation: Validation) -> Model:
         """The model, with the shares and the intervals that suit such rows."""
 
     def notices(self, model: Model, column: int) -> list[str]:

@@ -117,6 +117,7 @@ def select(
         chosen = _simplest(chosen, thinned)
     blend, blended = chosen.blend, chosen.out_of_fold
     members, candidates = list(chosen.candidates), list(chosen.candidates.values())
+    # The lead kernel goes last: intervals take its metric, and `solve` its new validation.
     order = np.lexsort((blend.shares, chosen.has_every_row, chosen.may_lead))
     kept = [k for k in order if blend.shares[k]]
     shares, scales = blend.shares.tolist(), blend.scales.tolist()

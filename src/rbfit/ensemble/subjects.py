@@ -37,7 +37,7 @@ class NewSubjects(Regime):
         used = np.unique(fold)[: int(np.ceil(FOLDS * AMPLE_SUBJECTS / (subject.max() + 1)))]
         return [(np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in used]
 
-    def calibrated(self, model: Model, column: int, validation: Validation) -> Model:
+    def added_to(self, model: Model, column: int, validation: Validation) -> Model:
         n_subjects = (self._subject_of_each(column).max() + 1) * len(validation.folds) / FOLDS
         on_new = recalibration(model, self.whole, validation.rows, validation.outputs, n_subjects)
         on_new = replace(on_new, widening=np.maximum(on_new.widening, 1))

@@ -50,7 +50,10 @@ def validate(
     """Solve the recipe again on each split. Kernels keep their widths, and other members learn
     anew. A split that cannot be solved, as for lack of rows, is left out; None if all are."""
     pairs = zip(chosen.parts, model.ensemble.recipe.parts, strict=True)
-    parts = (new if isinstance(new.hyperparameters, LearnedKernel) else old for old, new in pairs)
+    parts = (
+        solved if isinstance(solved.hyperparameters, LearnedKernel) else tuned
+        for tuned, solved in pairs
+    )
     recipe = replace(chosen, parts=tuple(parts))
     if not (folds := [fold for split in splits if (fold := _fold(model, recipe, whole, split))]):
         return None

@@ -14,7 +14,7 @@ from rbfit.config import Config
 from rbfit.errors import advice, warn
 from rbfit.intake.rows import TrainingData
 from rbfit.members.time.decomposition import PRIOR_CHANGES, Decomposition
-from rbfit.members.time.history import History, in_time
+from rbfit.members.time.history import History, dated_problem
 from rbfit.members.time.member import TimeMember
 from rbfit.members.time.seasons import LENGTHS
 from rbfit.planning.plan import Columns, make_plan
@@ -33,7 +33,9 @@ HELD_OUT_ERROR = 1.4  # of the last period, over that of the periods that were f
 SAME_PHASE = 0.02  # of a cycle: a week of the year
 
 
-def without_wild_rows(config: Config, rows: Rows, columns: Columns, data: TrainingData) -> Rows:
+def without_forecast_outliers(
+    config: Config, rows: Rows, columns: Columns, data: TrainingData
+) -> Rows:
     """Drop the spikes and an unfinished last period of a forecast, with a warning for each.
     Any other regression keeps its rows, and only warns of a target far from all the others."""
     if data.labels is not None:
@@ -45,7 +47,7 @@ def without_wild_rows(config: Config, rows: Rows, columns: Columns, data: Traini
         _warn_of_a_far_target(rows, data.stream)
     if plan is None or not forecasts:
         return rows
-    history = History(in_time(plan, rows))
+    history = History(dated_problem(plan, rows))
     order = np.lexsort((history.times, history.slot))
     roots = _precisions(history.weights)
     panel = _Panel(history.y[order], history.slot[order], history.times[order], roots[order])

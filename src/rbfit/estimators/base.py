@@ -14,7 +14,7 @@ from rbfit.arrays import Array
 from rbfit.compute.resources import Resources
 from rbfit.config import Config
 from rbfit.ensemble import refit
-from rbfit.ensemble.assemble import Fitted
+from rbfit.ensemble.assemble import FitResult
 from rbfit.ensemble.fit import fit_model
 from rbfit.ensemble.skill import no_skill
 from rbfit.errors import InputError, Outgrown, warn
@@ -47,7 +47,7 @@ class RBFEstimator(TableEstimator, Parameters):
 
     _training: TrainingData | None = None
     _watch: Watch | None = None
-    _first: Fitted
+    _first: FitResult
 
     def _table(self, X: Any) -> Table:
         self._require_fit()
@@ -102,6 +102,7 @@ class RBFEstimator(TableEstimator, Parameters):
             factors = noise.noise_weights(self.alpha, usual, config, len(data.y))
             data = replace(data, weights=data.weights * factors)
         fitted = None
+        # Only the command line has a first fit, to the rows that it did not hold out.
         if first := self.__dict__.pop("_first", None):
             with suppress(Outgrown):
                 aligned = data.aligned(first.model.encoder)
@@ -115,7 +116,7 @@ class RBFEstimator(TableEstimator, Parameters):
             self._first = fitted
 
     def _finish(
-        self, fitted: Fitted, data: TrainingData, notes: Notes, cv_results: dict[str, Any]
+        self, fitted: FitResult, data: TrainingData, notes: Notes, cv_results: dict[str, Any]
     ) -> None:
         """Store the model of a fit or a refit, and give its warnings."""
         self._encoder = encoder = fitted.model.encoder

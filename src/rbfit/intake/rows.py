@@ -61,7 +61,9 @@ class TrainingData:
         return pooled_rows(table, self.y, weights, self.groups)
 
 
-def prepared(config: Config, data: TrainingData, old: Model | None = None) -> tuple[Rows, Columns]:
+def rows_and_roles(
+    config: Config, data: TrainingData, old: Model | None = None
+) -> tuple[Rows, Columns]:
     """The merged rows and the role of each column, with warnings about them. In a refit, `data` has
     the `old` model's columns, and they keep their roles."""
     held, n_classes = old.encoder if old else None, 0 if data.labels is None else len(data.labels)

@@ -15,7 +15,8 @@ class Part:
     """One member of the blend."""
 
     member: str  # its name in `MEMBERS`
-    hyperparameters: object  # a `LearnedKernel` for a kernel; for any other member, its own term
+    # A kernel's `LearnedKernel`. For others, settings until `solve`, and then the fitted term.
+    hyperparameters: object
     share: float = 1.0  # of the blend
     scale: float = 1.0  # makes the members' scores of classes comparable, as logits
 

@@ -90,6 +90,8 @@ def apart(before: Array, after: Array, groups: Array, turn: int = 0) -> tuple[Ar
 
 @dataclass(frozen=True)
 class Forward:
+    """For a named kernel with `order_by`. The default model tunes on random folds."""
+
     column: int
 
     used = len(ORIGINS)

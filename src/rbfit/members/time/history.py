@@ -25,8 +25,8 @@ MAX_ROWS = 200_000
 LEAST_VARIANCE = 0.01  # a floor on p(1 − p), which divides a row's working logit
 
 
-def in_time(plan: Plan, rows: Rows, encoder: Encoder | None = None) -> Problem:
-    """The rows that have a time, with the values themselves as targets."""
+def dated_problem(plan: Plan, rows: Rows, encoder: Encoder | None = None) -> Problem:
+    """A problem of the rows that have a time, with y untransformed."""
     assert plan.columns.time is not None
     plan, times = replace(plan, stream=IN_MEMORY), rows.table.values[:, plan.columns.time]
     dated = np.flatnonzero(~np.isnan(times))
