@@ -82,9 +82,9 @@ class Inference:
         odd = cells.filter(parse(number, cells).stray) if has_numbers else cells
         way = f"--numeric {name!r} reads those as gaps" if has_numbers else "Mend them"
         # Classes that seldom recur could not be learned, so such a target is taken for amounts.
-        are_amounts = is_target and 2 * cells.filter(cells.str.contains(r"\d")).n_unique() > max(
-            len(cells), 2 * MIN_DISTINCT_MEASUREMENTS
-        )
+        are_amounts = is_target and 2 * cells.filter(
+            cells.str.contains(r"(^|\W)\d")
+        ).n_unique() > max(len(cells), 2 * MIN_DISTINCT_MEASUREMENTS)
         if len(odd) and (are_amounts or shapes.look_like_numbers(cells)):
             raise _ambiguity(name, "numbers", odd, way)
         if 0 < 2 * len(odd) < len(cells) and cells.n_unique() >= MIN_DISTINCT_MEASUREMENTS:
@@ -187,7 +187,9 @@ class Inference:
         if len(limits := cells.filter(cells.str.contains(numbers.LIMIT))):
             warn(
                 f"In column {name!r}, a limit such as {limits[0]!r} is read as its number, or "
-                "after '<' as half of it."
+                "after '<' as half of it. "
+                + advice(f"--categorical {name!r}", "A categorical dtype")
+                + " makes each value a category instead."
             )
         style = self.decimal or self._mark(name, unit)
         return self._with_its_gaps(name, Reading("number", style, unit, self.missing))
@@ -323,7 +325,8 @@ def _ambiguity(name: str, kind: str, odd: pl.Series, way_out: str) -> Ambiguous:
     return Ambiguous(
         f"Column {name!r} holds mostly {kind}, but cells such as {shown} cannot be read. "
         + advice(
-            f"{way_out}, --categorical {name!r} makes each value a category, or --drop it.",
+            f"{way_out}, --categorical {name!r} makes each value a category, or "
+            f"--drop {name!r} leaves it out.",
             f"Mend them, or give the column the dtype of {kind} or of categories.",
         )
     )
