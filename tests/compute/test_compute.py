@@ -13,6 +13,7 @@ from rbfit.compute import distances
 from rbfit.compute.backends import kernel_matrix
 from rbfit.compute.compiler import ask_for_widest_vectors
 from rbfit.compute.gradient import on_points
+from rbfit.compute.operator import KernelOperator
 from rbfit.compute.pairs import CompiledPairs, PlainPairs
 from rbfit.compute.precision import rounding_bound
 from rbfit.compute.resources import Resources
@@ -38,18 +39,19 @@ def test_tiles_equal_the_naive_kernel(rng, name, d, resources, precision, tolera
     C = 1e4 + rng.normal(size=(601, d))
     X = np.r_[1e4 + rng.normal(size=(30, d)), C[:7]]
     K = reference.kernel(name, X, C, d**0.5)
-    matrix = kernel_matrix(basis(name, C, d**0.5), resources, precision)
-    assert_allclose(matrix.block(X), K, atol=tolerance, rtol=0)
+    square = KernelOperator([(1.0, basis(name, C, d**0.5))], resources, precision)
+    operator = square.at(X)
+    assert_allclose(operator.block(), K, atol=tolerance, rtol=0)
     for n_outputs in (1, 9):
         V = rng.normal(size=(len(C), n_outputs)) / 25
-        assert_allclose(matrix.apply(X, V), K @ V, atol=tolerance, rtol=0)
+        assert_allclose(operator @ V, K @ V, atol=tolerance, rtol=0)
         among = reference.kernel(name, C, C, d**0.5) @ V
-        assert_allclose(matrix.apply_among_prototypes(V), among, atol=tolerance, rtol=0)
+        assert_allclose(square @ V, among, atol=tolerance, rtol=0)
     R = rng.normal(size=(len(X), 9)) / 5
-    assert_allclose(matrix.apply_transposed(X, R), K.T @ R, atol=tolerance, rtol=0)
+    assert_allclose(operator.T @ R, K.T @ R, atol=tolerance, rtol=0)
     for own in (slice(1), slice(9)):
         weights, expected = rng.random(len(X)), K @ V[:, own] + R[:, own]
-        scores, sums = matrix.apply_both_ways(X, V[:, own], R[:, own], weights)
+        scores, sums = operator.normal_product(V[:, own], R[:, own], weights)
         assert_allclose(scores, expected, atol=tolerance, rtol=0)
         assert_allclose(sums, (K.T * weights) @ expected, atol=5 * tolerance, rtol=0)
 
@@ -67,9 +69,9 @@ def test_a_narrow_kernel_skips_far_prototypes_within_its_rounding(rng, name, d, 
     bound = rounding_bound(basis(name, C, 1), V, "single").max() / 3
     assert_allclose(matrix.apply(X, V), K @ V, atol=bound, rtol=0)
     assert_allclose(matrix.apply(X[:1], V), K[:1] @ V, atol=bound, rtol=0)
-    assert_allclose(matrix.apply_transposed(X, R), K.T @ R, atol=bound, rtol=0)
+    assert_allclose(matrix.transposed_product(matrix.bind(X), R), K.T @ R, atol=bound, rtol=0)
     among = reference.kernel(name, C[::14], C, 1) @ V
-    assert_allclose(matrix.apply_among_prototypes(V)[::14], among, atol=bound, rtol=0)
+    assert_allclose(matrix.symmetric_product(V)[::14], among, atol=bound, rtol=0)
     V[C[:, 0].argmax()] = np.nan  # which would show in every sum that it entered
     assert np.isfinite(matrix.apply(X[X[:, 0] < 0], V)).all()
 
@@ -163,6 +165,21 @@ def test_a_product_never_holds_the_matrix(rng):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 1e6
+
+
+@pytest.mark.parametrize(("memory", "n_preparations"), [(1e9, 1), (1e3, 3)])
+def test_an_operator_prepares_its_rows_once_if_they_fit(rng, memory, n_preparations):
+    def scaler(rows):
+        counts.append(len(rows))
+        return rows.copy()
+
+    X, C, counts = rng.normal(size=(300, 4)), rng.normal(size=(20, 4)), []
+    kernel = Basis(KERNELS["gaussian"], C, scaler, np.ones(4))
+    operator = KernelOperator.of(kernel, Resources(memory=memory)).at(X)
+    counts.clear()
+    K = reference.kernel("gaussian", X, C, 1)
+    assert_allclose(operator @ (operator.T @ (operator @ C)), K @ K.T @ K @ C)
+    assert sum(counts) == n_preparations * len(X)
 
 
 def test_blas_gets_its_threads_back(rng):

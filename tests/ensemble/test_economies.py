@@ -13,8 +13,8 @@ from reference import rmse, wave
 
 import rbfit
 from rbfit import RBFRegressor
+from rbfit.compute.operator import KernelOperator
 from rbfit.compute.resources import Resources
-from rbfit.compute.sums import SumMatrix
 from rbfit.ensemble import refit
 from rbfit.kernels import KERNELS
 from rbfit.kernels.basis import Basis
@@ -77,7 +77,7 @@ class TestTerms:
 @pytest.mark.parametrize(("alpha", "is_exact"), [(0.1, False), (1e-7, True)])
 def test_a_trial_takes_single_precision_only_with_ample_noise(alpha, is_exact):
     X, y = wave(1100)
-    system, matrix = system_of(X, y), SumMatrix([(1.0, basis("gaussian", X, 1))], Resources(2))
+    system, matrix = system_of(X, y), KernelOperator([(1.0, basis("gaussian", X, 1))], Resources(2))
     trial, exact = (
         KernelRidge(system, matrix, t).solve(alpha, True).left_out for t in (True, False)
     )
@@ -100,15 +100,15 @@ class TestNystrom:
 
     def solver(self, sigma, tolerance, n_rows=40_000):
         X, y = wave(n_rows)
-        matrix = SumMatrix([(1.0, basis("matern32", X[:150], sigma))], Resources(2))
+        matrix = KernelOperator([(1.0, basis("matern32", X[:150], sigma))], Resources(2))
         return Nystrom(
             AllRows.of(system_of(X, y)), matrix, squared.LOSS, "kernel", tolerance, 0, True
         )
 
     def miss(self, solver, solution, alpha):
-        system, matrix = solver.rows.sample, solver.matrix
+        system, matrix = solver.rows.sample, solver.operator
         exact = LeastSquares(system, matrix, "kernel").solve(alpha)
-        changes = matrix.apply(system.X, solution.weights - exact.weights)
+        changes = matrix.at(system.X) @ (solution.weights - exact.weights)
         return rmse(changes + solution.trend, exact.trend) / system.y.std()
 
     @pytest.mark.slow
@@ -197,12 +197,12 @@ class TestSecondFit:
         model = rbfit.load("m")
         term, link = model._model.kernels[0], model._model.link
         system = system_of(X, link.observed(y[:, None])[:, 0])
-        matrix = SumMatrix([(1.0, term.basis)], Resources())
+        matrix = KernelOperator([(1.0, term.basis)], Resources())
         exact = LeastSquares(system, matrix, "kernel").solve(term.alpha)
         assert len(self.tunings(log)) == 1
         assert_allclose(
             model.predict(X),
-            link.values(matrix.apply(X, exact.weights) + exact.trend)[:, 0],
+            link.values(matrix.at(X) @ exact.weights + exact.trend)[:, 0],
             atol=1e-4,
         )
 

@@ -18,8 +18,8 @@ from sklearn.metrics import log_loss
 
 import rbfit
 from rbfit import RBFClassifier, RBFRegressor
+from rbfit.compute.operator import KernelOperator
 from rbfit.compute.resources import Resources
-from rbfit.compute.sums import SumMatrix
 from rbfit.kernels import Matching
 from rbfit.kernels.basis import Basis
 from rbfit.members import additive, trees
@@ -123,7 +123,9 @@ def test_the_matching_kernel_counts_the_categories_that_differ(rng):
     X = rng.integers(3, size=(30, 4)) / 8
     basis = Basis(Matching(0.7), X, unscaled(X, None, None), np.eye(4)[:, :3])
     differences = (X[:, None, :3] != X[:, :3]).sum(axis=2)
-    assert_allclose(SumMatrix([(1.0, basis)], Resources()).block(X), np.exp(-0.7 * differences))
+    assert_allclose(
+        KernelOperator([(1.0, basis)], Resources()).at(X).block(), np.exp(-0.7 * differences)
+    )
 
 
 @pytest.mark.slow

@@ -5,8 +5,8 @@ from numpy.testing import assert_allclose
 from reference import kernel, rmse, trend_columns, wave
 
 from rbfit import InputError, RBFitWarning, RBFRegressor, refit
+from rbfit.compute.operator import KernelOperator
 from rbfit.compute.resources import Resources
-from rbfit.compute.sums import SumMatrix
 from rbfit.errors import IllConditioned
 from rbfit.kernels import KERNELS
 from rbfit.kernels.basis import Basis
@@ -21,11 +21,11 @@ from rbfit.solvers.system import System
 
 def summed(name, X, *parts):
     bases = [(a, Basis(KERNELS[name], X, np.array, np.full(X.shape[1], 1 / s))) for a, s in parts]
-    return SumMatrix(bases, Resources(2))
+    return KernelOperator(bases, Resources(2))
 
 
 def fitted(system, matrix, solution):
-    return matrix.apply(system.X, solution.weights) + system.trend @ solution.trend
+    return matrix.at(system.X) @ solution.weights + system.trend @ solution.trend
 
 
 @pytest.fixture
@@ -37,9 +37,9 @@ def test_a_sum_of_kernels_equals_its_formula(rng):
     X, V = wave(600)[0], rng.normal(size=(600, 2))
     K = 7 * kernel("laplace", X, X, 5) + kernel("laplace", X, X, 0.5)
     matrix = summed("laplace", X, (7, 5), (1, 0.5))
-    assert_allclose(matrix.block(X), K)
-    assert_allclose(matrix.apply(X, V), K @ V)
-    assert_allclose(matrix.apply_among_prototypes(V), K @ V)
+    assert_allclose(matrix.at(X).block(), K)
+    assert_allclose(matrix.at(X[:9]) @ V, K[:9] @ V)
+    assert_allclose(matrix @ V, K @ V)
 
 
 @pytest.mark.slow
@@ -94,9 +94,9 @@ def test_single_precision_that_falls_short_is_finished_in_double(monkeypatch):
 @pytest.mark.slow
 @pytest.mark.usefixtures("iterative")
 def test_a_start_from_a_folds_weights_saves_steps(monkeypatch):
-    counts, product = [], SumMatrix.apply_among_prototypes
+    counts, product = [], KernelOperator.__matmul__
     monkeypatch.setattr(
-        SumMatrix, "apply_among_prototypes", lambda K, V: counts.append(len(V)) or product(K, V)
+        KernelOperator, "__matmul__", lambda K, V: counts.append(len(K.rows)) or product(K, V)
     )
     X, y = wave(2600, d=5, noise=0.03)
     warm, n_warm = RBFRegressor(kernel="laplace").fit(X, y), counts.count(2600)

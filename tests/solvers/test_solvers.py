@@ -9,9 +9,9 @@ from sklearn.linear_model import Ridge
 from sklearn.metrics.pairwise import laplacian_kernel, rbf_kernel
 
 from rbfit import Radial, RBFFeatures, RBFitWarning, RBFRegressor
+from rbfit.compute.operator import KernelOperator
 from rbfit.compute.pieces import LocalPieces
 from rbfit.compute.resources import Resources
-from rbfit.compute.sums import SumMatrix
 from rbfit.kernels import KERNELS
 from rbfit.kernels.basis import Basis
 from rbfit.losses import squared
@@ -38,7 +38,7 @@ def assert_equal_to_1e7(actual, expected):
 
 def matrix_on(C, name="matern32"):
     basis = Basis(KERNELS[name], C, np.array, np.full(C.shape[1], 1 / SIGMA))
-    return SumMatrix([(1.0, basis)], Resources(2))
+    return KernelOperator([(1.0, basis)], Resources(2))
 
 
 @pytest.mark.parametrize("name", reference.DECAYING)
@@ -125,7 +125,7 @@ def test_the_nystrom_solve_agrees_with_the_direct_one(rng, penalty, name, monkey
     monkeypatch.setattr(sketch, "MIN_ROWS", 0)
     rows = nystrom.AllRows(LocalPieces(lambda: [system]), len(system), system)
     iterative = nystrom.Nystrom(rows, matrix, squared.LOSS, penalty, 1e-5, seed=0).solve(1e-3)
-    fitted = [matrix.apply(X, s.weights) + trend @ s.trend for s in (direct, iterative)]
+    fitted = [matrix.at(X) @ s.weights + trend @ s.trend for s in (direct, iterative)]
     assert reference.rmse(*fitted) < 1e-4
 
 

@@ -9,8 +9,8 @@ from reference import rmse, wave
 from scipy.stats import multivariate_normal
 
 from rbfit import InputError, Radial, RBFClassifier, RBFRegressor
+from rbfit.compute.operator import KernelOperator
 from rbfit.compute.resources import Resources
-from rbfit.compute.sums import SumMatrix
 from rbfit.kernels import KERNELS
 from rbfit.model.classes import signs
 from rbfit.model.learned_kernel import LearnedKernel
@@ -75,7 +75,7 @@ def learned_matrix(objective, vector, X):
     shape = LearnedKernel(
         objective.geometry.kernel, components, sigma=components[-1].sigma, alpha=1.0
     )
-    return SumMatrix(shape.parts(X), Resources())
+    return KernelOperator(shape.parts(X), Resources())
 
 
 def unmerged(system, units):
@@ -101,7 +101,7 @@ def test_the_likelihood_is_a_gaussian_density(rng, replicated):
     contrasts = np.linalg.qr(np.ones((len(system), 1)), mode="complete")[0][:, 1:]
     y, gaps = contrasts.T @ system.y[:, 0], []
     for at in (vector, objective.start):
-        A = learned_matrix(objective, at, system.X).block(system.X)
+        A = learned_matrix(objective, at, system.X).at(system.X).block()
         A = contrasts.T @ (A + np.diag(np.exp(at[LOG_ALPHA]) / system.weights)) @ contrasts
         density = multivariate_normal(cov=A * (y @ np.linalg.solve(A, y)) / (N - 1)).logpdf(y)
         gaps.append(objective(at, [np.arange(N)], "likelihood")[0] + density)

@@ -7,8 +7,8 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from rbfit.arrays import Array
+from rbfit.compute.operator import KernelOperator
 from rbfit.compute.resources import serial_blas
-from rbfit.compute.sums import SumMatrix
 from rbfit.errors import InputError, warn
 from rbfit.estimators.base import RBFEstimator, require_ours
 from rbfit.model.learned_kernel import LearnedKernel
@@ -135,7 +135,7 @@ def _smoother(model: RBFEstimator, rows: Rows, penalty: str) -> tuple[Array, Arr
         X, np.zeros((len(X), 1)), weights, TrendColumns.learn(config.trend, X, weights)(X)
     )
     fits = [
-        (part.share, kernel.alpha, SumMatrix(kernel.parts(prototypes), config.resources))
+        (part.share, kernel.alpha, KernelOperator(kernel.parts(prototypes), config.resources))
         for part in ensemble.recipe.parts
         if isinstance(kernel := part.hyperparameters, LearnedKernel)
     ]
@@ -150,7 +150,7 @@ def _smoother(model: RBFEstimator, rows: Rows, penalty: str) -> tuple[Array, Arr
         whitened = []
         for share, alpha, matrix in fits:
             factor = LeastSquares(system, matrix, penalty).factor(alpha).L
-            features = np.c_[matrix.block(X), system.trend]
+            features = np.c_[matrix.at(X).block(), system.trend]
             whitened.append(share**0.5 * solve_triangular(factor, features.T, lower=True))
         left = np.vstack(whitened).T
         right = left.T * weights

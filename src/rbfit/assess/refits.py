@@ -200,7 +200,7 @@ class Refits:
             posed = beside_splines(problem, resources).with_prototypes(
                 n_prototypes and round(n_prototypes * change.prototypes)
             )
-            matrix = routes.matrix_of(posed, learned.at(change.sigma * learned.sigma), resources)
+            matrix = routes.operator_of(posed, learned.at(change.sigma * learned.sigma), resources)
             solver = routes.solver(posed, matrix, 0.1, False, self.leaves_one_out)
             solution = solver.solve(alpha * learned.alpha, self.leaves_one_out)
             scores = routes.scores(posed, matrix, solution, X)

@@ -8,8 +8,8 @@ from rbfit.arrays import Array
 from rbfit.compression import transfer_set
 from rbfit.compression.student import Student, error_of, imitate
 from rbfit.compute.backends import kernel_matrix
+from rbfit.compute.operator import KernelOperator
 from rbfit.compute.resources import Resources
-from rbfit.compute.sums import SumMatrix
 from rbfit.kernels import Fused, Matching
 from rbfit.kernels.basis import Basis, mean_width
 from rbfit.model.fitted import Model
@@ -84,7 +84,7 @@ def _may_go_on(student: Model, teacher: Model, count: int) -> bool:
 
 def _chosen(basis: Basis, transfer: System, count: int, resources: Resources, seed: int) -> Basis:
     """Initial centres: each the mean of a selected row and its neighbours, so none is a row."""
-    matrix = SumMatrix([(1.0, basis)], resources)
+    matrix = KernelOperator([(1.0, basis)], resources)
     chosen = greedy.select(transfer, matrix, count, seed, CANDIDATES)
     pool = np.unique(transfer.X, axis=0)
     nearest = transfer_set.neighbours(basis, chosen, pool, MIXED_ROWS, resources)

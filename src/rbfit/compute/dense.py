@@ -9,7 +9,7 @@ the lower triangle is read or written.
 import ctypes
 from functools import cache, partial
 from itertools import pairwise
-from typing import Any, cast
+from typing import Any, Protocol, cast
 
 import numpy as np
 from scipy.linalg import cython_blas, cython_lapack
@@ -262,17 +262,42 @@ def fold_rows(R: Array, rows: Array, resources: Resources, triangular: bool = Fa
         resources.run(partial(reflect, reflectors, T, panel), row_slices(size, step, panel.stop))
 
 
+class Factor(Protocol):
+    """L with LLᵀ = K + diag(noise), wherever it is held."""
+
+    exists: bool  # False if that matrix is not positive definite
+    # (q, n) if a trend was projected out of K, which adds shift·w to the trend's coefficients.
+    shift: Array | None
+
+    def diagonal(self) -> Array:
+        """The diagonal of L."""
+
+    def divided(self, B: Array, transposed: bool = False) -> Array:
+        """L⁻¹B, or L⁻ᵀB"""
+
+    def inverse_diagonal(self) -> Array:
+        """The diagonal of (LLᵀ)⁻¹."""
+
+
 class Cholesky:
-    """L with LLᵀ = K + diag(noise), in the place of K."""
+    """A `Factor` that overwrites K. Any `trend` is first projected out of K, which changes no
+    weights that are orthogonal to the trend."""
 
-    def __init__(self, K: Array, noise: Array, resources: Resources) -> None:
-        self.L, self.resources = K.T, resources  # K is symmetric, so this is K in LAPACK's order
+    def __init__(
+        self, K: Array, noise: Array, resources: Resources | None, trend: Array | None = None
+    ) -> None:
+        """Without `resources`, it factorizes in one call on this thread."""
+        self.L = K.T  # K is symmetric, so this is K in LAPACK's order
+        self.resources = resources or Resources()
+        self.shift: Array | None = None
+        if trend is not None:
+            Q, R = np.linalg.qr(trend)
+            self.shift = np.linalg.solve(R, project_out(self.L, Q).T)
         np.einsum("ii->i", self.L)[:] += noise
-        self.exists = cholesky(self.L, resources)
+        self.exists = cholesky(self.L, resources) if resources else small_cholesky(self.L)
 
-    def stands_above(self, rounding: float) -> bool:
-        """Whether each row's variance, given those before it, is greater."""
-        return self.exists and bool(np.diag(self.L).min() ** 2 > rounding)
+    def diagonal(self) -> Array:
+        return np.diag(self.L).astype(float)
 
     def divided(self, B: Array, transposed: bool = False) -> Array:
         out = np.array(B, self.L.dtype, order="F")

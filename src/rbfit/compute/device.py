@@ -12,7 +12,7 @@ from torch import Tensor
 
 from rbfit.arrays import Array
 from rbfit.compute.distances import CANCELLATION, CUTOFF
-from rbfit.compute.matrix import BasisMatrix, Parts
+from rbfit.compute.matrix import BasisMatrix, BoundRows, Parts
 from rbfit.compute.resources import Resources, row_slices
 from rbfit.errors import InputError
 from rbfit.kernels import Algebraic, Fused
@@ -174,27 +174,29 @@ class DeviceMatrix(BasisMatrix):
         self.for_tiles(self.project(X), lambda _, tile: parts.append(summary(array(tile))))
         return np.concatenate(parts)
 
-    def apply(self, X: Array, V: Array) -> Array:
-        out, vectors = np.empty((len(X), V.shape[1])), cache(partial(tensor, V, self.device))
+    def product(self, rows: BoundRows, V: Array) -> Array:
+        out, vectors = np.empty((len(rows.X), V.shape[1])), cache(partial(tensor, V, self.device))
 
-        def multiply(rows: slice, tile: Tensor) -> None:
-            out[rows] = array(tile @ vectors(tile.dtype))
+        def multiply(part: slice, tile: Tensor) -> None:
+            out[part] = array(tile @ vectors(tile.dtype))
 
-        self.for_tiles(self.project(X), multiply)
+        self.for_tiles(rows[:], multiply)
         return out
 
-    def apply_transposed(self, X: Array, R: Array) -> Array:
+    def transposed_product(self, rows: BoundRows, R: Array) -> Array:
         total = np.zeros((self.size, R.shape[1]))
 
-        def add(rows: slice, tile: Tensor) -> None:
-            total[:] += array(tile.T @ tensor(R[rows], self.device, tile.dtype))
+        def add(part: slice, tile: Tensor) -> None:
+            total[:] += array(tile.T @ tensor(R[part], self.device, tile.dtype))
 
-        self.for_tiles(self.project(X), add)
+        self.for_tiles(rows[:], add)
         return total
 
 
 class DeviceFactor:
     """L with LLᵀ = K + diag(noise), made and kept on the device."""
+
+    shift: Array | None = None
 
     def __init__(self, L: Tensor | None, resources: Resources) -> None:
         self._L, self.exists, self.resources = L, L is not None, resources
@@ -215,6 +217,10 @@ class DeviceFactor:
                 matrix.for_tiles(matrix.centres, partial(add, A, amplitude))
             return cls(factorized(A), resources)
         return None
+
+    def diagonal(self) -> Array:
+        assert self._L is not None
+        return array(self._L.diagonal())
 
     def divided(self, B: Array, transposed: bool = False) -> Array:
         assert self._L is not None

@@ -1,7 +1,7 @@
 """Kernel matrices by the compiled loops, evaluated in tiles."""
 
 from collections.abc import Callable
-from functools import cached_property, partial
+from functools import cached_property
 from math import ceil
 from typing import NamedTuple
 
@@ -12,7 +12,7 @@ from rbfit.compute import loops, neighbours
 from rbfit.compute.distance_steps import BY_METHOD, COLUMN_STEP, near_box
 from rbfit.compute.distances import ABSOLUTE, DTYPES, EXPANDED, SPARSE, distance_method
 from rbfit.compute.layout import VECTOR_LENGTH, aligned, profile_of
-from rbfit.compute.matrix import FARTHEST, BasisMatrix
+from rbfit.compute.matrix import FARTHEST, BasisMatrix, BoundRows
 from rbfit.compute.product_steps import MAX_OUTPUTS_WITHOUT_BLAS, product_step, transposed_step
 from rbfit.compute.profile_steps import profile_step, slopes_step
 from rbfit.compute.resources import Resources, row_slices
@@ -118,29 +118,33 @@ class FusedMatrix(BasisMatrix):
     def _workspace(self, n_outputs: int = 1) -> Array:
         return aligned(self.dtype, self._tile_height(n_outputs), self.width)
 
+    def prepare(self, X: Array) -> Array:
+        return self._rows(self.project(X))
+
     def fill(self, projected: Array, out: Array) -> None:
         loops.fill_block(self._rows(projected), self.panels, *self._steps(), self._workspace(), out)
 
-    def apply(self, X: Array, V: Array) -> Array:
-        return self.bound_to(V)(X)
+    def product(self, rows: BoundRows, V: Array) -> Array:
+        return self._product(rows, self.in_panels(V[self._by_place.order]))
 
     def bound_to(self, V: Array) -> Callable[[Array], Array]:
-        return partial(self._apply_panels, self.in_panels(V[self._by_place.order]))
+        vectors = self.in_panels(V[self._by_place.order])
+        return lambda X: self._product(self.bind(X), vectors)
 
-    def _apply_panels(self, vectors: Array, X: Array) -> Array:
+    def _product(self, rows: BoundRows, vectors: Array) -> Array:
         def sums(part: slice) -> Array:
-            return self._sums(self.project(X[part]), vectors)[0]
+            return self._sums(rows[part], vectors)[0]
 
-        if len(X) <= 1:
+        if len(rows.X) <= 1:
             return sums(slice(1))
-        return np.concatenate(list(self.resources.map(sums, self._tasks(X))))
+        return np.concatenate(list(self.resources.map(sums, self._tasks(rows.X))))
 
     def _sums(
-        self, projected: Array, vectors: Array, R: Array | None = None, own: slice = slice(None)
+        self, rows: Array, vectors: Array, R: Array | None = None, panels: slice = slice(None)
     ) -> tuple[Array, Array]:
-        """K·V, and Kᵀ·R in panels, over the `own` panels of those by place."""
+        """K·V, and Kᵀ·R in panels, for prepared rows and a range of the sorted panels."""
         _, centres, boxes, reach = self._by_place
-        (n, _), vectors = projected.shape, vectors[own]
+        n, vectors = len(rows), vectors[panels]
         R = np.empty((n, 0), self.dtype) if R is None else np.ascontiguousarray(R, self.dtype)
         out = np.zeros((n, vectors.shape[1]))
         mirrored = np.zeros((len(vectors), R.shape[1], self.width))
@@ -149,7 +153,7 @@ class FusedMatrix(BasisMatrix):
         else:
             workspace = self._workspace(max(out.shape[1], R.shape[1]))
         finder = near_box(self.dtype) if reach else 0
-        given = self._rows(projected), centres[own], boxes[own], reach, finder, *self._steps()
+        given = rows, centres[panels], boxes[panels], reach, finder, *self._steps()
         products = self._products(out.shape[1], R.shape[1])
         loops.add_sums(*given, *products, workspace, vectors, out, R, mirrored)
         return out, mirrored
@@ -163,24 +167,24 @@ class FusedMatrix(BasisMatrix):
         out[self._by_place.order] = values[: self.size]
         return out
 
-    def apply_transposed(self, X: Array, R: Array) -> Array:
+    def transposed_product(self, rows: BoundRows, R: Array) -> Array:
         none = np.empty((len(self.panels), 0, self.width), self.dtype)
         parts = self.resources.map(
-            lambda part: self._sums(self.project(X[part]), none, R[part])[1], self._tasks(X)
+            lambda part: self._sums(rows[part], none, R[part])[1], self._tasks(rows.X)
         )
         total = sum(parts, np.zeros((len(self.panels), R.shape[1], self.width)))
         return self._in_given_order(_from_panels(total))
 
-    def apply_among_prototypes(self, V: Array) -> Array:
+    def symmetric_product(self, V: Array) -> Array:
         """K is symmetric here, so each tile above the diagonal also serves for its mirror image."""
         centres, V = self.centres[self._by_place.order], V[self._by_place.order]
         vectors, out = self.in_panels(V), np.zeros(V.shape)
 
         def strip(part: slice) -> tuple[Array, Array]:
-            after = part.start // self.width + 1
-            own = self._sums(centres[part], vectors, own=slice(after - 1, after))[0]
-            later, mirrored = self._sums(centres[part], vectors, V[part], slice(after, None))
-            return own + later, _from_panels(mirrored)
+            rows, after = self._rows(centres[part]), part.start // self.width + 1
+            diagonal = self._sums(rows, vectors, panels=slice(after - 1, after))[0]
+            later, mirrored = self._sums(rows, vectors, V[part], slice(after, None))
+            return diagonal + later, _from_panels(mirrored)
 
         parts = row_slices(self.size, self.width)
         for part, (sums, mirrored) in zip(parts, self.resources.map(strip, parts), strict=True):
@@ -188,8 +192,8 @@ class FusedMatrix(BasisMatrix):
             out[part.stop :] += mirrored[: self.size - part.stop]
         return self._in_given_order(out)
 
-    def apply_both_ways(
-        self, X: Array, V: Array, offsets: Array, weights: Array
+    def normal_product(
+        self, rows: BoundRows, V: Array, offsets: Array, weights: Array
     ) -> tuple[Array, Array]:
         vectors, scores = self.in_panels(V), np.array(offsets, float, order="C")
         n_panels, weights = len(self.panels), np.array(weights, float)
@@ -197,12 +201,12 @@ class FusedMatrix(BasisMatrix):
 
         def sums(part: slice) -> Array:
             height, mirrored = self._tile_height(V.shape[1], n_panels), np.zeros(vectors.shape)
-            given = self._rows(self.project(X[part])), self.panels, *steps
+            given = rows[part], self.panels, *steps
             workspace = aligned(self.dtype, n_panels, height, self.width)
             loops.add_normal_sums(*given, workspace, vectors, weights[part], scores[part], mirrored)
             return mirrored
 
-        total = sum(self.resources.map(sums, self._tasks(X)), np.zeros(vectors.shape))
+        total = sum(self.resources.map(sums, self._tasks(rows.X)), np.zeros(vectors.shape))
         return scores, _from_panels(total)[: self.size]
 
     def backward(self, projected: Array, G: Array) -> tuple[float, Array]:

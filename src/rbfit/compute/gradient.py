@@ -14,7 +14,6 @@ from rbfit.compute.resources import Resources
 from rbfit.kernels import Fused, Monomials, Radial
 from rbfit.kernels.basis import Basis
 from rbfit.kernels.radial import SCIPY_DISTANCES
-from rbfit.tables.scaling import Affine
 
 if TYPE_CHECKING:
     from rbfit.compute.fused import FusedMatrix
@@ -26,9 +25,7 @@ def on_points(kernel: Fused, points: Array, precision: str, sparse: bool = True)
     """For points that already lie in the space where σ is 1."""
     from rbfit.compute.fused import FusedMatrix  # Numba is slow to import
 
-    ones = np.ones(points.shape[1])
-    basis = Basis(kernel, points, Affine(0 * ones, ones), ones)
-    return FusedMatrix(kernel, basis, Resources(), precision, sparse)
+    return FusedMatrix(kernel, Basis.on_points(kernel, points), Resources(), precision, sparse)
 
 
 def by_rows(basis: Basis, weights: Array, X: Array, resources: Resources) -> Array:

@@ -1,7 +1,12 @@
-"""What every backend's kernel matrix can do."""
+"""What a backend gives: one kernel on its prototypes, evaluated at any rows.
+
+A backend must `project` and `fill`, and the products then follow from those. To be faster it
+overrides the products, and `prepare` to hold the rows in a layout or on a device that suits them.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +18,23 @@ Parts = Sequence[tuple[float, Basis]]  # amplitudes and bases of a sum of kernel
 
 ENTRIES_PER_BLOCK = 2**19  # held at once by one thread
 FARTHEST = 1e15  # squares stay finite in single precision
+
+
+class BoundRows:
+    """Encoded rows, whose slices come as a backend has prepared them. Up to `room` bytes of those
+    are kept for later products."""
+
+    def __init__(self, X: Array, prepare: Callable[[Array], Any], room: float) -> None:
+        self.X, self.prepare, self.room = X, prepare, room
+        self._kept: dict[tuple[int, int], Any] = {}
+
+    def __getitem__(self, rows: slice) -> Any:
+        if (prepared := self._kept.get((rows.start, rows.stop))) is None:
+            prepared = self.prepare(self.X[rows])
+            if prepared.nbytes <= self.room:
+                self.room -= prepared.nbytes
+                self._kept[rows.start, rows.stop] = prepared
+        return prepared
 
 
 class KernelMatrix(ABC):
@@ -28,7 +50,15 @@ class KernelMatrix(ABC):
         """Rows in the space where the kernel's σ is 1."""
 
     @abstractmethod
-    def fill(self, projected: Array, out: Array) -> None: ...
+    def fill(self, projected: Array, out: Array) -> None:
+        """Writes K's rows for these projected rows to `out`."""
+
+    def prepare(self, X: Array) -> Any:
+        """Rows as this backend's products take them."""
+        return self.project(X)
+
+    def bind(self, X: Array, room: float = 0) -> BoundRows:
+        return BoundRows(X, self.prepare, room)
 
     def new_block(self, projected: Array) -> Array:
         out = np.empty((len(projected), self.size))
@@ -39,42 +69,49 @@ class KernelMatrix(ABC):
         most = max(16, ENTRIES_PER_BLOCK // self.size)
         return row_slices(len(X), self.resources.rows_that_fit(16 * self.size, most))
 
-    def block(self, X: Array, dtype: type[np.floating] = np.float64) -> Array:
+    def block(self, X: Array) -> Array:
         """K itself, (n, m)."""
-        U, out = self.project(X), np.empty((len(X), self.size), dtype)
+        U, out = self.project(X), np.empty((len(X), self.size))
         self.resources.run(lambda rows: self.fill(U[rows], out[rows]), self.blocks_of(X))
         return out
 
     def reduce(self, X: Array, summary: Callable[[Array], Array]) -> Array:
-        """The summary of each block of K's rows, joined."""
+        """Applies `summary` to blocks of K's rows, and joins the results."""
         U = self.project(X)
         parts = self.resources.map(lambda rows: summary(self.new_block(U[rows])), self.blocks_of(X))
         return np.concatenate(list(parts))
 
     def apply(self, X: Array, V: Array) -> Array:
-        """K·V, (n, t), for V of (m, t)."""
-        return self.reduce(X, lambda block: block @ V)
+        """K·V, for rows that are used once."""
+        return self.product(self.bind(X), V)
 
     def bound_to(self, V: Array) -> Callable[[Array], Array]:
         """X ↦ K·V, with the work that needs no X done once."""
         return lambda X: self.apply(X, V)
 
-    def apply_among_prototypes(self, V: Array) -> Array:
+    def product(self, rows: BoundRows, V: Array) -> Array:
+        """K·V, (n, t), for V of (m, t)."""
+        U = rows[:]
+        parts = self.resources.map(lambda part: self.new_block(U[part]) @ V, self.blocks_of(U))
+        return np.concatenate(list(parts))
+
+    def symmetric_product(self, V: Array) -> Array:
+        """K·V, with the prototypes as the rows."""
         return self.apply(self.prototypes, V)
 
-    def apply_transposed(self, X: Array, R: Array) -> Array:
+    def transposed_product(self, rows: BoundRows, R: Array) -> Array:
         """Kᵀ·R, (m, t), for R of (n, t)."""
         parts = self.resources.map(
-            lambda rows: self.new_block(self.project(X[rows])).T @ R[rows], self.blocks_of(X)
+            lambda part: self.new_block(rows[part]).T @ R[part], self.blocks_of(rows.X)
         )
         return sum(parts, np.zeros((self.size, R.shape[1])))
 
-    def apply_both_ways(
-        self, X: Array, V: Array, offsets: Array, weights: Array
+    def normal_product(
+        self, rows: BoundRows, V: Array, offsets: Array, weights: Array
     ) -> tuple[Array, Array]:
         """The scores K·V + offsets, and Kᵀ·diag(weights)·scores."""
-        scores = self.apply(X, V) + offsets
-        return scores, self.apply_transposed(X, weights[:, None] * scores)
+        scores = self.product(rows, V) + offsets
+        return scores, self.transposed_product(rows, weights[:, None] * scores)
 
 
 class BasisMatrix(KernelMatrix):

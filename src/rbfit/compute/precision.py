@@ -1,4 +1,4 @@
-"""How far rounding can move a weighted sum of kernel values."""
+"""How far rounding can move a sum of kernel values, and when single precision will do."""
 
 import numpy as np
 
@@ -6,6 +6,22 @@ from rbfit.arrays import Array
 from rbfit.compute.distances import DTYPES, EXPANDED, SPARSE, distance_method
 from rbfit.kernels import Algebraic, Fused
 from rbfit.kernels.basis import Basis
+
+# The largest rounding error that each use allows, as a share of the scale that is named here.
+ALLOWED_ROUNDING = {
+    "widths": 5e-4,  # of each pivot, in a block of rows that widths are learned on
+    "factor": 2e-3,  # of each pivot, in a dense solve that needs three digits of its error
+    "preconditioner": 3e-3,  # of the least noise variance
+    "refinement": 0.1,  # of the residual that a round of conjugate gradients starts from
+    "residual": 0.1,  # of the tolerance, for the residual not to be computed again in double
+    "nystrom": 0.3,  # of the tolerance on the fitted values
+    "prediction": 5e-4,  # of the target's deviation
+}
+
+
+def single_suffices(use: str, rounding: Array | float, scale: Array | float) -> bool:
+    """Whether the error of single precision is small enough, beside the scale that it disturbs."""
+    return bool(np.all(rounding < ALLOWED_ROUNDING[use] * scale))
 
 
 def rounding_bound(basis: Basis, weights: Array, precision: str) -> Array:

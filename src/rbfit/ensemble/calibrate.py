@@ -5,8 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from rbfit.arrays import Array
-from rbfit.compute.backends import kernel_matrix
-from rbfit.compute.matrix import KernelMatrix
+from rbfit.compute.operator import KernelOperator
 from rbfit.compute.resources import Resources
 from rbfit.ensemble.novelty import holds_rows, novelty_of
 from rbfit.ensemble.posterior import with_posterior
@@ -180,7 +179,7 @@ class Calibrator:
         X = np.c_[self._encoded(rows), (sums / np.bincount(point)[:, None])[point]]
         basis = self._spread_basis(lead, X, weights)
         system = System(X, roots - mean, weights, np.zeros((len(X), 0)))
-        matrix = kernel_matrix(basis, self.resources)
+        matrix = KernelOperator.of(basis, self.resources)
         solver = LeastSquares(system, matrix, "kernel")
         if rows.group is None or len(rows) < 2:
             held_out = [solver.solve(alpha, True).left_out for alpha in SPREAD_ALPHAS]
@@ -215,13 +214,13 @@ class Calibrator:
         return Basis(KERNELS["laplace"], prototypes, scaler, metric)
 
 
-def _by_folds(system: System, matrix: KernelMatrix, fold: Array) -> Array:
+def _by_folds(system: System, matrix: KernelOperator, fold: Array) -> Array:
     """(λs, n, t) each row's prediction by a fit to the other folds."""
     predicted = np.empty((len(SPREAD_ALPHAS), *system.y.shape))
     for is_test in (fold == k for k in np.unique(fold)):
         solver = LeastSquares(system.take(~is_test), matrix, "kernel")
         for out, alpha in zip(predicted, SPREAD_ALPHAS, strict=True):
-            out[is_test] = matrix.apply(system.X[is_test], solver.solve(alpha).weights)
+            out[is_test] = matrix.at(system.X[is_test]) @ solver.solve(alpha).weights
     return predicted
 
 

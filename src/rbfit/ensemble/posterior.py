@@ -9,7 +9,7 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from rbfit.arrays import Array
-from rbfit.compute.backends import kernel_matrix
+from rbfit.compute.operator import KernelOperator
 from rbfit.compute.resources import Resources
 from rbfit.ensemble.novelty import reference_rows
 from rbfit.ensemble.synthetic import levels_to_draw, synthetic_rows
@@ -192,10 +192,10 @@ class _Fit:
         trend = np.ones((len(sample), int(self.trend != "none")))
         system = System(self.X[sample], self.y[sample], growth * self.weights[sample], trend)
         alpha = term.alpha if self.penalty == "l2" else 1e-9 * self.weights.mean()
-        matrix = kernel_matrix(term.basis, self.resources)
+        matrix = KernelOperator.of(term.basis, self.resources)
         factor = LeastSquares(system, matrix, "l2").factor(alpha)
         weights, intercept = np.vsplit(factor.solution(), [matrix.size])
-        squares = np.square(system.y - matrix.apply(system.X, weights) - trend @ intercept)
+        squares = np.square(system.y - matrix.at(system.X) @ weights - trend @ intercept)
         energy = system.weights @ squares + alpha * np.square(weights).sum(axis=0)
         count = max(self.growth * self._n_observations - len(intercept), 1)
         root = solve_triangular(factor.L, np.eye(len(factor.L)), lower=True)

@@ -6,7 +6,7 @@ import numpy as np
 
 from rbfit.arrays import Array
 from rbfit.kernels import Kernel
-from rbfit.tables.scaling import Scaler
+from rbfit.tables.scaling import Affine, Scaler
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,6 +17,12 @@ class Basis:
     prototypes: Array  # (m, D) encoded rows, or the exponents of monomials
     scaler: Scaler
     metric: Array  # (D,) one over each column's width, or a matrix of D rows
+
+    @classmethod
+    def on_points(cls, kernel: Kernel, points: Array) -> "Basis":
+        """For points that already lie in the space where σ is 1."""
+        ones = np.ones(points.shape[1])
+        return cls(kernel, points, Affine(0 * ones, ones), ones)
 
     def stretch(self, scaled: Array) -> Array:
         """Scaled rows in the space where the kernel's σ is 1."""

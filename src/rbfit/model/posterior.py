@@ -8,8 +8,8 @@ import numpy as np
 
 from rbfit.arrays import Array
 from rbfit.compute.backends import kernel_matrix
+from rbfit.compute.operator import KernelOperator
 from rbfit.compute.resources import Resources
-from rbfit.compute.sums import SumMatrix
 from rbfit.kernels.basis import Basis
 from rbfit.model.prepared import prepared
 from rbfit.model.terms.trend import TrendColumns
@@ -52,7 +52,9 @@ class Process:
             parts[number] = _Block(
                 rows, shares**0.5, *conditioned.whitened(X[rows], columns(X[rows]))
             )
-        prior = SumMatrix(list(zip(self.amplitudes, self.bases, strict=True)), resources.serial)
+        prior = KernelOperator(
+            list(zip(self.amplitudes, self.bases, strict=True)), resources.serial
+        )
         return QueryRows(X, prior.on(X, resources.serial), parts)
 
     def _factors(self, resources: Resources, quickly: bool) -> "_Factors":
@@ -70,7 +72,7 @@ class Process:
     def conditioned(self, resources: Resources) -> tuple[Conditioned, TrendColumns]:
         X = self.bases[0].prototypes
         columns = TrendColumns.learn(self.trend, X, np.ones(len(X)))
-        matrix = SumMatrix(list(zip(self.amplitudes, self.bases, strict=True)), resources)
+        matrix = KernelOperator(list(zip(self.amplitudes, self.bases, strict=True)), resources)
         return Conditioned(matrix, self.noise, columns(X)), columns
 
 
@@ -124,11 +126,11 @@ class QueryRows:
     """Rows prepared for posterior covariances, before `scale`. Partitions count as independent."""
 
     X: Array
-    prior: SumMatrix | None  # with these rows as its prototypes
+    prior: KernelOperator | None  # with these rows as its prototypes
     parts: dict[int, _Block]
 
     def covariance(self, other: "QueryRows") -> Array:
-        prior = None if other.prior is None else other.prior.block(self.X)
+        prior = None if other.prior is None else other.prior.at(self.X).block()
         total = np.zeros((len(self.X), len(other.X)))
         for number in self.parts.keys() & other.parts.keys():
             a, b = self.parts[number], other.parts[number]

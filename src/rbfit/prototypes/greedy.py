@@ -3,7 +3,7 @@
 import numpy as np
 
 from rbfit.arrays import Array
-from rbfit.compute.sums import SumMatrix
+from rbfit.compute.operator import KernelOperator
 from rbfit.prototypes.sampling import random_rows, sample_to_choose_from
 from rbfit.solvers.stepwise import Stepwise
 from rbfit.solvers.system import System
@@ -12,11 +12,15 @@ USUAL_CANDIDATES = 2000
 
 
 def select(
-    system: System, matrix: SumMatrix, count: int, seed: int, n_candidates: int = USUAL_CANDIDATES
+    system: System,
+    matrix: KernelOperator,
+    count: int,
+    seed: int,
+    n_candidates: int = USUAL_CANDIDATES,
 ) -> Array:
     sample = sample_to_choose_from(system, count, seed)
     candidates = random_rows(sample.X, max(n_candidates, 3 * count // 2), seed)
-    features = matrix.on(candidates, matrix.resources).block(sample.X)
+    features = matrix.on(candidates).at(sample.X).block()
     steps = Stepwise(features, sample, matrix.resources)
     while len(steps.chosen) < count and steps.add_best():
         pass

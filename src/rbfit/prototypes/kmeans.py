@@ -7,19 +7,19 @@ from scipy.sparse import csr_array
 from threadpoolctl import threadpool_limits
 
 from rbfit.arrays import Array
-from rbfit.compute.sums import SumMatrix
+from rbfit.compute.operator import KernelOperator
 from rbfit.prototypes.sampling import sample_to_choose_from
 from rbfit.solvers.system import System
 
 MAX_ITERATIONS = 25
 
 
-def select(system: System, matrix: SumMatrix, count: int, seed: int) -> Array:
+def select(system: System, matrix: KernelOperator, count: int, seed: int) -> Array:
     from sklearn.cluster import KMeans  # slow to import
     from sklearn.exceptions import ConvergenceWarning
 
     sample = sample_to_choose_from(system, count, seed)
-    points = matrix.matrices[-1][1].project(sample.X)
+    points = matrix.at(sample.X).projected_rows()
     clusters = KMeans(count, n_init=1, max_iter=MAX_ITERATIONS, random_state=seed % 2**32)
     # OpenMP's threads would hang after a fork. Fewer clusters than asked for are no fault here.
     with (

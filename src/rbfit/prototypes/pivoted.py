@@ -8,7 +8,7 @@ import numpy as np
 
 from rbfit.arrays import Array
 from rbfit.compute import dense
-from rbfit.compute.sums import SumMatrix
+from rbfit.compute.operator import KernelOperator
 from rbfit.prototypes.sampling import sample_to_choose_from
 from rbfit.solvers.system import System
 
@@ -16,16 +16,16 @@ PROPOSALS = 64
 EXPLAINED = 1e-10  # a residual variance below this share of the kernel's diagonal counts as 0
 
 
-def select(system: System, matrix: SumMatrix, count: int, seed: int) -> Array:
+def select(system: System, matrix: KernelOperator, count: int, seed: int) -> Array:
     sample, rng = sample_to_choose_from(system, count, seed), np.random.default_rng(seed)
     X = sample.X
-    peak = matrix.on(X[:1], matrix.resources).block(X[:1]).item()
+    peak = matrix.on(X[:1]).block().item()
     variances, factor = np.full(len(X), peak), np.empty((len(X), count), order="F")
     chosen: list[int] = []
     while len(chosen) < count and variances.any():
         masses, known = sample.weights * variances, factor[:, : len(chosen)]
         proposed = rng.choice(len(X), PROPOSALS, p=masses / masses.sum())
-        columns = matrix.on(X[proposed], matrix.resources).block(X) - known @ known[proposed].T
+        columns = matrix.on(X[proposed]).at(X).block() - known @ known[proposed].T
         thresholds = np.maximum(rng.random(PROPOSALS) * variances[proposed], EXPLAINED * peak / 2)
         kept, root = _thinned(columns[proposed], thresholds, count - len(chosen))
         new = factor[:, len(chosen) : len(chosen) + len(kept)]

@@ -6,8 +6,10 @@ import numpy as np
 from scipy.special import ndtr
 
 from rbfit.arrays import Array
-from rbfit.compute.gradient import on_points
+from rbfit.compute.operator import KernelOperator
+from rbfit.compute.resources import Resources
 from rbfit.kernels import MATERN52
+from rbfit.kernels.basis import Basis
 from rbfit.searches.space import SearchSpace
 from rbfit.solvers.kernel_ridge import KernelRidge
 from rbfit.solvers.system import System
@@ -39,7 +41,7 @@ def _expected_improvement(tried: Array, heights: Array, candidates: Array) -> Ar
     y, ones = heights[:, None], np.ones(len(tried))
 
     def surrogate(widths: Array) -> KernelRidge:
-        matrix = on_points(MATERN52, tried / widths, "double")
+        matrix = KernelOperator.of(Basis.on_points(MATERN52, tried / widths), Resources())
         return KernelRidge(System(tried / widths, y, ones, ones[:, None]), matrix)
 
     def left_out_error(widths: Array) -> float:
@@ -47,7 +49,7 @@ def _expected_improvement(tried: Array, heights: Array, candidates: Array) -> Ar
 
     widths = min(map(np.array, product(WIDTHS, repeat=tried.shape[1])), key=left_out_error)
     model = surrogate(widths)
-    fit, K = model.inverse(NOISE), model.matrix.block(candidates / widths)
+    fit, K = model.inverse(NOISE), model.operator.at(candidates / widths).block()
     mean, of_kernel = fit(y), fit(K.T)
     gain = heights.min() - (K @ mean.weights + mean.trend)[:, 0]
     # Ordinary kriging's variance, with the trend as its unknown constant mean.
@@ -60,5 +62,5 @@ def _expected_improvement(tried: Array, heights: Array, candidates: Array) -> Ar
 
 
 def _constant_variance(model: KernelRidge) -> float:
-    K = model.matrix.block(model.system.X)
+    K = model.operator.block()
     return float(1 / np.linalg.solve(K + NOISE * np.eye(len(K)), np.ones(len(K))).sum())

@@ -45,7 +45,7 @@ class Lasso:
         self, loss: LossFunction, point: Array, alpha: float, tolerance: float
     ) -> tuple[Array, float]:
         space = self.space
-        penalized = np.arange(space.n_unknowns) < space.matrix.size
+        penalized = np.arange(space.n_unknowns) < space.operator.size
         for _ in range(MAX_STEPS):
             unknowns, scores = point[: space.n_unknowns], space.scores(point)
             gradient = space.features.T @ loss.gradient(scores)
@@ -72,7 +72,7 @@ class Lasso:
 
     def _hessian(self, loss: LossFunction, scores: Array, columns: Array, outputs: Array) -> Array:
         diagonal, coupling = loss.hessian(scores)
-        features, resources = self.space.features[:, columns], self.space.matrix.resources
+        features, resources = self.space.features[:, columns], self.space.operator.resources
         weights = self.space.system.weights
         hessian = np.zeros((len(columns),) * 2)
         for output in np.unique(outputs):

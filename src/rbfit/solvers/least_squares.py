@@ -7,7 +7,7 @@ from scipy.linalg import cho_solve, solve_triangular
 
 from rbfit.arrays import Array
 from rbfit.compute import dense
-from rbfit.compute.matrix import KernelMatrix
+from rbfit.compute.operator import KernelOperator
 from rbfit.compute.resources import row_slices
 from rbfit.errors import InputError
 from rbfit.solvers.system import Solution, System, ill_conditioned, left_out_predictions
@@ -21,27 +21,27 @@ class LeastSquares:
     """
 
     def __init__(
-        self, system: System, matrix: KernelMatrix, penalty: str, root: Array | None = None
+        self, system: System, operator: KernelOperator, penalty: str, root: Array | None = None
     ) -> None:
         """`root` is U, if that is known."""
         self.system = system
-        self.matrix = matrix
-        self.n_unknowns = matrix.size + system.trend.shape[1]
-        self.penalty_root = penalty_root(matrix, penalty) if root is None else root
+        self.operator = operator
+        self.n_unknowns = operator.size + system.trend.shape[1]
+        self.penalty_root = penalty_root(operator, penalty) if root is None else root
         self.triangle = np.zeros((self.n_unknowns + system.y.shape[1],) * 2, order="F")
         for _, rows in self._weighted_rows():
-            dense.fold_rows(self.triangle, rows, matrix.resources)
+            dense.fold_rows(self.triangle, rows, operator.resources)
 
     @staticmethod
     def bytes_needed(n_prototypes: int) -> int:
         return 48 * n_prototypes**2
 
     def _weighted_rows(self) -> Iterator[tuple[slice, Array]]:
-        size = self.matrix.size
+        size = self.operator.size
         for rows in row_slices(len(self.system), max(size, 256)):
             part = self.system.take(rows)
             stacked = np.empty((len(part), len(self.triangle)), order="F")
-            stacked[:, :size] = self.matrix.block(part.X)
+            stacked[:, :size] = self.operator.at(part.X).block()
             stacked[:, size:] = np.c_[part.trend, part.y]
             stacked *= np.sqrt(part.weights)[:, None]
             yield rows, stacked
@@ -49,10 +49,12 @@ class LeastSquares:
     def factor(self, alpha: float) -> "NormalFactor":
         penalty = np.zeros_like(self.triangle)
         np.multiply(
-            self.penalty_root, np.sqrt(alpha), out=penalty[: self.matrix.size, : self.matrix.size]
+            self.penalty_root,
+            np.sqrt(alpha),
+            out=penalty[: self.operator.size, : self.operator.size],
         )
         triangle = self.triangle.copy(order="F")
-        dense.fold_rows(triangle, penalty, self.matrix.resources, triangular=True)
+        dense.fold_rows(triangle, penalty, self.operator.resources, triangular=True)
         del penalty
         unknowns = self.n_unknowns
         if not np.diag(triangle)[:unknowns].all():
@@ -62,7 +64,7 @@ class LeastSquares:
     def solve(self, alpha: float, leave_one_out: bool = False) -> Solution:
         factor = self.factor(alpha)
         unknowns = factor.solution()
-        weights, trend = np.vsplit(unknowns, [self.matrix.size])
+        weights, trend = np.vsplit(unknowns, [self.operator.size])
         if not leave_one_out:
             return Solution(weights, trend)
 
@@ -75,7 +77,7 @@ class LeastSquares:
         return Solution(weights, trend, left_out, freedom)
 
     def _leverages(self, factor: "NormalFactor", features: Array) -> Array:
-        resources = self.matrix.resources
+        resources = self.operator.resources
         parts = row_slices(len(features), max(256, 1 + len(features) // resources.threads))
         resources.run(lambda rows: dense.solve_upper_from_right(features[rows], factor.L), parts)
         return np.einsum("ij,ij->i", features, features)
@@ -95,15 +97,15 @@ class NormalFactor:
         return cho_solve((self.L, True), right, check_finite=False)
 
 
-def penalty_root(matrix: KernelMatrix, penalty: str) -> Array:
-    return kernel_root(matrix) if penalty == "kernel" else np.eye(matrix.size)
+def penalty_root(operator: KernelOperator, penalty: str) -> Array:
+    return kernel_root(operator) if penalty == "kernel" else np.eye(operator.size)
 
 
-def kernel_root(matrix: KernelMatrix) -> Array:
-    gram = matrix.block(matrix.prototypes).T
+def kernel_root(operator: KernelOperator) -> Array:
+    gram = operator.at(operator.prototypes).block().T
     # Close prototypes make K singular to rounding. This lifts it by no more than that rounding.
-    np.einsum("ii->i", gram)[:] *= 1 + 8 * matrix.size * np.finfo(float).eps
-    if not dense.cholesky(gram, matrix.resources):
+    np.einsum("ii->i", gram)[:] *= 1 + 8 * operator.size * np.finfo(float).eps
+    if not dense.cholesky(gram, operator.resources):
         raise InputError(
             "The kernel is not positive definite on these prototypes. Use penalty='l2'."
         )

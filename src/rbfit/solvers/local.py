@@ -12,9 +12,9 @@ import numpy as np
 from rbfit.arrays import Array
 from rbfit.compute.executor import HERE, Executor
 from rbfit.compute.matrix import Parts
+from rbfit.compute.operator import KernelOperator
 from rbfit.compute.pieces import Pieces
 from rbfit.compute.resources import Item, Resources
-from rbfit.compute.sums import SumMatrix
 from rbfit.solvers import recheck
 from rbfit.solvers.partitions import divided, gate_of, leaves, overlapping_partitions, with_leaves
 from rbfit.solvers.system import Solution, Solver, System
@@ -31,7 +31,7 @@ class ExpertMethod:
     """How rows are partitioned and experts are fitted. It holds no rows, so is cheap to send."""
 
     parts: Parts
-    solver: Callable[[System, SumMatrix], Solver]
+    solver: Callable[[System, KernelOperator], Solver]
     size: int  # the most rows in a partition
     kept: float  # the share of them that become prototypes
     seed: int
@@ -51,25 +51,25 @@ class ExpertMethod:
             return X
         return X[np.random.default_rng(self.seed).permutation(len(X))[:wanted]]
 
-    def _matrix(self, partition: System, resources: Resources) -> SumMatrix:
-        return SumMatrix(self.parts, resources).on(self.prototypes(partition.X), resources)
+    def _operator(self, partition: System, resources: Resources) -> KernelOperator:
+        return KernelOperator(self.parts, resources).on(self.prototypes(partition.X))
 
     def solved(self, alpha: float, partition: System, resources: Resources) -> Solution:
-        return self.solver(partition, self._matrix(partition, resources)).solve(alpha)
+        return self.solver(partition, self._operator(partition, resources)).solve(alpha)
 
     def held_out_squares(self, alpha: float, partition: System, resources: Resources) -> float:
         """A partition's leave-one-out squared error; with groups, that on a fifth of its groups."""
         if partition.groups is None:
-            solver = self.solver(partition, self._matrix(partition, resources))
+            solver = self.solver(partition, self._operator(partition, resources))
             predicted = solver.solve(alpha, leave_one_out=True).left_out
         else:
             held = np.unique(partition.groups, return_inverse=True)[1] % 5 == 1
             if not held.any():
                 return 0.0
             rest, partition = partition.take(~held), partition.take(held)
-            matrix = self._matrix(rest, resources)
-            fit = self.solver(rest, matrix).solve(alpha)
-            predicted = matrix.apply(partition.X, fit.weights) + partition.trend @ fit.trend
+            operator = self._operator(rest, resources)
+            fit = self.solver(rest, operator).solve(alpha)
+            predicted = operator.at(partition.X) @ fit.weights + partition.trend @ fit.trend
         return float(np.sum(partition.weights @ np.square(partition.y - predicted)))
 
 

@@ -7,7 +7,8 @@ from itertools import islice
 import numpy as np
 
 from rbfit.arrays import Array
-from rbfit.compute.sums import SumMatrix
+from rbfit.compute.operator import KernelOperator
+from rbfit.compute.precision import single_suffices
 from rbfit.errors import IllConditioned
 from rbfit.solvers.conjugate_gradients import iterates
 from rbfit.solvers.preconditioner import Preconditioner
@@ -18,8 +19,6 @@ PATIENCE = 25  # steps without a smaller residual
 USABLE_RESIDUAL = 0.05
 PROBED_ROWS = 256
 ROUNDING_GROWTH = 5  # over the steps of an iteration
-CERTAIN = 10  # if rounding is this factor below the tolerance, the residual is not recomputed
-MAX_ROUNDING = 0.1  # of the residual that a round in single precision starts from
 MAX_ROUNDS = 12
 
 
@@ -28,7 +27,7 @@ class MatrixFree:
     """Solves what KernelRidge does, to a residual of `tolerance` times the target's size."""
 
     system: System
-    matrix: SumMatrix
+    operator: KernelOperator
     size: int  # of the preconditioner
     tolerance: float
     precision: str | None  # None: single as far as its rounding allows
@@ -37,10 +36,10 @@ class MatrixFree:
 
     def inverse(self, alpha: float) -> Callable[..., Solution]:
         system, single = self.system, self.precision != "double"
-        inverse = Preconditioner(self.matrix, alpha, system.weights, self.size, self.seed, single)
+        inverse = Preconditioner(self.operator, alpha, system.weights, self.size, self.seed, single)
 
         def solve(y: Array, start: Array | None = None) -> Solution:
-            iteration = _Iteration(replace(system, y=y), self.matrix, alpha, inverse)
+            iteration = _Iteration(replace(system, y=y), self.operator, alpha, inverse)
             return iteration.solve(self.tolerance, self.precision, start)
 
         return solve
@@ -55,10 +54,10 @@ class _Iteration:
     projection removes the trend from the residual."""
 
     def __init__(
-        self, system: System, matrix: SumMatrix, alpha: float, inverse: Preconditioner
+        self, system: System, operator: KernelOperator, alpha: float, inverse: Preconditioner
     ) -> None:
         self.system = system
-        self.matrices = {"double": matrix, "single": matrix.in_precision("single")}
+        self.operators = {"double": operator, "single": operator.in_precision("single")}
         self.alpha = alpha
         self.inverse = inverse
         directions = self.inverse(system.trend)
@@ -81,8 +80,9 @@ class _Iteration:
         """Iterative refinement: rounds in single precision correct a residual found in double."""
         y = self.system.y
         rounding = np.inf if precision == "double" else ROUNDING_GROWTH * self._single_rounding()
-        checks = precision or ("single" if CERTAIN * rounding < tolerance else "double")
-        steps = precision or ("single" if rounding < MAX_ROUNDING else "double")
+        is_certain = single_suffices("residual", rounding, tolerance)
+        checks = precision or ("single" if is_certain else "double")
+        steps = precision or ("single" if single_suffices("refinement", rounding, 1) else "double")
         weights, residual = np.zeros_like(y), y
         if start is not None:
             start = start - self.to_trend.T @ (self.system.trend.T @ start)
@@ -94,7 +94,7 @@ class _Iteration:
             reach = relative * rounding if steps == "single" and not precision else 0
             change, residual = self._iterate(steps, residual, max(tolerance, reach))
             weights = weights + change
-            if not CERTAIN * rounding < tolerance:  # the running residual hides rounding
+            if not is_certain:  # the running residual hides rounding
                 residual = y - self._product(checks, weights)
             before, relative = relative, self._size(residual) / self.target_size
             if relative <= 2 * tolerance:
@@ -111,7 +111,7 @@ class _Iteration:
 
     def _product(self, precision: str, V: Array) -> Array:
         noise = self.alpha / self.system.weights[:, None]
-        return self.matrices[precision].apply_among_prototypes(V) + noise * V
+        return self.operators[precision] @ V + noise * V
 
     def _trend(self, residual: Array) -> Array:
         """The trend's least-squares fit to the residual. The preconditioner's projection agrees
@@ -121,9 +121,9 @@ class _Iteration:
 
     def _single_rounding(self) -> float:
         """The error of one product in single precision, over the target's size, on a few rows."""
-        exact, V = self.matrices["double"], self._precondition(self.system.y)
+        exact, V = self.operators["double"], self._precondition(self.system.y)
         X = exact.prototypes[:: 1 + exact.size // PROBED_ROWS]
-        errors = self.matrices["single"].apply(X, V) - exact.apply(X, V)
+        errors = self.operators["single"].at(X) @ V - exact.at(X) @ V
         return float(np.sqrt(np.square(errors).mean())) / self.target_size
 
     def _iterate(self, precision: str, first: Array, tolerance: float) -> tuple[Array, Array]:

@@ -15,10 +15,10 @@ from scipy.linalg import solve_triangular
 from scipy.optimize import minimize
 
 from rbfit.arrays import Array
-from rbfit.compute.matrix import Parts
+from rbfit.compute.operator import KernelOperator
 from rbfit.compute.pieces import LocalPieces, Pieces
+from rbfit.compute.precision import single_suffices
 from rbfit.compute.resources import Resources
-from rbfit.compute.sums import SumMatrix
 from rbfit.losses.loss import Loss
 from rbfit.solvers.conjugate_gradients import iterates
 from rbfit.solvers.descents import Descents
@@ -30,7 +30,6 @@ from rbfit.solvers.system import Solution, System
 
 MAX_STEPS = 200
 PROBED_ROWS = 2000
-MAX_ROUNDING = 0.3  # of the tolerance
 MIN_HESSIAN = 1e-3  # of a row's weight, since a sample's Hessian may miss directions
 
 Quantity = Loss | Literal["squared", "hessian"]  # what a pass sums: a gradient, or Hessian·vector
@@ -44,11 +43,13 @@ class AllRows:
     excluded: System | None = None
     excluded_groups: Array | None = None
 
-    def total(self, kind: Quantity, matrix: SumMatrix, unknowns: Array) -> Array:
+    def total(self, kind: Quantity, operator: KernelOperator, unknowns: Array) -> Array:
         """The loss's gradient, with one more row that holds its value."""
-        work = partial(_sums, kind, matrix.parts, matrix.precision, unknowns, self.excluded_groups)
-        total = self.pieces.fold(work, add, matrix.resources)
-        return total if self.excluded is None else total - work(self.excluded, matrix.resources)
+        if not isinstance(self.pieces, LocalPieces):  # or its rows would be sent to every worker
+            operator = operator.on(operator.prototypes)
+        work = partial(_sums, kind, operator, unknowns, self.excluded_groups)
+        total = self.pieces.fold(work, add, operator.resources)
+        return total if self.excluded is None else total - work(self.excluded, operator.resources)
 
     @classmethod
     def of(cls, system: System) -> "AllRows":
@@ -57,8 +58,7 @@ class AllRows:
 
 def _sums(
     kind: Quantity,
-    parts: Parts,
-    precision: str,
+    operator: KernelOperator,
     unknowns: Array,
     excluded_groups: Array | None,
     piece: System,
@@ -66,17 +66,19 @@ def _sums(
 ) -> Array:
     if excluded_groups is not None and piece.groups is not None:
         piece = replace(piece, weights=piece.weights * ~np.isin(piece.groups, excluded_groups))
-    matrix, value = SumMatrix(parts, resources, precision), np.zeros((1, unknowns.shape[1]))
-    weights, trend = np.vsplit(unknowns, [matrix.size])
+    if resources != operator.resources:
+        operator = operator.on(operator.prototypes, resources)
+    operator, value = operator.at(piece.X), np.zeros((1, unknowns.shape[1]))
+    weights, trend = np.vsplit(unknowns, [operator.size])
     offsets = piece.trend @ trend
     if isinstance(kind, Loss):
         loss = kind.beside(piece.offset).on(piece.y, piece.weights)
-        scores = matrix.apply(piece.X, weights) + offsets
+        scores = operator @ weights + offsets
         value[0, 0], by_scores = loss.value(scores), loss.gradient(scores)
-        sums = matrix.apply_transposed(piece.X, by_scores)
+        sums = operator.T @ by_scores
     else:  # half the squared loss; its "hessian" is the same with no target
         offsets = offsets - piece.y if kind == "squared" else offsets
-        residuals, sums = matrix.apply_both_ways(piece.X, weights, offsets, piece.weights)
+        residuals, sums = operator.normal_product(weights, offsets, piece.weights)
         by_scores = piece.weights[:, None] * residuals
     return np.r_[sums, piece.trend.T @ by_scores, value]
 
@@ -87,7 +89,7 @@ class Nystrom:
     def __init__(
         self,
         rows: AllRows,
-        matrix: SumMatrix,
+        operator: KernelOperator,
         loss: Loss,
         penalty: str,
         tolerance: float,
@@ -95,9 +97,10 @@ class Nystrom:
         tries_single: bool = False,
     ) -> None:
         """`tolerance` bounds the error of the fitted values, over the target's size."""
-        self.rows, self.matrix, self.penalty, self.tolerance = rows, matrix, penalty, tolerance
+        self.rows, self.penalty, self.tolerance = rows, penalty, tolerance
+        self.operator = operator.at(rows.sample.X)
         self.loss, self.tries_single = loss, tries_single
-        self.sketch = Sketch(rows.sample, rows.count, matrix, penalty, seed)
+        self.sketch = Sketch(rows.sample, rows.count, self.operator, penalty, seed)
         self.unknowns: Array | None = None  # the last solution starts the next
         self.gradient: Array | None = None  # the squared loss's there, which saves the next a pass
         self._precision = "double"  # in which that gradient was summed
@@ -110,7 +113,7 @@ class Nystrom:
 
     def _solution(self, unknowns: Array, remaining: float) -> Solution:
         self.unknowns = unknowns
-        weights, trend = np.vsplit(unknowns, [self.matrix.size])
+        weights, trend = np.vsplit(unknowns, [self.operator.size])
         return Solution(
             weights, trend, unconverged=remaining if remaining > self.tolerance else None
         )
@@ -118,7 +121,7 @@ class Nystrom:
     def start_from(self, weights: Array) -> None:
         sample = self.rows.sample
         roots = np.sqrt(sample.weights)[:, None]
-        rest = sample.y - self.matrix.apply(sample.X, weights)
+        rest = sample.y - self.operator @ weights
         self.unknowns = np.r_[weights, np.linalg.lstsq(roots * sample.trend, roots * rest)[0]]
 
     def include_every_row(self) -> None:
@@ -128,7 +131,7 @@ class Nystrom:
         if held is None or self.gradient is None or self.unknowns is None:
             self.gradient = None
         else:
-            self.gradient += AllRows.of(held).total("squared", self.matrix, self.unknowns)[:-1]
+            self.gradient += AllRows.of(held).total("squared", self.operator, self.unknowns)[:-1]
 
     @cached_property
     def _target_squares(self) -> Array:
@@ -139,30 +142,31 @@ class Nystrom:
         """The fitted values' relative error, estimated from gᵀM⁻¹g for the gradient g."""
         return float(np.sqrt(np.max(energy / self._target_squares)))
 
-    def _in_best_precision(self, factor: NormalFactor, unknowns: Array) -> SumMatrix:
+    def _in_best_precision(self, factor: NormalFactor, unknowns: Array) -> KernelOperator:
         """The kernel matrix, in single precision if its rounding on a sample is small enough."""
         if not self.tries_single:
-            return self.matrix
-        single, sample = self.matrix.in_precision("single"), self.rows.sample
+            return self.operator
+        single, sample = self.operator.in_precision("single"), self.rows.sample
         probe = AllRows.of(some := sample.take(slice(0, None, 1 + len(sample) // PROBED_ROWS)))
-        exact, rounded = (probe.total("squared", m, unknowns)[:-1] for m in (self.matrix, single))
+        exact, rounded = (probe.total("squared", m, unknowns)[:-1] for m in (self.operator, single))
         # Rows round independently, so their errors add in quadrature.
         growth = sample.weights.sum() / some.weights.sum()
         miss = (rounded - exact) * growth * np.sqrt(len(some) / self.rows.count)
         energy = np.einsum("ij,ij->j", miss, factor.solve_normal(miss))
-        return single if self._error(energy) < MAX_ROUNDING * self.tolerance else self.matrix
+        suffices = single_suffices("nystrom", self._error(energy), self.tolerance)
+        return single if suffices else self.operator
 
     def solve(self, alpha: float, leave_one_out: bool = False) -> Solution:
         assert not leave_one_out
         factor = self.sketch.factor(alpha)
         start = factor.solution() if self.unknowns is None else self.unknowns
-        matrix = self._in_best_precision(factor, start)
-        was_single, self._precision = self._precision == "single", matrix.precision
-        if self.gradient is None or (was_single and matrix.precision == "double"):
-            self.gradient = self.rows.total("squared", matrix, start)[:-1]
+        operator = self._in_best_precision(factor, start)
+        was_single, self._precision = self._precision == "single", operator.precision
+        if self.gradient is None or (was_single and operator.precision == "double"):
+            self.gradient = self.rows.total("squared", operator, start)[:-1]
 
         def hessian(direction: Array) -> Array:
-            sums = self.rows.total("hessian", matrix, direction)[:-1]
+            sums = self.rows.total("hessian", operator, direction)[:-1]
             return sums + alpha * self._penalty_gradient(direction)
 
         downhill = -self.gradient - alpha * self._penalty_gradient(start)
@@ -182,7 +186,9 @@ class NystromDescent(Nystrom):
 
     @cached_property
     def system(self) -> System:
-        return self.sketch.rows(sketch_size(0, self.matrix.size))  # its features are held in memory
+        return self.sketch.rows(
+            sketch_size(0, self.operator.size)
+        )  # its features are held in memory
 
     def _start(self, alpha: float) -> tuple[Array, Array]:
         """Unknowns, and the Cholesky factor of the Hessian there."""
@@ -190,18 +196,18 @@ class NystromDescent(Nystrom):
         if start is None:
             # Undo the sample's upweighting, so that so few rows are not under-regularized.
             shrunk = replace(system, weights=system.weights * len(system) / self.rows.count)
-            newton = Newton(Primal(shrunk, self.matrix, self.penalty))
+            newton = Newton(Primal(shrunk, self.operator, self.penalty))
             found = Descents(newton, self.loss, 1e-3).solve(alpha)
             start = np.r_[found.weights, found.trend]
             del newton
-        weights, trend = np.vsplit(start, [self.matrix.size])
-        scores = self.matrix.apply(system.X, weights) + system.trend @ trend
+        weights, trend = np.vsplit(start, [self.operator.size])
+        scores = self.operator.at(system.X) @ weights + system.trend @ trend
         self.loss = self.loss.settled(system.y, system.weights, scores)
         function = self.loss.beside(system.offset).on(system.y, system.weights)
         diagonal, coupling = function.hessian(scores)
         hessians = (diagonal if coupling is None else diagonal - np.square(coupling)).mean(axis=1)
         reweighted = replace(system, weights=np.maximum(hessians, MIN_HESSIAN * system.weights))
-        squares = LeastSquares(reweighted, self.matrix, self.penalty, self.sketch.penalty_root)
+        squares = LeastSquares(reweighted, self.operator, self.penalty, self.sketch.penalty_root)
         return start, squares.factor(2 * alpha).L
 
     def solve(self, alpha: float, leave_one_out: bool = False) -> Solution:
@@ -212,7 +218,7 @@ class NystromDescent(Nystrom):
         def objective(flat: Array) -> tuple[float, Array]:
             nonlocal best
             unknowns = start + solve_triangular(L.T, size**0.5 * flat.reshape(start.shape))
-            sums = self.rows.total(self.loss, self.matrix, unknowns)
+            sums = self.rows.total(self.loss, self.operator, unknowns)
             by_penalty = self._penalty_gradient(unknowns)
             gradient = (
                 solve_triangular(L, sums[:-1] + 2 * alpha * by_penalty, lower=True) / size**0.5

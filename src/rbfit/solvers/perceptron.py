@@ -43,7 +43,7 @@ class Perceptron:
         least = 2.0
         per_call = int(np.clip(PRODUCTS_PER_CALL / self.products_per_epoch, 1, self.max_epochs))
         for _ in range(0, self.max_epochs, per_call):
-            self.space.matrix.resources.check_clock()
+            self.space.operator.resources.check_clock()
             order = self.rng.permutation(len(rows))
             least = _epochs(
                 self.features, rows[order], pushes[order], current, pocket, least, per_call

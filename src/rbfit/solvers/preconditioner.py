@@ -10,13 +10,13 @@ from scipy.linalg import cho_solve
 from rbfit.arrays import Array
 from rbfit.compute import dense
 from rbfit.compute.distances import DTYPES
-from rbfit.compute.sums import SumMatrix
+from rbfit.compute.operator import KernelOperator
+from rbfit.compute.precision import single_suffices
 from rbfit.errors import IllConditioned
 from rbfit.solvers.partitions import partition
 from rbfit.solvers.system import ill_conditioned
 
 JITTER = {"single": 1e-3, "double": 1e-8}  # of the diagonal, among the landmarks
-MAX_ROUNDING = 3e-3  # of an entry in single precision, over the noise
 LEVEL = 1e-15  # keeps slow subnormals out of the products
 
 
@@ -35,7 +35,7 @@ class Preconditioner:
 
     def __init__(
         self,
-        matrix: SumMatrix,
+        operator: KernelOperator,
         alpha: float,
         weights: Array,
         size: int,
@@ -43,13 +43,13 @@ class Preconditioner:
         tries_single: bool = False,
     ) -> None:
         """`size` is both the count of landmarks and the most rows in a block."""
-        self.resources = matrix.resources
-        X, serial = matrix.prototypes, self.resources.serial
-        nystrom = matrix.on(X[np.random.default_rng(seed).permutation(len(X))[:size]], serial)
+        self.resources = operator.resources
+        X, serial = operator.prototypes, self.resources.serial
+        nystrom = operator.on(X[np.random.default_rng(seed).permutation(len(X))[:size]], serial)
 
         @cache
-        def landmarks(precision: str) -> tuple[SumMatrix, Array]:
-            root = nystrom.block(nystrom.prototypes).T
+        def landmarks(precision: str) -> tuple[KernelOperator, Array]:
+            root = nystrom.block().T
             np.einsum("ii->i", root)[:] *= 1 + JITTER[precision]
             self._factorize(root, alpha)
             dense.invert_lower(root)
@@ -59,11 +59,11 @@ class Preconditioner:
         def in_block(rows: Array, precision: str) -> tuple[Array, Array]:
             """L⁻¹ and Ψ."""
             (to_landmarks, root), dtype = landmarks(precision), DTYPES[precision]
-            features = to_landmarks.block(X[rows], dtype).T
+            features = to_landmarks.at(X[rows]).block(dtype).T
             features += LEVEL
             dense.multiply_lower(root, features)
             features = np.asfortranarray(features.T)
-            factor = to_landmarks.on(X[rows], serial).block(X[rows], dtype).T
+            factor = to_landmarks.on(X[rows]).block(dtype).T
             factor += LEVEL
             dense.subtract_square(factor, features)
             np.einsum("ii->i", factor)[:] += alpha / weights[rows]
@@ -77,7 +77,7 @@ class Preconditioner:
             features = features.astype(float, copy=False)  # Woodbury's identity cancels many digits
             return rows, factor, features, features.T @ features
 
-        parts = partition(matrix.matrices[-1][1].project(X), size)
+        parts = partition(operator.projected_rows(), size)
 
         def assemble(precision: str) -> None:
             landmarks(precision)
@@ -88,7 +88,10 @@ class Preconditioner:
                 self.core += square
             self._factorize(self.core, alpha)
 
-        if tries_single and nystrom.single_rounding() < MAX_ROUNDING * alpha / weights.max():
+        least_noise = alpha / weights.max()
+        if tries_single and single_suffices(
+            "preconditioner", nystrom.entry_rounding(), least_noise
+        ):
             with suppress(IllConditioned):
                 assemble("single")
                 return

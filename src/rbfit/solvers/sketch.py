@@ -7,8 +7,8 @@ import numpy as np
 
 from rbfit.arrays import Array
 from rbfit.compute import dense
+from rbfit.compute.operator import KernelOperator
 from rbfit.compute.resources import row_slices
-from rbfit.compute.sums import SumMatrix
 from rbfit.kernels import Monomials
 from rbfit.solvers.least_squares import LeastSquares, NormalFactor, penalty_root
 from rbfit.solvers.system import System
@@ -29,24 +29,24 @@ def sketch_size(n_rows: int, n_prototypes: int, share: float = SHARE_FOR_QR) -> 
 
 class Sketch:
     def __init__(
-        self, sample: System, n_rows: int, matrix: SumMatrix, penalty: str, seed: int
+        self, sample: System, n_rows: int, operator: KernelOperator, penalty: str, seed: int
     ) -> None:
         """The sample is weighted to stand for `n_rows`."""
-        self.sample, self.n_rows, self.matrix = sample, n_rows, matrix
+        self.sample, self.n_rows, self.operator = sample, n_rows, operator.at(sample.X)
         self.penalty, self.seed = penalty, seed
-        self.penalty_root = penalty_root(matrix, penalty)
+        self.penalty_root = penalty_root(operator, penalty)
         self._folded: LeastSquares | None = None
 
     @cached_property
     def _chances(self) -> tuple[Array, Array]:
         """Each row's share of the draws, and its leverage on the trend."""
-        sample, matrix = self.sample, self.matrix.in_precision("single")
+        sample, operator = self.sample, self.operator.in_precision("single")
         influence = sample.weights
-        if not isinstance(matrix.parts[0][1].kernel, Monomials):
-            density = np.abs(matrix.apply(sample.X, np.ones((matrix.size, 1))))[:, 0]
+        if not isinstance(operator.parts[0][1].kernel, Monomials):
+            density = np.abs(operator @ np.ones((operator.size, 1)))[:, 0]
             # A row near few prototypes has much leverage on their weights, unless it is near none.
             own = np.minimum(density, 1) / np.maximum(density, 1)
-            influence = influence * (own + 1 / matrix.size)
+            influence = influence * (own + 1 / operator.size)
         return influence / influence.sum(), np.square(np.linalg.qr(sample.trend)[0]).sum(axis=1)
 
     def rows(self, size: int, shares: Array | None = None) -> System:
@@ -65,45 +65,45 @@ class Sketch:
             if least > CLEARANCE * self._gram_rounding and (found := self._by_cholesky(alpha)):
                 return found
             self.__dict__.pop("_gram", None)
-            size = sketch_size(self.n_rows, self.matrix.size)
-            pays = self.n_rows > ROWS_THAT_PAY_FOR_A_PILOT * self.matrix.size
+            size = sketch_size(self.n_rows, self.operator.size)
+            pays = self.n_rows > ROWS_THAT_PAY_FOR_A_PILOT * self.operator.size
             shares = self._by_leverage(alpha) if pays and size < len(self.sample) else None
             self._folded = self._squares(self.rows(size, shares))
         return self._folded.factor(alpha)
 
     def _squares(self, rows: System) -> LeastSquares:
-        return LeastSquares(rows, self.matrix, self.penalty, self.penalty_root)
+        return LeastSquares(rows, self.operator, self.penalty, self.penalty_root)
 
     def _by_leverage(self, alpha: float) -> Array:
         """Sampling shares from a pilot sketch's leverages. With a wide kernel and a tiny λ, rows at
         the edge of the data have most of the leverage, which their kernel density does not show."""
-        sample, size = self.sample, self.matrix.size
+        sample, size = self.sample, self.operator.size
         L = self._squares(self.rows(sketch_size(0, size))).factor(alpha).L
         directions = np.random.default_rng(self.seed).normal(size=(DIRECTIONS, len(L))).T
         dense.solve_lower(L, directions, transposed=True)
-        along = self.matrix.apply(sample.X, directions[:size]) + sample.trend @ directions[size:]
+        along = self.operator @ directions[:size] + sample.trend @ directions[size:]
         leverages = np.minimum(1, sample.weights * np.square(along).mean(axis=1))
         return (leverages / (leverages.sum() or 1) + self._chances[0]) / 2
 
     @cached_property
     def _gram_rounding(self) -> float:
         X = self.sample.X[:: 1 + len(self.sample) // 64]
-        size = np.square(self.matrix.block(X)).max() * self.sample.weights.sum()
-        return float(np.finfo(float).eps * size * np.sqrt(self.matrix.size))
+        size = np.square(self.operator.at(X).block()).max() * self.sample.weights.sum()
+        return float(np.finfo(float).eps * size * np.sqrt(self.operator.size))
 
     @cached_property
     def _gram(self) -> Array:
         """The sketch's Gram matrix of the features, the trend and the targets, side by side."""
-        matrix = self.matrix
-        rows = self.rows(sketch_size(self.n_rows, matrix.size, SHARE_FOR_GRAM))
-        gram = np.zeros((matrix.size + rows.trend.shape[1] + rows.y.shape[1],) * 2, order="F")
-        for part in map(rows.take, row_slices(len(rows), max(matrix.size, 256))):
-            features = np.hstack([matrix.block(part.X), part.trend, part.y])
-            dense.add_gram(gram, features, part.weights, matrix.resources)
+        operator = self.operator
+        rows = self.rows(sketch_size(self.n_rows, operator.size, SHARE_FOR_GRAM))
+        gram = np.zeros((operator.size + rows.trend.shape[1] + rows.y.shape[1],) * 2, order="F")
+        for part in map(rows.take, row_slices(len(rows), max(operator.size, 256))):
+            features = np.hstack([operator.at(part.X).block(), part.trend, part.y])
+            dense.add_gram(gram, features, part.weights, operator.resources)
         return gram
 
     def _by_cholesky(self, alpha: float) -> NormalFactor | None:
-        size, resources = self.matrix.size, self.matrix.resources
+        size, resources = self.operator.size, self.operator.resources
         count = size + self.sample.trend.shape[1]
         L = self._gram[:count, :count].copy(order="F")
         dense.add_gram(L[:size, :size], self.penalty_root, np.full(size, alpha), resources)

@@ -15,7 +15,7 @@ from scipy.linalg import cho_solve, solve_triangular
 
 from rbfit.arrays import Array
 from rbfit.compute import dense
-from rbfit.compute.matrix import KernelMatrix
+from rbfit.compute.operator import KernelOperator
 from rbfit.solvers.conjugate_gradients import Operator
 from rbfit.solvers.least_squares import kernel_root
 from rbfit.solvers.system import Solution, System, ill_conditioned
@@ -24,22 +24,22 @@ MIN_CURVATURE = 1e-9  # of a row's weight
 
 
 class Space(ABC):
-    def __init__(self, system: System, matrix: KernelMatrix) -> None:
+    def __init__(self, system: System, operator: KernelOperator) -> None:
         self.system = system
-        self.matrix = matrix
-        self.n_unknowns = matrix.size + system.trend.shape[1]
+        self.operator = operator
+        self.n_unknowns = operator.size + system.trend.shape[1]
 
     def origin(self, n_outputs: int) -> Array:
         return np.zeros((self.n_unknowns + len(self.system), n_outputs))
 
     def weights(self, point: Array) -> Array:
-        return point[: self.matrix.size]
+        return point[: self.operator.size]
 
     def scores(self, point: Array) -> Array:
         return point[self.n_unknowns :]
 
     def solution(self, point: Array) -> Solution:
-        return Solution(self.weights(point), point[self.matrix.size : self.n_unknowns])
+        return Solution(self.weights(point), point[self.operator.size : self.n_unknowns])
 
     @abstractmethod
     def gradient(self, by_scores: Array, point: Array, alpha: float) -> Array:
@@ -54,15 +54,15 @@ class Primal(Space):
     """The features are held in memory. For the kernel penalty they are whitened to Z·U⁻¹, where
     UᵀU = K, so that either quadratic penalty is a sum of squares."""
 
-    def __init__(self, system: System, matrix: KernelMatrix, penalty: str) -> None:
-        super().__init__(system, matrix)
-        self.root = kernel_root(matrix) if penalty == "kernel" else None
+    def __init__(self, system: System, operator: KernelOperator, penalty: str) -> None:
+        super().__init__(system, operator)
+        self.root = kernel_root(operator) if penalty == "kernel" else None
         self.features = np.empty((len(system), self.n_unknowns), order="F")
-        self.features[:, : matrix.size] = matrix.block(system.X)
-        self.features[:, matrix.size :] = system.trend
+        self.features[:, : operator.size] = operator.at(system.X).block()
+        self.features[:, operator.size :] = system.trend
         if self.root is not None:
             dense.solve_upper_from_right(
-                self.features[:, : matrix.size], np.asfortranarray(self.root.T)
+                self.features[:, : operator.size], np.asfortranarray(self.root.T)
             )
 
     @staticmethod
@@ -86,12 +86,12 @@ class Primal(Space):
     def inverse(self, curvature: Array, alpha: float) -> Operator:
         least = MIN_CURVATURE * self.system.weights
         curved = curvature > least
-        hessian = dense.gram(self.features, curvature * curved, self.matrix.resources)
+        hessian = dense.gram(self.features, curvature * curved, self.operator.resources)
         diagonal = np.einsum("ii->i", hessian)
         diagonal *= 1 + 1e-13
-        diagonal[: self.matrix.size] += 2 * alpha
-        diagonal[self.matrix.size :] += least.sum()
-        if not dense.cholesky(hessian, self.matrix.resources):
+        diagonal[: self.operator.size] += 2 * alpha
+        diagonal[self.operator.size :] += least.sum()
+        if not dense.cholesky(hessian, self.operator.resources):
             raise ill_conditioned(alpha)
         return lambda gradient: self.point(
             cho_solve((hessian, True), gradient[: self.n_unknowns], check_finite=False)
@@ -108,10 +108,10 @@ class Dual(Space):
     Newton step is a weighted kernel ridge fit, so K is neither stored nor inverted."""
 
     def __init__(
-        self, system: System, matrix: KernelMatrix, ridge: Callable[[System, bool], Ridge]
+        self, system: System, operator: KernelOperator, ridge: Callable[[System, bool], Ridge]
     ) -> None:
         """`ridge` is also told whether some rows are flat: they have no curvature."""
-        super().__init__(system, matrix)
+        super().__init__(system, operator)
         self.ridge = ridge
 
     def gradient(self, by_scores: Array, point: Array, alpha: float) -> Array:
@@ -133,9 +133,9 @@ class Dual(Space):
                 known = is_flat * by_scores / (2 * alpha)
                 known -= c * trend @ np.linalg.lstsq(trend.T @ (c * trend), trend.T @ known)[0]
                 targets = (by_scores - 2 * alpha * known) / c
-                targets -= self.matrix.apply_among_prototypes(known)
+                targets -= self.operator @ known
             found = fit(targets)
-            scores = self.matrix.apply_among_prototypes(weights := known + found.weights)
+            scores = self.operator @ (weights := known + found.weights)
             return np.r_[weights, found.trend, scores + trend @ found.trend]
 
         return step

@@ -5,7 +5,7 @@ from itertools import combinations
 import numpy as np
 
 from rbfit.arrays import Array
-from rbfit.compute.matrix import KernelMatrix
+from rbfit.compute.operator import KernelOperator
 from rbfit.errors import InputError
 from rbfit.solvers.criteria import CRITERIA, Fits
 from rbfit.solvers.stepwise import Stepwise
@@ -17,19 +17,24 @@ MIN_PATIENCE = 10  # sizes tried beyond the best
 
 class Subsets:
     def __init__(
-        self, system: System, matrix: KernelMatrix, criterion: str, n_observed: int, scatter: float
+        self,
+        system: System,
+        operator: KernelOperator,
+        criterion: str,
+        n_observed: int,
+        scatter: float,
     ) -> None:
         """The rows merge `n_observed` observations, with a sum of squares `scatter` within rows."""
         self.system = system
         self.criterion = criterion
         self.n_observed = n_observed
         self.scatter = scatter
-        self.features = matrix.block(system.X)
-        self.steps = Stepwise(self.features, system, matrix.resources)
+        self.features = operator.at(system.X).block()
+        self.steps = Stepwise(self.features, system, operator.resources)
         spare = n_observed - system.trend.shape[1] - (criterion != "validation")
-        self.most = max(0, min(matrix.size, spare))
+        self.most = max(0, min(operator.size, spare))
         self.best: list[tuple[float, list[int]]] = [(self.steps.residual, [])]  # by size
-        if matrix.size <= MAX_FOR_EXHAUSTIVE_SEARCH:
+        if operator.size <= MAX_FOR_EXHAUSTIVE_SEARCH:
             self.best += [self._best_of_all(size) for size in range(1, self.most + 1)]
         self.noise = self._noise() if criterion == "cp" else np.nan
 

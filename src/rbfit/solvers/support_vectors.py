@@ -9,8 +9,8 @@ import numpy as np
 
 from rbfit.arrays import Array
 from rbfit.compute.compiler import compiled
+from rbfit.compute.operator import KernelOperator
 from rbfit.compute.resources import Resources
-from rbfit.compute.sums import SumMatrix
 from rbfit.losses.loss import SIGNS, by_sign
 from rbfit.solvers.system import Solution, System
 
@@ -21,20 +21,25 @@ STEPS_PER_BLOCK = 50_000
 
 class SupportVectors:
     def __init__(
-        self, system: System, matrix: SumMatrix, stores: bool, tolerance: float, max_steps: int
+        self,
+        system: System,
+        operator: KernelOperator,
+        stores: bool,
+        tolerance: float,
+        max_steps: int,
     ) -> None:
         """Unless it `stores` K, it evaluates the parts that it needs. `tolerance` is the largest
         violation allowed, in units of the margin."""
         self.system = system
-        self.matrix = matrix
+        self.operator = operator
         self.tolerance = tolerance
         self.max_steps = max_steps
-        self.K = matrix.block(system.X) if stores else None
+        self.K = operator.block() if stores else None
         self.duals = [_Dual(y, system) for y in np.hsplit(system.y, system.y.shape[1])]
 
     def solve(self, alpha: float, leave_one_out: bool = False) -> Solution:
         assert not leave_one_out
-        gap = max(self.matrix.resources.map(lambda dual: self._optimize(dual, alpha), self.duals))
+        gap = max(self.operator.resources.map(lambda dual: self._optimize(dual, alpha), self.duals))
         weights = [np.bincount(dual.rows, dual.a, len(self.system)) for dual in self.duals]
         trend = np.array([[dual.intercept() for dual in self.duals]])[: self.system.trend.shape[1]]
         return Solution(
@@ -45,7 +50,7 @@ class SupportVectors:
         dual.rescale(alpha)
         steps = 0
         while True:
-            self.matrix.resources.check_clock()
+            self.operator.resources.check_clock()
             violations = dual.violations()
             gap = float(violations.max())
             if gap <= self.tolerance or steps >= self.max_steps:
@@ -68,13 +73,13 @@ class SupportVectors:
     def _among(self, rows: Array) -> Array:
         if self.K is not None:
             return _gathered(self.K, rows)
-        return self.matrix.on(self.system.X[rows], Resources()).block(self.system.X[rows])
+        return self.operator.on(self.system.X[rows], Resources()).block()
 
     def _scores(self, rows: Array, weights: Array) -> Array:
         if self.K is not None:
             return _combined(self.K, rows, weights)
-        part = self.matrix.on(self.system.X[rows], self.matrix.resources)
-        return part.apply(self.system.X, weights[:, None])[:, 0]
+        part = self.operator.on(self.system.X[rows]).at(self.system.X)
+        return (part @ weights[:, None])[:, 0]
 
 
 class _Dual:

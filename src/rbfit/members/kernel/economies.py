@@ -7,7 +7,7 @@ from scipy.linalg import cho_solve
 
 from rbfit.arrays import Array
 from rbfit.compute import dense
-from rbfit.compute.backends import kernel_matrix
+from rbfit.compute.operator import KernelOperator
 from rbfit.compute.resources import Resources
 from rbfit.model.terms import KernelTerm
 from rbfit.prototypes import random_rows
@@ -32,12 +32,12 @@ def thinned(term: KernelTerm, error: float, resources: Resources) -> KernelTerm:
     expected, values = np.vsplit(known, [len(probes)])
     for count in counts:
         basis = replace(term.basis, prototypes=prototypes[order[:count]])
-        matrix = kernel_matrix(basis, resources)
-        factor = dense.Cholesky(matrix.block(basis.prototypes), np.full(count, JITTER), resources)
+        operator = KernelOperator.of(basis, resources)
+        factor = dense.Cholesky(operator.block(), np.full(count, JITTER), resources)
         if not factor.exists:
             break
         weights = cho_solve((factor.L, True), values[:count], check_finite=False)
-        change = np.abs(matrix.apply(probes, weights) - expected) / error
+        change = np.abs(operator.at(probes) @ weights - expected) / error
         excess = max(
             np.sqrt(np.square(change).mean()) / MAX_CHANGE[0], change.max() / MAX_CHANGE[1]
         )

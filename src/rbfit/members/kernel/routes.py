@@ -10,8 +10,8 @@ import numpy as np
 from rbfit.arrays import Array
 from rbfit.compute.executor import HERE
 from rbfit.compute.gated import gated_product
+from rbfit.compute.operator import KernelOperator
 from rbfit.compute.resources import Resources
-from rbfit.compute.sums import SumMatrix
 from rbfit.kernels import Monomials
 from rbfit.model.learned_kernel import LearnedKernel
 from rbfit.model.terms.trend import TRENDS
@@ -54,26 +54,26 @@ MARGIN_STEPS_PER_ROW = (100, 10_000)
 PERCEPTRON_PRODUCTS = (1e8, 4e9)
 
 
-def matrix_of(problem: Problem, learned: LearnedKernel, resources: Resources) -> SumMatrix:
+def operator_of(problem: Problem, learned: LearnedKernel, resources: Resources) -> KernelOperator:
     """On the problem's prototypes, or on those that the user's selection gives for this kernel."""
     plan, selection = problem.plan, problem.plan.config.selection or "random"
     if isinstance(learned.kernel, Monomials):
         exponents = learned.kernel.exponents(problem.system.X.shape[1])
-        return SumMatrix(learned.parts(exponents), resources)
-    matrix = SumMatrix(learned.parts(problem.prototypes), resources)
+        return KernelOperator(learned.parts(exponents), resources)
+    operator = KernelOperator(learned.parts(problem.prototypes), resources)
     if problem.every_row or problem.holds_prototypes or selection == "random":
-        return matrix
+        return operator
     # Clusters ignore a common width.
     key = learned.components[-1].scaler, None if selection == "kmeans" else learned.sigma
     if key not in (selected := problem.selected):
-        chosen = SELECTIONS[selection](problem.system, matrix, plan.size.n_prototypes, plan.seed)
+        chosen = SELECTIONS[selection](problem.system, operator, plan.size.n_prototypes, plan.seed)
         selected = problem.selected = {key: chosen}
-    return matrix.on(selected[key], resources)
+    return operator.on(selected[key])
 
 
 def solver(
     problem: Problem,
-    matrix: SumMatrix,
+    operator: KernelOperator,
     error: float,
     final: bool,
     leave_one_out: bool = False,
@@ -83,7 +83,7 @@ def solver(
     plan, system, method = problem.plan, problem.system, problem.plan.method
     config, route = plan.config, plan.route_at(len(system), final, leave_one_out)
     if route == "local":
-        return _local(problem, matrix, final, rechecks)
+        return _local(problem, operator, final, rechecks)
     if route == "nystrom":
         rows = problem.all_rows if final else AllRows.of(system)
         tolerance = float(np.clip(NYSTROM_ERROR_PER_ERROR * error, *RESIDUALS))
@@ -92,21 +92,23 @@ def solver(
             tolerance = EXACT_NYSTROM if final and is_divided else RESIDUALS[0]
         kind = Nystrom if method.is_ridge else NystromDescent
         tries_single = config.precision != "double"
-        return kind(rows, matrix, method.loss, method.penalty, tolerance, plan.seed, tries_single)
+        return kind(rows, operator, method.loss, method.penalty, tolerance, plan.seed, tries_single)
     if problem.every_row and method.has_dual:
         if method.is_ridge:
             tolerance = np.clip(0 if config.alphas else RESIDUAL_PER_ERROR * error, *RESIDUALS)
             is_rough = not final or (plan.is_default and len(system) > MAX_ROWS_IN_DOUBLE)
             tries_single = is_rough and not (config.alphas or config.precision == "double")
-            return _kernel_ridge(plan, matrix, tolerance, system, tries_single)
-        return _dual_solver(plan, system, matrix, final)
+            return _kernel_ridge(plan, operator, tolerance, system, tries_single)
+        return _dual_solver(plan, system, operator, final)
     if method.is_ridge:
-        if plan.degrees and matrix.size > 2 * len(system):
-            return Wide(system, matrix)
-        return LeastSquares(system, matrix, method.penalty)
+        if plan.degrees and operator.size > 2 * len(system):
+            return Wide(system, operator)
+        return LeastSquares(system, operator, method.penalty)
     if method.penalty == "l0":
-        return Subsets(system, matrix, method.criterion, len(problem.rows.owner), problem.scatter())
-    space = Primal(system, matrix, method.penalty)
+        return Subsets(
+            system, operator, method.criterion, len(problem.rows.owner), problem.scatter()
+        )
+    space = Primal(system, operator, method.penalty)
     # These solvers have compiled loops, and Numba is slow to import.
     from rbfit.solvers.lasso import Lasso
     from rbfit.solvers.perceptron import Perceptron
@@ -116,13 +118,13 @@ def solver(
     return _descents(Lasso(space) if method.penalty == "l1" else Newton(space), plan, final)
 
 
-def scores(problem: Problem, matrix: SumMatrix, solution: Solution, X: Array) -> Array:
+def scores(problem: Problem, operator: KernelOperator, solution: Solution, X: Array) -> Array:
     trend = problem.trend_columns(X) @ solution.trend + (problem.base(X) if problem.base else 0)
     if (gate := solution.gate) is None or solution.prototypes is None:
-        return matrix.apply(X, solution.weights) + trend
-    parts = matrix.on(solution.prototypes, matrix.resources).parts
+        return operator.at(X) @ solution.weights + trend
+    parts = operator.on(solution.prototypes).parts
     gate = replace(gate, levels=gate.levels / len(parts))
-    weights, resources = solution.weights, matrix.resources
+    weights, resources = solution.weights, operator.resources
     return sum((gated_product(basis, gate, a * weights, X, resources) for a, basis in parts), trend)
 
 
@@ -134,7 +136,7 @@ def named(plan: Plan, sigma: float, alpha: float) -> dict[str, float]:
     }
 
 
-def _local(problem: Problem, matrix: SumMatrix, final: bool, rechecks: bool) -> Local:
+def _local(problem: Problem, operator: KernelOperator, final: bool, rechecks: bool) -> Local:
     plan, regions = problem.plan, None
     if final and plan.stream.is_out_of_core:
         size = min(REGION_PER_SAMPLE * len(problem.system), MAX_REGION_ROWS)
@@ -144,46 +146,52 @@ def _local(problem: Problem, matrix: SumMatrix, final: bool, rechecks: bool) -> 
         regions = Regions(problem.all_rows.pieces, sample, sampled)
     # An expert can hold out only whole inputs. Where they recur, their scatter measures the noise.
     rechecks = rechecks and plan.method.is_ridge and not problem.rows.is_replicated
-    parts = matrix.on(matrix.prototypes[:1].copy(), plan.resources).parts
+    parts = operator.on(operator.prototypes[:1].copy()).parts
     sizes = plan.size.local_rows, plan.size.kept_share
     method = ExpertMethod(parts, partial(_expert_solver, plan), *sizes, plan.seed)
     executor = plan.stream.executor if final else HERE
-    return Local(problem.system, method, rechecks, matrix.resources, executor, regions)
+    return Local(problem.system, method, rechecks, operator.resources, executor, regions)
 
 
-def _expert_solver(plan: Plan, system: System, matrix: SumMatrix) -> Solver:
-    every_row = matrix.prototypes is system.X
+def _expert_solver(plan: Plan, system: System, operator: KernelOperator) -> Solver:
+    every_row = operator.prototypes is system.X
     if plan.method.is_ridge:
-        return KernelRidge(system, matrix) if every_row else LeastSquares(system, matrix, "kernel")
+        return (
+            KernelRidge(system, operator) if every_row else LeastSquares(system, operator, "kernel")
+        )
     if every_row:
         dense = replace(plan, size=replace(plan.size, dense_rows=len(system)))
-        return _dual_solver(dense, system, matrix, final=False)
-    return _descents(Newton(Primal(system, matrix, "kernel")), plan, exact=False)
+        return _dual_solver(dense, system, operator, final=False)
+    return _descents(Newton(Primal(system, operator, "kernel")), plan, exact=False)
 
 
 def _kernel_ridge(
-    plan: Plan, matrix: SumMatrix, tolerance: float, system: System, tries_single: bool = False
+    plan: Plan,
+    operator: KernelOperator,
+    tolerance: float,
+    system: System,
+    tries_single: bool = False,
 ) -> KernelRidge | MatrixFree:
     if len(system) <= plan.size.dense_rows:
-        return KernelRidge(system, matrix, tries_single and plan.resources.compiles)
+        return KernelRidge(system, operator, tries_single and plan.resources.compiles)
     return MatrixFree(
-        system, matrix, plan.size.block_rows, tolerance, plan.config.precision, plan.seed
+        system, operator, plan.size.block_rows, tolerance, plan.config.precision, plan.seed
     )
 
 
-def _dual_solver(plan: Plan, system: System, matrix: SumMatrix, final: bool) -> Solver:
+def _dual_solver(plan: Plan, system: System, operator: KernelOperator, final: bool) -> Solver:
     dense = len(system) <= plan.size.dense_rows
     if plan.method.loss.solver == "multipliers" and TRENDS[plan.config.trend] < 1:
         from rbfit.solvers.support_vectors import SupportVectors
 
         steps = MARGIN_STEPS_PER_ROW[final] * max(len(system), 1000)
         tolerance = MARGIN_TOLERANCES[final] if dense else 1e-3
-        return SupportVectors(system, matrix, dense, tolerance, steps)
+        return SupportVectors(system, operator, dense, tolerance, steps)
 
     def ridge(weighted: System, has_flat: bool) -> KernelRidge | MatrixFree:
-        return _kernel_ridge(plan, matrix, NEWTON_RESIDUALS[has_flat], weighted, plan.is_default)
+        return _kernel_ridge(plan, operator, NEWTON_RESIDUALS[has_flat], weighted, plan.is_default)
 
-    newton = Newton(Dual(system, matrix, ridge))
+    newton = Newton(Dual(system, operator, ridge))
     if plan.is_default:
         return Descents(newton, plan.method.loss, DEFAULT_DECREMENT)
     return _descents(newton, plan, final and dense)

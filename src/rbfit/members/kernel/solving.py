@@ -9,8 +9,9 @@ import numpy as np
 from rbfit.arrays import Array
 from rbfit.compute.distances import MAX_COLUMNS_WITHOUT_BLAS
 from rbfit.compute.matrix import Parts
+from rbfit.compute.operator import KernelOperator
+from rbfit.compute.precision import ALLOWED_ROUNDING, single_suffices
 from rbfit.compute.resources import Resources
-from rbfit.compute.sums import SumMatrix
 from rbfit.config import Method
 from rbfit.errors import IllConditioned, warn
 from rbfit.likelihoods.likelihood import OutOfFold
@@ -31,10 +32,8 @@ from rbfit.tables.rows import Rows
 from rbfit.tables.statistics import mean_and_deviation
 
 MIN_PROTOTYPES_IN_SINGLE = (2001, 1000)  # by whether the rows are wide
-# Bounds on a prediction's rounding error, as shares of the target's deviation.
-SINGLE_TOLERANCE = 5e-4
-NOISE_TOLERANCE = 1e-2
-ROUNDING_PER_ERROR = 0.05
+NOISE_TOLERANCE = 1e-2  # the most that a prediction may round by, over the target's deviation
+ROUNDING_PER_ERROR = 0.05  # and in single precision, over the model's error
 MAX_RAISES = 8
 NARROWING = 1.4
 MAX_HELD_OUT_SHARE = 0.1
@@ -49,17 +48,17 @@ def solve(learned: LearnedKernel, problem: Problem, weight: float) -> Solved:
     warm = learned if isinstance(learned, WarmKernel) else WarmKernel(**vars(learned))
     alpha, start, judged, validated = warm.alpha, warm.start, warm.judged, None
     rechecks = judged is not None and config.rechecks
-    matrix, shared = routes.matrix_of(problem, learned, plan.resources), None
+    operator, shared = routes.operator_of(problem, learned, plan.resources), None
     # Local experts and Nyström's sums are shared among the workers. Any other solve goes to one.
     if plan.route_at(len(problem.system), final=True) in ("local", "nystrom"):
         shared = routes.solver(
-            problem, matrix, learned.error, True, rechecks=rechecks and not warm.holds_alpha
+            problem, operator, learned.error, True, rechecks=rechecks and not warm.holds_alpha
         )
 
     def solved() -> Solution:
         if shared is not None:
             return shared.solve(alpha)
-        work = partial(_final_solution, problem, matrix.parts, learned.error, start)
+        work = partial(_final_solution, problem, operator.parts, learned.error, start)
         return plan.stream.executor.map(work, [alpha], plan.resources)[0]
 
     if isinstance(shared, Nystrom) and judged is not None and rechecks:
@@ -70,7 +69,7 @@ def solve(learned: LearnedKernel, problem: Problem, weight: float) -> Solved:
     narrows = alpha == 0 and not config.sigmas
     for raises_left in reversed(range(1 if config.alphas and not narrows else MAX_RAISES)):
         try:
-            precision = _precision(problem, matrix, solution := solved(), alpha)
+            precision = _precision(problem, operator, solution := solved(), alpha)
             if solution.unconverged is None or not raises_left:
                 break
         except IllConditioned:
@@ -79,15 +78,15 @@ def solve(learned: LearnedKernel, problem: Problem, weight: float) -> Solved:
         alpha *= 10
         if narrows:
             learned, start = learned.at(learned.sigma / NARROWING), None
-            matrix = routes.matrix_of(problem, learned, plan.resources)
-            shared = shared and routes.solver(problem, matrix, learned.error, True)
+            operator = routes.operator_of(problem, learned, plan.resources)
+            shared = shared and routes.solver(problem, operator, learned.error, True)
     if solution.unconverged is not None:
         warn(_shortfall(plan.method, solution.unconverged))
 
     alpha = solution.alpha or alpha
     held = learned.kernel, learned.components, learned.sigma, alpha, learned.error
     learned = LearnedKernel(*held, n_prototypes=learned.n_prototypes)
-    terms = _terms(learned, matrix, solution, problem, weight, precision)
+    terms = _terms(learned, operator, solution, problem, weight, precision)
     trend = problem.trend_columns.trend(weight * solution.trend)
     base = [problem.base.term.times(weight)] if problem.base else []
     return Solved([*terms, *base, trend], learned, validated)
@@ -101,23 +100,23 @@ def _final_solution(
     alpha: float,
     resources: Resources,
 ) -> Solution:
-    solver = routes.solver(problem, SumMatrix(parts, resources), error, final=True)
+    solver = routes.solver(problem, KernelOperator(parts, resources), error, final=True)
     return (replace(solver, start=start) if isinstance(solver, MatrixFree) else solver).solve(alpha)
 
 
 def _terms(
     learned: LearnedKernel,
-    matrix: SumMatrix,
+    operator: KernelOperator,
     solution: Solution,
     problem: Problem,
     weight: float,
     precision: str,
 ) -> list[KernelTerm]:
     plan, weights, gate = problem.plan, solution.weights, solution.gate
-    prototypes = matrix.prototypes if solution.prototypes is None else solution.prototypes
+    prototypes = operator.prototypes if solution.prototypes is None else solution.prototypes
     if gate is None and not plan.method.is_ridge and not (kept := weights.any(axis=1)).all():
         weights, prototypes = weights[kept], prototypes[kept]
-    gate = gate and replace(gate, levels=gate.levels * weight / len(matrix.parts))
+    gate = gate and replace(gate, levels=gate.levels * weight / len(operator.parts))
     terms = [
         KernelTerm(
             replace(basis, prototypes=prototypes),
@@ -126,12 +125,12 @@ def _terms(
             **routes.named(plan, component.sigma, learned.alpha),
             gate=gate,
         )
-        for component, (amplitude, basis) in zip(learned.components, matrix.parts, strict=True)
+        for component, (amplitude, basis) in zip(learned.components, operator.parts, strict=True)
     ]
     # Users take differences of a regression's predictions, but hardly of probabilities.
     classifies = plan.is_default and plan.likelihood.classifies
     pays = classifies and plan.resources.compiles
-    pays |= bool(learned.n_prototypes) or _is_large(weights, matrix)
+    pays |= bool(learned.n_prototypes) or _is_large(weights, operator)
     if learned.alpha and not (gate or plan.config.precision or problem.base) and pays:
         return _economical(terms, problem, learned.error, weight)
     return terms
@@ -156,8 +155,8 @@ def _rechecked(
 
     def error_at(value: float) -> float:
         solution = solver.solve(value)
-        _precision(problem, solver.matrix, solution, value)
-        scores = routes.scores(problem, solver.matrix, solution, held.X)
+        _precision(problem, solver.operator, solution, value)
+        scores = routes.scores(problem, solver.operator, solution, held.X)
         tried[value] = OutOfFold(rows, problem.target.transformed(scores))
         return np.inf if solution.unconverged else judge.error(tried[value]) - least
 
@@ -192,18 +191,17 @@ def _shortfall(method: Method, measure: float) -> str:
     return f"The solver stopped at {what} of {measure:.1e}. Raise alpha."
 
 
-def _precision(problem: Problem, matrix: SumMatrix, solution: Solution, alpha: float) -> str:
+def _precision(problem: Problem, operator: KernelOperator, solution: Solution, alpha: float) -> str:
     size = _target_size(problem)
     weights = solution.weights
-    if (
-        solution.gate is not None and solution.prototypes is not None
-    ):  # the expert that is worst off
+    if solution.gate is not None and solution.prototypes is not None:
+        # Local experts are judged by the one with the largest weight.
         expert = np.searchsorted(
             solution.gate.starts, np.abs(weights).max(axis=1).argmax(), "right"
         )
         own = solution.gate.prototypes(int(expert) - 1)
-        matrix, weights = matrix.on(solution.prototypes[own], matrix.resources), weights[own]
-    single = float(np.max(matrix.rounding_bound(weights, "single") / size))
+        operator, weights = operator.on(solution.prototypes[own]), weights[own]
+    single = float(np.max(operator.rounding_bound(weights) / size))
     if not single * np.finfo(np.float64).eps / np.finfo(np.float32).eps <= NOISE_TOLERANCE:
         raise ill_conditioned(alpha)
     # Rounding may differ from row to row, which would be a step against a constraint.
@@ -213,13 +211,12 @@ def _precision(problem: Problem, matrix: SumMatrix, solution: Solution, alpha: f
             f"In single precision, rounding may move a prediction by {single:.0e} of the "
             "target's deviation. Use precision='auto', or raise alpha."
         )
-    return asked or (
-        "single" if _is_large(weights, matrix) and single <= SINGLE_TOLERANCE else "double"
-    )
+    pays = _is_large(weights, operator) and single_suffices("prediction", single, 1)
+    return asked or ("single" if pays else "double")
 
 
-def _is_large(weights: Array, matrix: SumMatrix) -> bool:
-    is_wide = matrix.prototypes.shape[1] > MAX_COLUMNS_WITHOUT_BLAS
+def _is_large(weights: Array, operator: KernelOperator) -> bool:
+    is_wide = operator.prototypes.shape[1] > MAX_COLUMNS_WITHOUT_BLAS
     return bool(np.count_nonzero(weights.any(axis=1)) >= MIN_PROTOTYPES_IN_SINGLE[is_wide])
 
 
@@ -237,7 +234,7 @@ def _economical(
     error = weight * relative_error * float(size.mean())
     if error and problem.plan.method.is_ridge:
         terms = [*(economies.thinned(term, error, resources) for term in terms[:-1]), terms[-1]]
-    tolerance = min(SINGLE_TOLERANCE, ROUNDING_PER_ERROR * relative_error) * size
+    tolerance = min(ALLOWED_ROUNDING["prediction"], ROUNDING_PER_ERROR * relative_error) * size
     return [
         economies.in_single(term, tolerance, resources) if term.precision == "double" else term
         for term in terms

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from rbfit.arrays import Array
+from rbfit.compute.operator import KernelOperator
 from rbfit.compute.resources import Resources
-from rbfit.compute.sums import SumMatrix
 from rbfit.errors import IllConditioned, InputError, warn
 from rbfit.kernels import Algebraic, Polynomial, Radial
 from rbfit.likelihoods.likelihood import OutOfFold
@@ -184,8 +184,8 @@ class Tuner:
         if not (isinstance(learned.kernel, Radial) and self.plan.method.penalty == "kernel"):
             return
         X = random_rows(problem.system.X, PILOT_ROWS, self.plan.seed)
-        matrix = SumMatrix(learned.at(sigma).parts(X), self.plan.resources)
-        values = np.linalg.eigvalsh(matrix.block(X))
+        operator = KernelOperator(learned.at(sigma).parts(X), self.plan.resources)
+        values = np.linalg.eigvalsh(operator.block())
         if values[0] < -1e-10 * abs(values[-1]):
             message = (
                 f"This Radial is not positive definite: at sigma={sigma:.3g}, its matrix has the "
@@ -203,8 +203,8 @@ def _validated(
     weights, if they took an iteration."""
     (fold, learned, alphas), found, weights = job, [], None
     problem = beside_splines(fold.problem, resources)
-    matrix = routes.matrix_of(problem, learned, resources)
-    solver = routes.solver(problem, matrix, learned.error, False, fold.leaves_one_out)
+    operator = routes.operator_of(problem, learned, resources)
+    solver = routes.solver(problem, operator, learned.error, False, fold.leaves_one_out)
     for alpha in alphas[::-1]:  # each solution is the start for the next, so the simplest is first
         try:
             solution = solver.solve(alpha, fold.leaves_one_out)
@@ -216,7 +216,7 @@ def _validated(
             scores = fold.replicates.left_out(problem.system.y, solution)
             found.append(scores + problem.base(fold.held_out.X) if problem.base else scores)
         else:
-            found.append(routes.scores(problem, matrix, solution, fold.held_out.X))
+            found.append(routes.scores(problem, operator, solution, fold.held_out.X))
     return found[::-1], weights
 
 

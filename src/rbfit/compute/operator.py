@@ -1,0 +1,160 @@
+"""The kernel matrix as a solver sees it: a linear operator, whatever backend computes it."""
+
+from copy import copy
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from rbfit.arrays import Array
+from rbfit.compute import dense
+from rbfit.compute.backends import kernel_matrix
+from rbfit.compute.matrix import BoundRows, KernelMatrix, Parts
+from rbfit.compute.precision import rounding_bound, single_suffices
+from rbfit.compute.resources import Resources
+from rbfit.kernels import trend_degree
+from rbfit.kernels.basis import Basis
+
+KEPT_SHARE = 1 / 16  # of the memory budget, for the rows in the backends' layouts
+MIN_ROWS_IN_SINGLE = 1000  # of a factorization
+MAX_PIVOT_PER_NOISE = 100  # that is worth an attempt in single precision
+LEVEL = 1e-8  # added to K, within its rounding, to keep slow subnormals out of the factor
+
+
+class KernelOperator:
+    """K[i, j] = Σ amplitude·k(xᵢ, cⱼ), over kernels that share the m prototypes c.
+
+    The n rows x are the prototypes themselves, until `at` binds others. Products never hold K.
+    """
+
+    def __init__(self, parts: Parts, resources: Resources, precision: str = "double") -> None:
+        self.parts, self.resources, self.precision = parts, resources, precision
+        self.rows = self.prototypes = parts[0][1].prototypes
+        self.size = len(self.prototypes)
+
+    @classmethod
+    def of(cls, basis: Basis, resources: Resources) -> "KernelOperator":
+        return cls([(1.0, basis)], resources)
+
+    @property
+    def grows(self) -> bool:
+        """Whether the kernel grows with distance, so that K is definite only beside its trend."""
+        return trend_degree(self.parts[0][1].kernel) >= 0
+
+    @cached_property
+    def _backends(self) -> list[tuple[float, KernelMatrix]]:
+        return [
+            (a, kernel_matrix(basis, self.resources, self.precision)) for a, basis in self.parts
+        ]
+
+    @cached_property
+    def _bound(self) -> list[tuple[float, KernelMatrix, BoundRows]]:
+        room = KEPT_SHARE * self.resources.memory / len(self.parts)
+        return [(a, matrix, matrix.bind(self.rows, room)) for a, matrix in self._backends]
+
+    def at(self, rows: Array) -> "KernelOperator":
+        """The operator for other encoded rows. It shares the work done on the prototypes."""
+        if rows is self.rows:
+            return self
+        other = copy(self)
+        other.rows, other._backends = rows, self._backends
+        vars(other).pop("_bound", None)
+        return other
+
+    def on(self, prototypes: Array, resources: Resources | None = None) -> "KernelOperator":
+        """The same kernel among other prototypes."""
+        parts = [(a, replace(basis, prototypes=prototypes)) for a, basis in self.parts]
+        return KernelOperator(parts, resources or self.resources, self.precision)
+
+    def in_precision(self, precision: str) -> "KernelOperator":
+        if precision == self.precision:
+            return self
+        return KernelOperator(self.parts, self.resources, precision).at(self.rows)
+
+    def __matmul__(self, V: Array) -> Array:
+        """K·V, (n, t), for V of (m, t)."""
+        if self.rows is self.prototypes:
+            return np.sum([matrix.symmetric_product(a * V) for a, matrix in self._backends], axis=0)
+        return np.sum([matrix.product(rows, a * V) for a, matrix, rows in self._bound], axis=0)
+
+    @property
+    def T(self) -> "_Transposed":
+        return _Transposed(self._bound)
+
+    def normal_product(self, V: Array, offsets: Array, weights: Array) -> tuple[Array, Array]:
+        """The scores K·V + offsets, and Kᵀ·diag(weights)·scores. One kernel needs one pass."""
+        (amplitude, matrix, rows), *others = self._bound
+        if others:
+            scores = self @ V + offsets
+            return scores, self.T @ (weights[:, None] * scores)
+        scores, sums = matrix.normal_product(rows, amplitude * V, offsets, weights)
+        return scores, amplitude * sums
+
+    def row_blocks(self) -> list[slice]:
+        """Slices of the rows, for each of which a thread may hold its part of K."""
+        return self._backends[0][1].blocks_of(self.rows)
+
+    def block(self, dtype: type[np.floating] = np.float64) -> Array:
+        """K itself, (n, m)."""
+        out = np.empty((len(self.rows), self.size), dtype)
+        first, *others = [(a, matrix, matrix.project(self.rows)) for a, matrix in self._backends]
+
+        def fill(rows: slice) -> None:
+            amplitude, matrix, projected = first
+            matrix.fill(projected[rows], total := out[rows])
+            if amplitude != 1:
+                total *= amplitude
+            for amplitude, matrix, projected in others:
+                matrix.fill(projected[rows], part := np.empty_like(total))
+                part *= amplitude
+                total += part
+
+        self.resources.run(fill, self.row_blocks())
+        return out
+
+    def projected_rows(self) -> Array:
+        """The rows in the space where the last kernel, which is the narrowest, has a σ of 1."""
+        return self._backends[-1][1].project(self.rows)
+
+    def factor(self, noise: Array, trend: Array, tries_single: bool = False) -> dense.Factor:
+        """The Cholesky factor of K + diag(noise), among the prototypes. A kernel that grows has the
+        columns of its `trend` projected out first."""
+        if self.grows:
+            return dense.Cholesky(self.block(), noise, self.resources, trend)
+        if self.resources.device is not None:
+            from rbfit.compute.device import DeviceFactor  # PyTorch is optional
+
+            if on_device := DeviceFactor.of(self.parts, noise, self.resources):
+                return on_device
+        if tries_single and self.size >= MIN_ROWS_IN_SINGLE and (factor := self._in_single(noise)):
+            return factor
+        return dense.Cholesky(self.block(), noise, self.resources)
+
+    def _in_single(self, noise: Array) -> dense.Factor | None:
+        """The factor in single precision, or None where its rounding might matter."""
+        rounding = self.entry_rounding()
+        if not single_suffices("factor", rounding, MAX_PIVOT_PER_NOISE * noise.min()):
+            return None
+        K = self.in_precision("single").block(np.float32)
+        K += LEVEL
+        factor = dense.Cholesky(K, noise, self.resources)
+        is_clear = factor.exists and single_suffices("factor", rounding, factor.diagonal() ** 2)
+        return factor if is_clear else None
+
+    def rounding_bound(self, V: Array) -> Array:
+        """(t,) a bound on the error of an entry of K·V in single precision."""
+        return np.sum([rounding_bound(basis, a * V, "single") for a, basis in self.parts], axis=0)
+
+    def entry_rounding(self) -> float:
+        """About the error of one entry of K in single precision."""
+        return float(self.rounding_bound(np.full((self.size, 1), self.size**-0.5))[0])
+
+
+@dataclass(frozen=True)
+class _Transposed:
+    bound: list[tuple[float, KernelMatrix, BoundRows]]
+
+    def __matmul__(self, R: Array) -> Array:
+        """Kᵀ·R, (m, t), for R of (n, t)."""
+        parts = [matrix.transposed_product(rows, a * R) for a, matrix, rows in self.bound]
+        return np.sum(parts, axis=0)
