@@ -124,10 +124,8 @@ class TestWhatPyTorchDocuments:
     def test_tf32_is_noticed_after_a_model_has_predicted(self, monkeypatch):
         X, y = wave(150)
         model = RBFRegressor(**GIVEN, precision="single", backend="torch:cpu").fit(X, y)
-        dtypes, profile = [], on_torch.profile
-        monkeypatch.setattr(
-            on_torch, "profile", lambda k, d: dtypes.append(d.dtype) or profile(k, d)
-        )
+        dtypes, exp = [], torch.exp
+        monkeypatch.setattr(torch, "exp", lambda r: dtypes.append(r.dtype) or exp(r))
         model.predict(X)
         torch.set_float32_matmul_precision("high")
         try:
@@ -155,9 +153,7 @@ class TestWhatPyTorchDocuments:
         sizes, cdist = {False: [], True: []}, torch.cdist
         monkeypatch.setattr(torch, "cdist", noted)
         U = torch.tensor(rng.normal(size=(4100, 1)))
-        assert_allclose(
-            on_torch.exact_distances(KERNELS["laplace"], U, U)[-1], (U - U[-1]).abs()[:, 0]
-        )
+        assert_allclose(on_torch.exact_sums(KERNELS["laplace"], U, U)[-1], (U - U[-1]).abs()[:, 0])
         assert max(sizes[False]) < 2**24 < sum(sizes[False])
         X = rng.normal(size=(200, 60))
         RBFRegressor(kernel="laplace", backend="torch:cpu", memory_budget="8MB").fit(X, X[:, 0])

@@ -297,7 +297,7 @@ class Cholesky:
         self.exists = cholesky(self.L, resources) if resources else small_cholesky(self.L)
 
     def diagonal(self) -> Array:
-        return np.diag(self.L).astype(float)
+        return self.L.diagonal().astype(float)
 
     def divided(self, B: Array, transposed: bool = False) -> Array:
         out = np.array(B, self.L.dtype, order="F")

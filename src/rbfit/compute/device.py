@@ -11,11 +11,12 @@ import torch
 from torch import Tensor
 
 from rbfit.arrays import Array
-from rbfit.compute.distances import CANCELLATION, CUTOFF
+from rbfit.compute import profiles
+from rbfit.compute.distances import CANCELLATION
 from rbfit.compute.matrix import BasisMatrix, BoundRows, Parts
 from rbfit.compute.resources import Resources, row_slices
 from rbfit.errors import InputError
-from rbfit.kernels import Algebraic, Fused
+from rbfit.kernels import Fused
 from rbfit.kernels.basis import Basis
 
 TILES_AT_ONCE = 6
@@ -107,26 +108,15 @@ def _is_true_single() -> bool:
         return False
 
 
-def profile(kernel: Fused, distances: Tensor) -> Tensor:
-    """Of L1 or L2 distances."""
-    if isinstance(kernel, Algebraic):
-        if kernel.power == 2:
-            return distances.square() * distances.clamp(min=1e-30).log()
-        base = distances if kernel.is_spline else (1 + distances.square()).sqrt()
-        return kernel.sign * base**kernel.power
-    r = kernel.rate * (distances.square() if kernel.distance == "squared" else distances)
-    r = r.clamp(max=CUTOFF)
-    decay = torch.exp(-r) * (r < CUTOFF)
-    return decay * (1 + r * (kernel.linear + r * kernel.quadratic)) if kernel.linear else decay
-
-
-def exact_distances(kernel: Fused, U: Tensor, C: Tensor, max_bytes: float = inf) -> Tensor:
-    """`max_bytes` is for the derivatives, which hold every column of every pair in a call."""
+def exact_sums(kernel: Fused, U: Tensor, C: Tensor, max_bytes: float = inf) -> Tensor:
+    """The sums over columns that a profile takes, with no cancellation. `max_bytes` bounds their
+    derivatives, which hold every column of every pair in a call."""
     entries = min(MAX_CDIST_ENTRIES, max_bytes / (U.element_size() * U.shape[1]))
     power, mode = 1 if kernel.distance == "l1" else 2, "donot_use_mm_for_euclid_dist"
     steps = row_slices(len(U), max(1, int(entries // len(C))))
     parts = [torch.cdist(U[rows], C, power, mode) for rows in steps]
-    return parts[0] if len(parts) == 1 else torch.cat(parts)
+    distances = parts[0] if len(parts) == 1 else torch.cat(parts)
+    return distances if power == 1 else distances.square()
 
 
 def factorized(A: Tensor) -> Tensor | None:
@@ -141,18 +131,18 @@ class DeviceMatrix(BasisMatrix):
         self.kernel, self.device, self.precision = kernel, resources.device, precision
         self._centres: dict[torch.dtype, Tensor] = {}
 
-    def _distances(self, U: Tensor) -> Tensor:
+    def _sums(self, U: Tensor) -> Tensor:
         if (C := self._centres.get(U.dtype)) is None:
             C = self._centres[U.dtype] = tensor(self.centres, self.device, U.dtype)
         if self.kernel.distance == "l1":
-            return exact_distances(self.kernel, U, C)
+            return exact_sums(self.kernel, U, C)
         norms = U.square().sum(1, keepdim=True)
         squares = torch.addmm(norms + C.square().sum(1), U, C.T, alpha=-2)
         rows, columns = torch.nonzero(squares <= CANCELLATION * norms, as_tuple=True)
         if len(rows) * U.shape[1] > squares.numel():
-            return exact_distances(self.kernel, U, C)
+            return exact_sums(self.kernel, U, C)
         squares[rows, columns] = (U[rows] - C[columns]).square().sum(1)
-        return squares.sqrt_()
+        return squares
 
     def for_tiles(self, projected: Array, use: Callable[[slice, Tensor], object]) -> None:
         """Rows of K, as many as the device's free memory and the budget allow."""
@@ -160,7 +150,7 @@ class DeviceMatrix(BasisMatrix):
         def work(rows: slice) -> None:
             single = self.precision == "single" and _is_true_single()
             U = tensor(projected[rows], self.device, torch.float32 if single else torch.float64)
-            use(rows, profile(self.kernel, self._distances(U)))
+            use(rows, profiles.values(self.kernel, self._sums(U), torch))
 
         most = MAX_ENTRIES.get(torch.device(self.device or "cpu").type, 2**24)
         entries = min(most, room(self.resources) / (8 * TILES_AT_ONCE))

@@ -39,10 +39,7 @@ class PlainPairs:
     def backward(self, G: Array) -> tuple[float, Array]:
         """Σᵢⱼ Gᵢⱼ·k(uᵢ, uⱼ), and its (n, d) gradient by the points."""
         dense.mirror(G)
-        slopes, U = (
-            np.where(self.sums > 0, G.T * profiles.slopes(self.kernel, self.sums), 0),
-            self.points,
-        )
+        slopes, U = profiles.with_slopes(self.kernel, self.sums, G.T)[1], self.points
         if self.kernel.distance == "l1":
             gradients = np.einsum("ij,kij->ik", slopes, np.sign(U.T[:, :, None] - U.T[:, None]))
         else:

@@ -1,23 +1,28 @@
 """Steps from sums over columns to a kernel's values, or to its slopes."""
 
-import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
 from numba import boolean, float64, void
+from numba.core import cgutils
 from numba.extending import intrinsic
 
 from rbfit.arrays import Array
-from rbfit.compute.compiler import inner, widest_vectors
-from rbfit.compute.distances import CUTOFF
+from rbfit.compute import profiles, traced
+from rbfit.compute.compiler import ask_for_widest_vectors
 from rbfit.compute.steps import StepKind
-from rbfit.kernels import Algebraic, Fused
+from rbfit.compute.traced import Traced
+from rbfit.kernels import Algebraic, Decaying, Fused
+from rbfit.kernels.algebraic import POWERS
+
+# The kernels of a family that need a loop each, with the conditions that select them at run time.
+Variants = Callable[[Any, Any, Callable[[int], Any]], list[tuple[Any, Fused]]]
 
 # The sums become the kernel's values, in place.
-PROFILE = StepKind(lambda real: void(real[::1], boolean, real[::1]))
+PROFILE = StepKind(lambda real: void(real[::1], boolean, real[::1]), profiles, traced)
 # The sums become the slopes of G·k by them, in place. It returns Σ G·k.
-SLOPES = StepKind(lambda real: float64(real[::1], real[::1], boolean, real[::1]))
+SLOPES = StepKind(lambda real: float64(real[::1], real[::1], boolean, real[::1]), profiles, traced)
 
 
 def profile_step(kernel: Fused, dtype: type[np.floating]) -> int:
@@ -28,134 +33,79 @@ def slopes_step(kernel: Fused, dtype: type[np.floating]) -> int:
     return (algebraic_slopes if isinstance(kernel, Algebraic) else decaying_slopes)(dtype)
 
 
-def _vectorizable_exp(_context: Any, x: Any) -> Any:
-    """exp(x) for −CUTOFF ≤ x ≤ 0, as 2ⁿ·exp(x − n·ln 2) with a Taylor series.
-
-    The C library's exp is a call that LLVM cannot vectorize.
-    """
-    mantissa, bias, degree = {32: (23, 127, 6), 64: (52, 1023, 12)}[x.bitwidth]
-
-    def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        (value,) = arguments
-        real, whole, fused = value.type, ir.IntType(x.bitwidth), ("contract",)
-
-        def multiply_add(a: Any, b: Any, c: Any) -> Any:
-            return builder.fadd(builder.fmul(a, b, flags=fused), c, flags=fused)
-
-        # Adding 1.5·2^mantissa rounds to a whole number and leaves it in the lowest bits.
-        shifter = real(1.5 * 2**mantissa + bias)
-        shifted = multiply_add(value, real(1 / math.log(2)), shifter)
-        n = builder.fsub(shifted, shifter, flags=fused)
-        remainder = multiply_add(n, real(-math.log(2)), value)
-        series = real(1 / math.factorial(degree))
-        for power in reversed(range(degree)):
-            series = multiply_add(series, remainder, real(1 / math.factorial(power)))
-        exponent = builder.shl(builder.bitcast(shifted, whole), whole(mantissa))
-        return builder.fmul(series, builder.bitcast(exponent, real), flags=fused)
-
-    return x(x), generate
+def _decaying_variants(builder: Any, root: Any, shape: Any) -> list[tuple[Any, Fused]]:
+    """The shape is the rate, linear and quadratic. Without a root, "l1" stands for "squared"."""
+    rate, linear, quadratic = map(shape, range(3))
+    is_plain = builder.and_(linear.compare("==", 0), quadratic.compare("==", 0))
+    return [
+        (root, Decaying("", "l2", rate, linear, quadratic)),
+        (builder.and_(builder.not_(root), is_plain), Decaying("", "l1", rate)),
+        (builder.not_(builder.or_(root, is_plain)), Decaying("", "l1", rate, linear, quadratic)),
+    ]
 
 
-def _vectorizable_log(_context: Any, x: Any) -> Any:
-    """log(2ⁿ·m) as n·ln 2 + 2·atanh((m − 1)/(m + 1)), with √½ ≤ m < √2. It is finite at 0."""
-    mantissa, bias, n_terms = {32: (23, 127, 5), 64: (52, 1023, 10)}[x.bitwidth]
-
-    def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        (value,) = arguments
-        real, whole, fused = value.type, ir.IntType(x.bitwidth), ("contract",)
-        bits = builder.bitcast(value, whole)
-        carried = builder.add(bits, whole(round((2 - math.sqrt(2)) * 2**mantissa)))
-        n = builder.sub(builder.lshr(carried, whole(mantissa)), whole(bias))
-        m = builder.bitcast(builder.sub(bits, builder.shl(n, whole(mantissa))), real)
-        ratio = builder.fdiv(builder.fsub(m, real(1)), builder.fadd(m, real(1)))
-        square, series = builder.fmul(ratio, ratio), real(2 / (2 * n_terms - 1))
-        for term in reversed(range(n_terms - 1)):
-            product = builder.fmul(series, square, flags=fused)
-            series = builder.fadd(product, real(2 / (2 * term + 1)), flags=fused)
-        twos = builder.sitofp(builder.trunc(n, ir.IntType(32)), real)  # AVX2 converts no wider
-        return builder.fadd(builder.fmul(twos, real(math.log(2))), builder.fmul(series, ratio))
-
-    return x(x), generate
+def _algebraic_variants(_builder: Any, _root: Any, shape: Any) -> list[tuple[Any, Fused]]:
+    """The shape is the power."""
+    return [(shape(0).compare("==", power), Algebraic("", power)) for power in POWERS]
 
 
-exp = intrinsic(_vectorizable_exp)
-log = intrinsic(_vectorizable_log)
+def _loops(variants: Variants, with_slopes: bool) -> Any:
+    """A compiled function of (line, G, root, shape), over as many sums in the line as G has. They
+    become the kernel's values; or the slopes of G·k, and then it returns Σ G·k."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        def array(number: int) -> Any:
+            return context.make_array(signature.args[number])(context, builder, arguments[number])
+
+        def read(array: Any, index: Any) -> Any:
+            return Traced(builder, builder.load(cgutils.gep(builder, array.data, index)))
+
+        ask_for_widest_vectors(builder.function)
+        line, G, root, shape = array(0), array(1), arguments[2], array(3)
+        total = cgutils.alloca_once_value(builder, context.get_constant(float64, 0))
+        for condition, kernel in variants(builder, root, lambda index: read(shape, index)):
+            with builder.if_then(condition), cgutils.for_range(builder, G.nitems) as loop:
+                sums = read(line, loop.index)
+                if with_slopes:
+                    term, result = profiles.with_slopes(kernel, sums, read(G, loop.index), Traced)
+                    term = builder.fpext(term.value, context.get_value_type(float64))
+                    builder.store(builder.fadd(builder.load(total), term), total)
+                else:
+                    result = profiles.values(kernel, sums, Traced)
+                builder.store(result.value, cgutils.gep(builder, line.data, loop.index))
+        return builder.load(total)
+
+    def typed(_context: Any, line: Any, G: Any, root: Any, shape: Any) -> Any:
+        return float64(line, G, root, shape), generate
+
+    return intrinsic(typed)
 
 
-@inner
-def _algebraic(squares: Array, power: float) -> None:
-    """Squared distances to an Algebraic's values, in place."""
-    widest_vectors()
-    real = squares.dtype.type
-    if power == 2:
-        for j in range(len(squares)):
-            squares[j] *= real(0.5) * log(squares[j])
-    elif power < 0:
-        for j in range(len(squares)):
-            base = real(1) + squares[j]
-            squares[j] = real(1) / (np.sqrt(base) if power == -1 else base)
-    else:
-        first, third, fifth = real(power == 1), real(power == 3), real(power == 5)
-        for j in range(len(squares)):
-            base = first + squares[j]
-            squares[j] = np.sqrt(base) * (base * (third - base * fifth) - first)
+_decaying = _loops(_decaying_variants, with_slopes=False)
+_decaying_slopes = _loops(_decaying_variants, with_slopes=True)
+_algebraic = _loops(_algebraic_variants, with_slopes=False)
+_algebraic_slopes = _loops(_algebraic_variants, with_slopes=True)
 
 
 @PROFILE.step
-def algebraic(values: Array, root: bool, shape: Array) -> None:
-    """`shape` is the power."""
-    _algebraic(values, shape[0])
+def decaying(line: Array, root: bool, shape: Array) -> None:
+    _decaying(line, line, root, shape)
 
 
 @PROFILE.step
-def decaying(values: Array, root: bool, shape: Array) -> None:
-    """`shape` is the rate, linear and quadratic."""
-    widest_vectors()
-    real = values.dtype.type
-    rate, linear, quadratic = shape[0], shape[1], shape[2]
-    if not root and linear == 0 and quadratic == 0:
-        for j in range(len(values)):
-            r = max(-rate * values[j], real(-CUTOFF))
-            values[j] = exp(r) if r > real(-CUTOFF) else real(0)
-        return
-    for j in range(len(values)):  # in one loop, the divider works beside the multipliers
-        r = min(rate * (np.sqrt(values[j]) if root else values[j]), real(CUTOFF))
-        value = (real(1) + r * (linear + r * quadratic)) * exp(-r)
-        values[j] = value if r < real(CUTOFF) else real(0)
+def algebraic(line: Array, root: bool, shape: Array) -> None:
+    _algebraic(line, line, root, shape)
 
 
 @SLOPES.step
-def algebraic_slopes(line: Array, G: Array, root: bool, shape: Array) -> float:
-    widest_vectors()
-    real, power = line.dtype.type, shape[0]
-    values, total = np.empty(len(G), line.dtype), 0.0
-    for j in range(len(G)):
-        values[j] = line[j]
-    _algebraic(values, power)
-    shift, half, of_log = real(power < 2), real(power / 2), real(0.5 * (power == 2))
-    for j in range(len(G)):
-        total += G[j] * values[j]
-        line[j] = G[j] * (half * values[j] / max(shift + line[j], real(1e-30)) + of_log)
+def decaying_slopes(line: Array, G: Array, root: bool, shape: Array) -> Any:
     for j in range(len(G), len(line)):
         line[j] = 0
-    return total
+    return _decaying_slopes(line, G, root, shape)
 
 
 @SLOPES.step
-def decaying_slopes(line: Array, G: Array, root: bool, shape: Array) -> float:
-    widest_vectors()
-    real = line.dtype.type
-    rate, linear, quadratic = shape[0], shape[1], shape[2]
-    total = 0.0
-    for j in range(len(G)):
-        distance = np.sqrt(line[j]) if root else line[j]
-        r = min(rate * distance, real(CUTOFF))
-        decay = G[j] * exp(-r)
-        polynomial = real(1) + r * (linear + r * quadratic)
-        total += polynomial * decay
-        slope = rate * (linear + real(2) * quadratic * r - polynomial) * decay
-        slope = slope / (real(2) * max(distance, real(1e-6))) if root else slope
-        line[j] = slope if distance > 0 else real(0)
+def algebraic_slopes(line: Array, G: Array, root: bool, shape: Array) -> Any:
     for j in range(len(G), len(line)):
         line[j] = 0
-    return total
+    return _algebraic_slopes(line, G, root, shape)

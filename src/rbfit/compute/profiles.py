@@ -1,4 +1,10 @@
-"""The built-in kernels in NumPy, as functions of a sum over the columns: of |x − c| or (x − c)²."""
+"""The built-in kernels, as functions of a sum over the columns: of |x − c| or of (x − c)².
+
+Every backend runs these formulas. `xp` gives `sqrt`, `exp`, `log` and `where` for its numbers:
+NumPy, PyTorch, or `Traced` for the compiled loops.
+"""
+
+from typing import Any
 
 import numpy as np
 from scipy.spatial.distance import cdist
@@ -15,31 +21,37 @@ def sums(kernel: Fused, rows: Array, centres: Array) -> Array:
     return cdist(np.ascontiguousarray(rows), np.ascontiguousarray(centres), metric)
 
 
-def values(kernel: Fused, sums: Array) -> Array:
+def values(kernel: Fused, sums: Any, xp: Any = np) -> Any:
     if isinstance(kernel, Decaying):
-        r, decay = _decay(kernel, sums)
+        exponent = (-kernel.rate * _distance(kernel, sums, xp)).clip(min=-CUTOFF)
+        decay = xp.where(exponent <= -CUTOFF, 0.0, xp.exp(exponent))
         if kernel.linear or kernel.quadratic:
-            decay *= 1 + r * (kernel.linear + r * kernel.quadratic)
+            decay *= 1 + exponent * (exponent * kernel.quadratic - kernel.linear)
         return decay
     if kernel.power == 2:
-        return sums * np.log(np.maximum(sums, TINY)) / 2
-    base = sums + (kernel.power < 2)
-    return kernel.sign * base ** (kernel.power // 2) * (np.sqrt(base) if kernel.power % 2 else 1)
+        return sums * xp.log(sums.clip(min=TINY)) / 2
+    base = sums if kernel.is_spline else sums + 1
+    if kernel.power < 0:
+        return 1 / (xp.sqrt(base) if kernel.power == -1 else base)
+    return kernel.sign * base ** (kernel.power // 2) * (xp.sqrt(base) if kernel.power % 2 else 1)
 
 
-def slopes(kernel: Fused, sums: Array) -> Array:
-    """Of the values by the sums."""
+def with_slopes(kernel: Fused, sums: Any, G: Any, xp: Any = np) -> tuple[Any, Any]:
+    """G times the values, and the derivatives of that by the sums. On a centre those are 0."""
     if isinstance(kernel, Algebraic):
-        base = np.maximum(sums + (kernel.power < 2), TINY)
-        return kernel.power / 2 * values(kernel, sums) / base + (kernel.power == 2) / 2
-    r, decay = _decay(kernel, sums)
-    linear, quadratic = kernel.linear, kernel.quadratic
-    decay *= kernel.rate * (linear - 1 + r * (2 * quadratic - linear - r * quadratic))
-    return decay / np.maximum(2 / kernel.rate * r, 2e-6) if kernel.distance == "l2" else decay
+        base = sums.clip(min=TINY) if kernel.is_spline else sums + 1
+        value = values(kernel, sums, xp)
+        slope = kernel.power / 2 * value / base + (kernel.power == 2) / 2
+        return G * value, xp.where(sums > 0, G * slope, 0.0)
+    rate, linear, quadratic = kernel.rate, kernel.linear, kernel.quadratic
+    distance = _distance(kernel, sums, xp)
+    r = (rate * distance).clip(max=CUTOFF)
+    decay, polynomial = G * xp.exp(-r), 1 + r * (linear + r * quadratic)
+    slope = rate * (linear + 2 * quadratic * r - polynomial) * decay
+    if kernel.distance == "l2":
+        slope = slope / (2 * distance.clip(min=1e-6))
+    return polynomial * decay, xp.where(sums > 0, slope, 0.0)
 
 
-def _decay(kernel: Decaying, sums: Array) -> tuple[Array, Array]:
-    r = np.minimum(kernel.rate * (np.sqrt(sums) if kernel.distance == "l2" else sums), CUTOFF)
-    decay = np.exp(-r)
-    decay[r == CUTOFF] = 0
-    return r, decay
+def _distance(kernel: Decaying, sums: Any, xp: Any) -> Any:
+    return xp.sqrt(sums) if kernel.distance == "l2" else sums

@@ -9,7 +9,8 @@ import numpy as np
 from rbfit.arrays import Array
 from rbfit.compute.compiler import compiled, inner, widest_vectors
 from rbfit.compute.product_steps import PRODUCT
-from rbfit.compute.profile_steps import PROFILE, exp
+from rbfit.compute.profile_steps import PROFILE
+from rbfit.compute.traced import exp
 
 LEAST_LOG = -41.0  # of a factor. The product of two is still a normal number in single precision.
 

@@ -7,6 +7,7 @@ is compiled alone, once for each precision, and only when a kernel needs it.
 from collections.abc import Callable
 from threading import Lock
 from typing import Any
+from zlib import crc32
 
 from llvmlite import ir
 from numba import cfunc, from_dtype, types
@@ -21,8 +22,10 @@ Step = Callable[[Any], int]
 class StepKind:
     """Steps with one signature, which `signature` gives for a precision."""
 
-    def __init__(self, signature: Callable[[Any], Any]) -> None:
+    def __init__(self, signature: Callable[[Any], Any], *sources: Any) -> None:
+        """`sources` are other modules whose code is compiled into the steps."""
         self.signature = signature
+        self.code = b"".join(module.__loader__.get_data(module.__file__) for module in sources)
 
         def call(_context: Any, address: Any, arguments: Any) -> Any:
             """Compiles only if the arguments are laid out as the steps take them."""
@@ -35,6 +38,8 @@ class StepKind:
 
     def step(self, function: Callable[..., Any]) -> Step:
         known, lock = dict[Any, Any](), Lock()
+        if self.code:  # Numba's cache goes by this name, and watches only the step's own file
+            function.__qualname__ += f"-{crc32(self.code):x}"
 
         def address(dtype: Any) -> int:
             if dtype not in known:

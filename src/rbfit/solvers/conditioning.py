@@ -56,5 +56,5 @@ class Conditioned:
         """Each target's maximum-likelihood amplitude, and the negative log marginal likelihood."""
         solve = ProjectedSolve(self.factor, y, self.trend)
         energies, freedom = np.square(solve.whitened).sum(axis=0), max(solve.rank, 1)
-        nll = (solve.log_determinant() + freedom * np.log(energies + 1e-300).mean()) / 2
+        nll = (solve.log_determinant + freedom * np.log(energies + 1e-300).mean()) / 2
         return energies / freedom, nll

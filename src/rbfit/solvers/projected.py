@@ -22,6 +22,9 @@ class ProjectedSolve:
         self._along_trend = self.Q.T @ y
         self.whitened = y - self.Q @ self._along_trend  # its squares sum to yᵀ·P·y
         self.rank = len(y) - len(self.R)  # of P
+        # The restricted likelihood takes log det A + log det TᵀA⁻¹T.
+        pivots = np.concatenate([factor.diagonal(), np.abs(self.R.diagonal())])
+        self.log_determinant = 2 * np.log(pivots).sum()
 
     @cached_property
     def _restored(self) -> Array:
@@ -40,7 +43,3 @@ class ProjectedSolve:
         """β"""
         coefficients, shift = np.linalg.solve(self.R, self._along_trend), self.factor.shift
         return coefficients if shift is None else coefficients - shift @ self.weights
-
-    def log_determinant(self) -> float:
-        """log det A + log det TᵀA⁻¹T, as the restricted likelihood has it."""
-        return float(2 * np.log(np.abs(np.r_[self.factor.diagonal(), np.diag(self.R)])).sum())

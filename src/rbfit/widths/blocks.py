@@ -1,6 +1,6 @@
 """A criterion on one block of projected rows, with its derivatives."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,11 +8,13 @@ import numpy as np
 from rbfit.arrays import Array
 from rbfit.compute import dense
 from rbfit.compute.pairs import CompiledPairs, Pairs, PlainPairs, are_few
+from rbfit.compute.precision import single_suffices
 from rbfit.kernels import Fused
+from rbfit.solvers.projected import ProjectedSolve
 from rbfit.solvers.replicates import Replicates
-from rbfit.widths.criteria import CRITERIA, Block
+from rbfit.widths.criteria import CRITERIA, Block, Criterion
 
-MAX_ROUNDING = 5e-4  # in single precision, as a share of a pivot
+MIN_CURVATURE = 1e-10  # over the greatest, since subnormal products are slow
 # A constant added to K changes no criterion, and keeps slow subnormals out of its factor.
 LEVEL = 1e-3
 
@@ -31,6 +33,17 @@ class BlockInputs:
     trend: Array | None = None  # orthonormal columns, for a kernel that grows; else a constant
     tries_single: bool = True
 
+    def solve(self, factor: dense.Factor) -> ProjectedSolve:
+        trend = np.ones((len(self.y), 1)) if self.trend is None else self.trend
+        return ProjectedSolve(factor, self.y, trend)
+
+    def evaluate(self, solve: ProjectedSolve, diagonal: Array) -> tuple[Block, Criterion]:
+        """The criterion, given the diagonal of P."""
+        given = self.y, self.weights, self.noise, self.units
+        fit = solve.weights, float(np.vdot(solve.whitened, solve.whitened)), solve.rank
+        block = Block(diagonal, solve.log_determinant, *given, *fit)
+        return block, CRITERIA[self.criterion](block, self.log_temperature)
+
 
 @dataclass(frozen=True, eq=False)
 class BlockGradient:
@@ -43,24 +56,29 @@ class BlockGradient:
 
 def gradient(inputs: BlockInputs) -> BlockGradient | None:
     """None where the kernel matrix is not positive definite."""
-    if (found := next(_factors(inputs), None)) is None:
+    if (factorized := _factorized(inputs)) is None:
         return None
-    pairs, block = found[0], _inverted(found[1], inputs)
-    loss = CRITERIA[inputs.criterion](block, inputs.log_temperature)
+    pairs, factor = factorized
+    solve = inputs.solve(factor)
+    directions = np.asfortranarray(solve.directions, factor.L.dtype)  # before L is overwritten
+    dense.invert(P := factor.L)
+    dense.subtract_square(P, directions)
+    block, criterion = inputs.evaluate(solve, np.diag(P).astype(float))
+    G = _by_matrix(P, block.fitted, criterion)
     amplitudes = [amplitude for amplitude, _ in inputs.components]
-    totals, by_rows = zip(*(own.backward(loss.by_matrix) for own in pairs), strict=True)
-    by_noise = np.diag(loss.by_matrix) @ inputs.noise + loss.by_log_noise
+    totals, by_rows = zip(*(component.backward(G) for component in pairs), strict=True)
+    by_noise = np.diag(G) @ inputs.noise + criterion.by_log_noise
     return BlockGradient(
-        loss.value,
-        np.array([by_noise, loss.by_temperature, amplitudes[0] * totals[0]]),
-        [amplitude * own for amplitude, own in zip(amplitudes, by_rows, strict=True)],
-        block.unit_weights @ np.square(block.residuals).mean(axis=1),
-        block.P.dtype == np.float32,
+        criterion.value,
+        np.array([by_noise, criterion.by_temperature, amplitudes[0] * totals[0]]),
+        [amplitude * part for amplitude, part in zip(amplitudes, by_rows, strict=True)],
+        block.squares(),
+        P.dtype == np.float32,
     )
 
 
-def _factors(inputs: BlockInputs) -> Iterator[tuple[list[Pairs], Array]]:
-    """The components and the Cholesky factor of A, in each precision that can be trusted."""
+def _factorized(inputs: BlockInputs) -> tuple[list[Pairs], dense.Cholesky] | None:
+    """The components and the Cholesky factor of A, in the least precision that can be trusted."""
     n, n_columns = inputs.components[0][1].shape
     are_plain = are_few(n, n_columns)
     for dtype in [np.float32] * (inputs.tries_single and not are_plain) + [np.float64]:
@@ -72,37 +90,33 @@ def _factors(inputs: BlockInputs) -> Iterator[tuple[list[Pairs], Array]]:
         ]
         A = np.full((n, n), LEVEL * (dtype == np.float32), dtype, order="F")
         rounding: Array | float = 0.0
-        for (amplitude, _), own in zip(inputs.components, pairs, strict=True):
-            own.add_to(A, amplitude)
-            rounding = rounding + amplitude * own.rounding
+        for (amplitude, _), component in zip(inputs.components, pairs, strict=True):
+            component.add_to(A, amplitude)
+            rounding = rounding + amplitude * component.rounding * np.finfo(dtype).eps
         if inputs.trend is not None:
             dense.mirror(A)
-            dense.project_out(A, inputs.trend)
-        np.einsum("ii->i", A)[:] += inputs.noise
-        if dense.small_cholesky(A) and (dtype == np.float64 or _is_clear(A, rounding)):
-            yield pairs, A
+        factor = dense.Cholesky(A.T, inputs.noise, None, inputs.trend)
+        if factor.exists and (
+            dtype == np.float64 or single_suffices("widths", rounding, factor.diagonal() ** 2)
+        ):
+            return pairs, factor
+    return None
 
 
-def _is_clear(L: Array, rounding: Array | float) -> bool:
-    """Whether each row's variance, given those before it, stands well above its rounding."""
-    return bool(np.all(np.finfo(L.dtype).eps * rounding < MAX_ROUNDING * np.square(np.diag(L))))
-
-
-def _inverted(L: Array, inputs: BlockInputs) -> Block:
-    log_determinant = 2 * np.log(np.diag(L), dtype=float).sum()
-    trend = np.ones((len(L), 1)) if inputs.trend is None else inputs.trend
-    # Solves keep digits that products with the inverse lose where λ is tiny.
-    whitened = np.asfortranarray(np.hstack([trend, inputs.y]), L.dtype)
-    dense.solve_lower(L, whitened)
-    Q, R = np.linalg.qr(whitened[:, : trend.shape[1]].astype(float))
-    y = whitened[:, trend.shape[1] :]
-    y = y - Q @ (Q.T @ y)
-    restored = np.asfortranarray(np.hstack([Q, y]), L.dtype)
-    dense.solve_lower(L, restored, transposed=True)
-    dense.invert(L)
-    dense.subtract_square(L, restored[:, : trend.shape[1]])
-    log_determinant += 2 * np.log(np.abs(np.diag(R))).sum()
-    fitted, diagonal = restored[:, trend.shape[1] :].astype(float), np.diag(L).astype(float)
-    parts = fitted, float(np.vdot(y, y)), len(L) - len(R)
-    given = inputs.y, inputs.weights, inputs.noise, inputs.units
-    return Block(L, diagonal, log_determinant, *given, *parts)
+def _by_matrix(P: Array, fitted: Array, criterion: Criterion) -> Array:
+    """The lower triangle of the gradient by A, in the place of P, from dP = −P·dA·P."""
+    kept = criterion.by_log_determinant
+    if criterion.by_fit is not None:
+        by_fitted, by_diagonal = criterion.by_fit
+        dense.mirror(P)
+        solved = P @ (by_fitted / 2).astype(P.dtype)
+        # −P·diag(by_diagonal)·P as a difference of squares, which BLAS does in half the time.
+        order, n_added = np.argsort(by_diagonal > 0, kind="stable"), np.sum(by_diagonal <= 0)
+        sizes, columns = np.abs(by_diagonal[order]), P.T.take(order, axis=0).T
+        columns *= np.sqrt(sizes + MIN_CURVATURE * sizes.max()).astype(P.dtype)
+        dense.add_square(P, columns[:, :n_added], 1.0, kept)
+        dense.add_square(P, columns[:, n_added:], -1.0)
+        dense.subtract_products(P, solved, fitted)
+        kept = 1.0
+    dense.add_square(P, fitted, -criterion.by_energy, kept)  # BLAS skips this at 0 and 1
+    return P
