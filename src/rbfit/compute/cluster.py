@@ -72,7 +72,7 @@ class Cluster(Executor):
         self._has_warned, self._abandoned = False, Event()
 
     def threads(self) -> int:
-        """Of all the workers, now."""
+        """The number of threads that all the workers have now."""
         return sum(self.client.nthreads().values())
 
     def submit(self, name: str, function: Callable[..., Any], *given: Any, **options: Any) -> Any:
@@ -83,7 +83,7 @@ class Cluster(Executor):
         return self.submit("held", bytes, content)
 
     def job(self, work: Callable[[Any, Resources], Any], resources: Resources, count: int) -> bytes:
-        """For `count` tasks. If they are few, each may use several of its worker's threads."""
+        """Packs the work of `count` tasks. If they are few, each may use several threads."""
         return tasks.packed(tasks.Job.of(work, resources, max(1, self.threads() // max(count, 1))))
 
     def wait(self, future: Any, resources: Resources) -> Any:
@@ -113,7 +113,7 @@ class Cluster(Executor):
             raise OutOfTime
 
     def wait_for_a_worker(self, resources: Resources) -> None:
-        """By a task, since a cluster that scales itself starts workers only for tasks."""
+        """Submits a task to wait on, since an adaptive cluster starts workers only for tasks."""
         if not self.threads():
             self.wait(self.held(b""), resources)
 

@@ -24,7 +24,7 @@ OPTIONS = {"nogil": True, "fastmath": FAST_MATH, "error_model": "numpy", "no_cfu
 
 
 def compiled(function: Function) -> Function:
-    """Kept on disk for later processes, if any folder for that can be written."""
+    """Compiles a loop, and caches it on disk if any folder for that can be written."""
     dispatcher = njit(**OPTIONS)(function)
     with suppress(RuntimeError):
         dispatcher.enable_caching()
@@ -32,7 +32,7 @@ def compiled(function: Function) -> Function:
 
 
 def inner(function: Function) -> Function:
-    """Only for other loops of the same file to call, which halves the time to compile it."""
+    """Compiles a loop that only loops of the same file can call, in half the time."""
     return cast(Function, njit(**OPTIONS, no_cpython_wrapper=True)(function))
 
 

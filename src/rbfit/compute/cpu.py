@@ -56,6 +56,6 @@ class MatchingMatrix(BasisMatrix):
 
     def fill(self, projected: Array, out: Array) -> None:
         counts = np.zeros(out.shape, np.min_scalar_type(len(self.columns)))
-        for own, others in zip(projected.T, self.columns, strict=True):
-            counts += (own[:, None] != others).view(np.uint8)
+        for row_codes, centre_codes in zip(projected.T, self.columns, strict=True):
+            counts += (row_codes[:, None] != centre_codes).view(np.uint8)
         out[:] = self.values[counts]

@@ -99,10 +99,19 @@ def add_gram(out: Array, A: Array, weights: Array, resources: Resources) -> None
     is_serial = size < SMALLEST_THREADED // 2 or resources.threads == 1
 
     def add(rows: Array, panel: slice) -> None:
-        own, below = rows[panel], out[panel.stop :, panel]
-        _call("syrk", "L", "N", *own.shape, 1.0, own, 1.0, out[panel, panel])
+        panel_rows, below = rows[panel], out[panel.stop :, panel]
+        _call("syrk", "L", "N", *panel_rows.shape, 1.0, panel_rows, 1.0, out[panel, panel])
         _call(
-            "gemm", "N", "T", *below.shape, rows.shape[1], 1.0, rows[panel.stop :], own, 1.0, below
+            "gemm",
+            "N",
+            "T",
+            *below.shape,
+            rows.shape[1],
+            1.0,
+            rows[panel.stop :],
+            panel_rows,
+            1.0,
+            below,
         )
 
     for part in row_slices(len(counted), MAX_ROWS_PER_TASK):

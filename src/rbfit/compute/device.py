@@ -193,7 +193,7 @@ class DeviceFactor:
 
     @classmethod
     def of(cls, parts: Parts, noise: Array, resources: Resources) -> "DeviceFactor | None":
-        """None if the device cannot hold it, or has no code for a kernel."""
+        """The factor, or None if the device cannot hold it or has no code for a kernel."""
 
         def add(A: Tensor, amplitude: float, rows: slice, tile: Tensor) -> None:
             A[rows].add_(tile, alpha=amplitude)

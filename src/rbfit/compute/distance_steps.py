@@ -67,21 +67,21 @@ def of_sparse_rows(rows: Array, centres: Array, absolute: bool, tile: Array) -> 
     """‖x‖₁ + ‖c‖₁ − 2·Σ min(|x|, |c|), over the cells of equal sign. A centre is (c⁺, c⁻, ‖c‖₁)."""
     widest_vectors()
     n_columns, real = rows.shape[1], tile.dtype.type
-    found, sizes = np.empty(n_columns + 3, np.intp), np.empty(n_columns + 3, tile.dtype)
+    nonzero, sizes = np.empty(n_columns + 3, np.intp), np.empty(n_columns + 3, tile.dtype)
     for i in range(len(rows)):
         row, line, count, norm = rows[i], tile[i], 0, real(0)
         for k in range(n_columns):
-            found[count], sizes[count] = k + n_columns * (row[k] < 0), abs(row[k])
+            nonzero[count], sizes[count] = k + n_columns * (row[k] < 0), abs(row[k])
             count += row[k] != 0
             norm += abs(row[k])
         for spare in range(count, count + 3):  # to fill up a step
-            found[spare], sizes[spare] = 0, 0
+            nonzero[spare], sizes[spare] = 0, 0
         for j in range(len(line)):
             line[j] = norm + centres[2 * n_columns, j]
         for k in range(0, count, 4):
             x0, x1, x2, x3 = sizes[k], sizes[k + 1], sizes[k + 2], sizes[k + 3]
-            c0, c1 = centres[found[k]], centres[found[k + 1]]
-            c2, c3 = centres[found[k + 2]], centres[found[k + 3]]
+            c0, c1 = centres[nonzero[k]], centres[nonzero[k + 1]]
+            c2, c3 = centres[nonzero[k + 2]], centres[nonzero[k + 3]]
             for j in range(len(line)):
                 shared = min(x0, c0[j]) + min(x1, c1[j]) + min(x2, c2[j]) + min(x3, c3[j])
                 line[j] -= real(2) * shared

@@ -29,7 +29,7 @@ class Executor:
         return list(resources.map(lambda item: work(load(item), resources.serial), items))
 
     def side_by_side(self, work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-        """For work that calls `map` itself."""
+        """Runs work that calls `map` itself, so that a cluster can serve all items at once."""
         return list(map(work, items))
 
     def spread(self, rows: Any, max_rows: int) -> Pieces:

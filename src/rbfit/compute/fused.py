@@ -29,7 +29,7 @@ MIN_PANELS_TO_SKIP = 8
 
 
 class Panels(NamedTuple):
-    """The centres, as the sums take them."""
+    """The centres in panels, sorted by place where far panels can be skipped."""
 
     order: Array | slice
     centres: Array  # (p, d, width)
@@ -58,7 +58,7 @@ class FusedMatrix(BasisMatrix):
         self.panels = self._centre_panels(self.centres)
 
     def _steps(self, last: Callable[..., int] = profile_step) -> tuple[int, bool, int, bool, Array]:
-        """From rows to kernel values, or to what the `last` step gives."""
+        """The loops' arguments for the distance step and the `last` step, by default a profile."""
         distances, absolute = BY_METHOD[self.method](self.dtype), self.kernel.distance == "l1"
         return distances, absolute, last(self.kernel, self.dtype), *self.profile
 

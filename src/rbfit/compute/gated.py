@@ -19,9 +19,9 @@ def gated_product(
 
     def of_expert(visit: tuple[int, Array, Array]) -> Array:
         expert, rows, shares = visit
-        own = gate.prototypes(expert)
-        local = replace(basis, prototypes=basis.prototypes[own])
-        product = kernel_matrix(local, resources.serial, precision).apply(X[rows], V[own])
+        span = gate.prototypes(expert)
+        local = replace(basis, prototypes=basis.prototypes[span])
+        product = kernel_matrix(local, resources.serial, precision).apply(X[rows], V[span])
         return shares[:, None] * (product + gate.levels[expert])
 
     out, visits = np.zeros((len(X), V.shape[1])), list(gate.route(X))
@@ -36,10 +36,10 @@ def gated_gradient(basis: Basis, gate: Gate, V: Array, X: Array, resources: Reso
     def below(node: int, X: Array) -> tuple[Array, Array]:
         """The scores of the experts below a node, and their gradient."""
         if node < 0:
-            own = gate.prototypes(~node)
-            expert = replace(basis, prototypes=basis.prototypes[own])
-            scores = kernel_matrix(expert, resources).apply(X, V[own]) + gate.levels[~node]
-            return scores, by_rows(expert, V[own], X, resources)
+            span = gate.prototypes(~node)
+            expert = replace(basis, prototypes=basis.prototypes[span])
+            scores = kernel_matrix(expert, resources).apply(X, V[span]) + gate.levels[~node]
+            return scores, by_rows(expert, V[span], X, resources)
         direction, band = gate.directions[node], gate.bands[node]
         second = crossed(along := gate.scaler(X) @ direction, band)
         by_second = crossing_slope(along, band)[:, None] * direction * gate.scaler.slopes(X)
@@ -48,10 +48,10 @@ def gated_gradient(basis: Basis, gate: Gate, V: Array, X: Array, resources: Reso
         sides = zip(gate.children[node], (1 - second, second), (-1, 1), strict=True)
         for child, share, sign in sides:
             if (rows := share > 0).any():
-                own_scores, own_gradient = below(int(child), X[rows])
-                scores[rows] += share[rows, None] * own_scores
-                gradient[rows] += share[rows, None, None] * own_gradient
-                gradient[rows] += sign * own_scores[:, :, None] * by_second[rows, None]
+                child_scores, child_gradient = below(int(child), X[rows])
+                scores[rows] += share[rows, None] * child_scores
+                gradient[rows] += share[rows, None, None] * child_gradient
+                gradient[rows] += sign * child_scores[:, :, None] * by_second[rows, None]
         return scores, gradient
 
     return below(0 if len(gate.children) else ~0, X)[1]

@@ -22,7 +22,7 @@ PROFILE_STEP = 1e-5
 
 
 def on_points(kernel: Fused, points: Array, precision: str, sparse: bool = True) -> "FusedMatrix":
-    """For points that already lie in the space where σ is 1."""
+    """The compiled kernel matrix on points that already lie in the space where σ is 1."""
     from rbfit.compute.fused import FusedMatrix  # Numba is slow to import
 
     return FusedMatrix(kernel, Basis.on_points(kernel, points), Resources(), precision, sparse)
@@ -45,8 +45,10 @@ def by_rows(basis: Basis, weights: Array, X: Array, resources: Resources) -> Arr
     else:  # a box or a match is level
         return np.zeros((len(X), weights.shape[1], X.shape[1]))
     blocks = resources.map(lambda rows: of_rows(matrix.project(X[rows])), matrix.blocks_of(X))
-    found = np.concatenate(list(blocks))
-    return slopes * (found * basis.metric if basis.metric.ndim == 1 else found @ basis.metric.T)
+    by_projected = np.concatenate(list(blocks))
+    return slopes * (
+        by_projected * basis.metric if basis.metric.ndim == 1 else by_projected @ basis.metric.T
+    )
 
 
 def _of_fused(matrix: "FusedMatrix", weights: Array, U: Array) -> Array:
@@ -60,8 +62,8 @@ def _of_radial(kernel: Radial, centres: Array, weights: Array, U: Array) -> Arra
     step = np.minimum(PROFILE_STEP, r)
     slopes = (kernel(r + step) - kernel(r - step)) / np.where(r > 0, 2 * step, 1)
     columns = []
-    for own, others in zip(U.T, centres.T, strict=True):
-        offsets = own[:, None] - others
+    for row_cells, centre_cells in zip(U.T, centres.T, strict=True):
+        offsets = row_cells[:, None] - centre_cells
         if kernel.distance == "l2":
             directions = offsets / np.where(r > 0, r, 1)
         else:

@@ -127,16 +127,16 @@ def add_normal_sums(
     height = workspace.shape[1]
     factors = np.empty((height, scores.shape[1]), rows.dtype)
     for start in range(0, len(rows), height):
-        batch, own = rows[start : start + height], scores[start : start + height]
+        batch, batch_scores = rows[start : start + height], scores[start : start + height]
         size = len(batch)
         for panel in range(len(panels)):
             tile = workspace[panel][:size]
             find_distances(distances, (batch, panels[panel], absolute, tile))
             to_values(profile, (tile.reshape(-1), root, shape))
-            multiply(product, (tile, vectors[panel], own))
+            multiply(product, (tile, vectors[panel], batch_scores))
         for i in range(size):
-            for t in range(own.shape[1]):
-                factors[i, t] = weights[start + i] * own[i, t]
+            for t in range(batch_scores.shape[1]):
+                factors[i, t] = weights[start + i] * batch_scores[i, t]
         for panel in range(len(panels)):
             multiply(transposed, (workspace[panel][:size], factors[:size], mirrored[panel]))
 
@@ -146,15 +146,15 @@ def _add_gradient(row: Array, centres: Array, method: int, slopes: Array, out: A
     widest_vectors()
     real = row.dtype.type
     for k in range(len(out)):
-        x, column, own_sum = row[k], centres[k], real(0)
+        x, column, total = row[k], centres[k], real(0)
         if method == SQUARED:
             for j in range(len(slopes)):
-                own_sum += real(2) * slopes[j] * (x - column[j])
+                total += real(2) * slopes[j] * (x - column[j])
         else:
             for j in range(len(slopes)):
                 above = slopes[j] if x > column[j] else real(0)
-                own_sum += above - (slopes[j] if x < column[j] else real(0))
-        out[k] += own_sum
+                total += above - (slopes[j] if x < column[j] else real(0))
+        out[k] += total
 
 
 @compiled
@@ -181,8 +181,8 @@ def backward(
             tile = workspace[: len(batch)]
             find_distances(distances, (batch, centres, absolute, tile))
             for i in range(len(batch)):
-                own = G[start + i][first : first + width]
-                total += to_slopes(slopes, (tile[i], own, root, shape))
+                factors = G[start + i][first : first + width]
+                total += to_slopes(slopes, (tile[i], factors, root, shape))
                 if method != EXPANDED:
                     _add_gradient(batch[i], centres, method, tile[i], out[start + i])
             if method == EXPANDED:
@@ -201,12 +201,12 @@ def add_upper_kernel(
     widest_vectors()
     n, zero, factor = len(out), sums.dtype.type(0), sums.dtype.type(amplitude)
     for i in range(n):
-        own, values, row = sums[i, i:n], line[: n - i], out[i, i:]
-        own[0] = 0
-        for j in range(len(own)):
-            values[j] = own[j] = max(own[j], zero)
+        upper, values, row = sums[i, i:n], line[: n - i], out[i, i:]
+        upper[0] = 0
+        for j in range(len(upper)):
+            values[j] = upper[j] = max(upper[j], zero)
         to_values(profile, (values, root, shape))
-        for j in range(len(own)):
+        for j in range(len(upper)):
             row[j] += factor * values[j]
 
 
@@ -214,8 +214,8 @@ def add_upper_kernel(
 def to_upper_slopes(
     sums: Array, slopes: int, root: bool, shape: Array, G: Array, step: int
 ) -> float:
-    """Those sums become the slopes of G·k by them, and 0 back to the last multiple of `step` up to
-    the diagonal. Returns Σ G·k over the upper triangle."""
+    """Replaces the upper triangle of `sums` with the slopes of G·k by them. Each row is set to 0
+    from the last multiple of `step` up to the diagonal. Returns Σ G·k over the upper triangle."""
     total = 0.0
     for i in range(len(G)):
         total += to_slopes(slopes, (sums[i, i:], G[i, i:], root, shape))

@@ -34,13 +34,13 @@ def _left_by_ulimit() -> Iterator[int]:
 
 
 def cgroup_limits(root: Path) -> Iterator[int]:
-    """Of the process's groups and all those above them. A container sees only some of these."""
+    """The memory limits of the process's cgroups and their ancestors, where they are visible."""
     membership = root / "proc/self/cgroup"
     for line in membership.read_text().splitlines() if membership.exists() else ():
-        _, controllers, own = line.split(":", maxsplit=2)
+        _, controllers, group_path = line.split(":", maxsplit=2)
         for controller in LIMIT_FILES.keys() & controllers.split(","):
             mount, name = LIMIT_FILES[controller]
-            group = PurePosixPath(own.lstrip("/"))
+            group = PurePosixPath(group_path.lstrip("/"))
             for folder in (group, *group.parents):
                 with suppress(OSError, ValueError):  # it is out of sight, or says "max"
                     yield int((root / "sys/fs/cgroup" / mount / folder / name).read_text())

@@ -29,13 +29,13 @@ def is_narrow(kernel: Decaying, centres: Array) -> bool:
 
 def order_by_place(centres: Array, width: int) -> Array:
     """An order in which each run of `width` centres fills a small box: the leaves of a k-d tree."""
-    found, pending = [], [np.arange(len(centres))]
+    leaves, pending = [], [np.arange(len(centres))]
     while pending:
         if len(rows := pending.pop()) <= width:
-            found.append(rows)
+            leaves.append(rows)
             continue
         column = centres[rows[:: 1 + len(rows) // width]].var(axis=0).argmax()
         cut = (len(rows) + width - 1) // width // 2 * width
         rows = rows[np.argpartition(centres[rows, column], cut)]
         pending += [rows[cut:], rows[:cut]]
-    return np.concatenate(found)
+    return np.concatenate(leaves)

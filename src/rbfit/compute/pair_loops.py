@@ -29,21 +29,21 @@ def squared_sums(columns: Array, out: Array) -> None:
 
 
 @compiled
-def absolute_sums(columns: Array, norms: Array, found: Array, out: Array) -> None:
-    """The last column is all zeros. `found` has room for three more than the columns."""
+def absolute_sums(columns: Array, norms: Array, nonzero: Array, out: Array) -> None:
+    """The last column is all zeros. `nonzero` has room for three more than the columns."""
     widest_vectors()
     two, last = out.dtype.type(2), len(columns) - 1
     for i in range(len(out)):
         first, count = i - i % VECTOR_LENGTH, 0
-        line, others, own = out[i, first:], norms[first:], norms[i]
+        line, others, norm = out[i, first:], norms[first:], norms[i]
         for k in range(last):
-            found[count] = k
+            nonzero[count] = k
             count += columns[k, i] > 0
-        found[count] = found[count + 1] = found[count + 2] = last
+        nonzero[count] = nonzero[count + 1] = nonzero[count + 2] = last
         for j in range(len(line)):
-            line[j] = own + others[j]
+            line[j] = norm + others[j]
         for step in range(0, count, 4):
-            k0, k1, k2, k3 = found[step], found[step + 1], found[step + 2], found[step + 3]
+            k0, k1, k2, k3 = nonzero[step], nonzero[step + 1], nonzero[step + 2], nonzero[step + 3]
             x0, x1, x2, x3 = columns[k0, i], columns[k1, i], columns[k2, i], columns[k3, i]
             c0, c1 = columns[k0, first:], columns[k1, first:]
             c2, c3 = columns[k2, first:], columns[k3, first:]
@@ -54,7 +54,7 @@ def absolute_sums(columns: Array, norms: Array, found: Array, out: Array) -> Non
 
 @compiled
 def add_absolute_gradients(columns: Array, slopes: Array, totals: Array, out: Array) -> None:
-    """Then out (d, m) + totals (m,) is the gradient of Σ slopes·distance by each cell above 0."""
+    """Makes out (d, m) + totals (m,) the gradient of Σ slopes·distance by each positive cell."""
     widest_vectors()
     zero = out.dtype.type(0)
     for i in range(len(slopes)):
@@ -65,12 +65,12 @@ def add_absolute_gradients(columns: Array, slopes: Array, totals: Array, out: Ar
             others[j] += line[j]
         totals[i] -= total
         for k in range(len(columns)):
-            x, own_sum = columns[k, i], zero
+            x, row_gradient = columns[k, i], zero
             if x > 0:
                 column, gradients = columns[k, first:], out[k, first:]
                 for j in range(len(line)):
                     slope = line[j]
                     part = (slope if x > column[j] else zero) + (slope if x >= column[j] else zero)
-                    own_sum += part
+                    row_gradient += part
                     gradients[j] -= part
-                out[k, i] += own_sum
+                out[k, i] += row_gradient

@@ -19,12 +19,12 @@ ROWS_FOR_AN_ORIGIN = 32
 
 
 def are_few(n_points: int, n_columns: int) -> bool:
-    """Whether NumPy will do."""
+    """Whether the points are so few that NumPy is as fast as the compiled loops."""
     return starting.work(n_points**2, n_columns) <= MAX_PLAIN_WORK
 
 
 class PlainPairs:
-    """In NumPy and double precision."""
+    """The kernel among a few points, in NumPy and double precision."""
 
     rounding: Array | float = 1.0
 
@@ -48,7 +48,7 @@ class PlainPairs:
 
 
 class CompiledPairs:
-    """Each distance is found once, and kept for the gradient."""
+    """The kernel among points, by compiled loops. The distances are kept for the gradient."""
 
     rounding: Array | float = 1.0  # of the kernel values in each point's row, in machine epsilons
 
@@ -66,8 +66,8 @@ class CompiledPairs:
         self.points = U = self.points.astype(dtype)
         if is_l1:
             self.columns = self._columns(np.maximum(U, 0), np.maximum(-U, 0))
-            norms, found = self.columns.sum(axis=0), np.empty(2 * d + 4, np.intp)
-            pair_loops.absolute_sums(self.columns, norms, found, self.sums)
+            norms, nonzero = self.columns.sum(axis=0), np.empty(2 * d + 4, np.intp)
+            pair_loops.absolute_sums(self.columns, norms, nonzero, self.sums)
             self.rounding = 1 + norms[:n]
         elif d > MAX_COLUMNS_WITHOUT_BLAS and dtype == np.float32 and _is_smooth(kernel):
             squares, ones = np.square(U).sum(axis=1, keepdims=True), np.ones((n, 1), dtype)

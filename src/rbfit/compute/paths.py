@@ -18,7 +18,7 @@ ROWS_PER_TASK = 128
 
 
 class Paths:
-    """For a built-in kernel of the Euclidean distance."""
+    """Weighted sums of a built-in Euclidean kernel, updated column by column along paths."""
 
     def __init__(self, basis: Basis, weights: Array, resources: Resources, precision: str) -> None:
         assert isinstance(basis.kernel, Fused)
@@ -38,7 +38,8 @@ class Paths:
         """(paths, n, last step, t) after each step but the last. `steps` (paths, D) says at which
         of them, from 0, each column changes from that of the path's start to the row's."""
         firsts, rows = (
-            np.ascontiguousarray(self.basis.scaler(own) - self.origin) for own in (starts, X)
+            np.ascontiguousarray(self.basis.scaler(encoded) - self.origin)
+            for encoded in (starts, X)
         )
         orders = np.argsort(steps, axis=1)
         is_stop = np.diff(np.sort(steps, axis=1), append=steps.max()) > 0

@@ -14,7 +14,7 @@ Divider = Callable[[Any], Iterable[tuple[int, Any]]]  # a piece's parts, each wi
 
 
 class Piles(Protocol):
-    """Each is a list of parts of pieces, in the order of those pieces."""
+    """The result of a shuffle. A pile is a list of parts of pieces, in the pieces' order."""
 
     def map(
         self, work: Callable[[Any, Resources], Result], numbers: Sequence[int], resources: Resources
@@ -23,7 +23,7 @@ class Piles(Protocol):
 
 
 class Pieces(Protocol):
-    """Any function that they are given may be sent to other processes."""
+    """Rows in pieces. A function given to these methods may be sent to other processes."""
 
     def fold(
         self,
@@ -41,7 +41,7 @@ class Pieces(Protocol):
 
 
 class LocalPieces:
-    """What is made of them waits on disk, so that another pass need not parse and encode again."""
+    """Pieces on this machine. Mapped ones are kept on disk, so no pass parses them again."""
 
     def __init__(self, pieces: Callable[[], Iterable[Any]]) -> None:
         self.pieces = pieces

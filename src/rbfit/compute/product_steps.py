@@ -13,12 +13,12 @@ PRODUCT = StepKind(lambda real: void(real[:, ::1], real[:, ::1], float64[:, ::1]
 
 
 def product_step(n_outputs: int, dtype: type[np.floating]) -> int:
-    """For out (n, t) += tile (n, width) · vectors (t, width)ᵀ."""
+    """The step for out (n, t) += tile (n, width) · vectors (t, width)ᵀ."""
     return (_by_blas if n_outputs > MAX_OUTPUTS_WITHOUT_BLAS else _by_loops)(dtype)
 
 
 def transposed_step(n_outputs: int, dtype: type[np.floating]) -> int:
-    """For out (t, width) += vectors (n, t)ᵀ · tile (n, width)."""
+    """The step for out (t, width) += vectors (n, t)ᵀ · tile (n, width)."""
     is_wide = n_outputs > MAX_OUTPUTS_WITHOUT_BLAS
     return (_transposed_by_blas if is_wide else _transposed_by_loops)(dtype)
 

@@ -37,7 +37,7 @@ class Resources:
 
     @property
     def serial(self) -> "Resources":
-        """What one of the threads may use."""
+        """The resources that one of the threads may use."""
         return replace(self, threads=1, memory=self.memory / self.threads)
 
     def check_clock(self) -> None:
@@ -45,7 +45,7 @@ class Resources:
             raise OutOfTime
 
     def map(self, work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
-        """Results in order."""
+        """Runs `work` on each item, on the threads, and yields the results in order."""
 
         def in_time(item: Item) -> Result:
             self.check_clock()
@@ -77,7 +77,7 @@ def _blas() -> list[Any]:
 
 
 def _set_threads(counts: Sequence[int], process_wide: bool) -> None:
-    """For this thread, which is how MKL and OpenMP take a limit; or for the whole process too."""
+    """Limits MKL and OpenMP on this thread. Other libraries have only a `process_wide` limit."""
     for library, count in zip(_blas(), counts, strict=True):
         if library.internal_api == "mkl" or getattr(library, "threading_layer", "") == "openmp":
             library.set_num_threads(count)

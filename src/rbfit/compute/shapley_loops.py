@@ -74,15 +74,15 @@ def add_products(
 
 @inner
 def _integrals(
-    own: Array, others: Array, nodes: Array, scale: float, work: Array, out: Array
+    factors: Array, others: Array, nodes: Array, scale: float, work: Array, out: Array
 ) -> None:
     """Owen's integral for each player, by products from the left and from the right."""
     widest_vectors()
-    real, (n_players, width) = own.dtype.type, own.shape
+    real, (n_players, width) = factors.dtype.type, factors.shape
     least, (rises, left), right = real(np.exp(LEAST_LOG)), work[:2], work[2, 0]
     for k in range(n_players):
         for j in range(width):
-            rises[k, j] = own[k, j] - others[k, j]
+            rises[k, j] = factors[k, j] - others[k, j]
             out[k, j] = 0
     for node in range(nodes.shape[1]):
         t = real(nodes[0, node])
@@ -244,8 +244,8 @@ def add_leaf_shares(
         _failed(columns, splits[leaf], limits[leaf], failed)
         for level in range(splits.shape[1]):
             if splits[leaf, level, 2] == 1 << level:
-                own, player = shares[leaf, level], splits[leaf, level, 3]
+                by_mask, player = shares[leaf, level], splits[leaf, level, 3]
                 for t in range(values.shape[1]):
                     value = values[leaf, t]
                     for i in range(len(failed)):
-                        out[t, player, i] += value * own[np.uint32(failed[i])]
+                        out[t, player, i] += value * by_mask[np.uint32(failed[i])]

@@ -22,7 +22,7 @@ def work(n_values: float, n_columns: int) -> float:
 
 
 def for_fitting(resources: Resources, amount: float) -> Resources:
-    """By the size alone, so that a fit repeats."""
+    """Chooses between NumPy and Numba by the amount of work alone, so that a fit repeats."""
     return replace(resources, compiles=amount > MAX_WORK_OF_A_SMALL_FIT)
 
 

@@ -37,15 +37,17 @@ class StepKind:
         self.call = intrinsic(call)
 
     def step(self, function: Callable[..., Any]) -> Step:
-        known, lock = dict[Any, Any](), Lock()
+        by_dtype, lock = dict[Any, Any](), Lock()
         if self.code:  # Numba's cache goes by this name, and watches only the step's own file
             function.__qualname__ += f"-{crc32(self.code):x}"
 
         def address(dtype: Any) -> int:
-            if dtype not in known:
+            if dtype not in by_dtype:
                 with lock:
-                    known[dtype] = known.get(dtype) or self._compiled(function, from_dtype(dtype))
-            return int(known[dtype].address)
+                    by_dtype[dtype] = by_dtype.get(dtype) or self._compiled(
+                        function, from_dtype(dtype)
+                    )
+            return int(by_dtype[dtype].address)
 
         return address
 

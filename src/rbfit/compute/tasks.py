@@ -24,8 +24,8 @@ def packed(value: Any) -> bytes:
 
 def opened(piece: bytes) -> Any:
     """A piece may travel as its loader."""
-    found = pickle.loads(piece)
-    return found() if callable(found) else found
+    content = pickle.loads(piece)
+    return content() if callable(content) else content
 
 
 @dataclass(frozen=True)
@@ -43,12 +43,12 @@ def run(job: bytes, piece: bytes) -> bytes:
     """The job's work on the piece. Where there are no rows, there is no result."""
     from distributed import get_worker
 
-    own: Job = pickle.loads(job)
-    threads = min(own.resources.threads, get_worker().state.nthreads)
-    deadline = monotonic() + own.resources.deadline
-    resources = replace(own.resources, threads=threads, deadline=deadline)
+    task: Job = pickle.loads(job)
+    threads = min(task.resources.threads, get_worker().state.nthreads)
+    deadline = monotonic() + task.resources.deadline
+    resources = replace(task.resources, threads=threads, deadline=deadline)
     with serial_blas:
-        return packed(None if (found := opened(piece)) is None else own.work(found, resources))
+        return packed(None if (content := opened(piece)) is None else task.work(content, resources))
 
 
 def combined(combine: bytes, *results: bytes) -> bytes:
@@ -69,7 +69,7 @@ def parts_frame(parts: list[tuple[int, bytes]], piece: int) -> Any:
 
 def divided(divide: bytes, piece: bytes, number: int) -> Any:
     with serial_blas:
-        parts = () if (found := opened(piece)) is None else pickle.loads(divide)(found)
+        parts = () if (content := opened(piece)) is None else pickle.loads(divide)(content)
         return parts_frame([(pile, packed(part)) for pile, part in parts], number)
 
 

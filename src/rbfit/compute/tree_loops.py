@@ -10,15 +10,15 @@ from rbfit.compute.compiler import compiled, inner, widest_vectors
 def find_leaves(X: Array, columns: Array, thresholds: Array, depth: int, out: Array) -> None:
     """out (trees, n), from zeros. A level at a time, so that no row waits for the one before."""
     for tree in range(len(out)):
-        nodes, own_columns, own_thresholds = out[tree], columns[tree], thresholds[tree]
+        nodes, tree_columns, tree_thresholds = out[tree], columns[tree], thresholds[tree]
         for _ in range(depth):
             for i in range(len(nodes)):
                 node = np.uint32(nodes[i])
                 nodes[i] = (
-                    2 * node + 1 + (X[i, np.uint32(own_columns[node])] > own_thresholds[node])
+                    2 * node + 1 + (X[i, np.uint32(tree_columns[node])] > tree_thresholds[node])
                 )
         for i in range(len(nodes)):
-            nodes[i] -= len(own_thresholds)
+            nodes[i] -= len(tree_thresholds)
 
 
 @compiled
@@ -27,19 +27,19 @@ def add_values(
 ) -> None:
     """Adds every tree's values to out (t, n). `nodes` (n,) is room to work in."""
     for tree in range(len(values)):
-        own_columns, own_thresholds, own_values = columns[tree], thresholds[tree], values[tree]
-        column, threshold = own_columns[0], own_thresholds[0]
+        tree_columns, tree_thresholds, leaf_values = columns[tree], thresholds[tree], values[tree]
+        column, threshold = tree_columns[0], tree_thresholds[0]
         for i in range(len(nodes)):
             nodes[i] = 1 + (X[i, np.uint32(column)] > threshold)
         for _ in range(depth - 1):
             for i in range(len(nodes)):
                 node = nodes[i]
                 nodes[i] = (
-                    2 * node + 1 + (X[i, np.uint32(own_columns[node])] > own_thresholds[node])
+                    2 * node + 1 + (X[i, np.uint32(tree_columns[node])] > tree_thresholds[node])
                 )
         for k in range(len(out)):
             for i in range(len(nodes)):
-                out[k, i] += own_values[np.uint32(nodes[i] - len(own_thresholds)), k]
+                out[k, i] += leaf_values[np.uint32(nodes[i] - len(tree_thresholds)), k]
 
 
 @inner
@@ -49,14 +49,14 @@ def _best_split(
 ) -> tuple[float, int]:  # fmt: skip
     """The greatest `_gain` among the splits from `low` to before `high`, and that split."""
     for k in range(len(sums)):
-        line, own = histogram[k], sums[k, start:]
+        line, values = histogram[k], sums[k, start:]
         for cell in range(low, high + 1):
             line[cell] = 0.0
         for i in range(len(cells)):
-            line[np.uint8(cells[i])] += own[i]
+            line[np.uint8(cells[i])] += values[i]
         for cell in range(low + 1, high):
             line[cell] += line[cell - 1]
-    best, found, previous = -1.0, low, 0.0
+    best, best_split, previous = -1.0, low, 0.0
     for split in range(low, high):
         first_count = histogram[0, split]
         second_count = totals[0] - first_count
@@ -67,9 +67,9 @@ def _best_split(
                 seconds += (totals[k] - histogram[k, split]) ** 2
             gain = firsts / first_count + seconds / second_count
             if gain > best:
-                best, found = gain, split
+                best, best_split = gain, split
         previous = first_count
-    return best, found
+    return best, best_split
 
 
 @inner
@@ -78,9 +78,9 @@ def _gain(cells: Array, split: int, sums: Array, start: int, totals: Array, fewe
     widest_vectors()
     gain, first_count, second_count = 0.0, 0.0, 0.0
     for k in range(len(sums)):
-        first, own = 0.0, sums[k, start:]
+        first, values = 0.0, sums[k, start:]
         for i in range(len(cells)):
-            value = own[i]
+            value = values[i]
             first += value if cells[i] <= split else 0.0
         second = totals[k] - first
         if k:
@@ -130,11 +130,11 @@ def choose_splits(
     n_nodes, n_tried, _ = draws.shape
     for node in range(n_nodes):
         start, stop = out[node, 2], out[node, 3]
-        own_rows, own_cells = rows[start:stop], cells[: stop - start]
+        node_rows, node_cells = rows[start:stop], cells[: stop - start]
         for k in range(len(sums)):
-            total, own = 0.0, sums[k, start:stop]
-            for i in range(len(own)):
-                total += own[i]
+            total, values = 0.0, sums[k, start:stop]
+            for i in range(len(values)):
+                total += values[i]
             totals[k] = total
         best, best_column, best_split, varied = -1.0, 0, -1, False
         for place in range(len(order)):
@@ -144,22 +144,22 @@ def choose_splits(
             other = place + int(draw[0] * (len(order) - place))
             order[place], order[other] = order[other], order[place]
             column = bins[order[place]]
-            for i in range(len(own_rows)):
-                own_cells[i] = column[own_rows[i]]
-            low, high = own_cells[0], own_cells[0]
-            for i in range(len(own_cells)):
-                low, high = min(low, own_cells[i]), max(high, own_cells[i])
+            for i in range(len(node_rows)):
+                node_cells[i] = column[node_rows[i]]
+            low, high = node_cells[0], node_cells[0]
+            for i in range(len(node_cells)):
+                low, high = min(low, node_cells[i]), max(high, node_cells[i])
             if low < high:
                 split, varied = low + int(draw[1] * (high - low)), True
                 if histogram is not None and high - low > 1:
                     gain, split = _best_split(
-                        own_cells, low, high, sums, start, totals, fewest, histogram
+                        node_cells, low, high, sums, start, totals, fewest, histogram
                     )
                 else:
-                    gain = _gain(own_cells, split, sums, start, totals, fewest)
+                    gain = _gain(node_cells, split, sums, start, totals, fewest)
                 if slopes is not None:
                     slope = slopes[order[place]] * (gain > best)
-                    if slope and slope * _rise(own_cells, split, sums, start, totals) < 0:
+                    if slope and slope * _rise(node_cells, split, sums, start, totals) < 0:
                         continue
                 if gain > best:
                     best, best_column, best_split = gain, order[place], split

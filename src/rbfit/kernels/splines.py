@@ -45,16 +45,19 @@ class Splines:
         pieces -= self.means[:, None]
         products = pieces.take(first, axis=0)
         products *= pieces.take(second, axis=0)
-        own, paired = np.vsplit(weights[1:], [len(low)])
-        return weights[0] + pieces.T @ own + products.T @ paired
+        unpaired, paired = np.vsplit(weights[1:], [len(low)])
+        return weights[0] + pieces.T @ unpaired + products.T @ paired
 
     def gradient(self, X: Array, weights: Array) -> Array:
         """(n, t, D) of self(X)·weights. At a knot, it takes the mean of both sides."""
         values, (low, high) = X[:, self.columns], self.ends
         slopes = (np.sign(values - low) + np.sign(high - values)) / (2 * (high - low))
-        heights, (own, paired) = self(X)[:, 1 : 1 + len(low)], np.vsplit(weights[1:], [len(low)])
+        heights, (unpaired, paired) = (
+            self(X)[:, 1 : 1 + len(low)],
+            np.vsplit(weights[1:], [len(low)]),
+        )
         owners, out = np.eye(X.shape[1])[self.columns], []
-        for single, products in zip(own.T, paired.T, strict=True):
+        for single, products in zip(unpaired.T, paired.T, strict=True):
             coupling = np.zeros((len(low), len(low)))
             np.add.at(coupling, tuple(self.pairs), products)
             out.append((slopes * (single + heights @ (coupling + coupling.T))) @ owners)

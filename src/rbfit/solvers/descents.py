@@ -37,12 +37,12 @@ class Descents:
 
     def solve(self, alpha: float, leave_one_out: bool = False) -> Solution:
         assert not leave_one_out
-        found = [
+        minima = [
             self._minimize(y, point, alpha)
             for y, point in zip(self.targets, self.points, strict=True)
         ]
-        self.points = [point for point, _ in found]
-        remaining = max(remaining for _, remaining in found)
+        self.points = [point for point, _ in minima]
+        remaining = max(remaining for _, remaining in minima)
         solution = self.descent.space.solution(np.hstack(self.points))
         return replace(solution, unconverged=remaining if remaining > self.tolerance else None)
 
@@ -63,15 +63,15 @@ class Descents:
         if isinstance(self.descent.space, Dual):
             point = self._by_active_sets(loss, y, point, alpha)
         start = scores(point) if point.any() else loss.constant(y, weights)
-        at, last, miss = float(np.log(loss.threshold(y, weights, start)[0])), None, 1.0
+        at, last, mismatch = float(np.log(loss.threshold(y, weights, start)[0])), None, 1.0
         for _ in range(MAX_ROUNDS):
-            function, inner = loss.at(np.exp([at])).on(y, weights), max(miss**2, self.tolerance)
+            function, inner = loss.at(np.exp([at])).on(y, weights), max(mismatch**2, self.tolerance)
             point, short = self.descent.minimize(function, point, alpha, 1e-2 * min(inner, 0.1))
-            miss = float(np.log(loss.threshold(y, weights, scores(point))[0])) - at
-            if (remaining := max(THRESHOLD_CURVATURE * miss**2, short)) <= self.tolerance:
+            mismatch = float(np.log(loss.threshold(y, weights, scores(point))[0])) - at
+            if (remaining := max(THRESHOLD_CURVATURE * mismatch**2, short)) <= self.tolerance:
                 break
-            slope = 1.0 if last is None else (last[1] - miss) / (at - last[0] or 1)
-            last, at = (at, miss), at + miss / float(np.clip(slope, *SECANT_SLOPES))
+            slope = 1.0 if last is None else (last[1] - mismatch) / (at - last[0] or 1)
+            last, at = (at, mismatch), at + mismatch / float(np.clip(slope, *SECANT_SLOPES))
         return point, remaining
 
     def _by_active_sets(self, loss: HuberLoss, y: Array, point: Array, alpha: float) -> Array:

@@ -115,7 +115,9 @@ class Evidence:
         if not self.loss.regresses:
             hessians *= hessians > MIN_HESSIAN * hessians.mean(axis=1, keepdims=True)
         each = self.resources.serial if len(hessians) > 1 else self.resources
-        grams = list(self.resources.map(lambda own: dense.gram(Z, own, each), list(hessians)))
+        grams = list(
+            self.resources.map(lambda hessian: dense.gram(Z, hessian, each), list(hessians))
+        )
         for gram in grams:  # so that rounding cannot make it indefinite
             np.einsum("ii->i", gram)[:] *= 1 + LIFT * np.finfo(gram.dtype).eps * len(gram)
         return grams
@@ -148,13 +150,13 @@ class Evidence:
             by_prior = self.precisions[:, None] * weights
             parts = zip(roots, (gradient + by_prior).T, strict=True)
             whitened = np.concatenate(
-                [root @ own.astype(root.dtype) for root, own in parts], dtype=float
+                [root @ column.astype(root.dtype) for root, column in parts], dtype=float
             )
             return value + np.vdot(by_prior, weights) / 2, whitened
 
         options = {"maxiter": steps, "ftol": TOLERANCES[self.loss.regresses]}
-        found = minimize(objective, np.zeros(start.size), (), "L-BFGS-B", True, options=options)
-        self.weights = at(found.x)
+        result = minimize(objective, np.zeros(start.size), (), "L-BFGS-B", True, options=options)
+        self.weights = at(result.x)
 
     def _updated(self, Z: Array, groups: Groups, variance: Array, roots: Sequence[Array]) -> Array:
         freedom = np.sum([1 - self.precisions * np.square(root).sum(axis=0) for root in roots], 0)
@@ -165,8 +167,8 @@ class Evidence:
         degrees = np.maximum(np.bincount(groups.group, freedom[1:]), 0)
         sizes = np.bincount(groups.group, np.square(self.weights[1:]).sum(axis=1) / groups.scale**2)
         logs, members = np.bincount(groups.kind, np.log(variance)), np.bincount(groups.kind)
-        usual = np.exp(logs[groups.kind] / members[groups.kind])
-        return np.clip((sizes + SHRINKAGE * usual) / (degrees + SHRINKAGE), *VARIANCES)
+        typical = np.exp(logs[groups.kind] / members[groups.kind])
+        return np.clip((sizes + SHRINKAGE * typical) / (degrees + SHRINKAGE), *VARIANCES)
 
 
 def _on(Z: Array, function: LossFunction) -> ValueAndGradient:

@@ -76,8 +76,10 @@ class Lasso:
         weights = self.space.system.weights
         hessian = np.zeros((len(columns),) * 2)
         for output in np.unique(outputs):
-            own = outputs == output
-            hessian[np.ix_(own, own)] = dense.gram(features[:, own], diagonal[:, output], resources)
+            in_output = outputs == output
+            hessian[np.ix_(in_output, in_output)] = dense.gram(
+                features[:, in_output], diagonal[:, output], resources
+            )
         if coupling is not None:
             hessian -= dense.gram(features * coupling[:, outputs], np.ones(len(scores)), resources)
         floor = MIN_CURVATURE * np.einsum("i,ij,ij->j", weights, features, features)

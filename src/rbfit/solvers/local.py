@@ -136,11 +136,11 @@ class Local:
         solved = self.executor.map(
             work, partitions, self.resources, True, system.take, EXPERTS_PER_TASK
         )
-        found = [
-            replace(own, prototypes=method.prototypes(system.X[rows]))
-            for own, rows in zip(solved, partitions, strict=True)
+        experts = [
+            replace(solution, prototypes=method.prototypes(system.X[rows]))
+            for solution, rows in zip(solved, partitions, strict=True)
         ]
-        return alpha, with_leaves(tree, iter(found))
+        return alpha, with_leaves(tree, iter(experts))
 
     def _by_regions(self, alpha: float, regions: Regions) -> tuple[float, Any]:
         method, resources = self.method, self.resources

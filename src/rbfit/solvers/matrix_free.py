@@ -141,11 +141,11 @@ class _Iteration:
             lambda R: np.vstack([self._precondition(R[:n]), np.zeros_like(R[n:])]),
             apart(first),
         )
-        best, least, found_at = (0 * first, first), np.inf, 0
+        best, least, best_step = (0 * first, first), np.inf, 0
         for step, (change, residual, _) in enumerate(islice(steps, MAX_STEPS)):
             if (size := self._size(residual[:n])) < least:
                 best = change[:n], residual[:n] + trend @ residual[n:]
-                least, found_at = size, step
-            if least <= tolerance * self.target_size or step > found_at + PATIENCE:
+                least, best_step = size, step
+            if least <= tolerance * self.target_size or step > best_step + PATIENCE:
                 break
         return best

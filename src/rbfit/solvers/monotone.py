@@ -21,9 +21,9 @@ MARGIN = 1e-10  # the same, for the least rise, so that rounding cannot turn a l
 
 def _heights(splines: Splines, column: int) -> Array:
     """(knots, pieces) every piece at this column's knots, and 0 for those of other columns."""
-    own, (low, high) = splines.columns == column, splines.ends
-    knots = np.unique(splines.ends[:, own])[:, None]
-    return own * (np.clip((knots - low) / (high - low), 0, 1) - splines.means)
+    in_column, (low, high) = splines.columns == column, splines.ends
+    knots = np.unique(splines.ends[:, in_column])[:, None]
+    return in_column * (np.clip((knots - low) / (high - low), 0, 1) - splines.means)
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,25 +36,25 @@ class _Column:
     @classmethod
     def of(cls, splines: Splines, column: int, sign: float) -> "_Column":
         rises, partners = sign * np.diff(_heights(splines, column), axis=0), []
-        for own, other in (splines.pairs, splines.pairs[::-1]):
-            is_own = splines.columns[own] == column
-            for partner in np.unique(splines.columns[other[is_own]]):
-                pairs = np.flatnonzero(is_own & (splines.columns[other] == partner))
-                factors = rises[:, own[pairs]], _heights(splines, partner)[:, other[pairs]]
+        for side, other in (splines.pairs, splines.pairs[::-1]):
+            in_column = splines.columns[side] == column
+            for partner in np.unique(splines.columns[other[in_column]]):
+                pairs = np.flatnonzero(in_column & (splines.columns[other] == partner))
+                factors = rises[:, side[pairs]], _heights(splines, partner)[:, other[pairs]]
                 partners.append((1 + len(splines.columns) + pairs, *factors))
         return cls(rises, partners)
 
     def least(self, weights: Array) -> Array:
         """(stretches, features), whose product with these weights is the least rise of any row."""
-        found = np.zeros((len(self.rises), len(weights)))
-        found[:, 1 : 1 + self.rises.shape[1]] = self.rises
+        lowest = np.zeros((len(self.rises), len(weights)))
+        lowest[:, 1 : 1 + self.rises.shape[1]] = self.rises
         for features, rises, heights in self.partners:
             worst = ((rises * weights[features]) @ heights.T).argmin(axis=1)
-            found[:, features] += rises * heights[worst]
-        return found
+            lowest[:, features] += rises * heights[worst]
+        return lowest
 
     def mend(self, weights: Array, margin: float) -> None:
-        """In place, by the narrowest piece over each stretch that falls short."""
+        """Lifts each stretch that rises by less than `margin`, through its narrowest piece."""
         for rises, short in zip(self.rises, margin - self.least(weights) @ weights, strict=True):
             if short > 0 and rises[piece := np.abs(rises).argmax()]:
                 weights[1 + piece] += short / rises[piece]
@@ -69,16 +69,16 @@ def projected(splines: Splines, signs: Array, weights: Array, root: Array | None
         return weights
     root = np.eye(len(weights)) if root is None else root.astype(float)
     start, size = solve_triangular(root.T, weights), np.abs(weights[1:]).max()
-    found, cuts = weights.copy(), np.zeros((0, len(weights)))
+    nearest, cuts = weights.copy(), np.zeros((0, len(weights)))
     for _ in range(MAX_ROUNDS):
-        worst = np.vstack([own.least(found) for own in columns])
-        if not (broken := worst @ found < -TOLERANCE * size).any():
+        worst = np.vstack([constraint.least(nearest) for constraint in columns])
+        if not (broken := worst @ nearest < -TOLERANCE * size).any():
             break
         # Any stretch may be the next to break, so the first round takes them all.
         new = (worst[broken] if len(cuts) else worst[worst.any(axis=1)]) @ root.T
         cuts = np.r_[cuts, new / np.linalg.norm(new, axis=1, keepdims=True)]
         multipliers = nnls(cuts.T, -start, maxiter=50 * len(cuts))[0]
-        found = weights + (multipliers @ cuts) @ root
-    for own in columns:
-        own.mend(found, MARGIN * size)
-    return found
+        nearest = weights + (multipliers @ cuts) @ root
+    for constraint in columns:
+        constraint.mend(nearest, MARGIN * size)
+    return nearest

@@ -151,8 +151,8 @@ class Nystrom:
         exact, rounded = (probe.total("squared", m, unknowns)[:-1] for m in (self.operator, single))
         # Rows round independently, so their errors add in quadrature.
         growth = sample.weights.sum() / some.weights.sum()
-        miss = (rounded - exact) * growth * np.sqrt(len(some) / self.rows.count)
-        energy = np.einsum("ij,ij->j", miss, factor.solve_normal(miss))
+        rounding = (rounded - exact) * growth * np.sqrt(len(some) / self.rows.count)
+        energy = np.einsum("ij,ij->j", rounding, factor.solve_normal(rounding))
         suffices = single_suffices("nystrom", self._error(energy), self.tolerance)
         return single if suffices else self.operator
 
@@ -197,8 +197,8 @@ class NystromDescent(Nystrom):
             # Undo the sample's upweighting, so that so few rows are not under-regularized.
             shrunk = replace(system, weights=system.weights * len(system) / self.rows.count)
             newton = Newton(Primal(shrunk, self.operator, self.penalty))
-            found = Descents(newton, self.loss, 1e-3).solve(alpha)
-            start = np.r_[found.weights, found.trend]
+            on_sketch = Descents(newton, self.loss, 1e-3).solve(alpha)
+            start = np.r_[on_sketch.weights, on_sketch.trend]
             del newton
         weights, trend = np.vsplit(start, [self.operator.size])
         scores = self.operator.at(system.X) @ weights + system.trend @ trend

@@ -19,17 +19,17 @@ MAX_ROWS_FOR_A_DIRECTION = 4000
 
 def partition(points: Array, size: int) -> list[Array]:
     """Row numbers in near-equal sets of at most `size`, each cut across its longest direction."""
-    found, pending = [], [np.arange(len(points))]
+    parts, pending = [], [np.arange(len(points))]
     while pending:
         rows = pending.pop()
         n_parts = ceil(len(rows) / size)
         if n_parts == 1:
-            found.append(rows)
+            parts.append(rows)
             continue
         centred = points[rows] - points[rows].mean(axis=0)
         order = rows[np.argsort(centred @ _longest_direction(centred), kind="stable")]
         pending += np.split(order, [len(rows) * (n_parts // 2) // n_parts])
-    return found
+    return parts
 
 
 def _longest_direction(centred: Array) -> Array:
@@ -123,9 +123,9 @@ def gate_of(tree: Any, scaler: Scaler, n_columns: int, sizes: list[int], levels:
             return ~next(leaf_numbers)
         cuts.append(node)
         children.append([])
-        own = len(cuts) - 1
-        children[own] = list(map(number, node.children))
-        return own
+        position = len(cuts) - 1
+        children[position] = list(map(number, node.children))
+        return position
 
     number(tree)
     return Gate(

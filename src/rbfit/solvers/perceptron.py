@@ -28,12 +28,12 @@ class Perceptron:
         """λ is ignored. `unconverged` is the weighted share of rows still misclassified."""
         assert not leave_one_out
         y = self.space.system.y
-        found = [self._train(column) for column in np.hsplit(y, y.shape[1])]
-        point = self.space.point(np.column_stack([unknowns for unknowns, _ in found]))
+        trained = [self._train(column) for column in np.hsplit(y, y.shape[1])]
+        point = self.space.point(np.column_stack([unknowns for unknowns, _ in trained]))
         # Only signs were fitted. A common size lets the folds calibrate the final model.
         size = np.sqrt(np.square(self.space.scores(point)).mean(axis=0))
         solution = self.space.solution(point / np.where(size > 0, size, 1))
-        return replace(solution, unconverged=max(mistaken for _, mistaken in found) or None)
+        return replace(solution, unconverged=max(mistaken for _, mistaken in trained) or None)
 
     def _train(self, y: Array) -> tuple[Array, float]:
         weights = by_sign(y, self.space.system.weights[:, None])

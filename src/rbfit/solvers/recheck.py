@@ -21,9 +21,9 @@ def walk(error_at: Callable[[float], float], alpha: float, step: float) -> float
     best, least = alpha, error(alpha)
     for factor in (1 / step, step):
         for _ in range(MAX_STEPS):
-            if not (found := error(best * factor)) < (1 - MIN_GAIN) * least:
+            if not (stepped := error(best * factor)) < (1 - MIN_GAIN) * least:
                 break
-            best, least = best * factor, found
+            best, least = best * factor, stepped
         if best != alpha:
             break
     return best

@@ -12,8 +12,8 @@ from rbfit.solvers.system import Solution
 class Replicates:
     """The units (observations, each with its exact copies) merged into a system's rows."""
 
-    row: Array  # (u,)
-    share: Array  # (u,) the row that each unit was merged into
+    row: Array  # (u,) the row that each unit was merged into
+    share: Array  # (u,) its share of that row's weight
     deviation: Array  # (u, t) its target less its row's mean
 
     @classmethod

@@ -45,8 +45,8 @@ class Sketch:
         if not isinstance(operator.parts[0][1].kernel, Monomials):
             density = np.abs(operator @ np.ones((operator.size, 1)))[:, 0]
             # A row near few prototypes has much leverage on their weights, unless it is near none.
-            own = np.minimum(density, 1) / np.maximum(density, 1)
-            influence = influence * (own + 1 / operator.size)
+            leverage = np.minimum(density, 1) / np.maximum(density, 1)
+            influence = influence * (leverage + 1 / operator.size)
         return influence / influence.sum(), np.square(np.linalg.qr(sample.trend)[0]).sum(axis=1)
 
     def rows(self, size: int, shares: Array | None = None) -> System:
@@ -59,11 +59,11 @@ class Sketch:
         return replace(some := self.sample.take(kept), weights=some.weights / chance[kept])
 
     def factor(self, alpha: float) -> NormalFactor:
-        """By Cholesky where the penalty hides the rounding of squared features, or else by QR."""
+        """The normal equations' factor: by Cholesky where the penalty hides its rounding, or QR."""
         if self._folded is None:
             least = alpha * np.diag(self.penalty_root).min() ** 2
-            if least > CLEARANCE * self._gram_rounding and (found := self._by_cholesky(alpha)):
-                return found
+            if least > CLEARANCE * self._gram_rounding and (factor := self._by_cholesky(alpha)):
+                return factor
             self.__dict__.pop("_gram", None)
             size = sketch_size(self.n_rows, self.operator.size)
             pays = self.n_rows > ROWS_THAT_PAY_FOR_A_PILOT * self.operator.size

@@ -73,10 +73,10 @@ class Primal(Space):
         return np.r_[unknowns, self.features @ unknowns]
 
     def solution(self, point: Array) -> Solution:
-        found = super().solution(point)
+        whitened = super().solution(point)
         if self.root is None:
-            return found
-        return replace(found, weights=solve_triangular(self.root, found.weights))
+            return whitened
+        return replace(whitened, weights=solve_triangular(self.root, whitened.weights))
 
     def gradient(self, by_scores: Array, point: Array, alpha: float) -> Array:
         out = np.r_[self.features.T @ by_scores, np.zeros_like(by_scores)]
@@ -127,15 +127,17 @@ class Dual(Space):
 
         def step(gradient: Array) -> Array:
             by_scores = self.scores(gradient)
-            known, targets = np.zeros_like(by_scores), by_scores / c
+            flat_weights, targets = np.zeros_like(by_scores), by_scores / c
             # A flat row's weight needs no solve. Left in, its huge target would drown the others.
             if has_flat:
-                known = is_flat * by_scores / (2 * alpha)
-                known -= c * trend @ np.linalg.lstsq(trend.T @ (c * trend), trend.T @ known)[0]
-                targets = (by_scores - 2 * alpha * known) / c
-                targets -= self.operator @ known
-            found = fit(targets)
-            scores = self.operator @ (weights := known + found.weights)
-            return np.r_[weights, found.trend, scores + trend @ found.trend]
+                flat_weights = is_flat * by_scores / (2 * alpha)
+                flat_weights -= (
+                    c * trend @ np.linalg.lstsq(trend.T @ (c * trend), trend.T @ flat_weights)[0]
+                )
+                targets = (by_scores - 2 * alpha * flat_weights) / c
+                targets -= self.operator @ flat_weights
+            ridge = fit(targets)
+            scores = self.operator @ (weights := flat_weights + ridge.weights)
+            return np.r_[weights, ridge.trend, scores + trend @ ridge.trend]
 
         return step

@@ -39,7 +39,7 @@ class System:
     @classmethod
     def join(cls, parts: "list[System]") -> "System":
         names = parts[0]._arrays()
-        return cls(**{own: np.concatenate([getattr(p, own) for p in parts]) for own in names})
+        return cls(**{name: np.concatenate([getattr(p, name) for p in parts]) for name in names})
 
     def without(self, scores: Array, loss: Loss) -> "System":
         """What is left to fit beside these scores."""

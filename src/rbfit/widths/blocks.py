@@ -55,7 +55,7 @@ class BlockGradient:
 
 
 def gradient(inputs: BlockInputs) -> BlockGradient | None:
-    """None where the kernel matrix is not positive definite."""
+    """The criterion and its gradient, or None if the kernel matrix is not positive definite."""
     if (factorized := _factorized(inputs)) is None:
         return None
     pairs, factor = factorized

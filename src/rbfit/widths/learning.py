@@ -36,13 +36,13 @@ MIN_AMPLITUDE = 2e-3  # of a broad kernel that is worth its time
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class ResumableKernel(LearnedKernel):
-    """With the point where its descent stopped, which is not saved."""
+    """A learned kernel with the point where its descent stopped, which is not saved."""
 
     stop: tuple[float, ...] = ()
 
 
 def rounds(priors: Priors, one_block: bool) -> dict[int, tuple[int, int]]:
-    """By its number, the most rows and the steps of each."""
+    """For each round of the descent, by its number: the most rows and the most steps."""
     count = 1 if one_block else len(priors.criteria)
     steps = max(MIN_STEPS, (NOISELESS_STEPS if priors.noiseless else STEPS) // count)
     later = dict.fromkeys(range(1, count), (LATER_ROUNDS, steps))
@@ -119,7 +119,7 @@ def learn_kernel(
             blocks = partition(geometry.project(narrowest, everyone)[1], block_rows)
             blocks = [blocks[i] for i in rng.permutation(len(blocks))]
             blocks = blocks[: ceil(n_rows / len(blocks[0]))]
-        found = minimize(
+        result = minimize(
             objective,
             vector,
             args=(blocks, priors.criteria[number]),
@@ -129,16 +129,16 @@ def learn_kernel(
             callback=_Plateau() if priors.takes_shortcuts else None,
             options={"maxiter": steps, "maxfun": steps + 5, "maxcor": 20, "ftol": tolerance},
         )
-        vector = found.x
+        vector = result.x
 
     components = [geometry.component(at, a) for a, at in objective.components(vector)]
     if not priors.noiseless:
-        components = [own for own in components if own.amplitude > MIN_AMPLITUDE]
+        components = [component for component in components if component.amplitude > MIN_AMPLITUDE]
         components.sort(key=partial(_narrowness, system.X[:BLOCK_ROWS]))  # they may have swapped
     alpha = objective.alpha(vector) * float(system.weights.mean())
     error = objective.error / (np.sqrt((observed / unit).var(axis=0).mean()) or 1)
     sigma, stop = components[-1].sigma, tuple(vector.tolist())
-    return ResumableKernel(kernel, components, sigma, alpha, error, found.fun, stop=stop)
+    return ResumableKernel(kernel, components, sigma, alpha, error, result.fun, stop=stop)
 
 
 def _narrowness(X: Array, component: Component) -> float:

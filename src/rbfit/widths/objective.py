@@ -102,20 +102,20 @@ class Objective:
         noise = squares @ self.weights / degrees.sum()
         total = self.y.var(axis=0).sum()
         signal = max(total - noise * np.mean(1 / self.weights), MIN_SIGNAL * total, TINY)
-        found = [self.start]
+        vectors = [self.start]
         for factor in NARROWER:
             vector = self.start.copy()
             vector[LOG_ALPHA] = np.log(np.clip(noise / signal, *MEASURED_ALPHAS))
             vector[LOG_AMPLITUDE] = np.log(NARROW_START_AMPLITUDE) * self.priors.two_scales
             self.components(vector)[-1][1].log_width[:] -= np.log(factor)
-            found.append(vector)
-        return found
+            vectors.append(vector)
+        return vectors
 
     def __call__(
         self, vector: Array, parts: Sequence[Array], criterion: str
     ) -> tuple[float, Array]:
         results = list(self.resources.map(partial(self._on_block, vector, criterion), parts))
-        value, gradient, squares, n_single = (sum(own) for own in zip(*results, strict=True))
+        value, gradient, squares, n_single = (sum(terms) for terms in zip(*results, strict=True))
         self.evaluations_in_double = 0 if n_single else self.evaluations_in_double + 1
         n_rows = sum(map(len, parts))
         self.error = np.sqrt(squares / n_rows)
@@ -160,18 +160,18 @@ class Objective:
             tries_single=is_due and self.priors.takes_shortcuts and trend is None,
         )
         if self.resources.device is None:
-            found = blocks.gradient(inputs)
+            result = blocks.gradient(inputs)
         else:
             from rbfit.widths import on_device  # PyTorch is optional
 
-            found = on_device.gradient(inputs, self.resources.serial)
-        if found is None:
+            result = on_device.gradient(inputs, self.resources.serial)
+        if result is None:
             return 1e10, np.zeros_like(vector), len(rows), False
-        head = found.by_logs * [1, 1, self.priors.two_scales]
+        head = result.by_logs * [1, 1, self.priors.two_scales]
         if self.priors.noiseless and self.priors.two_scales:
             head[LOG_AMPLITUDE] += head[LOG_ALPHA] * expit(vector[LOG_AMPLITUDE])
         tail = [
             geometry.backward(at, rows, stretched, by_rows)
-            for (_, at, stretched, _), by_rows in zip(components, found.by_rows, strict=True)
+            for (_, at, stretched, _), by_rows in zip(components, result.by_rows, strict=True)
         ]
-        return found.value, np.concatenate([head, *tail]), found.squares, found.is_single
+        return result.value, np.concatenate([head, *tail]), result.squares, result.is_single

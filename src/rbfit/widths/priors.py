@@ -52,7 +52,7 @@ class EncodedRows:
         return replace(self, system=self.system.take(rows), units=units)
 
     def sample(self, size: int, rng: np.random.Generator) -> "EncodedRows":
-        """In which every column still varies."""
+        """A random sample of the rows, in which every column still varies."""
         if len(self.system) <= size:
             return self
         return self.take(with_witnesses(self.system.X, rng.permutation(len(self.system)), size))
@@ -61,4 +61,4 @@ class EncodedRows:
         system = replace(self.system, X=self.system.X[:, columns])
         owners = np.unique(self.owners[columns], return_inverse=True)[1]
         kinds = self.is_number, self.is_signature, self.is_input, self.signs
-        return EncodedRows(system, self.units, owners, *(own[columns] for own in kinds))
+        return EncodedRows(system, self.units, owners, *(kind[columns] for kind in kinds))

@@ -31,8 +31,10 @@ def likeliest(
     kernel: Kernel, scalers: Sequence[Scaler], system: System, resources: Resources, seed: int
 ) -> LearnedKernel:
     system = system.take(np.random.default_rng(seed).permutation(len(system))[:MAX_ROWS])
-    found = (each for scaler in scalers for each in _by_width(kernel, scaler, system, resources))
-    return min(found, key=lambda learned: learned.nll)
+    candidates = (
+        each for scaler in scalers for each in _by_width(kernel, scaler, system, resources)
+    )
+    return min(candidates, key=lambda learned: learned.nll)
 
 
 def _by_width(
@@ -50,8 +52,8 @@ def _by_width(
         values, vectors = eigh(contrasts.T @ (K - 1) @ contrasts)
         alphas = ALPHAS * max(values.mean(), 1e-30)
         variances, along = np.maximum(values, 0) + alphas[:, None], vectors.T @ y
-        misses = _left_out(contrasts @ vectors, along, variances, system.weights)
-        alpha, nll = float(alphas[np.argmin(misses)]), _min_nll(along, variances)
+        errors = _left_out(contrasts @ vectors, along, variances, system.weights)
+        alpha, nll = float(alphas[np.argmin(errors)]), _min_nll(along, variances)
         nll += CURVED_MARGIN * (width != WIDTHS[0])
         component = Component(1.0, scaler, ones / sigma, sigma)
         yield LearnedKernel(kernel, [component], sigma, alpha, error=0.0, nll=nll)

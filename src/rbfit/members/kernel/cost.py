@@ -26,7 +26,7 @@ PASSES = 5
 def operations(
     priors: Priors | None, search: Search, plan: Plan, shape: tuple[int, int, int], n_folds: int
 ) -> tuple[float, float]:
-    """Of tuning, and of the final solve. With no folds, validation leaves one out."""
+    """The cost of tuning and of the final solve. With no folds, validation leaves one out."""
     (n, width, n_outputs), config = shape, plan.config
     entry, learning = ENTRY + COLUMN * (min(width, 20 + width / 3) + n_outputs), 0.0
     if priors:

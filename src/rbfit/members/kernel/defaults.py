@@ -62,7 +62,7 @@ class Situation:
         return LOOSE if self.has_many_rows else TIGHT
 
     def criteria(self, first: str | None = None) -> tuple[str, ...]:
-        """For the round on random blocks, and for those on partitions of neighbours."""
+        """The criterion of each round: first on random blocks, then on blocks of neighbours."""
         leave_one_out = "log_loss" if self.classifies else "squared_error"
         usual = leave_one_out if self.has_many_rows else "likelihood"
         first = first or usual
@@ -129,7 +129,7 @@ BLENDED: dict[str, Callable[[Situation], Learner]] = {"smooth": smooth, "rough":
 def learners(plan: Plan, rows: Rows) -> list[Learner]:
     situation, kernel = Situation.of(plan, rows), plan.config.kernel
     if kernel is not None:
-        found = [named(own, situation) for own in plan.degrees or [kernel]]
+        learners = [named(variant, situation) for variant in plan.degrees or [kernel]]
     else:
-        found = [make(situation) for make in (BLENDED.values() if plan.blends else [smooth])]
-    return [*map(situation.as_configured, found), *[MATCHING] * plan.columns.signed]
+        learners = [make(situation) for make in (BLENDED.values() if plan.blends else [smooth])]
+    return [*map(situation.as_configured, learners), *[MATCHING] * plan.columns.signed]

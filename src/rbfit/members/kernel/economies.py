@@ -28,8 +28,8 @@ def thinned(term: KernelTerm, error: float, resources: Resources) -> KernelTerm:
     if not counts:
         return term
     probes = prototypes[random_rows(order[counts[-1] :], PROBED_ROWS, seed=0)]
-    known = term(np.r_[probes, prototypes[order[: counts[-1]]]], resources)
-    expected, values = np.vsplit(known, [len(probes)])
+    scores = term(np.r_[probes, prototypes[order[: counts[-1]]]], resources)
+    expected, values = np.vsplit(scores, [len(probes)])
     for count in counts:
         basis = replace(term.basis, prototypes=prototypes[order[:count]])
         operator = KernelOperator.of(basis, resources)
@@ -49,9 +49,9 @@ def thinned(term: KernelTerm, error: float, resources: Resources) -> KernelTerm:
 
 
 def in_single(term: KernelTerm, tolerance: Array, resources: Resources) -> KernelTerm:
-    """If it is seen to miss by less than that. A bound on rounding must take every kernel value as
-    1, which is far off for a narrow kernel."""
+    """The term in single precision, if its rounding on sampled rows is within the tolerance. This
+    is measured, since a bound takes every kernel value as 1, far too much for a narrow kernel."""
     X = random_rows(term.basis.prototypes, PROBED_ROWS, seed=0)
     single = replace(term, precision="single")
-    misses = np.abs(single(X, resources) - term(X, resources))
-    return single if (PROBE_MARGIN * misses <= tolerance).all() else term
+    rounding = np.abs(single(X, resources) - term(X, resources))
+    return single if (PROBE_MARGIN * rounding <= tolerance).all() else term

@@ -18,8 +18,8 @@ MAX_SPREAD = 1000  # among the deviations of columns that may share a unit
 
 @dataclass(frozen=True)
 class Learner:
-    """It chooses its inputs from training rows: which columns each of its components sees, on
-    what scale and at what widths. Another kind of kernel needs only its own `learn`."""
+    """Learns a kernel from training rows: which columns each component sees, on what scale and at
+    what widths. Another kind of kernel needs only its own `learn`."""
 
     kernel: Kernel
     scaling: Scaling
@@ -64,7 +64,7 @@ class Learner:
         return self.priors is not None and self.priors.noiseless
 
     def simplified(self) -> Self:
-        """With at most a width for each column, learned by the likelihood."""
+        """This learner with at most a width for each column, learned by the likelihood."""
         return replace(self, priors=self.priors and Priors(self.priors.width_sd))
 
     def __str__(self) -> str:

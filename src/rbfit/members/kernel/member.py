@@ -40,7 +40,7 @@ class KernelMember(Member):
 
     @classmethod
     def of(cls, learner: Learner, plan: Plan) -> Self:
-        """With the search that this learner needs."""
+        """The member for a learner, with the search over σ and λ that it needs."""
         if learner.is_noiseless and not plan.config.alphas:  # a search would not reach so small a λ
             return cls(learner, learned.search)
         if plan.config.search:
@@ -67,11 +67,11 @@ class KernelMember(Member):
         problems += [folds.whole] * (folds.ample is None)
         learners = [self.learner] * len(problems)
         if (priors := self.learner.priors) and (is_brief or after):
-            stops = [own.stop if isinstance(own, ResumableKernel) else () for own in after]
+            stops = [brief.stop if isinstance(brief, ResumableKernel) else () for brief in after]
             each = (
                 replace(priors, is_brief=is_brief, start=at) for at in stops or [()] * len(problems)
             )
-            learners = [replace(self.learner, priors=own) for own in each]
+            learners = [replace(self.learner, priors=resumed) for resumed in each]
         # Large problems that would leave some threads idle share out their blocks instead.
         is_large = len(problems[0].rows) > 2 * BLOCK_ROWS
         threaded = not (is_large and len(problems) % plan.resources.threads)
@@ -83,7 +83,7 @@ class KernelMember(Member):
     def validate(
         self, folds: Folds, kernels: Sequence[LearnedKernel], say: Say, count: int | None = None
     ) -> Candidate:
-        """Those of `learn`, on a `count` of prototypes, or else on the plan's."""
+        """Tunes σ and λ for the kernels from `learn`, on `count` prototypes or the plan's."""
         final = replace(kernels[-1 if folds.ample is None else folds.ample], n_prototypes=count)
         judged = folds.for_searches if count is None else folds.with_prototypes(count)
         tuner = Tuner(judged, kernels[: len(folds.each)], final, say)
@@ -117,13 +117,13 @@ def _learned(job: tuple[Learner, Problem], resources: Resources) -> LearnedKerne
 def learn(learner: Learner, problem: Problem, resources: Resources) -> LearnedKernel:
     problem = beside_splines(problem, resources)
     system, method = problem.system, problem.plan.method
-    found = learner.learn(_for_squares(problem), resources, problem.plan.seed)
+    learned = learner.learn(_for_squares(problem), resources, problem.plan.seed)
     if method.is_like_ridge:
-        return found
+        return learned
     # The λ that was learned is a ridge's. A sparse penalty's has the units of y, or of y².
     size = mean_and_deviation(system.y, system.weights)[1].mean() or 1.0
     power = {"l1": 1, "l0": 2}.get(method.penalty, 0)
-    return replace(found, alpha=float(system.weights.mean() * size**power))
+    return replace(learned, alpha=float(system.weights.mean() * size**power))
 
 
 def _for_squares(problem: Problem) -> EncodedRows:
@@ -135,7 +135,7 @@ def _for_squares(problem: Problem) -> EncodedRows:
         return rows
     units, each = rows.units, problem.rows.by_unit()
     y = loss.winsorized(each.mean(problem.observed(each)), each.total_weight)
-    means = np.column_stack([np.bincount(units.row, units.share * own) for own in y.T])
+    means = np.column_stack([np.bincount(units.row, units.share * column) for column in y.T])
     units = replace(units, deviation=y - means[units.row])
     if problem.base:
         means -= problem.base(rows.system.X)

@@ -13,7 +13,7 @@ from rbfit.planning.problem import Problem
 
 
 def beside_splines(problem: Problem, resources: Resources) -> Problem:
-    """What the monotone columns' part of an additive model leaves. That part is its `base`."""
+    """The problem less the monotone columns' additive model, which becomes its `base`."""
     if problem.base is not None or not problem.encoder.signs.any():
         return problem
     term = AdditiveMember().of_problem(problem, problem.plan.method.loss, resources)
@@ -22,12 +22,12 @@ def beside_splines(problem: Problem, resources: Resources) -> Problem:
 
 def _monotone_part(term: Additive, is_monotone: Array) -> Additive:
     splines = term.splines
-    own = is_monotone[splines.columns]
-    pairs = own[splines.pairs].any(axis=0)
-    pieces = own | np.isin(np.arange(len(own)), splines.pairs[:, pairs])
+    constrained = is_monotone[splines.columns]
+    pairs = constrained[splines.pairs].any(axis=0)
+    pieces = constrained | np.isin(np.arange(len(constrained)), splines.pairs[:, pairs])
     pieces[0] |= not pieces.any()  # where no such column varies
     places, kept = np.cumsum(pieces) - 1, np.r_[True, pieces, pairs]
     parts = splines.columns[pieces], splines.ends[:, pieces], splines.means[pieces]
-    weights = term.weights * np.r_[False, own, pairs][:, None]
+    weights = term.weights * np.r_[False, constrained, pairs][:, None]
     splines = Splines(*parts, places[splines.pairs[:, pairs]])
     return replace(term, splines=splines, weights=weights[kept], penalties=term.penalties[kept])

@@ -55,7 +55,7 @@ PERCEPTRON_PRODUCTS = (1e8, 4e9)
 
 
 def operator_of(problem: Problem, learned: LearnedKernel, resources: Resources) -> KernelOperator:
-    """On the problem's prototypes, or on those that the user's selection gives for this kernel."""
+    """The kernel on the problem's prototypes, or on those that the user's selection chooses."""
     plan, selection = problem.plan, problem.plan.config.selection or "random"
     if isinstance(learned.kernel, Monomials):
         exponents = learned.kernel.exponents(problem.system.X.shape[1])

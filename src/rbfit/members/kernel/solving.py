@@ -199,8 +199,8 @@ def _precision(problem: Problem, operator: KernelOperator, solution: Solution, a
         expert = np.searchsorted(
             solution.gate.starts, np.abs(weights).max(axis=1).argmax(), "right"
         )
-        own = solution.gate.prototypes(int(expert) - 1)
-        operator, weights = operator.on(solution.prototypes[own]), weights[own]
+        span = solution.gate.prototypes(int(expert) - 1)
+        operator, weights = operator.on(solution.prototypes[span]), weights[span]
     single = float(np.max(operator.rounding_bound(weights) / size))
     if not single * np.finfo(np.float64).eps / np.finfo(np.float32).eps <= NOISE_TOLERANCE:
         raise ill_conditioned(alpha)

@@ -38,7 +38,7 @@ SPARSE_ALPHAS = {"l1": ((-8, 12), (-2, 1), (-5, 6)), "l0": ((-16, 12), (-3, 0), 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class WarmKernel(ResumableKernel):
-    """With what an earlier solve leaves to the next. None of that is saved."""
+    """A tuned kernel with what validation leaves to the final solve, which is not saved."""
 
     start: Array | None = None  # weights on the same prototypes, for an iteration
     judged: Rows | None = None  # validation's rows, if λ has not been used on all rows yet
@@ -76,18 +76,18 @@ class Tuner:
         jobs = [
             (
                 fold,
-                own.at(sigma if config.sigmas else sigma / final.sigma * own.sigma),
-                alphas if config.alphas else [a / final.alpha * own.alpha for a in alphas],
+                learned.at(sigma if config.sigmas else sigma / final.sigma * learned.sigma),
+                alphas if config.alphas else [a / final.alpha * learned.alpha for a in alphas],
             )
-            for fold, own in zip(self.folds.each, self.kernels, strict=True)
+            for fold, learned in zip(self.folds.each, self.kernels, strict=True)
         ]
         # A factorization takes every thread itself. The other solvers have long serial parts.
         room = plan.resources.memory / min(plan.resources.threads, len(jobs))
         threaded = not plan.method.is_ridge and room >= BYTES_OF_A_FOLD
-        found = plan.stream.executor.map(_validated, jobs, plan.resources, threaded)
-        if self.folds.ample is not None and (weights := found[self.folds.ample][1]) is not None:
+        by_fold = plan.stream.executor.map(_validated, jobs, plan.resources, threaded)
+        if self.folds.ample is not None and (weights := by_fold[self.folds.ample][1]) is not None:
             self.weights = weights
-        by_alpha = zip(*(scores for scores, _ in found), strict=True)
+        by_alpha = zip(*(scores for scores, _ in by_fold), strict=True)
         return list(map(self.folds.out_of_fold, by_alpha))
 
     def _relative(self, error: float) -> float:
@@ -148,13 +148,13 @@ class Tuner:
         chosen = replace(self.final.at(sigma), alpha=alpha, error=float(error))
         kernel, trials = chosen.kernel, []
         degree = {"degree": kernel.degree} if isinstance(kernel, Polynomial) else {}
-        for point, own in self.trials.items():
-            trials.append(({"kernel": kernel.name, **routes.named(plan, *point), **degree}, own))
+        for point, loss in self.trials.items():
+            trials.append(({"kernel": kernel.name, **routes.named(plan, *point), **degree}, loss))
         warm = WarmKernel(**vars(chosen), start=self._start(), judged=validated.rows)
         return Candidate(warm, validated, trials)
 
     def hold(self) -> Candidate:
-        """With no search. Only a solve that fails raises λ."""
+        """Validates the kernel at its present σ and λ. Only a solve that fails raises λ."""
         axes = self._axes(is_learned=True)
         learned_search(SearchSpace(self, axes, np.random.default_rng(self.plan.seed)))
         if self.best is None:
@@ -169,7 +169,7 @@ class Tuner:
         return Candidate(warm, validated)
 
     def _start(self) -> Array | None:
-        """From a fold's weights, an iteration on all rows has a short way to go."""
+        """A fold's weights, placed on all rows, as a warm start for conjugate gradients."""
         folds, whole = self.folds, self.folds.whole
         if self.weights is None or folds.ample is None or self.plan.size.route == "nystrom":
             return None
@@ -179,7 +179,7 @@ class Tuner:
         return start
 
     def _check_definiteness(self, sigma: float) -> None:
-        """Of a Radial that claims it. Where a large λ hides that it is not, the fit stands."""
+        """Checks a Radial that claims to be positive definite. If a large λ fitted, only warns."""
         learned, problem = self.kernels[0], self.folds.each[0].problem
         if not (isinstance(learned.kernel, Radial) and self.plan.method.penalty == "kernel"):
             return
@@ -201,7 +201,7 @@ def _validated(
 ) -> tuple[list[Array], Array | None]:
     """For each rising λ, the judged rows' scores, which are NaN where the solve fails. And the last
     weights, if they took an iteration."""
-    (fold, learned, alphas), found, weights = job, [], None
+    (fold, learned, alphas), by_alpha, weights = job, [], None
     problem = beside_splines(fold.problem, resources)
     operator = routes.operator_of(problem, learned, resources)
     solver = routes.solver(problem, operator, learned.error, False, fold.leaves_one_out)
@@ -209,15 +209,15 @@ def _validated(
         try:
             solution = solver.solve(alpha, fold.leaves_one_out)
         except IllConditioned:
-            found.append(np.full((len(fold.judged), problem.system.y.shape[1]), np.nan))
+            by_alpha.append(np.full((len(fold.judged), problem.system.y.shape[1]), np.nan))
             continue
         weights = solution.weights if isinstance(solver, MatrixFree) else None
         if fold.leaves_one_out:
             scores = fold.replicates.left_out(problem.system.y, solution)
-            found.append(scores + problem.base(fold.held_out.X) if problem.base else scores)
+            by_alpha.append(scores + problem.base(fold.held_out.X) if problem.base else scores)
         else:
-            found.append(routes.scores(problem, operator, solution, fold.held_out.X))
-    return found[::-1], weights
+            by_alpha.append(routes.scores(problem, operator, solution, fold.held_out.X))
+    return by_alpha[::-1], weights
 
 
 def _warn_at_end_of_list(axis: Axis, best: float) -> None:
