@@ -23,7 +23,7 @@ def conflicts(problem: Problem) -> Iterator[str]:
     roots, free = evidence.inverse_roots(), evidence.weights
 
     def loss_at(weights: Array) -> float:
-        return evidence.own_function.value(Z @ weights)
+        return evidence.loss_function.value(Z @ weights)
 
     for column in np.flatnonzero(signs):
         one_sign = signs * (np.arange(len(signs)) == column)

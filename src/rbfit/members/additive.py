@@ -66,7 +66,7 @@ class AdditiveMember(Member):
             if units.loss_of(held_out, quick) > limit:
                 return None
         terms, scores = zip(*run(self._predict, folds.each), strict=True)
-        start = None if folds.ample is None else terms[folds.ample]
+        start = None if folds.reused is None else terms[folds.reused]
         return Candidate(replace(self, start=start), folds.out_of_fold(scores))
 
     def _predict(self, fold: Fold, resources: Resources) -> tuple[Additive, Array]:

@@ -63,7 +63,7 @@ class Folds:
     each: Sequence[Fold]
     whole: Problem  # on all the rows in memory
     seen: float = 1.0  # the mean share of the observations that a split trains on
-    ample: int | None = None  # a fold so large that the final fit reuses its encoder and widths
+    reused: int | None = None  # a fold so large that the final fit reuses its encoder and widths
 
     @classmethod
     def of(cls, rows: Rows, plan: Plan, splitter: Splitter, learns_widths: bool) -> Self:

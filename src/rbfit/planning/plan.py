@@ -34,7 +34,9 @@ class Columns:
 
     unused: dict[int, Unused]
     max_levels: int  # of a category that gets a column for each
-    signed: bool = False  # whether larger categories get signatures, for the matching kernel
+    has_signatures: bool = (
+        False  # whether larger categories get signatures, for the matching kernel
+    )
     time: int | None = None  # the column by which later rows are forecast
     series: tuple[int, ...] = ()  # the columns that tell which series a row belongs to
     subject: int | None = None  # a column of IDs that repeat
@@ -59,7 +61,9 @@ class Columns:
         table, weights = rows.table, rows.total_weight
         if self.held:
             return self.held.with_effects(table, weights, y)
-        encoder = Encoder.learn(table, weights, self.unused, y, self.max_levels, self.signed)
+        encoder = Encoder.learn(
+            table, weights, self.unused, y, self.max_levels, self.has_signatures
+        )
         declared: dict[int, dict[str, Any]] = {j: {"sign": sign} for j, sign in self.signs.items()}
         declared |= {offset.column: {"role": offset.role} for offset in self.offsets}
         return encoder.with_numbers(declared | self.angles)
@@ -163,7 +167,9 @@ def make_plan(
         # Where one of several categories is coded by its mean target, only the matching kernel
         # can see which levels go together.
         counts = level_counts(rows.table)
-        columns = replace(columns, signed=len(counts) > 1 and max(counts) > columns.max_levels)
+        columns = replace(
+            columns, has_signatures=len(counts) > 1 and max(counts) > columns.max_levels
+        )
 
     resources = config.resources
     if config.precision != "single":  # which NumPy's path lacks

@@ -65,12 +65,12 @@ class Evidence:
         return self.loss.beside(offset).on(y, counts / divisor)
 
     @property
-    def own_function(self) -> LossFunction:
+    def loss_function(self) -> LossFunction:
         return self.function(self.y, self.counts, self.offset)
 
     def derivatives(self, Z: Array) -> tuple[Array, Array]:
         scores = np.asfortranarray(Z @ self.weights.astype(Z.dtype), float)
-        return derivatives(self.own_function, scores)
+        return derivatives(self.loss_function, scores)
 
     def fit(self, Z: Array, groups: Groups, updates: int) -> Array:
         """Return the groups' new variances, warm-starting from the previous call's weights."""
@@ -87,7 +87,7 @@ class Evidence:
             least = MIN_PRECISION * float(max(map(np.max, self.grams))) / self.noise
             self.precisions = np.maximum(precisions, least)
             roots = self.inverse_roots()
-            self.descend(_on(Z, self.own_function), roots, STEPS[update == updates])
+            self.descend(_on(Z, self.loss_function), roots, STEPS[update == updates])
             if update < updates:
                 variance = self._updated(Z, groups, variance, roots)
         return variance
@@ -100,7 +100,7 @@ class Evidence:
         self.grams = self._grams(Z)
         least = MIN_PRECISION * float(max(map(np.max, self.grams)))
         self.precisions = np.maximum(precisions, least)
-        self.descend(_on(Z, self.own_function), self.inverse_roots(), STEPS[1])
+        self.descend(_on(Z, self.loss_function), self.inverse_roots(), STEPS[1])
 
     def _stored(self, Z: Array) -> Array:
         """Z, in single precision for classes, whose label noise hides the rounding."""

@@ -123,6 +123,7 @@ def named(kernel: Kernel, situation: Situation) -> Learner:
     return Learner(kernel, standard, Priors(LOOSE, 0.0, mixing_sd, situation.criteria()))
 
 
+# The narrowest stands last, since the ladder learns that one fully first.
 BLENDED: dict[str, Callable[[Situation], Learner]] = {"smooth": smooth, "rough": rough}
 
 
@@ -132,4 +133,4 @@ def learners(plan: Plan, rows: Rows) -> list[Learner]:
         learners = [named(variant, situation) for variant in plan.degrees or [kernel]]
     else:
         learners = [make(situation) for make in (BLENDED.values() if plan.blends else [smooth])]
-    return [*map(situation.as_configured, learners), *[MATCHING] * plan.columns.signed]
+    return [*map(situation.as_configured, learners), *[MATCHING] * plan.columns.has_signatures]

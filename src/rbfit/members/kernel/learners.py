@@ -74,9 +74,9 @@ class Learner:
             return "linear"
         if self.priors is None:
             return f"{self.kernel.name} with one width"
-        widths = "a width a column" if self.priors.width_sd else "one width"
+        widths = "a width for each column" if self.priors.width_sd else "one width"
         widths = "a full metric" if self.priors.mixing_sd else widths
-        return f"{'broad + narrow ' * self.priors.two_scales}{self.kernel.name} with {widths}"
+        return f"{'two-scale ' * self.priors.two_scales}{self.kernel.name} with {widths}"
 
 
 class WideLearner(Learner):

@@ -64,7 +64,7 @@ class KernelMember(Member):
         """A kernel for each fold, since the error on the rows that chose the widths is too low. One
         for all rows follows, unless a fold is ample. It may go on `after` a brief descent."""
         problems, plan = [fold.problem for fold in folds.each], folds.plan
-        problems += [folds.whole] * (folds.ample is None)
+        problems += [folds.whole] * (folds.reused is None)
         learners = [self.learner] * len(problems)
         if (priors := self.learner.priors) and (is_brief or after):
             stops = [brief.stop if isinstance(brief, ResumableKernel) else () for brief in after]
@@ -84,7 +84,7 @@ class KernelMember(Member):
         self, folds: Folds, kernels: Sequence[LearnedKernel], say: Say, count: int | None = None
     ) -> Candidate:
         """Tunes σ and λ for the kernels from `learn`, on `count` prototypes or the plan's."""
-        final = replace(kernels[-1 if folds.ample is None else folds.ample], n_prototypes=count)
+        final = replace(kernels[-1 if folds.reused is None else folds.reused], n_prototypes=count)
         judged = folds.for_searches if count is None else folds.with_prototypes(count)
         tuner = Tuner(judged, kernels[: len(folds.each)], final, say)
         return tuner.tune(self.search, is_learned=bool(self.learner.priors))

@@ -85,7 +85,7 @@ class Tuner:
         room = plan.resources.memory / min(plan.resources.threads, len(jobs))
         threaded = not plan.method.is_ridge and room >= BYTES_OF_A_FOLD
         by_fold = plan.stream.executor.map(_validated, jobs, plan.resources, threaded)
-        if self.folds.ample is not None and (weights := by_fold[self.folds.ample][1]) is not None:
+        if self.folds.reused is not None and (weights := by_fold[self.folds.reused][1]) is not None:
             self.weights = weights
         by_alpha = zip(*(scores for scores, _ in by_fold), strict=True)
         return list(map(self.folds.out_of_fold, by_alpha))
@@ -171,9 +171,9 @@ class Tuner:
     def _start(self) -> Array | None:
         """A fold's weights, placed on all rows, as a warm start for conjugate gradients."""
         folds, whole = self.folds, self.folds.whole
-        if self.weights is None or folds.ample is None or self.plan.size.route == "nystrom":
+        if self.weights is None or folds.reused is None or self.plan.size.route == "nystrom":
             return None
-        fold, start = folds.each[folds.ample].problem, np.zeros_like(whole.system.y)
+        fold, start = folds.each[folds.reused].problem, np.zeros_like(whole.system.y)
         weights = self.weights * fold.target.unit / whole.target.unit
         np.add.at(start, whole.rows.rows_of(fold.rows), weights)
         return start
