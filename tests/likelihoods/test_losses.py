@@ -28,18 +28,23 @@ def whitened(X, prototypes):
     return kernel("gaussian", X, prototypes, SIGMA) @ (vectors / np.sqrt(values))
 
 
+def as_linear_model(form, X):
+    """Parameters, and the features on which a linear peer fits the same model."""
+    return {
+        "linear": ({"kernel": "linear"}, X),
+        "l2": ({"penalty": "l2"}, kernel("gaussian", X, X, SIGMA)),
+        "all rows": ({}, whitened(X, X)),
+        "subset": ({"prototypes": X[:15]}, whitened(X, X[:15])),
+    }[form]
+
+
 @pytest.mark.parametrize("classes", [2, 3])
 @pytest.mark.parametrize("trend", ["none", "constant"])
 @pytest.mark.parametrize("form", ["linear", "l2", "all rows", "subset"])
 def test_logistic_equals_logistic_regression(form, trend, classes, rng):
     X, y = blobs(60, classes)
     weights = rng.uniform(0.5, 2, 60)
-    parameters, features = {
-        "linear": ({"kernel": "linear"}, X),
-        "l2": ({"penalty": "l2"}, kernel("gaussian", X, X, SIGMA)),
-        "all rows": ({}, whitened(X, X)),
-        "subset": ({"prototypes": X[:15]}, whitened(X, X[:15])),
-    }[form]
+    parameters, features = as_linear_model(form, X)
     model = fixed("logistic", trend=trend, **parameters).fit(X, y, weights)
     peer = LogisticRegression(C=C, fit_intercept=trend == "constant", solver="newton-cg", tol=1e-12)
     expected = peer.fit(features, y, weights).decision_function(features)
@@ -50,12 +55,7 @@ def test_logistic_equals_logistic_regression(form, trend, classes, rng):
 def test_hinge_equals_svc(form, rng):
     X, y = blobs(80)
     weights = rng.uniform(0.5, 2, 80)
-    parameters, features = {
-        "linear": ({"kernel": "linear"}, X),
-        "l2": ({"penalty": "l2"}, kernel("gaussian", X, X, SIGMA)),
-        "all rows": ({}, whitened(X, X)),
-        "subset": ({"prototypes": X[:15]}, whitened(X, X[:15])),
-    }[form]
+    parameters, features = as_linear_model(form, X)
     model = fixed("hinge", **parameters).fit(X, y, weights)
     peer = SVC(C=C, kernel="linear", tol=1e-9).fit(features, y, weights)
     assert_allclose(raw_scores(model, X), peer.decision_function(features), atol=1e-4)

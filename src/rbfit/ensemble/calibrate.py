@@ -106,15 +106,14 @@ class Calibrator:
         lead = ensemble.kernels[-1]
         if isinstance(link, Classes):
             probabilities = link.probabilities(validated.by_observation)
-            residuals, spread = 1 - np.take_along_axis(probabilities, validated.rows.y, 1), None
-            per_class, error_quantiles = by_class(residuals, validated.rows, len(link.labels)), None
+            conformal, per_class = class_conformals(probabilities, validated.rows)
+            spread, error_quantiles = None, None
         else:
             scores = link.standardized(validated.predicted)
             errors, spread = self._errors_and_spread(lead, link, validated.rows, scores)
             errors = self.inflation * errors
-            residuals, per_class = np.abs(errors), ()
+            conformal, per_class = _conformal(np.abs(errors), validated.rows), ()
             error_quantiles = Quantiles.learn(errors, scores, validated.rows, self.rows.y)
-        conformal = conformal_of(residuals, validated.rows)
         novelty = novelty_of(self.rows, self.X, self.encoder, lead, self.resources, self.seed)
         model = Model(self.encoder, ensemble, link, conformal, spread, novelty)
         model = replace(model, by_class=per_class, quantiles=error_quantiles)
@@ -224,13 +223,15 @@ def _by_folds(system: System, matrix: KernelOperator, fold: Array) -> Array:
     return predicted
 
 
-def conformal_of(errors: Array, rows: Rows) -> Conformal:
+def _conformal(errors: Array, rows: Rows) -> Conformal:
     levels = np.arange(1, len(rows) + 1) / len(rows)
     return Conformal(np.column_stack([quantiles(r, rows.weight, levels) for r in errors.T]))
 
 
-def by_class(errors: Array, rows: Rows, n_classes: int) -> tuple[Conformal, ...]:
-    return tuple(
-        conformal_of(errors[mask], rows.observations(mask)) if mask.any() else Conformal(errors[:0])
-        for mask in (rows.y[:, 0] == code for code in range(n_classes))
+def class_conformals(probabilities: Array, rows: Rows) -> tuple[Conformal, tuple[Conformal, ...]]:
+    """Of one less the true class's probability: over all observations, and within each class."""
+    errors = 1 - np.take_along_axis(probabilities, rows.y, 1)
+    return _conformal(errors, rows), tuple(
+        _conformal(errors[mask], rows.observations(mask)) if mask.any() else Conformal(errors[:0])
+        for mask in (rows.y[:, 0] == code for code in range(probabilities.shape[1]))
     )

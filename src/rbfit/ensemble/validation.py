@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from rbfit.arrays import Array
-from rbfit.ensemble.calibrate import by_class, conformal_of
+from rbfit.ensemble.calibrate import class_conformals
 from rbfit.ensemble.solve import solve
 from rbfit.errors import InputError, silenced
 from rbfit.model.fitted import Model
@@ -108,9 +108,7 @@ def recalibration(
     error = model.link.error(rows.y, rows.weight, outputs[rows.owner])
     if classes := model.classes:
         probabilities = classes.probabilities(classes.scores_of(outputs))[rows.owner]
-        residuals = 1 - np.take_along_axis(probabilities, rows.y, 1)
-        per_class = by_class(residuals, rows, len(classes.labels))
-        return Recalibration(error, np.ones(0), conformal_of(residuals, rows), per_class)
+        return Recalibration(error, np.ones(0), *class_conformals(probabilities, rows))
     residuals, errors = model.conformal.misses, scaled_errors(model, whole, rows, outputs) / growth
     current = residuals[min(int(LEVEL * (len(residuals) + 1)), len(residuals)) - 1]
     needed = np.array([quantiles(target, rows.weight, LEVEL) for target in errors.T])

@@ -75,12 +75,17 @@ def _behaves_as_ids(rows: Rows, column: int, repeated: Array, inputs: Container[
     return bool((_rough_shares(subject, traits) > MIN_TRAIT_SHARE).any())
 
 
+def _means(subject: Array, values: Array) -> Array:
+    """(subjects, columns) each subject's mean of each column."""
+    sums = np.column_stack([np.bincount(subject, column) for column in values.T])
+    return sums / np.bincount(subject)[:, None]
+
+
 def _has_trend(subject: Array, rows: Rows) -> bool:
     """Whether the target rises or falls with the IDs' order, as a price does with horsepower."""
-    targets, counts = unexplained(rows, range(rows.table.n_columns)), np.bincount(subject)
-    means = np.column_stack([np.bincount(subject, target) / counts for target in targets.T])
+    means = _means(subject, unexplained(rows, range(rows.table.n_columns)))
     means -= means.mean(axis=0)
-    ranks = np.arange(len(counts)) - (len(counts) - 1) / 2
+    ranks = np.arange(len(means)) - (len(means) - 1) / 2
     sizes = np.linalg.norm(ranks) * np.linalg.norm(means, axis=0)
     return bool((np.abs(ranks @ means) > MAX_CORRELATION * sizes).any())
 
@@ -92,7 +97,7 @@ def _rough_shares(subject: Array, values: Array) -> Array:
     counts = np.bincount(subject)
     if len(counts) < MIN_SUBJECTS[True] or len(subject) == len(counts) or not values.size:
         return np.zeros(0)
-    means = np.column_stack([np.bincount(subject, column) / counts for column in values.T])
+    means = _means(subject, values)
     freedom = len(subject) - len(counts)
     within = np.square(values - means[subject]).sum(axis=0) / freedom + 1e-300
     bends = np.square(np.diff(means, 2, axis=0)).mean(axis=0) / 6

@@ -19,7 +19,7 @@ def identifying_columns(model: Model, table: Table) -> frozenset[int]:
     for place, (column, reading) in enumerate(
         zip(encoder.used, encoder.used_readings, strict=True)
     ):
-        values = np.unique(table.values[~np.isnan(table.values[:, column]), column])
+        values = np.unique(table.observed(column))
         if reading.kind == "date" or reading.is_projected or column == time or not len(values):
             continue
         if column in table.levels:

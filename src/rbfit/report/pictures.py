@@ -25,7 +25,7 @@ def _inputs(findings: Findings, count: int) -> list[int]:
     plain = (
         isinstance(encoder.codings[j], Number)
         and j not in {*findings.table.levels, *findings.withheld}
-        and len(np.unique(findings.table.values[~np.isnan(findings.table.values[:, j]), j])) > 1
+        and len(np.unique(findings.table.observed(j))) > 1
         for j in encoder.used
     )
     return encoder.used if len(encoder.used) == count and all(plain) else []
