@@ -35,6 +35,8 @@ def names(count):
 def nested(depth):
     start = json.dumps({"format": "rbfit", "version": 4, "arrays": 0})[:-1]
     archive(f'{start}, "model": {"[" * depth}{"]" * depth}}}'.encode())
+    with zipfile.ZipFile("data", "a") as file:
+        file.writestr("checksums", f"model.json {file.getinfo('model.json').CRC:08x}\n")
 
 
 FIT = "fit data --target y"

@@ -3,6 +3,7 @@ import io
 import json
 import pickle
 import zipfile
+import zlib
 from dataclasses import replace
 
 import numpy as np
@@ -26,10 +27,14 @@ def saved(tmp_path):
     return path
 
 
-def rewrite(path, member, change):
+def rewrite(path, member, change, with_checksums=False):
     with zipfile.ZipFile(path) as archive:
         members = {name: archive.read(name) for name in archive.namelist()}
     members[member] = change(members[member])
+    if with_checksums:  # as docs/model-file.md defines them
+        del members["checksums"]
+        lines = (f"{name} {zlib.crc32(content):08x}\n" for name, content in members.items())
+        members["checksums"] = "".join(sorted(lines))
     with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
         for name, content in members.items():
             archive.writestr(name, content)
@@ -116,8 +121,16 @@ def test_a_cut_or_altered_file_is_refused_or_unchanged_in_effect(saved, rng):
             continue
 
 
-def test_an_edit_with_a_zip_tool_is_refused(saved):
-    rewrite(saved, "model.json", lambda text: text.replace(b'"rate": 0.5', b'"rate": 0.6'))
+@pytest.mark.parametrize(
+    ("member", "old", "new"),
+    [
+        ("model.json", b'"rate": 0.5', b'"rate": 0.6'),
+        ("model.json", b'"rate": 0.5', b'"rate": "x"'),  # no record could be built of this
+        ("0.npy", b"'descr'", b"'other'"),  # and no array of this
+    ],
+)
+def test_an_edit_with_a_zip_tool_is_refused_before_anything_is_built(saved, member, old, new):
+    rewrite(saved, member, lambda content: content.replace(old, new))
     with pytest.raises(InputError, match="changed after it was saved"):
         rbfit.load(saved)
 
@@ -149,7 +162,7 @@ def test_a_newer_format_asks_for_an_upgrade(saved):
 def test_a_pickled_array_is_not_loaded(saved):
     buffer = io.BytesIO()
     np.save(buffer, np.array([{}], dtype=object))
-    rewrite(saved, "0.npy", lambda _: buffer.getvalue())
+    rewrite(saved, "0.npy", lambda _: buffer.getvalue(), with_checksums=True)
     with pytest.raises(InputError, match="allow_pickle"):
         rbfit.load(saved)
 

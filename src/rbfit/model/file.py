@@ -2,10 +2,8 @@
 
 import json
 import zipfile
-import zlib
 from os import PathLike
 from pathlib import Path
-from tokenize import TokenError
 from typing import Any
 
 import numpy as np
@@ -25,16 +23,7 @@ SEAL = "checksums"
 # Larger models are stored uncompressed, so a valid file unpacks to at most its own size plus this.
 MAX_COMPRESSED_BYTES = 2**29
 MAX_MANIFEST_BYTES = 2**26
-
-DAMAGE = (
-    zipfile.BadZipFile,
-    zlib.error,
-    EOFError,
-    MemoryError,
-    RuntimeError,
-    SyntaxError,
-    TokenError,
-)
+# What a record of the wrong type or shape may raise when it is used.
 MALFORMATION = (ArithmeticError, AssertionError, AttributeError, LookupError, TypeError, ValueError)
 
 
@@ -74,7 +63,7 @@ def read(path: str | PathLike[str]) -> tuple[Model, dict[str, Any]]:
                 return _read_archive(archive, Path(path))
         except InputError:
             raise
-        except (*DAMAGE, *MALFORMATION, OSError) as error:
+        except Exception as error:  # zipfile, zlib, NumPy and the records each have their own
             raise InputError(
                 f"{path} is not an rbfit model file, or it is damaged ({error})."
             ) from error
@@ -102,6 +91,9 @@ def _read_archive(archive: zipfile.ZipFile, path: Path) -> tuple[Model, dict[str
             f"{path} has format version {manifest['version']}, and this rbfit reads up to "
             f"version {FORMAT_VERSION}. Upgrade rbfit."
         )
+    # After the version, since a newer format may be sealed in another way.
+    if archive.read(SEAL) != _seal(archive):
+        raise ValueError("it was changed after it was saved")
     arrays = []
     for number in range(manifest["arrays"]):
         with archive.open(f"{number}.npy") as member:
@@ -112,7 +104,5 @@ def _read_archive(archive: zipfile.ZipFile, path: Path) -> tuple[Model, dict[str
         model, about = upgraded(manifest, arrays)
     else:
         model, about = (from_json(manifest[part], arrays) for part in ("model", "about"))
-    if archive.read(SEAL) != _seal(archive):
-        raise ValueError("it was changed after it was saved")
     require_consistent(model)
     return model, about
