@@ -23,13 +23,13 @@ from rbfit.kernels import (
     Radial,
     trend_degree,
 )
-from rbfit.likelihoods import LIKELIHOODS, chosen_for
+from rbfit.likelihoods import LIKELIHOODS
 from rbfit.likelihoods.likelihood import Likelihood
 from rbfit.likelihoods.tweedie import LogLinear
 from rbfit.losses.loss import Loss
 from rbfit.losses.tweedie import DevianceLoss, Tweedie
 from rbfit.model.fitted import Link
-from rbfit.model.targets import ExpTarget
+from rbfit.model.targets import ExpTarget, LogLink
 from rbfit.model.terms.trend import TRENDS
 from rbfit.options import choice_or_auto, is_count, is_rows, is_word
 from rbfit.prototypes import SELECTIONS
@@ -167,8 +167,7 @@ class Config:
             seed=options.seed(params["random_state"]),
             verbose=bool(params["verbose"]),
         )
-        general = _refusal(config) or _refusal_of_constraints(config)
-        if refusal := general or (kernel and _refusal_by_kernel(config, kernel)):
+        if refusal := _refusal(config) or (kernel and _refusal_by_kernel(config, kernel)):
             raise InputError(refusal)
         return replace(
             config,
@@ -194,8 +193,9 @@ class Config:
 
     def of_model(self, link: Link) -> Self:
         """This config with the log link that loss="auto" chose for a fitted model, if it did."""
-        chosen = chosen_for(link)
-        return self.choosing(chosen) if chosen and self.has_auto_loss else self
+        if isinstance(link, LogLink) and self.has_auto_loss:
+            return self.choosing(LogLinear(DevianceLoss.of(link.power)))
+        return self
 
     @property
     def has_monomials(self) -> bool:
@@ -345,17 +345,12 @@ def _refusal(config: Config) -> str | None:
             "cv='loo' has a closed form only for the squared loss with the kernel or l2 "
             "penalty and no greedy selection. Use folds, or LeaveOneOut() for real refits."
         )
-    return None
-
-
-def _refusal_of_constraints(config: Config) -> str | None:
-    loss = config.method.loss
     if EXPOSURE in config.offsets and not config.likelihood.has_log_link:
-        return f"exposure needs a log link, and loss={loss.name!r} has none. Leave it at 'auto'."
+        return f"exposure needs a log link, and {loss} has none. Leave it at 'auto'."
     if refusal := config.likelihood.refusal(config):
         return refusal
-    if config.is_monotone and loss.solver not in ("ridge", "newton"):
-        return f"loss={loss.name!r} takes no monotonic_cst. Use 'auto' or 'logistic'."
+    if config.is_monotone and method.loss.solver not in ("ridge", "newton"):
+        return f"{loss} takes no monotonic_cst. Use 'auto' or 'logistic'."
     if config.is_monotone and config.precision == "single":
         return "Rounding in precision='single' could break monotonic_cst. Leave it at 'auto'."
     if config.is_monotone and config.alphas and not config.alphas[0]:

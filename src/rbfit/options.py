@@ -36,12 +36,13 @@ def is_count(value: Any) -> bool:
     return isinstance(value, Integral) and not isinstance(value, bool)
 
 
-def is_positive(value: Any) -> bool:
-    return isinstance(value, Real) and not isinstance(value, bool) and 0 < float(value) < np.inf
+def is_positive(value: Any, or_zero: bool = False) -> bool:
+    is_number = isinstance(value, Real) and not isinstance(value, bool)
+    return is_number and (0 < float(value) < np.inf or (or_zero and value == 0))
 
 
-def _is_zero(value: Any) -> bool:
-    return isinstance(value, Real) and not isinstance(value, bool) and value == 0
+def _is_column(value: Any) -> bool:
+    return isinstance(value, str) or is_count(value)
 
 
 def is_rows(value: Any) -> bool:
@@ -71,7 +72,7 @@ def candidates(name: str, value: Any) -> tuple[float, ...] | None:
         return None
     values = list(value) if np.iterable(value) and not isinstance(value, str) else [value]
     takes_zero = name == "alpha"
-    if not values or not all(is_positive(v) or (takes_zero and _is_zero(v)) for v in values):
+    if not values or not all(is_positive(v, takes_zero) for v in values):
         raise InputError(
             f"{name} must be 'auto', {'0, ' * takes_zero}a positive number or a list of them, "
             f"not {value!r}."
@@ -80,7 +81,7 @@ def candidates(name: str, value: Any) -> tuple[float, ...] | None:
 
 
 def column(name: str, value: Any) -> str | int | None:
-    if not (value is None or isinstance(value, str) or is_count(value)):
+    if not (value is None or _is_column(value)):
         raise InputError(f"{name} must be a column's name or position, or None, not {value!r}.")
     return int(value) if is_count(value) else value
 
@@ -97,7 +98,7 @@ def signs(value: Any) -> tuple[dict[str | int, int], int | None]:
         raise InputError(
             f"monotonic_cst must hold 1, 0 or -1, by name or for each column, not {value!r}."
         )
-    if wrong := [key for key, _ in pairs if not (isinstance(key, str) or is_count(key))]:
+    if wrong := [key for key, _ in pairs if not _is_column(key)]:
         raise InputError(f"monotonic_cst takes columns' names or positions, not {wrong[0]!r}.")
     return {key: int(sign) for key, sign in pairs}, None if is_named else len(pairs)
 
@@ -115,7 +116,7 @@ def coordinates(value: Any) -> tuple[str | int, ...] | None:
     if value is None or is_word(value, "auto"):
         return () if value is None else None
     pair = tuple(value) if is_rows(value) else ()
-    if len(pair) != 2 or not all(isinstance(key, str) or is_count(key) for key in pair):
+    if len(pair) != 2 or not all(map(_is_column, pair)):
         raise InputError(
             "coordinates must be 'auto', None, or the columns of the longitude and the latitude, "
             f"not {value!r}."
@@ -147,19 +148,17 @@ def positive(pos_label: Any, labels: Array) -> int:
     given as text, as on the command line."""
     if pos_label is None:
         return 1
+    name = advice("--positive", "pos_label")
     if len(labels) != 2:
-        name = advice("--positive", "pos_label")
         raise InputError(f"{name} is for two classes, and there are {len(labels)}.")
     texts = list(map(level_text, labels.astype(int) if labels.dtype == bool else labels))
     text = level_text(int(pos_label) if isinstance(pos_label, bool | np.bool_) else pos_label)
     if (text := Reading("category", levels=tuple(texts)).level(text)) not in texts:
-        name, hint = advice("--positive", "pos_label"), ""
-        if labels.tolist() == [0, 1]:
-            hint = advice(
-                "",
-                " A meta-estimator such as VotingClassifier recodes the sorted labels as these. "
-                "Inside one, give 0 for the first label or 1 for the second.",
-            )
+        recoded = (
+            " A meta-estimator such as VotingClassifier recodes the sorted labels as these. "
+            "Inside one, give 0 for the first label or 1 for the second."
+        )
+        hint = advice("", recoded) if labels.tolist() == [0, 1] else ""
         raise InputError(f"{name} is {pos_label!r}, but the classes are {labels.tolist()}.{hint}")
     return texts.index(text)
 
@@ -168,7 +167,7 @@ def threshold(value: Any, pos_label: Any, labels: Array) -> Threshold | None:
     place = positive(pos_label, labels)
     if value is None:
         return None
-    if not (_is_zero(value) or (is_positive(value) and value <= 1)):
+    if not (is_positive(value, or_zero=True) and value <= 1):
         raise InputError(f"threshold must be None or a probability from 0 to 1, not {value!r}.")
     if len(labels) != 2:
         raise InputError(f"threshold is for two classes, and there are {len(labels)}.")
@@ -213,12 +212,9 @@ class Backend:
     address: str | None = None  # Dask's; "" for the current client
 
 
-CPU = Backend()
-
-
 def backend(value: Any) -> Backend:
     if is_word(value, "cpu"):
-        return CPU
+        return Backend()
     kind, _, name = value.partition(":") if isinstance(value, str) else ("", "", "")
     if kind == "dask":
         return Backend(address=name)

@@ -11,7 +11,6 @@ from sklearn.metrics.pairwise import rbf_kernel
 import rbfit
 from rbfit import InputError, RBFitWarning, RBFRegressor, Tweedie
 from rbfit.model.targets import LogLink
-from rbfit.planning import sizing
 
 PLAIN = {"scale": "none", "target_transform": "none"}
 POWERS = [("poisson", 1), (Tweedie(1.5), 1.5), ("gamma", 2), (Tweedie(3), 3)]
@@ -64,15 +63,15 @@ def test_a_kernel_model_is_stationary(loss, power, rng):
 
 
 @pytest.mark.parametrize("loss", ["poisson", "huber"])
-def test_streamed_rows_give_the_model_of_rows_in_memory(loss, rng, monkeypatch):
-    monkeypatch.setattr(sizing, "sampled_rows", lambda *_: 1000)
-
+def test_streamed_rows_give_the_model_of_rows_in_memory(loss, rng, capsys):
     X = rng.normal(size=(4000, 2))
     y = rng.poisson(rate(X)) + 0.1 * rng.random(4000)
     frame = pl.DataFrame({"a": X[:, 0], "b": X[:, 1], "y": y})
     model = RBFRegressor(kernel="linear", alpha=1, loss=loss)
     whole = model.fit(frame, "y").predict(frame)
-    assert rmse(model.fit(frame.lazy(), "y").predict(frame), whole) < 0.01 * whole.std()
+    model.set_params(memory_budget="1MB", verbose=True).fit(frame.lazy(), "y")
+    assert "Nyström" in capsys.readouterr().err  # the route of streamed rows
+    assert rmse(model.predict(frame), whole) < 0.01 * whole.std()
 
 
 @pytest.mark.slow

@@ -71,16 +71,15 @@ def test_a_linear_model_gives_the_standard_error_of_least_squares(rng):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("route", ["iterative", "nystrom", "local"])
-def test_the_larger_routes_come_near_the_dense_deviation(route, monkeypatch):
-    (X, y), (new, _) = wave(2000, d=2), wave(200, d=2, seed=1)
-    settings = {"kernel": "matern52", "sigma": 1.5, "alpha": 0.01}
-    exact = deviation(RBFRegressor(**settings).fit(X, y), 1.5 * new)
-    monkeypatch.setattr(sizing, "MAX_DENSE_ROWS", 500)
-    if route == "local":
-        monkeypatch.setattr(sizing, "LOCAL_ROWS", (300, 300))
-        monkeypatch.setattr(sizing, "MAX_ITERATED_WORK", 0)
-    monkeypatch.setattr(sizing, "nystrom_pays", lambda *_: route == "nystrom")
-    model = RBFRegressor(**settings, prototypes=600 if route == "nystrom" else "auto").fit(X, y)
+def test_the_larger_routes_come_near_the_dense_deviation(route, fit_by, monkeypatch):
+    (X, y), (new, _) = wave(2200, d=2), wave(200, d=2, seed=1)
+    model = RBFRegressor(kernel="matern52", sigma=1.5, alpha=0.01)
+    exact = deviation(model.fit(X, y), 1.5 * new)
+    if route == "nystrom":  # by itself it starts at more rows than a dense solve takes
+        monkeypatch.setattr(sizing, "nystrom_pays", lambda *_: True)
+        model.set_params(prototypes=600).fit(X, y)
+    else:
+        model = fit_by(route, model, X, y)
     ratios = deviation(model, 1.5 * new) / exact
     assert 0.7 < np.median(ratios) < 1.5
     assert 0.4 < ratios.min() <= ratios.max() < 6

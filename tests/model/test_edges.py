@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from rbfit import RBFRegressor, Tweedie
+from rbfit import RBFRegressor, Tweedie, write_report
 
 
 @pytest.mark.slow
@@ -50,3 +50,12 @@ def test_a_bound_that_rules_nothing_out_is_infinite(rng, parameters):
     assert np.all(np.c_[values, ends[:, 0], quantiles[:, :2]] < 1e9)
     assert np.all(quantiles[:, :-1] <= quantiles[:, 1:])
     assert not np.isnan(model.predict(new, return_cov=True)[1]).any()
+
+
+@pytest.mark.slow
+def test_a_log_model_is_reported_on_targets_that_have_no_logarithm(rng, tmp_path):
+    X = np.linspace(0, 3, 60)[:, None]
+    y = np.exp(np.sin(X[:, 0]) + 0.05 * rng.normal(size=60))
+    model = RBFRegressor(kernel="gaussian", target_transform="log").fit(X, y)
+    write_report(model, X + 0.01, np.r_[0, -1, y[2:]], tmp_path / "r.html")  # NumPy must not warn
+    assert "logarithm of" in (tmp_path / "r.html").read_text()

@@ -8,8 +8,6 @@ from rbfit.likelihoods.tweedie import LogLinear
 from rbfit.losses import hinge, huber, logistic, squared
 from rbfit.losses.loss import Loss
 from rbfit.losses.tweedie import DevianceLoss
-from rbfit.model.fitted import Link
-from rbfit.model.targets import LogLink
 
 LIKELIHOODS: dict[str, dict[str, Likelihood]] = {
     "regression": {
@@ -25,8 +23,3 @@ LIKELIHOODS: dict[str, dict[str, Likelihood]] = {
         "perceptron": Categorical(Loss("perceptron", "perceptron")),
     },
 }
-
-
-def chosen_for(link: Link) -> Likelihood | None:
-    """The likelihood that loss="auto" chose to give this link, or None for the task's default."""
-    return LogLinear(DevianceLoss.of(link.power)) if isinstance(link, LogLink) else None

@@ -1,7 +1,7 @@
 """Regression by least squares, on the target or a transform of it."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -22,7 +22,6 @@ MIN_SHARE_OF_ZEROS = 0.02  # from this share on, 0 is a floor, not just the leas
 class Gaussian(Likelihood):
     """The squared loss, and the base class of the other regression likelihoods."""
 
-    transform: Identity = field(default_factory=Identity)
     standardizes: bool = False
 
     def refusal(self, options: Options) -> str | None:
@@ -39,25 +38,15 @@ class Gaussian(Likelihood):
         return replace(self, transform=transform, standardizes=asked != "none")
 
     def for_link(self, options: Options, link: Target, ends: Array | None = None) -> Self:
-        if ends is not None:
-            self._require_in_domain(options, link, ends.min())
-            link = link.covering(ends)
-        standardizes = options.target_transform != "none"
-        return replace(self, transform=link.transform, standardizes=standardizes)
+        transform = link.transform if ends is None else self._covering(options, link, ends)
+        return replace(self, transform=transform, standardizes=options.target_transform != "none")
 
-    def _require_in_domain(self, options: Options, link: Target, least: float) -> None:
-        if link.transform.is_logarithm and options.target_transform is None and least <= 0:
+    def _covering(self, options: Options, link: Target, ends: Array) -> Identity:
+        if link.transform.is_logarithm and options.target_transform is None and ends.min() <= 0:
             raise Outgrown(
                 "The model fits the target's logarithm, and the target is no longer positive"
             )
-
-    @property
-    def direction(self) -> int:
-        return self.transform.direction
-
-    @property
-    def is_logarithmic(self) -> bool:
-        return self.transform.is_logarithm
+        return link.transform.covering(ends)
 
     def truth(self, rows: Rows) -> Array:
         return self.transform.forward(rows.y) - self.repeated_offset(rows)
@@ -81,10 +70,6 @@ class Gaussian(Likelihood):
         if self.offsets or not often.any() or options.target_transform == "none":
             return None
         return np.where(often, 0.0, -np.inf)
-
-    @property
-    def corrects_mean(self) -> bool:
-        return self.is_logarithmic
 
     def _corrected_transform(self, validated: OutOfFold) -> Identity:
         if not self.corrects_mean:

@@ -16,10 +16,7 @@ from rbfit.tables.rows import Rows
 @dataclass(frozen=True, eq=False)
 class Huber(Gaussian):
     is_robust = True
-
-    @property
-    def corrects_mean(self) -> bool:
-        return False
+    fits_mean = False
 
     def target(self, rows: Rows) -> Target:
         if not self.standardizes:
@@ -28,12 +25,6 @@ class Huber(Gaussian):
 
     def of_values(self) -> Likelihood:
         return Huber(self.loss)
-
-    def constant(self, rows: Rows) -> Array:
-        return LOSS.constant(self.truth(rows), rows.weight)
-
-    def left_out_constant(self, rows: Rows, part: Rows) -> Array:
-        return np.tile(self.constant(rows), (len(part), 1))  # a median hardly moves with one row
 
     def _robust_deviations(self, rows: Rows) -> Array:
         return centre_and_deviation(self.truth(rows), rows.weight)[1]

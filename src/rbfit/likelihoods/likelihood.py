@@ -10,7 +10,7 @@ import numpy as np
 from rbfit.arrays import Array
 from rbfit.losses.loss import Loss
 from rbfit.model.fitted import Link
-from rbfit.model.targets import ExpTarget, Target
+from rbfit.model.targets import ExpTarget, Identity, Target
 from rbfit.tables.offsets import OffsetColumn
 from rbfit.tables.rows import Rows
 
@@ -54,11 +54,13 @@ class Likelihood(ABC):
 
     loss: Loss  # which kernels minimize
     offsets: tuple[OffsetColumn, ...] = field(default=(), kw_only=True)
+    transform: Identity = field(default=Identity(), kw_only=True)  # of a regression's target
 
     classifies: ClassVar[bool] = False
     is_robust: ClassVar[bool] = False  # whether every step of a fit must resist outliers
     is_bounded: ClassVar[bool] = True  # whether y's range is the true one, so may bound scores
     has_log_link: ClassVar[bool] = False
+    fits_mean: ClassVar[bool] = True  # of `truth`, and not its median or its mean's logarithm
 
     # Setting it up.
 
@@ -85,12 +87,12 @@ class Likelihood(ABC):
     @property
     def direction(self) -> int:
         """1 if `truth` rises with the target, and −1 if it falls."""
-        return 1
+        return self.transform.direction
 
     @property
     def is_logarithmic(self) -> bool:
         """Whether the scores are logarithms of the predictions."""
-        return False
+        return self.transform.is_logarithm
 
     @abstractmethod
     def truth(self, rows: Rows) -> Array:
@@ -135,13 +137,15 @@ class Likelihood(ABC):
 
     def constant(self, rows: Rows) -> Array:
         """(t,) the best prediction that ignores the inputs."""
-        return np.average(self.truth(rows), axis=0, weights=rows.weight)
+        return self.loss.constant(self.truth(rows), self.weighted(rows).weight)
 
     def constant_for(self, rows: Rows) -> OutOfFold:
         return OutOfFold(rows, np.tile(self.constant(rows), (len(rows), 1)))
 
     def left_out_constant(self, rows: Rows, part: Rows) -> Array:
         """The leave-one-out `constant` of `rows`, for each row of `part`, a subset of them."""
+        if not self.fits_mean:  # there is no closed form, and one row moves it little
+            return np.tile(self.constant(rows), (len(part), 1))
         mean, weight = self.constant(rows), part.total_weight[:, None]
         rest = np.maximum(rows.weight.sum() - weight, 1e-9 * weight)
         return mean - weight / rest * (part.mean(self.truth(part)) - mean)
@@ -180,7 +184,7 @@ class Likelihood(ABC):
 
     @abstractmethod
     def residuals(self, rows: Rows) -> Callable[[Array], Array]:
-        """A function from a link's outputs to (N, t) residuals, whose squares score a forecast."""
+        """A function from a link's outputs to (N, t) residuals, whose squares judge a blend."""
 
     @abstractmethod
     def metric(self, least: float | None = None) -> str:
@@ -207,7 +211,7 @@ class Likelihood(ABC):
     @property
     def corrects_mean(self) -> bool:
         """Whether it predicts the mean of y from a fit to the logarithm, by smearing."""
-        return False
+        return self.is_logarithmic and self.fits_mean
 
     @property
     def keeps_total(self) -> bool:

@@ -10,7 +10,7 @@ from rbfit.errors import Outgrown
 from rbfit.likelihoods.gaussian import Gaussian, Replay, flat
 from rbfit.likelihoods.likelihood import Options, OutOfFold
 from rbfit.losses.tweedie import DevianceLoss, deviances
-from rbfit.model.targets import Logarithm, LogLink, Target
+from rbfit.model.targets import Identity, Logarithm, LogLink, Target
 from rbfit.tables.offsets import EXPOSURE
 from rbfit.tables.rows import Rows
 
@@ -24,6 +24,7 @@ class LogLinear(Gaussian):
     loss: DevianceLoss
 
     has_log_link = True
+    fits_mean = False
 
     def refusal(self, options: Options) -> str | None:
         if options.target_transform in (None, "standard", "none"):
@@ -37,9 +38,10 @@ class LogLinear(Gaussian):
         transform = Logarithm.learn(np.array([ends[1] / 100, ends[1]]), not options.extrapolates)
         return replace(self, transform=transform, standardizes=options.target_transform != "none")
 
-    def _require_in_domain(self, options: Options, link: Target, least: float) -> None:
-        if least < 0 and options.has_chosen_loss:
+    def _covering(self, options: Options, link: Target, ends: Array) -> Identity:
+        if ends.min() < 0 and options.has_chosen_loss:
             raise Outgrown("The model has a log link, and the target is now negative in places")
+        return link.transform.covering(np.maximum(ends[1:], np.exp(link.centre)))
 
     def truth(self, rows: Rows) -> Array:
         return rows.y / np.exp(self.repeated_offset(rows))
@@ -52,12 +54,6 @@ class LogLinear(Gaussian):
     def target(self, rows: Rows) -> Target:
         centre = self.constant(rows) * self.standardizes
         return LogLink(centre, np.ones_like(centre), self.transform, power=self.loss.power)
-
-    def constant(self, rows: Rows) -> Array:
-        return self.loss.constant(self.truth(rows), self.weighted(rows).weight)
-
-    def left_out_constant(self, rows: Rows, part: Rows) -> Array:
-        return np.tile(self.constant(rows), (len(part), 1))  # a log mean: use all the rows
 
     def error(self, validated: OutOfFold) -> float:
         """The mean deviance. Several targets are each divided by their mean first."""
@@ -75,10 +71,6 @@ class LogLinear(Gaussian):
         if least is not None and least < 0:
             return "rmse"
         return "gamma_deviance" if self.loss.power >= 2 and least != 0 else "poisson_deviance"
-
-    @property
-    def corrects_mean(self) -> bool:
-        return False
 
     @property
     def keeps_total(self) -> bool:

@@ -221,7 +221,8 @@ class Target:
 
     def on_scale(self, y: Array) -> Array:
         """Transformed targets, or NaN where the transform is undefined."""
-        return self.transform.forward(y)
+        defined = np.where(y > 0, y, np.nan) if self.transform.is_logarithm else y
+        return self.transform.forward(defined)
 
     def error(self, y: Array, weights: Array, values: Array) -> float:
         """The RMSE of the first target."""
@@ -242,11 +243,6 @@ class Target:
     def working(self, y: Array, scores: Callable[[], Array]) -> tuple[Array, Array | float]:
         """The working response and (n,) weight factors of a ridge that has these fitted scores."""
         return self.observed(self.transform.forward(y)), 1.0
-
-    def covering(self, y: Array) -> Self:
-        """A copy whose floor and transform are widened to include the targets y."""
-        floor = None if self.floor is None else np.where(y.min(axis=0) < 0, -np.inf, self.floor)
-        return replace(self, transform=self.transform.covering(y), floor=floor)
 
     def like(self, other: "Target") -> "Target":
         """The same link, expressed with the other's transform if both are exponential."""
@@ -272,7 +268,7 @@ class Target:
         return self.floored(self.transform.mean(self.transformed(scores)))
 
     expectations = values
-    outputs = values  # what is explained, and what a forecast blends
+    outputs = values  # what is explained, and what a regime may change
 
     def scores_of(self, values: Array) -> Array:
         return self.standardized(self.transform.forward(self.transform.unsmeared(values)))
@@ -317,9 +313,6 @@ class LogLink(Target):
         kind = {1.0: "Poisson", 2.0: "gamma"}.get(self.power, f"Tweedie (power {self.power:g})")
         return f" The model has a log link, and is fitted by the {kind} deviance."
 
-    def on_scale(self, y: Array) -> Array:
-        return np.log(np.where(y > 0, y, np.nan))
-
     def observed(self, truth: Array) -> Array:
         return truth / np.exp(self.centre)
 
@@ -339,10 +332,6 @@ class LogLink(Target):
         means = np.maximum(self.observed(self.values(scores())), MIN_MEAN)
         factors = (means ** (2 - self.power)).mean(axis=1)
         return np.log(means) + self.observed(y) / means - 1, factors
-
-    def covering(self, y: Array) -> Self:
-        greatest = np.maximum(y.max(axis=0, keepdims=True), np.exp(self.centre))
-        return replace(self, transform=self.transform.covering(greatest))
 
     def bounds(self, least: Array, greatest: Array) -> Array:
         highest = greatest + OVERSHOOT * (greatest - least)
