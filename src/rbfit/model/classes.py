@@ -41,7 +41,7 @@ class Classes:
     def logits(self, scores: Array) -> Array:
         return self.temperature * scores + self.offset
 
-    outputs = logits  # what is explained, and what a forecast blends
+    outputs = logits  # what is explained, and what a regime may change
 
     def scores_of(self, logits: Array) -> Array:
         return (logits - self.offset) / self.temperature

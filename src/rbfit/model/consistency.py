@@ -48,65 +48,56 @@ def require_types(record: Any) -> None:
 
 def require_consistent(model: Model) -> None:
     """Raise if the model cannot predict. One row and several take different paths, so try both."""
-    resources, n_outputs = Resources(compiles=False), model.n_outputs
     if model.posterior is not None:  # on few prototypes, since its factor may take seconds
         members = (
             m.take(np.arange(1)) if isinstance(m, Process) else m for m in model.posterior.members
         )
         model = replace(model, posterior=replace(model.posterior, members=tuple(members)))
-    for n in (1, FEW_ROWS + 1):
-        blank = model.encoder.blank_rows(n)
-        scores = model.scores(blank, resources)
-        link, predicted = model.link, model.link.values(scores)
-        if link.labels is not None:
-            ok = model.sets(blank, 0.01, resources).shape == (*predicted.shape, len(link.labels))
-        else:
-            ok = model.intervals(blank, 0.01, resources).shape == (*predicted.shape, 2)
-        if model.by_class:
-            ok &= link.labels is not None and len(model.by_class) == len(link.labels)
-            ok &= all(conformal.misses.shape[1:] == (1,) for conformal in model.by_class)
-        if model.quantiles is not None:
-            ok &= model.quantiles_at(blank, np.array([0.5]), resources).shape == (n, n_outputs, 1)
-        if not (ok and scores.shape == (n, n_outputs) and len(predicted) == n and predicted.size):
-            raise ValueError("its parts have different shapes")
-        model.novelties(blank, resources)
     _require_matching_fields(model)
-    if forecast := model.forecast:  # blank rows never lie past the training times
-        later = blank.values.copy()
-        later[:, forecast.time] = forecast.clock.last + forecast.longest
-        predict = model.sets if model.classes else model.intervals
-        if not set(forecast.series_columns) <= set(model.encoder.used):
-            raise ValueError("its series are named by columns that it lacks")
-        predict(Table(later), 0.01, resources)
-    if model.subjects and not 0 <= model.subjects.column < len(model.encoder.codings):
-        raise ValueError("its subjects are named by a column that it lacks")
+    blanks = [model.encoder.blank_rows(n) for n in (1, FEW_ROWS + 1)]
+    for table in blanks + [regime.example(model.encoder) for regime in model.regimes]:
+        _require_predictions(model, table, Resources(compiles=False))
     description.preprocessing(model)
     description.term_texts(model)
     list(map(description.coding_summary, model.encoder.codings))
 
 
+def _require_predictions(model: Model, table: Table, resources: Resources) -> None:
+    shape, labels = (len(table), model.n_outputs), model.link.labels
+    scores = model.scores(table, resources)
+    predicted = model.link.values(scores)
+    if labels is not None:
+        ok = model.sets(table, 0.01, resources).shape == (*predicted.shape, len(labels))
+    else:
+        ok = model.intervals(table, 0.01, resources).shape == (*predicted.shape, 2)
+    if model.by_class:
+        ok &= labels is not None and len(model.by_class) == len(labels)
+        ok &= all(conformal.misses.shape[1:] == (1,) for conformal in model.by_class)
+    if model.quantiles is not None:
+        ok &= model.quantiles_at(table, np.array([0.5]), resources).shape == (*shape, 1)
+    if not (ok and scores.shape == shape and len(predicted) == len(table) and predicted.size):
+        raise ValueError("its parts have different shapes")
+    model.novelties(table, resources)
+
+
 def _require_matching_fields(model: Model) -> None:
     """Check the fields that predicting on blank rows does not exercise."""
-    sources = model.encoder.sources
-    if model.encoder.names is not None and len(model.encoder.names) != len(model.encoder.codings):
+    encoder, sources, codings = model.encoder, model.encoder.sources, model.encoder.codings
+    if any(n is not None and len(n) != len(codings) for n in (encoder.names, encoder.labels)):
         raise ValueError("its columns and their names differ in number")
-    pairs = zip(model.encoder.codings, model.encoder.readings, strict=True)
+    pairs = zip(codings, encoder.readings, strict=True)
     if any(coding.width and plain_reading(coding).kind != read.kind for coding, read in pairs):
         raise ValueError("its columns and their readings disagree")
-    if model.encoder.labels is not None and len(model.encoder.labels) != len(model.encoder.codings):
-        raise ValueError("its columns and their labels differ in number")
     if (usual := model.usual) is not None:
-        shaped = usual.counts.shape == usual.ends.shape == (2, len(model.encoder.used))
+        shaped = usual.counts.shape == usual.ends.shape == (2, len(encoder.used))
         if usual.profile is not None:
-            shaped &= len(usual.profile.levels) == len(model.encoder.used)
+            shaped &= len(usual.profile.levels) == len(encoder.used)
         if usual.predictions is not None:
             width = len(model.classes.labels) if model.classes else model.n_outputs
             shaped &= usual.predictions.shape == (2, width)
         if not (shaped and np.all((usual.counts >= 0) & (usual.counts <= usual.n_rows))):
             raise ValueError("its columns and what is usual in them disagree")
-    if any(
-        getattr(model.encoder.codings[b], "partner", None) != a for a, b in model.encoder.places
-    ):
+    if any(getattr(codings[b], "partner", None) != a for a, b in encoder.places):
         raise ValueError("a longitude lacks its latitude")
     if model.bounds is not None and model.bounds.shape != (2, model.n_outputs):
         raise ValueError("its scores and their bounds differ in number")
@@ -124,8 +115,5 @@ def _require_matching_fields(model: Model) -> None:
         raise ValueError("its training rows and their weights disagree")
     if model.classes and not all(map(np.isscalar, model.classes.labels)):
         raise ValueError("a class's label is not one value")
-    if any(
-        isinstance(coding, TargetEncoding) and len(coding.effects) != len(coding.levels) + 1
-        for coding in model.encoder.codings
-    ):
+    if any(isinstance(c, TargetEncoding) and len(c.effects) != len(c.levels) + 1 for c in codings):
         raise ValueError("a column's levels and their effects differ in number")

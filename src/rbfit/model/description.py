@@ -21,7 +21,7 @@ def term_texts(model: Model) -> list[str]:
     encoder, others = model.encoder, model.ensemble.others
     texts = [term.describe(encoder) for term in model.kernels]
     texts += [f"{term.describe(encoder)}, {share:.0%} of the model" for term, share in others]
-    return texts + (model.forecast.describe(encoder) if model.forecast else [])
+    return texts + [text for regime in model.regimes for text in regime.describe(encoder)]
 
 
 def coding_summary(coding: Coding, positive: int = 1) -> str:

@@ -17,9 +17,9 @@ from rbfit.shapley.sampling import Sampler
 from rbfit.tables.table import Table
 
 TOLERANCE = 0.008  # of the scores' deviation, for the largest standard error in a row
-BATCH_ROWS = 4096
-MAX_BACKGROUND_ROWS = 4096
-MAX_RANKED_ROWS = 20_000
+BATCH_ROWS = 4096  # bounds the working arrays
+MAX_BACKGROUND_ROWS = 4096  # time and memory grow with them
+MAX_RANKED_ROWS = 20_000  # each is predicted, to choose the background
 
 
 class Explainer:
@@ -76,12 +76,14 @@ class Explainer:
         out = np.zeros((len(table), len(self.base), len(encoder.codings), 2))
         with serial_blas:
             for part in row_slices(len(table), BATCH_ROWS):
-                later = self.model.uses_forecast(X := encoder.encode(table.take(part)))
+                moved = self.model.is_moved(X := encoder.encode(table.take(part)))
                 values = np.empty((len(X), len(self.base), self.game.size, 2))
-                if not later.all():
-                    values[~later] = self._batch(X[~later], self.closed_forms, self.estimates)
-                if later.any():  # time switches the forecast's terms on, so sample the whole model
-                    values[later] = self._batch(X[later], [], [self.whole_model])
+                if not moved.all():
+                    values[~moved] = self._batch(X[~moved], self.closed_forms, self.estimates)
+                if (
+                    moved.any()
+                ):  # a column switches the regime's terms on, so sample the whole model
+                    values[moved] = self._batch(X[moved], [], [self.whole_model])
                 out[part] = (values.swapaxes(2, 3) @ encoder.player_shares).swapaxes(2, 3)
         return out
 

@@ -22,7 +22,7 @@ MANIFEST = "model.json"
 SEAL = "checksums"
 # Larger models are stored uncompressed, so a valid file unpacks to at most its own size plus this.
 MAX_COMPRESSED_BYTES = 2**29
-MAX_MANIFEST_BYTES = 2**26
+MAX_MANIFEST_BYTES = 2**26  # parsed JSON takes many times its size in memory
 # What a record of the wrong type or shape may raise when it is used.
 MALFORMATION = (ArithmeticError, AssertionError, AttributeError, LookupError, TypeError, ValueError)
 

@@ -29,7 +29,7 @@ from rbfit.tables.encoder import Encoder
 from rbfit.tables.scaling import Affine
 from rbfit.tables.table import Table
 
-CELLS_PER_BATCH = 2**21
+CELLS_PER_BATCH = 2**21  # 16 MB of encoded rows at a time
 SHUFFLED_ROWS = 256  # the sample for permutation importances
 # An interval extends to 0 if P(y = 0) exceeds this: a half, less a margin for its error. The
 # conformal threshold allows for rarer zeros; including them would cover 99% at the level 90%.
@@ -78,8 +78,8 @@ class Model:
         """The user's column along which it forecasts."""
         return self.forecast.time if self.forecast else None
 
-    def uses_forecast(self, X: Array) -> Array:
-        """(n,) whether the forecast changes each encoded row's prediction."""
+    def is_moved(self, X: Array) -> Array:
+        """(n,) whether a regime changes each encoded row's prediction from the ensemble's."""
         forecast = self.forecast
         return forecast.holds(X) if forecast and forecast.moves else np.zeros(len(X), bool)
 
@@ -143,11 +143,10 @@ class Model:
 
     def scores_at(self, X: Array, resources: Resources) -> Array:
         """(n, t) the scores of encoded rows, with the forecast past the training times."""
-        scores, forecast = self._clipped_scores(X, resources), self.forecast
-        if forecast and forecast.moves and (later := forecast.holds(X)).any():
+        scores = self._clipped_scores(X, resources)
+        if (forecast := self.forecast) and (later := self.is_moved(X)).any():
             base = self.link.outputs(scores[later])
-            outputs = forecast.outputs(X[later], base, lambda term, rows: term(rows, resources))
-            scores[later] = self.link.scores_of(outputs)
+            scores[later] = self.link.scores_of(forecast.outputs(X[later], base, resources))
         return scores
 
     def _clipped_scores(self, X: Array, resources: Resources) -> Array:
@@ -197,7 +196,7 @@ class Model:
                 factors = factors * ((self.bounds[0] < scores) & (scores < self.bounds[1]))
             slopes = sum(term.gradient(X, resources) for term in self.ensemble.summands)
             slopes = factors[:, :, None] * slopes
-            if (forecast := self.forecast) and (later := forecast.holds(X)).any():
+            if (forecast := self.forecast) and (later := self.is_moved(X)).any():
                 base = self.link.outputs(scores[later])
                 slopes[later] = forecast.gradient(X[later], base, slopes[later], resources)
             return slopes
@@ -324,10 +323,9 @@ class Model:
 
     def sets_by_class(self, table: Table, level: float, resources: Resources) -> Array:
         """Class-conditional prediction sets. An empty set gets the likeliest label."""
-        assert isinstance(self.link, Classes)
         if not self.by_class:
             raise not_kept("sets by class")
-        probabilities = self.link.probabilities(self.scores(table, resources))
+        probabilities = self.expectations(table, resources)
         sets = 1 - probabilities <= self._thresholds(
             table, resources, lambda fit: np.concatenate([c.threshold(level) for c in fit.by_class])
         )

@@ -1,22 +1,23 @@
 """What a model holds for times later than those of training."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from rbfit.arrays import Array
 from rbfit.compute.resources import Resources
 from rbfit.model.recipe import Part
-from rbfit.model.regimes import Recalibration
-from rbfit.model.terms import Term
+from rbfit.model.regimes import FittedRegime, Recalibration
+from rbfit.model.terms.term import Term, evaluate
 from rbfit.model.timeline import Clock, Series, rows_of
 from rbfit.tables.drift import Reach
 from rbfit.tables.encoder import Encoder
+from rbfit.tables.table import Table
 
 
 @dataclass(frozen=True, eq=False)
-class Forecast:
+class Forecast(FittedRegime):
     """Past the training times, the values or logits are share·ensemble + Σ terms + offset.
 
     With h the horizon over `longest`, intervals grow by √(1 − drift + 2·drift·h·max(h, 1)).
@@ -51,6 +52,13 @@ class Forecast:
     def holds(self, X: Array) -> Array:
         return X[:, self.clock.column] > self.clock.last
 
+    def example(self, encoder: Encoder) -> Table:
+        if not set(self.series_columns) <= set(encoder.used):
+            raise ValueError("its series are named by columns that it lacks")
+        row = encoder.blank_rows(1).values
+        row[:, self.time] = self.clock.last + self.longest
+        return Table(row)
+
     def describe(self, encoder: Encoder) -> list[str]:
         later = f"of the model after {self.clock.text(self.clock.last)}"
         pairs = zip(self.terms, self.parts, strict=True)
@@ -61,16 +69,25 @@ class Forecast:
         limit = self.clock.last + self.longest
         return Reach(self.time, limit + self.clock.step, self.clock.text(limit), self.unseen)
 
-    def outputs(self, X: Array, of_ensemble: Array, run: Callable[[Term, Array], Array]) -> Array:
-        """Blend the ensemble's outputs with the terms'. `run(term, X)` evaluates a term."""
-        total = sum((run(term, X) for term in self.terms), self.share * of_ensemble + self.offset)
+    def outputs(self, X: Array, of_ensemble: Array, resources: Resources) -> Array:
+        """Blend the ensemble's outputs with the terms'."""
+        of_terms = (evaluate(term, X, resources) for term in self.terms)
+        total = sum(of_terms, self.share * of_ensemble + self.offset)
         return bounded(total, of_ensemble, self.limits, self.direction)
+
+    def to_onnx(self, X: Any, outputs: Any) -> Any:
+        from rbfit.onnx.tracing import Traced  # onnx is optional
+
+        if not self.moves:
+            return outputs
+        times: Any = self.clock.times(X)
+        later: Any = self.outputs(X, outputs, Resources())
+        holds = X.graph("Greater", times.name, self.clock.last)
+        return Traced(X.graph, X.graph("Where", holds, later.name, outputs.name))
 
     def gradient(self, X: Array, of_ensemble: Array, slopes: Array, resources: Resources) -> Array:
         """(n, t, D), given the ensemble's outputs and their gradient."""
-        if not self.moves:
-            return slopes
-        outputs = self.outputs(X, of_ensemble, lambda term, rows: term(rows, resources))
+        outputs = self.outputs(X, of_ensemble, resources)
         is_free = (self.limits[0] < outputs) & (outputs < self.limits[1])
         total = sum((term.gradient(X, resources) for term in self.terms), self.share * slopes)
         is_bound = (outputs == of_ensemble) & bool(self.direction)

@@ -16,8 +16,8 @@ from rbfit.model.terms.trend import TrendColumns
 from rbfit.solvers.conditioning import Conditioned
 from rbfit.solvers.partitions import gate_of, leaves, overlapping_partitions
 
-PARTITION_ROWS = 400
-MAX_ROWS_WITHOUT_PARTITIONS = 2 * PARTITION_ROWS
+PARTITION_ROWS = 400  # whose factor takes milliseconds
+MAX_ROWS_WITHOUT_PARTITIONS = 2 * PARTITION_ROWS  # a cut would save little
 MAX_KEPT_PARTITIONS = 100  # whose factors are cached, if memory allows
 # Factors on the deviation far from the data, by whether the target is noisy. A Gaussian process
 # takes its length scales and amplitude as known, so it is overconfident there.

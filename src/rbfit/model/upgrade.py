@@ -27,22 +27,16 @@ def upgraded(manifest: dict[str, Any], arrays: list[Array]) -> tuple[Model, dict
     readings = {name: Reading(*args[:3]) for name, args in notes.get("readings", {}).items()}
 
     def make(tag: str, fields: dict[str, Any]) -> Any:
-        match tag:
+        match tag := RENAMED.get(tag, tag):
             case "encoder" if "readings" not in fields:  # format 1 had them among its notes
                 names = fields["names"] or [None] * len(fields["codings"])
                 plain = zip(names, map(plain_reading, fields["codings"]), strict=True)
+                read = (r if r.kind == "category" else readings.get(name, r) for name, r in plain)
                 fields["readings"] = tuple(
-                    reading if reading.kind == "category" else readings.get(name, reading)
-                    for name, reading in plain
-                )
-                fields["readings"] = tuple(
-                    replace(reading, zone=UTC) if reading.kind == "date" else reading
-                    for reading in fields["readings"]
+                    replace(r, zone=UTC) if r.kind == "date" else r for r in read
                 )
             case "reading" if fields["kind"] == "date":  # all of them were moved to UTC
                 fields["zone"] = UTC
-            case "ramps":
-                tag = "splines"
             case "origin":
                 return fields
             case "term":
@@ -50,10 +44,10 @@ def upgraded(manifest: dict[str, Any], arrays: list[Array]) -> tuple[Model, dict
                 return record("kernel", fields), origin
             case "spread":
                 fields["term"] = fields["term"][0]
-            case "additive" | "boxes":
+            case "additive" | "trees":
                 share, scale = fields.pop("share"), fields.pop("scale", 1.0)
                 fields = {RENAMED.get(name, name): value for name, value in fields.items()}
-                return Part(tag := RENAMED.get(tag, tag), record(tag, fields), share, scale)
+                return Part(tag, record(tag, fields), share, scale)
             case "model":
                 fields["ensemble"] = _ensemble(fields)
         return record(tag, fields)

@@ -56,10 +56,5 @@ class Traced(NDArrayOperatorsMixin):
         return Traced(self.graph, self.graph("Gather", np.asarray(table, float), places))
 
 
-def traced_scores(n_outputs: int, term: Any, X: Any) -> Any:
-    """A term's scores at traced rows."""
-    return Traced(X.graph, term.to_onnx(X.graph, X.name, np.eye(n_outputs), np.zeros(n_outputs)))
-
-
 def _operand(value: Any) -> Operand:
     return value.name if isinstance(value, Traced) else np.asarray(value, float)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from scipy.linalg import solve
@@ -16,9 +16,6 @@ from rbfit.shapley.game import NO_PAIRS, Game
 from rbfit.solvers.system import System
 from rbfit.tables.encoder import Encoder
 from rbfit.tables.text import listed
-
-if TYPE_CHECKING:
-    from rbfit.onnx.graph import Graph, Operand
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +35,7 @@ class Additive(Term, tag="additive"):
         work = partial(self.splines.apply, weights=self.weights)
         return in_tiles(work, X, 1 + self.splines.size // 3, resources)
 
-    def times(self, factor: float) -> "Additive":
+    def times(self, factor: Array | float) -> "Additive":
         return replace(self, weights=factor * self.weights)
 
     def gradient(self, X: Array, resources: Resources) -> Array:
@@ -59,17 +56,14 @@ class Additive(Term, tag="additive"):
         parts = single.columns, self.weights[1:], self.splines.pairs
         return game.of_sum(lambda rows: single(rows)[:, 1:], *parts)
 
-    def to_onnx(self, graph: "Graph", X: str, matrix: Array, offset: "Operand") -> "Operand":
-        (low, high), pairs = self.splines.ends, self.splines.pairs
-        intercept, singles, products = np.vsplit(self.weights @ matrix, [1, 1 + len(low)])
-        values = graph("Gather", X, self.splines.columns.astype(np.int64), axis=1)
-        heights = graph("Clip", graph("Div", graph("Sub", values, low), high - low), 0.0, 1.0)
-        features = graph("Sub", heights, self.splines.means)
-        total = graph("Gemm", features, singles, intercept[0])
-        if len(products):
-            factors = (graph("Gather", features, side.astype(np.int64), axis=1) for side in pairs)
-            total = graph("Gemm", graph("Mul", *factors), products, total)
-        return graph("Add", total, offset)
+    def to_onnx(self, X: Any) -> Any:
+        splines, (low, high) = self.splines, self.splines.ends
+        cells = np.minimum(np.maximum(X.take(splines.columns, axis=1), low), high)
+        features = (cells - low) / (high - low) - splines.means
+        if splines.pairs.size:
+            first, second = (features.take(side, axis=1) for side in splines.pairs)
+            features = np.hstack([features, first * second])
+        return features @ self.weights[1:] + self.weights[0]
 
     def linear_fit(self, system: System) -> Array:
         Z, mean = self.splines(system.X), np.average(system.y, axis=0, weights=system.weights)

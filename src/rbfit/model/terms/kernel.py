@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from math import isnan
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -20,9 +20,6 @@ from rbfit.model.prepared import prepared
 from rbfit.model.terms.term import Term
 from rbfit.shapley.game import Estimate, Game
 from rbfit.tables.encoder import Encoder
-
-if TYPE_CHECKING:
-    from rbfit.onnx.graph import Graph, Operand
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +54,7 @@ class KernelTerm(Term, tag="kernel"):
     def _product(self, resources: Resources) -> Callable[[Array], Array]:
         return kernel_matrix(self.basis, resources, self.precision).bound_to(self.weights)
 
-    def times(self, factor: float) -> "KernelTerm":
+    def times(self, factor: Array | float) -> "KernelTerm":
         gate = self.gate and replace(self.gate, levels=factor * self.gate.levels)
         return replace(self, weights=factor * self.weights, gate=gate)
 
@@ -112,11 +109,12 @@ class KernelTerm(Term, tag="kernel"):
             return Estimate(euclidean, is_slow=euclidean.product is None)
         return None
 
-    def to_onnx(self, graph: "Graph", X: str, matrix: Array, offset: "Operand") -> "Operand":
-        from rbfit.onnx.bases import features
+    def to_onnx(self, X: Any) -> Any:
+        from rbfit.onnx.bases import features  # onnx is optional
+        from rbfit.onnx.tracing import Traced
 
         if self.gate is not None:
             raise InputError("Local experts cannot be exported. Compress the model first.")
         if not len(self.weights):  # the output still needs a row for each row
-            return graph("Gemm", X, np.zeros((len(self.basis.metric), matrix.shape[1])), offset)
-        return graph("Gemm", features(graph, X, self.basis), self.weights @ matrix, offset)
+            return X @ np.zeros((len(self.basis.metric), self.weights.shape[1]))
+        return Traced(X.graph, features(X.graph, X.name, self.basis)) @ self.weights

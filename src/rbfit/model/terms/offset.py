@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -12,9 +12,6 @@ from rbfit.model.terms.term import Term
 from rbfit.shapley.game import Game
 from rbfit.tables.encoder import Encoder
 from rbfit.tables.offsets import EXPOSURE, LEAST_EXPOSURE, OffsetColumn
-
-if TYPE_CHECKING:
-    from rbfit.onnx.graph import Graph, Operand
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,9 +48,5 @@ class Offset(Term, tag="offset"):
         places = np.array([offset.column for offset in self.columns])
         return game.of_sum(self._offsets, places, self._weights)
 
-    def to_onnx(self, graph: "Graph", X: str, matrix: Array, offset: "Operand") -> "Operand":
-        from rbfit.onnx.tracing import Traced
-
-        traced: Any = Traced(graph, X)
-        total: Any = self._offsets(traced) @ (self._weights @ matrix)
-        return graph("Add", total.name, offset)
+    def to_onnx(self, X: Any) -> Any:
+        return self(X, Resources())

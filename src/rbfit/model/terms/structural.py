@@ -1,27 +1,23 @@
 """A structural time-series model, for times past those of training."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from rbfit.arrays import Array
 from rbfit.compute.resources import Resources
+from rbfit.model.targets import LARGEST_LOG
 from rbfit.model.terms.additive import Additive
 from rbfit.model.terms.offset import Offset
-from rbfit.model.terms.term import Term, in_tiles
+from rbfit.model.terms.term import Term, evaluate, in_tiles
 from rbfit.model.terms.trees import Trees
 from rbfit.model.timeline import KEYS, Clock, Days, Seasons, Series, rows_of
 from rbfit.tables.encoder import Encoder
 from rbfit.tables.text import counted
 
-if TYPE_CHECKING:
-    from rbfit.onnx.graph import Graph, Operand
-
 CYCLES = ("year", "month", "week", "day")
-LARGEST_LOG = 700  # keeps exp finite
 NUDGE = 1e-4  # of a step, for the slope along the time
 
 
@@ -55,23 +51,23 @@ class Structural(Term, tag="structural"):
             raise ValueError("a structural term needs an effect for each kind of day")
 
     def __call__(self, X: Array, resources: Resources) -> Array:
-        work = partial(self._values, run=lambda term, rows: term(rows, resources.serial))
+        work = partial(self._values, resources=resources.serial)
         return in_tiles(work, X, self.weights.shape[2] // 4, resources)
 
-    def _values(self, X: Array, run: Callable[[Term, Array], Array]) -> Array:
-        values = self._net(X, run)
+    def _values(self, X: Array, resources: Resources) -> Array:
+        values = self._net(X, resources)
         if self.offset is not None:
-            values = with_offsets(values, run(self.offset, X), self.least_rate)
+            values = with_offsets(values, self.offset(X, resources), self.least_rate)
         return self.weight * values
 
-    def _net(self, X: Array, run: Callable[[Term, Array], Array]) -> Array:
-        total = self.total(X, run)
-        return self.factor * (
-            np.exp(np.minimum(total, LARGEST_LOG)) if self.is_logarithmic else total
-        )
+    def _net(self, X: Array, resources: Resources) -> Array:
+        total = self._total(X, resources)
+        if self.is_logarithmic:
+            total = np.exp(np.minimum(total, LARGEST_LOG))
+        return self.factor * total
 
-    def total(self, X: Array, run: Callable[[Term, Array], Array]) -> Array:
-        """The sum in the class's formula, before exp and factor. `run` evaluates an inner term."""
+    def _total(self, X: Array, resources: Resources) -> Array:
+        """The sum in the class's formula, before exp and factor."""
         horizons, series, days = self.clock.horizons(X), self.series(X), Days(self.clock.times(X))
         ramps = (horizons - self.horizons[:-1]) / np.diff(self.horizons)
         features = [0 * horizons + 1, np.minimum(np.maximum(ramps, 0), 1)]
@@ -80,12 +76,12 @@ class Structural(Term, tag="structural"):
         local = np.hstack([(stacked * rows_of(weights, series)) @ ones for weights in self.weights])
         shared = [] if self.holidays is None else [rows_of(self.holidays, k) for k in days.keys]
         if self.columns is not None:
-            shared.append(run(self.columns, X))
+            shared.append(evaluate(self.columns, X, resources))
         if self.trees is not None:
-            shared.append(run(self.trees, with_phases(X, self.clock)))
+            shared.append(evaluate(self.trees, with_phases(X, self.clock), resources))
         return local + rows_of(self.scales, series) * sum(shared)
 
-    def times(self, factor: float) -> "Structural":
+    def times(self, factor: Any) -> "Structural":
         return replace(self, weight=factor * self.weight)
 
     def gradient(self, X: Array, resources: Resources) -> Array:
@@ -95,9 +91,9 @@ class Structural(Term, tag="structural"):
             slopes += scales[:, :, None] * self.columns.gradient(X, resources)
         nudge = NUDGE * self.clock.step * (np.arange(X.shape[1]) == self.clock.column)
         trend = replace(self, columns=None, trees=None)
-        before, after = (trend.total(X + shift, lambda _, rows: rows) for shift in (-nudge, nudge))
+        before, after = (trend._total(X + shift, resources) for shift in (-nudge, nudge))
         slopes[:, :, self.clock.column] = (after - before) / (2 * nudge.max())
-        net = self._net(X, lambda term, rows: term(rows, resources))[..., None]
+        net = self._net(X, resources)[..., None]
         slopes = slopes * (net if self.is_logarithmic else self.factor[:, None])
         if self.offset is None:
             return self.weight * slopes
@@ -129,12 +125,8 @@ class Structural(Term, tag="structural"):
             parts + ["other columns"] * bool(self.columns) + ["trees"] * bool(self.trees)
         )
 
-    def to_onnx(self, graph: "Graph", X: str, matrix: Array, offset: "Operand") -> "Operand":
-        from rbfit.onnx.tracing import Traced, traced_scores
-
-        traced: Any = Traced(graph, X)
-        values: Any = self._values(traced, partial(traced_scores, len(self.factor))) @ matrix
-        return graph("Add", values.name, offset)
+    def to_onnx(self, X: Any) -> Any:
+        return self._values(X, Resources())
 
 
 def with_offsets(net: Array, offsets: Array, least_rate: float | None) -> Array:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -15,9 +15,6 @@ from rbfit.shapley import trees
 from rbfit.shapley.game import Game
 from rbfit.solvers.system import System
 from rbfit.tables.encoder import Encoder
-
-if TYPE_CHECKING:
-    from rbfit.onnx.graph import Graph, Operand
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +64,7 @@ class Trees(Term, tag="trees"):
         width = 4 * X.shape[1] if resources.compiles else len(self.values)
         return in_tiles(scores, X, width, resources)
 
-    def times(self, factor: float) -> "Trees":
+    def times(self, factor: Array | float) -> "Trees":
         return replace(self, values=factor * self.values)
 
     def gradient(self, X: Array, resources: Resources) -> Array:
@@ -84,23 +81,25 @@ class Trees(Term, tag="trees"):
             return lambda X: np.zeros(1)
         return trees.Leaves(game, self.columns, self.thresholds, self.values)
 
-    def to_onnx(self, graph: "Graph", X: str, matrix: Array, offset: "Operand") -> "Operand":
+    def to_onnx(self, X: Any) -> Any:
         """All trees go down a level at once. ONNX's own trees would round thresholds to single."""
-        roots = np.arange(len(self.values), dtype=np.int64)[None]
+        from rbfit.onnx.tracing import Traced  # onnx is optional
+
+        graph, roots = X.graph, np.arange(len(self.values), dtype=np.int64)[None]
         place = ""  # of each row among the nodes of a level, with the trees end to end
         for level in range(self.depth):
             nodes = slice(2**level - 1, 2 ** (level + 1) - 1)
             columns = self.columns[:, nodes].astype(np.int64).ravel()
             thresholds = self.thresholds[:, nodes].ravel()
             if place:
-                cells = graph("GatherElements", X, graph("Gather", columns, place), axis=1)
+                cells = graph("GatherElements", X.name, graph("Gather", columns, place), axis=1)
                 above = graph("Greater", cells, graph("Gather", thresholds, place))
             else:
-                above = graph("Greater", graph("Gather", X, columns, axis=1), thresholds)
+                above = graph("Greater", graph("Gather", X.name, columns, axis=1), thresholds)
             first = graph("Add", place, place) if place else 2 * roots
             place = graph("Add", first, graph.cast(above, np.int64))
-        values = graph("Gather", (self.values @ matrix).reshape(-1, matrix.shape[1]), place)
-        return graph("Add", graph("ReduceSum", values, np.array([1]), keepdims=0), offset)
+        values = graph("Gather", self.values.reshape(-1, self.values.shape[2]), place)
+        return Traced(graph, graph("ReduceSum", values, np.array([1]), keepdims=0))
 
     def linear_fit(self, system: System) -> Array:
         weights, n = system.weights, len(system)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -15,12 +15,9 @@ from rbfit.shapley.game import NO_PAIRS, Game
 from rbfit.tables.encoder import Encoder
 from rbfit.tables.statistics import mean_and_deviation
 
-if TYPE_CHECKING:
-    from rbfit.onnx.graph import Graph, Operand
-
 TRENDS = {"none": -1, "constant": 0, "linear": 1, "quadratic": 2}  # and their degrees
 DEPENDENT = 1e-10  # a direction with less of the leading singular value is dropped
-MAX_QUADRATIC_COLUMNS = 50
+MAX_QUADRATIC_COLUMNS = 50  # which make 1,325 unpenalized columns
 
 
 def with_products(X: Array) -> Array:
@@ -72,19 +69,16 @@ class Trend(Term, tag="trend"):
         pairs = np.array(np.triu_indices(len(columns))) if self.is_quadratic else NO_PAIRS
         return game.of_sum(lambda X: X - self.centre, columns, self.slopes, pairs)
 
-    def to_onnx(self, graph: "Graph", X: str, matrix: Array, offset: "Operand") -> "Operand":
-        assert not isinstance(offset, str)  # the trend comes first, so constants fold
-        offset = self.intercept @ matrix + offset
-        if self.is_constant:
-            return offset
-        columns = graph("Sub", X, self.centre)
+    def to_onnx(self, X: Any) -> Any:
+        if self.is_constant:  # an array, so that it folds into other constants
+            return self.intercept
+        X = X - self.centre
         if self.is_quadratic:
-            pairs = np.triu_indices(len(self.centre))
-            products = graph("Mul", *(graph("Gather", columns, side, axis=1) for side in pairs))
-            columns = graph("Concat", columns, products, axis=1)
-        return graph("Gemm", columns, self.slopes @ matrix, offset)
+            first, second = (X.take(side, axis=1) for side in np.triu_indices(len(self.centre)))
+            X = np.hstack([X, first * second])
+        return self.intercept + X @ self.slopes
 
-    def times(self, factor: float) -> Self:
+    def times(self, factor: Array | float) -> Self:
         return replace(self, intercept=factor * self.intercept, slopes=factor * self.slopes)
 
     def raised(self, level: Array) -> Self:
