@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal, assert_equal
 from reference import wave
+from released.record import HERE
 from sklearn.base import clone
 from sklearn.model_selection import KFold
 
@@ -141,6 +142,13 @@ def test_an_edit_with_a_zip_tool_is_refused_before_anything_is_built(saved, memb
 def test_parts_that_do_not_fit_together_are_refused(saved, part):
     model, about = file.read(saved)
     file.write(saved, replace(model, **part), about)
+    with pytest.raises(InputError, match="damaged"):
+        rbfit.load(saved)
+
+
+def test_so_is_a_posterior_that_only_known_subjects_need(saved):
+    model, about = file.read(HERE / "format4" / "subjects.rbfit")
+    file.write(saved, replace(model, posterior=replace(model.posterior, usual=np.ones(0))), about)
     with pytest.raises(InputError, match="damaged"):
         rbfit.load(saved)
 

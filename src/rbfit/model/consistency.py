@@ -73,6 +73,8 @@ def _require_predictions(model: Model, table: Table, resources: Resources) -> No
     if model.by_class:
         ok &= labels is not None and len(model.by_class) == len(labels)
         ok &= all(conformal.misses.shape[1:] == (1,) for conformal in model.by_class)
+    if model.posterior is not None:  # intervals skip it where a blank row is a new subject
+        ok &= model.values_and_deviations(table, resources).shape == (*shape, 2)
     if model.quantiles is not None:
         ok &= model.quantiles_at(table, np.array([0.5]), resources).shape == (*shape, 1)
     if not (ok and scores.shape == shape and len(predicted) == len(table) and predicted.size):
