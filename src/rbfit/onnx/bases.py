@@ -1,8 +1,11 @@
 """A basis, as ONNX operators. Constants are folded, since each operator slows every prediction."""
 
+from functools import partial, reduce
+
 import numpy as np
 
 from rbfit.arrays import Array
+from rbfit.compute import profiles
 from rbfit.errors import InputError
 from rbfit.kernels import Algebraic, Box, Decaying, Fused, Matching, Monomials
 from rbfit.kernels.basis import Basis
@@ -10,6 +13,7 @@ from rbfit.kernels.box import EDGE
 from rbfit.kernels.polynomial import factors_of
 from rbfit.onnx.graph import Graph, Operand
 from rbfit.onnx.inputs import mapped
+from rbfit.onnx.tracing import Traced
 
 MAX_BROADCAST = 5000  # prototypes times columns, held for each row at once
 LAST_AXIS = np.array([-1])
@@ -21,12 +25,8 @@ def features(graph: Graph, X: str, basis: Basis) -> str:
     if isinstance(kernel, Monomials):
         one = np.r_[np.zeros(len(identity)), 1]
         columns = mapped(graph, X, basis.scaler, np.c_[identity, np.zeros(len(identity))], one)
-        product, *others = (
-            graph("Gather", columns, factor, axis=1) for factor in factors_of(basis.prototypes).T
-        )
-        for factor in others:
-            product = graph("Mul", product, factor)
-        return product
+        factors = (graph("Gather", columns, f, axis=1) for f in factors_of(basis.prototypes).T)
+        return reduce(partial(graph, "Mul"), factors)
     if isinstance(kernel, Matching):
         codes, centres = graph("MatMul", X, basis.metric), basis.prototypes @ basis.metric
         distance: Operand = kernel.rate * centres.shape[1]
@@ -45,29 +45,15 @@ def features(graph: Graph, X: str, basis: Basis) -> str:
     if isinstance(kernel, Box):
         inside = graph("LessOrEqual", _by_column(graph, U, centres, "Max"), EDGE)
         return graph.cast(inside, np.float64)
-    if isinstance(kernel, Algebraic):
-        return _algebraic(graph, kernel, graph("Abs", _negated_squares(graph, U, centres)))
-    if kernel.distance == "l1":
-        return _profile(graph, kernel, _by_column(graph, U, centres, "Add"))
-    negated = _negated_squares(graph, U, centres)
-    if kernel.distance == "squared":
-        return graph("Exp", negated)
-    return _profile(graph, kernel, graph("Sqrt", graph("Abs", negated)))
-
-
-def _negated_squares(graph: Graph, U: str, centres: Array) -> str:
+    if isinstance(kernel, Decaying) and kernel.distance == "l1":
+        return _decay(graph, kernel, _by_column(graph, U, centres, "Add"))
     products = graph("Gemm", U, 2 * centres.T, -np.square(centres).sum(axis=1))
-    return graph("Sub", products, graph("ReduceSumSquare", U, LAST_AXIS))
-
-
-def _algebraic(graph: Graph, kernel: Algebraic, squares: str) -> str:
-    if kernel.power == 2:
-        logarithms = graph("Log", graph("Max", squares, 1e-300))
-        return graph("Mul", graph("Mul", squares, 0.5), logarithms)
-    values = graph(
-        "Pow", squares if kernel.is_spline else graph("Add", squares, 1.0), kernel.power / 2
-    )
-    return values if kernel.sign > 0 else graph("Neg", values)
+    negated_squares = graph("Sub", products, graph("ReduceSumSquare", U, LAST_AXIS))
+    if isinstance(kernel, Algebraic):
+        return profiles.values(kernel, Traced(graph, graph("Abs", negated_squares))).name
+    if kernel.distance == "squared":
+        return graph("Exp", negated_squares)
+    return _decay(graph, kernel, graph("Sqrt", graph("Abs", negated_squares)))
 
 
 def _by_column(graph: Graph, U: str, centres: Array, combine: str) -> str:
@@ -75,14 +61,15 @@ def _by_column(graph: Graph, U: str, centres: Array, combine: str) -> str:
     if combine == "Add" and centres.size <= MAX_BROADCAST:
         differences = graph("Sub", graph("Unsqueeze", U, np.array([1])), centres)
         return graph("ReduceL1", differences, LAST_AXIS, keepdims=0)
-    total = ""
-    for number, column in enumerate(centres.T):
-        size = graph("Abs", graph("Sub", graph("Gather", U, np.array([number]), axis=1), column))
-        total = graph(combine, total, size) if total else size
-    return total
+    gaps = (
+        graph("Abs", graph("Sub", graph("Gather", U, np.array([number]), axis=1), column))
+        for number, column in enumerate(centres.T)
+    )
+    return reduce(partial(graph, combine), gaps)
 
 
-def _profile(graph: Graph, kernel: Decaying, r: str) -> str:
+def _decay(graph: Graph, kernel: Decaying, r: str) -> str:
+    """As `profiles.values`, whose rate and cutoff would make predictions a third slower."""
     if not kernel.linear:
         return graph("Exp", graph("Neg", r))
     rise = r if kernel.linear == 1 else graph("Mul", r, kernel.linear)

@@ -9,7 +9,7 @@ from onnx import ModelProto, NodeProto, TensorProto, ValueInfoProto, helper, num
 from rbfit.arrays import Array
 
 OPSET = 19  # the first in which Equal compares strings
-IR_VERSION = 9
+IR_VERSION = 9  # the one of that opset: runtimes refuse versions newer than themselves
 
 Operand = str | Array | float  # a value's name, or a constant
 

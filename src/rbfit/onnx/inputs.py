@@ -1,6 +1,7 @@
 """The encoder and the scalers, as operators."""
 
 from collections import defaultdict
+from functools import partial
 from itertools import zip_longest
 from typing import Any
 
@@ -66,15 +67,8 @@ def _unfinished(graph: Graph, encoder: Encoder) -> str:
         return _numbers(graph, graph.input("X", np.float64, len(numbers)), numbers, readings)
     if "" in names:
         raise InputError("An input of ONNX needs a name, and a column has none. Name it, and fit.")
-    parts = [
-        _column(graph, graph.input(name, _kind(coding), 1), coding, reading)
-        for name, coding, reading in zip(names, codings, readings, strict=True)
-    ]
+    parts = map(partial(_column, graph), names, codings, readings)
     return graph("Concat", *parts, axis=1)
-
-
-def _kind(coding: Coding) -> type:
-    return np.float64 if isinstance(coding, Number) else object
 
 
 def callers_duties(encoder: Encoder) -> str:
@@ -94,13 +88,14 @@ def callers_duties(encoder: Encoder) -> str:
     return order + " ".join(DUTIES[kind].format(whom[kind], zones=zones) for kind in kinds)
 
 
-def _column(graph: Graph, cells: str, coding: Coding, reading: Reading) -> str:
+def _column(graph: Graph, name: str, coding: Coding, reading: Reading) -> str:
+    """A new input of the graph, encoded."""
     if isinstance(coding, Number):
-        return _numbers(graph, cells, [coding], [reading])
+        return _numbers(graph, graph.input(name, np.float64, 1), [coding], [reading])
     assert isinstance(coding, Category | Ordinal | TargetEncoding)
     levels = (*reading.levels, *[""] * ("" in coding.levels))
     slots = _spellings(levels, reading) or {"": -1}  # where every level was pooled
-    matches = graph("Equal", cells, np.array([list(slots)], dtype=object))
+    matches = graph("Equal", graph.input(name, object, 1), np.array([list(slots)], dtype=object))
     # Encode each level, and last an unknown one, whose row is the default if nothing matches.
     table = Table(np.arange(len(levels) + 1.0)[:, None], levels={0: (*levels, POOLED)})
     coding.write(table, 0, rows := np.empty((len(table), coding.width)))
@@ -153,11 +148,8 @@ def _numbers(graph: Graph, cells: str, codings: list[Number], readings: list[Rea
 def mapped(graph: Graph, X: str, scaler: Scaler, matrix: Array, offset: Array) -> str:
     """scaler(X)·matrix + offset"""
     if isinstance(scaler, Affine):
-        if np.abs(scaler.centre * scaler.factor).max() > 1e3:  # folded in, it would cancel digits
-            X = graph("Sub", X, scaler.centre)
-        else:
-            offset = offset - (scaler.centre * scaler.factor) @ matrix
-        return graph("Gemm", X, scaler.factor[:, None] * matrix, offset)
+        centred = graph("Sub", X, scaler.centre)  # folded into the offset, it would cancel digits
+        return graph("Gemm", centred, scaler.factor[:, None] * matrix, offset)
     # A Warp is a sum of clipped lines, one for each segment.
     owners = np.repeat(np.arange(len(matrix)), np.diff(scaler.starts))
     firsts = np.flatnonzero(owners[1:] == owners[:-1])

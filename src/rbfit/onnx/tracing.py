@@ -15,6 +15,8 @@ OPERATORS = {
     "matmul": "MatMul",
     "maximum": "Max",
     "minimum": "Min",
+    "power": "Pow",
+    "sqrt": "Sqrt",
     "exp": "Exp",
     "log": "Log",
     "sin": "Sin",
@@ -45,6 +47,9 @@ class Traced(NDArrayOperatorsMixin):
         if function is not np.hstack:
             return NotImplemented
         return self._of("Concat", *args[0], axis=1)
+
+    def clip(self, min: float) -> "Traced":
+        return self._of("Max", self, min)
 
     def take(self, columns: Any, axis: int) -> "Traced":
         gathered = self.graph("Gather", self.name, np.asarray(columns, np.int64), axis=axis)
