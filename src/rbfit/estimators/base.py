@@ -1,7 +1,7 @@
 """What the estimators share."""
 
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, replace
 from os import PathLike
 from typing import Any
@@ -24,6 +24,7 @@ from rbfit.estimators.saved import storable
 from rbfit.estimators.tabular import TableEstimator
 from rbfit.intake import noise
 from rbfit.intake.leaks import leak_warnings
+from rbfit.intake.opening import open_training_data
 from rbfit.intake.rows import TrainingData
 from rbfit.model import file
 from rbfit.model.classes import Threshold
@@ -34,12 +35,13 @@ from rbfit.options import is_rows
 from rbfit.prototypes import random_rows
 from rbfit.tables import indexes, lazy, vectors
 from rbfit.tables.codings import Number
+from rbfit.tables.columns import as_table
 from rbfit.tables.drift import Watch, watching
 from rbfit.tables.frames import named_columns, without_named
 from rbfit.tables.hashing import row_hashes
 from rbfit.tables.table import Table
 
-MAX_KEPT_CELLS = 2_000_000
+MAX_KEPT_CELLS = 2_000_000  # of training rows, for the report: 16 MB
 
 
 class RBFEstimator(TableEstimator, Parameters):
@@ -54,11 +56,9 @@ class RBFEstimator(TableEstimator, Parameters):
         if not (index := self._notes.index):
             return super()._table(X)
         try:
-            return super()._table(indexes.with_index(X, index))
+            return super()._table(X := indexes.with_index(X, index))
         except InputError as error:
-            if isinstance(X, Table) or set(index) <= {
-                *(named_columns(indexes.with_index(X, index)) or ())
-            }:
+            if isinstance(X, Table) or set(index) <= set(named_columns(X) or ()):
                 raise
             raise indexes.lacks_index(index) from error
 
@@ -83,17 +83,27 @@ class RBFEstimator(TableEstimator, Parameters):
     def _with_index(config: Config, index: tuple[str, ...]) -> Config:
         return replace(config, n_signs=config.n_signs and config.n_signs + len(index))
 
-    def _begin(self, X: Any, y: Any, weights: Any, groups: Any) -> tuple[Config, Any, Notes]:
-        """A fit's config, X with any index of dates as columns, and notes of what was named."""
+    @contextmanager
+    def _opened(
+        self, X: Any, y: Any, weights: Any, groups: Any
+    ) -> Iterator[tuple[Config, TrainingData, Notes]]:
+        """A fit's config, its data with y still as it was given, and notes of what was named.
+        Any index of dates becomes columns."""
         config, index = self._parsed(), indexes.dated_index(X)
         is_open = config.leaves_members_open and config.own_prototypes is None
         if not (config.order_by in index or (config.order_by == "auto" and is_open)):
             index = ()
         if is_rows(self.alpha):
             noise.is_paired_by_label(X, self.alpha)
+        config, X = self._with_index(config, index), indexes.with_index(X, index)
         target, weight, group = (v if isinstance(v, str) else None for v in (y, weights, groups))
         notes = Notes(Seen(np.zeros(0), 0.0), file=TrainingFile(target, weight, group), index=index)
-        return self._with_index(config, index), indexes.with_index(X, index), notes
+        with open_training_data(config, X, (y, weights, groups), is_classifier(self)) as opened:
+            X, y, weights, groups, stream = opened
+            table = as_table(X)
+            weights = vectors.row_weights(weights, len(table))
+            data = TrainingData(table, y, weights, vectors.groups(groups, len(table)), None, stream)
+            yield config, data, replace(notes, is_weighted=bool(np.any(weights != 1)))
 
     def _fit(self, config: Config, data: TrainingData, notes: Notes) -> None:
         takes_noise = data.labels is None and not data.stream.is_out_of_core
@@ -110,7 +120,7 @@ class RBFEstimator(TableEstimator, Parameters):
                 selection = first.selection if first.model.time is None else None
                 fitted = refit.refit_model(first.model, config, aligned, selection)
         fitted = fitted or fit_model(config, data)
-        notes = replace(notes, usual_noise=usual, is_grouped=data.groups is not None)
+        notes = replace(notes, usual_noise=usual)
         self._finish(fitted, data, notes, fitted.selection.cv_results or first.selection.cv_results)
         if self.__dict__.pop("_is_first", False):
             self._first = fitted
@@ -122,9 +132,8 @@ class RBFEstimator(TableEstimator, Parameters):
         self._encoder = encoder = fitted.model.encoder
         has_skill, classifies = fitted.selection.skill.is_shown, data.labels is not None
         order = noise.order_of(encoder.select(data.table)) if notes.usual_noise else None
-        notes = replace(
-            notes, seen=self._remember_rows(data), has_skill=has_skill, noise_order=order
-        )
+        notes = replace(notes, seen=self._remember_rows(data), is_grouped=data.groups is not None)
+        notes = replace(notes, has_skill=has_skill, noise_order=order)
         self._adopt(fitted.model, cv_results, notes)
         if not has_skill:
             warn(no_skill(classifies))
@@ -160,7 +169,8 @@ class RBFEstimator(TableEstimator, Parameters):
         """Rows for a fitted model as training data. `y`, weights and groups may name columns."""
         X, y, weights, groups = without_named(X, y, weights, groups)
         table = self._table(X)
-        targets, weights = self._observed(y, vectors.row_weights(weights, len(table)), takes_gaps)
+        weights = vectors.row_weights(weights, len(table))
+        targets = self._coded(y, len(table), takes_gaps)
         if usual := self._notes.usual_noise:
             weights = weights * noise.noise_weights(self.alpha, usual, self._config(), len(table))
         return TrainingData(table, targets, weights, vectors.groups(groups, len(table)))
@@ -211,12 +221,8 @@ class RBFEstimator(TableEstimator, Parameters):
                 f"{action} cannot keep the model's {declared[0]}, so it does not take it."
             )
 
-    def _coded(self, y: Any, n_rows: int) -> Array:
+    def _coded(self, y: Any, n_rows: int, takes_gaps: bool = False) -> Array:
         """Targets as (n, t) numbers, or labels as (n, 1) positions among the classes."""
-        raise NotImplementedError
-
-    def _observed(self, y: Any, weights: Array, takes_gaps: bool = False) -> tuple[Array, Array]:
-        """The coded targets, and the weights times those of the classes."""
         raise NotImplementedError
 
     def predict(self, X: Any) -> Any:
@@ -314,7 +320,7 @@ class RBFEstimator(TableEstimator, Parameters):
         return form
 
     def _by_output(self, values: Array) -> Any:
-        return values
+        return values if is_classifier(self) or self._notes.target_shape else values[0]
 
     @property
     def coef_(self) -> Array:

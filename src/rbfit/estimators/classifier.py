@@ -16,12 +16,10 @@ from rbfit.errors import InputError
 from rbfit.estimators.base import RBFEstimator
 from rbfit.estimators.on_workers import lazy_on_dask
 from rbfit.estimators.parameters import with_shared_help
-from rbfit.intake.opening import open_training_data
 from rbfit.intake.rows import TrainingData
 from rbfit.model.classes import Classes, Threshold
 from rbfit.planning.stream import Coder
 from rbfit.tables import vectors
-from rbfit.tables.columns import as_table
 from rbfit.tables.frames import without_named
 
 
@@ -84,26 +82,19 @@ class RBFClassifier(ClassifierMixin, RBFEstimator):
         >>> rbfit.RBFClassifier().fit(rows, "adult").classes_
         array([False,  True])
         """
-        config, X, notes = self._begin(X, y, sample_weight, groups)
-        with open_training_data(config, X, (y, sample_weight, groups), classifies=True) as opened:
-            X, y, sample_weight, groups, stream = opened
-            table = as_table(X)
-            survey_totals = stream.survey.class_weights if stream.survey else None
-            labels, codes = _classes(y, len(table), survey_totals)
+        with self._opened(X, y, sample_weight, groups) as (config, data, notes):
+            survey_totals = data.stream.survey.class_weights if data.stream.survey else None
+            labels, codes = _classes(data.y, len(data.table), survey_totals)
             options.threshold(self.threshold, self.pos_label, labels)
-            config = self._about_positive(config, labels)
-            weights = vectors.row_weights(sample_weight, len(table))
-            notes = replace(notes, is_weighted=bool(np.any(weights != 1)))
-            totals = np.bincount(codes, weights, len(labels))
+            totals = np.bincount(codes, data.weights, len(labels))
             if survey_totals:
                 totals = np.array([survey_totals[label] for label in labels])
             factors = _class_weights(self.class_weight, labels, totals)
-            if not (weights := weights * factors[codes]).any():
+            if not (weights := data.weights * factors[codes]).any():
                 raise InputError("class_weight makes all the weights zero.")
-            stream = replace(stream, coder=Coder(labels, factors))
-            groups = vectors.groups(groups, len(table))
-            data = TrainingData(table, codes[:, None], weights, groups, labels, stream)
-            self._fit(config, data, notes)
+            stream = replace(data.stream, coder=Coder(labels, factors))
+            data = replace(data, y=codes[:, None], weights=weights, labels=labels, stream=stream)
+            self._fit(self._about_positive(config, labels), data, notes)
         return self
 
     def _about_positive(self, config: Config, labels: Array) -> Config:
@@ -115,18 +106,19 @@ class RBFClassifier(ClassifierMixin, RBFEstimator):
     def _config(self) -> Config:
         return self._about_positive(super()._config(), self.classes_)
 
-    def _coded(self, y: Any, n_rows: int) -> Array:
+    def _coded(self, y: Any, n_rows: int, takes_gaps: bool = False) -> Array:
         labels, codes = np.unique(vectors.labels(np.ravel(y), n_rows, "y"), return_inverse=True)
         code_of = {label: code for code, label in enumerate(self.classes_.tolist())}
         if unknown := [label for label in labels.tolist() if label not in code_of]:
             raise InputError(f"y has labels that the model does not know: {unknown[:5]}.")
         return np.array([code_of[label] for label in labels.tolist()])[codes, None]
 
-    def _observed(self, y: Any, weights: Array, takes_gaps: bool = False) -> tuple[Array, Array]:
-        codes = self._coded(y, len(weights))
-        totals = np.bincount(codes[:, 0], weights, len(self.classes_))
+    def _labelled(self, *args: Any, **kwargs: Any) -> TrainingData:
+        """With the labels, and with the class weights in the weights."""
+        data = super()._labelled(*args, **kwargs)
+        totals = np.bincount(codes := data.y[:, 0], data.weights, len(self.classes_))
         factors = _class_weights(self.class_weight, self.classes_, totals)
-        return codes, weights * factors[codes[:, 0]]
+        return replace(data, weights=data.weights * factors[codes], labels=self.classes_)
 
     @property
     def _classes(self) -> Classes:

@@ -35,7 +35,9 @@ def lazy_on_dask(method: Method) -> Method:
 
 
 def _called(name: str, args: tuple[Any, ...], kwargs: dict[str, Any], model: Any, X: Any) -> Any:
-    return getattr(model, name)(X, *args, **kwargs)
+    """The method's results as a tuple, even if there is one."""
+    result = getattr(model, name)(X, *args, **kwargs)
+    return result if isinstance(result, tuple) else (result,)
 
 
 def _lazily(model: Any, call: Callable[[Any, Any], Any], X: Any, address: str) -> Any:
@@ -43,8 +45,7 @@ def _lazily(model: Any, call: Callable[[Any, Any], Any], X: Any, address: str) -
     import dask.array as da
 
     # A row of gaps shows the results' shapes, and checks the other arguments.
-    example = call(model, model._encoder.blank_rows(1))
-    examples = example if isinstance(example, tuple) else (example,)
+    examples = call(model, model._encoder.blank_rows(1))
     held, parts = dask.delayed(pickle.loads)(tasks.packed(model)), dask_rows.of(X)
     work = partial(_on_partition, call, tuple(output[:0] for output in examples))
     results = [dask.delayed(work)(held, part) for part in parts]
@@ -62,19 +63,16 @@ def _lazily(model: Any, call: Callable[[Any, Any], Any], X: Any, address: str) -
     arrays = list(starmap(array, enumerate(examples)))
     for result in arrays if address else ():  # Dask uses this scheduler unless a client is current
         result.__dask_scheduler__ = get
-    return tuple(arrays) if isinstance(example, tuple) else arrays[0]
+    return tuple(arrays) if len(arrays) > 1 else arrays[0]
 
 
-def _on_partition(
-    call: Callable[[Any, Any], Any], empty: tuple[Any, ...], model: Any, X: Any
-) -> tuple[Any, ...]:
+def _on_partition(call: Callable[[Any, Any], Any], empty: Any, model: Any, X: Any) -> Any:
     import distributed
 
     if not len(X):
         return empty
     token = messenger.set(distributed.warn)
     try:
-        result = call(model, X)
+        return call(model, X)
     finally:
         messenger.reset(token)
-    return result if isinstance(result, tuple) else (result,)

@@ -68,7 +68,7 @@ def refit(
     weights = _as_in_fit("sample_weight", sample_weight, X, notes.file.weight, notes.is_weighted)
     groups = _as_in_fit("groups", groups, X, notes.file.group, notes.is_grouped)
     labelled, config = model._labelled(X, y, weights, groups, takes_gaps=True), _config(model)
-    data = replace(labelled.aligned(old.encoder), labels=getattr(model, "classes_", None))
+    data = labelled.aligned(old.encoder)
     if notes.usual_noise:
         _require_paired_noise(model, X, data)
     unlike, too_few = _compared_with_training(model, config, labelled)
@@ -80,24 +80,13 @@ def refit(
     if notices := " ".join(filter(None, [unlike, too_few, retuning])):
         warn(notices)
     new: Estimator = clone(model)
-    notes = replace(
-        notes,
-        held_out=None,
-        file=replace(
-            notes.file,
-            weight=_name(weights, notes.file.weight),
-            group=_name(groups, notes.file.group),
-        ),
-        is_weighted=isinstance(weights, str)
-        or (weights is not None and bool(np.any(np.asarray(weights) != 1))),
-        is_grouped=groups is not None,
-    )
+    roles = {"weight": weights, "group": groups}
+    named: dict[str, Any] = {role: v for role, v in roles.items() if isinstance(v, str)}
+    is_weighted = "weight" in named or (weights is not None and np.any(np.asarray(weights) != 1))
+    file = replace(notes.file, **named)
+    notes = replace(notes, held_out=None, file=file, is_weighted=bool(is_weighted))
     new._finish(fitted, data, notes, fitted.selection.cv_results or model.cv_results_)
     return new
-
-
-def _name(vector: Any, earlier: str | None) -> str | None:
-    return vector if isinstance(vector, str) else earlier
 
 
 def _as_in_fit(parameter: str, vector: Any, X: Any, column: str | None, was_given: bool) -> Any:

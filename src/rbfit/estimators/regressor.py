@@ -13,13 +13,10 @@ from rbfit.errors import InputError
 from rbfit.estimators.base import RBFEstimator
 from rbfit.estimators.on_workers import lazy_on_dask
 from rbfit.estimators.parameters import with_shared_help
-from rbfit.intake.opening import open_training_data
-from rbfit.intake.rows import TrainingData
 from rbfit.losses.tweedie import Tweedie
 from rbfit.model import joint
 from rbfit.model.targets import ExpTarget
 from rbfit.tables import lazy, vectors
-from rbfit.tables.columns import as_table
 from rbfit.tables.drift import watching
 from rbfit.tables.frames import without_named
 from rbfit.tables.table import Table
@@ -86,31 +83,17 @@ class RBFRegressor(RegressorMixin, RBFEstimator):
         >>> rbfit.RBFRegressor(kernel="linear").fit(rows, "pay").predict({"hours": 7}).round()
         array([140.])
         """
-        config, X, notes = self._begin(X, y, sample_weight, groups)
-        with open_training_data(config, X, (y, sample_weight, groups), classifies=False) as opened:
-            X, y, sample_weight, groups, stream = opened
-            table = as_table(X)
-            targets = vectors.numeric_targets(y, len(table), takes_gaps=True)
-            weights = vectors.row_weights(sample_weight, len(table))
-            y, groups = targets.reshape(len(table), -1), vectors.groups(groups, len(table))
-            data = TrainingData(table, y, weights, groups, None, stream)
-            notes = replace(
-                notes, target_shape=targets.shape[1:], is_weighted=bool(np.any(weights != 1))
-            )
-            self._fit(config, data, notes)
+        with self._opened(X, y, sample_weight, groups) as (config, data, notes):
+            targets = vectors.numeric_targets(data.y, len(data.table), takes_gaps=True)
+            data = replace(data, y=targets.reshape(len(targets), -1))
+            self._fit(config, data, replace(notes, target_shape=targets.shape[1:]))
         return self
-
-    def _observed(self, y: Any, weights: Array, takes_gaps: bool = False) -> tuple[Array, Array]:
-        return self._coded(y, len(weights), takes_gaps), weights
 
     def _coded(self, y: Any, n_rows: int, takes_gaps: bool = False) -> Array:
         targets = vectors.numeric_targets(y, n_rows, takes_gaps).reshape(n_rows, -1)
         if targets.shape[1] != (n_targets := self._model.n_outputs):
             raise InputError(f"The model has {n_targets} target(s), and y {targets.shape[1]}.")
         return targets
-
-    def _by_output(self, values: Array) -> Any:
-        return values if self._notes.target_shape else values[0]
 
     @overload
     def predict(self, X: Any, return_std: Literal[False] = False) -> Array: ...
