@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
+from sklearn.base import is_classifier
+from sklearn.dummy import DummyClassifier, DummyRegressor
 
 from rbfit.arrays import Array
 from rbfit.errors import InputError, RBFitWarning
@@ -19,25 +21,7 @@ from rbfit.tables.table import Table
 
 LINEAR, CONSTANT, NAIVE = "A linear model", "A constant", "The naive forecast"
 RECENT = 0.1  # the latest share of the training rows, whose class frequencies a naive forecast uses
-MAX_ROWS = {"regression": 20_000, "classification": 5000}
-
-
-class Constant:
-    """Predicts the mean; or for classes the commonest label, with the class frequencies."""
-
-    def __init__(self, y: Array, weights: Array, task: str) -> None:
-        if task == "regression":
-            self.value = np.average(y, axis=0, weights=weights)
-        else:
-            self.classes_, codes = np.unique(y, return_inverse=True)
-            self.shares = np.bincount(codes, weights) / weights.sum()
-            self.value = self.classes_[self.shares.argmax()]
-
-    def predict(self, X: Table) -> Array:
-        return np.repeat(np.array([self.value]), len(X), axis=0)
-
-    def predict_proba(self, X: Table) -> Array:
-        return np.tile(self.shares, (len(X), 1))
+MAX_ROWS = {False: 20_000, True: 5000}  # by whether it classifies: logistic fits are slower
 
 
 class Naive:
@@ -80,7 +64,7 @@ def naive(model: Model, table: Table, y: Array, weights: Array, test: Table) -> 
         return Naive(model, table, y, weights)
     times = forecast.clock.times(model.encoder.encode(table))[:, 0]
     is_recent = times >= np.quantile(times, 1 - RECENT)
-    return Constant(y, weights * (is_recent + 1e-3), "classification")
+    return DummyClassifier().fit(table, y, weights * (is_recent + 1e-3))
 
 
 def _linear_baseline(model: RBFEstimator, table: Table, y: Array, weights: Array) -> RBFEstimator:
@@ -97,21 +81,18 @@ def _linear_baseline(model: RBFEstimator, table: Table, y: Array, weights: Array
         loss = "poisson" if config.of_model(target).has_chosen_loss else model.get_params()["loss"]
         is_logged = offsets and config.target_transform == "log"
         linear = RBFRegressor(loss=loss, target_transform="log" if is_logged else "standard")
-    rows = random_rows(np.arange(len(table)), MAX_ROWS[_task(model)], seed=0)
+    rows = random_rows(np.arange(len(table)), MAX_ROWS[bool(classes)], seed=0)
     linear.set_params(kernel="linear", **offsets)
     # The model's own fit has already given these warnings.
     with warnings.catch_warnings(action="ignore", category=RBFitWarning):
         return linear.fit(table.take(rows), y[rows], weights[rows])
 
 
-def _task(model: RBFEstimator) -> str:
-    return "classification" if model._model.classes else "regression"
-
-
 def constant(model: RBFEstimator, table: Table, y: Array, weights: Array) -> Any:
     """The best constant prediction, fitted together with the model's offsets if it has any."""
     if not (columns := [offset.column for offset in model._encoder.offsets]):
-        return Constant(y, weights, _task(model))
+        dummy = DummyClassifier() if is_classifier(model) else DummyRegressor()
+        return dummy.fit(table, y, weights)
     table = model._encoder.aligned(table)
     values = np.where(np.isin(range(table.n_columns), columns), table.values, np.nan)
     return _linear_baseline(model, Table(values, table.names), y, weights)

@@ -9,10 +9,9 @@ from rbfit.arrays import Array
 from rbfit.assess.refits import Change, Refits
 from rbfit.kernels import Monomials, Polynomial
 
-MAX_STEPS = 12
-MAX_MONOMIALS = 500
-MAX_PROTOTYPES = 1000
-ROW_SHARES = (0.125, 0.25, 0.5, 1.0)
+MAX_STEPS = 12  # of a curve. Each is a refit.
+MAX_MONOMIALS, MAX_PROTOTYPES = 500, 1000  # a refit may exceed these only if the model does
+ROW_SHARES = (0.125, 0.25, 0.5, 1.0)  # doublings, since the advice is about the last one
 
 
 @dataclass(frozen=True, eq=False)

@@ -19,7 +19,7 @@ PLAIN_RATIO = 1.5  # an error ratio that needs no paired test, since a few huge 
 NOISE_LEVEL = 0.9  # the confidence level of the paired t test
 LITTLE_SKILL = 0.97  # above this share of a constant's error, a model is said to have little skill
 WORTHWHILE_GAIN = 0.03  # more rows are advised if their last doubling cut the error by this share
-MIN_ROWS = 10
+MIN_ROWS = 10  # two for each fold
 SIMPLER_WHEN_LARGER = ("sigma", "alpha")
 
 

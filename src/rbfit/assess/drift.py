@@ -21,7 +21,7 @@ CHANCE = 0.002
 CHANCE_AFTER_A_SHIFT = 0.05  # the rate for the predictions, once a column has moved
 MIN_SHIFT = 0.05  # the least that counts as drift, as a share of a column's rows
 MIN_MOVE = 0.1  # the least that counts as drift, in deviations of the training predictions
-MAX_PRINTED = 20
+MAX_PRINTED = 20  # columns or outputs, which fill a screen
 
 
 @dataclass(frozen=True)
@@ -168,10 +168,8 @@ class Batch:
         shifts, p_values = (now - self.means) / scale, 2 * ndtr(-np.abs(now - self.means) / errors)
         chance = CHANCE_AFTER_A_SHIFT if has_shifted else CHANCE
         moved = (p_values * len(names) < chance) & (np.abs(shifts) >= MIN_MOVE)
-        figures = list(
-            zip(*(values.tolist() for values in (self.means, now, shifts, moved)), strict=True)
-        )
-        return [PredictionDrift(name, *figures[k]) for k, name in names.items()]
+        figures = self.means, now, shifts, moved
+        return [PredictionDrift(names[k], *(each[k].item() for each in figures)) for k in names]
 
     def _outputs(self) -> dict[int, str]:
         classes, count = self.model.classes, len(self.means)

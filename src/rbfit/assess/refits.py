@@ -10,6 +10,7 @@ import numpy as np
 from scipy.special import log_softmax
 
 from rbfit.arrays import Array
+from rbfit.assess import metrics
 from rbfit.compute.resources import serial_blas
 from rbfit.config import Config
 from rbfit.ensemble.refit import plan_of
@@ -19,7 +20,7 @@ from rbfit.errors import IllConditioned
 from rbfit.kernels import Monomials, Polynomial
 from rbfit.likelihoods.categorical import Categorical
 from rbfit.likelihoods.likelihood import OutOfFold
-from rbfit.losses.tweedie import DEVIANCES, deviances
+from rbfit.losses.tweedie import DEVIANCES
 from rbfit.members.kernel import routes
 from rbfit.members.kernel.monotone import beside_splines
 from rbfit.model.fitted import Model
@@ -34,9 +35,8 @@ from rbfit.tables.rows import Rows
 MAX_WHOLE_ROWS = {True: 1500, False: 750}
 PARTITIONS = {True: 4, False: 2}
 PARTITION_ROWS = {True: 750, False: 500}
-FEW_FEATURES = 200
-ROWS_FOR_FEW_FEATURES = 4000
-MAX_UNITS = 20_000
+FEW_FEATURES, ROWS_FOR_FEW_FEATURES = 200, 4000  # such solves are cheap, and take more rows
+MAX_UNITS = 20_000  # of a partition, whose rows may each stand for many replicates
 FOLDS = 5
 
 
@@ -84,14 +84,12 @@ class Refits:
             self.folds = [
                 (part.observations(train), part.observations(test).by_unit())
                 for part in parts
-                for train, test in own_folds(
-                    part, FOLDS, self.plan.likelihood.strata(part), plan.seed
-                )
+                for train, test in own_folds(part, FOLDS, plan.likelihood.strata(part), plan.seed)
             ]
         self.part_share = parts[0].n_units / rows.n_units
         self.judged = Rows.join([judged for _, judged in self.folds])
         self._constant = OutOfFold(
-            self.judged, self.plan.likelihood.left_out_constant(rows, self.judged)
+            self.judged, plan.likelihood.left_out_constant(rows, self.judged)
         )
         self._cache: dict[Change, Outcome] = {}
         self._other_scores: dict[tuple[Rows, float], tuple[Array, Array]] = {}
@@ -121,11 +119,8 @@ class Refits:
     def _costs(self, validated: OutOfFold, calibrated_on: OutOfFold) -> Array:
         likelihood, rows = self.plan.likelihood, validated.rows
         if not isinstance(likelihood, Categorical):
-            if self.metric in DEVIANCES:
-                means = np.maximum(likelihood.predictions(validated), 1e-100)
-                return deviances(rows.y, means, DEVIANCES[self.metric]).mean(axis=1)
-            errors = np.abs(likelihood.predictions(validated) - rows.y)
-            return (np.square(errors) if self.metric == "rmse" else errors).mean(axis=1)
+            least = 1e-100 if self.metric in DEVIANCES else -np.inf
+            return metrics.costs(rows.y, likelihood.predictions(validated).clip(least), self.metric)
         logits = likelihood.logits(validated, calibrated_on)
         if self.metric == "log_loss":
             return -np.take_along_axis(log_softmax(logits, axis=1), rows.y, axis=1)[:, 0]

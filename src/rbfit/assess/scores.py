@@ -58,16 +58,12 @@ def _corrects_skew(method: str) -> bool:
     return options.choice("method", method, ["auto", "t"]) == "auto"
 
 
-def _is_ranking(metric: str | Cost) -> bool:
-    return isinstance(metric, str) and metric in RANKINGS
-
-
 def measured(
     y: Any, predicted: Any, metric: str | Cost, level: float, groups: Any, weights: Any, method: str
 ) -> tuple[Evaluation, Mean]:
     """As `score`, and also the mean cost behind the result, for which lower is always better."""
     level, corrects = options.level(level), _corrects_skew(method)
-    if _is_ranking(metric):
+    if str(metric) in RANKINGS:
         mean = jackknife([metrics.ranking(y, predicted, str(metric))], groups, weights)
         result = Evaluation(str(metric), mean.value, *share_ends(mean, level), level, mean.rows)
         return result, replace(mean, value=1 - mean.value)
@@ -114,7 +110,7 @@ def difference(
 ) -> Comparison:
     """The first model's metric minus the second's, from `both` their outputs for the same rows."""
     level, corrects = options.level(level), _corrects_skew(method)
-    if _is_ranking(metric):
+    if str(metric) in RANKINGS:
         rankings = [metrics.ranking(y, output, str(metric)) for output in both]
         mean = jackknife(rankings, groups, weights)
         ends = mean.ends(level, corrects)
