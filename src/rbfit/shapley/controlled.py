@@ -13,7 +13,7 @@ from rbfit.shapley.products import Mixture, Product
 from rbfit.shapley.sampling import MIN_ORDERS, EuclideanSampler, Sampler
 
 CENTRES = (250, 1000)  # a quarter of the function's own prototypes, within these
-ROWS_PER_CENTRE = 8
+ROWS_PER_CENTRE = 8  # so that the surrogate does not overfit
 RIDGE = 1e-8  # for each row: enough to keep the weights fit for single precision
 MIN_GAIN = 2  # the surrogate is used only if it divides the orders needed by this much
 

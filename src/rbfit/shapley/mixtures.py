@@ -20,9 +20,9 @@ from rbfit.shapley.game import Game, gap_shares
 from rbfit.shapley.products import Mixture, Product
 from rbfit.shapley.sampling import EuclideanSampler, Sampler
 
-RATES = 2.0 ** np.arange(-7, 14)  # over the mean squared distance
-FITTED_ROWS = 1000
-MAX_GAUSSIANS = 12
+RATES = 2.0 ** np.arange(-7, 14)  # over the mean squared distance: from flat to narrow
+FITTED_ROWS = 1000  # many for each rate
+MAX_GAUSSIANS = 12  # each costs as much as a Gaussian kernel
 MISFIT = 0.25  # the largest root mean square error of a mixture, as a share of the tolerance
 ROUNDING = 3  # in units of the precision's epsilon times the weights' norm
 

@@ -21,17 +21,16 @@ from rbfit.kernels import Box, Decaying, Matching, Monomials
 from rbfit.kernels.basis import Basis
 from rbfit.shapley.game import Game
 from rbfit.shapley.sampling import converged_means
-from rbfit.tables.scaling import Affine
 
-MAX_ENUMERATED_PLAYERS = 8
-MAX_ENUMERATED_ENTRIES = 1e10  # sets times background rows times prototypes
+MAX_ENUMERATED_PLAYERS = 8  # their 256 coalitions cost as much as two rounds of sampling
+MAX_ENUMERATED_ENTRIES = 1e10  # sets times background rows times prototypes: the set-up's work
 MAX_NODES = 12  # of Gauss-Legendre quadrature: exact for 24 players, and nearly so for more
-ORDERS_PER_ROUND = 8
-MAX_ROUNDS = 8
+ORDERS_PER_ROUND = 8  # enough for a first estimate of the variance
+MAX_ROUNDS = 8  # each needs a set-up of its own
 MIN_ROWS_OF_AN_ORDER = 256  # of the background: the effect of dependence has a bias of 1/rows
-MAX_KEPT_BYTES = 2**28
-PANEL_WIDTH = 256
-TILE_CELLS, MAX_TILE_ROWS = 2**21, 32
+MAX_KEPT_BYTES = 2**28  # of the background's factors, which stay with the model
+PANEL_WIDTH = 256  # prototypes whose factors stay in cache together
+TILE_CELLS, MAX_TILE_ROWS = 2**21, 32  # bound the distances that a thread holds
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,8 +117,7 @@ class Product:
             points, centres = (
                 np.pad(A[:, self.players == player], [(0, 0), (0, 1)]) for A in (U, self.centres)
             )
-            ones = np.ones(points.shape[1])
-            basis = Basis(self.basis.kernel, centres, Affine(0 * ones, ones), ones)
+            basis = Basis.on_points(self.basis.kernel, centres)
             matrix = kernel_matrix(basis, self.game.resources.serial)
             out[:, :, player] = self._in_panels(matrix.new_block(matrix.project(points)).T)
         return out

@@ -9,7 +9,7 @@ from rbfit.arrays import Array
 from rbfit.compute.resources import row_slices
 from rbfit.shapley.game import Game
 
-LEAVES_PER_TASK, TILE_ROWS = 1024, 256
+LEAVES_PER_TASK, TILE_ROWS = 1024, 256  # small enough for threads to share, and for the cache
 
 
 @cache
