@@ -25,9 +25,11 @@ from rbfit.planning.splits import held_together, own_folds
 from rbfit.progress import Progress
 from rbfit.tables.rows import Rows
 
-FOLDS = 5
-VALIDATION_ROWS = 500
-MAX_CROSS_FITTED_ROWS = 12_000
+FOLDS = 5  # so that a fold's model has seen most of the rows
+VALIDATION_ROWS = 500  # enough to calibrate on, so further folds are left out
+MAX_CROSS_FITTED_ROWS = 12_000  # bounds the time of the repeated fit
+# The fields of a `Model` that describe the data, whatever its terms are.
+INHERITED = "bounds", "usual", "is_never_negative", "forecast", "subjects"
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,13 +80,8 @@ def compressed(teacher: Model, config: Config, data: TrainingData, count: int) -
         calibrator = Calibrator(rows, X, teacher.encoder, target, likelihood, resources, seed)
         model = calibrator.model(small.ensemble, validated[1])
         model = with_posterior(model, rows, X, resources, seed)
-        model = replace(model, is_never_negative=teacher.is_never_negative)
-        model = replace(model, forecast=teacher.forecast, subjects=teacher.subjects)
-    return Compressed(
-        replace(model, bounds=teacher.bounds, usual=teacher.usual),
-        judged,
-        *map(likelihood.predictions, validated),
-    )
+    inherited = {name: getattr(teacher, name) for name in INHERITED}
+    return Compressed(replace(model, **inherited), judged, *map(likelihood.predictions, validated))
 
 
 def _fitted_again(config: Config, teacher: Model, rows: Rows) -> Model:

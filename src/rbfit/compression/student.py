@@ -20,37 +20,28 @@ from rbfit.kernels.basis import Basis, inverse_widths
 from rbfit.solvers.system import System
 
 RIDGE = 1e-9  # of the rows' total weight: it only keeps the weights from cancelling
-MAX_COLUMNS_TO_MIX = 64
-ROWS_PER_TASK = 1000
+MAX_COLUMNS_TO_MIX = 64  # a full map has the square of this many parameters
+ROWS_PER_TASK = 1000  # few enough for threads to share the Gram matrix
 ENTRIES = 2**18  # of a gradient, held at once
 
 
 def imitate(matrix: KernelMatrix, transfer: System) -> tuple[Array, Array, Array]:
     """Weights and an intercept for these features, and the residuals that they leave."""
-    size, share = matrix.size, transfer.weights / transfer.weights.sum()
-    projected, parts = matrix.project(transfer.X), row_slices(len(transfer), ROWS_PER_TASK)
-    # Features about their mean lose few digits when they are squared.
-    middle = matrix.new_block(projected[:: 1 + len(transfer) // 64]).mean(axis=0)
-    Z, roots = np.empty((len(transfer), size)), np.sqrt(share)[:, None]
-    others = roots * np.c_[np.ones(len(transfer)), transfer.y]
+    Z, share = matrix.block(transfer.X), transfer.weights / transfer.weights.sum()
+    mean, level, roots = share @ Z, share @ transfer.y, np.sqrt(share)[:, None]
+    y = roots * (transfer.y - level)
 
-    def sums(rows: slice) -> tuple[Array, Array]:
-        matrix.fill(projected[rows], block := Z[rows])
-        block -= middle
+    def gram(rows: slice) -> Array:
+        block = Z[rows]  # centred and weighted in place
+        block -= mean
         block *= roots[rows]
-        return block.T @ block, block.T @ others[rows]
+        return block.T @ block
 
-    normal, crossed = np.zeros((size, size)), np.zeros((size, others.shape[1]))
-    for square, product in matrix.resources.map(sums, parts):
-        normal += square
-        crossed += product
-    mean, level = crossed[:, 0], share @ transfer.y
-    normal -= np.outer(mean, mean)
-    np.einsum("ii->i", normal)[:] += RIDGE
+    grams = matrix.resources.map(gram, row_slices(len(Z), ROWS_PER_TASK))
+    normal = sum(grams, RIDGE * np.eye(matrix.size))
     dense.cholesky(normal.T, matrix.resources)
-    weights = cho_solve((normal.T, True), crossed[:, 1:] - np.outer(mean, level))
-    residuals = Z @ weights / roots + (level - mean @ weights) - transfer.y
-    return weights, level - (middle + mean) @ weights, residuals
+    weights = cho_solve((normal.T, True), Z.T @ y)
+    return weights, level - mean @ weights, (Z @ weights - y) / roots
 
 
 def error_of(basis: Basis, transfer: System, resources: Resources) -> float:
@@ -96,11 +87,9 @@ class Student:
             options={"maxiter": steps, "maxfun": 2 * steps, "ftol": 1e-7, "gtol": 0},
         ).x
         centres, mapping = self._unpacked(vector)
-        metric = self.start.metric
-        if self.mixes or metric.ndim == 2:
+        metric = self.start.metric * np.diag(mapping)
+        if self.mixes:
             metric = self.start.stretch(np.eye(n_columns)) @ mapping
-        else:
-            metric = metric * np.diag(mapping)
         return replace(self.start, prototypes=scaler.inverse(centres), metric=metric)
 
     def _unpacked(self, vector: Array) -> tuple[Array, Array]:

@@ -11,11 +11,11 @@ from rbfit.model.fitted import Model
 from rbfit.prototypes import random_rows
 from rbfit.solvers.system import System
 
-ROWS_PER_PROTOTYPE = 25
-ROW_LIMITS = (3000, 30_000)
-MAX_ENTRIES = 3e7  # rows times prototypes
-NEIGHBOURS = 10
-MAX_POSSIBLE_NEIGHBOURS = 5000
+ROWS_PER_PROTOTYPE = 25  # each centre has as many free coordinates as there are columns
+ROW_LIMITS = (3000, 30_000)  # fewer save no time worth having, and more gain little
+MAX_ENTRIES = 3e7  # rows times prototypes, which a student holds in memory
+NEIGHBOURS = 10  # so that synthetic rows stay where the data are
+MAX_POSSIBLE_NEIGHBOURS = 5000  # every row's distance to each of them is computed
 
 
 def of(
