@@ -173,3 +173,13 @@ def test_free_text_is_needed_or_refused(run, rows):
     fit(run, lines(rows.assign(note=notes)), "--drop note")
     run("export m -o m.onnx")
     assert_allclose(predicted(run), [8, 32], atol=0.01)
+
+
+@pytest.mark.parametrize(("flag", "role"), [("--weight", "weights"), ("--group", "groups")])
+def test_a_refit_names_the_one_file_that_lacks_a_column_with_a_role(run, rows, flag, role):
+    fit(run, lines(rows.assign(w=1 + rows.index % 20)), f"{flag} w")
+    rows.to_csv("bare", index=False)
+    for files in ("data bare", "bare data"):
+        message = run(f"refit m {files} -o again", code=2).err
+        assert f"{role} from the column 'w', which bare lacks" in message
+    assert not Path("again").exists()

@@ -11,6 +11,7 @@ import numpy as np
 from harness import fuzz, mutated
 
 from rbfit.cli.commands import app
+from rbfit.cli.flags import PredictFlags
 from rbfit.model import file
 
 RELEASED = Path(__file__).parents[1] / "released"
@@ -59,7 +60,7 @@ def content():
 def use(path):
     with contextlib.redirect_stdout(io.TextIOWrapper(io.BytesIO())):
         app["inspect"].default_command(path)
-        app["predict"].default_command(path, RELEASED / "rows.csv", interval=0.9)
+        app["predict"].default_command(path, RELEASED / "rows.csv", flags=PredictFlags(interval=0.9))
 
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Sequence
 from contextlib import redirect_stderr
 from contextvars import copy_context
+from functools import cache, partial
 from typing import Any, TextIO
 
 from cyclopts import CycloptsError
@@ -32,7 +33,8 @@ def _main(arguments: Sequence[str] | None) -> None:
         warnings.catch_warnings(action="always", category=RBFitWarning),
         redirect_stderr(_QuietOnBrokenPipe(sys.stderr)),
     ):
-        warnings.showwarning = _WarnOnce()
+        say_once = cache(partial(_say, "warning"))  # `rbfit fit` fits twice
+        warnings.showwarning = lambda message, *_, **__: say_once(str(message))
         try:
             app(arguments, exit_on_error=False, print_error=False, result_action="return_none")
             sys.stdout.flush()
@@ -71,15 +73,10 @@ class _QuietOnBrokenPipe:
         return len(text)
 
 
+def _say(kind: str, message: str) -> None:
+    print(f"{kind}: {printable(message)}", file=sys.stderr)
+
+
 def _fail(message: str) -> None:
-    print(f"error: {printable(message)}", file=sys.stderr)
+    _say("error", message)
     sys.exit(USAGE_ERROR)
-
-
-class _WarnOnce(set[str]):
-    """Prints each distinct warning once, since `rbfit fit` fits twice."""
-
-    def __call__(self, message: Warning | str, *_: object, **__: object) -> None:
-        if str(message) not in self:
-            self.add(str(message))
-            print(f"warning: {printable(str(message))}", file=sys.stderr)

@@ -23,7 +23,6 @@ from rbfit.intake.subjects import names_a_subject, subject_column
 from rbfit.model.fitted import Model
 from rbfit.model.notes import TrainingFile
 from rbfit.tables import sparse, zones
-from rbfit.tables.frames import from_columns
 from rbfit.tables.offsets import EXPOSURE, OFFSET
 from rbfit.tables.readings import CATEGORY, Reading
 from rbfit.tables.spelling import dates
@@ -32,7 +31,7 @@ from rbfit.tables.text import matched
 from rbfit.tables.unusable import is_unnamed_index
 from rbfit.tables.vectors import MAX_CLASSES
 
-MAX_VALUES_THAT_MAY_BE_CLASSES = 10
+MAX_VALUES_THAT_MAY_BE_CLASSES = 10  # so few whole numbers are often codes, and get a warning
 NO_ORDER = "none"
 
 
@@ -143,7 +142,7 @@ def for_training(
             source.unused.difference_update(dropped)
             sample = source.sample()
         source.unused.update(set(dropped) - ids)
-    if group := not roles.group and _dropped_subject(dropped, sample, data):
+    if group := not roles.group and _dropped_subject(dropped, sample, reader):
         warn(
             f"Column {group!r} is dropped, but holds IDs that repeat. It serves as --group, so "
             "the error and the intervals are those for new ones."
@@ -161,26 +160,16 @@ def for_training(
     return source, reader, reader.timed(data)
 
 
-def _dropped_subject(names: list[str], sample: Piece, data: Dataset) -> str | None:
+def _dropped_subject(names: list[str], sample: Piece, reader: Reader) -> str | None:
     """The dropped column, if any, that identifies subjects with several rows each."""
-    cells = sample.cells
-    names = [name for name in names if name in cells and not cells[name].dtype.is_nested()]
-    if not names:
+    cells, n_inputs = sample.cells, len(reader.inputs)
+    ids = {n: (n, CATEGORY) for n in names if n in cells and not cells[n].dtype.is_nested()}
+    if not ids:
         return None
-    sample, n_inputs = sample.usable(), data.table.n_columns
-    ids = from_columns([read_cells(CATEGORY, sample, name) for name in names], names)
-    table = replace(
-        data.table,
-        values=np.c_[data.table.values, ids.values[np.isin(sample.places, data.places)]],
-        names=(*(data.table.names or ()), *names),
-        levels={**data.table.levels, **{n_inputs + j: text for j, text in ids.levels.items()}},
-        readings=None,
-    )
-    candidates = range(n_inputs, table.n_columns)
-    column = subject_column(
-        replace(data, table=table).rows().by_unit(), candidates, range(n_inputs)
-    )
-    return None if column is None else table.name(column)
+    with silenced():
+        rows = replace(reader, inputs=reader.inputs | ids)(sample).rows().by_unit()
+    column = subject_column(rows, range(n_inputs, rows.table.n_columns), range(n_inputs))
+    return None if column is None else rows.table.name(column)
 
 
 def by_name(parameters: dict[str, Any], source: Source) -> dict[str, Any]:
@@ -248,14 +237,11 @@ def for_model(
     trained: TrainingFile,
     path: Path,
     flags: FileFlags,
-    labelled: bool,
     target: str | None = None,
     keep: list[str] | None = None,
 ) -> tuple[Source, Reader]:
     """Open a file, to be read once, as the model's training file was read, plus columns `keep`."""
     encoder = model.encoder
-    if labelled and (target := target or trained.target) is None:
-        raise InputError("This model does not know its target's name. Give it with --target.")
     wanted = [*(encoder.used_names or []), *filter(None, [target])]
     if encoder.n_sparse_columns and encoder.names is None:
         raise InputError("This model was fitted on a sparse matrix, so it predicts only in Python.")

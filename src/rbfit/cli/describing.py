@@ -1,13 +1,13 @@
-"""`rbfit inspect`."""
+"""`rbfit inspect`, and what other commands say of a model that they save."""
 
 import json
+from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from rbfit.arrays import Array
 from rbfit.assess.metrics import positive_label, spoken
 from rbfit.assess.scores import Evaluation
 from rbfit.ensemble.skill import no_skill
@@ -22,14 +22,10 @@ from rbfit.tables.text import counted, printable
 
 def inspect(path: Path, as_json: bool) -> None:
     estimator = load(path)
-    print(json.dumps(_facts(estimator), default=str) if as_json else _text(estimator))
-
-
-def _facts(estimator: RBFEstimator) -> dict[str, Any]:
     model, notes, threshold = estimator._model, estimator._notes, estimator._threshold
     labels = model.classes.labels.tolist() if model.classes else None
     importances, widths = model.importances(estimator._resources()), model.widths()
-    return {
+    facts = {
         "task": "classification" if labels else "regression",
         "target": notes.file.target,
         "classes": labels,
@@ -39,106 +35,80 @@ def _facts(estimator: RBFEstimator) -> dict[str, Any]:
         "test": notes.held_out and Evaluation(**asdict(notes.held_out)).as_json(),
         "compression": notes.compression and asdict(notes.compression),
         **terms(model),
-        "rows_in_model": rows_in_file(estimator),
-        **text_in_file(estimator),
+        **held_data(estimator),
         "columns": [
             {
                 "name": model.encoder.name(j),
                 "importance": float(importances[j]),
                 "used_as": coding_summary(coding, estimator._positive),
-                "widths": [
-                    width if np.isfinite(width) else None for width in widths[:, j].tolist()
-                ],
+                "widths": [float(width) if np.isfinite(width) else None for width in widths[:, j]],
             }
             for j, coding in enumerate(model.encoder.codings)
         ],
     }
+    if as_json:
+        print(json.dumps(facts, default=str))
+    else:
+        print("\n".join(map(printable, _lines(estimator, facts))))
+
+
+def _lines(estimator: RBFEstimator, facts: dict[str, Any]) -> Iterator[str]:
+    model, notes = estimator._model, estimator._notes
+    if notes.has_skill is False:
+        yield no_skill(bool(model.classes))
+    yield facts["task"] + f" of {notes.file.target_text}" * (notes.file.target is not None)
+    if model.classes:
+        yield f"classes: {facts['classes']}"
+    if positive_label(estimator) is not None:
+        yield f"positive class: {facts['positive']!r}"
+    if facts["threshold"] is not None:
+        yield f"threshold: {facts['positive']!r} above a probability of {facts['threshold']:g}"
+    if notes.held_out:
+        when = ", before the refit on all rows" * notes.is_refitted
+        yield f"held-out error{when}: {Evaluation(**asdict(notes.held_out))}"
+    yield from ["terms:", *(f"  {text}" for text in term_texts(model))]
+    if notes.compression:
+        yield compression_summary(estimator)
+    yield from [held_data_text(estimator), preprocessing(model)]
+    yield "columns, by their share of importance:"
+    for place, column in enumerate(facts["columns"], start=1):
+        name, widths = column["name"] if model.encoder.names else place, column["widths"]
+        by_kernel = ", ".join(f"{width:.3g}" if width else "none" for width in widths)
+        ending = f"; width{'s' * (len(widths) > 1)} {by_kernel}" * any(widths)
+        yield f"  {column['importance']:4.0%}  {name}: {column['used_as']}{ending}"
 
 
 def terms(model: Model) -> dict[str, Any]:
     """A summary of each of the model's terms, for JSON output."""
-    return {
-        "terms": [term.summary() for term in model.kernels],
-        "column_terms": [
-            term.summary() | {"share": share} for term, share in model.ensemble.others
-        ],
-    }
+    others = [term.summary() | {"share": share} for term, share in model.ensemble.others]
+    return {"terms": [term.summary() for term in model.kernels], "column_terms": others}
 
 
-def _text(estimator: RBFEstimator) -> str:
-    model, notes = estimator._model, estimator._notes
-    task = "classification" if model.classes else "regression"
-    lines = [f"{task} of {notes.file.target_text}" if notes.file.target is not None else task]
-    if notes.has_skill is False:
-        lines.insert(0, no_skill(bool(model.classes)))
-    if model.classes:
-        lines.append(f"classes: {model.classes.labels.tolist()}")
-        positive = model.classes.labels.tolist()[estimator._positive]
-        if positive_label(estimator) is not None:
-            lines.append(f"positive class: {positive!r}")
-        if (threshold := estimator._threshold) is not None:
-            lines.append(
-                f"threshold: {positive!r} above a probability of {threshold.probability:g}"
-            )
-    if notes.held_out:
-        when = ", before the refit on all rows" * notes.is_refitted
-        lines.append(f"held-out error{when}: {Evaluation(**asdict(notes.held_out))}")
-    lines += ["terms:", *(f"  {text}" for text in term_texts(model))]
-    if notes.compression:
-        lines.append(compression_summary(estimator))
-    lines += [held_rows_text(estimator), preprocessing(model)]
-    lines.append("columns, by their share of importance:")
-    importances, widths = model.importances(estimator._resources()), model.widths()
-    for column, coding in enumerate(model.encoder.codings):
-        name = model.encoder.names[column] if model.encoder.names else column + 1
-        summary = coding_summary(coding, estimator._positive) + _widths_text(widths[:, column])
-        lines.append(f"  {importances[column]:4.0%}  {name}: {summary}")
-    return "\n".join(map(printable, lines))
-
-
-def rows_in_file(model: RBFEstimator, is_exported: bool = False) -> int:
-    cost, is_synthetic = model._notes.compression, model._model.novelty.is_synthetic
+def held_data(estimator: RBFEstimator, is_exported: bool = False) -> dict[str, Any]:
+    """What the saved file reveals of the data. A target's classes count as its levels."""
+    model, notes, cost = estimator._model, estimator._notes, estimator._notes.compression
     # A compressed model with real rows and no fewer prototypes is its teacher, unchanged.
-    is_student = cost and (is_synthetic or cost.prototypes_before > model.n_prototypes_)
-    return held_rows(model._model, bool(is_student), is_exported)
-
-
-def text_in_file(model: RBFEstimator) -> dict[str, Any]:
-    """For JSON: the columns whose levels or words are stored. A target's classes are its levels."""
-    levels, classes = held_levels(model._model), model._model.classes
-    if classes and classes.labels.dtype.kind not in "biuf":
-        levels[model._notes.file.target or "the target"] = len(classes.labels)
-    return {"levels_in_model": levels, "words_in_model": held_words(model._model)}
-
-
-def held_rows_text(model: RBFEstimator, is_exported: bool = False) -> str:
-    """Sentences on what the saved file reveals of the data: its rows, levels and words."""
-    levels, words = text_in_file(model).values()
-    parts = [f"{counted(count, 'level')} of {name!r}" for name, count in levels.items()]
-    sentences = [_rows_sentence(model, is_exported)]
-    if parts:
-        sentences.append(f"It holds {', '.join(parts)}, as readable text.")
-    if words:
-        sentences.append(f"It holds hashes of the words in {', '.join(map(repr, words))}.")
-    return " ".join(sentences)
-
-
-def _rows_sentence(model: RBFEstimator, is_exported: bool) -> str:
-    if not (count := rows_in_file(model, is_exported)):
-        return "The file holds no training row."
-    may_be_others = is_word(model.selection, "kmeans") or is_rows(model.prototypes)
-    return (
-        f"The file holds {'up to ' * may_be_others}{counted(count, 'training row')}, so share it "
-        "as you would the data."
+    is_student = cost and (
+        model.novelty.is_synthetic or cost.prototypes_before > model.n_prototypes
     )
+    rows, levels = held_rows(model, bool(is_student), is_exported), held_levels(model)
+    if model.classes and model.classes.labels.dtype.kind not in "biuf":
+        levels[notes.file.target or "the target"] = len(model.classes.labels)
+    return {"rows_in_model": rows, "levels_in_model": levels, "words_in_model": held_words(model)}
 
 
-def _widths_text(widths: Array) -> str:
-    """A column's width in each kernel, in the order of the terms."""
-    if np.isnan(widths).all():
-        return ""
-    numbers = ("none" if np.isnan(width) else f"{width:.3g}" for width in widths)
-    return f"; width{'s' * (len(widths) > 1)} {', '.join(numbers)}"
+def held_data_text(model: RBFEstimator, is_exported: bool = False) -> str:
+    n_rows, levels, words = held_data(model, is_exported).values()
+    may_be_others = is_word(model.selection, "kmeans") or is_rows(model.prototypes)
+    rows = f"{'up to ' * may_be_others}{counted(n_rows, 'training row')}"
+    text = "The file holds no training row."
+    if n_rows:
+        text = f"The file holds {rows}, so share it as you would the data."
+    if parts := [f"{counted(count, 'level')} of {name!r}" for name, count in levels.items()]:
+        text += f" It holds {', '.join(parts)}, as readable text."
+    if words:
+        text += f" It holds hashes of the words in {', '.join(map(repr, words))}."
+    return text
 
 
 def compression_summary(model: RBFEstimator) -> str:

@@ -11,13 +11,13 @@ from rbfit.assess.evaluation import seen_warning
 from rbfit.assess.scores import Evaluation, difference, score
 from rbfit.cli.flags import ClassFlags, FileFlags
 from rbfit.cli.labelled import LabelledFile, loaded
-from rbfit.cli.output import require_writable
+from rbfit.cli.output import will_write
 from rbfit.errors import InputError, warn
 from rbfit.estimators.classifier import RBFClassifier
 from rbfit.tables.drift import watching
 from rbfit.tables.text import printable
 
-LEVEL = 0.9
+LEVEL = 0.9  # of every interval that a command prints
 
 
 def evaluate(
@@ -130,18 +130,17 @@ def report(
     by: str | None,
     costs: tuple[float, float] | None,
 ) -> None:
-    from rbfit.report import write  # matplotlib is slow to import
-    from rbfit.report.findings import Findings
+    from rbfit.report import Findings, write  # matplotlib is slow to import
 
-    require_writable(output, model_path, data, train)
+    will_write([output], model_path, data, train)
     flags.require_a_workbook(data, train)
     file = LabelledFile(model := loaded(model_path, rule), data, flags, target, by)
     test = file.rows()
     if train:
         rows = LabelledFile(model, train, flags, target).training_rows()
         model._remember_rows(model._labelled(rows.table, rows.y, rows.weights, rows.groups))
-    test_data = test.table, test.y, test.groups, test.weights
-    findings = Findings.gather(model, *test_data, costs=costs, by=file.segments())
-    findings.number_as_in_file(test.places)
-    write(findings, output)
+    findings = Findings(
+        model, test.table, test.y, test.groups, test.weights, costs, file.segments()
+    )
+    write(findings.numbered(test.places), output)
     print(printable(f"Wrote {output}."))

@@ -1,4 +1,4 @@
-"""The flags that several commands share, and the estimators' parameters as flags."""
+"""Groups of flags, the estimators' parameters among them. The docstrings are their help."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -39,6 +39,95 @@ def _require_marks(_: object, marks: list[str] | None) -> None:
 
 Count = Annotated[int | None, Parameter(converter=_count)]
 CountOrWord = Annotated[int | str | None, Parameter(converter=_count_or_word)]
+OptionalOutput = Annotated[Path | None, Parameter(name=["--output", "-o"])]
+Json = Annotated[bool, Parameter(help="Print the result as one JSON object.")]
+Costs = Annotated[
+    tuple[float, float] | None,
+    Parameter(help="For the report on two classes: the cost of a false alarm, and of a miss."),
+]
+Metric = Annotated[
+    str,
+    Parameter(
+        help="What to measure: rmse, mse, mae, mape, r2, poisson_deviance or gamma_deviance; for "
+        "classes zero_one, accuracy, f1, log_loss, brier, roc_auc or average_precision. auto is "
+        "rmse, or for classes zero_one (the error rate). rbfit fit takes a deviance as its loss."
+    ),
+]
+
+
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class FitFlags:
+    """What `rbfit fit` predicts, holds out, measures and writes.
+
+    Parameters
+    ----------
+    target
+        The column to predict. Without a header, its position from 1.
+    output
+        Where to save the model. Without it, the model is only measured.
+    report
+        An HTML file to write, on how good the model is and why.
+    test
+        A file of test rows, in place of a held-out fifth. They are never trained on.
+    group
+        A column that marks rows which belong together, such as one patient's.
+    order_by
+        The column of dates or numbers that gives the time, or none. If not given, a date is found.
+        The latest rows are held out, and later rows get a forecast.
+    weight
+        A column of row weights.
+    task
+        If not given, a target of text or of two values is classified.
+    verbose
+        Show progress.
+    """
+
+    target: str
+    output: OptionalOutput = None
+    report: Path | None = None
+    costs: Costs = None
+    test: Path | None = None
+    group: str | None = None
+    order_by: str | None = None
+    weight: str | None = None
+    task: Literal["regression", "classification"] | None = None
+    metric: Metric = "auto"
+    json: Json = False
+    verbose: Annotated[bool, Parameter(negative="--no-verbose")] = True
+
+
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class PredictFlags:
+    """What `rbfit predict` writes.
+
+    Parameters
+    ----------
+    output
+        A file to write, in place of standard output. One named .parquet is Parquet.
+    interval
+        A level such as 0.9. Adds the columns low and high, or for classes the column set.
+    std
+        Add the column std: the standard deviation of the fitted function, without the noise.
+    quantiles
+        Levels such as 0.1 0.9. Adds the columns q_0.1 and q_0.9.
+    proba
+        Add each class's probability, as the columns p_LABEL.
+    explain
+        A count k. Adds the columns reason_1 to reason_k: what moved a row's prediction the most, or
+        what pushed it toward the label that it got.
+    keep
+        Columns of the data to write beside the predictions.
+    """
+
+    output: OptionalOutput = None
+    interval: float | None = None
+    std: bool = False
+    quantiles: list[float] | None = None
+    proba: bool = False
+    explain: Count = None
+    keep: list[str] | None = None
 
 
 @Parameter(name="*", group="File")

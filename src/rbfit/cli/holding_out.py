@@ -1,16 +1,14 @@
 """Choosing the rows of a file that are held out to measure the model."""
 
-import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 from scipy.stats import rankdata
 
 from rbfit.arrays import Array
 from rbfit.cli.datasets import Dataset
-from rbfit.errors import InputError, RBFitWarning, warn
+from rbfit.errors import InputError, silenced, warn
 from rbfit.intake.rows import usable_rows
 from rbfit.planning.splits import apart, own_folds
 from rbfit.tables.frames import from_columns, text_column
@@ -21,8 +19,9 @@ from rbfit.tables.statistics import stands_out
 from rbfit.tables.table import Table
 
 PARTS = 5  # one row in five is held out
-MIN_ROWS = 2 * PARTS
-TARGET_BINS = 10
+MIN_ROWS = 2 * PARTS  # an interval needs two test rows
+TARGET_BINS = 10  # a numeric target is stratified by its deciles
+LATE_GROUPS = 1 / 3  # the share of a stream's groups whose latest rows are tested
 STRETCHES = 8  # a forecast's test times are cut into this many blocks, taken as independent
 
 Rule = Callable[[Dataset], Array]
@@ -51,7 +50,7 @@ def hold_out(data: Dataset, regresses: bool, seed: int) -> tuple[Dataset, Datase
 
 
 def _merged(data: Dataset) -> Rows:
-    with warnings.catch_warnings(action="ignore", category=RBFitWarning):  # the fit repeats them
+    with silenced():  # the fit gives these warnings
         return usable_rows(data.table, data.numbered_y, data.weights, data.groups)[0]
 
 
@@ -92,57 +91,37 @@ def streamed_rules(sample: Dataset, n_rows: int, share: float, seed: int) -> lis
     They are the latest rows, or are chosen by a hash of the group or record, so that duplicates
     stay together. Replicates of a discrete target can be equal by chance, so are split singly.
     """
+
+    def by_hash(key: Callable[[Dataset], Table], share: float = share) -> Rule:
+        return lambda data: row_hashes(key(data), seed=seed + 1) < share * 2**64
+
     if sample.times is not None:
-        late: Rule = partial(_is_after, sample.times[~later_than(sample.times, 1 - share)].max())
-        return (
-            [late] if sample.groups is None else [late, partial(_is_hash_low, _group, 1 / 3, seed)]
-        )
+        last = sample.times[~later_than(sample.times, 1 - share)].max()
+        by_group = [] if sample.groups is None else [by_hash(_groups, LATE_GROUPS)]
+        return [lambda data: data.times > last, *by_group]
     if sample.groups is not None:
-        return [partial(_is_hash_low, _group, share, seed)]
+        return [by_hash(_groups)]
     rows = _merged(sample)
     if is_continuous(rows.y[:, 0]):
-        return [partial(_is_hash_low, _record, share, seed)]
+        return [by_hash(lambda data: _inputs_and(data, data.y))]
     if rows.is_replicated or would_recur(rows.table, rows.owner, n_rows):
-        return [partial(_is_hash_low, _row, share, seed)]
-    replicates = sample.table.take(rows.position[rows.counts[rows.owner] > 1])
-    return [partial(_is_hash_low, partial(_inputs, row_hashes(replicates)), share, seed)]
+        return [by_hash(lambda data: Table(data.places[:, None].astype(float)))]
+    replicated = row_hashes(sample.table.take(rows.position[rows.counts[rows.owner] > 1]))
+
+    def inputs(data: Dataset) -> Table:
+        """With the row's number, where the sample showed those inputs to have replicates."""
+        return _inputs_and(data, data.places * np.isin(row_hashes(data.table), replicated))
+
+    return [by_hash(inputs)]
 
 
-def held_out_part(data: Dataset, rules: Sequence[Rule]) -> Dataset:
-    return data.take(np.all([rule(data) for rule in rules], axis=0))
-
-
-def training_part(data: Dataset, rules: Sequence[Rule]) -> Dataset:
-    return data.take(~np.any([rule(data) for rule in rules], axis=0)) if rules else data
-
-
-def _is_after(time: float, data: Dataset) -> Array:
-    assert data.times is not None
-    return data.times > time
-
-
-def _group(data: Dataset) -> Table:
+def _groups(data: Dataset) -> Table:
     assert data.groups is not None
     return from_columns([text_column(list(data.groups))], None)
 
 
-def _inputs(replicated: Array, data: Dataset) -> Table:
-    """The inputs, plus the row number where the sample showed those inputs to have replicates."""
-    places = data.places * np.isin(row_hashes(data.table), replicated)
-    return replace(data.table, values=np.c_[data.table.values, places], names=None)
-
-
-def _record(data: Dataset) -> Table:
-    values = np.c_[data.table.values, data.y]
-    return replace(data.table, values=values, names=None)
-
-
-def _row(data: Dataset) -> Table:
-    return Table(data.places[:, None].astype(float))
-
-
-def _is_hash_low(key: Callable[[Dataset], Table], share: float, seed: int, data: Dataset) -> Array:
-    return row_hashes(key(data), seed=seed + 1) < share * 2**64
+def _inputs_and(data: Dataset, column: Array) -> Table:
+    return replace(data.table, values=np.c_[data.table.values, column], names=None)
 
 
 def later_than(times: Array, share: float) -> Array:

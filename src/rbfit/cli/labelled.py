@@ -18,6 +18,11 @@ from rbfit.files.source import Piece
 from rbfit.tables.drift import watching
 from rbfit.tables.frames import Column
 
+WITHOUT = {
+    "weights": "its rows weigh 1",
+    "groups": "the model's error and intervals may not hold for new groups",
+}
+
 
 def loaded(path: Path, rule: ClassFlags | None = None) -> RBFEstimator:
     """The saved model, set to use all cores, with --positive and --threshold applied."""
@@ -39,8 +44,14 @@ class LabelledFile:
         by: str | None = None,
     ) -> None:
         self.model, self.path, self.flags = model, path, flags
-        args = model._model, model._notes.file, path, flags
-        self.source, self.reader = columns.for_model(*args, True, target, [by] if by else None)
+        trained = model._notes.file
+        if (target := target or trained.target) is None:
+            raise InputError("This model does not know its target's name. Give it with --target.")
+        self.source, self.reader = columns.for_model(
+            model._model, trained, path, flags, target, [by] if by else None
+        )
+        roles = {"weights": trained.weight, "groups": trained.group}
+        self.lacking = {role: n for role, n in roles.items() if n and not self.source.find(n)}
         self.by = by and self.source.column(by)
         self._segments: list[Piece] = []
 
@@ -49,10 +60,9 @@ class LabelledFile:
         for piece in self.source.pieces():
             if len((rows := self.reader(piece)).y):
                 if self.by:
-                    kept = np.isin(piece.places, rows.places)
-                    cells = piece.cells.select(piece.cells[self.by]).filter(kept)
-                    part = replace(piece, cells=cells, places=rows.places, whole=piece.whole[kept])
-                    self._segments.append(part)
+                    column = replace(piece, cells=piece.cells[self.by].to_frame())
+                    kept = np.flatnonzero(np.isin(piece.places, rows.places))
+                    self._segments.append(column.take(kept))
                 self._warn_of_unknown_labels(rows)
                 is_empty = False
                 yield rows
@@ -74,14 +84,8 @@ class LabelledFile:
 
     def training_rows(self) -> Dataset:
         rows = Dataset.join(list(self.pieces()))
-        trained, roles = self.model._notes.file, self.reader.roles
-        if trained.weight and not roles.weight:
-            warn(f"{self.path} lacks the weights' column {trained.weight!r}, so its rows weigh 1.")
-        if trained.group and not roles.group:
-            warn(
-                f"{self.path} lacks the groups' column {trained.group!r}, so the model's error and "
-                "intervals may not hold for new groups."
-            )
+        for role, name in self.lacking.items():
+            warn(f"{self.path} lacks the {role}' column {name!r}, so {WITHOUT[role]}.")
         return rows
 
     def segments(self) -> Column | None:

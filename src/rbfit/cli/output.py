@@ -1,4 +1,4 @@
-"""Predictions to CSV or Parquet."""
+"""Checking the files that a command will write, and writing predictions as CSV or Parquet."""
 
 import os
 import stat
@@ -18,30 +18,29 @@ from rbfit.tables.atomic import replacing
 from rbfit.tables.text import spreadsheet_cell
 
 
-def require_writable(output: Path | None, *others: Path | None) -> None:
-    """Fail before any work if `output` cannot be written, or would overwrite one of `others`."""
-    if output is None:
-        return
-    if output.is_dir() or not output.parent.is_dir():
-        raise InputError(f"Nothing can be saved as {output}: name a file in a folder that exists.")
-    for other in filter(None, others):
-        if _is_part_of(output, other):
-            name = "standard input" if str(other) == "-" else other
-            raise InputError(f"Writing {output} would replace or change {name}. Name another file.")
-
-
-def made_from(*inputs: Path | None) -> None:
-    """Make this command's new files unreadable to anyone who cannot read all of `inputs`."""
-    paths = [path for path in inputs if path is not None]
-    parts = [file for path in paths if path.is_dir() for file in parquet.files(path)]
-    permissions.sources.set((*paths, *parts))
+def will_write(outputs: list[Path | None], *inputs: Path | None) -> None:
+    """Fail before any work if an output cannot be written, or would overwrite an input or another
+    output. Also make new files unreadable to anyone who cannot read all of `inputs`."""
+    read, written = list(filter(None, inputs)), list(filter(None, outputs))
+    parts = [file for path in read if path.is_dir() for file in parquet.files(path)]
+    permissions.sources.set((*read, *parts))
+    for place, path in enumerate(written):
+        if path.is_dir() or not path.parent.is_dir():
+            raise InputError(
+                f"Nothing can be saved as {path}: name a file in a folder that exists."
+            )
+        for other in [*read, *parts, *written[:place]]:
+            if _is_part_of(path, other):
+                name = "standard input" if str(other) == "-" else other
+                raise InputError(
+                    f"Writing {path} would replace or change {name}. Name another file."
+                )
 
 
 def _is_part_of(output: Path, other: Path) -> bool:
     """Whether `output` is the file `other` under any name, or would be read with that folder."""
     if other.is_dir():
-        inside = other.resolve() in output.resolve().parents and output.suffix == ".parquet"
-        return inside or any(_is_part_of(output, file) for file in parquet.files(other))
+        return other.resolve() in output.resolve().parents and output.suffix == ".parquet"
     with suppress(OSError):
         status = os.fstat(sys.stdin.fileno()) if str(other) == "-" else other.stat()
         return stat.S_ISREG(status.st_mode) and os.path.samestat(status, output.stat())

@@ -6,9 +6,11 @@ from functools import partial
 from math import inf
 from typing import Any
 
+import numpy as np
+
 from rbfit.cli import holding_out
 from rbfit.cli.datasets import Dataset, Reader
-from rbfit.cli.holding_out import Rule, held_out_part, training_part
+from rbfit.cli.holding_out import Rule
 from rbfit.config import Config
 from rbfit.errors import InputError, warn
 from rbfit.files.source import Held, Piece, Source
@@ -18,24 +20,28 @@ from rbfit.tables import lazy
 from rbfit.tables.batches import Batch
 from rbfit.tables.spool import Spool
 
-MAX_TEST_ROWS = 100_000
+MAX_TEST_ROWS = 100_000  # of a stream, since they are held in memory
 
 
 @dataclass(frozen=True, eq=False)
 class InMemory:
-    sample: Dataset
-    task: str
+    sample: Dataset  # all the rows
+    regresses: bool
+    tunes_forward: (
+        bool  # on folds of the times, which the model cannot make since they are no input
+    )
 
-    def count(self) -> int:
+    @property
+    def n_rows(self) -> int:
         return len(self.sample.y)
 
     def split(self, seed: int) -> tuple["InMemory", Dataset]:
-        train, test = holding_out.hold_out(self.sample, self.task == "regression", seed)
+        train, test = holding_out.hold_out(self.sample, self.regresses, seed)
         return replace(self, sample=train), test
 
-    def train(self, model: Any, has_own_cv: bool) -> None:
+    def train(self, model: Any) -> None:
         data = self.sample
-        if data.times is not None and model.order_by is None and not has_own_cv:  # time is no input
+        if self.tunes_forward and data.times is not None:
             model.set_params(cv=forward_splits(data.times, data.groups) or "auto")
         model.fit(data.table, data.y, data.weights, data.groups)
 
@@ -45,57 +51,49 @@ class Streamed:
     loaders: Callable[[], Iterator[Callable[[], Dataset]]]  # each may be sent to another process
     n_rows: int
     sample: Dataset
-    task: str
     rules: Sequence[Rule] = ()  # they mark the rows to hold out
 
     @classmethod
     def of(cls, source: Source, reader: Reader, sample: Dataset) -> "Streamed":
         """Text is parsed once and spooled to disk. Typed formats are read again on each pass."""
-        sizes = []
-
-        def counted(piece: Piece) -> Dataset:
-            sizes.append(len((data := reader(piece)).y))
-            return data
-
-        def read_again() -> Iterator[Callable[[], Dataset]]:
-            return (partial(_read, reader, load) for load in source.loaders())
-
-        if not source.separator:
-            count = sum(len(reader(piece).y) for piece in source.pieces())
-            return cls(read_again, count, sample, reader.task)
-        spool = Spool(map(counted, source.pieces()))
-        return cls(lambda: map(Held, spool), sum(sizes), sample, reader.task)
-
-    def count(self) -> int:
-        return self.n_rows
+        spool, count = Spool[Dataset](), 0
+        for data in map(reader, source.pieces()):
+            count += len(data.y)
+            if source.separator:
+                spool.append(data)
+        if source.separator:
+            return cls(lambda: map(Held, spool), count, sample)
+        return cls(lambda: (partial(_read, reader, f) for f in source.loaders()), count, sample)
 
     def split(self, seed: int) -> tuple["Streamed", Dataset]:
         most = min(MAX_TEST_ROWS, 2 * lazy.rows_per_piece(self.sample.table.n_columns + 1))
         share = min(1 / holding_out.PARTS, most / max(self.n_rows, 1))
         rules = holding_out.streamed_rules(self.sample, self.n_rows, share, seed)
-        parts = [held_out_part(load(), rules) for load in self.loaders()]
+        pieces = (load() for load in self.loaders())
+        parts = [data.take(np.all([rule(data) for rule in rules], axis=0)) for data in pieces]
         if not any(len(part.y) for part in parts):
             raise InputError(
                 "There are too few different rows or groups to hold any out. Use --test."
             )
-        rest = replace(self, sample=training_part(self.sample, rules), rules=rules)
-        return rest, Dataset.join(parts)
+        return replace(self, sample=_unmarked(self.sample, rules), rules=rules), Dataset.join(parts)
 
-    def train(self, model: Any, has_own_cv: bool) -> None:
-        def loaders() -> Iterator[Callable[[], Batch | None]]:
-            return (partial(_batch, load, self.rules) for load in self.loaders())
-
+    def train(self, model: Any) -> None:
         if self.sample.times is not None and model.order_by is None:
             warn("On a stream, a dropped --order-by decides the held-out rows, but not the tuning.")
-        model.fit(lazy.Loaders(loaders), None)
+        rows = lazy.Loaders(lambda: (partial(_batch, load, self.rules) for load in self.loaders()))
+        model.fit(rows, None)
 
 
 def _read(reader: Reader, load: Callable[[], Piece]) -> Dataset:
     return reader(load())
 
 
+def _unmarked(data: Dataset, rules: Sequence[Rule]) -> Dataset:
+    return data.take(~np.any([rule(data) for rule in rules], axis=0)) if rules else data
+
+
 def _batch(load: Callable[[], Dataset], rules: Sequence[Rule]) -> Batch | None:
-    data = training_part(load(), rules)
+    data = _unmarked(load(), rules)
     return Batch(data.table, data.y, data.weights, data.groups) if len(data.y) else None
 
 
@@ -109,6 +107,7 @@ def training_rows(
         most = sizing.sampling(config)(sample.table)
     if source.n_rows > most and not source.packed:
         return Streamed.of(source, reader, sample)
-    if source.is_small and len(sample.y):
-        return InMemory(sample, reader.task)
-    return InMemory(Dataset.join(list(map(reader, source.pieces()))), reader.task)
+    if not (source.is_small and len(sample.y)):
+        sample = Dataset.join(list(map(reader, source.pieces())))
+    tunes_forward = config.order_by is None and config.cv is None
+    return InMemory(sample, reader.task == "regression", tunes_forward)

@@ -1,27 +1,30 @@
-"""`rbfit drift` and `rbfit refit`."""
+"""`rbfit drift`, `refit`, `compress` and `export`: what is done with a model once it is saved."""
 
 import json
-from dataclasses import replace
 from pathlib import Path
 
 import rbfit
 from rbfit.assess import metrics
+from rbfit.assess.compression import Labelled, compress_rows
 from rbfit.assess.drift import Batch
 from rbfit.assess.scores import score
 from rbfit.cli import columns
 from rbfit.cli.datasets import Dataset
-from rbfit.cli.describing import held_rows_text
+from rbfit.cli.describing import compression_summary, held_data_text
+from rbfit.cli.evaluating import LEVEL
 from rbfit.cli.flags import FileFlags
 from rbfit.cli.labelled import LabelledFile, loaded
-from rbfit.cli.output import require_writable
+from rbfit.cli.output import will_write
+from rbfit.errors import InputError
 from rbfit.estimators.base import RBFEstimator
+from rbfit.estimators.exporting import export_onnx
 from rbfit.tables.text import counted, printable
 
 
 def drift(model_path: Path, data: Path, flags: FileFlags, as_json: bool) -> None:
     flags.require_a_workbook(data)
     batch, encoder = Batch(model := loaded(model_path)), model._encoder
-    source, reader = columns.for_model(model._model, model._notes.file, data, flags, labelled=False)
+    source, reader = columns.for_model(model._model, model._notes.file, data, flags)
     for piece in source.pieces():
         if piece.whole.any():
             batch.add(reader.table(piece.usable()), model._resources())
@@ -32,19 +35,21 @@ def drift(model_path: Path, data: Path, flags: FileFlags, as_json: bool) -> None
 def refit(
     model_path: Path, files: list[Path], flags: FileFlags, output: Path, target: str | None
 ) -> None:
-    require_writable(output, model_path, *files)
+    will_write([output], model_path, *files)
     flags.require_a_workbook(*files)
     old = loaded(model_path)
     opened = [LabelledFile(old, path, flags, target) for path in files]
-    parts = [Dataset.join(list(file.pieces())) for file in opened]
-    if any(part.groups is None for part in parts):
-        parts = [replace(part, groups=None) for part in parts]
-    rows = Dataset.join(parts)
-    lines = _on_new_rows(old, rows)
-    weights = rows.weights if all(file.reader.roles.weight for file in opened) else None
+    for file in opened:
+        for role, name in file.lacking.items():
+            raise InputError(
+                f"The model was fitted with {role} from the column {name!r}, which {file.path} "
+                "lacks. Add that column, or fit anew without them."
+            )
+    rows = Dataset.join([piece for file in opened for piece in file.pieces()])
+    lines, weights = _on_new_rows(old, rows), rows.weights if old._notes.file.weight else None
     new = rbfit.refit(old, rows.table, rows.y, weights, rows.groups)
     new.save(output)
-    lines += [f"Saved {output}, refitted on {counted(len(rows.y), 'row')}.", held_rows_text(new)]
+    lines += [f"Saved {output}, refitted on {counted(len(rows.y), 'row')}.", held_data_text(new)]
     print("\n".join(map(printable, lines)))
 
 
@@ -53,8 +58,41 @@ def _on_new_rows(model: RBFEstimator, rows: Dataset) -> list[str]:
     if not len((new := rows.take(model._notes.seen.is_new(hashes))).y):
         return ["None of the rows is known to be new to the model."]
     metric = metrics.resolved("auto", model)
-    result = score(new.y, model.predict(new.table), metric, 0.9, new.groups, new.weights)
+    result = score(new.y, model.predict(new.table), metric, LEVEL, new.groups, new.weights)
     lines = [f"The old model on new rows: {result}"]
     if (stated := model._notes.held_out) and stated.metric == metric:
         lines.append(f"Its held-out error was {stated.error:.5g}.")
     return lines
+
+
+def compress(
+    model_path: Path,
+    data: Path,
+    flags: FileFlags,
+    count: int,
+    output: Path,
+    test: Path | None,
+    target: str | None,
+) -> None:
+    will_write([output], model_path, data, test)
+    flags.require_a_workbook(data, test)
+    model = loaded(model_path).set_params(verbose=True)
+
+    def labelled(rows: Dataset) -> Labelled:
+        return Labelled(rows.table, rows.y, rows.groups, rows.weights)
+
+    train = labelled(LabelledFile(model, data, flags, target).training_rows())
+    held_out = labelled(LabelledFile(model, test, flags, target).rows()) if test else None
+    small = compress_rows(model, train, count, held_out)
+    small.save(output)
+    print(compression_summary(small))
+    print(printable(f"Saved {output}. {held_data_text(small)}"))
+
+
+def export(model_path: Path, output: Path) -> None:
+    will_write([output], model_path)
+    export_onnx(model := loaded(model_path), output)
+    from rbfit.onnx.inputs import callers_duties  # onnx is optional
+
+    print(printable(f"Saved {output}. {held_data_text(model, is_exported=True)}"))
+    print(printable(callers_duties(model._encoder)))

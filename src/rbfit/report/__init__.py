@@ -8,13 +8,13 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from rbfit.assess.diagnosis import figure
 from rbfit.assess.evaluation import with_segments
+from rbfit.errors import InputError, silenced
 from rbfit.estimators.base import RBFEstimator, require_ours
 from rbfit.model.description import coding_summary, preprocessing, term_texts
 from rbfit.report import (
     columns,
     complexity,
     decisions,
-    maps,
     pictures,
     predictions,
     rows,
@@ -22,18 +22,17 @@ from rbfit.report import (
     wording,
 )
 from rbfit.report.drawing import style
-from rbfit.report.findings import Findings
+from rbfit.report.findings import Findings as Findings
 from rbfit.tables.atomic import replacing
 from rbfit.tables.codings import Number
-from rbfit.tables.frames import without_named
 from rbfit.tables.text import printable
 
 SECTIONS = {
     "How the forecast compares with what came": (series.forecasts,),
     "How well it finds the class that matters": (decisions.curves,),
     "How the predictions compare with the truth": (predictions.agreement, predictions.coverage),
-    "What the model looks like": (maps.maps, pictures.bumps, pictures.plane),
-    "Would a simpler or a more flexible model do better?": (complexity.curves, complexity.search),
+    "What the model looks like": (pictures.maps, pictures.bumps, pictures.plane),
+    "Would a simpler or a more flexible model do better?": (complexity.curves,),
     "Which columns matter, and how": (columns.importance, columns.effects),
 }
 
@@ -86,12 +85,14 @@ def write_report(
     """
     require_ours(model, "write_report")
     X, y, groups, weights, column = with_segments(model, X_test, y_test, groups, sample_weight, by)
-    X_train, y_train = without_named(X_train, y_train)
-    write(Findings.gather(model, X, y, groups, weights, X_train, y_train, costs, column), path)
+    if (X_train is None) != (y_train is None):
+        raise InputError("X_train and y_train go together.")
+    training = None if X_train is None else model._labelled(X_train, y_train)
+    write(Findings(model, X, y, groups, weights, costs, column, training), path)
 
 
-def write(findings: Findings, path: str | PathLike[str]) -> None:
-    with style():
+def write(findings: Findings, path: str | PathLike[str], precedes_refit: bool = False) -> None:
+    with style(), silenced():  # the plots try levels that few rows cannot support
         sections = {
             title: [plot for draw in drawers for plot in draw(findings)]
             for title, drawers in SECTIONS.items()
@@ -111,21 +112,15 @@ def write(findings: Findings, path: str | PathLike[str]) -> None:
     page = environment.get_template("page.html.jinja").render(
         findings=findings,
         sections=sections,
+        precedes_refit=precedes_refit,
         wording=wording,
         headline=decisions.headline(findings),
         thresholds=decisions.thresholds(findings),
-        tables=[
-            *(findings.segments.listings if findings.segments else []),
-            rows.worst(findings),
-            rows.most_novel(findings),
-        ],
+        tables=[*findings.segments.listings, rows.worst(findings), rows.most_novel(findings)],
         preprocessing=preprocessing(model),
         terms=term_texts(model),
-        columns=[
-            (findings.name(j), importance, _treatment(findings, j))
-            for j, importance in enumerate(findings.importances)
-        ],
-        withheld=[findings.name(j) for j in model.encoder.used if j in findings.withheld],
+        treatments=[_treatment(findings, j) for j in range(len(model.encoder.codings))],
+        withheld=[findings.table.name(j) for j in model.encoder.used if j in findings.withheld],
     )
     with replacing(path) as file:
         file.write(page.encode(errors="replace"))

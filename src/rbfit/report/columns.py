@@ -9,15 +9,12 @@ from matplotlib.ticker import PercentFormatter
 
 from rbfit.arrays import Array
 from rbfit.prototypes import random_rows
-from rbfit.report.drawing import BLUE, GREY, Plot, axes, date_text, finished, legend, short
+from rbfit.report.drawing import BLUE, GREY, Plot, axes, finished, short
 from rbfit.report.findings import Findings
 
-MAX_BARS = 12
-LEADING_COLUMNS = 8
-MIN_IMPORTANCE = 0.01
-AVERAGED_ROWS = 100
-GRID_POINTS = 20
-MAX_LINES = 4
+MAX_BARS, MAX_LINES = 12, 4  # more would crowd a plot
+LEADING_COLUMNS, MIN_IMPORTANCE = 8, 0.01  # the others' effects are too flat to be worth a plot
+AVERAGED_ROWS, GRID_POINTS = 100, 20  # an effect costs their product in predictions
 PRIOR_ROWS, DEVIATIONS = 5, 1.645  # rows' weight of the pooled variance; z for a 90% interval
 CONSTRAINTS = {0: "", 1: " (held increasing)", -1: " (held decreasing)"}
 
@@ -28,7 +25,7 @@ def importance(findings: Findings) -> Iterator[Plot]:
     shown = sorted(used, key=findings.importances.__getitem__)[-MAX_BARS:]
     ax = axes("share of importance", "column")
     ax.barh(range(len(shown)), findings.importances[shown], color=BLUE)
-    ax.set_yticks(range(len(shown)), [short(findings.name(column)) for column in shown])
+    ax.set_yticks(range(len(shown)), list(map(findings.name, shown)))
     ax.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
     yield finished(
         ax,
@@ -43,11 +40,10 @@ def effects(findings: Findings) -> Iterator[Plot]:
     constrained = set(encoder.sources[encoder.signs != 0].tolist())
     for rank, column in enumerate(np.argsort(-findings.importances, kind="stable")):
         is_important = rank < LEADING_COLUMNS and findings.importances[column] >= MIN_IMPORTANCE
-        values = findings.table.values[:, column]
-        has_values = not (np.isnan(values).all() or column in findings.table.projected)
-        is_wanted = is_important or column in constrained
-        if has_values and column not in findings.withheld and is_wanted:
-            yield _effect(findings, int(column), values[~np.isnan(values)])
+        values = findings.table.observed(column)
+        may_show = len(values) and column not in {*findings.withheld, *findings.table.projected}
+        if may_show and (is_important or column in constrained):
+            yield _effect(findings, int(column), values)
 
 
 def _partial_dependence(findings: Findings, column: int, grid: Array) -> Array:
@@ -76,16 +72,8 @@ def _margins(findings: Findings, column: int, grid: Array, output: int) -> Array
     return DEVIATIONS * np.sqrt(variances / np.maximum(growth * counts, 1))
 
 
-def _draw_histogram(ax: Axes, values: Array, grid: Array) -> None:
-    """A histogram along the foot of the plot."""
-    edges = np.histogram_bin_edges(grid, 2 * GRID_POINTS)
-    counts = np.histogram(values, edges)[0]
-    heights = 0.15 * counts / max(counts.max(), 1)
-    ax.stairs(heights, edges, fill=True, color=GREY, alpha=0.35, transform=ax.get_xaxis_transform())
-
-
 def _effect(findings: Findings, column: int, values: Array) -> Plot:
-    levels, name = findings.table.levels.get(column), short(findings.name(column))
+    levels, name = findings.table.levels.get(column), findings.name(column)
     grid, counts = np.unique(values, return_counts=True)
     if levels:
         grid = np.sort(grid[np.argsort(-counts, kind="stable")[:MAX_BARS]])
@@ -93,47 +81,28 @@ def _effect(findings: Findings, column: int, values: Array) -> Plot:
         grid = np.array(sorted(grid, key=lambda code: positions.get(levels[int(code)], np.inf)))
     elif len(grid) > GRID_POINTS:
         grid = np.unique(np.quantile(values, np.linspace(0.02, 0.98, GRID_POINTS)))
-    averages, lines = _partial_dependence(findings, column, grid), [0]
-    output = f"predicted {short(findings.first_target)}"
-    if findings.classifies and len(findings.labels) == 2:
-        lines = [1 if findings.event is None else findings.event]
-        output = f"probability of “{short(findings.labels[lines[0]])}”"
-    elif findings.classifies:
+    averages, band = _partial_dependence(findings, column, grid), None
+    if len(findings.labels) > 2:
         lines, output = np.argsort(-np.ptp(averages, axis=0))[:MAX_LINES].tolist(), "probability"
-
-    ax = axes(output, name) if levels else axes(name, output)
-    places = np.arange(len(grid))
-    drawn = [
-        ax.plot(averages[:, k], places, "o")[0]
-        if levels
-        else ax.plot(grid, averages[:, k], ".-")[0]
-        for k in lines
-    ]
-    if len(lines) == 1:
-        ends = averages[:, lines[0]] + np.outer([-1, 1], _margins(findings, column, grid, lines[0]))
-        ends = ends.clip(0, 1) if findings.classifies else ends
-        if levels:
-            ax.hlines(places, ends[0], ends[1], color=BLUE, alpha=0.3, linewidth=5)
-        else:
-            ax.fill_between(grid, ends[0], ends[1], color=BLUE, alpha=0.2, linewidth=0)
-    if not levels:
-        limits = ax.get_ylim()
-        _draw_histogram(ax, values, grid)
-        ax.set_ylim(limits[0] - 0.15 * np.ptp(limits), limits[1])
-        if findings.classifies:  # no probability ticks in the margin added for the histogram
-            ax.set_yticks([y for y in ax.get_yticks() if max(limits[0], 0) <= y <= limits[1]])
-    if levels:
-        shares = [np.mean(values == code) for code in grid]
-        names = (short(levels[int(code)]) for code in grid)
-        ax.set_yticks(places, list(map("{} ({:.0%})".format, names, shares)))
-        ax.set_ylim(len(grid) - 0.5, -0.5)
-        ax.grid(axis="y", color="#e3e5e8")
-    elif column in findings.table.dates:
-        ax.set_xticks(ticks := np.linspace(grid[0], grid[-1], 4), list(map(date_text, ticks)))
-    if len(lines) > 1:
-        legend(ax, [(line, findings.labels[k]) for line, k in zip(drawn, lines, strict=True)])
     else:
-        drawn[0].set_color(BLUE)
+        lines, output = [findings.focus], findings.focus_label
+        band = averages[:, lines[0]] + np.outer([-1, 1], _margins(findings, column, grid, lines[0]))
+        band = band.clip(0, 1) if findings.classifies else band
+
+    if levels:
+        ax = axes(output, name)
+        names = [f"{short(levels[int(code)])} ({np.mean(values == code):.0%})" for code in grid]
+        _draw_dots(ax, names, averages[:, lines], band)
+    else:
+        ax = axes(name, output)
+        _draw_curves(ax, grid, averages[:, lines], band, values, findings.classifies)
+        if column in findings.table.dates:
+            days = np.linspace(grid[0], grid[-1], 4)
+            ax.set_xticks(days, np.floor(days).astype("datetime64[D]").astype(str))
+    if band is None:
+        ax.legend(ax.lines, [findings.labels[k] for k in lines])
+    else:
+        ax.lines[0].set_color(BLUE)
     sign = getattr(findings.model.encoder.codings[column], "sign", 0)
     sign *= -1 if findings.classifies and lines == [0] else 1
     return finished(
@@ -142,7 +111,32 @@ def _effect(findings: Findings, column: int, values: Array) -> Plot:
         "The mean prediction when this column is set to each value and the others stay as they "
         "are. It shows what the model learned, which need not be a cause."
         + " The band is how closely the training rows near a value tell their mean, at 90%."
-        * (len(lines) == 1)
+        * (band is not None)
         + " The grey bars show where the rows lie." * (not levels)
-        + " These classes change the most." * (1 < len(lines) < averages.shape[1]),
+        + " These classes change the most." * (len(findings.labels) > MAX_LINES),
     )
+
+
+def _draw_dots(ax: Axes, names: list[str], averages: Array, band: Array | None) -> None:
+    ax.plot(averages, places := np.arange(len(names)), "o")
+    if band is not None:
+        ax.hlines(places, band[0], band[1], color=BLUE, alpha=0.3, linewidth=5)
+    ax.set_yticks(places, names)
+    ax.set_ylim(len(names) - 0.5, -0.5)
+    ax.grid(axis="y", color="#e3e5e8")
+
+
+def _draw_curves(
+    ax: Axes, grid: Array, averages: Array, band: Array | None, values: Array, are_shares: bool
+) -> None:
+    """The curves, above a histogram of the column's `values`."""
+    ax.plot(grid, averages, ".-")
+    if band is not None:
+        ax.fill_between(grid, band[0], band[1], color=BLUE, alpha=0.2, linewidth=0)
+    low, high = ax.get_ylim()
+    counts, edges = np.histogram(values, np.histogram_bin_edges(grid, 2 * GRID_POINTS))
+    heights = 0.15 * counts / max(counts.max(), 1)
+    ax.stairs(heights, edges, fill=True, color=GREY, alpha=0.35, transform=ax.get_xaxis_transform())
+    ax.set_ylim(low - 0.15 * (high - low), high)
+    if are_shares:  # no probability ticks in the margin added for the histogram
+        ax.set_yticks([y for y in ax.get_yticks() if max(low, 0) <= y <= high])

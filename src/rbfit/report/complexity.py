@@ -1,4 +1,4 @@
-"""Plots of the diagnosis and of the search."""
+"""Plots of the diagnosis."""
 
 from collections.abc import Iterator
 
@@ -8,7 +8,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from rbfit.assess.curves import Curve
 from rbfit.assess.diagnosis import Diagnosis, Surface, figure
-from rbfit.report.drawing import BLUE, GREY, ORANGE, Plot, axes, finished, legend, short
+from rbfit.report.drawing import BLUE, ORANGE, Plot, axes, finished, short
 from rbfit.report.findings import Findings
 from rbfit.report.wording import NAMES
 
@@ -20,11 +20,10 @@ PATHS = {
     "degree": ("Error along the degree", "degree of the polynomial", "right"),
     "prototypes": ("Error along the prototypes", "number of prototypes", "right"),
 }
-MIN_POINTS_OF_A_SEARCH = 5
 
 
 def curves(findings: Findings) -> Iterator[Plot]:
-    if not isinstance(diagnosis := findings.diagnosis, Diagnosis):
+    if not (diagnosis := findings.diagnosis):
         return
     for name, curve in diagnosis.curves.items():
         title, label, side = PATHS[name]
@@ -45,23 +44,20 @@ def curves(findings: Findings) -> Iterator[Plot]:
         "Learning curve",
         "If the held-out line still falls at the right, more rows would help.",
     )
+    if diagnosis.surface is not None:
+        yield _surface(findings, diagnosis.surface, _metric(findings, diagnosis))
 
 
 def _plot(findings: Findings, diagnosis: Diagnosis, curve: Curve, label: str, log_x: bool) -> Axes:
-    ax = axes(label, _metric(findings), log_x)
+    ax = axes(label, _metric(findings, diagnosis), log_x=log_x)
     held_out, training = (
         np.where(np.isinf(e), np.nan, e) for e in (curve.held_out, curve.training)
     )
     point = curve.values[curve.own], held_out[curve.own]
-    ring = {"markersize": 11, "markerfacecolor": "none", "color": "black"}
-    legend(
-        ax,
-        [
-            (ax.plot(curve.values, held_out, ".-", color=BLUE)[0], "held-out rows"),
-            (ax.plot(curve.values, training, ".--", color=ORANGE)[0], "training rows"),
-            (ax.plot(*point, "o", **ring)[0], "this model"),  # type: ignore[arg-type]
-        ],
-    )
+    ax.plot(curve.values, held_out, ".-", color=BLUE, label="held-out rows")
+    ax.plot(curve.values, training, ".--", color=ORANGE, label="training rows")
+    ax.plot(*point, "o", markersize=11, markerfacecolor="none", color="black", label="this model")
+    ax.legend()
     # Cap the axis, or one huge error at an end would flatten the rest of the curve.
     top = 1.5 * np.nanmax([diagnosis.constant_error, point[1], 1e-300])
     ax.set_ylim(0, min(top, 1.08 * ax.get_ylim()[1]))
@@ -70,34 +66,13 @@ def _plot(findings: Findings, diagnosis: Diagnosis, curve: Curve, label: str, lo
     return ax
 
 
-def _metric(findings: Findings) -> str:
-    assert isinstance(findings.diagnosis, Diagnosis)
-    name = NAMES[findings.diagnosis.metric]
+def _metric(findings: Findings, diagnosis: Diagnosis) -> str:
+    name = NAMES[diagnosis.metric]
     return name if findings.classifies else f"{name} of {short(findings.target)}"
 
 
-def search(findings: Findings) -> Iterator[Plot]:
-    if isinstance(findings.diagnosis, Diagnosis) and findings.diagnosis.surface is not None:
-        yield _surface(findings, findings.diagnosis.surface)
-    scores = np.asarray(findings.estimator.cv_results_["mean_test_score"])
-    if np.isfinite(scores).sum() >= MIN_POINTS_OF_A_SEARCH:
-        ax = axes("settings tried, in order", "validation score (higher is better)")
-        order, scores = np.flatnonzero(np.isfinite(scores)) + 1, scores[np.isfinite(scores)]
-        dots = ax.plot(order, scores, ".", color=GREY)[0]
-        best = ax.step(order, np.maximum.accumulate(scores), where="post", color=BLUE)[0]
-        legend(ax, [(dots, "a setting"), (best, "the best so far")])
-        if gap := scores.max() - np.quantile(scores, 0.25):
-            ax.set_ylim(max(ax.get_ylim()[0], scores.max() - 1.5 * gap), scores.max() + 0.1 * gap)
-        yield finished(
-            ax,
-            "The search",
-            "A line that has levelled off means that the search had little left to find. The "
-            "poorest settings may lie below the plot.",
-        )
-
-
-def _surface(findings: Findings, surface: Surface) -> Plot:
-    ax, metric = axes(SIGMA, ALPHA), _metric(findings)
+def _surface(findings: Findings, surface: Surface, metric: str) -> Plot:
+    ax = axes(SIGMA, ALPHA)
     errors = surface.held_out.T
     ranks = np.argsort(np.argsort(errors, axis=None)).reshape(errors.shape) / errors.size
     columns, rows = np.arange(errors.shape[1]), np.arange(len(errors))

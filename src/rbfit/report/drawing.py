@@ -1,13 +1,12 @@
-"""Plots as inline SVG, in which the user's text is never parsed as markup or maths."""
+"""The page's tables, and its plots as inline SVG. The user's text is never markup or maths."""
 
 import io
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 from markupsafe import Markup
 from matplotlib import style as styles
 from matplotlib.axes import Axes
@@ -17,8 +16,7 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
 from rbfit.tables.text import printable
 
 BLUE, ORANGE, GREY = "#1f66b0", "#d9661f", "#70757c"
-MAX_CHARACTERS = 40
-MAX_POINTS = 1200
+MAX_CHARACTERS = 40  # a longer name would squeeze its plot
 STYLE: dict[str, Any] = {
     "svg.fonttype": "none",
     "svg.hashsalt": "rbfit",
@@ -38,6 +36,14 @@ class Plot:
     reading: str
 
 
+@dataclass(frozen=True)
+class Listing:
+    title: str
+    reading: str
+    header: list[str]
+    rows: list[list[str]]
+
+
 @contextmanager
 def style() -> Iterator[None]:
     with styles.context(["default", STYLE]), warnings.catch_warnings():
@@ -50,15 +56,11 @@ def short(text: str) -> str:
     return text if len(text) <= MAX_CHARACTERS else text[: MAX_CHARACTERS - 1] + "…"
 
 
-def date_text(days: float) -> str:
-    return str(np.datetime64(int(days // 1), "D"))
-
-
 def _tick(value: float, _position: int) -> str:
     return f"{value:,.10g}" if 1e4 <= abs(value) < 1e10 else f"{value:.10g}"
 
 
-def axes(x_label: str, y_label: str, log_x: bool = False, height: float = 3.3) -> Axes:
+def axes(x_label: str, y_label: str, *, log_x: bool = False, height: float = 3.3) -> Axes:
     ax = Figure(figsize=(4.7, height), layout="constrained").add_subplot()
     ax.set(xlabel=printable(x_label), ylabel=printable(y_label))
     if log_x:
@@ -69,11 +71,6 @@ def axes(x_label: str, y_label: str, log_x: bool = False, height: float = 3.3) -
     for axis in (ax.xaxis, ax.yaxis):
         axis.set_major_formatter(FuncFormatter(_tick))
     return ax
-
-
-def legend(ax: Axes, entries: Sequence[tuple[Any, str]]) -> None:
-    """Labels are passed explicitly, or matplotlib would skip any that starts with an underscore."""
-    ax.legend([handle for handle, _ in entries], [short(label) for _, label in entries])
 
 
 def finished(ax: Axes, title: str, reading: str) -> Plot:

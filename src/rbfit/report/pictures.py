@@ -1,4 +1,4 @@
-"""Plots of the fitted function, for a model of one or two inputs."""
+"""Plots of the fitted function: of one or two inputs, or as maps of a longitude and a latitude."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -9,14 +9,13 @@ from matplotlib import colormaps
 from rbfit.arrays import Array
 from rbfit.compute.backends import kernel_matrix
 from rbfit.prototypes import random_rows
-from rbfit.report.drawing import BLUE, GREY, ORANGE, Plot, axes, finished, legend, short
+from rbfit.report.drawing import BLUE, GREY, ORANGE, Plot, axes, finished, short
 from rbfit.report.findings import Findings
 from rbfit.tables.codings import Number
 from rbfit.tables.table import Table
 
-MAX_BUMPS = 30
-MAX_DOTS = 400
-MAX_LABELS = 10
+MAX_BUMPS, MAX_DOTS = 30, 400  # more would hide the fit
+MAX_LABELS = 10  # the palette's colours
 
 
 def _inputs(findings: Findings, count: int) -> list[int]:
@@ -31,25 +30,29 @@ def _inputs(findings: Findings, count: int) -> list[int]:
     return encoder.used if len(encoder.used) == count and all(plain) else []
 
 
-def _grid(findings: Findings, column: int, count: int) -> Array:
-    values = findings.table.values[:, column]
+def _grid(values: Array, count: int) -> Array:
     low, high = np.nanmin(values), np.nanmax(values)
     return np.linspace(low - (high - low) / 20, high + (high - low) / 20, count)
 
 
-def _table(findings: Findings, points: Array) -> Table:
-    values = np.full((len(points), findings.table.n_columns), np.nan)
-    values[:, findings.model.encoder.used] = points
-    return replace(findings.table, values=values)
+def _rows_at(table: Table, columns: list[int], *grids: Array) -> Table:
+    """Rows with the `grids` in `columns`, and in each other its median or its commonest level."""
+    typical = np.full(table.n_columns, np.nan)
+    for j in range(table.n_columns):
+        if len(known := table.observed(j)):
+            is_text = j in table.levels
+            typical[j] = np.bincount(known.astype(int)).argmax() if is_text else np.median(known)
+    values = np.tile(typical, (grids[0].size, 1))
+    values[:, columns] = np.column_stack([grid.ravel() for grid in grids])
+    return replace(table, values=values)
 
 
 def bumps(findings: Findings) -> Iterator[Plot]:
     if not (columns := _inputs(findings, 1)):
         return
-    model, grid = findings.model, _grid(findings, columns[0], 200)
-    table = _table(findings, grid[:, None])
-    X, resources = model.encoder.encode(table), findings.estimator._resources()
-    parts = [np.zeros((len(X), 0))]
+    model, resources, x = findings.model, findings.resources, findings.table.values[:, columns[0]]
+    table = _rows_at(findings.table, columns, grid := _grid(x, 200))
+    X, parts = model.encoder.encode(table), [np.zeros((len(table), 0))]
     for term in model.kernels:
         if len(term.weights):
             n_shown = MAX_BUMPS // len(model.kernels)
@@ -64,22 +67,21 @@ def bumps(findings: Findings) -> Iterator[Plot]:
         truth = np.where(findings.y[:, 0] == shown, 1, -1)
         name = f"score for {findings.labels[shown]}"
     else:
-        target, name = model.target, findings.first_target
+        target, name = model.target, findings.focus_name
         curves = target.centre[0] + target.unit[0] * curves
         truth = target.on_scale(findings.y)[:, 0]
         name = f"{target.transform.title} of {name}" if target.transform.title else name
 
-    ax = axes(short(findings.name(columns[0])), short(name))
-    dots = random_rows(np.c_[findings.table.values[:, columns[0]], truth], MAX_DOTS, seed=0)
-    entries = [
-        (ax.plot(*dots.T, ".", color=GREY, alpha=0.6, markeredgewidth=0)[0], "test rows"),
-        (ax.plot(grid, curves[:, 0], color=BLUE, linewidth=2, zorder=3)[0], "the fit"),
-        (ax.plot(grid, curves[:, 1], "--", color="black", linewidth=1)[0], "the trend"),
-    ]
+    ax = axes(findings.name(columns[0]), short(name))
+    dots = random_rows(np.c_[x, truth], MAX_DOTS, seed=0)
+    ax.plot(*dots.T, ".", color=GREY, alpha=0.6, markeredgewidth=0, label="test rows")
+    ax.plot(grid, curves[:, 0], color=BLUE, linewidth=2, zorder=3, label="the fit")
+    ax.plot(grid, curves[:, 1], "--", color="black", linewidth=1, label="the trend")
     low, high = ax.get_ylim()
-    thin = ax.plot(grid, curves[:, 2:], color=ORANGE, linewidth=0.7, alpha=0.6)
+    if thin := ax.plot(grid, curves[:, 2:], color=ORANGE, linewidth=0.7, alpha=0.6):
+        thin[0].set_label("single bumps")
     ax.set_ylim(low - (high - low) / 4, high + (high - low) / 4)
-    legend(ax, entries + [(line, "single bumps") for line in thin[:1]])
+    ax.legend()
     whole = " or a whole term without prototypes" * bool(model.ensemble.others)
     n_bumps = sum(len(term.weights) for term in model.kernels) + len(model.ensemble.others)
     yield finished(
@@ -92,33 +94,63 @@ def bumps(findings: Findings) -> Iterator[Plot]:
 
 
 def plane(findings: Findings) -> Iterator[Plot]:
-    if not (columns := _inputs(findings, 2)) or findings.model.encoder.places:
+    encoder, lead_term = findings.model.encoder, findings.model.kernels[-1]
+    if not (columns := _inputs(findings, 2)) or encoder.places:
         return
-    across, up = np.meshgrid(*(_grid(findings, column, 80) for column in columns))
-    outputs = findings.outputs(_table(findings, np.c_[across.ravel(), up.ravel()]))
+    points = findings.table.values[:, columns]
+    across, up = np.meshgrid(*(_grid(values, 80) for values in points.T))
+    outputs = findings.outputs(_rows_at(findings.table, columns, across, up))
     outputs = outputs.reshape(*across.shape, -1)
-    ax = axes(short(findings.name(columns[0])), short(findings.name(columns[1])), height=4)
-    dots = random_rows(np.c_[findings.table.values[:, columns], findings.y[:, 0]], MAX_DOTS, seed=0)
-    entries, what = [], f"Lines join equal predictions of {short(findings.first_target)}."
-    if findings.classifies:
+    ax = axes(*map(findings.name, columns), height=4)
+    dots = random_rows(np.c_[points, findings.y[:, 0]], MAX_DOTS, seed=0)
+    marks, what = [], f"Lines join equal predictions of {findings.focus_name}."
+    if labels := findings.labels[:MAX_LABELS]:
         what = "The model predicts a class inside its coloured region. Dots are test rows."
         ranked = np.sort(outputs, axis=2)
-        for k, label in enumerate(findings.labels[:MAX_LABELS]):
+        for k in range(len(labels)):
             colour, proba = colormaps["tab10"](k), outputs[..., k]
             lead = proba - np.where(proba == ranked[..., -1], ranked[..., -2], ranked[..., -1])
             ax.contourf(across, up, lead, [0, 2], colors=[colour], alpha=0.2)
-            entries.append((ax.plot(*dots[dots[:, 2] == k, :2].T, ".", color=colour)[0], label))
+            marks += ax.plot(*dots[dots[:, 2] == k, :2].T, ".", color=colour)
     elif np.ptp(outputs):
         ax.contourf(across, up, outputs[..., 0], 8, cmap="Blues", alpha=0.5)
         ax.clabel(ax.contour(across, up, outputs[..., 0], 8, colors=BLUE, linewidths=0.7), fmt="%g")
-    lead_term = findings.model.kernels[-1]
-    if lead_term.n_prototypes and not findings.model.encoder.circles:
-        places = np.searchsorted(findings.model.encoder.sources, columns)
+    if lead_term.n_prototypes and not encoder.circles:
+        places = np.searchsorted(encoder.sources, columns)
         centres = random_rows(lead_term.basis.prototypes, MAX_DOTS, seed=0)[:, places]
-        marks = ax.plot(*centres.T, "+", color="black", alpha=0.4, markersize=4, zorder=1.5)
-        entries.append((marks[0], "prototypes"))
-    if entries:
-        legend(ax, entries)
+        marks += ax.plot(*centres.T, "+", color="black", alpha=0.4, markersize=4, zorder=1.5)
+        labels.append("prototypes")
+    if marks:
+        ax.legend(marks, labels)  # a line's own label is skipped if it starts with an underscore
     ax.set(xlim=(across.min(), across.max()), ylim=(up.min(), up.max()))
     title = "The decision boundary" if findings.classifies else "The fitted surface"
     yield finished(ax, title, f"{what} Far from the prototypes, the model knows little.")
+
+
+def maps(findings: Findings) -> Iterator[Plot]:
+    model = findings.model
+    if not model.encoder.places:
+        return
+    columns, rows = list(model.encoder.places[0]), (findings.training or findings).table
+    points = model.encoder.wrapped(rows).values[:, columns]
+    points = points[~np.isnan(points).any(axis=1)]
+    if not (len(points) and np.ptp(points, axis=0).all()):
+        return
+    east, north = np.meshgrid(_grid(points[:, 0], 90), _grid(points[:, 1], 60).clip(-90, 90))
+    table = _rows_at(findings.table, columns, east, north)
+    others = " The other columns are at their usual values." * (len(model.encoder.used) > 2)
+
+    def draw(title: str, heights: Array, label: str, colours: str, reading: str) -> Plot:
+        ax = axes(*map(findings.name, columns))
+        filled = ax.contourf(east, north, heights.reshape(east.shape), 12, cmap=colours)
+        ax.figure.colorbar(filled, ax=ax, label=label)
+        dots = random_rows(points, MAX_DOTS, seed=0)
+        ax.plot(*dots.T, ".", color="black", markersize=2, alpha=0.5, markeredgewidth=0)
+        return finished(ax, title, f"{reading} Dots are rows.{others}")
+
+    outputs = findings.outputs(table)[:, findings.focus]
+    yield draw("Map of the prediction", outputs, findings.focus_label, "viridis", "")
+    if model.posterior is not None:
+        deviations = model.values_and_deviations(table, findings.resources)[:, 0, 1]
+        reading = "Where it is dark, the prediction is unsure, and a new row would tell the most."
+        yield draw("Map of the deviation", deviations, "standard deviation", "Oranges", reading)

@@ -1,6 +1,5 @@
 """Plots of the test rows' predictions."""
 
-import warnings
 from collections.abc import Iterator
 
 import numpy as np
@@ -8,15 +7,17 @@ from matplotlib.ticker import FuncFormatter
 
 from rbfit.arrays import Array
 from rbfit.assess.means import Mean
-from rbfit.errors import RBFitWarning
+from rbfit.assess.segments import covered
 from rbfit.prototypes import random_rows
-from rbfit.report.drawing import BLUE, GREY, MAX_POINTS, Plot, axes, finished, short
+from rbfit.report.drawing import BLUE, GREY, Plot, axes, finished, short
 from rbfit.report.findings import Findings
+from rbfit.report.wording import LEVEL
 
-MAX_CLASSES = 12
+MAX_POINTS = 1200  # to keep the file small
+MAX_CLASSES = 12  # a larger confusion matrix cannot be read
 LEVELS = np.array([0.5, 0.7, 0.8, 0.9, 0.95])
-MAX_COVERED_ROWS = 2000
-MIN_ROWS_FOR_MEANS = 100
+MAX_COVERED_ROWS = 2000  # they tell a coverage to within 2%
+MIN_ROWS_FOR_MEANS = 100  # for three groups of over 30 rows
 RARE = 0.25  # below this median probability, the axes take a square-root scale
 TICKS = (0, 0.001, 0.01, 0.05, 0.1, 0.25, 0.5, 1)
 
@@ -27,7 +28,7 @@ def agreement(findings: Findings) -> Iterator[Plot]:
         yield _calibration(findings)
         return
     pairs = random_rows(np.c_[findings.test_outputs, findings.y[:, 0]], MAX_POINTS, seed=0)
-    name = short(findings.first_target)
+    name = findings.focus_name
     ax = axes(f"predicted {name}", f"true {name}")
     ax.plot(*pairs.T, ".", color=BLUE, alpha=0.5, markeredgewidth=0)
     # The diagonal spans only the predictions, whose range is far smaller for noisy counts.
@@ -50,12 +51,12 @@ def _bins(values: Array, places: Array, count: int) -> list[Array]:
 
 
 def _means(findings: Findings) -> Plot:
-    predicted, y, name = findings.test_outputs[:, 0], findings.y[:, 0], short(findings.first_target)
+    predicted, y, name = findings.test_outputs[:, 0], findings.y[:, 0], findings.focus_name
     count = int(np.clip(len(y) // 40, 3, 10))
     groups = _bins(predicted, predicted.argsort().argsort() / len(y), count)
     centres = [np.average(predicted[rows], weights=findings.weights[rows]) for rows in groups]
     means = [Mean.of(y[rows], None, findings.weights[rows]) for rows in groups]
-    margins = [mean.margin(0.9) if mean.units > 1 else 0 for mean in means]
+    margins = [mean.margin(LEVEL) if mean.units > 1 else 0 for mean in means]
     ax = axes(f"mean predicted {name}", f"mean true {name}")
     ax.plot(*[[min(centres), max(centres)]] * 2, color=GREY, linewidth=1)
     ax.errorbar(centres, [mean.value for mean in means], margins, fmt="o", color=BLUE, linewidth=1)
@@ -70,11 +71,10 @@ def _means(findings: Findings) -> Plot:
 def _confusion(findings: Findings) -> Plot:
     size, known = len(findings.labels), findings.y[:, 0] >= 0
     counts = np.zeros((size, size), int)
-    predicted = np.argmax(findings.predicted.astype(str)[:, None] == findings.labels, axis=1)
-    np.add.at(counts, (findings.y[known, 0], predicted[known]), 1)
+    np.add.at(counts, (findings.y[known], findings.coded(findings.predicted)[known]), 1)
     mistakes = counts.sum(axis=0) + counts.sum(axis=1) - 2 * np.diag(counts)
     shown = np.sort(np.argsort(-mistakes, kind="stable")[:MAX_CLASSES])
-    counts, labels = counts[np.ix_(shown, shown)], [short(findings.labels[k]) for k in shown]
+    counts, labels = counts[np.ix_(shown, shown)], [findings.labels[k] for k in shown]
     name, places = short(findings.target), np.arange(len(shown))
     ax = axes(f"predicted {name}", f"true {name}", height=3.9)
     shades = np.sqrt(counts / np.maximum(counts.sum(axis=1, keepdims=True), 1))
@@ -98,9 +98,8 @@ def _confusion(findings: Findings) -> Plot:
 def _calibration(findings: Findings) -> Plot:
     probabilities, y = findings.test_outputs, findings.y[:, 0]
     if len(findings.labels) == 2:
-        event = 1 if findings.event is None else findings.event
-        stated, came_true = probabilities[:, event], y == event
-        what = f"probability of “{short(findings.labels[event])}”"
+        stated, came_true = probabilities[:, findings.focus], y == findings.focus
+        what = findings.focus_label
     else:
         stated, came_true = probabilities.max(axis=1), y == probabilities.argmax(axis=1)
         what = "probability of the predicted class"
@@ -123,26 +122,16 @@ def _calibration(findings: Findings) -> Plot:
 
 
 def coverage(findings: Findings) -> Iterator[Plot]:
-    if findings.event is not None and findings.model.by_class:
+    if findings.has_event and findings.model.by_class:
         yield _coverage_of_the_event(findings)
         return
     rows = random_rows(np.arange(len(findings.y)), MAX_COVERED_ROWS, seed=0)
-    table, y = findings.table.take(rows), findings.y[rows]
-    resources = findings.estimator._resources()
-
-    def covered(level: float) -> float:
-        if findings.classifies:
-            sets = np.take_along_axis(findings.model.sets(table, level, resources), y, axis=1)
-            return float(np.mean(sets & (y >= 0)))
-        ends = findings.model.intervals(table, level, resources)
-        return float(np.mean((ends[..., 0] <= y) & (y <= ends[..., 1])))
-
-    with warnings.catch_warnings(action="ignore", category=RBFitWarning):  # about too few rows
-        shares = np.array(list(map(covered, LEVELS)))
+    table, truth = findings.table.take(rows), findings.truth[rows]
+    shares = np.array([covered(findings.estimator, table, truth, level).mean() for level in LEVELS])
     things = "sets of labels" if findings.classifies else "intervals"
-    note = " A set always holds the likeliest label, so low levels are exceeded."
+    note = " A set always holds the predicted label, so low levels are exceeded."
     yield _reliability_plot(
-        (LEVELS, shares, np.full(len(LEVELS), len(rows))),
+        (LEVELS, shares, len(rows)),
         (f"nominal level of the {things}", "share that contained the true value"),
         f"Coverage of the {things}",
         f"The 90% {things} contained the true value for {shares[3]:.0%} of test rows. Below the "
@@ -152,14 +141,12 @@ def coverage(findings: Findings) -> Iterator[Plot]:
 
 def _coverage_of_the_event(findings: Findings) -> Plot:
     """Plot the coverage of the class of interest, which sets can miss while covering most rows."""
-    assert findings.event is not None
-    table = findings.table.take(np.flatnonzero(findings.y[:, 0] == findings.event))
-    name, resources = f"“{short(findings.labels[findings.event])}”", findings.estimator._resources()
-    with warnings.catch_warnings(action="ignore", category=RBFitWarning):  # about too few rows
-        sets = (findings.model.sets_by_class(table, level, resources) for level in LEVELS)
-        shares = np.array([mask[:, findings.event].mean() for mask in sets])
+    event, name = findings.focus, findings.focus_name
+    table = findings.table.take(np.flatnonzero(findings.y[:, 0] == event))
+    sets = (findings.model.sets_by_class(table, level, findings.resources) for level in LEVELS)
+    shares = np.array([mask[:, event].mean() for mask in sets])
     return _reliability_plot(
-        (LEVELS, shares, np.full(len(LEVELS), len(table))),
+        (LEVELS, shares, len(table)),
         ("nominal level of the sets", f"share of {name} covered"),
         "Coverage of the sets by class",
         f"With by_class=True, predict_set lists the labels that cannot be ruled out. At 90% it "
@@ -168,7 +155,7 @@ def _coverage_of_the_event(findings: Findings) -> Plot:
 
 
 def _reliability_plot(
-    points: tuple[Array, Array, Array], labels: tuple[str, str], title: str, reading: str
+    points: tuple[Array, Array, Array | int], labels: tuple[str, str], title: str, reading: str
 ) -> Plot:
     nominal, observed, counts = points
     ax = axes(*labels)
