@@ -89,3 +89,12 @@ def test_training_rows_are_not_pickled_and_are_no_test(tmp_path):
         write_report(model, X, y, path, X_train=X, y_train=y)
     assert "seen in training" in path.read_text(encoding="utf-8")
     assert "Next step" in path.read_text(encoding="utf-8")
+
+
+@pytest.mark.slow
+def test_the_decision_boundary_follows_the_threshold(report):
+    def regions(**rule):
+        page = report(RBFClassifier(kernel="gaussian", sigma=1, alpha=1, **rule), *ring(120))
+        return page.partition("The decision boundary")[2].partition("</svg>")[0]
+
+    assert regions(threshold=0.2) != regions() == regions(threshold=0.5)

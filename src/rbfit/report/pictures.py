@@ -106,6 +106,8 @@ def plane(findings: Findings) -> Iterator[Plot]:
     marks, what = [], f"Lines join equal predictions of {findings.focus_name}."
     if labels := findings.labels[:MAX_LABELS]:
         what = "The model predicts a class inside its coloured region. Dots are test rows."
+        if cut := findings.estimator._threshold:  # the positive class leads above it
+            outputs[..., cut.positive] += 1 - 2 * cut.probability
         ranked = np.sort(outputs, axis=2)
         for k in range(len(labels)):
             colour, proba = colormaps["tab10"](k), outputs[..., k]
