@@ -60,7 +60,9 @@ def content():
 def use(path):
     with contextlib.redirect_stdout(io.TextIOWrapper(io.BytesIO())):
         app["inspect"].default_command(path)
-        app["predict"].default_command(path, RELEASED / "rows.csv", flags=PredictFlags(interval=0.9))
+        app["predict"].default_command(
+            path, RELEASED / "rows.csv", flags=PredictFlags(interval=0.9)
+        )
 
 
 if __name__ == "__main__":

@@ -23,6 +23,7 @@ from rbfit.intake.subjects import names_a_subject, subject_column
 from rbfit.model.fitted import Model
 from rbfit.model.notes import TrainingFile
 from rbfit.tables import sparse, zones
+from rbfit.tables.frames import from_columns
 from rbfit.tables.offsets import EXPOSURE, OFFSET
 from rbfit.tables.readings import CATEGORY, Reading
 from rbfit.tables.spelling import dates
@@ -142,7 +143,7 @@ def for_training(
             source.unused.difference_update(dropped)
             sample = source.sample()
         source.unused.update(set(dropped) - ids)
-    if group := not roles.group and _dropped_subject(dropped, sample, reader):
+    if group := not roles.group and _dropped_subject(dropped, sample, data):
         warn(
             f"Column {group!r} is dropped, but holds IDs that repeat. It serves as --group, so "
             "the error and the intervals are those for new ones."
@@ -160,16 +161,26 @@ def for_training(
     return source, reader, reader.timed(data)
 
 
-def _dropped_subject(names: list[str], sample: Piece, reader: Reader) -> str | None:
+def _dropped_subject(names: list[str], sample: Piece, data: Dataset) -> str | None:
     """The dropped column, if any, that identifies subjects with several rows each."""
-    cells, n_inputs = sample.cells, len(reader.inputs)
-    ids = {n: (n, CATEGORY) for n in names if n in cells and not cells[n].dtype.is_nested()}
-    if not ids:
+    cells = sample.cells
+    names = [name for name in names if name in cells and not cells[name].dtype.is_nested()]
+    if not names:
         return None
-    with silenced():
-        rows = replace(reader, inputs=reader.inputs | ids)(sample).rows().by_unit()
-    column = subject_column(rows, range(n_inputs, rows.table.n_columns), range(n_inputs))
-    return None if column is None else rows.table.name(column)
+    sample, n_inputs = sample.usable(), data.table.n_columns
+    ids = from_columns([read_cells(CATEGORY, sample, name) for name in names], names)
+    table = replace(
+        data.table,
+        values=np.c_[data.table.values, ids.values[np.isin(sample.places, data.places)]],
+        names=(*(data.table.names or ()), *names),
+        levels={**data.table.levels, **{n_inputs + j: text for j, text in ids.levels.items()}},
+        readings=None,
+    )
+    candidates = range(n_inputs, table.n_columns)
+    column = subject_column(
+        replace(data, table=table).rows().by_unit(), candidates, range(n_inputs)
+    )
+    return None if column is None else table.name(column)
 
 
 def by_name(parameters: dict[str, Any], source: Source) -> dict[str, Any]:
