@@ -424,6 +424,17 @@ class TestOtherRows:
         getattr(pl.from_pandas(with_totals(rows, "Total")), f"write_{form}")("data")
         assert fit(run, None, "--drop region")["rows"] == 60
 
+    @pytest.mark.parametrize("form", ["csv", "parquet"])
+    def test_a_last_row_labelled_total_in_any_format(self, run, rows, form):
+        table = pd.concat([rows.assign(shop="N"), rows[:1].assign(shop="Total", y=1000)])
+        getattr(pl.from_pandas(table), f"write_{form}")("data")
+        assert fit(run, None, "--drop shop")["rows"] == 60
+
+    def test_a_second_table_early_in_a_long_file(self, run, rows, small_memory):
+        more = lines(pd.concat([rows] * 100))[1:]
+        content = [*lines(rows), "depot,staff,budget", *more]
+        assert "line 62 looks like the headings of a second table" in refusal(run, content)
+
     def test_a_second_table_that_is_longer(self, run, rows):
         content = [*lines(rows[:20]), "", "depot,staff,budget", *["1,5,607"] * 50]
         assert "a second table seems to start in line 23" in refusal(run, content)

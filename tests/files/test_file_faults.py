@@ -16,7 +16,6 @@ from numpy.testing import assert_allclose
 
 import rbfit
 from rbfit.cli import datasets, fitting
-from rbfit.files import blocks
 from rbfit.files.opening import Hints, open_table
 from rbfit.tables import lazy
 
@@ -231,15 +230,18 @@ def test_polars_reads_what_the_row_by_row_reader_reads(rows, monkeypatch, odd, s
     text = lines(pd.concat([rows] * 15))
     Path("data").write_text("\n".join([*text[:450], odd, *text[450:]]).replace(",", separator))
     monkeypatch.setattr(lazy, "CELLS_PER_PIECE", 8)
-    parse, taken = blocks._parsed, []
+    read_csv, parsed = pl.read_csv, []
+
+    def refuse(*_, **__):
+        raise pl.exceptions.ComputeError
 
     def read(parser):
-        monkeypatch.setattr(blocks, "_parsed", parser)
+        monkeypatch.setattr(pl, "read_csv", parser)
         pieces = open_table(Path("data"), Hints(["y"])).pieces()
         return [row for p in pieces for row in zip(p.places, p.whole, p.cells.rows(), strict=True)]
 
-    assert read(lambda *a: taken.append(parse(*a)) or taken[-1]) == read(lambda *_: None)
-    assert sum(cells is not None for cells in taken) >= 3
+    assert read(lambda *a, **k: parsed.append(read_csv(*a, **k)) or parsed[-1]) == read(refuse)
+    assert len(parsed) >= 3
 
 
 @pytest.mark.slow

@@ -11,13 +11,14 @@ from rbfit.errors import InputError, warn
 from rbfit.files.layout import Layout
 from rbfit.files.rows import COMMENT_MARKS, Row, filled
 from rbfit.files.source import Piece
-from rbfit.files.totals import SEARCHED_ROWS, ends_with_a_total, total_rows
+from rbfit.files.totals import SEARCHED_ROWS, without_totals
 from rbfit.tables.lazy import rows_per_piece
 from rbfit.tables.readings import plain_number
 from rbfit.tables.text import folded, listed
 
 OTHER_TABLE = "of a second table"
 BROKEN = "with too few or too many cells"
+WORD = r"^\p{L}"
 
 
 class Body:
@@ -29,7 +30,7 @@ class Body:
         self.step = max(200, rows_per_piece(len(layout.names)) // 2)
         self._repeat = [folded(cell) for cell in layout.header[: filled(layout.header)]]
         self._waiting: list[Row] = []  # held back: these are titles if a header follows
-        self._follows_a_gap = self._is_double_spaced = False
+        self._follows_a_break = False  # whether an empty row came since the last row of data
         self._other_width = 0  # the width of a second table while its rows are being skipped
         self._with_notes: list[int] = []
         self.numbers: set[str] = set()  # shared with Source.numbers
@@ -40,12 +41,13 @@ class Body:
             pl.nth(j) == "" if dtype == pl.String else pl.nth(j).is_null()
             for j, dtype in enumerate(cells.dtypes)
         ]
-        needs_check = self._waiting or self._follows_a_gap or self._other_width
+        needs_check = self._waiting or self._follows_a_break or self._other_width
         if needs_check or cells.select(pl.all_horizontal(blank[len(blank) > 2 :]).any()).item():
             return False
         if cells.dtypes[0] == pl.String:
             marked = cells.filter(pl.nth(0).str.contains(f"^({'|'.join(COMMENT_MARKS)})"))
-            if any(self.is_comment(list(row)) for row in _as_text(marked).iter_rows()):
+            rows = marked.cast(pl.String).fill_null("").iter_rows()
+            if any(self._is_comment(list(row)) for row in rows):
                 return False
         return not (self._repeat and self._may_repeat_header(cells))
 
@@ -60,7 +62,7 @@ class Body:
             return (number := plain_number(self._repeat[-1])) is not None and number in last
         return self._repeat[-1] in map(folded, last)
 
-    def is_comment(self, cells: list[str]) -> bool:
+    def _is_comment(self, cells: list[str]) -> bool:
         return self.layout.comments is not None and cells in self.layout.comments
 
     def one_by_one(self, rows: Iterable[Row]) -> Iterator[Piece]:
@@ -76,7 +78,7 @@ class Body:
                 self._with_notes.append(number)
                 cells = cells[:n_columns]
             if not (width := filled(cells)):
-                self._follows_a_gap = True
+                self._follows_a_break = not self.layout.is_spaced
                 if n_columns == 1:  # with one column, an empty line among others is a gap
                     waiting.append((number, [""]))
                 elif len(cells) > 1:
@@ -88,19 +90,13 @@ class Body:
                 self._other_width = 0
             elif cells in self.layout.units:
                 self.skipped["of units"].append(number)
-            elif self.is_comment(cells) or cells == ["```"]:  # as pasted from Markdown
+            elif self._is_comment(cells) or cells == ["```"]:  # as pasted from Markdown
                 if width == n_columns > 1:
                     self.skipped["marked as comments"].append(number)
-            elif (is_header := self._is_after_a_break and self.layout.is_a_header(cells)) or (
-                width <= self._other_width
-            ):
+            elif self._is_of_another_table(cells, width):
                 self.skipped[OTHER_TABLE] += [*(n for n, _ in waiting), number]
                 waiting.clear()
-                self._other_width = width if is_header else self._other_width
             else:
-                self._other_width = 0  # a wider row shows that the headings only began a section
-                if width > 1 or n_columns == 1:  # so it cannot be a title
-                    self._is_double_spaced, self._follows_a_gap = self._follows_a_gap, False
                 yield from waiting
                 waiting.clear()
                 if width == 1 and n_columns > 2:
@@ -108,9 +104,14 @@ class Body:
                 else:
                     yield number, cells
 
-    @property
-    def _is_after_a_break(self) -> bool:
-        return self._follows_a_gap and not self._is_double_spaced
+    def _is_of_another_table(self, cells: list[str], width: int) -> bool:
+        """A second table starts with headings after a break, and lasts while no row is wider."""
+        if self._follows_a_break and self.layout.is_a_header(cells):
+            self._other_width = width
+        elif width > self._other_width:  # any headings only began a section
+            self._other_width = 0
+            self._follows_a_break &= width == 1 < len(self.layout.names)  # it may be a title
+        return self._other_width > 0
 
     def _piece(self, rows: list[Row]) -> Piece:
         names, width = self.layout.names, len(self.layout.names)
@@ -123,44 +124,31 @@ class Body:
         return Piece(cells, np.array([number for number, _ in rows]), self.unit, np.array(whole))
 
     def finished(self, pieces: Iterable[Piece]) -> Iterator[Piece]:
-        """Merge small pieces, drop the rows of totals, and warn before the last piece."""
-        last, n_rows, is_searched = None, 0, True
-        for piece in chain(pieces, self._left_waiting()):
-            was_short, n_rows = n_rows <= SEARCHED_ROWS, n_rows + len(piece.cells)
-            self.skipped[BROKEN] += piece.places[~piece.whole].tolist()
-            if last is not None and (
-                is_searched or len(last.cells) + len(piece.cells) <= self.step
-            ):
-                piece = Piece.join([last, piece])
-            elif last is not None:
-                yield last
-            last = piece
-            if was_short and n_rows > SEARCHED_ROWS:
-                is_searched = True in total_rows(last.cells[:SEARCHED_ROWS])
-        if last is not None and n_rows > 1:
-            last = self._without_totals(last, is_searched)
-        self._report(n_rows)
-        if last is None:
-            raise InputError(f"{self.name} has a header but no rows.")
-        if len(last.cells):
-            yield last
+        """All the rows of data, checked and without totals. Warns before the last piece."""
+        return without_totals(self._checked(chain(pieces, self._left_waiting())))
 
-    def _without_totals(self, piece: Piece, is_searched: bool) -> Piece:
-        self._require_one_table(piece)
-        is_total = total_rows(piece.cells) if is_searched else np.zeros(len(piece.cells), bool)
-        is_total[-1] |= ends_with_a_total(piece.cells.filter(~np.r_[is_total[:-1], False]))
-        self.skipped["of totals"] = places = piece.places[is_total].tolist()
-        self.skipped[BROKEN] = sorted(set(self.skipped[BROKEN]) - set(places))
-        return piece.take(np.flatnonzero(~is_total)) if places else piece
+    def _checked(self, pieces: Iterable[Piece]) -> Iterator[Piece]:
+        n_rows = 0
+        for piece in pieces:
+            n_rows += len(piece.cells)
+            self.skipped[BROKEN] += piece.places[~piece.whole].tolist()
+            self._require_one_table(piece)
+            yield piece
+        self._report(n_rows)
+        if not n_rows:
+            raise InputError(f"{self.name} has a header but no rows.")
 
     def _require_one_table(self, piece: Piece) -> None:
         """Raise if a training row looks like a second header, with no empty line above it."""
         columns = [piece.cells.to_series(j) for j in self.layout.figures[:3]]
-        if self.layout.is_new or len(columns) < 2 or any(c.dtype != pl.String for c in columns):
+        if self.layout.is_new or len(columns) < 2:
             return
-        has_words = np.all([c.str.contains(r"^\p{L}").to_numpy() for c in columns], axis=0)
-        for row in np.flatnonzero(has_words[:-2] & piece.whole[:-2])[:SEARCHED_ROWS].tolist():
-            cells = list(_as_text(piece.cells[row]).row(0))
+        if not columns[0].str.contains(WORD).any():  # as in most pieces
+            return
+        has_words = np.all([column.str.contains(WORD).to_numpy() for column in columns], axis=0)
+        may_be_header = has_words & piece.whole & (columns[0] != columns[1]).to_numpy()
+        for row in np.flatnonzero(may_be_header[:-2])[:SEARCHED_ROWS].tolist():
+            cells = list(piece.cells.row(row))
             if len(set(cells)) == len(cells) and self.layout.is_a_header(cells):
                 raise InputError(
                     f"In {self.name}, {piece.place(row)} looks like the headings of a second "
@@ -191,7 +179,3 @@ class Body:
                 warn(
                     f"{len(numbers):,} row(s) {reason} are not used: {self.unit} {listed(numbers)}."
                 )
-
-
-def _as_text(cells: pl.DataFrame) -> pl.DataFrame:
-    return cells.cast(pl.String).fill_null("")

@@ -20,11 +20,11 @@ from rbfit.files.body import Body
 from rbfit.files.header import naming_row
 from rbfit.files.rows import filled
 from rbfit.files.source import Hints, Piece, Source
-from rbfit.tables.frames import MAX_EXACT, number_text
 from rbfit.tables.readings import GAP_WORDS
+from rbfit.tables.frames import MAX_EXACT, number_text
 from rbfit.tables.text import folded
 
-MAX_CELLS = 50_000_000
+MAX_CELLS = 50_000_000  # each becomes a Python object, even an empty one
 DAY_0 = datetime(1899, 12, 31)
 
 
@@ -53,7 +53,7 @@ def read(file: IO[bytes], name: str, hints: Hints) -> Source:
     data = [cells[number - 1] for number in piece.places.tolist()]
     typed = pl.DataFrame(list(map(_typed, piece.cells, zip(*data, strict=True))))
     source = Source.whole(replace(piece, cells=piece.cells.with_columns(typed)), bool(table.header))
-    return replace(source, units=table.words_of_units, is_sifted=True)
+    return replace(source, units=table.words_of_units)
 
 
 def _cells(book: CalamineWorkbook, title: str, max_rows: int | None) -> tuple[list[list[Any]], Any]:

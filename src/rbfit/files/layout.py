@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import zip_longest
+from itertools import pairwise, zip_longest
 
 from rbfit.errors import InputError, warn
 from rbfit.files.header import column_names, completes, find_header, joined
@@ -26,8 +26,8 @@ from rbfit.files.source import Hints
 from rbfit.tables.table import require_few_columns
 from rbfit.tables.text import listed, name_key
 
-HEAD_ROWS = 200
-MAX_ROWS_OF_UNITS = 4
+HEAD_ROWS = 200  # room for a long preamble, and for rows of data below it
+MAX_ROWS_OF_UNITS = 4  # loggers write units, codes and the like on several rows
 UNIT = re.compile(r"[(\[].*[)\]]|.*[°%/²³µ].*|\W+")
 SIDE_FILLING = 0.8  # a column past an empty one holds notes if it is less full than this
 
@@ -43,6 +43,7 @@ class Layout:
     short: int = 0  # the usual row width, if most rows omit trailing text columns
     sample: Sequence[list[str]] = ()  # the first rows of data
     is_new: bool = False  # whether the rows are for a fitted model
+    is_spaced: bool = False  # whether most rows follow an empty one, which then ends no table
 
     @cached_property
     def figures(self) -> list[int]:
@@ -90,10 +91,11 @@ def find_layout(head: list[Row], name: str, hints: Hints, is_text: bool) -> Layo
     skipped = {"above the table": [number for number, _ in others if number < start]}
     table, marks = [cells for _, cells in below], comments if is_text else None
     is_new = hints.units is not None
+    is_spaced = len(rows) > 2 and commonest(b[0] - a[0] for a, b in pairwise(rows)) > 1
     if not named:
         alike = (cells for cells in table if len(cells) == len(header))
         names = list(map(str, range(1, max(map(filled, [header, *alike])) + 1)))
-        return Layout(names, [], start, marks, skipped, sample=table, is_new=is_new)
+        return Layout(names, [], start, marks, skipped, (), 0, table, is_new, is_spaced)
     if width := _width_before_notes(header, table, hints.wanted):
         if headings := known(header[width:]):
             warn(f"Scattered cells past an empty column are not used, under {listed(headings)}.")
@@ -113,7 +115,7 @@ def find_layout(head: list[Row], name: str, hints: Hints, is_text: bool) -> Layo
     units = _units(table, hints.units)
     skipped["of units"], data = [number for number, _ in below[: len(units)]], table[len(units) :]
     first, short = max([start, *skipped["of units"]]) + 1, _short_width(data, len(names))
-    return Layout(names, header, first, marks, skipped, units, short, data, is_new)
+    return Layout(names, header, first, marks, skipped, units, short, data, is_new, is_spaced)
 
 
 def _width_before_notes(header: list[str], rows: list[list[str]], wanted: Sequence[str]) -> int:

@@ -53,7 +53,7 @@ def open_table(path: Path, hints: Hints) -> Source:
     """Open a file of any supported format, or standard input for "-". Text is read lazily."""
     name = "Standard input" if str(path) == "-" else str(path)
     with _naming_damage(name), ExitStack() as stack:
-        source = totals.without_totals(_open(path, name, hints, stack))
+        source = _open(path, name, hints, stack)
         files = stack.pop_all()
 
     def loaders() -> Iterator[Callable[[], Piece]]:
@@ -86,7 +86,7 @@ def _naming_damage(name: str) -> Iterator[None]:
 
 def _open(path: Path, name: str, hints: Hints, stack: ExitStack) -> Source:
     if path.is_dir():
-        return parquet.read(path)
+        return _sifted(parquet.read(path))
     file: Any = sys.stdin.buffer if str(path) == "-" else stack.enter_context(path.open("rb"))
     if piped := not path.is_file():  # it can be read only once
         copy = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
@@ -101,14 +101,15 @@ def _open(path: Path, name: str, hints: Hints, stack: ExitStack) -> Source:
     if (start := _start(file)).startswith((ZIP, OLD_WORKBOOK)):
         return excel.read(file, name, hints)
     if start.startswith(b"PAR1"):
-        return parquet.read(path, file.read() if piped or file is not stored else None)
+        return _sifted(parquet.read(path, file.read() if piped or file is not stored else None))
     if start.startswith(b"ARROW1") and b'"pandas_version"' in start and find_spec("pyarrow"):
-        return parquet.read(path, pandas_types.as_parquet(file.read(), name))
+        return _sifted(parquet.read(path, pandas_types.as_parquet(file.read(), name)))
     for pattern, read in FRAMES.items():
         if re.match(pattern, start):
-            return Source.whole(Piece.of_rows(read(file.read())))
+            return _sifted(Source.whole(Piece.of_rows(read(file.read()))))
     if re.match(records.START, start):
-        return Source.whole(Piece.of_rows(records.read(file.read().removeprefix(BOM_UTF8), name)))
+        cells = records.read(file.read().removeprefix(BOM_UTF8), name)
+        return _sifted(Source.whole(Piece.of_rows(cells)))
     for pattern, (kind, call) in FOREIGN.items():
         if re.match(pattern, start):
             raise InputError(
@@ -119,6 +120,17 @@ def _open(path: Path, name: str, hints: Hints, stack: ExitStack) -> Source:
         return libsvm.read(file, name, hints.wanted, hints.by_column)
     text = Text(file, name, hints.encoding or encoding_of(file, name, hints.usual_encoding))
     return arff.read(text) if arff.starts(text) else delimited.read(text, hints)
+
+
+def _sifted(source: Source) -> Source:
+    """A typed file's source. If it is short, it is read now, and held without its totals."""
+    if not 0 < source.n_rows <= totals.SEARCHED_ROWS:
+        return source
+    try:
+        rest = Source.whole(Piece.join(list(totals.without_totals(source.pieces()))))
+    except (InputError, pl.exceptions.PolarsError):  # in a column that may never be used
+        return source
+    return replace(source, count=rest.count, loaders=rest.loaders)
 
 
 def _only_table(file: IO[bytes], name: str, stack: ExitStack) -> IO[bytes]:

@@ -19,7 +19,7 @@ from rbfit.tables.spool import Item, Spool
 from rbfit.tables.table import require_few_columns
 from rbfit.tables.text import matched
 
-SAMPLED_CELLS = 2**21
+SAMPLED_CELLS = 2**21  # from which the readings are inferred: about one piece
 
 
 def require_usable_names(names: Sequence[str]) -> None:
@@ -89,7 +89,6 @@ class Source:
     numbers: set[str] = field(default_factory=set)
     unused: set[str] = field(default_factory=set)  # the caller may add columns that pieces can omit
     units: tuple[str, ...] = ()  # the words in the file's rows of units
-    is_sifted: bool = False  # whether its reader has already dropped totals and other non-data
 
     @classmethod
     def whole(cls, piece: Piece, named: bool = True) -> "Source":
@@ -116,14 +115,11 @@ class Source:
         """A source that allows any number of passes, by caching the pieces on disk if need be."""
         if self.count is not None:
             return self
-        first, sizes = next(pieces := self.pieces()), []
-
-        def counted(piece: Piece) -> Piece:
-            sizes.append(len(piece.cells))
-            return piece
-
-        rest = Spool(map(counted, pieces))
-        count = len(first.cells) + sum(sizes)
+        first, rest = next(pieces := self.pieces()), Spool[Piece]()
+        count = len(first.cells)
+        for piece in pieces:
+            rest.append(piece)
+            count += len(piece.cells)
         return replace(self, count=count, loaders=lambda: map(Held, chain([first], rest)))
 
     @property

@@ -5,15 +5,14 @@ holding the sums of the rows above it, below it, or with the same other labels.
 """
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 import polars as pl
 from scipy.special import bdtrc
 
 from rbfit.arrays import Array
-from rbfit.errors import InputError, warn
-from rbfit.files.source import Piece, Source
+from rbfit.errors import warn
+from rbfit.files.source import Piece
 from rbfit.tables.readings import Reading
 from rbfit.tables.spelling.numbers import are_plain, common_unit, plain
 from rbfit.tables.spelling.parsing import parse
@@ -36,7 +35,32 @@ CHANCE, OF_A_MATCH, OF_A_LABEL = 1e-7, 0.01, 5e-5
 MANY_ROWS, FAR_LARGER, FEW_COLUMNS, OF_A_FAR_SUM = 5, 2.1, 4, 2e-6
 
 
-def total_rows(cells: pl.DataFrame) -> Array:
+def without_totals(pieces: Iterator[Piece]) -> Iterator[Piece]:
+    """One piece or more, less their rows of totals. The last is yielded once all have been read,
+    so a short file's errors and warnings come before any of its rows."""
+    head = next(pieces)
+    while len(head.cells) <= SEARCHED_ROWS and (piece := next(pieces, None)):
+        head = Piece.join([head, piece])
+    if len(head.cells) <= SEARCHED_ROWS or _total_rows(head.cells[:SEARCHED_ROWS]).any():
+        last = Piece.join([head, *pieces])
+        is_total = _total_rows(last.cells)
+    else:
+        last = head
+        for piece in pieces:
+            yield last
+            last = piece
+        is_total = np.zeros(len(last.cells), bool)
+    # A last row that alone is labelled as a total is one, though the rows it sums may be absent.
+    is_labelled = _labelled(last.cells, PLAIN_LABEL) & ~is_total
+    is_total[-1] |= len(head.cells) > 1 and is_labelled[-1] and is_labelled.sum() == 1
+    if places := last.places[is_total].tolist():
+        warn(f"{len(places):,} row(s) of totals are not used: {last.unit} {listed(places)}.")
+        last = last.take(np.flatnonzero(~is_total))
+    if len(last.cells):
+        yield last
+
+
+def _total_rows(cells: pl.DataFrame) -> Array:
     """(n,) True for the rows that hold totals of other rows."""
     is_total, numbers, texts = np.zeros(len(cells), bool), [], []
     for column in (cells[:, j] for j in range(cells.width) if min(j, cells.width - 1 - j) < ENDS):
@@ -62,27 +86,6 @@ def total_rows(cells: pl.DataFrame) -> Array:
         if not table.share(best):
             return is_total
         is_total[rows[best]] = True
-
-
-def without_totals(source: Source) -> Source:
-    """The source without its total rows, if it is short and typed. Text and sheets use `Body`."""
-    if source.is_sifted or source.is_sparse or not 0 < (source.count or 0) <= SEARCHED_ROWS:
-        return source
-    try:
-        piece = Piece.join(list(source.pieces()))
-    except (InputError, pl.exceptions.PolarsError):  # in a column that may never be used
-        return source
-    if not (is_total := total_rows(piece.cells)).any():
-        return source
-    places = piece.places[is_total].tolist()
-    warn(f"{len(places):,} row(s) of totals are not used: {piece.unit} {listed(places)}.")
-    rest = Source.whole(piece.take(np.flatnonzero(~is_total)))
-    return replace(source, count=rest.count, loaders=rest.loaders)
-
-
-def ends_with_a_total(cells: pl.DataFrame) -> bool:
-    """Whether the last row alone is labelled as a total. The rows that it sums may be absent."""
-    return bool(_labelled(cells[-1:], PLAIN_LABEL)[0]) and _labelled(cells, PLAIN_LABEL).sum() == 1
 
 
 def _labelled(cells: pl.DataFrame, label: str) -> Array:
