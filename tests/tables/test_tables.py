@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from reference import rmse
@@ -118,3 +119,8 @@ def test_text_is_read_alike_by_its_codes_and_by_its_cells(dtype, cells):
     coded, plain = (raw_table(pd.DataFrame({"t": cells}, dtype=own)) for own in (dtype, object))
     assert coded.levels.get(0, ()) == plain.levels.get(0, ())
     assert_array_equal(coded.values, plain.values)
+
+
+def test_a_repeated_name_in_an_arrow_table_is_named():
+    with pytest.raises(InputError, match="More than one column is named 'a'"):
+        RBFRegressor().fit(pa.table([[1, 2], [3, 4]], names=["a", "a"]), [1, 2])

@@ -17,7 +17,8 @@ from rbfit.estimators.base import RBFEstimator
 from rbfit.estimators.classifier import RBFClassifier
 from rbfit.estimators.regressor import RBFRegressor
 from rbfit.tables import vectors
-from rbfit.tables.frames import Column, raw_table
+from rbfit.tables.frames import raw_table
+from rbfit.tables.series import Column
 from rbfit.tables.table import Table
 from rbfit.tables.text import columns_of, readable
 

@@ -11,10 +11,11 @@ from rbfit.cli.datasets import Dataset
 from rbfit.errors import InputError, silenced, warn
 from rbfit.intake.rows import usable_rows
 from rbfit.planning.splits import apart, own_folds
-from rbfit.tables.frames import from_columns, text_column
+from rbfit.tables.frames import from_columns
 from rbfit.tables.hashing import row_hashes
 from rbfit.tables.repeats import is_continuous, would_recur
 from rbfit.tables.rows import Rows
+from rbfit.tables.series import text_column
 from rbfit.tables.statistics import stands_out
 from rbfit.tables.table import Table
 

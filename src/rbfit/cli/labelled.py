@@ -16,7 +16,7 @@ from rbfit.estimators.loading import load
 from rbfit.files.cells import read_cells
 from rbfit.files.source import Piece
 from rbfit.tables.drift import watching
-from rbfit.tables.frames import Column
+from rbfit.tables.series import Column
 
 WITHOUT = {
     "weights": "its rows weigh 1",

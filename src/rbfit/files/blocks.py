@@ -11,9 +11,9 @@ from rbfit.files.rows import Row
 from rbfit.files.source import Piece
 from rbfit.files.text import Text
 
-MAX_CELL_CHARACTERS = 1_000_000
-MAX_BLOCK_CHARACTERS = 2**24
-MAX_EMPTY_COLUMNS = 1000
+MAX_CELL_CHARACTERS = 1_000_000  # so that a stray quote cannot swallow a whole file
+MAX_BLOCK_CHARACTERS = 2**24  # bounds the memory where lines are long
+MAX_EMPTY_COLUMNS = 1000  # past the header, each of which polars would have to parse
 
 
 def pieces(

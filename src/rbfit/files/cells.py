@@ -4,8 +4,8 @@ import polars as pl
 
 from rbfit.files.source import Piece
 from rbfit.tables import columns
-from rbfit.tables.frames import Column, series_column
 from rbfit.tables.readings import Reading
+from rbfit.tables.series import Column, column_of
 from rbfit.tables.spelling.parsing import as_text, parse
 
 
@@ -17,7 +17,7 @@ def read_cells(reading: Reading, piece: Piece, name: str) -> Column:
     cells = piece.cells[name]
     is_code = reading.kind == "category" and cells.dtype.is_integer()  # a float would round it
     if not (is_text(cells) or is_code or cells.dtype == pl.Binary):
-        return columns.read_column(reading, series_column(cells), name, piece.place)
+        return columns.read_column(reading, column_of(cells), name, piece.place)
     cells = as_text(cells)
     if reading.kind == "category":
         levels = cells.drop_nulls().unique().sort()

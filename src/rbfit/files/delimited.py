@@ -16,7 +16,7 @@ from rbfit.files.text import Text
 from rbfit.tables.readings import GAP_WORDS, PLAIN_NUMBER
 
 SEPARATORS = "\t;|, "  # the first wins a tie; a space stands for runs of blanks
-SNIFFED_CHARACTERS = 2**21
+SNIFFED_CHARACTERS = 2**21  # the head is parsed once for each separator
 WITH_A_COMMA = re.compile(r"^\W*[\d. ]*\d,\d")
 CONSISTENT = 0.8  # the share of rows of equal width at which a separator scores full marks
 

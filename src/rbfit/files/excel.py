@@ -21,7 +21,7 @@ from rbfit.files.header import naming_row
 from rbfit.files.rows import filled
 from rbfit.files.source import Hints, Piece, Source
 from rbfit.tables.readings import GAP_WORDS
-from rbfit.tables.frames import MAX_EXACT, number_text
+from rbfit.tables.series import MAX_EXACT, number_text
 from rbfit.tables.text import folded
 
 MAX_CELLS = 50_000_000  # each becomes a Python object, even an empty one

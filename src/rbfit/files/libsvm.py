@@ -16,7 +16,7 @@ START = re.compile(
     rb"(\s*(#.*|[-+.\deE]+([ \t]+qid:\d+)?)\r?\n)*"
     rb"[-+.\deE]+([ \t]+qid:\d+)?([ \t]+\d+:[-+.\deE]+)+[ \t]*(#.*)?(\r?\n|$)"
 )
-MAX_CELLS = 500_000_000
+MAX_CELLS = 500_000_000  # 4 GB as floats
 PACKED = ("features from 0", "features from 1")
 
 

@@ -5,7 +5,7 @@ import re
 import polars as pl
 
 from rbfit.errors import InputError
-from rbfit.tables.frames import LIKE_THOUSANDS
+from rbfit.tables.series import LIKE_THOUSANDS
 
 START = rb'\s*\[?\s*\{\s*"'
 HAS_LINES = rb"\s*\{.*\}\s*\n\s*\{"

@@ -10,8 +10,8 @@ from charset_normalizer import from_bytes
 
 from rbfit.errors import InputError
 
-MAX_LINE_CHARACTERS = 20_000_000
-SNIFFED_BYTES = 2**24
+MAX_LINE_CHARACTERS = 20_000_000  # so that a file without line ends cannot fill the memory
+SNIFFED_BYTES = 2**24  # the first letter outside ASCII may come late
 USUAL_ENCODING = "cp1252"  # of a file that is not in Unicode
 
 

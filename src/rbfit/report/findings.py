@@ -23,7 +23,7 @@ from rbfit.report.identifiers import identifying_columns
 from rbfit.report.segments import Search
 from rbfit.report.wording import LEVEL
 from rbfit.tables import vectors
-from rbfit.tables.frames import Column
+from rbfit.tables.series import Column
 from rbfit.tables.table import Table
 
 OURS = "This model"

@@ -12,7 +12,7 @@ from rbfit.errors import silenced
 from rbfit.estimators.base import RBFEstimator
 from rbfit.report.drawing import Listing, short
 from rbfit.report.wording import LEVEL, NAMES
-from rbfit.tables.frames import Column
+from rbfit.tables.series import Column
 from rbfit.tables.table import Table
 
 MAX_COLUMNS = 30  # each one searched makes the test stricter for all

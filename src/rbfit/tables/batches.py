@@ -9,14 +9,15 @@ import numpy as np
 
 from rbfit.arrays import Array
 from rbfit.errors import InputError
-from rbfit.tables import pairing, vectors
-from rbfit.tables.frames import joined, raw_table, text_column
+from rbfit.tables import vectors
+from rbfit.tables.frames import joined, raw_table, without_named
 from rbfit.tables.hashing import label_hashes, row_hashes
+from rbfit.tables.series import text_column
 from rbfit.tables.statistics import constant_columns, with_witnesses
 from rbfit.tables.table import Table
 
-MAX_UNMERGED = 200_000
-LARGE_PRIME = 2**53 - 111
+MAX_UNMERGED = 200_000  # rows, which bounds the cost of splitting duplicates again
+LARGE_PRIME = 2**53 - 111  # remainders by it are exact as floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,29 +30,22 @@ class Batch:
 
     @classmethod
     def checked(
-        cls,
-        classifies: bool,
-        keeps_all: bool,
-        place: str,
-        X: Any,
-        y: Any,
-        weights: Any,
-        groups: Any,
+        cls, classifies: bool, keeps_all: bool, place: str, X: Any, *passed: Any
     ) -> "Batch | None":
-        """A validated batch with a raw table, or None if it is empty. Rows of zero weight are
-        dropped unless `keeps_all`."""
-        if not len(X) or not (keeps_all or weights is None or np.any(weights)):
+        """A validated batch of X and its y, weights and groups, with a raw table. None if it is
+        empty. Rows of zero weight are dropped unless `keeps_all`."""
+        if not (n := len(X)):
             return None
         try:
-            pairing.require_same_order(X, y, weights, groups)
+            X, y, weights, groups = without_named(X, *passed)
+            if not ((weights := vectors.weights_or_zeros(weights, n)).any() or keeps_all):
+                return None
             table, unit = raw_table(X), None if classifies else vectors.unit_of(y)
-            n = len(table)
             y = vectors.labels(np.ravel(y), n, "y") if classifies else vectors.numeric_targets(y, n)
-            groups = vectors.groups(groups, n)
-            batch = cls(table, y, vectors.weights_or_zeros(weights, n), groups, unit)
+            batch = cls(table, y, weights, vectors.groups(groups, n), unit)
         except InputError as error:
             raise InputError(f"In {place}: {error}") from None
-        return batch if keeps_all or batch.weights.all() else batch.take(batch.weights > 0)
+        return batch if keeps_all or weights.all() else batch.take(weights > 0)
 
     @classmethod
     def join(cls, parts: "Sequence[Batch]") -> "Batch":

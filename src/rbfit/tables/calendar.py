@@ -12,7 +12,7 @@ DAYS_OF_A_YEAR = 365.2425
 # Years are counted from March of the year 0, so that a leap day is the last day of its year.
 DAYS_TO_1970, MONTHS_TO_1970 = 719_468, 12 * 1970 - 2
 DAYS_OF_400_YEARS = 146_097
-MIN_STAMPS = 4
+MIN_STAMPS = 4  # fewer dates may fall at the ends of months by chance
 USUAL_FIRST_YEAR = 1969  # two-digit years mean 1969 to 2068, as in POSIX
 
 

@@ -4,24 +4,18 @@ Such a column is first encoded like a date: its value, a gap indicator, (1 + sin
 Then the value is zeroed, and a longitude's circle is scaled by the cosine of its latitude.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from rbfit.arrays import Array
-from rbfit.tables.codings import LATITUDE, LONGITUDE, Coding, Number
+from rbfit.tables.codings import LATITUDE, LONGITUDE, Number
 
 
 @dataclass(frozen=True, eq=False)
 class Circles:
     codings: dict[int, Number]  # of the cyclic columns
     sources: Array  # (D,) the user's column behind each encoded column
-
-    @classmethod
-    def of(cls, codings: Sequence[Coding], sources: Array) -> "Circles | None":
-        cyclic = {j: c for j, c in enumerate(codings) if isinstance(c, Number) and c.is_cyclic}
-        return cls(cyclic, sources) if cyclic else None
 
     def slots(self, column: int) -> tuple[int, int, int]:
         """The encoded columns of the value, the sine and the cosine."""

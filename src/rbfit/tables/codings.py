@@ -19,7 +19,7 @@ from rbfit.tables.table import Table
 MAX_LEVELS = 64  # one-hot encoded per column, unless the caller allows more
 MAX_REPLICATED_LEVELS = 256  # one-hot encoded per column, when inputs are replicated
 MAX_GRADES = 32  # an order up to this long is stored whole, even levels that training lacks
-MAX_CATEGORIES = 1_000_000
+MAX_CATEGORIES = 1_000_000  # the model file lists them all
 PERIODS = (calendar.DAYS_OF_A_YEAR, 7.0, 1.0)
 LONGITUDE, LATITUDE, TURN = "longitude", "latitude", 360.0
 MIN_DEGREES_OF_FREEDOM = 20  # to measure the variance within levels
@@ -147,8 +147,8 @@ class TargetEncoding:
     def learn(
         cls, table: Table, column: int, weights: Array, y: Array, signed: bool = False
     ) -> Self:
-        levels, codes = _levels_and_codes(table, column)
-        present, codes = np.unique(codes, return_inverse=True)
+        levels = _levels(table, column)
+        present, codes = np.unique(table.codes(column), return_inverse=True)
         sums = np.zeros((len(present) + 1, y.shape[1]))
         y, weights = y - np.average(y, axis=0, weights=weights), weights / weights.mean()
         np.add.at(sums, codes, weights[:, None] * y)
@@ -167,6 +167,19 @@ class TargetEncoding:
 
     def write(self, table: Table, column: int, out: Array) -> None:
         out[:] = self.effects[_slots(self.levels, table, column)]
+
+    def with_effects(self, table: Table, column: int, weights: Array, y: Array) -> Self:
+        return self.learn(table, column, weights, y, self.signed)
+
+    def left_out_effects(
+        self, table: Table, column: int, weights: Array, y: Array, fold: Array
+    ) -> Array:
+        """Out-of-fold values of all the columns but the signature, which is the same in any."""
+        cells, out = table.select([column]), np.empty((len(table), self.width))
+        for test in (fold == k for k in np.unique(fold)):
+            refitted = self.with_effects(cells.take(~test), 0, weights[~test], y[~test])
+            out[test] = refitted.effects[_slots(refitted.levels, cells.take(test), 0)]
+        return out[:, : self.width - self.signed]
 
 
 @dataclass(frozen=True)
@@ -219,8 +232,7 @@ def learn_coding(
             return Number(fill, bool(gaps.any()))
         months = calendar.months_of_a_row(values[~gaps])
         return Number(fill, bool(gaps.any()), True, _periods(values[~gaps], months), months)
-    levels, codes = _levels_and_codes(table, column)
-    totals = np.bincount(codes, weights)
+    levels, totals = _levels(table, column), np.bincount(table.codes(column), weights)
     if np.count_nonzero(totals) > MAX_CATEGORIES:
         raise InputError(
             f"Column {table.name(column)!r} has {np.count_nonzero(totals):,} categories. The limit "
@@ -250,14 +262,12 @@ def _periods(days: Array, months: int) -> tuple[float, ...]:
     )
 
 
-def _levels_and_codes(table: Table, column: int) -> tuple[tuple[str, ...], Array]:
-    """The column's levels, with "" appended for a gap, and each row's index into them."""
-    levels = (*table.levels.get(column, ()), "")
-    return levels, np.nan_to_num(table.values[:, column], nan=len(levels) - 1).astype(np.intp)
+def _levels(table: Table, column: int) -> tuple[str, ...]:
+    """The text of each of `table.codes`."""
+    return (*table.levels.get(column, ()), "")
 
 
 def _slots(levels: tuple[str, ...], table: Table, column: int) -> Array:
     """Each cell's position among `levels`, or −1."""
     slots = {level: slot for slot, level in enumerate(levels)}
-    table_levels, codes = _levels_and_codes(table, column)
-    return np.array([slots.get(level, -1) for level in table_levels])[codes]
+    return np.array([slots.get(level, -1) for level in _levels(table, column)])[table.codes(column)]

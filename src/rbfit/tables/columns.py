@@ -10,15 +10,9 @@ from rbfit.arrays import Array
 from rbfit.errors import InputError, UnreadableCellWarning, warn
 from rbfit.tables import sparse, zones
 from rbfit.tables.forks import with_polars
-from rbfit.tables.frames import Column, distinct_texts, raw_table
-from rbfit.tables.readings import (
-    GAP_WORDS,
-    NUMBER,
-    TRUTHS,
-    Reading,
-    plain_number,
-    typed_dates,
-)
+from rbfit.tables.frames import raw_table
+from rbfit.tables.readings import GAP_WORDS, NUMBER, TRUTHS, Reading, plain_number, typed_dates
+from rbfit.tables.series import Column, distinct_texts, from_texts
 from rbfit.tables.table import Table
 from rbfit.tables.text import matched
 
@@ -29,7 +23,7 @@ if TYPE_CHECKING:  # polars is imported only where text has to be parsed
 
 Place = Callable[[int], str]  # names a row for messages, such as "line 7"
 
-FEW_TEXTS = 16
+FEW_TEXTS = 16  # Python parses this many plain numbers sooner than polars starts
 MAX_STRAYS_OF_A_USABLE_COLUMN = (20, 0.5)  # as a count, and as a share of its cells
 
 
@@ -65,9 +59,7 @@ def settled(raw: Table) -> Table:
     text_columns = [
         column
         for column, levels in raw.levels.items()
-        if column in raw.declared
-        or not all(level.lower() in TRUTHS for level in levels[:3])
-        or len(levels) > 2
+        if column in raw.declared or len(levels) > 2 or {*map(str.lower, levels)} - {*TRUTHS}
     ]
     inferred = with_polars(_inferred, raw, text_columns) if text_columns else []
     for column, reading in zip(text_columns, inferred, strict=True):
@@ -85,12 +77,8 @@ def _inferred(raw: Table, columns: list[int]) -> list[Reading]:
         codes = pl.Series(raw.values[:, column], nan_to_null=True).cast(pl.UInt32)
         return _series(raw.levels[column], raw.name(column)).gather(codes)
 
-    def reading(column: int) -> Reading:
-        name = raw.name(column)
-        return infer.declared(name) if column in raw.declared else infer.reading(name)
-
     infer = Inference(pl.DataFrame(list(map(cells, columns))), row_place)
-    return list(map(reading, columns))
+    return [(infer.declared if j in raw.declared else infer.reading)(raw.name(j)) for j in columns]
 
 
 def _series(texts: Iterable[str], name: str = "") -> "pl.Series":
@@ -184,7 +172,4 @@ def _categories(reading: Reading, column: Column) -> Column:
     if known is not None and reading.known.issuperset(known):
         return column
     texts, codes = distinct_texts(column, unambiguous=False)
-    spelled = list(map(reading.level, texts))
-    levels = tuple(sorted(set(spelled) - {""}))
-    recoded = {level: float(code) for code, level in enumerate(levels)}
-    return Column(np.array([recoded.get(level, np.nan) for level in spelled])[codes], levels)
+    return from_texts(list(map(reading.level, texts))).take(codes)

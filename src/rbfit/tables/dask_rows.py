@@ -20,6 +20,11 @@ def is_frame(X: Any) -> bool:
     return is_dask(X) and hasattr(X, "map_partitions")
 
 
+def is_constant(vector: Any) -> bool:
+    """Whether what comes with X is the same for every piece: None, a number or a column's name."""
+    return vector is None or np.isscalar(vector)
+
+
 def compute_here(graphs: Sequence[Any]) -> Sequence[Any]:
     import dask
 
@@ -37,10 +42,11 @@ def known_sizes(X: Any) -> Sequence[int] | None:
     return None if is_frame(X) or np.isnan(X.chunks[0]).any() else X.chunks[0]
 
 
-def counted(parts: Sequence[Any], compute: Compute) -> Sequence[int]:
+def _bounds(X: Any, parts: Sequence[Any], compute: Compute) -> Any:
+    """The row at which each of X's parts starts, and then the number of rows."""
     import dask
 
-    return compute([dask.delayed(len)(part) for part in parts])
+    return np.cumsum([0, *(known_sizes(X) or compute([dask.delayed(len)(p) for p in parts]))])
 
 
 @dataclass(frozen=True)
@@ -56,20 +62,18 @@ def loaders(
 ) -> Iterator[Partition]:
     """One loader per partition, which returns make(name, partition, *matching rows of vectors).
 
-    A vector is None, an array or a Dask collection."""
+    A vector is a constant, an array or a Dask collection."""
     import dask
 
     # If optimized separately, X and y from one frame would each rerun any shuffle or join, and
     # could come out in different row orders.
     optimized = not any(map(is_frame, vectors))
     parts = of(X, optimized)
-    columns: list[list[Any]] = [[None] * len(parts)] * len(vectors)
-    if any(vector is not None for vector in vectors):
-        ends = np.cumsum([0, *(known_sizes(X) or counted(parts, compute))])
-        columns = [
-            nothing if vector is None else _cut(vector, ends, optimized, compute)
-            for vector, nothing in zip(vectors, columns, strict=True)
-        ]
+    ends = None if all(map(is_constant, vectors)) else _bounds(X, parts, compute)
+    columns = [
+        [vector] * len(parts) if is_constant(vector) else _cut(vector, ends, optimized, compute)
+        for vector in vectors
+    ]
     for number, arguments in enumerate(zip(parts, *columns, strict=True)):
         yield Partition(dask.delayed(make)(f"partition {number:,}", *arguments))
 
@@ -82,7 +86,7 @@ def _cut(vector: Any, ends: Any, optimized: bool, compute: Compute) -> list[Any]
         require_length(len(vector), ends[-1])
         return [dask.delayed(vector[start:stop], pure=False) for start, stop in pairwise(ends)]
     parts = of(vector, optimized)
-    bounds = np.cumsum([0, *(known_sizes(vector) or counted(parts, compute))])
+    bounds = _bounds(vector, parts, compute)
     require_length(bounds[-1], ends[-1])
 
     def between(start: int, stop: int) -> Any:

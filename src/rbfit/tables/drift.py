@@ -1,5 +1,6 @@
 """Drift detection: warnings for new rows that are unlike the training rows."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -17,11 +18,12 @@ from rbfit.tables.table import Table
 from rbfit.tables.text import listed
 
 GAP, ODD = range(2)  # an odd cell is an unknown level, or a number out of range
+LATER = "later"  # than a `Reach`
 MARGIN = 0.1  # a number is out of range if it lies beyond an end by this share of the range
-DAYS_OF_A_YEAR = 365
-MIN_ODDS_RATIO = 4
-MIN_SHARE = 0.01
-MAX_COUNTED_ROWS = 10_000
+DAYS_OF_A_YEAR = 365  # stands in for the span of a range that has no upper end
+MIN_ODDS_RATIO = 4  # in a large batch, smaller changes are significant but harmless
+MIN_SHARE = 0.01  # fewer odd rows hardly move the error
+MAX_COUNTED_ROWS = 10_000  # bounds the terms in the test's sum
 # Significance levels: for the whole table, and for a single column that has gaps or unknown levels
 # where training predicted none.
 TABLE_CHANCE, UNFORETOLD_CHANCE = 1e-3, 4e-3
@@ -84,14 +86,28 @@ class Reach:
     text: str
     unseen: tuple[Array, ...] = ()  # the weekdays, hours and months that training lacked
 
-    def parts_unseen(self, times: Array) -> tuple[Array, list[str]]:
-        """Which times lie in a part of a cycle that training never had, and those parts' names."""
-        marked, names = np.zeros(len(times), bool), list[str]()
-        for unseen, (labels, _, part_of) in zip(self.unseen, PARTS, strict=False):
+    def outside(self, times: Array) -> Counter[str]:
+        """The number of times that are `LATER`, and of those in each unseen part, by its name."""
+        counts = Counter({LATER: int(np.count_nonzero(times >= self.limit))})
+        for unseen, (names, _, part_of) in zip(self.unseen, PARTS, strict=False):
             if len(unseen):
-                marked |= np.isin(parts := part_of(times), unseen)
-                names += [labels[part] for part in unseen[np.isin(unseen, parts)]]
-        return marked, names
+                is_unseen = np.isin(parts := part_of(times), unseen)
+                counts.update(names[int(part)] for part in np.sort(parts[is_unseen]).tolist())
+                times = times[~is_unseen]  # so that a row counts once
+        return +counts
+
+    def warn(self, outside: Counter[str], name: str, n_rows: int) -> None:
+        if outside[LATER]:
+            warn(
+                f"{outside[LATER]:,} of {n_rows:,} row(s) lie after {self.text} in {name!r}, "
+                "further ahead than the forecast was validated. Their intervals are a guess."
+            )
+        if parts := [part for part in outside if part != LATER]:
+            warn(
+                f"Training had no {listed(parts).replace(', ', ' or ')} in {name!r}, and "
+                f"{sum(outside[part] for part in parts):,} of {n_rows:,} row(s) fall there. Their "
+                "predictions and intervals are a guess."
+            )
 
 
 class Watch:
@@ -102,19 +118,12 @@ class Watch:
     ) -> None:
         self.encoder, self.usual, self.reach = encoder, usual, reach
         self._find_importances = importances
-        self._ends = usual.ends.copy()  # the bounds within which a value raises no warning
-        if reach:  # later times are expected, and get a separate warning
-            self.usual, k = replace(usual, ends=usual.ends.copy()), encoder.used.index(reach.column)
-            self.usual.ends[1, k], self._ends[1, k] = np.inf, reach.limit
+        if reach:  # later times are expected, and `reach` warns of them
+            self.usual = replace(usual, ends=usual.ends.copy())
+            self.usual.ends[1, encoder.used.index(reach.column)] = np.inf
         kinds = [reading.kind for reading in encoder.used_readings]
         all_numbers = len(kinds) == len(encoder.codings) and "category" not in kinds
-        self._box = list(self._ends[:, None]) if all_numbers else None
-        self._skips_parts = bool(reach and any(map(len, reach.unseen)))
-
-    def times(self, table: Table) -> Array:
-        assert self.reach is not None
-        column = self.encoder.found(table)[self.encoder.used.index(self.reach.column)]
-        return table.values[:, column]
+        self._box = list(self.usual.ends[:, None]) if all_numbers else None
 
     @cached_property
     def importances(self) -> Array:
@@ -129,13 +138,13 @@ class Watch:
         return [
             (low, high, bool(gap), reading.known if odd and reading.kind == "category" else None)
             for (low, high), (gap, odd), reading in zip(
-                self._ends.T.tolist(), rare.T, self.encoder.used_readings, strict=True
+                self.usual.ends.T.tolist(), rare.T, self.encoder.used_readings, strict=True
             )
         ]
 
     def is_ordinary_row(self, table: Table) -> bool:
         """A fast check of a one-row table. False is inconclusive: the row then needs a Tally."""
-        if self._skips_parts and self.reach and self.reach.parts_unseen(self.times(table))[1]:
+        if self.reach and self.reach.outside(self.encoder.values(table, self.reach.column)):
             return False
         if self._box and table.names is None:
             clipped = np.fmin(np.fmax(table.values, self._box[0]), self._box[1])
@@ -176,8 +185,7 @@ class Tally:
         self.n_rows, self.counts = 0, np.zeros_like(self.usual.counts)
         self.examples: dict[tuple[int, int], tuple[int, str | float]] = {}  # first (row, cell)
         self.names: list[str] = []
-        self.reach, self.n_beyond = watch.reach, 0
-        self.n_unseen, self.unseen_parts = 0, dict[str, None]()
+        self.reach, self.outside = watch.reach, Counter[str]()
         self.watch, self.n_profiled, self.in_sets = watch, 0, np.zeros(1)
 
     def add(self, table: Table) -> None:
@@ -203,10 +211,7 @@ class Tally:
                     example = levels[int(cell)] if levels and kind == ODD else cell
                     self.examples.setdefault((kind, k), (self.n_rows + row, example))
         if self.reach:
-            self.n_beyond += int(np.sum((times := self.watch.times(table)) >= self.reach.limit))
-            marked, names = self.reach.parts_unseen(times)
-            self.n_unseen += int(marked.sum())
-            self.unseen_parts |= dict.fromkeys(names)
+            self.outside += self.reach.outside(self.encoder.values(table, self.reach.column))
         if self.usual.profile and len(table) >= BATCH_ROWS[0]:
             size = min(len(table), BATCH_ROWS[1])
             sample = table.take(np.random.default_rng(0).choice(len(table), size, replace=False))
@@ -216,18 +221,8 @@ class Tally:
         self.n_rows += len(table)
 
     def warn(self) -> None:
-        if self.reach and self.n_beyond:
-            warn(
-                f"{self.n_beyond:,} of {self.n_rows:,} row(s) lie after {self.reach.text} in "
-                f"{self.encoder.name(self.reach.column)!r}, further ahead than the forecast was "
-                "validated. Their intervals are a guess."
-            )
-        if self.reach and self.n_unseen:
-            warn(
-                f"Training had no {listed(list(self.unseen_parts)).replace(', ', ' or ')} in "
-                f"{self.encoder.name(self.reach.column)!r}, and {self.n_unseen:,} of "
-                f"{self.n_rows:,} row(s) fall there. Their predictions and intervals are a guess."
-            )
+        if self.reach:
+            self.reach.warn(self.outside, self.encoder.name(self.reach.column), self.n_rows)
         warned = []
         for (kind, k), (row, cell) in sorted(self.examples.items(), key=lambda item: item[0][::-1]):
             if not self._is_surprising(kind, k, cell):

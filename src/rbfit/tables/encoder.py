@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import starmap
 from typing import Any
 
 import numpy as np
@@ -31,7 +30,7 @@ from rbfit.tables.readings import CATEGORY, DATE, NUMBER, Reading
 from rbfit.tables.table import Table
 from rbfit.tables.text import matched
 
-MAX_ENCODED_COLUMNS = 50_000
+MAX_ENCODED_COLUMNS = 50_000  # encoded rows are dense
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,19 +74,18 @@ class Encoder:
         """(D,) the user's column behind each encoded column."""
         return np.repeat(np.arange(len(self.codings)), [coding.width for coding in self.codings])
 
+    def _is_of(self, *kinds: type) -> Array:
+        """(D,) True for the columns that come from these kinds of coding."""
+        return np.array([isinstance(coding, kinds) for coding in self.codings])[self.sources]
+
     @cached_property
     def is_number(self) -> Array:
         """(D,) False for the 0/1 columns of levels, gaps and seasons."""
-        first = np.diff(self.sources, prepend=-1) > 0
-        codings = [self.codings[j] for j in self.sources]
-        numbers = np.array([isinstance(coding, Number | Ordinal) for coding in codings], bool)
-        by_target = np.array([isinstance(coding, TargetEncoding) for coding in codings], bool)
-        projected = np.array([isinstance(coding, Projection) for coding in codings], bool)
-        numbers &= first
+        numbers = self._is_of(Number, Ordinal) & (np.diff(self.sources, prepend=-1) > 0)
         if circles := self.circles:  # places are left out, since scaling would distort the sphere
             for column in (j for j, coding in circles.codings.items() if not coding.axis):
                 numbers[list(circles.slots(column))] = True
-        return numbers | by_target & ~self.is_signature | projected
+        return numbers | self._is_of(TargetEncoding, Projection) & ~self.is_signature
 
     @cached_property
     def is_signature(self) -> Array:
@@ -108,7 +106,8 @@ class Encoder:
 
     @cached_property
     def circles(self) -> Circles | None:
-        return Circles.of(self.codings, self.sources)
+        cyclic = {j: c for j, c in enumerate(self.codings) if isinstance(c, Number) and c.is_cyclic}
+        return Circles(cyclic, self.sources) if cyclic else None
 
     @cached_property
     def places(self) -> list[tuple[int, int]]:
@@ -201,15 +200,10 @@ class Encoder:
 
     def with_effects(self, table: Table, weights: Array, y: Array) -> "Encoder":
         """A copy whose target encodings and projections are refitted on these rows."""
-
-        def refitted(column: int, coding: Coding) -> Coding:
-            if isinstance(coding, TargetEncoding):
-                return TargetEncoding.learn(table, column, weights, y, coding.signed)
-            if isinstance(coding, Projection):
-                return coding.with_effects(table, column, weights, y)
-            return coding
-
-        return replace(self, codings=tuple(starmap(refitted, enumerate(self.codings))))
+        codings = list(self.codings)
+        for column, coding in self._of_targets.items():
+            codings[column] = coding.with_effects(table, column, weights, y)
+        return replace(self, codings=tuple(codings))
 
     def with_numbers(self, changes: dict[int, dict[str, Any]]) -> "Encoder":
         """A copy with these fields set in each column's coding. An `Ordinal` takes only a sign."""
@@ -229,8 +223,7 @@ class Encoder:
 
     def require_offsets(self, table: Table) -> None:
         for offset in self.offsets:
-            values = table.values[:, self.found(table)[self.used.index(offset.column)]]
-            offset.require(values, self.name(offset.column))
+            offset.require(self.values(table, offset.column), self.name(offset.column))
 
     def require_columns(self, action: str, error: type[Exception] = InputError) -> None:
         if self.n_sparse_columns:
@@ -250,6 +243,10 @@ class Encoder:
             raise InputError(f"The model needs columns that the data lacks: {missing}.")
         positions = {name: column for column, name in enumerate(table.names)}
         return [positions[spelled[name]] for name in self.used_names]
+
+    def values(self, table: Table, column: int) -> Array:
+        """A used column of training, as found in `table`."""
+        return table.values[:, self.found(table)[self.used.index(column)]]
 
     @cached_property
     def used_readings(self) -> list[Reading]:
@@ -322,26 +319,21 @@ class Encoder:
             start += coding.width
         return out if may_share else np.ascontiguousarray(out)
 
+    @cached_property
+    def _of_targets(self) -> dict[int, TargetEncoding | Projection]:
+        codings = enumerate(self.codings)
+        return {j: c for j, c in codings if isinstance(c, TargetEncoding | Projection)}
+
     @property
     def uses_targets(self) -> bool:
-        return any(isinstance(coding, TargetEncoding | Projection) for coding in self.codings)
+        return bool(self._of_targets)
 
     def encode_training(self, table: Table, weights: Array, y: Array, fold: Array) -> Array:
         """Encode with out-of-fold target effects, so that no row's own target leaks into X."""
         X = self.encode(table)
-        for column, coding in enumerate(self.codings):
-            if isinstance(coding, Projection):
-                out = np.flatnonzero(self.sources == column)[: coding.n_effects]
-                X[:, out] = coding.left_out_effects(table, column, weights, y, fold)
-            elif isinstance(coding, TargetEncoding):
-                cells, out = table.select([column]), np.flatnonzero(self.sources == column)
-                kept = ~self.is_signature[out]  # signatures do not depend on y
-                for held_out in (fold == k for k in np.unique(fold)):
-                    part = np.empty((held_out.sum(), len(out)))
-                    training = cells.take(~held_out), 0, weights[~held_out], y[~held_out]
-                    refitted = TargetEncoding.learn(*training, coding.signed)
-                    refitted.write(cells.take(held_out), 0, part)
-                    X[np.ix_(held_out, out[kept])] = part[:, kept]
+        for column, coding in self._of_targets.items():
+            effects = coding.left_out_effects(table, column, weights, y, fold)
+            X[:, np.flatnonzero(self.sources == column)[: effects.shape[1]]] = effects
         return X
 
 

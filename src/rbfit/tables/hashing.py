@@ -16,15 +16,15 @@ def _mixed(bits: Array) -> Array:
 
 
 def _column_bits(table: Table, column: int) -> Array:
-    values = table.values[:, column]
     if column not in table.levels:
+        values = table.values[:, column]
         return np.where(np.isnan(values), np.inf, values + 0.0).view(np.uint64)
     digests = b"".join(
         blake2b(level.encode(errors="replace"), digest_size=8).digest()
         for level in table.levels[column]
     )
     bits = np.r_[np.frombuffer(digests, "<u8"), np.array([np.inf]).view(np.uint64)]
-    return bits[np.nan_to_num(values, nan=-1).astype(np.intp)]
+    return bits[table.codes(column)]
 
 
 def row_hashes(*tables: Table, seed: int = 0) -> Array:

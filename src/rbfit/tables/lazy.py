@@ -4,15 +4,15 @@ import mmap
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import filterfalse
 from typing import Any
 
 import numpy as np
 
-from rbfit.errors import InputError
 from rbfit.tables import dask_rows
-from rbfit.tables.dask_rows import is_dask
+from rbfit.tables.dask_rows import is_constant, is_dask
 
-CELLS_PER_PIECE = 2**21
+CELLS_PER_PIECE = 2**21  # 16 MB as floats
 
 
 @dataclass(frozen=True)
@@ -58,37 +58,18 @@ def loaders(
 ) -> Iterator[Callable[[], Any]]:
     """One loader per piece of X, which returns make(name, piece, *matching rows of vectors).
 
-    A vector may be None, or the name of a column of X, which is then dropped from the inputs. It
+    A vector may be None or a scalar, such as a column's name, which each piece gets as it is. It
     may not be a lazy frame."""
-    names = [vector if isinstance(vector, str) else None for vector in vectors]
-    vectors = [None if name else vector for name, vector in zip(names, vectors, strict=True)]
-    make = partial(_with_columns, make, names)
+    vectors = [
+        v if is_constant(v) or (is_dask(X) and is_dask(v)) else np.asanyarray(v) for v in vectors
+    ]
     if is_dask(X):
-        vectors = [v if v is None or is_dask(v) else _as_array(v) for v in vectors]
         yield from dask_rows.loaders(X, vectors, make, compute)
         return
-    vectors = [None if vector is None else _as_array(vector) for vector in vectors]
     start = 0
     for piece in pieces(X):
         rows = slice(start, start := start + len(piece))
-        parts = [None if vector is None else vector[rows].copy() for vector in vectors]
+        parts = [vector if is_constant(vector) else vector[rows].copy() for vector in vectors]
         yield partial(make, f"the piece that follows row {rows.start:,}", piece, *parts)
-    for vector in vectors:
-        if vector is not None:
-            dask_rows.require_length(len(vector), start)
-
-
-def _as_array(vector: Any) -> Any:
-    return vector if np.ma.isMA(vector) else np.asarray(vector)
-
-
-def _with_columns(
-    make: Callable[..., Any], names: list[str | None], place: str, X: Any, *vectors: Any
-) -> Any:
-    if not any(names):
-        return make(place, X, *vectors)
-    columns = list(getattr(X, "columns", []))
-    if missing := [name for name in names if name and name not in columns]:
-        raise InputError(f"X has no column {missing[0]!r}.")
-    arrays = [X[name].to_numpy() if name else v for name, v in zip(names, vectors, strict=True)]
-    return make(place, X[[name for name in columns if name not in names]], *arrays)
+    for vector in filterfalse(is_constant, vectors):
+        dask_rows.require_length(len(vector), start)

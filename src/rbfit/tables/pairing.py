@@ -40,7 +40,7 @@ def in_one_query(X: Any, vectors: Sequence[Any]) -> tuple[Any, list[Any]]:
         return X, [_collected_in_order(v) if lazy.is_lazy_frame(v) else v for v in vectors]
     import polars as pl
 
-    arrays = [v for v in vectors if v is not None and not isinstance(v, str) and not np.isscalar(v)]
+    arrays = [v for v in vectors if not dask_rows.is_constant(v)]
     names = {k: f"rbfit's vector {k}" for k, v in enumerate(vectors) if lazy.is_lazy_frame(v)}
     if names:
         parts = [X, *(_as_one_column(vectors[k], name) for k, name in names.items())]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 # An e-mail address, or as many digits as a national ID, a phone or an account has.
 PERSONAL = re.compile(r"\w@\w|(\d[ ()./-]{0,2}){9}")
-PEEKED_TEXTS, PEEKED_CHARACTERS = 200, 300
+PEEKED_TEXTS, PEEKED_CHARACTERS = 200, 300  # so that the search takes bounded time
 
 
 def look_personal(texts: Sequence[str]) -> bool:

@@ -8,11 +8,11 @@ import numpy as np
 
 from rbfit.arrays import Array
 from rbfit.tables.personal import look_personal
-from rbfit.tables.residuals import ROUNDING, level_codes, unexplained
+from rbfit.tables.residuals import ROUNDING, unexplained
 from rbfit.tables.rows import Rows
 from rbfit.tables.table import Table
 
-MANY_LEVELS = 64
+MANY_LEVELS = 64  # fewer are taken for a set of categories, and not for people
 MIN_EVIDENCE = 3.0  # in standard errors
 POOLED = "\0"  # replaces every rare level in training, and is encoded as an unknown level
 
@@ -20,7 +20,7 @@ POOLED = "\0"  # replaces every rare level in training, and is encoded as an unk
 def common_levels(rows: Rows, column: int) -> Array:
     """(levels,) False for the levels to pool."""
     levels = rows.table.levels[column]
-    counts = np.bincount(level_codes(rows.table, column), rows.counts, len(levels) + 1)[:-1]
+    counts = np.bincount(rows.table.codes(column), rows.counts, len(levels) + 1)[:-1]
     if np.count_nonzero(counts) <= MANY_LEVELS:
         return np.ones(len(levels), bool)
     paired = np.flatnonzero(counts == 2)
@@ -31,7 +31,7 @@ def common_levels(rows: Rows, column: int) -> Array:
 def _pairs_agree(records: Rows, column: int, paired: Array) -> bool:
     """Whether the two rows of each `paired` level have correlated residuals, after a fit of the
     other columns. That amounts to leave-one-out validation of those levels."""
-    codes = level_codes(records.table, column)
+    codes = records.table.codes(column)
     members = np.flatnonzero(np.isin(codes, paired))
     pairs = members[np.argsort(codes[members], kind="stable")].reshape(-1, 2)
     if (groups := records.row_groups) is not None:  # a group is held out whole
@@ -56,7 +56,6 @@ def pooled_rows(
     values, levels = table.values.copy(), dict(table.levels)
     for j, kept in common.items():
         kept &= np.array([level != POOLED for level in levels[j]])
-        codes = np.r_[np.cumsum(kept) * kept, np.nan]
-        values[:, j] = codes[np.nan_to_num(values[:, j], nan=-1).astype(np.intp)]
+        values[:, j] = np.r_[np.cumsum(kept) * kept, np.nan][table.codes(j)]
         levels[j] = (POOLED, *(level for level, keep in zip(levels[j], kept, strict=True) if keep))
     return Rows.merge(replace(table, values=values, levels=levels), y, weights, groups)

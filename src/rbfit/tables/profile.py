@@ -11,7 +11,7 @@ from rbfit.tables.encoder import Encoder
 from rbfit.tables.table import Table
 
 N_SETS = 19  # for each column, plus one for its gaps
-MIN_ROWS_OF_A_LEVEL = 5
+MIN_ROWS_OF_A_LEVEL = 5  # a rarer level has no share worth testing
 MAX_TESTED_ROWS = 10_000  # beyond which any shift that matters is significant
 ROUNDING = 1e-6  # the relative change at which a constant column is no longer the same
 

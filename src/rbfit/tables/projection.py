@@ -18,13 +18,13 @@ UNSPACED = r"\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
 TOKEN = rf"[{UNSPACED}]|[^\W{UNSPACED}]+"
 
 MAX_WEIGHTS = 4_000_000  # kept features times directions
-N_TOPICS = 4
-MAX_EFFECTS = 32
+N_TOPICS = 4  # singular vectors, for what a linear effect misses
+MAX_EFFECTS = 32  # each costs a ridge solve and a column
 ALPHAS = (10.0, 3.0, 1.0, 0.3, 0.1)  # for rows of length 1 and weight 1
-MAX_TUNING_ROWS = 10_000
+MAX_TUNING_ROWS = 10_000  # enough to choose among ALPHAS
 # A sparse matrix may hold dense columns. These shares of nonzeros make a column full, or common.
 FULL, COMMON = 0.9, 0.03
-MAX_FULL, MAX_COMMON = 100, 16
+MAX_FULL, MAX_COMMON = 100, 16  # so that the projection stays narrow
 MIN_EVIDENCE = 4.0  # standard errors of correlation with a target, to keep a common column
 
 
@@ -47,10 +47,8 @@ def _counts(cells: tuple[str, ...], n_columns: int) -> csr_array:
     return counts
 
 
-def counts_of(table: Table, column: int, n_columns: int) -> csr_array:
-    cells = table.levels.get(column, ())
-    codes = np.nan_to_num(table.values[:, column], nan=len(cells)) * bool(cells)
-    return _counts(cells, n_columns)[codes.astype(np.intp)]
+def _row_counts(table: Table, column: int, n_columns: int) -> csr_array:
+    return _counts(table.levels.get(column, ()), n_columns)[table.codes(column)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,22 +71,21 @@ class Projection:
     def width(self) -> int:
         return len(self.offset)
 
-    def features(self, counts: csr_array) -> csr_array:
-        Z = counts[:, self.kept] @ diags_array(self.factors)
+    def features(self, table: Table, column: int) -> csr_array:
+        Z = _row_counts(table, column, self.n_columns)[:, self.kept] @ diags_array(self.factors)
         if self.n_columns:
             return csr_array(Z)
         lengths = np.sqrt(Z.power(2).sum(axis=1))
         return csr_array(diags_array(1 / np.where(lengths > 0, lengths, 1)) @ Z)
 
     def write(self, table: Table, column: int, out: Array) -> None:
-        out[:] = self.features(counts_of(table, column, self.n_columns)) @ self.directions
-        out += self.offset
+        out[:] = self.features(table, column) @ self.directions + self.offset
 
     @classmethod
     def learn(cls, table: Table, column: int, weights: Array, y: Array, n_columns: int) -> Self:
         from sklearn.utils.extmath import randomized_svd
 
-        counts, n = counts_of(table, column, n_columns), len(table)
+        counts, n = _row_counts(table, column, n_columns), len(table)
         y, weights = targets_of(y, weights), weights / weights.mean()
         support = np.bincount(counts.indices, minlength=1)
         kept = np.argsort(-support, kind="stable")[: MAX_WEIGHTS // (y.shape[1] + N_TOPICS)]
@@ -101,7 +98,7 @@ class Projection:
         else:
             factors = 1 + np.log((1 + n) / (1 + support[kept]))
         bare = cls(n_columns, kept, factors, np.zeros((0, 0)), np.zeros(0), y.shape[1], 1.0)
-        Z = bare.features(counts)
+        Z = bare.features(table, column)
         alpha = _best_alpha(Z, weights, y)
         single = _single_columns(Z, shares, weights, y) if n_columns else np.zeros(0, np.intp)
         others = diags_array(1.0 - np.isin(np.arange(len(kept)), single))
@@ -113,7 +110,7 @@ class Projection:
 
     def with_effects(self, table: Table, column: int, weights: Array, y: Array) -> Self:
         """A copy with the ridge directions refitted on these rows, and all else unchanged."""
-        Z = self.features(counts_of(table, column, self.n_columns))
+        Z = self.features(table, column)
         y, weights = targets_of(y, weights), weights / weights.mean()
         coef = _ridge(Z, weights, y, self.alpha)
         return replace(
@@ -126,7 +123,7 @@ class Projection:
         self, table: Table, column: int, weights: Array, y: Array, fold: Array
     ) -> Array:
         """(n, effects) out-of-fold ridge predictions."""
-        Z = self.features(counts_of(table, column, self.n_columns))
+        Z = self.features(table, column)
         y, weights = targets_of(y, weights), weights / weights.mean()
         out = np.zeros(y.shape)
         for test in (fold == k for k in np.unique(fold)):

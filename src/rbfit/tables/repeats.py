@@ -10,11 +10,11 @@ import numpy as np
 from rbfit.arrays import Array
 from rbfit.tables.table import Table
 
-FAR_BEYOND_CHANCE = 20
+FAR_BEYOND_CHANCE = 20  # times the expected repeats, from which they are copies
 MAX_SLIPS = 0.05  # the share of copied inputs whose targets may differ by mistake
 OFTEN = 5  # observations of the typical input
 MIN_RECORDS_TO_SHOW_PASTING = 12  # fewer counts may share a factor by chance
-MIN_CONTINUOUS_VALUES = 8
+MIN_CONTINUOUS_VALUES = 8  # fewer may be the uneven levels of a design
 
 
 def units(inputs: Table, owner: Array, y: Array, weight: Array, group: Array | None) -> Array:

@@ -6,10 +6,9 @@ import numpy as np
 
 from rbfit.arrays import Array
 from rbfit.tables.rows import Rows
-from rbfit.tables.table import Table
 
 MAX_FITTED = 100  # numeric columns, or outputs
-ROUNDING = 1e-12
+ROUNDING = 1e-12  # a spread or a gain below this is none
 TAIL = 0.01  # the share of targets clipped at each end, so that no outlier decides a test
 
 
@@ -27,17 +26,12 @@ def unexplained(rows: Rows, left_out: Container[int] = ()) -> Array:
     X = _standardized(table.values[:, numbers[:MAX_FITTED]], weights)
     weighted = X.T * weights / weights.mean()
     y -= X @ np.linalg.solve(weighted @ X + np.eye(X.shape[1]), weighted @ y)
-    for codes in (level_codes(table, j) for j in table.categories if j not in left_out):
+    for codes in (table.codes(j) for j in table.categories if j not in left_out):
         is_common = np.bincount(codes)[codes] > 2
         totals = np.bincount(codes, weights)[codes]
         for target in y.T:
             target -= is_common * np.bincount(codes, weights * target)[codes] / totals
     return y
-
-
-def level_codes(table: Table, column: int) -> Array:
-    """Each row's level as an integer. A gap gets the number of levels."""
-    return np.nan_to_num(table.values[:, column], nan=len(table.levels[column])).astype(np.intp)
 
 
 def _standardized(values: Array, weights: Array) -> Array:

@@ -3,16 +3,15 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Literal
+from itertools import pairwise
 
 import numpy as np
 
 from rbfit.arrays import Array
 from rbfit.tables.statistics import mean_and_deviation
 
-FEW_ROWS = 8
+FEW_ROWS = 8  # up to which a call for each column costs more than its work
 FAR = 1000  # how far `Warp.opened` extrapolates, in multiples of a column's range
-SIDES: tuple[Literal["left", "right"], ...] = ("left", "right")
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,8 +56,9 @@ class Warp:
     values: Array  # at the knots
     starts: Array  # (D + 1,) the offset of each column's knots
 
-    def columns(self) -> list[slice]:
-        return list(map(slice, self.starts[:-1], self.starts[1:]))
+    def lines(self) -> list[tuple[Array, Array]]:
+        """Each column's knots and values."""
+        return [(self.knots[a:b], self.values[a:b]) for a, b in pairwise(self.starts)]
 
     @cached_property
     def _segments(self) -> tuple[Array, Array, Array]:
@@ -83,18 +83,16 @@ class Warp:
             left = keys.searchsorted(1j * X + np.arange(X.shape[1]), "right") - 1
             return slopes[left] * (X - self.knots[left]) + self.values[left]
         out = np.empty(X.shape, order="F")
-        for j, part in enumerate(self.columns()):
-            out[:, j] = np.interp(X[:, j], self.knots[part], self.values[part])
+        for j, line in enumerate(self.lines()):
+            out[:, j] = np.interp(X[:, j], *line)
         return out
 
     def slopes(self, X: Array) -> Array:
         """(n, D) derivatives at X. At a knot, the mean of the slopes on both sides."""
-        out, slopes = np.zeros(X.shape), self.knot_slopes
-        for j, part in enumerate(self.columns()):
-            padded = np.r_[0, slopes[part]]
-            sides = (self.knots[part].searchsorted(X[:, j], side) for side in SIDES)
-            out[:, j] = sum(padded[segment] for segment in sides) / 2
-        return out
+        _, keys, slopes = self._segments  # before a column's knots lies a last knot, of slope 0
+        places = 1j * X + np.arange(X.shape[1])
+        left, right = keys.searchsorted(places, "left"), keys.searchsorted(places, "right")
+        return (slopes[left - 1] + slopes[right - 1]) / 2
 
     def mean_slopes(self) -> Array:
         """(D,) the mean slope between each column's first knot and its last."""
@@ -103,17 +101,16 @@ class Warp:
 
     def extended(self, least: Array, greatest: Array) -> "Warp":
         """A copy extrapolated at each column's mean slope, to cover `least` and `greatest`."""
-        lines = []
-        for part, slope, *ends in zip(
-            self.columns(), self.mean_slopes(), least, greatest, strict=True
+        lines, slopes = [], self.mean_slopes()
+        for (knots, values), slope, low, high in zip(
+            self.lines(), slopes, least, greatest, strict=True
         ):
-            knots, values = self.knots[part], self.values[part]
-            if ends[0] < knots[0]:
-                values = np.r_[values[0] - slope * (knots[0] - ends[0]), values]
-                knots = np.r_[ends[0], knots]
-            if ends[1] > knots[-1]:
-                values = np.r_[values, values[-1] + slope * (ends[1] - knots[-1])]
-                knots = np.r_[knots, ends[1]]
+            if low < knots[0]:
+                values = np.r_[values[0] - slope * (knots[0] - low), values]
+                knots = np.r_[low, knots]
+            if high > knots[-1]:
+                values = np.r_[values, values[-1] + slope * (high - knots[-1])]
+                knots = np.r_[knots, high]
             lines.append((knots, values))
         return Warp.through(lines)
 
@@ -123,9 +120,8 @@ class Warp:
         Ranks shrink empty regions, which would hide how far a row there is from the others."""
         lines, spread = [], mean_and_deviation(X, np.ones(len(X)))[1]
         plain = np.divide(self(X).std(axis=0), spread, np.zeros(len(spread)), where=spread > 0)
-        for part, slope in zip(self.columns(), plain, strict=True):
-            knots = self.knots[part]
-            rises = np.maximum(np.diff(self.values[part]), slope * np.diff(knots))
+        for (knots, values), slope in zip(self.lines(), plain, strict=True):
+            rises = np.maximum(np.diff(values), slope * np.diff(knots))
             lines.append((knots, np.r_[0, np.cumsum(rises)]))
         ends = self._segments[0]
         far = FAR * np.ptp(ends, axis=0)
@@ -144,17 +140,13 @@ class Warp:
         return Warp(self.values, self.knots, self.starts)(scaled)
 
     def take(self, columns: Array) -> "Warp":
-        parts = self.columns()
-        return Warp.through([(self.knots[parts[j]], self.values[parts[j]]) for j in columns])
+        lines = self.lines()
+        return Warp.through([lines[j] for j in columns])
 
     def placed(self, columns: Array, n_columns: int) -> "Warp":
-        """This warp applied to `columns` (ascending) of a wider table. The others map to 0."""
-        counts = np.ones(n_columns, int)
-        counts[columns] = np.diff(self.starts)
-        is_kept = np.repeat(np.isin(np.arange(n_columns), columns), counts)
-        knots, values = np.zeros((2, len(is_kept)))
-        knots[is_kept], values[is_kept] = self.knots, self.values
-        return Warp(knots, values, np.r_[0, np.cumsum(counts)])
+        """This warp applied to `columns` of a wider table. The others map to 0."""
+        lines = dict(zip(columns, self.lines(), strict=True))
+        return Warp.through([lines.get(j, (np.zeros(1), np.zeros(1))) for j in range(n_columns)])
 
 
 Scaler = Affine | Warp  # each returns a new array, which its caller may change

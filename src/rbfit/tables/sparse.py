@@ -11,14 +11,14 @@ import numpy as np
 from scipy.sparse import csr_array, issparse
 
 from rbfit.errors import InputError, warn
-from rbfit.tables.frames import from_columns, text_column
 from rbfit.tables.readings import Reading
+from rbfit.tables.series import from_texts
 from rbfit.tables.table import MAX_COLUMNS, Table
 
 ENTRY = np.dtype([("column", "<i4"), ("value", "<f8")])
 MARK = "s"  # so that no cell reads as a number or a gap
-MAX_DENSE_COLUMNS = 256
-MAX_DENSE_CELLS = 5e7
+MAX_DENSE_COLUMNS = 256  # few enough for a width each
+MAX_DENSE_CELLS = 5e7  # 400 MB as floats
 DENSE_SHARE = 0.1  # the density from which a sparse format saves little
 
 
@@ -66,8 +66,8 @@ def table_of(X: Any, n_columns: int) -> Table:
         raise InputError(
             f"X has the shape {X.shape}, but the model needs rows of {n_columns} features."
         )
-    table = from_columns([text_column(packed(X))], None)
-    return Table(table.values, levels=table.levels, readings=(reading_of(n_columns),))
+    codes, cells, *_ = from_texts(packed(X))
+    return Table(codes[:, None], levels={0: cells or ()}, readings=(reading_of(n_columns),))
 
 
 def for_training(X: Any, is_named: bool, is_exact: bool) -> Any:

@@ -10,7 +10,7 @@ from rbfit.arrays import Array
 from rbfit.errors import InputError
 from rbfit.tables.readings import Reading
 
-MAX_COLUMNS = 20_000
+MAX_COLUMNS = 20_000  # a table is dense, and much work is done column by column
 MAX_SHOWN_CHARACTERS = 40
 MICROSECONDS_PER_DAY = 86_400_000_000
 
@@ -73,6 +73,10 @@ class Table:
         projected = self.projected
         return [column for column in self.levels if column not in projected]
 
+    def codes(self, column: int) -> Array:
+        """Each row's level as an integer. A gap gets the number of levels."""
+        return level_codes(self.values[:, column], self.levels.get(column, ()))
+
     def observed(self, column: int) -> Array:
         """A column's values without its gaps."""
         return self.values[~np.isnan(self.values[:, column]), column]
@@ -103,6 +107,10 @@ class Table:
         owner = np.empty(len(self), np.intp)
         owner[order] = np.cumsum(is_new) - 1
         return self.take(order[is_new]), owner
+
+
+def level_codes(values: Array, levels: tuple[str, ...]) -> Array:
+    return np.fmin(values, len(levels)).astype(np.intp)
 
 
 def _sortable(values: Array) -> Array:

@@ -10,7 +10,7 @@ from rbfit.tables.pooling import common_levels
 from rbfit.tables.rows import Rows
 from rbfit.tables.table import Table
 
-MIN_LEVELS_OF_AN_ID = 20
+MIN_LEVELS_OF_AN_ID = 20  # fewer cost little, and may be a small sample of a category
 ID_SHARE = 0.95  # in an ID column, at least this share of the levels occur once
 NUMBERED_SHARE = 0.9  # distinct values per row, from which a column may be an ID
 ID_NAME = re.compile(r"(?i:(.*[\W_])?(id|uuid)|index|unnamed: 0|)|.*[a-z](Id|ID)")

@@ -7,9 +7,9 @@ import numpy as np
 
 from rbfit.arrays import Array
 from rbfit.errors import InputError
-from rbfit.tables.frames import column_of, is_gap
+from rbfit.tables.series import column_of, is_gap
 
-MAX_CLASSES = 1000
+MAX_CLASSES = 1000  # each is one more target to solve for
 
 
 def numeric_targets(y: Any, n_rows: int, takes_gaps: bool = False) -> Array:

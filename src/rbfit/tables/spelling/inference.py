@@ -10,16 +10,16 @@ import numpy as np
 import polars as pl
 
 from rbfit.errors import InputError, UnreadableCellWarning, advice, warn
-from rbfit.tables.frames import series_column
 from rbfit.tables.readings import CATEGORY, DATE, NUMBER, Reading, gist, typed_dates
+from rbfit.tables.series import column_of
 from rbfit.tables.spelling import dates, numbers, shapes
 from rbfit.tables.spelling.numbers import MEASURED_SHARE, MIN_DISTINCT_MEASUREMENTS
 from rbfit.tables.spelling.parsing import as_text, parse
 from rbfit.tables.text import listed
 
-PEEKED_CELLS = 100
+PEEKED_CELLS = 100  # enough to rule out numbers or dates before all cells are parsed
 MAX_STRAY_WORDS = 0.05  # of the cells in a column of numbers or dates
-MAX_GAP_MARKS = 3
+MAX_GAP_MARKS = 3  # more distinct words are unlikely all to mean a gap
 TIME_NAME = re.compile(r"(?i:(?<![a-z])((unix)?time|date|epoch|ts(?![a-z]))|_at$)|[a-z](Time|Date)")
 DASHES = r"^([-‐‑‒–—−._*]{1,5})$"
 
@@ -220,7 +220,7 @@ class Inference:
     def date(self, name: str, usual: str = "") -> Reading:
         """A date column's reading. `usual` is the order to assume if the cells are ambiguous."""
         if self.sample[name].dtype.is_temporal():
-            column = series_column(self.sample[name])
+            column = column_of(self.sample[name])
             return typed_dates(column.values, column.zone)
         if self.sample[name].dtype.is_float():
             whole = pl.col(name).cast(pl.Int64, strict=False)

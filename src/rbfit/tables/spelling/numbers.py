@@ -6,7 +6,7 @@ import polars as pl
 
 from rbfit.tables.readings import GAP_WORDS, TRUTHS
 
-MIN_DISTINCT_MEASUREMENTS = 10
+MIN_DISTINCT_MEASUREMENTS = 10  # fewer distinct values may be codes or grades
 MEASURED_SHARE = 0.3  # distinct values per cell, above which numbers are measurements, not codes
 
 # The pattern of a number, for each decimal mark.

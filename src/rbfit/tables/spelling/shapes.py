@@ -7,7 +7,7 @@ import polars as pl
 from rbfit.tables.spelling.dates import MONTH_NUMBERS
 from rbfit.tables.spelling.numbers import FIGURE, MEASURED_SHARE, MIN_DISTINCT_MEASUREMENTS
 
-SURVEYED_CELLS = 2000
+SURVEYED_CELLS = 2000  # enough to tell the common shapes
 MANY_VALUES = (12, 40)  # up to 12 distinct values may be levels, and over 40 never are
 MAX_SHAPES, MOST = 8, 0.9  # this many shapes must cover this share of the cells
 # CODE fits C536, #1001, 25D, +49 30, 58560-1952, 10.0.25.202. WHOLE_CODE adds PC 17599, 12 Elm St.
