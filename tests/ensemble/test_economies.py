@@ -121,7 +121,6 @@ class TestNystrom:
         solver = self.solver(sigma, 1e-3)
         assert self.miss(solver, solver.solve(alpha), alpha) < 2e-3
         assert set(passes) == {precision}
-        assert (solver.sketch._folded is None) == (precision == "single")
 
     @pytest.mark.slow
     def test_another_alpha_and_the_held_out_rows_need_no_new_gradient(self, passes):

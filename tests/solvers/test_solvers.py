@@ -129,6 +129,20 @@ def test_the_nystrom_solve_agrees_with_the_direct_one(rng, penalty, name, monkey
     assert reference.rmse(*fitted) < 1e-4
 
 
+@pytest.mark.slow
+def test_a_sketch_finds_the_rows_of_long_tails(rng):
+    """Drawn by weight alone, it misses the few rows that far prototypes depend on."""
+    X = rng.standard_t(2, size=(20_000, 3))
+    system = System(X, np.tanh(X[:, :1]), np.ones(len(X)), np.ones((len(X), 1)))
+    passes = []
+    pieces = LocalPieces(lambda: passes.append(None) or [system])
+    rows, matrix = nystrom.AllRows(pieces, len(X), system), matrix_on(X[:400], "gaussian")
+    assert (
+        not nystrom.Nystrom(rows, matrix, squared.LOSS, "kernel", 1e-5, 0).solve(0.01).unconverged
+    )
+    assert len(passes) < 25
+
+
 def test_a_solver_that_stops_early_says_so(monkeypatch):
     monkeypatch.setattr(nystrom, "MAX_STEPS", 2)
     X, y = wave(2000)

@@ -19,17 +19,17 @@ from rbfit.compute.operator import KernelOperator
 from rbfit.compute.pieces import LocalPieces, Pieces
 from rbfit.compute.precision import single_suffices
 from rbfit.compute.resources import Resources
-from rbfit.losses.loss import Loss
+from rbfit.losses.loss import Loss, derivatives
 from rbfit.solvers.conjugate_gradients import iterates
 from rbfit.solvers.descents import Descents
-from rbfit.solvers.least_squares import LeastSquares, NormalFactor
+from rbfit.solvers.least_squares import LeastSquares, NormalFactor, penalty_root
 from rbfit.solvers.newton import Newton
-from rbfit.solvers.sketch import Sketch, sketch_size
+from rbfit.solvers.sketch import pilot_pays, sampled, shares_by_leverage, sketch_size
 from rbfit.solvers.spaces import Primal
 from rbfit.solvers.system import Solution, System
 
-MAX_STEPS = 200
-PROBED_ROWS = 2000
+MAX_STEPS = 200  # passes, before a fit counts as unconverged
+PROBED_ROWS = 2000  # enough for the size of the rounding, at a small share of a pass
 MIN_HESSIAN = 1e-3  # of a row's weight, since a sample's Hessian may miss directions
 
 Quantity = Loss | Literal["squared", "hessian"]  # what a pass sums: a gradient, or Hessian·vector
@@ -99,15 +99,28 @@ class Nystrom:
         """`tolerance` bounds the error of the fitted values, over the target's size."""
         self.rows, self.penalty, self.tolerance = rows, penalty, tolerance
         self.operator = operator.at(rows.sample.X)
-        self.loss, self.tries_single = loss, tries_single
-        self.sketch = Sketch(rows.sample, rows.count, self.operator, penalty, seed)
+        self.loss, self.seed, self.tries_single = loss, seed, tries_single
+        self.penalty_root = penalty_root(operator, penalty)
+        self.sketch: LeastSquares | None = None  # drawn for the first λ, and kept for the others
         self.unknowns: Array | None = None  # the last solution starts the next
         self.gradient: Array | None = None  # the squared loss's there, which saves the next a pass
         self._precision = "double"  # in which that gradient was summed
 
+    def _squares(self, system: System) -> LeastSquares:
+        return LeastSquares(system, self.operator, self.penalty, self.penalty_root)
+
+    def _pilot_rows(self) -> System:
+        return sampled(self.rows.sample, sketch_size(0, self.operator.size), self.seed)
+
+    def _drawn_sketch(self, alpha: float) -> LeastSquares:
+        sample, sizes, shares = self.rows.sample, (self.rows.count, self.operator.size), None
+        if sketch_size(*sizes) < len(sample) and pilot_pays(*sizes, self.tolerance):
+            shares = shares_by_leverage(sample, self._squares(self._pilot_rows()), alpha, self.seed)
+        return self._squares(sampled(sample, sketch_size(*sizes), self.seed, shares))
+
     def _penalty_gradient(self, unknowns: Array) -> Array:
         """Half the gradient of the penalty."""
-        root, out = self.sketch.penalty_root, np.zeros_like(unknowns)
+        root, out = self.penalty_root, np.zeros_like(unknowns)
         out[: len(root)] = root.T @ (root @ unknowns[: len(root)])
         return out
 
@@ -158,6 +171,7 @@ class Nystrom:
 
     def solve(self, alpha: float, leave_one_out: bool = False) -> Solution:
         assert not leave_one_out
+        self.sketch = self.sketch or self._drawn_sketch(alpha)
         factor = self.sketch.factor(alpha)
         start = factor.solution() if self.unknowns is None else self.unknowns
         operator = self._in_best_precision(factor, start)
@@ -182,17 +196,11 @@ class Nystrom:
 
 
 class NystromDescent(Nystrom):
-    """L-BFGS from the sketch's own solution, in coordinates that its Hessian whitens."""
-
-    @cached_property
-    def system(self) -> System:
-        return self.sketch.rows(
-            sketch_size(0, self.operator.size)
-        )  # its features are held in memory
+    """L-BFGS from a sample's own solution, in coordinates that its Hessian whitens."""
 
     def _start(self, alpha: float) -> tuple[Array, Array]:
         """Unknowns, and the Cholesky factor of the Hessian there."""
-        system, start = self.system, self.unknowns
+        system, start = self._pilot_rows(), self.unknowns  # few, since Newton holds their features
         if start is None:
             # Undo the sample's upweighting, so that so few rows are not under-regularized.
             shrunk = replace(system, weights=system.weights * len(system) / self.rows.count)
@@ -204,11 +212,9 @@ class NystromDescent(Nystrom):
         scores = self.operator.at(system.X) @ weights + system.trend @ trend
         self.loss = self.loss.settled(system.y, system.weights, scores)
         function = self.loss.beside(system.offset).on(system.y, system.weights)
-        diagonal, coupling = function.hessian(scores)
-        hessians = (diagonal if coupling is None else diagonal - np.square(coupling)).mean(axis=1)
+        hessians = derivatives(function, scores)[1].mean(axis=1)
         reweighted = replace(system, weights=np.maximum(hessians, MIN_HESSIAN * system.weights))
-        squares = LeastSquares(reweighted, self.operator, self.penalty, self.sketch.penalty_root)
-        return start, squares.factor(2 * alpha).L
+        return start, self._squares(reweighted).factor(2 * alpha).L
 
     def solve(self, alpha: float, leave_one_out: bool = False) -> Solution:
         assert not leave_one_out
