@@ -11,15 +11,13 @@ import numpy as np
 from rbfit.arrays import Array
 from rbfit.compute import dense, profiles, starting
 from rbfit.compute.layout import VECTOR_LENGTH, aligned, profile_of
-from rbfit.kernels import Decaying, Fused
+from rbfit.kernels import Fused
 
-MAX_PLAIN_WORK = 400_000
-MAX_COLUMNS_WITHOUT_BLAS = 16
-ROWS_FOR_AN_ORIGIN = 32
+MAX_PLAIN_WORK = 400_000  # up to which NumPy is as fast as the compiled loops
+ROWS_FOR_AN_ORIGIN = 32  # enough to find a column's commonest cell, and quick to sort
 
 
 def are_few(n_points: int, n_columns: int) -> bool:
-    """Whether the points are so few that NumPy is as fast as the compiled loops."""
     return starting.work(n_points**2, n_columns) <= MAX_PLAIN_WORK
 
 
@@ -69,12 +67,6 @@ class CompiledPairs:
             norms, nonzero = self.columns.sum(axis=0), np.empty(2 * d + 4, np.intp)
             pair_loops.absolute_sums(self.columns, norms, nonzero, self.sums)
             self.rounding = 1 + norms[:n]
-        elif d > MAX_COLUMNS_WITHOUT_BLAS and dtype == np.float32 and _is_smooth(kernel):
-            squares, ones = np.square(U).sum(axis=1, keepdims=True), np.ones((n, 1), dtype)
-            np.matmul(
-                np.hstack([U, squares, ones]), self._columns(-2 * U, ones, squares)[:-1], self.sums
-            )
-            self.rounding = 1 + 2 * squares[:, 0]
         else:
             pair_loops.squared_sums(self._columns(U)[: d + d % 2], self.sums)
 
@@ -125,11 +117,6 @@ class CompiledPairs:
         # Moving a whole column changes nothing, which gives the gradient by its cells of 0.
         gradients[np.abs(U).argmin(axis=0), np.arange(d)] -= gradients.sum(axis=0)
         return gradients
-
-
-def _is_smooth(kernel: Fused) -> bool:
-    """Whether an error in a squared distance near 0 moves the kernel by no more than itself."""
-    return isinstance(kernel, Decaying) and (kernel.distance == "squared" or kernel.linear == 1)
 
 
 Pairs = PlainPairs | CompiledPairs

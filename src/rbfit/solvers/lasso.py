@@ -15,10 +15,8 @@ from rbfit.losses.loss import LossFunction
 from rbfit.solvers.newton import line_search, objective_size
 from rbfit.solvers.spaces import MIN_CURVATURE, Primal
 
-MAX_STEPS = 300
+MAX_STEPS = 300  # before a fit counts as unconverged
 MIN_NEW_WEIGHTS = 50  # the least number of violators that a working set may add
-PATH_RATIO = 4.0
-PATH_TOLERANCE = 1e-2
 JITTER = 1e-12  # of the Hessian's diagonal
 
 
@@ -32,18 +30,7 @@ class Lasso:
     def minimize(
         self, loss: LossFunction, point: Array, alpha: float, tolerance: float
     ) -> tuple[Array, float]:
-        """The point reached, and its last step's predicted decrease, relative to the objective.
-
-        It follows the regularization path down from the λ at which `point` is about optimal."""
-        gradient = self.space.gradient(loss.gradient(self.space.scores(point)), point, 0)
-        along = np.abs(self.space.weights(gradient)).max()
-        while (along := along / PATH_RATIO) > alpha:
-            point = self._descend(loss, point, along, PATH_TOLERANCE)[0]
-        return self._descend(loss, point, alpha, tolerance)
-
-    def _descend(
-        self, loss: LossFunction, point: Array, alpha: float, tolerance: float
-    ) -> tuple[Array, float]:
+        """The point reached, and its last step's predicted decrease, relative to the objective."""
         space = self.space
         penalized = np.arange(space.n_unknowns) < space.operator.size
         for _ in range(MAX_STEPS):

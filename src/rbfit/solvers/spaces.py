@@ -120,24 +120,13 @@ class Dual(Space):
         ]
 
     def inverse(self, curvature: Array, alpha: float) -> Operator:
-        least, trend = MIN_CURVATURE * self.system.weights, self.system.trend
-        is_flat, curved = curvature[:, None] <= least[:, None], np.maximum(curvature, least)
-        has_flat, c = bool(alpha and is_flat.any()), curved[:, None]
+        least = MIN_CURVATURE * self.system.weights
+        has_flat, curved = bool((curvature <= least).any()), np.maximum(curvature, least)
         fit = self.ridge(replace(self.system, weights=curved), has_flat).inverse(2 * alpha)
 
         def step(gradient: Array) -> Array:
-            by_scores = self.scores(gradient)
-            flat_weights, targets = np.zeros_like(by_scores), by_scores / c
-            # A flat row's weight needs no solve. Left in, its huge target would drown the others.
-            if has_flat:
-                flat_weights = is_flat * by_scores / (2 * alpha)
-                flat_weights -= (
-                    c * trend @ np.linalg.lstsq(trend.T @ (c * trend), trend.T @ flat_weights)[0]
-                )
-                targets = (by_scores - 2 * alpha * flat_weights) / c
-                targets -= self.operator @ flat_weights
-            ridge = fit(targets)
-            scores = self.operator @ (weights := flat_weights + ridge.weights)
-            return np.r_[weights, ridge.trend, scores + trend @ ridge.trend]
+            ridge = fit(self.scores(gradient) / curved[:, None])
+            scores = self.operator @ ridge.weights + self.system.trend @ ridge.trend
+            return np.r_[ridge.weights, ridge.trend, scores]
 
         return step

@@ -14,9 +14,9 @@ from rbfit.compute.resources import Resources
 from rbfit.losses.loss import SIGNS, by_sign
 from rbfit.solvers.system import Solution, System
 
-BLOCK = 512
+BLOCK = 512  # rows, whose part of K stays in cache
 BLOCK_GAIN = 0.1  # a block is done when its violation falls to this share of the largest
-STEPS_PER_BLOCK = 50_000
+STEPS_PER_BLOCK = 50_000  # so that the clock is checked now and then
 
 
 class SupportVectors:
@@ -77,7 +77,7 @@ class SupportVectors:
 
     def _scores(self, rows: Array, weights: Array) -> Array:
         if self.K is not None:
-            return _combined(self.K, rows, weights)
+            return weights @ self.K[rows]
         part = self.operator.on(self.system.X[rows]).at(self.system.X)
         return (part @ weights[:, None])[:, 0]
 
@@ -128,22 +128,13 @@ class _Dual:
 
 @compiled
 def _gathered(K: Array, rows: Array) -> Array:
+    """K[np.ix_(rows, rows)], which in NumPy makes a solve half as long again."""
     block = np.empty((len(rows), len(rows)))
     for i in range(len(rows)):
         line = K[rows[i]]
         for j in range(len(rows)):
             block[i, j] = line[rows[j]]
     return block
-
-
-@compiled
-def _combined(K: Array, rows: Array, weights: Array) -> Array:
-    total = np.zeros(len(K))
-    for i in range(len(rows)):
-        line, weight = K[rows[i]], weights[i]
-        for j in range(len(total)):
-            total[j] += weight * line[j]
-    return total
 
 
 @compiled
