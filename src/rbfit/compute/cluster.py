@@ -22,11 +22,11 @@ from rbfit.compute.pieces import Pieces
 from rbfit.compute.resources import Item, OutOfTime, Resources, Result, row_slices
 from rbfit.errors import InputError, warn
 
-CONNECT_SECONDS = 10
-SECONDS_BETWEEN_LOOKS = 0.25
+CONNECT_SECONDS = 10  # so that a wrong address is named soon
+SECONDS_BETWEEN_LOOKS = 0.25  # for workers, since each look asks the scheduler
 QUIET_SECONDS = 2  # of waiting for a worker, before we say so
 TASKS_PER_THREAD = 3  # that are under way at once. The scheduler holds their rows until they end.
-MAX_ATTEMPTS = 20
+MAX_ATTEMPTS = 20  # of one pass, so that a cluster that keeps failing ends the fit
 MIN_PIECES = 8  # since the workers may not all have come
 HOW_TO_START = (
     "Start one with `from dask.distributed import Client; Client()`, or run `dask scheduler` and "
@@ -84,7 +84,7 @@ class Cluster(Executor):
 
     def job(self, work: Callable[[Any, Resources], Any], resources: Resources, count: int) -> bytes:
         """Packs the work of `count` tasks. If they are few, each may use several threads."""
-        return tasks.packed(tasks.Job.of(work, resources, max(1, self.threads() // max(count, 1))))
+        return tasks.job(work, resources, max(1, self.threads() // max(count, 1)))
 
     def wait(self, future: Any, resources: Resources) -> Any:
         """Its result."""

@@ -17,11 +17,11 @@ from scipy.linalg import cython_blas, cython_lapack
 from rbfit.arrays import Array
 from rbfit.compute.resources import Resources, row_slices
 
-PANEL = 256
-REFLECTORS = 48
-MAX_ROWS_PER_TASK = 1024
-SMALLEST_THREADED = 700
-LARGEST_PLAIN_INVERSE = 128
+PANEL = 256  # columns: wide enough for BLAS's full speed
+REFLECTORS = 48  # in a panel of a QR, which one thread makes while the others wait
+MAX_ROWS_PER_TASK = 1024  # which bounds a task's copies, and the wait for Ctrl-C
+SMALLEST_THREADED = 700  # a smaller matrix is done before threads could share it out
+LARGEST_PLAIN_INVERSE = 128  # below it, halving costs more in calls than it saves
 _ABOVE = ~np.tri(128, dtype=bool)
 PRECISIONS: dict[str, tuple[str, Any]] = {"f": ("s", ctypes.c_float), "d": ("d", ctypes.c_double)}
 
@@ -86,37 +86,26 @@ def symmetric_product(A: Array, B: Array) -> Array:
     return out
 
 
+def _add_product(A: Array, B: Array, C: Array, factor: float) -> None:
+    """A += factor·B·Cᵀ, both triangles"""
+    _call("gemm", "N", "T", *A.shape, B.shape[1], factor, B, C, 1.0, A)
+
+
 def gram(A: Array, weights: Array, resources: Resources) -> Array:
-    """Aᵀ·diag(weights)·A, both triangles, in A's precision."""
-    add_gram(out := np.zeros((A.shape[1],) * 2, A.dtype, order="F"), A, weights, resources)
-    mirror(out)
-    return out
-
-
-def add_gram(out: Array, A: Array, weights: Array, resources: Resources) -> None:
-    """out += Aᵀ·diag(weights)·A. Rows of zero weight cost nothing."""
+    """Aᵀ·diag(weights)·A, both triangles, in A's precision. Rows of zero weight cost nothing."""
     size, counted, roots = A.shape[1], np.flatnonzero(weights), np.sqrt(weights).astype(A.dtype)
     is_serial = size < SMALLEST_THREADED // 2 or resources.threads == 1
+    out = np.zeros((size, size), A.dtype, order="F")
 
     def add(rows: Array, panel: slice) -> None:
-        panel_rows, below = rows[panel], out[panel.stop :, panel]
-        _call("syrk", "L", "N", *panel_rows.shape, 1.0, panel_rows, 1.0, out[panel, panel])
-        _call(
-            "gemm",
-            "N",
-            "T",
-            *below.shape,
-            rows.shape[1],
-            1.0,
-            rows[panel.stop :],
-            panel_rows,
-            1.0,
-            below,
-        )
+        _call("syrk", "L", "N", *rows[panel].shape, 1.0, rows[panel], 1.0, out[panel, panel])
+        _add_product(out[panel.stop :, panel], rows[panel.stop :], rows[panel], 1.0)
 
     for part in row_slices(len(counted), MAX_ROWS_PER_TASK):
         rows = np.multiply(A[counted[part]], roots[counted[part], None], order="C")
         resources.run(partial(add, rows.T), row_slices(size, size if is_serial else PANEL))
+    mirror(out)
+    return out
 
 
 def solve_lower(L: Array, B: Array, transposed: bool = False) -> None:
@@ -154,9 +143,7 @@ def cholesky(A: Array, resources: Resources) -> bool:
             _call("potrf", "L", panel.stop - panel.start, A[panel, panel], status)
         elif panel.start:
             solve_upper_from_right(A[rows, previous], A[previous, previous])
-            block = A[rows, panel]
-            shape = (*block.shape, panel.start)
-            _call("gemm", "N", "T", *shape, -1.0, A[rows, done], A[panel, done], 1.0, block)
+            _add_product(A[rows, panel], A[rows, done], A[panel, done], -1.0)
 
     # A panel's division waits for the next one's update, so the threads meet once a panel.
     for previous, panel in pairwise([slice(0), *row_slices(size, PANEL)]):
@@ -206,7 +193,7 @@ def invert(L: Array) -> None:
 
 
 def invert_lower(L: Array) -> None:
-    """L ← L⁻¹. By halves it takes a third of the time that OpenBLAS's own does."""
+    """L ← L⁻¹. By halves it is up to three times as fast as OpenBLAS's own."""
     if len(L) <= LARGEST_PLAIN_INVERSE:
         _call("trtri", "L", "N", len(L), L, ctypes.c_int())
         return
@@ -239,8 +226,7 @@ def project_out(K: Array, Q: Array) -> Array:
     """
     product, size = K @ Q, np.abs(K[:, 0]).mean() or 1.0
     C = product - Q @ (Q.T @ product + size * np.eye(Q.shape[1])) / 2
-    left, right = np.asfortranarray(np.c_[Q, C]), np.asfortranarray(np.c_[C, Q])
-    _call("gemm", "N", "T", *K.shape, left.shape[1], -1.0, left, right, 1.0, K)
+    _add_product(K, np.asfortranarray(np.c_[Q, C]), np.asfortranarray(np.c_[C, Q]), -1.0)
     return C
 
 

@@ -19,11 +19,11 @@ from rbfit.errors import InputError
 from rbfit.kernels import Fused
 from rbfit.kernels.basis import Basis
 
-TILES_AT_ONCE = 6
+TILES_AT_ONCE = 6  # a tile, and the temporaries of its profile
 MAX_ENTRIES = {"cpu": 2**20, "cuda": 2**28}  # of a tile
 MAX_CDIST_ENTRIES = 2**24 - 1  # of one call, beyond which it fails on ROCm
-COPIES_IN_A_QR = 3
-MIN_FOLDED_ROWS = 64
+COPIES_IN_A_QR = 3  # the rows, their stack and its factorization
+MIN_FOLDED_ROWS = 64  # at once, since each fold factorizes the whole triangle again
 OUT_OF_MEMORY = (torch.cuda.OutOfMemoryError, MemoryError)
 
 _first_call = Lock()
@@ -158,11 +158,6 @@ class DeviceMatrix(BasisMatrix):
 
     def fill(self, projected: Array, out: Array) -> None:
         self.for_tiles(projected, lambda rows, tile: np.copyto(out[rows], array(tile)))
-
-    def reduce(self, X: Array, summary: Callable[[Array], Array]) -> Array:
-        parts: list[Array] = []
-        self.for_tiles(self.project(X), lambda _, tile: parts.append(summary(array(tile))))
-        return np.concatenate(parts)
 
     def product(self, rows: BoundRows, V: Array) -> Array:
         out, vectors = np.empty((len(rows.X), V.shape[1])), cache(partial(tensor, V, self.device))

@@ -6,7 +6,7 @@ searches our objects for its own collections nor unpacks them on the scheduler.
 
 import pickle
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import reduce
 from time import monotonic
 from typing import Any
@@ -28,27 +28,21 @@ def opened(piece: bytes) -> Any:
     return content() if callable(content) else content
 
 
-@dataclass(frozen=True)
-class Job:
-    work: Callable[[Any, Resources], Any]
-    resources: Resources  # with the seconds that are left as its deadline, since clocks differ
-
-    @classmethod
-    def of(cls, work: Callable[[Any, Resources], Any], resources: Resources, threads: int) -> "Job":
-        left = resources.deadline - monotonic()
-        return cls(work, replace(resources, threads=threads, deadline=left))
+def job(work: Callable[[Any, Resources], Any], resources: Resources, threads: int) -> bytes:
+    """Its deadline is sent as the seconds that are left, since clocks differ."""
+    left = resources.deadline - monotonic()
+    return packed((work, replace(resources, threads=threads, deadline=left)))
 
 
 def run(job: bytes, piece: bytes) -> bytes:
     """The job's work on the piece. Where there are no rows, there is no result."""
     from distributed import get_worker
 
-    task: Job = pickle.loads(job)
-    threads = min(task.resources.threads, get_worker().state.nthreads)
-    deadline = monotonic() + task.resources.deadline
-    resources = replace(task.resources, threads=threads, deadline=deadline)
+    work, sent = pickle.loads(job)
+    threads = min(sent.threads, get_worker().state.nthreads)
+    resources = replace(sent, threads=threads, deadline=monotonic() + sent.deadline)
     with serial_blas:
-        return packed(None if (content := opened(piece)) is None else task.work(content, resources))
+        return packed(None if (content := opened(piece)) is None else work(content, resources))
 
 
 def combined(combine: bytes, *results: bytes) -> bytes:

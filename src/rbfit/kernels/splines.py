@@ -24,19 +24,8 @@ class Splines:
     def size(self) -> int:
         return 1 + len(self.columns) + self.pairs.shape[1]
 
-    def __call__(self, X: Array) -> Array:
-        """(n, 1 + p + q)"""
-        out, (low, high) = np.ones((len(X), self.size)), self.ends
-        pieces = np.minimum(np.maximum(X[:, self.columns], low), high)
-        pieces -= low
-        pieces /= high - low
-        pieces -= self.means
-        out[:, 1 : 1 + len(low)] = pieces
-        out[:, 1 + len(low) :] = pieces[:, self.pairs[0]] * pieces[:, self.pairs[1]]
-        return out
-
-    def apply(self, X: Array, weights: Array) -> Array:
-        """self(X)·weights. With a line for each piece, every pass runs along the rows."""
+    def _pieces_and_products(self, X: Array) -> tuple[Array, Array]:
+        """(p, n) and (q, n). With a line for each, every pass runs along the rows."""
         (low, high), (first, second) = self.ends[:, :, None], self.pairs
         pieces = np.ascontiguousarray(X.T, float).take(self.columns, axis=0)
         pieces.clip(low, high, out=pieces)
@@ -45,17 +34,26 @@ class Splines:
         pieces -= self.means[:, None]
         products = pieces.take(first, axis=0)
         products *= pieces.take(second, axis=0)
-        unpaired, paired = np.vsplit(weights[1:], [len(low)])
+        return pieces, products
+
+    def __call__(self, X: Array) -> Array:
+        """(n, 1 + p + q)"""
+        out, end = np.ones((len(X), self.size)), 1 + len(self.columns)
+        out.T[1:end], out.T[end:] = self._pieces_and_products(X)
+        return out
+
+    def apply(self, X: Array, weights: Array) -> Array:
+        """self(X)·weights"""
+        pieces, products = self._pieces_and_products(X)
+        unpaired, paired = np.vsplit(weights[1:], [len(pieces)])
         return weights[0] + pieces.T @ unpaired + products.T @ paired
 
     def gradient(self, X: Array, weights: Array) -> Array:
         """(n, t, D) of self(X)·weights. At a knot, it takes the mean of both sides."""
         values, (low, high) = X[:, self.columns], self.ends
         slopes = (np.sign(values - low) + np.sign(high - values)) / (2 * (high - low))
-        heights, (unpaired, paired) = (
-            self(X)[:, 1 : 1 + len(low)],
-            np.vsplit(weights[1:], [len(low)]),
-        )
+        heights = self._pieces_and_products(X)[0].T
+        unpaired, paired = np.vsplit(weights[1:], [len(low)])
         owners, out = np.eye(X.shape[1])[self.columns], []
         for single, products in zip(unpaired.T, paired.T, strict=True):
             coupling = np.zeros((len(low), len(low)))

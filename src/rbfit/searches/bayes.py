@@ -11,14 +11,15 @@ from rbfit.compute.resources import Resources
 from rbfit.kernels import MATERN52
 from rbfit.kernels.basis import Basis
 from rbfit.searches.space import SearchSpace
+from rbfit.solvers.conditioning import Conditioned
 from rbfit.solvers.kernel_ridge import KernelRidge
 from rbfit.solvers.system import System
 
-STARTS = 7
-STEPS = 15
-CANDIDATES = 1000
+STARTS = 7  # enough to fit a first surrogate
+STEPS = 15  # for about half of the random search's points
+CANDIDATES = 1000  # drawn places, which in two dimensions spare an optimizer
 WIDTHS = (0.15, 0.3, 0.6)  # as shares of an axis
-NOISE = 1e-4
+NOISE = 1e-4  # the errors are exact, so it only keeps the solve stable
 NEAR_THE_BEST = 0.05  # added to each log error's excess over the best, so its log is finite
 
 
@@ -49,18 +50,11 @@ def _expected_improvement(tried: Array, heights: Array, candidates: Array) -> Ar
 
     widths = min(map(np.array, product(WIDTHS, repeat=tried.shape[1])), key=left_out_error)
     model = surrogate(widths)
-    fit, K = model.inverse(NOISE), model.operator.at(candidates / widths).block()
-    mean, of_kernel = fit(y), fit(K.T)
-    gain = heights.min() - (K @ mean.weights + mean.trend)[:, 0]
-    # Ordinary kriging's variance, with the trend as its unknown constant mean.
-    explained = np.einsum("ij,ji->i", K, of_kernel.weights) + 2 * of_kernel.trend[0]
-    variance = 1 - explained + _constant_variance(model)
+    mean, at = model.solve(NOISE), candidates / widths
+    gain = heights.min() - (model.operator.at(at) @ mean.weights + mean.trend)[:, 0]
+    posterior = Conditioned(model.operator, NOISE * ones, ones[:, None])
+    variance = posterior.variance(at, np.ones((len(at), 1)))
     amplitude = np.vdot(y, mean.weights) / len(y)
     deviation = np.sqrt(np.maximum(amplitude * variance, 1e-12))
     z = gain / deviation
     return gain * ndtr(z) + deviation * np.exp(-z * z / 2) / np.sqrt(2 * np.pi)
-
-
-def _constant_variance(model: KernelRidge) -> float:
-    K = model.operator.block()
-    return float(1 / np.linalg.solve(K + NOISE * np.eye(len(K)), np.ones(len(K))).sum())

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import chain, count
+from itertools import chain
 from math import ceil
 from typing import Any
 
@@ -15,15 +15,16 @@ from rbfit.compute.matrix import Parts
 from rbfit.compute.operator import KernelOperator
 from rbfit.compute.pieces import Pieces
 from rbfit.compute.resources import Item, Resources
+from rbfit.kernels.gate import Gate
 from rbfit.solvers import recheck
-from rbfit.solvers.partitions import divided, gate_of, leaves, overlapping_partitions, with_leaves
+from rbfit.solvers.partitions import gate_of, leaves, overlapping_partitions, with_leaves
 from rbfit.solvers.system import Solution, Solver, System
 from rbfit.tables.scaling import Scaler
 
-RECHECKED_ROWS = 8000
-RECHECK_STEP = 2.5
+RECHECKED_ROWS = 8000  # enough to rank two values of λ, and few beside all the rows
+RECHECK_STEP = 2.5  # short, since λ was tuned on blocks of about an expert's size
 MAX_OVERSIZE = 1.5  # of a partition whose rows the kernel cannot tell apart
-EXPERTS_PER_TASK = 8
+EXPERTS_PER_TASK = 8  # on a cluster, where a task's overhead is a third of an expert's solve
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,18 +45,17 @@ class ExpertMethod:
         scaled, metric = np.ascontiguousarray(self.scaler(X)), self.parts[-1][1].metric
         return overlapping_partitions(scaled, metric, size, np.arange(len(X)))
 
-    def prototypes(self, X: Array) -> Array:
-        """The prototypes of the partition with these rows."""
-        wanted = ceil(self.kept * min(len(X), MAX_OVERSIZE * self.size))
-        if wanted >= len(X):
-            return X
-        return X[np.random.default_rng(self.seed).permutation(len(X))[:wanted]]
-
     def _operator(self, partition: System, resources: Resources) -> KernelOperator:
-        return KernelOperator(self.parts, resources).on(self.prototypes(partition.X))
+        """The kernel on the partition's rows, or on the share of them that it keeps."""
+        X = partition.X
+        if (wanted := ceil(self.kept * min(len(X), MAX_OVERSIZE * self.size))) < len(X):
+            X = X[np.random.default_rng(self.seed).permutation(len(X))[:wanted]]
+        return KernelOperator(self.parts, resources).on(X)
 
     def solved(self, alpha: float, partition: System, resources: Resources) -> Solution:
-        return self.solver(partition, self._operator(partition, resources)).solve(alpha)
+        operator = self._operator(partition, resources)
+        solution = self.solver(partition, operator).solve(alpha)
+        return replace(solution, prototypes=operator.prototypes)
 
     def held_out_squares(self, alpha: float, partition: System, resources: Resources) -> float:
         """A partition's leave-one-out squared error; with groups, that on a fifth of its groups."""
@@ -115,12 +115,12 @@ class Local:
     def _n_rechecked(self) -> int:
         return max(2, RECHECKED_ROWS // self.method.size)
 
+    def _map(self, work: Callable[..., Any], items: list[Any], **options: Any) -> list[Any]:
+        return self.executor.map(work, items, self.resources, together=EXPERTS_PER_TASK, **options)
+
     def _rechecked(self, alpha: float, partitions: list[System]) -> float:
         def error(value: float) -> float:
-            squares = partial(self.method.held_out_squares, value)
-            return sum(
-                self.executor.map(squares, partitions, self.resources, together=EXPERTS_PER_TASK)
-            )
+            return sum(self._map(partial(self.method.held_out_squares, value), partitions))
 
         return recheck.walk(error, alpha, RECHECK_STEP)
 
@@ -129,26 +129,17 @@ class Local:
         system, method = self.system, self.method
         partitions = leaves(tree := method.tree(system.X, method.size))
         if self.rechecks:
-            alpha = self._rechecked(
-                alpha, [*map(system.take, _spaced(partitions, self._n_rechecked))]
-            )
-        work = partial(method.solved, alpha)
-        solved = self.executor.map(
-            work, partitions, self.resources, True, system.take, EXPERTS_PER_TASK
-        )
-        experts = [
-            replace(solution, prototypes=method.prototypes(system.X[rows]))
-            for solution, rows in zip(solved, partitions, strict=True)
-        ]
+            some = _spaced(partitions, self._n_rechecked)
+            alpha = self._rechecked(alpha, list(map(system.take, some)))
+        experts = self._map(partial(method.solved, alpha), partitions, load=system.take)
         return alpha, with_leaves(tree, iter(experts))
 
     def _by_regions(self, alpha: float, regions: Regions) -> tuple[float, Any]:
         method, resources = self.method, self.resources
-        top = with_leaves(method.tree(regions.sample, regions.sampled_rows), count())
-        numbers = leaves(top)
-        piles = regions.pieces.shuffled(
-            partial(_parts, method.scaler, top), len(numbers), resources
-        )
+        top = method.tree(regions.sample, regions.sampled_rows)
+        numbers, n_columns = list(range(len(leaves(top)))), regions.sample.shape[1]
+        gate = gate_of(top, method.scaler, n_columns, [], np.zeros((len(numbers), 0)))
+        piles = regions.pieces.shuffled(partial(_parts, gate), len(numbers), resources)
         if self.rechecks:
             some = _spaced(numbers, self._n_rechecked)
             from_each = partial(_some_partitions, method, ceil(self._n_rechecked / len(some)))
@@ -161,10 +152,9 @@ def _spaced(items: list[Item], most: int) -> list[Item]:
     return items[:: ceil(len(items) / most)]
 
 
-def _parts(scaler: Scaler, top: Any, piece: System) -> Iterator[tuple[int, System]]:
+def _parts(gate: Gate, piece: System) -> Iterator[tuple[int, System]]:
     piece = piece.merged()  # or a row with millions of copies would bring them all to its region
-    scaled = np.ascontiguousarray(scaler(piece.X))
-    for region, rows in divided(top, scaled, np.arange(len(piece))):
+    for region, rows, _ in gate.route(piece.X):
         yield region, piece.take(rows)
 
 

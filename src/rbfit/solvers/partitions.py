@@ -12,9 +12,9 @@ from rbfit.arrays import Array
 from rbfit.kernels.gate import Gate
 from rbfit.tables.scaling import Scaler
 
-POWER_STEPS = 8
+POWER_STEPS = 8  # any long direction will do, so they need not converge
 OVERLAP = 0.025  # the share of a cut's rows that each side takes beyond its own
-MAX_ROWS_FOR_A_DIRECTION = 4000
+MAX_ROWS_FOR_A_DIRECTION = 4000  # a sample shows it as well as all rows do
 
 
 def partition(points: Array, size: int) -> list[Array]:
@@ -98,18 +98,6 @@ def with_leaves(tree: Any, new: Iterator[Any]) -> Any:
         return next(new)
     first, second = (with_leaves(child, new) for child in tree.children)
     return Cut(tree.direction, tree.band, (first, second))
-
-
-def divided(tree: Any, scaled: Array, rows: Array) -> Iterator[tuple[Any, Array]]:
-    """Each leaf that some of these rows belong to, with those rows."""
-    if not len(rows):
-        return
-    if not isinstance(tree, Cut):
-        yield tree, rows
-        return
-    along = scaled[rows] @ tree.direction
-    yield from divided(tree.children[0], scaled, rows[along < tree.band[1]])
-    yield from divided(tree.children[1], scaled, rows[along > tree.band[0]])
 
 
 def gate_of(tree: Any, scaler: Scaler, n_columns: int, sizes: list[int], levels: Array) -> Gate:

@@ -1,7 +1,7 @@
 """An approximation of K + λS⁻¹ that is quick to invert."""
 
 from contextlib import suppress
-from functools import cache, partial
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -43,67 +43,54 @@ class Preconditioner:
         tries_single: bool = False,
     ) -> None:
         """`size` is both the count of landmarks and the most rows in a block."""
-        self.resources = operator.resources
-        X, serial = operator.prototypes, self.resources.serial
-        nystrom = operator.on(X[np.random.default_rng(seed).permutation(len(X))[:size]], serial)
-
-        @cache
-        def landmarks(precision: str) -> tuple[KernelOperator, Array]:
-            root = nystrom.block().T
-            np.einsum("ii->i", root)[:] *= 1 + JITTER[precision]
-            self._factorize(root, alpha)
-            dense.invert_lower(root)
-            root[np.abs(root) < LEVEL] = LEVEL
-            return nystrom.in_precision(precision), root.astype(DTYPES[precision])
-
-        def in_block(rows: Array, precision: str) -> tuple[Array, Array]:
-            """L⁻¹ and Ψ."""
-            (to_landmarks, root), dtype = landmarks(precision), DTYPES[precision]
-            features = to_landmarks.at(X[rows]).block(dtype).T
-            features += LEVEL
-            dense.multiply_lower(root, features)
-            features = np.asfortranarray(features.T)
-            factor = to_landmarks.on(X[rows]).block(dtype).T
-            factor += LEVEL
-            dense.subtract_square(factor, features)
-            np.einsum("ii->i", factor)[:] += alpha / weights[rows]
-            self._factorize(factor, alpha)
-            dense.invert_lower(factor)
-            dense.multiply_lower(factor, features)
-            return np.triu(factor.T).T, features
-
-        def prepare(precision: str, rows: Array) -> tuple[Array, Array, Array, Array]:
-            factor, features = in_block(rows, precision)
-            features = features.astype(float, copy=False)  # Woodbury's identity cancels many digits
-            return rows, factor, features, features.T @ features
-
-        parts = partition(operator.projected_rows(), size)
-
-        def assemble(precision: str) -> None:
-            landmarks(precision)
-            self.blocks: list[Block] = []
-            self.core = np.eye(nystrom.size, order="F")
-            for *block, square in self.resources.map(partial(prepare, precision), parts):
-                self.blocks.append(Block(*block))
-                self.core += square
-            self._factorize(self.core, alpha)
-
-        least_noise = alpha / weights.max()
-        if tries_single and single_suffices(
-            "preconditioner", nystrom.entry_rounding(), least_noise
-        ):
+        self.resources, self.X = operator.resources, operator.prototypes
+        self.alpha, self.noise = alpha, alpha / weights
+        landmarks = self.X[np.random.default_rng(seed).permutation(len(self.X))[:size]]
+        nystrom = operator.on(landmarks, self.resources.serial)
+        parts, rounding = partition(operator.projected_rows(), size), nystrom.entry_rounding()
+        if tries_single and single_suffices("preconditioner", rounding, self.noise.min()):
             with suppress(IllConditioned):
-                assemble("single")
+                self._assemble(nystrom, parts, "single")
                 return
-        assemble("double")
+        self._assemble(nystrom, parts, "double")
 
     @staticmethod
     def bytes_needed(n_rows: int, size: int) -> int:
         return 16 * size * (n_rows + 4 * size)
 
-    def _factorize(self, A: Array, alpha: float) -> None:
+    def _assemble(self, nystrom: KernelOperator, parts: list[Array], precision: str) -> None:
+        root = nystrom.block().T
+        np.einsum("ii->i", root)[:] *= 1 + JITTER[precision]
+        self._factorize(root)
+        dense.invert_lower(root)
+        root[np.abs(root) < LEVEL] = LEVEL
+        work = partial(self._block, nystrom.in_precision(precision), root.astype(DTYPES[precision]))
+        self.blocks: list[Block] = []
+        self.core = np.eye(nystrom.size, order="F")
+        for block, square in self.resources.map(work, parts):
+            self.blocks.append(block)
+            self.core += square
+        self._factorize(self.core)
+
+    def _block(self, nystrom: KernelOperator, root: Array, rows: Array) -> tuple[Block, Array]:
+        """The block and its ΨᵀΨ. `root` is the inverse of the landmarks' Cholesky factor."""
+        features = nystrom.at(self.X[rows]).block(root.dtype.type).T
+        features += LEVEL
+        dense.multiply_lower(root, features)
+        features = np.asfortranarray(features.T)
+        factor = nystrom.on(self.X[rows]).block(root.dtype.type).T
+        factor += LEVEL
+        dense.subtract_square(factor, features)
+        np.einsum("ii->i", factor)[:] += self.noise[rows]
+        self._factorize(factor)
+        dense.invert_lower(factor)
+        dense.multiply_lower(factor, features)
+        features = features.astype(float, copy=False)  # Woodbury's identity cancels many digits
+        return Block(rows, np.triu(factor.T).T, features), features.T @ features
+
+    def _factorize(self, A: Array) -> None:
         if not dense.cholesky(A, self.resources.serial):
-            raise ill_conditioned(alpha)
+            raise ill_conditioned(self.alpha)
 
     def __call__(self, R: Array) -> Array:
         out = np.empty_like(R)
