@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from rbfit.compute.cluster import Cluster
 
 MAX_HELD_BYTES = 2**14  # of a loader that the scheduler may keep: a path, but no rows
-RESULTS_PER_SUM = 8
+RESULTS_PER_SUM = 8  # few enough for one worker to hold at once
 GONE = ("cancelled", "lost", "error")
 
 Maker = Callable[[Sequence[int], Resources], list[Any]]  # the futures of these pieces

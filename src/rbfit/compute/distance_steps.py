@@ -8,7 +8,7 @@ from rbfit.compute.compiler import widest_vectors
 from rbfit.compute.distances import ABSOLUTE, CANCELLATION, EXPANDED, SPARSE, SQUARED
 from rbfit.compute.steps import StepKind
 
-COLUMN_STEP = 4
+COLUMN_STEP = 4  # columns for each load and store of a tile's line
 MAX_SINGLE_REPAIRS = 16  # beyond it, a whole line in vectors is quicker
 
 DISTANCES = StepKind(lambda real: void(real[:, ::1], real[:, ::1], boolean, real[:, ::1]))

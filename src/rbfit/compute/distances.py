@@ -9,7 +9,7 @@ DTYPES: dict[str, type[np.floating]] = {"single": np.float32, "double": np.float
 
 # Column by column; as ‖x‖² − 2⟨x, c⟩ + ‖c‖² by BLAS; or as ‖x‖₁ + ‖c‖₁ less what they share.
 ABSOLUTE, SQUARED, EXPANDED, SPARSE = range(4)
-MAX_COLUMNS_WITHOUT_BLAS = 32
+MAX_COLUMNS_WITHOUT_BLAS = 32  # beyond it, a matrix product is quicker than the loops
 MAX_SPARSE_SHARE = 0.6  # of cells that are not 0
 MAX_SPARSE_REACH = 300  # ‖c‖₁, since a sparse distance is off by its rounding
 # Below this share of ‖x‖², the expanded square has lost three digits and is computed again.

@@ -23,9 +23,9 @@ from rbfit.kernels.basis import Basis
 from rbfit.tables.scaling import Warp
 
 WORK_PER_TASK = 2**27  # long enough to hide Python, short enough for Ctrl-C
-PANEL_WIDTH = 512
+PANEL_WIDTH = 512  # so that a tile stays in the first-level cache
 TILE_HEIGHTS = (8, 256)  # by whether BLAS is used
-MIN_PANELS_TO_SKIP = 8
+MIN_PANELS_TO_SKIP = 8  # fewer have boxes so large that most rows are near them all
 
 
 class Panels(NamedTuple):

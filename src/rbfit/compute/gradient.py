@@ -18,7 +18,7 @@ from rbfit.kernels.radial import SCIPY_DISTANCES
 if TYPE_CHECKING:
     from rbfit.compute.fused import FusedMatrix
 
-PROFILE_STEP = 1e-5
+PROFILE_STEP = 1e-5  # about the cube root of the rounding, as suits a central difference
 
 
 def on_points(kernel: Fused, points: Array, precision: str, sparse: bool = True) -> "FusedMatrix":

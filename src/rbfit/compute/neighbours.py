@@ -10,8 +10,8 @@ from rbfit.kernels import Decaying
 
 # In single precision, smaller kernel values may count as 0. That is within `rounding_bound`.
 NEGLIGIBLE = 1e-6
-PROBES = 64
-MAX_NEEDED_SHARE = 0.8
+PROBES = 64  # centres, whose pairs stand for all
+MAX_NEEDED_SHARE = 0.8  # of the pairs. Above it, finding the near rows costs what it saves.
 
 
 @cache

@@ -14,7 +14,7 @@ from rbfit.compute.shapley_loops import add_sums_along_paths
 from rbfit.kernels import Fused
 from rbfit.kernels.basis import Basis
 
-ROWS_PER_TASK = 128
+ROWS_PER_TASK = 128  # so that threads can share even one path's rows
 
 
 class Paths:

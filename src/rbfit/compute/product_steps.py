@@ -7,7 +7,7 @@ from rbfit.arrays import Array
 from rbfit.compute.compiler import widest_vectors
 from rbfit.compute.steps import StepKind
 
-MAX_OUTPUTS_WITHOUT_BLAS = 4
+MAX_OUTPUTS_WITHOUT_BLAS = 4  # since the loops read a tile again for each output
 
 PRODUCT = StepKind(lambda real: void(real[:, ::1], real[:, ::1], float64[:, ::1]))
 

@@ -13,7 +13,7 @@ from rbfit.arrays import Array
 from rbfit.compute.distances import CUTOFF
 from rbfit.kernels import Algebraic, Decaying, Fused
 
-TINY = 1e-30
+TINY = 1e-30  # keeps a logarithm or a quotient finite, in single precision too
 
 
 def sums(kernel: Fused, rows: Array, centres: Array) -> Array:

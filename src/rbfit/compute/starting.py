@@ -9,10 +9,10 @@ from dataclasses import replace
 
 from rbfit.compute.resources import Resources
 
-COLUMNS_OF_A_PROFILE = 8
+COLUMNS_OF_A_PROFILE = 8  # that cost as much as it does
 MAX_WORK_OF_A_SMALL_FIT = 2e7  # in one kernel matrix
-MAX_PREDICTED_WORK = 1e9
-WORK_OF_A_CALL = 5e4
+MAX_PREDICTED_WORK = 1e9  # about what loading the loops costs
+WORK_OF_A_CALL = 5e4  # Python's overhead, so that many single rows count too
 
 _predicted = 0.0
 

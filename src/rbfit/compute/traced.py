@@ -13,7 +13,7 @@ from numba.extending import intrinsic
 
 # By the width of a float: the bits of its mantissa, and the bias of its exponent.
 FORMATS = {32: (23, 127), 64: (52, 1023)}
-EXP_DEGREES = {32: 6, 64: 12}
+EXP_DEGREES = {32: 6, 64: 12}  # the series end near each precision's rounding
 LOG_TERMS = {32: 5, 64: 10}
 IN_ORDER = ("contract",)  # these flags let LLVM fuse a product with a sum, but not reorder them
 

@@ -11,7 +11,7 @@ import numpy as np
 from rbfit.arrays import Array
 from rbfit.errors import InputError
 
-MAX_DEGREE = 30
+MAX_DEGREE = 30  # higher powers are too alike for any solve
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from rbfit.prototypes.sampling import random_rows, sample_to_choose_from
 from rbfit.solvers.stepwise import Stepwise
 from rbfit.solvers.system import System
 
-USUAL_CANDIDATES = 2000
+USUAL_CANDIDATES = 2000  # their Gram matrix is held, and is most of the cost
 
 
 def select(

@@ -11,7 +11,7 @@ from rbfit.compute.operator import KernelOperator
 from rbfit.prototypes.sampling import sample_to_choose_from
 from rbfit.solvers.system import System
 
-MAX_ITERATIONS = 25
+MAX_ITERATIONS = 25  # prototypes need only be spread well, not converged
 
 
 def select(system: System, matrix: KernelOperator, count: int, seed: int) -> Array:

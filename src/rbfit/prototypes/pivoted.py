@@ -12,7 +12,7 @@ from rbfit.compute.operator import KernelOperator
 from rbfit.prototypes.sampling import sample_to_choose_from
 from rbfit.solvers.system import System
 
-PROPOSALS = 64
+PROPOSALS = 64  # at once, so that the work is in matrix products
 EXPLAINED = 1e-10  # a residual variance below this share of the kernel's diagonal counts as 0
 
 

@@ -5,8 +5,8 @@ import numpy as np
 from rbfit.arrays import Array
 from rbfit.solvers.system import System
 
-ROWS_PER_PROTOTYPE = 10
-MIN_SAMPLED_ROWS = 5000
+ROWS_PER_PROTOTYPE = 10  # so that a selection has a choice
+MIN_SAMPLED_ROWS = 5000  # fewer would save no time worth having
 MAX_SAMPLED_ENTRIES = 4e7  # rows times prototypes
 
 

@@ -4,8 +4,8 @@ import numpy as np
 
 from rbfit.searches.space import SearchSpace, reflected
 
-STARTS = 5
-STEPS = 35
+STARTS = 5  # so that the walk does not begin on a plateau
+STEPS = 35  # for as many points in all as the random search has
 # The first and last (temperature, stride): in log error, and as a share of an axis.
 FIRST, LAST = (0.1, 0.25), (0.002, 0.04)
 

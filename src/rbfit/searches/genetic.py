@@ -6,7 +6,7 @@ from rbfit.searches.space import SearchSpace, reflected
 
 POPULATION = 10
 CHILDREN = 6
-GENERATIONS = 5
+GENERATIONS = 5  # for as many points in all as the random search has
 OVERSHOOT = 0.5  # how far beyond its parents a child may lie
 MUTATION = 0.06  # the standard deviation, as a share of an axis
 

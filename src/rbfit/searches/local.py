@@ -9,7 +9,7 @@ from rbfit.arrays import Array
 from rbfit.searches import grid
 from rbfit.searches.space import Axis, Point, SearchObjective, SearchSpace, logarithms
 
-MAX_STEPS = 15
+MAX_STEPS = 15  # a backstop: most descents stop after a few
 MIN_GAIN = 3e-3  # the least predicted gain worth a step, in the log of the squared error
 LITTLE_SKILL = 0.8  # above this share of a constant's error, a pilot may have missed the signal
 

@@ -2,7 +2,7 @@
 
 from rbfit.searches.space import SearchSpace
 
-DRAWS = 40
+DRAWS = 40  # under half of the default grid's points
 
 
 def search(space: SearchSpace) -> None:

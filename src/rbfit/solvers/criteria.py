@@ -9,7 +9,7 @@ from scipy.special import fdtrc
 from rbfit.arrays import Array
 from rbfit.errors import InputError
 
-SIGNIFICANCE = 0.05
+SIGNIFICANCE = 0.05  # the customary level
 
 
 @dataclass(frozen=True, eq=False)

@@ -16,12 +16,12 @@ from rbfit.solvers.system import Solution
 if TYPE_CHECKING:
     from rbfit.solvers.lasso import Lasso  # whose loops need Numba
 
-MAX_ROUNDS = 40
+MAX_ROUNDS = 40  # of thresholds or multipliers, before a fit counts as unconverged
 MAX_GUESSES, SETTLED_SHARE = 12, 0.005  # of the rows, that change sides
-STIFFENING = 4.0
-MAX_STIFFNESS = 1e5
+STIFFENING = 4.0  # a round, gently enough for the last point to be a good start
+MAX_STIFFNESS = 1e5  # beyond it, the Newton steps are ill-conditioned
 THRESHOLD_CURVATURE = 0.01  # about the objective's relative curvature in the log of the threshold
-SECANT_SLOPES = (0.3, 10)
+SECANT_SLOPES = (0.3, 10)  # bounds, since two inexact fits can give any slope
 
 
 class Descents:

@@ -14,11 +14,11 @@ from rbfit.compute import dense
 from rbfit.compute.resources import Resources
 from rbfit.losses.loss import Loss, LossFunction, derivatives
 
-VARIANCES = (1e-8, 100.0)
+VARIANCES = (1e-8, 100.0)  # bounds: from a group that is off, to one that is all but free
 SHRINKAGE = 1.0  # toward the variance of a group's kind, in degrees of freedom
-MIN_NOISE = 1e-5
+MIN_NOISE = 1e-5  # keeps the Hessian finite where the fit is exact
 MIN_PRECISION = 1e-11  # of the Hessian's largest entry, since features may be dependent
-INTERCEPT_PRECISION = 1e-2
+INTERCEPT_PRECISION = 1e-2  # all but free, yet finite for one class alone
 MIN_HESSIAN = 0.02  # of a row, over the mean
 LIFT = 0.5  # the diagonal's jitter, in machine epsilons for each feature
 STEPS = (5, 40)  # of L-BFGS: between updates of the variances, and for the final weights

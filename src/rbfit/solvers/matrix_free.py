@@ -14,12 +14,12 @@ from rbfit.solvers.conjugate_gradients import iterates
 from rbfit.solvers.preconditioner import Preconditioner
 from rbfit.solvers.system import Solution, System
 
-MAX_STEPS = 150
+MAX_STEPS = 150  # of one round, after which a larger λ is the better remedy
 PATIENCE = 25  # steps without a smaller residual
-USABLE_RESIDUAL = 0.05
-PROBED_ROWS = 256
+USABLE_RESIDUAL = 0.05  # a larger one is an error, and not a warning
+PROBED_ROWS = 256  # enough for the size of the rounding, at a small share of a product
 ROUNDING_GROWTH = 5  # over the steps of an iteration
-MAX_ROUNDS = 12
+MAX_ROUNDS = 12  # of refinement, each of which gains about a digit or more
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,7 +14,7 @@ from scipy.optimize import nnls
 from rbfit.arrays import Array
 from rbfit.kernels.splines import Splines
 
-MAX_ROUNDS = 8
+MAX_ROUNDS = 8  # what is still broken after them is mended
 TOLERANCE = 1e-4  # of the largest weight. What is broken by less is mended without a solve.
 MARGIN = 1e-10  # the same, for the least rise, so that rounding cannot turn a level stretch
 

@@ -11,8 +11,8 @@ from rbfit.losses.loss import LossFunction
 from rbfit.solvers.conjugate_gradients import iterates
 from rbfit.solvers.spaces import Space
 
-MAX_STEPS = 100
-MAX_INNER_STEPS = 200
+MAX_STEPS = 100  # before a fit counts as unconverged
+MAX_INNER_STEPS = 200  # a step that is cut short still goes downhill
 INNER_TOLERANCE = 1e-3  # of the preconditioned squared residual
 
 

@@ -10,7 +10,7 @@ from rbfit.losses.loss import SIGNS, by_sign
 from rbfit.solvers.spaces import Primal
 from rbfit.solvers.system import Solution
 
-MIN_EPOCHS = 50
+MIN_EPOCHS = 50  # however large the table, so that the pocket has a choice
 PRODUCTS_PER_CALL = 10**8  # multiplications between checks of the time budget
 PRODUCTS_PER_ROW = 20  # what visiting a row costs beside its features
 

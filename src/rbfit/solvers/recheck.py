@@ -5,8 +5,8 @@ from math import inf
 
 from rbfit.errors import IllConditioned
 
-MAX_STEPS = 4
-MIN_GAIN = 0.002
+MAX_STEPS = 4  # each is a solve at full size
+MIN_GAIN = 0.002  # of the error. Less is not worth another solve.
 
 
 def walk(error_at: Callable[[float], float], alpha: float, step: float) -> float:

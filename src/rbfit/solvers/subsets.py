@@ -11,7 +11,7 @@ from rbfit.solvers.criteria import CRITERIA, Fits
 from rbfit.solvers.stepwise import Stepwise
 from rbfit.solvers.system import Solution, System
 
-MAX_FOR_EXHAUSTIVE_SEARCH = 15
+MAX_FOR_EXHAUSTIVE_SEARCH = 15  # candidates, whose 2¹⁵ subsets are still quick to try
 MIN_PATIENCE = 10  # sizes tried beyond the best
 
 
