@@ -175,6 +175,18 @@ class TestTreeLoops:
         tree_loops.choose_splits(*given, *work, None, out)
         assert_array_equal(out[0, :2], max(np.ndindex(3, 39), key=gain))
 
+    def test_rounding_does_not_choose_among_equal_splits(self, rng):
+        """It differs among processors, and between freshly compiled and cached loops."""
+        for _ in range(50):
+            flag = rng.random(200) < 0.3
+            gradient = rng.integers(-(2**20), 2**20, size=(3, 200)) / 2**16
+            sums, out = np.r_[[np.ones(200)], gradient], np.array([[0, 0, 0, 200]])
+            bins, in_order = np.array([flag, ~flag], np.uint8), np.zeros((1, 2, 2))
+            given = bins, np.arange(200, dtype=np.uint32), sums, 2.7, in_order
+            work = np.arange(2), np.empty(200, np.int32), np.empty(4)
+            tree_loops.choose_splits(*given, *work, None, None, out)
+            assert out[0, 0] == 0
+
     @pytest.mark.parametrize("depth", [1, 4])
     def test_compiled_scores_are_numpys(self, rng, depth):
         shape = 7, 2**depth - 1

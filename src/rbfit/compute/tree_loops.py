@@ -5,6 +5,10 @@ import numpy as np
 from rbfit.arrays import Array
 from rbfit.compute.compiler import compiled, inner, widest_vectors
 
+# A gain must pass the best by this share. Two columns often split the same rows, and rounding,
+# which differs among compilations, must not choose between them.
+TIE = 1e-12
+
 
 @compiled
 def find_leaves(X: Array, columns: Array, thresholds: Array, depth: int, out: Array) -> None:
@@ -66,7 +70,7 @@ def _best_split(
                 firsts += histogram[k, split] ** 2
                 seconds += (totals[k] - histogram[k, split]) ** 2
             gain = firsts / first_count + seconds / second_count
-            if gain > best:
+            if gain > best + TIE * abs(best):
                 best, best_split = gain, split
         previous = first_count
     return best, best_split
@@ -161,7 +165,7 @@ def choose_splits(
                     slope = slopes[order[place]] * (gain > best)
                     if slope and slope * _rise(node_cells, split, sums, start, totals) < 0:
                         continue
-                if gain > best:
+                if gain > best + TIE * abs(best):
                     best, best_column, best_split = gain, order[place], split
         out[node, 0], out[node, 1] = best_column, best_split
         if 2 * node + 2 >= n_nodes:
