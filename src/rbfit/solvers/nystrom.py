@@ -22,9 +22,9 @@ from rbfit.compute.resources import Resources
 from rbfit.losses.loss import Loss, derivatives
 from rbfit.solvers.conjugate_gradients import iterates
 from rbfit.solvers.descents import Descents
-from rbfit.solvers.least_squares import LeastSquares, NormalFactor, penalty_root
+from rbfit.solvers.least_squares import NormalFactor
 from rbfit.solvers.newton import Newton
-from rbfit.solvers.sketch import pilot_pays, sampled, shares_by_leverage, sketch_size
+from rbfit.solvers.sketch import Sketch
 from rbfit.solvers.spaces import Primal
 from rbfit.solvers.system import Solution, System
 
@@ -99,28 +99,15 @@ class Nystrom:
         """`tolerance` bounds the error of the fitted values, over the target's size."""
         self.rows, self.penalty, self.tolerance = rows, penalty, tolerance
         self.operator = operator.at(rows.sample.X)
-        self.loss, self.seed, self.tries_single = loss, seed, tries_single
-        self.penalty_root = penalty_root(operator, penalty)
-        self.sketch: LeastSquares | None = None  # drawn for the first λ, and kept for the others
+        self.loss, self.tries_single = loss, tries_single
+        self.sketch = Sketch(rows.sample, rows.count, self.operator, penalty, tolerance, seed)
         self.unknowns: Array | None = None  # the last solution starts the next
         self.gradient: Array | None = None  # the squared loss's there, which saves the next a pass
         self._precision = "double"  # in which that gradient was summed
 
-    def _squares(self, system: System) -> LeastSquares:
-        return LeastSquares(system, self.operator, self.penalty, self.penalty_root)
-
-    def _pilot_rows(self) -> System:
-        return sampled(self.rows.sample, sketch_size(0, self.operator.size), self.seed)
-
-    def _drawn_sketch(self, alpha: float) -> LeastSquares:
-        sample, sizes, shares = self.rows.sample, (self.rows.count, self.operator.size), None
-        if sketch_size(*sizes) < len(sample) and pilot_pays(*sizes, self.tolerance):
-            shares = shares_by_leverage(sample, self._squares(self._pilot_rows()), alpha, self.seed)
-        return self._squares(sampled(sample, sketch_size(*sizes), self.seed, shares))
-
     def _penalty_gradient(self, unknowns: Array) -> Array:
         """Half the gradient of the penalty."""
-        root, out = self.penalty_root, np.zeros_like(unknowns)
+        root, out = self.sketch.penalty_root, np.zeros_like(unknowns)
         out[: len(root)] = root.T @ (root @ unknowns[: len(root)])
         return out
 
@@ -171,7 +158,6 @@ class Nystrom:
 
     def solve(self, alpha: float, leave_one_out: bool = False) -> Solution:
         assert not leave_one_out
-        self.sketch = self.sketch or self._drawn_sketch(alpha)
         factor = self.sketch.factor(alpha)
         start = factor.solution() if self.unknowns is None else self.unknowns
         operator = self._in_best_precision(factor, start)
@@ -200,7 +186,7 @@ class NystromDescent(Nystrom):
 
     def _start(self, alpha: float) -> tuple[Array, Array]:
         """Unknowns, and the Cholesky factor of the Hessian there."""
-        system, start = self._pilot_rows(), self.unknowns  # few, since Newton holds their features
+        system, start = self.sketch.pilot_rows(), self.unknowns  # few: Newton holds their features
         if start is None:
             # Undo the sample's upweighting, so that so few rows are not under-regularized.
             shrunk = replace(system, weights=system.weights * len(system) / self.rows.count)
@@ -214,7 +200,7 @@ class NystromDescent(Nystrom):
         function = self.loss.beside(system.offset).on(system.y, system.weights)
         hessians = derivatives(function, scores)[1].mean(axis=1)
         reweighted = replace(system, weights=np.maximum(hessians, MIN_HESSIAN * system.weights))
-        return start, self._squares(reweighted).factor(2 * alpha).L
+        return start, self.sketch.squares(reweighted).factor(2 * alpha).L
 
     def solve(self, alpha: float, leave_one_out: bool = False) -> Solution:
         assert not leave_one_out
