@@ -40,6 +40,15 @@ def test_order_by_tests_on_the_latest_rows(run, rng):
     assert 99 < result["error"] < 101
 
 
+def test_a_dropped_order_tunes_forward_unless_cv_names_other_folds(run, rows):
+    rows.assign(y=rows["y"] + np.sin(rows.index), day=rows.index).to_csv("data.csv", index=False)
+    default, auto, counted = (
+        fitted(run, f"--order-by day --drop day --kernel gaussian --sigma 3 {cv}")["terms"]
+        for cv in ("", "--cv auto", "--cv 3")
+    )
+    assert default == auto != counted
+
+
 @pytest.mark.slow
 def test_rows_of_test_never_train(run, houses):
     houses.rename(columns={"price": "y"})[:100].to_csv("data.csv", index=False)

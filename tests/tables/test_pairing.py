@@ -96,9 +96,20 @@ def test_a_shuffled_dask_frame_is_scored_on_its_own_targets(frame):
     assert model.score(rows[["x"]], rows["y"]) == pytest.approx(1)
 
 
-@pytest.mark.parametrize(
-    "lazily", [lambda f: pl.from_pandas(f).lazy(), lambda f: dd.from_pandas(f, 3)]
-)
+LAZILY = [lambda f: pl.from_pandas(f).lazy(), lambda f: dd.from_pandas(f, 3)]
+
+
+@pytest.mark.parametrize("lazily", LAZILY)
+def test_one_number_weighs_every_lazy_row(frame, lazily):
+    model = RBFRegressor(kernel="linear", alpha=100)
+    unweighted, weighted = (model.fit(frame, "y", weight).coef_ for weight in (None, 2.5))
+    assert not np.allclose(unweighted, weighted)
+    assert_allclose(model.fit(lazily(frame), "y", 2.5).coef_, weighted)
+    with pytest.raises(InputError, match="none of positive weight"):
+        model.fit(lazily(frame), "y", 0)
+
+
+@pytest.mark.parametrize("lazily", LAZILY)
 def test_the_users_splits_count_rows_of_zero_weight(lazily):
     X, y = wave(120)
     rows = pd.DataFrame(X).add_prefix("x").assign(y=y, w=1.0 * (np.arange(120) > 44))
