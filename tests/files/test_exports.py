@@ -409,6 +409,11 @@ class TestOtherRows:
         assert (summary["rows"], "of a second table" in summary["err"]) == (60, True)
         assert_allclose(predicted(run), [8, 32], atol=0.01)
 
+    def test_a_second_table_below_cells_of_several_lines(self, run, rows):
+        first = lines(rows.assign(note="one\ntwo"))
+        summary = fit(run, [*first, "", "depot,staff,budget,town", "1,5,607,Cork"], "--drop note")
+        assert (summary["rows"], "of a second table" in summary["err"]) == (60, True)
+
     @pytest.mark.parametrize("heading", ["Page 2,,Printed", "Depot,Leeds"])
     def test_the_heading_of_a_section_ends_no_table(self, run, rows, heading):
         assert fit(run, [*lines(rows[:45]), "", heading, *lines(rows[45:])[1:]])["rows"] == 60

@@ -43,7 +43,7 @@ class Layout:
     short: int = 0  # the usual row width, if most rows omit trailing text columns
     sample: Sequence[list[str]] = ()  # the first rows of data
     is_new: bool = False  # whether the rows are for a fitted model
-    is_spaced: bool = False  # whether most rows follow an empty one, which then ends no table
+    is_spaced: bool = False  # whether an empty row follows most rows, and so ends no table
 
     @cached_property
     def figures(self) -> list[int]:
@@ -91,11 +91,14 @@ def find_layout(head: list[Row], name: str, hints: Hints, is_text: bool) -> Layo
     skipped = {"above the table": [number for number, _ in others if number < start]}
     table, marks = [cells for _, cells in below], comments if is_text else None
     is_new = hints.units is not None
-    is_spaced = len(rows) > 2 and commonest(b[0] - a[0] for a, b in pairwise(rows)) > 1
+    n_breaks = sum(filled(a) and not filled(b) for (_, a), (_, b) in pairwise(head))
+    is_spaced = 2 * n_breaks > len(rows)
     if not named:
         alike = (cells for cells in table if len(cells) == len(header))
         names = list(map(str, range(1, max(map(filled, [header, *alike])) + 1)))
-        return Layout(names, [], start, marks, skipped, (), 0, table, is_new, is_spaced)
+        return Layout(
+            names, [], start, marks, skipped, sample=table, is_new=is_new, is_spaced=is_spaced
+        )
     if width := _width_before_notes(header, table, hints.wanted):
         if headings := known(header[width:]):
             warn(f"Scattered cells past an empty column are not used, under {listed(headings)}.")
