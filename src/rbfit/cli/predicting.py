@@ -80,14 +80,15 @@ def _results(
         if level:
             sets = model.sets(table, level, resources, cut)
             yield "set", np.array(["|".join(map(str, classes.labels[row])) for row in sets])
-    elif flags.std:
-        both = model.values_and_deviations(table, resources)
-        yield from [("prediction", both[..., 0]), ("std", both[..., 1])]
     else:
-        yield "prediction", model.link.values(model.scores(table, resources))
-    if level and not classes:
-        ends = model.intervals(table, level, resources)
-        yield from [("low", ends[..., 0]), ("high", ends[..., 1])]
+        if flags.std:
+            both = model.values_and_deviations(table, resources)
+            yield from [("prediction", both[..., 0]), ("std", both[..., 1])]
+        else:
+            yield "prediction", model.link.values(model.scores(table, resources))
+        if level:
+            ends = model.intervals(table, level, resources)
+            yield from [("low", ends[..., 0]), ("high", ends[..., 1])]
     if flags.quantiles is not None:
         quantiles = model.quantiles_at(table, options.quantiles(flags.quantiles), resources)
         yield from ((f"q_{share}", quantiles[..., k]) for k, share in enumerate(flags.quantiles))

@@ -27,9 +27,7 @@ MAX_TEST_ROWS = 100_000  # of a stream, since they are held in memory
 class InMemory:
     sample: Dataset  # all the rows
     regresses: bool
-    tunes_forward: (
-        bool  # on folds of the times, which the model cannot make since they are no input
-    )
+    tunes_forward: bool  # whether to give the model folds of the times, which are no input
 
     @property
     def n_rows(self) -> int:
@@ -56,14 +54,14 @@ class Streamed:
     @classmethod
     def of(cls, source: Source, reader: Reader, sample: Dataset) -> "Streamed":
         """Text is parsed once and spooled to disk. Typed formats are read again on each pass."""
+        if not source.separator:
+            count = sum(len(reader(piece).y) for piece in source.pieces())
+            return cls(lambda: (partial(_read, reader, f) for f in source.loaders()), count, sample)
         spool, count = Spool[Dataset](), 0
         for data in map(reader, source.pieces()):
+            spool.append(data)
             count += len(data.y)
-            if source.separator:
-                spool.append(data)
-        if source.separator:
-            return cls(lambda: map(Held, spool), count, sample)
-        return cls(lambda: (partial(_read, reader, f) for f in source.loaders()), count, sample)
+        return cls(lambda: map(Held, spool), count, sample)
 
     def split(self, seed: int) -> tuple["Streamed", Dataset]:
         most = min(MAX_TEST_ROWS, 2 * lazy.rows_per_piece(self.sample.table.n_columns + 1))

@@ -40,7 +40,8 @@ def refit(
     old = loaded(model_path)
     opened = [LabelledFile(old, path, flags, target) for path in files]
     for file in opened:
-        for role, name in file.lacking.items():
+        if file.lacking:
+            role, name = next(iter(file.lacking.items()))
             raise InputError(
                 f"The model was fitted with {role} from the column {name!r}, which {file.path} "
                 "lacks. Add that column, or fit anew without them."

@@ -87,9 +87,10 @@ class Student:
             options={"maxiter": steps, "maxfun": 2 * steps, "ftol": 1e-7, "gtol": 0},
         ).x
         centres, mapping = self._unpacked(vector)
-        metric = self.start.metric * np.diag(mapping)
         if self.mixes:
             metric = self.start.stretch(np.eye(n_columns)) @ mapping
+        else:
+            metric = self.start.metric * np.diag(mapping)
         return replace(self.start, prototypes=scaler.inverse(centres), metric=metric)
 
     def _unpacked(self, vector: Array) -> tuple[Array, Array]:

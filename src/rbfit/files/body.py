@@ -110,7 +110,8 @@ class Body:
             self._other_width = width
         elif width > self._other_width:  # any headings only began a section
             self._other_width = 0
-            self._follows_a_break &= width == 1 < len(self.layout.names)  # it may be a title
+            if width > 1 or len(self.layout.names) == 1:  # so it cannot be a title
+                self._follows_a_break = False
         return self._other_width > 0
 
     def _piece(self, rows: list[Row]) -> Piece:

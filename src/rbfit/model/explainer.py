@@ -80,9 +80,7 @@ class Explainer:
                 values = np.empty((len(X), len(self.base), self.game.size, 2))
                 if not moved.all():
                     values[~moved] = self._batch(X[~moved], self.closed_forms, self.estimates)
-                if (
-                    moved.any()
-                ):  # a column switches the regime's terms on, so sample the whole model
+                if moved.any():  # a column switches more terms on, so sample the whole model
                     values[moved] = self._batch(X[moved], [], [self.whole_model])
                 out[part] = (values.swapaxes(2, 3) @ encoder.player_shares).swapaxes(2, 3)
         return out

@@ -84,11 +84,8 @@ class Findings:
 
         # The test rows that the plots and lists show.
         shown, predicted = random_rows(counted, MAX_SHOWN_ROWS, seed=0), estimator.predict(table)
-        self.table, self.weights, self.predicted = (
-            table.take(shown),
-            weights[shown],
-            predicted[shown],
-        )
+        self.table, self.weights = table.take(shown), weights[shown]
+        self.predicted = predicted[shown]
         self.truth = np.asarray(y).reshape(predicted.shape)[shown]
         self.y, self.test_outputs = self.coded(self.truth), self.outputs(self.table)
         self.row_numbers, self.row_unit = shown + 1, "row"

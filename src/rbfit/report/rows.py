@@ -63,7 +63,8 @@ def _cells(
         is_number = not (np.isnan(value) or column in table.levels or column in table.dates)
         return _text(value if is_number else table.cell_text(row, column))
 
-    return [findings.row_unit, "true", "predicted", name, *map(findings.name, columns)], [
+    header = [findings.row_unit, "true", "predicted", name, *map(findings.name, columns)]
+    return header, [
         [
             str(findings.row_numbers[row]),
             *(_text(np.ravel(v[row])[0]) for v in (findings.truth, findings.predicted, measured)),

@@ -48,8 +48,9 @@ class Search:
         ]
         asked = [(short(str(k)), part) for k, part in judged.by(by).segments.items()] if by else []
         count = len(searched) + len(asked)
-        tested = [(key, part.among(count)) for key, part in [*searched, *asked]]
-        worse = [(key, part) for key, part in tested if part.is_worse]
+        searched = [(key, part.among(count)) for key, part in searched]
+        asked = [(key, part.among(count)) for key, part in asked]
+        worse = [(key, part) for key, part in searched + asked if part.is_worse]
         worse.sort(key=lambda pair: pair[1].p_value)
 
         name, is_share = NAMES[metric], metric == "zero_one"
@@ -59,13 +60,10 @@ class Search:
             f"On all test rows the {name} is {whole}. A segment is called worse only beyond what "
             f"chance would give among the {count:,} that were looked at."
         )
-        asked = tested[len(searched) :]
+        tables = {"Your segments": asked, "Where it does worse": worse[:MAX_LISTED]}
         self.listings = [
             Listing(title, reading, header, [[key, *part.cells()] for key, part in pairs])
-            for title, pairs in [
-                ("Your segments", asked),
-                ("Where it does worse", worse[:MAX_LISTED]),
-            ]
+            for title, pairs in tables.items()
             if pairs
         ]
         if not worse:

@@ -59,7 +59,7 @@ def settled(raw: Table) -> Table:
     text_columns = [
         column
         for column, levels in raw.levels.items()
-        if column in raw.declared or len(levels) > 2 or {*map(str.lower, levels)} - {*TRUTHS}
+        if column in raw.declared or len(levels) > 2 or any(t.lower() not in TRUTHS for t in levels)
     ]
     inferred = with_polars(_inferred, raw, text_columns) if text_columns else []
     for column, reading in zip(text_columns, inferred, strict=True):
