@@ -23,8 +23,8 @@ from rbfit.tables.table import Table
 from rbfit.tables.text import columns_of, readable
 
 MAX_VALUES = 50  # a column of numbers with more is cut into ranges
-N_RANGES = 5  # few enough that each has rows for an interval
-MAX_SEGMENTS = 1000  # more are IDs, and no segments
+N_RANGES = 5  # quintiles
+MAX_SEGMENTS = 1000  # each is scored and listed, so a column of IDs is refused
 GAP = "(gap)"
 CHANCE = 0.05  # that any of the segments is called worse when none is
 MIN_RATIO = 1.25  # a segment is called worse only from this ratio of its mean cost to all rows'

@@ -22,7 +22,7 @@ from rbfit.tables.codings import Number, TargetEncoding, Unused
 
 PILOT_STEPS, PILOT_SHARE = 12, 0.3  # of the transfer set: enough to rank the kernels as starts
 STEPS, FURTHER_STEPS = 60, 15  # twice as many, on more rows, gain about 1%
-MIXED_ROWS = 3  # a centre starts as the mean of this many, so that it gives no row away
+MIXED_ROWS = 3  # a centre starts as the mean of this many, so that it is no training row
 CANDIDATES = 900  # fewer than for a fit, since the centres move later
 
 

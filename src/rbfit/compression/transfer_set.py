@@ -11,8 +11,8 @@ from rbfit.model.fitted import Model
 from rbfit.prototypes import random_rows
 from rbfit.solvers.system import System
 
-ROWS_PER_PROTOTYPE = 25  # each centre has as many free coordinates as there are columns
-ROW_LIMITS = (3000, 30_000)  # fewer save no time worth having, and more gain little
+ROWS_PER_PROTOTYPE = 25  # to pin down each centre, whose coordinates are all free
+ROW_LIMITS = (3000, 30_000)  # enough rows for few centres, and bounded time for many
 MAX_ENTRIES = 3e7  # rows times prototypes, which a student holds in memory
 NEIGHBOURS = 10  # so that synthetic rows stay where the data are
 MAX_POSSIBLE_NEIGHBOURS = 5000  # every row's distance to each of them is computed

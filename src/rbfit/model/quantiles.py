@@ -13,7 +13,7 @@ from rbfit.tables.statistics import quantiles
 
 N_LEVELS = 81  # evenly spaced in logits, so that the tails have as many as the middle
 ROWS_PER_KNOT = 200  # enough to tell a knot's outer quantiles
-MAX_KNOTS = 12  # the skew changes slowly along the prediction
+MAX_KNOTS = 12  # each stores N_LEVELS quantiles
 POOLING = 0.03  # a weight that each row spreads evenly over all knots, beside 1 on its nearest
 
 

@@ -7,7 +7,7 @@ from scipy.special import bdtrc
 
 from rbfit.arrays import Array
 
-MAX_HASHES = 4096  # 32 kB of the file, and enough to tell a share within 1%
+MAX_HASHES = 4096  # the smallest are kept, as a sample that takes 32 kB of the file
 SIGNIFICANCE = 1e-4  # of the binomial test that matches are more than chance
 
 

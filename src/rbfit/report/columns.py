@@ -13,7 +13,7 @@ from rbfit.report.drawing import BLUE, GREY, Plot, axes, finished, short
 from rbfit.report.findings import Findings
 
 MAX_BARS, MAX_LINES = 12, 4  # more would crowd a plot
-LEADING_COLUMNS, MIN_IMPORTANCE = 8, 0.01  # the others' effects are too flat to be worth a plot
+LEADING_COLUMNS, MIN_IMPORTANCE = 8, 0.01  # which columns get a plot, so that the page stays short
 AVERAGED_ROWS, GRID_POINTS = 100, 20  # an effect costs their product in predictions
 PRIOR_ROWS, DEVIATIONS = 5, 1.645  # rows' weight of the pooled variance; z for a 90% interval
 CONSTRAINTS = {0: "", 1: " (held increasing)", -1: " (held decreasing)"}

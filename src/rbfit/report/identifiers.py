@@ -8,7 +8,7 @@ from rbfit.tables.personal import look_personal
 from rbfit.tables.table import Table
 from rbfit.tables.unusable import ID_NAME, MIN_LEVELS_OF_AN_ID
 
-MAX_ROWS_OF_A_PERSON = 30  # on average. A level with more is taken for a category.
+MAX_ROWS_OF_A_PERSON = 30  # a column of many levels with no more rows each may name people
 
 
 def identifying_columns(model: Model, table: Table) -> frozenset[int]:

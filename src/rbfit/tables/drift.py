@@ -21,8 +21,8 @@ GAP, ODD = range(2)  # an odd cell is an unknown level, or a number out of range
 LATER = "later"  # than a `Reach`
 MARGIN = 0.1  # a number is out of range if it lies beyond an end by this share of the range
 DAYS_OF_A_YEAR = 365  # stands in for the span of a range that has no upper end
-MIN_ODDS_RATIO = 4  # in a large batch, smaller changes are significant but harmless
-MIN_SHARE = 0.01  # fewer odd rows hardly move the error
+MIN_ODDS_RATIO = 4  # since in a large batch even a slight change is significant
+MIN_SHARE = 0.01  # so that a few odd rows do not raise a warning for a large batch
 MAX_COUNTED_ROWS = 10_000  # bounds the terms in the test's sum
 # Significance levels: for the whole table, and for a single column that has gaps or unknown levels
 # where training predicted none.

@@ -12,7 +12,7 @@ from rbfit.tables.hashing import label_hashes
 from rbfit.tables.repeats import units
 from rbfit.tables.table import Table
 
-NOTABLE_SHARE = 0.05  # of the units. Fewer replicates hardly move a validation error.
+NOTABLE_SHARE = 0.05  # of the units, so that a few repeats do not make a table replicated
 
 
 @dataclass(frozen=True, eq=False)

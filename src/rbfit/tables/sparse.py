@@ -17,7 +17,7 @@ from rbfit.tables.table import MAX_COLUMNS, Table
 
 ENTRY = np.dtype([("column", "<i4"), ("value", "<f8")])
 MARK = "s"  # so that no cell reads as a number or a gap
-MAX_DENSE_COLUMNS = 256  # few enough for a width each
+MAX_DENSE_COLUMNS = 256  # a matrix this narrow is fitted column by column, as a dense one is
 MAX_DENSE_CELLS = 5e7  # 400 MB as floats
 DENSE_SHARE = 0.1  # the density from which a sparse format saves little
 
