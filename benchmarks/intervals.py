@@ -4,7 +4,7 @@ import numpy as np
 from scipy.special import ndtr
 
 from rbfit.assess.metrics import Probabilities
-from rbfit.assess.scores import score
+from rbfit.assess.scores import Judge
 
 rng = np.random.default_rng(0)
 GROUPS = np.arange(1000) // 20
@@ -24,7 +24,8 @@ CASES = {
 
 def holds(errors, groups):
     """By the default, and by Student's plain interval."""
-    results = (score(errors, 0 * errors, "rmse", 0.9, groups, method=m) for m in ("auto", "t"))
+    judges = (Judge(errors, groups=groups, method=method) for method in ("auto", "t"))
+    results = (judge.score(0 * errors, "rmse") for judge in judges)
     return [result.low <= 1 <= result.high for result in results]
 
 
@@ -36,7 +37,8 @@ def holds_auc(n_rows, distance, groups):
     if groups is not None:
         scores = 0.8 * scores + 0.6 * rng.normal(size=50)[groups]
     scores += distance * y
-    result = score(y, Probabilities(np.arange(2), np.c_[-scores, scores]), "roc_auc", 0.9, groups)
+    outputs = Probabilities(np.arange(2), np.c_[-scores, scores])
+    result = Judge(y, groups=groups).score(outputs, "roc_auc")
     return result.low <= ndtr(distance / 2**0.5) <= result.high
 
 

@@ -1,13 +1,13 @@
 """Compressing a model, and measuring the accuracy that this costs."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, TypeVar
 
 from sklearn.base import clone, is_classifier
 
 from rbfit import options
 from rbfit.assess.evaluation import evaluate
-from rbfit.assess.scores import score
+from rbfit.assess.scores import Judge
 from rbfit.compression.cross_fitting import compressed
 from rbfit.errors import InputError
 from rbfit.estimators.base import RBFEstimator, require_ours
@@ -17,14 +17,7 @@ from rbfit.tables import vectors
 from rbfit.tables.frames import without_named
 
 Estimator = TypeVar("Estimator", bound=RBFEstimator)
-
-
-@dataclass(frozen=True, eq=False)
-class Labelled:
-    X: Any
-    y: Any
-    groups: Any = None
-    weights: Any = None
+Labelled = tuple[Any, Any, Any, Any]  # X, y, weights and groups, as `fit` takes them
 
 
 def compress(
@@ -75,9 +68,8 @@ def compress(
     """
     if (X_test is None) != (y_test is None):
         raise InputError("X_test and y_test go together.")
-    test = None if X_test is None else Labelled(*without_named(X_test, y_test))
-    train = Labelled(*without_named(X, y, groups, sample_weight))
-    return compress_rows(model, train, n_prototypes, test)
+    test = None if X_test is None else without_named(X_test, y_test, None, None)
+    return compress_rows(model, without_named(X, y, sample_weight, groups), n_prototypes, test)
 
 
 def compress_rows(
@@ -92,9 +84,11 @@ def compress_rows(
             f"kernel={kernel.name!r} has no prototypes to compress. penalty='l1' makes it smaller."
         )
     model._require_nothing_known("compress")
-    data = model._labelled(train.X, train.y, train.weights, train.groups)
+    X, y, weights, groups = train
+    data = model._labelled(X, y, weights, groups)
     if test is not None:
-        before = evaluate(model, test.X, test.y, groups=test.groups, sample_weight=test.weights)
+        X_test, y_test, test_weights, test_groups = test
+        before = evaluate(model, X_test, y_test, groups=test_groups, sample_weight=test_weights)
     result = compressed(model._model, model._config(), data, int(n_prototypes))
 
     small: Estimator = clone(model)
@@ -102,13 +96,11 @@ def compress_rows(
     small._training = model._training
     metric = "zero_one" if is_classifier(model) else "rmse"
     if test is None:
-        rows, row_weights = result.judged, vectors.row_weights(train.weights, len(data.y))
-        before, after = (
-            score(rows.y, predicted, metric, 0.9, rows.group, row_weights[rows.position])
-            for predicted in (result.before, result.after)
-        )
+        rows, weights = result.judged, vectors.row_weights(weights, len(data.y))
+        judge = Judge(rows.y, weights[rows.position], rows.group)
+        before, after = judge.score(result.before, metric), judge.score(result.after, metric)
     else:
-        after = score(test.y, small.predict(test.X), metric, 0.9, test.groups, test.weights)
+        after = Judge(y_test, test_weights, test_groups).score(small.predict(X_test), metric)
     errors = model.n_prototypes_, before.error, after.error, after.metric, after.rows
     cost = CompressionCost(*errors, measured_on="rehearsal" if test is None else "test")
     small._notes = replace(model._notes, held_out=None, compression=cost)

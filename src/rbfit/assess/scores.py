@@ -13,6 +13,7 @@ from rbfit.assess.metrics import COMPLEMENTS, HIGHER_IS_BETTER, Cost
 from rbfit.assess.rankings import RANKINGS, jackknife, share_ends
 from rbfit.tables.text import counted
 
+LEVEL = 0.9  # of the intervals that commands print, and of the report, whose captions say 90%
 MIN_MISTAKES_FOR_STUDENT = 5  # with fewer wrong or right rows, the interval is the exact binomial
 SHARES = ("zero_one", "accuracy", "f1")
 
@@ -54,73 +55,65 @@ class Comparison(Evaluation):
         return f"difference in {super().__str__()}: {verdict}"
 
 
-def _corrects_skew(method: str) -> bool:
-    return options.choice("method", method, ["auto", "t"]) == "auto"
+@dataclass(frozen=True, eq=False)
+class Judge:
+    """The truth of some test rows, and how to get intervals from them. It scores what
+    `metrics.outputs` gives for those rows."""
 
+    y: Any
+    weights: Any = None
+    groups: Any = None
+    level: float = LEVEL
+    method: str = "auto"
 
-def measured(
-    y: Any, predicted: Any, metric: str | Cost, level: float, groups: Any, weights: Any, method: str
-) -> tuple[Evaluation, Mean]:
-    """As `score`, and also the mean cost behind the result, for which lower is always better."""
-    level, corrects = options.level(level), _corrects_skew(method)
-    if str(metric) in RANKINGS:
-        mean = jackknife([metrics.ranking(y, predicted, str(metric))], groups, weights)
-        result = Evaluation(str(metric), mean.value, *share_ends(mean, level), level, mean.rows)
-        return result, replace(mean, value=1 - mean.value)
-    mean = Mean.of(metrics.costs(y, predicted, metric, weights), groups, weights)
-    ends = mean.ends(level, corrects)
-    if corrects and metric in SHARES:
-        rate, trials = float(np.clip(mean.value, 0, 1)), mean.units
-        if metric == "f1":  # true negatives play no part in F1
-            counts = (predicted.marks(y) | predicted.values)[:, predicted.judged].any(axis=1)
-            trials = min(trials, int(counts.sum()))
-        if min(rate, 1 - rate) * trials < MIN_MISTAKES_FOR_STUDENT - 1e-9:
-            ends = exact_binomial(rate, trials, level)
-    ends = np.r_[mean.value, ends]
-    if not callable(metric):
-        ends = np.clip(ends, 0, 1 if metric in SHARES else None)
-    if metric in COMPLEMENTS:
-        ends = np.round(1 - ends[[0, 2, 1]], 14)  # so that all wrong gives exactly 0
-    error, low, high = map(float, np.sqrt(ends) if metric == "rmse" else ends)
-    return Evaluation(metrics.name(metric), error, low, high, level, mean.rows), mean
+    def __post_init__(self) -> None:
+        options.choice("method", self.method, ["auto", "t"])
 
+    @property
+    def _corrects_skew(self) -> bool:
+        return self.method == "auto"
 
-def score(
-    y: Any,
-    predicted: Any,
-    metric: str | Cost,
-    level: float,
-    groups: Any = None,
-    sample_weight: Any = None,
-    *,
-    method: str = "auto",
-) -> Evaluation:
-    """The metric with its interval. `predicted` is what `metrics.outputs` gives for this metric."""
-    return measured(y, predicted, metric, level, groups, sample_weight, method)[0]
+    def score(self, predicted: Any, metric: str | Cost) -> Evaluation:
+        return self.score_and_cost(predicted, metric)[0]
 
+    def score_and_cost(self, predicted: Any, metric: str | Cost) -> tuple[Evaluation, Mean]:
+        """The metric, and the mean cost behind it, for which lower is always better."""
+        y, groups, weights, level = self.y, self.groups, self.weights, options.level(self.level)
+        if str(metric) in RANKINGS:
+            mean = jackknife([metrics.ranking(y, predicted, str(metric))], groups, weights)
+            result = Evaluation(str(metric), mean.value, *share_ends(mean, level), level, mean.rows)
+            return result, replace(mean, value=1 - mean.value)
+        mean = Mean.of(metrics.costs(y, predicted, metric, weights), groups, weights)
+        ends = mean.ends(level, self._corrects_skew)
+        if self._corrects_skew and metric in SHARES:
+            rate, trials = float(np.clip(mean.value, 0, 1)), mean.units
+            if metric == "f1":  # true negatives play no part in F1
+                counts = (predicted.marks(y) | predicted.values)[:, predicted.judged].any(axis=1)
+                trials = min(trials, int(counts.sum()))
+            if min(rate, 1 - rate) * trials < MIN_MISTAKES_FOR_STUDENT - 1e-9:
+                ends = exact_binomial(rate, trials, level)
+        ends = np.r_[mean.value, ends]
+        if not callable(metric):
+            ends = np.clip(ends, 0, 1 if metric in SHARES else None)
+        if metric in COMPLEMENTS:
+            ends = np.round(1 - ends[[0, 2, 1]], 14)  # so that all wrong gives exactly 0
+        error, low, high = map(float, np.sqrt(ends) if metric == "rmse" else ends)
+        return Evaluation(metrics.name(metric), error, low, high, level, mean.rows), mean
 
-def difference(
-    y: Any,
-    both: list[Any],
-    metric: str | Cost,
-    level: float,
-    groups: Any,
-    weights: Any,
-    method: str,
-) -> Comparison:
-    """The first model's metric minus the second's, from `both` their outputs for the same rows."""
-    level, corrects = options.level(level), _corrects_skew(method)
-    if str(metric) in RANKINGS:
-        rankings = [metrics.ranking(y, output, str(metric)) for output in both]
-        mean = jackknife(rankings, groups, weights)
-        ends = mean.ends(level, corrects)
-    else:
-        first, second = (metrics.costs(y, output, metric, weights) for output in both)
-        gaps = second - first if metric in COMPLEMENTS else first - second
-        mean = Mean.of(gaps, groups, weights)
-        ends = mean.ends(level, corrects)
-        if corrects and metric in SHARES and np.ptp(gaps) == 0:
-            # Equal differences have no spread, but the models may still differ on new rows.
-            ends = mean.value + exact_binomial(0.0, mean.units, level)[1] * np.array([-1, 1])
-    name = "mse" if metric == "rmse" else metrics.name(metric)
-    return Comparison(name, mean.value, float(ends[0]), float(ends[1]), level, mean.rows)
+    def difference(self, both: list[Any], metric: str | Cost) -> Comparison:
+        """The first model's metric minus the second's, from `both` their outputs."""
+        y, groups, weights, level = self.y, self.groups, self.weights, options.level(self.level)
+        if str(metric) in RANKINGS:
+            rankings = [metrics.ranking(y, output, str(metric)) for output in both]
+            mean = jackknife(rankings, groups, weights)
+            ends = mean.ends(level, self._corrects_skew)
+        else:
+            first, second = (metrics.costs(y, output, metric, weights) for output in both)
+            gaps = second - first if metric in COMPLEMENTS else first - second
+            mean = Mean.of(gaps, groups, weights)
+            ends = mean.ends(level, self._corrects_skew)
+            if self._corrects_skew and metric in SHARES and np.ptp(gaps) == 0:
+                # Equal differences have no spread, but the models may still differ on new rows.
+                ends = mean.value + exact_binomial(0.0, mean.units, level)[1] * np.array([-1, 1])
+        name = "mse" if metric == "rmse" else metrics.name(metric)
+        return Comparison(name, mean.value, float(ends[0]), float(ends[1]), level, mean.rows)

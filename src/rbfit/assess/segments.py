@@ -11,7 +11,7 @@ from scipy.special import stdtr
 from rbfit.arrays import Array
 from rbfit.assess import metrics
 from rbfit.assess.means import Mean
-from rbfit.assess.scores import Evaluation, measured, score
+from rbfit.assess.scores import Evaluation, Judge
 from rbfit.errors import InputError, Undefined
 from rbfit.estimators.base import RBFEstimator
 from rbfit.estimators.classifier import RBFClassifier
@@ -127,25 +127,17 @@ def covered(model: RBFEstimator, X: Any, y: Any, level: float) -> Array:
     return (low <= truth[:, 0]) & (truth[:, 0] <= high)
 
 
-class Judged:
-    """Test rows with a model's outputs, to be scored as a whole and by segment."""
+class Breakdown:
+    """A model's outputs for test rows, to be scored as a whole and by segment."""
 
     def __init__(
-        self,
-        y: Any,
-        predicted: Any,
-        is_covered: Array | None,
-        metric: str | metrics.Cost,
-        level: float,
-        groups: Any,
-        weights: Any,
-        method: str = "auto",
+        self, judge: Judge, predicted: Any, metric: str | metrics.Cost, is_covered: Array | None
     ) -> None:
-        self.y, self.predicted, self.is_covered = np.asarray(y), predicted, is_covered
-        self.metric, self.level, self.method = metric, level, method
-        self.groups = vectors.groups(groups, len(predicted))
-        self.weights = vectors.row_weights(weights, len(predicted))
-        self.whole, self.mean = measured(y, predicted, metric, level, groups, weights, method)
+        self.judge, self.predicted, self.metric = judge, predicted, metric
+        self.y, self.is_covered = np.asarray(judge.y), is_covered
+        self.groups = vectors.groups(judge.groups, len(predicted))
+        self.weights = vectors.row_weights(judge.weights, len(predicted))
+        self.whole, self.mean = judge.score_and_cost(predicted, metric)
 
     def by(self, column: Column, max_values: int = MAX_VALUES) -> Segmented:
         if len(column.values) != len(self.weights):
@@ -156,19 +148,17 @@ class Judged:
         return Segmented(**vars(self.whole), segments=segments)
 
     def _segment(self, rows: Array) -> Segment:
-        args = self.level, None if self.groups is None else self.groups[rows], self.weights[rows]
+        groups = None if self.groups is None else self.groups[rows]
+        judge = replace(self.judge, y=self.y[rows], weights=self.weights[rows], groups=groups)
         coverage = None
-        if self.is_covered is not None:
-            hits = self.is_covered[rows]  # coverage is the accuracy of always predicting True
-            rate = score(hits, np.ones_like(hits), "accuracy", *args, method=self.method)
-            coverage = replace(rate, metric="coverage")
+        if self.is_covered is not None:  # coverage is the accuracy of always predicting True
+            hits = replace(judge, y=self.is_covered[rows])
+            coverage = replace(hits.score(np.ones(len(rows), bool), "accuracy"), metric="coverage")
         try:
-            result, mean = measured(
-                self.y[rows], self.predicted[rows], self.metric, *args, self.method
-            )
+            result, mean = judge.score_and_cost(self.predicted[rows], self.metric)
         except Undefined:
-            count = int(np.count_nonzero(self.weights[rows]))
-            return Segment(self.whole.metric, nan, nan, nan, self.level, count, coverage, 1.0, nan)
+            count = int(np.count_nonzero(judge.weights))
+            return Segment(self.whole.metric, nan, nan, nan, judge.level, count, coverage, 1.0, nan)
         ratio = 1 + (mean.value - self.mean.value) / (abs(self.mean.value) or 1)
         p_value = 1.0 if result.low <= self.whole.error <= result.high else self._p_value(mean)
         return Segment(**vars(result), coverage=coverage, p_value=p_value, ratio=ratio)

@@ -43,6 +43,11 @@ class Dataset:
         return replace(self, table=self.table.take(rows), **arrays)
 
     @property
+    def labelled(self) -> tuple[Table, Array, Array, Array | None]:
+        """X, y, weights and groups, as `fit` takes them."""
+        return self.table, self.y, self.weights, self.groups
+
+    @property
     def numbered_y(self) -> Array:
         """(n, 1) numbers, or positions among the labels."""
         is_number = self.y.dtype.kind == "f"

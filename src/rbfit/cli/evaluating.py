@@ -8,7 +8,7 @@ import numpy as np
 
 from rbfit.assess import metrics, segments
 from rbfit.assess.evaluation import seen_warning
-from rbfit.assess.scores import Evaluation, difference, score
+from rbfit.assess.scores import LEVEL, Evaluation, Judge
 from rbfit.cli.flags import ClassFlags, FileFlags
 from rbfit.cli.labelled import LabelledFile, loaded
 from rbfit.cli.output import will_write
@@ -16,8 +16,6 @@ from rbfit.errors import InputError, warn
 from rbfit.estimators.classifier import RBFClassifier
 from rbfit.tables.drift import watching
 from rbfit.tables.text import printable
-
-LEVEL = 0.9  # of every interval that a command prints
 
 
 def evaluate(
@@ -44,13 +42,13 @@ def evaluate(
             trained_on += len(rows.y) * model._seen_share(rows.table, rows.y)
     y, weights, groups, covered, scores = map(_joined, zip(*parts, strict=True))
     replay, positive = _Replay(model, scores), metrics.positive_label(model)
+    judge = Judge(y, weights, groups, method=method)
 
     def measured(name: str) -> Evaluation:
         predicted = metrics.outputs(replay, None, name, positive)
         if name == metric and (column := file.segments()):
-            judged = segments.Judged(y, predicted, covered, name, LEVEL, groups, weights, method)
-            return judged.by(column)
-        return score(y, predicted, name, LEVEL, groups, weights, method=method)
+            return segments.Breakdown(judge, predicted, name, covered).by(column)
+        return judge.score(predicted, name)
 
     result = measured(metric)
     others = {name: measured(name) for name in metrics.printed(model, y) if name != metric}
@@ -105,9 +103,9 @@ def compare(
         metrics.outputs(m, rows.table, metric, positive)
         for m, rows in zip(models, read, strict=True)
     ]
-    settings = metric, LEVEL, second.groups if first.groups is None else first.groups, first.weights
-    results = [score(first.y, output, *settings) for output in outputs]
-    gap = difference(first.y, outputs, *settings, "auto")
+    judge = Judge(first.y, first.weights, second.groups if first.groups is None else first.groups)
+    results = [judge.score(output, metric) for output in outputs]
+    gap = judge.difference(outputs, metric)
     for path, model, rows in zip(paths, models, read, strict=True):
         if share := model._seen_share(rows.table, rows.y):
             warn(f"{path}: {seen_warning(share)}")
@@ -138,9 +136,8 @@ def report(
     test = file.rows()
     if train:
         rows = LabelledFile(model, train, flags, target).training_rows()
-        model._remember_rows(model._labelled(rows.table, rows.y, rows.weights, rows.groups))
-    findings = Findings(
-        model, test.table, test.y, test.groups, test.weights, costs, file.segments()
-    )
+        model._remember_rows(model._labelled(*rows.labelled))
+    judge = Judge(test.y, test.weights, test.groups)
+    findings = Findings(model, test.table, judge, costs, file.segments())
     write(findings.numbered(test.places), output)
     print(printable(f"Wrote {output}."))

@@ -17,11 +17,10 @@ from rbfit import options
 from rbfit.arrays import Array
 from rbfit.assess import baselines, metrics
 from rbfit.assess.evaluation import warn_if_seen
-from rbfit.assess.scores import Evaluation, score
+from rbfit.assess.scores import Evaluation, Judge
 from rbfit.cli import columns
 from rbfit.cli.datasets import Dataset, Roles
 from rbfit.cli.describing import held_data, held_data_text, terms
-from rbfit.cli.evaluating import LEVEL
 from rbfit.cli.flags import ColumnFlags, FitFlags, ModelFlags
 from rbfit.cli.holding_out import independent_parts, warn_of_a_deciding_row
 from rbfit.cli.labelled import LabelledFile
@@ -74,12 +73,12 @@ def fit(data: Path, flags: FitFlags, file: ColumnFlags, model_flags: ModelFlags)
     else:
         train, test = rows.split(options.seed(model.random_state))
         train_on(train)
-    scores, units = _tested(model, train.sample, test, metric)
+    scores, judge = _tested(model, train.sample, test, metric)
     if flags.report:
         from rbfit.report import Findings, write  # matplotlib is slow to import
 
         _say(model, "Writing the report")
-        findings = Findings(model, test.table, test.y, units, test.weights, flags.costs)
+        findings = Findings(model, test.table, judge, flags.costs)
         write(findings.numbered(test.places), flags.report, precedes_refit=refits)
     if refits:
         _say(model, "Fitting again, with the held-out rows too")
@@ -127,17 +126,17 @@ def _fit_by_deviance(model: Estimator, metric: str, y: Array) -> None:
 
 def _tested(
     model: Estimator, train: Dataset, test: Dataset, metric: str
-) -> tuple[dict[str, Any], Array]:
-    """The scores of the model and its baselines, and labels of the test's independent parts."""
+) -> tuple[dict[str, Any], Judge]:
+    """The scores of the model and its baselines, and the judge that gave them."""
     encoder, forecast, training = model._encoder, model._model.forecast, (train.y, train.weights)
     constant = baselines.constant(model, train.table, *training)
     naive = baselines.naive(model._model, train.table, *training, test.table)
     times = forecast.clock.times(encoder.encode(test.table))[:, 0] if naive and forecast else None
-    units = independent_parts(test, encoder.select(test.table), times)
+    judge = Judge(test.y, test.weights, independent_parts(test, encoder.select(test.table), times))
 
     def measured(rival: Any, name: str) -> Evaluation:
         outputs = metrics.outputs(rival, test.table, name, metrics.positive_label(model))
-        return score(test.y, outputs, name, LEVEL, units, test.weights)
+        return judge.score(outputs, name)
 
     warn_if_seen(model, test.table, test.y)
     others = metrics.printed(model, test.y)
@@ -158,7 +157,7 @@ def _tested(
         }
     if isinstance(model, RBFRegressor):
         warn_of_a_deciding_row(test, test.y - model.predict(test.table), times)
-    return scores, units
+    return scores, judge
 
 
 def _new_subjects(model: Estimator) -> dict[str, Any] | None:

@@ -41,7 +41,7 @@ class InMemory:
         data = self.sample
         if self.tunes_forward and data.times is not None:
             model.set_params(cv=forward_splits(data.times, data.groups) or "auto")
-        model.fit(data.table, data.y, data.weights, data.groups)
+        model.fit(*data.labelled)
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,7 +92,7 @@ def _unmarked(data: Dataset, rules: Sequence[Rule]) -> Dataset:
 
 def _batch(load: Callable[[], Dataset], rules: Sequence[Rule]) -> Batch | None:
     data = _unmarked(load(), rules)
-    return Batch(data.table, data.y, data.weights, data.groups) if len(data.y) else None
+    return Batch(*data.labelled) if len(data.y) else None
 
 
 def training_rows(

@@ -5,13 +5,12 @@ from pathlib import Path
 
 import rbfit
 from rbfit.assess import metrics
-from rbfit.assess.compression import Labelled, compress_rows
+from rbfit.assess.compression import compress_rows
 from rbfit.assess.drift import Batch
-from rbfit.assess.scores import score
+from rbfit.assess.scores import Judge
 from rbfit.cli import columns
 from rbfit.cli.datasets import Dataset
 from rbfit.cli.describing import compression_summary, held_data_text
-from rbfit.cli.evaluating import LEVEL
 from rbfit.cli.flags import FileFlags
 from rbfit.cli.labelled import LabelledFile, loaded
 from rbfit.cli.output import will_write
@@ -59,7 +58,7 @@ def _on_new_rows(model: RBFEstimator, rows: Dataset) -> list[str]:
     if not len((new := rows.take(model._notes.seen.is_new(hashes))).y):
         return ["None of the rows is known to be new to the model."]
     metric = metrics.resolved("auto", model)
-    result = score(new.y, model.predict(new.table), metric, LEVEL, new.groups, new.weights)
+    result = Judge(new.y, new.weights, new.groups).score(model.predict(new.table), metric)
     lines = [f"The old model on new rows: {result}"]
     if (stated := model._notes.held_out) and stated.metric == metric:
         lines.append(f"Its held-out error was {stated.error:.5g}.")
@@ -78,12 +77,8 @@ def compress(
     will_write([output], model_path, data, test)
     flags.require_a_workbook(data, test)
     model = loaded(model_path).set_params(verbose=True)
-
-    def labelled(rows: Dataset) -> Labelled:
-        return Labelled(rows.table, rows.y, rows.groups, rows.weights)
-
-    train = labelled(LabelledFile(model, data, flags, target).training_rows())
-    held_out = labelled(LabelledFile(model, test, flags, target).rows()) if test else None
+    train = LabelledFile(model, data, flags, target).training_rows().labelled
+    held_out = LabelledFile(model, test, flags, target).rows().labelled if test else None
     small = compress_rows(model, train, count, held_out)
     small.save(output)
     print(compression_summary(small))

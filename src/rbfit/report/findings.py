@@ -10,7 +10,7 @@ from rbfit.arrays import Array
 from rbfit.assess import baselines, metrics
 from rbfit.assess.diagnosis import Diagnosis, diagnose_rows
 from rbfit.assess.evaluation import seen_warning
-from rbfit.assess.scores import Evaluation, score
+from rbfit.assess.scores import Evaluation, Judge
 from rbfit.ensemble.skill import no_skill
 from rbfit.errors import InputError, warn
 from rbfit.estimators.base import RBFEstimator
@@ -21,7 +21,6 @@ from rbfit.prototypes import random_rows
 from rbfit.report.drawing import short
 from rbfit.report.identifiers import identifying_columns
 from rbfit.report.segments import Search
-from rbfit.report.wording import LEVEL
 from rbfit.tables import vectors
 from rbfit.tables.series import Column
 from rbfit.tables.table import Table
@@ -43,9 +42,7 @@ class Findings:
         self,
         estimator: RBFEstimator,
         X: Any,
-        y: Any,
-        groups: Any,
-        weights: Any,
+        judge: Judge,
         costs: Any = None,
         by: Column | None = None,
         training: TrainingData | None = None,
@@ -55,10 +52,11 @@ class Findings:
         self.classifies = bool(model.classes)
         self.labels = [short(str(label)) for label in getattr(estimator, "classes_", ())]
         self.costs = options.costs(costs, len(self.labels))
-        self.target = str(estimator._notes.file.target or getattr(y, "name", None) or "target")
+        name = estimator._notes.file.target or getattr(judge.y, "name", None)
+        self.target = str(name or "target")
         table = model.encoder.aligned(estimator._table(X))
-        y = y if self.classifies else vectors.numeric_targets(y, len(table))
-        weights = vectors.row_weights(weights, len(table))
+        y = judge.y if self.classifies else vectors.numeric_targets(judge.y, len(table))
+        weights = vectors.row_weights(judge.weights, len(table))
 
         self.warnings: list[str] = []
         if share := estimator._seen_share(table, y):
@@ -74,7 +72,7 @@ class Findings:
         self.training = training
 
         def measured(rival: Any, metric: str) -> Evaluation:
-            return score(y, metrics.outputs(rival, table, metric), metric, LEVEL, groups, weights)
+            return judge.score(metrics.outputs(rival, table, metric), metric)
 
         counted, usual = np.flatnonzero(weights), metrics.of_task("auto", self.classifies)
         self.errors = {
@@ -94,7 +92,7 @@ class Findings:
         self.withheld = identifying_columns(model, self.table)  # no part of the page shows them
         by_importance = sorted(model.encoder.used, key=lambda j: -self.importances[j])
         self.shown_columns = [column for column in by_importance if column not in self.withheld]
-        self.segments = Search(estimator, table, y, groups, weights, self.shown_columns, by)
+        self.segments = Search(estimator, table, judge, self.shown_columns, by)
 
     def _baselines(self, training: TrainingData, test: Table) -> dict[str, Any]:
         classes = self.model.classes

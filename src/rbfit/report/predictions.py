@@ -7,11 +7,11 @@ from matplotlib.ticker import FuncFormatter
 
 from rbfit.arrays import Array
 from rbfit.assess.means import Mean
+from rbfit.assess.scores import LEVEL
 from rbfit.assess.segments import covered
 from rbfit.prototypes import random_rows
 from rbfit.report.drawing import BLUE, GREY, Plot, axes, finished, short
 from rbfit.report.findings import Findings
-from rbfit.report.wording import LEVEL
 
 MAX_POINTS = 1200  # to keep the file small
 MAX_CLASSES = 12  # a larger confusion matrix cannot be read

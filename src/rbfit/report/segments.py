@@ -1,17 +1,15 @@
 """The search for segments in which the model does clearly worse."""
 
-from typing import Any
-
 import numpy as np
 
-from rbfit.arrays import Array
 from rbfit.assess import metrics
 from rbfit.assess.diagnosis import figure
-from rbfit.assess.segments import MAX_VALUES, Judged, column_in, covered
+from rbfit.assess.scores import LEVEL, Judge
+from rbfit.assess.segments import MAX_VALUES, Breakdown, column_in, covered
 from rbfit.errors import silenced
 from rbfit.estimators.base import RBFEstimator
 from rbfit.report.drawing import Listing, short
-from rbfit.report.wording import LEVEL, NAMES
+from rbfit.report.wording import NAMES
 from rbfit.tables.series import Column
 from rbfit.tables.table import Table
 
@@ -27,26 +25,19 @@ class Search:
     undercovers = False  # whether coverage in that segment is clearly below LEVEL
 
     def __init__(
-        self,
-        model: RBFEstimator,
-        table: Table,
-        y: Any,
-        groups: Any,
-        weights: Array,
-        columns: list[int],
-        by: Column | None,
+        self, model: RBFEstimator, table: Table, judge: Judge, columns: list[int], by: Column | None
     ) -> None:
         metric = str(metrics.resolved("auto", model))
         with silenced():
-            outputs = model.predict(table), covered(model, table, y, LEVEL)
-        judged = Judged(y, *outputs, metric, LEVEL, groups, weights)
+            is_covered = covered(model, table, judge.y, LEVEL)
+            errors = Breakdown(judge, model.predict(table), metric, is_covered)
         searched = [
             (f"{short(table.name(j))}: {short(str(key))}", part)
             for j in columns[:MAX_COLUMNS]
             if _has_few_segments(table, j)
-            for key, part in judged.by(column_in(table, j), MAX_NUMBERS).segments.items()
+            for key, part in errors.by(column_in(table, j), MAX_NUMBERS).segments.items()
         ]
-        asked = [(short(str(k)), part) for k, part in judged.by(by).segments.items()] if by else []
+        asked = [(short(str(k)), part) for k, part in errors.by(by).segments.items()] if by else []
         count = len(searched) + len(asked)
         searched = [(key, part.among(count)) for key, part in searched]
         asked = [(key, part.among(count)) for key, part in asked]
@@ -54,7 +45,7 @@ class Search:
         worse.sort(key=lambda pair: pair[1].p_value)
 
         name, is_share = NAMES[metric], metric == "zero_one"
-        whole = figure(judged.whole.error, is_share)
+        whole = figure(errors.whole.error, is_share)
         header = ["segment", "rows", name, f"coverage at {LEVEL:.0%}", ""]
         reading = (
             f"On all test rows the {name} is {whole}. A segment is called worse only beyond what "

@@ -6,10 +6,10 @@ import numpy as np
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 
 from rbfit.arrays import Array
+from rbfit.assess.scores import LEVEL
 from rbfit.model.forecast import Forecast
 from rbfit.report.drawing import BLUE, GREY, ORANGE, Plot, axes, finished, short
 from rbfit.report.findings import Findings
-from rbfit.report.wording import LEVEL
 
 MAX_SERIES, MAX_TIMES = 2, 400  # more times than this are averaged, or the lines would blur
 SHOWN_PAST = 3  # the history that is drawn, as a multiple of the forecast's horizon

@@ -1,6 +1,5 @@
 """The metrics, as the page names and explains them."""
 
-LEVEL = 0.9  # of every interval on the page, whose captions say 90%
 NAMES = {
     "rmse": "RMSE",
     "mae": "mean absolute error",
