@@ -178,10 +178,9 @@ class TestSecondFit:
             frame.loc[95:, "kind" if news == "level" else "y"] = "c" if news == "level" else 0
         frame.to_csv("rows.csv", index=False)
         if news == "class":  # which could not be measured
-            (model := rbfit.RBFClassifier(verbose=True))._keep_tuning()
-            model.fit(frame[:80], "y")
-            model._expect_more_rows(is_streamed=False)
-            assert "late" in model.fit(frame, "y").classes_
+            model = rbfit.RBFClassifier(verbose=True)
+            model._fit(frame, "y", None, None, first=model._fit(frame[:80], "y", None, None))
+            assert "late" in model.classes_
             log = capsys.readouterr().err
         else:
             log = run("fit rows.csv --target y --order-by x -o m").err

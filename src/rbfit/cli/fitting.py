@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+from sklearn.base import clone
 
 from rbfit import options
 from rbfit.arrays import Array
@@ -26,6 +27,8 @@ from rbfit.cli.holding_out import independent_parts, warn_of_a_deciding_row
 from rbfit.cli.labelled import LabelledFile
 from rbfit.cli.output import will_write
 from rbfit.cli.training import InMemory, Streamed, training_rows
+from rbfit.ensemble.assemble import FitResult
+from rbfit.ensemble.refit import may_be_continued
 from rbfit.ensemble.skill import NO_SKILL, no_skill
 from rbfit.errors import InputError
 from rbfit.estimators.classifier import RBFClassifier
@@ -59,31 +62,34 @@ def fit(data: Path, flags: FitFlags, file: ColumnFlags, model_flags: ModelFlags)
     if not flags.json:  # the printed result opens with this warning
         warnings.filterwarnings("ignore", NO_SKILL.partition(":")[0])
 
-    def train_on(part: InMemory | Streamed) -> None:
-        part.train(model)
+    def train_on(part: InMemory | Streamed, first: FitResult | None = None) -> FitResult | None:
+        """Fit the model, and return that fit if one to more rows may reuse its tuning."""
+        fitted = part.train(model, first)
         if (label := metrics.positive_label(model)) is not None:  # the label, not the flag's text
             model.set_params(pos_label=np.asarray(label).item())
         model._notes = replace(model._notes, file=columns.remembered(source, reader, file))
+        is_streamed = isinstance(part, Streamed)
+        return fitted if may_be_continued(fitted.model, model._parsed(), is_streamed) else None
 
-    if refits := bool(flags.output and not flags.test):
-        model._keep_tuning()
     if flags.test:
         train_on(train := rows)
         test = LabelledFile(model, flags.test, file, None).rows()
     else:
         train, test = rows.split(options.seed(model.random_state))
-        train_on(train)
+        first = train_on(train)
     scores, judge = _tested(model, train.sample, test, metric)
+    refits = bool(flags.output and not flags.test)
     if flags.report:
         from rbfit.report import Findings, write  # matplotlib is slow to import
 
         _say(model, "Writing the report")
         findings = Findings(model, test.table, judge, flags.costs)
         write(findings.numbered(test.places), flags.report, precedes_refit=refits)
+        del findings
     if refits:
         _say(model, "Fitting again, with the held-out rows too")
-        model._expect_more_rows(isinstance(rows, Streamed))
-        train_on(rows)
+        model = clone(model)  # lets go of the first model, whose memory may be needed
+        train_on(rows, first)
     if flags.output:
         held_out = HeldOutError(**asdict(scores["test"]))
         model._notes = replace(model._notes, held_out=held_out, is_refitted=refits)

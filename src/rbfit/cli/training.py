@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from math import inf
-from typing import Any
 
 import numpy as np
 
@@ -12,7 +11,9 @@ from rbfit.cli import holding_out
 from rbfit.cli.datasets import Dataset, Reader
 from rbfit.cli.holding_out import Rule
 from rbfit.config import Config
+from rbfit.ensemble.assemble import FitResult
 from rbfit.errors import InputError, warn
+from rbfit.estimators.base import RBFEstimator
 from rbfit.files.source import Held, Piece, Source
 from rbfit.planning import sizing
 from rbfit.planning.splits import forward_splits
@@ -37,11 +38,11 @@ class InMemory:
         train, test = holding_out.hold_out(self.sample, self.regresses, seed)
         return replace(self, sample=train), test
 
-    def train(self, model: Any) -> None:
+    def train(self, model: RBFEstimator, first: FitResult | None) -> FitResult:
         data = self.sample
         if self.tunes_forward and data.times is not None:
             model.set_params(cv=forward_splits(data.times, data.groups) or "auto")
-        model.fit(*data.labelled)
+        return model._fit(*data.labelled, first)
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,11 +76,11 @@ class Streamed:
             )
         return replace(self, sample=_unmarked(self.sample, rules), rules=rules), Dataset.join(parts)
 
-    def train(self, model: Any) -> None:
+    def train(self, model: RBFEstimator, first: FitResult | None) -> FitResult:
         if self.sample.times is not None and model.order_by is None:
             warn("On a stream, a dropped --order-by decides the held-out rows, but not the tuning.")
         rows = lazy.Loaders(lambda: (partial(_batch, load, self.rules) for load in self.loaders()))
-        model.fit(rows, None)
+        return model._fit(rows, None, None, None, first)
 
 
 def _read(reader: Reader, load: Callable[[], Piece]) -> Dataset:

@@ -49,7 +49,6 @@ class RBFEstimator(TableEstimator, Parameters):
 
     _training: TrainingData | None = None
     _watch: Watch | None = None
-    _first: FitResult
 
     def _table(self, X: Any) -> Table:
         self._require_fit()
@@ -105,25 +104,27 @@ class RBFEstimator(TableEstimator, Parameters):
             data = TrainingData(table, y, weights, vectors.groups(groups, len(table)), None, stream)
             yield config, data, replace(notes, is_weighted=bool(np.any(weights != 1)))
 
-    def _fit(self, config: Config, data: TrainingData, notes: Notes) -> None:
-        takes_noise = data.labels is None and not data.stream.is_out_of_core
-        if usual := noise.usual_noise(self.alpha, len(data.y) if takes_noise else None):
-            config = noise.with_usual_noise(config, usual)
-            factors = noise.noise_weights(self.alpha, usual, config, len(data.y))
-            data = replace(data, weights=data.weights * factors)
-        fitted = None
-        # Only the command line has a first fit, to the rows that it did not hold out.
-        if first := self.__dict__.pop("_first", None):
-            with suppress(Outgrown):
-                aligned = data.aligned(first.model.encoder)
-                # With a time, the first fit saw the earliest rows, which are no random sample.
-                selection = first.selection if first.model.time is None else None
-                fitted = refit.refit_model(first.model, config, aligned, selection)
-        fitted = fitted or fit_model(config, data)
-        notes = replace(notes, usual_noise=usual)
-        self._finish(fitted, data, notes, fitted.selection.cv_results or first.selection.cv_results)
-        if self.__dict__.pop("_is_first", False):
-            self._first = fitted
+    def _with_targets(
+        self, config: Config, data: TrainingData, notes: Notes
+    ) -> tuple[Config, TrainingData, Notes]:
+        """The same, once y has been read as numbers or as labels."""
+        raise NotImplementedError
+
+    def _fit(
+        self, X: Any, y: Any, weights: Any, groups: Any, first: FitResult | None = None
+    ) -> FitResult:
+        """As `fit`. If it can, it reuses the tuning of `first`, a fit to a part of these rows."""
+        with self._opened(X, y, weights, groups) as opened:
+            config, data, notes = self._with_targets(*opened)
+            takes_noise = data.labels is None and not data.stream.is_out_of_core
+            if usual := noise.usual_noise(self.alpha, len(data.y) if takes_noise else None):
+                config = noise.with_usual_noise(config, usual)
+                factors = noise.noise_weights(self.alpha, usual, config, len(data.y))
+                data = replace(data, weights=data.weights * factors)
+            fitted = _continued(first, config, data) if first else fit_model(config, data)
+            cv_results = fitted.selection.cv_results or (first or fitted).selection.cv_results
+            self._finish(fitted, data, replace(notes, usual_noise=usual), cv_results)
+        return fitted
 
     def _finish(
         self, fitted: FitResult, data: TrainingData, notes: Notes, cv_results: dict[str, Any]
@@ -143,16 +144,6 @@ class RBFEstimator(TableEstimator, Parameters):
             return
         for leak in leak_warnings(encoder.aligned(kept.table), kept.y, encoder, classifies):
             warn(leak)
-
-    def _keep_tuning(self) -> None:
-        """Make the next fit keep its tuning, for `_expect_more_rows`."""
-        self._is_first = True
-
-    def _expect_more_rows(self, is_streamed: bool) -> None:
-        """Let the next fit reuse the tuning, since it has these rows and more of their kind."""
-        del self._model  # whose memory may be needed
-        if not refit.may_be_continued(self._first.model, self._parsed(), is_streamed):
-            del self._first
 
     def _remember_rows(self, data: TrainingData) -> Seen:
         """Hashes of the training rows. Also keeps a sample for the report, which is never saved."""
@@ -372,6 +363,14 @@ class RBFEstimator(TableEstimator, Parameters):
             "notes": self._notes,
         }
         file.write(path, self._model, about)
+
+
+def _continued(first: FitResult, config: Config, data: TrainingData) -> FitResult:
+    # With a time, the first fit saw the earliest rows, which are no random sample.
+    selection = first.selection if first.model.time is None else None
+    with suppress(Outgrown):
+        return refit.refit_model(first.model, config, data.aligned(first.model.encoder), selection)
+    return fit_model(config, data)
 
 
 def require_ours(model: Any, action: str) -> None:

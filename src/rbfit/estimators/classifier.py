@@ -18,6 +18,7 @@ from rbfit.estimators.on_workers import lazy_on_dask
 from rbfit.estimators.parameters import with_shared_help
 from rbfit.intake.rows import TrainingData
 from rbfit.model.classes import Classes, Threshold
+from rbfit.model.notes import Notes
 from rbfit.planning.stream import Coder
 from rbfit.tables import vectors
 from rbfit.tables.frames import without_named
@@ -82,20 +83,24 @@ class RBFClassifier(ClassifierMixin, RBFEstimator):
         >>> rbfit.RBFClassifier().fit(rows, "adult").classes_
         array([False,  True])
         """
-        with self._opened(X, y, sample_weight, groups) as (config, data, notes):
-            survey_totals = data.stream.survey.class_weights if data.stream.survey else None
-            labels, codes = _classes(data.y, len(data.table), survey_totals)
-            options.threshold(self.threshold, self.pos_label, labels)
-            totals = np.bincount(codes, data.weights, len(labels))
-            if survey_totals:
-                totals = np.array([survey_totals[label] for label in labels])
-            factors = _class_weights(self.class_weight, labels, totals)
-            if not (weights := data.weights * factors[codes]).any():
-                raise InputError("class_weight makes all the weights zero.")
-            stream = replace(data.stream, coder=Coder(labels, factors))
-            data = replace(data, y=codes[:, None], weights=weights, labels=labels, stream=stream)
-            self._fit(self._about_positive(config, labels), data, notes)
+        self._fit(X, y, sample_weight, groups)
         return self
+
+    def _with_targets(
+        self, config: Config, data: TrainingData, notes: Notes
+    ) -> tuple[Config, TrainingData, Notes]:
+        survey_totals = data.stream.survey.class_weights if data.stream.survey else None
+        labels, codes = _classes(data.y, len(data.table), survey_totals)
+        options.threshold(self.threshold, self.pos_label, labels)
+        totals = np.bincount(codes, data.weights, len(labels))
+        if survey_totals:
+            totals = np.array([survey_totals[label] for label in labels])
+        factors = _class_weights(self.class_weight, labels, totals)
+        if not (weights := data.weights * factors[codes]).any():
+            raise InputError("class_weight makes all the weights zero.")
+        stream = replace(data.stream, coder=Coder(labels, factors))
+        data = replace(data, y=codes[:, None], weights=weights, labels=labels, stream=stream)
+        return self._about_positive(config, labels), data, notes
 
     def _about_positive(self, config: Config, labels: Array) -> Config:
         if self.pos_label is None:

@@ -9,12 +9,15 @@ from sklearn.metrics import r2_score
 
 from rbfit import options
 from rbfit.arrays import Array
+from rbfit.config import Config
 from rbfit.errors import InputError
 from rbfit.estimators.base import RBFEstimator
 from rbfit.estimators.on_workers import lazy_on_dask
 from rbfit.estimators.parameters import with_shared_help
+from rbfit.intake.rows import TrainingData
 from rbfit.losses.tweedie import Tweedie
 from rbfit.model import joint
+from rbfit.model.notes import Notes
 from rbfit.model.targets import ExpTarget
 from rbfit.tables import lazy, vectors
 from rbfit.tables.drift import watching
@@ -83,11 +86,15 @@ class RBFRegressor(RegressorMixin, RBFEstimator):
         >>> rbfit.RBFRegressor(kernel="linear").fit(rows, "pay").predict({"hours": 7}).round()
         array([140.])
         """
-        with self._opened(X, y, sample_weight, groups) as (config, data, notes):
-            targets = vectors.numeric_targets(data.y, len(data.table), takes_gaps=True)
-            data = replace(data, y=targets.reshape(len(targets), -1))
-            self._fit(config, data, replace(notes, target_shape=targets.shape[1:]))
+        self._fit(X, y, sample_weight, groups)
         return self
+
+    def _with_targets(
+        self, config: Config, data: TrainingData, notes: Notes
+    ) -> tuple[Config, TrainingData, Notes]:
+        targets = vectors.numeric_targets(data.y, len(data.table), takes_gaps=True)
+        data = replace(data, y=targets.reshape(len(targets), -1))
+        return config, data, replace(notes, target_shape=targets.shape[1:])
 
     def _coded(self, y: Any, n_rows: int, takes_gaps: bool = False) -> Array:
         targets = vectors.numeric_targets(y, n_rows, takes_gaps).reshape(n_rows, -1)
