@@ -13,6 +13,7 @@ from rbfit.ensemble.skill import no_skill
 from rbfit.errors import InputError
 from rbfit.estimators.base import RBFEstimator, require_ours
 from rbfit.tables.rows import Rows
+from rbfit.tables.text import readable
 
 TOLERANCE = 1.1  # a model within this factor of the best error is good
 PLAIN_RATIO = 1.5  # an error ratio that needs no paired test, since a few huge errors can foil one
@@ -196,10 +197,7 @@ def _exceeds_noise(refits: Refits, worse: Outcome, better: Outcome) -> bool:
 
 
 def figure(value: float, is_share: bool = False) -> str:
-    """`value` as a percentage, or to three digits or more, with no exponent at everyday sizes."""
-    if is_share:
-        return f"{value:.1%}"
-    return f"{value:,.0f}" if 1000 <= abs(value) < 1e9 else f"{value:.3g}"
+    return f"{value:.1%}" if is_share else readable(value, 3)
 
 
 def _advice_if_beaten(fit: Outcome, best: _Rival, blends: bool, share: bool) -> tuple[str, str]:

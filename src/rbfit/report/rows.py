@@ -6,7 +6,7 @@ from rbfit.arrays import Array
 from rbfit.assess.explanation import explainer_of, reasons
 from rbfit.report.drawing import Listing, short
 from rbfit.report.findings import Findings
-from rbfit.tables.text import printable
+from rbfit.tables.text import printable, readable
 
 N_ROWS, N_COLUMNS, N_REASONS = 8, 5, 3  # few enough to check by eye
 MAX_EXPLAINED_CELLS = 5e6  # prototypes times columns, beyond which reasons take minutes
@@ -75,6 +75,6 @@ def _cells(
 
 
 def _text(value: object) -> str:
-    if isinstance(value, float | np.floating):
-        return f"{value:,.0f}" if 1e4 <= abs(float(value)) < 1e12 else f"{value:.5g}"
-    return short(str(value))
+    return (
+        readable(float(value), 5) if isinstance(value, float | np.floating) else short(str(value))
+    )

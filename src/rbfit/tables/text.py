@@ -47,9 +47,9 @@ def counted(count: float, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
-def readable(value: float) -> str:
-    """A number to four significant digits, or more where that avoids an exponent."""
-    return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value:.4g}"
+def readable(value: float, digits: int = 4) -> str:
+    """A number to so many significant digits, or more where that avoids an exponent."""
+    return f"{value:,.0f}" if 10 ** (digits - 1) <= abs(value) < 1e12 else f"{value:.{digits}g}"
 
 
 def columns_of(rows: Sequence[Sequence[str]]) -> str:
