@@ -194,7 +194,8 @@ def test_it_says_when_a_horizon_was_not_validated(sales):
 @pytest.mark.slow
 def test_the_first_day_past_the_validated_ones_is_named_alone_too(sales):
     model, _, test = sales
-    first = test[:1].assign(date=pd.to_datetime(model._model.forecast.reach.limit, unit="D"))
+    day = (forecast := model._model.forecast).clock.last + forecast.longest + 1
+    first = test[:1].assign(date=pd.to_datetime(day, unit="D"))
     for rows in (pd.concat([first, first]), first):
         with pytest.warns(RBFitWarning, match="further ahead than"):
             model.predict(rows)

@@ -2,6 +2,7 @@
 
 import warnings
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -54,17 +55,29 @@ class Naive:
         return predicted
 
 
-def naive(model: Model, table: Table, y: Array, weights: Array, test: Table) -> Any:
-    """The naive forecast if most test rows are later than the training rows, and otherwise None."""
-    if (forecast := model.forecast) is None:
+@dataclass(frozen=True, eq=False)
+class Ahead:
+    """Test rows of which most are later than the training rows."""
+
+    times: Array
+    period: dict[str, str]  # the time's "column", and the rows' times "from" and "to"
+    naive: Any  # the naive forecast, fitted to the training rows
+
+
+def ahead(model: Model, table: Table, y: Array, weights: Array, test: Table) -> Ahead | None:
+    """None unless the model forecasts most of the `test` rows. The other rows are of training."""
+    forecast, encoder = model.forecast, model.encoder
+    if forecast is None or forecast.holds(X := encoder.encode(test)).mean() <= 0.5:
         return None
-    if forecast.holds(model.encoder.encode(test)).mean() <= 0.5:
-        return None
-    if not model.classes:
-        return Naive(model, table, y, weights)
-    times = forecast.clock.times(model.encoder.encode(table))[:, 0]
-    is_recent = times >= np.quantile(times, 1 - RECENT)
-    return DummyClassifier().fit(table, y, weights * (is_recent + 1e-3))
+    clock, known = forecast.clock, encoder.aligned(test).observed(forecast.time)
+    ends = {"from": clock.text(known.min()), "to": clock.text(known.max())}
+    if model.classes:
+        times = clock.times(encoder.encode(table))[:, 0]
+        is_recent = times >= np.quantile(times, 1 - RECENT)
+        naive = DummyClassifier().fit(table, y, weights * (is_recent + 1e-3))
+    else:
+        naive = Naive(model, table, y, weights)
+    return Ahead(clock.times(X)[:, 0], {"column": encoder.name(forecast.time), **ends}, naive)
 
 
 def _linear_baseline(model: RBFEstimator, table: Table, y: Array, weights: Array) -> RBFEstimator:

@@ -134,11 +134,12 @@ def _tested(
     model: Estimator, train: Dataset, test: Dataset, metric: str
 ) -> tuple[dict[str, Any], Judge]:
     """The scores of the model and its baselines, and the judge that gave them."""
-    encoder, forecast, training = model._encoder, model._model.forecast, (train.y, train.weights)
-    constant = baselines.constant(model, train.table, *training)
-    naive = baselines.naive(model._model, train.table, *training, test.table)
-    times = forecast.clock.times(encoder.encode(test.table))[:, 0] if naive and forecast else None
-    judge = Judge(test.y, test.weights, independent_parts(test, encoder.select(test.table), times))
+    training = train.table, train.y, train.weights
+    constant = baselines.constant(model, *training)
+    ahead = baselines.ahead(model._model, *training, test.table)
+    times = ahead.times if ahead else None
+    units = independent_parts(test, model._encoder.select(test.table), times)
+    judge = Judge(test.y, test.weights, units)
 
     def measured(rival: Any, name: str) -> Evaluation:
         outputs = metrics.outputs(rival, test.table, name, metrics.positive_label(model))
@@ -151,16 +152,8 @@ def _tested(
         "baseline": measured(constant, metric),
         "metrics": {name: measured(model, name) for name in others},
         "baseline_metrics": {name: measured(constant, name) for name in others},
-        "forecast": None,
+        "forecast": ahead and ahead.period | {"naive": measured(ahead.naive, metric)},
     }
-    if naive and forecast:
-        known = encoder.aligned(test.table).observed(forecast.time)
-        scores["forecast"] = {
-            "column": encoder.name(forecast.time),
-            "from": forecast.clock.text(known.min()),
-            "to": forecast.clock.text(known.max()),
-            "naive": measured(naive, metric),
-        }
     if isinstance(model, RBFRegressor):
         warn_of_a_deciding_row(test, test.y - model.predict(test.table), times)
     return scores, judge

@@ -28,8 +28,6 @@ from rbfit.tables.rows import Rows
 FOLDS = 5  # so that a fold's model has seen most of the rows
 VALIDATION_ROWS = 500  # enough to calibrate on, so further folds are left out
 MAX_CROSS_FITTED_ROWS = 12_000  # bounds the time of the repeated fit
-# The fields of a `Model` that describe the data, whatever its terms are.
-INHERITED = "bounds", "usual", "is_never_negative", "forecast", "subjects"
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,8 +78,7 @@ def compressed(teacher: Model, config: Config, data: TrainingData, count: int) -
         calibrator = Calibrator(rows, X, teacher.encoder, target, likelihood, resources, seed)
         model = calibrator.model(small.ensemble, validated[1])
         model = with_posterior(model, rows, X, resources, seed)
-    inherited = {name: getattr(teacher, name) for name in INHERITED}
-    return Compressed(replace(model, **inherited), judged, *map(likelihood.predictions, validated))
+    return Compressed(model.in_place_of(teacher), judged, *map(likelihood.predictions, validated))
 
 
 def _fitted_again(config: Config, teacher: Model, rows: Rows) -> Model:

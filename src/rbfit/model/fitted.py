@@ -1,7 +1,7 @@
 """The fitted model, and everything that it predicts: values, intervals, quantiles and sets."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -104,9 +104,13 @@ class Model:
         return any(term.gate is not None for term in self.kernels)
 
     def watch(self) -> Watch | None:
-        reach = self.forecast.reach if self.forecast else None
         importances = partial(self.importances, Resources())
-        return Watch(self.encoder, self.usual, importances, reach) if self.usual else None
+        return Watch(self.encoder, self.usual, importances, self.forecast) if self.usual else None
+
+    def in_place_of(self, other: "Model") -> "Model":
+        """A copy with the other's fields that describe the data, whatever the terms are."""
+        names = "bounds", "usual", "is_never_negative", "forecast", "subjects"
+        return replace(self, **{name: getattr(other, name) for name in names})
 
     def linear_form(self) -> tuple[Array, Array] | None:
         """If the scores are linear in the encoded columns, their (D, t) slopes and intercepts.

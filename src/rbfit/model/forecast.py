@@ -1,5 +1,6 @@
 """What a model holds for times later than those of training."""
 
+from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,13 +8,17 @@ import numpy as np
 
 from rbfit.arrays import Array
 from rbfit.compute.resources import Resources
+from rbfit.errors import warn
 from rbfit.model.recipe import Part
 from rbfit.model.regimes import FittedRegime, Recalibration
 from rbfit.model.terms.term import Term, evaluate
 from rbfit.model.timeline import Clock, Series, rows_of
-from rbfit.tables.drift import Reach
+from rbfit.tables.calendar import PARTS
 from rbfit.tables.encoder import Encoder
 from rbfit.tables.table import Table
+from rbfit.tables.text import listed
+
+LATER = "later"  # than the longest horizon that was validated
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,10 +69,31 @@ class Forecast(FittedRegime):
         pairs = zip(self.terms, self.parts, strict=True)
         return [f"{term.describe(encoder)}: {part.share:.0%} {later}" for term, part in pairs]
 
-    @property
-    def reach(self) -> Reach:
-        limit = self.clock.last + self.longest
-        return Reach(self.time, limit + self.clock.step, self.clock.text(limit), self.unseen)
+    def outside(self, times: Array) -> Counter[str]:
+        """The number of times that are `LATER`, and of those in each unseen part, by its name."""
+        limit = self.clock.last + self.longest + self.clock.step
+        counts = Counter({LATER: int(np.count_nonzero(times >= limit))})
+        for unseen, (names, _, part_of) in zip(self.unseen, PARTS, strict=False):
+            if len(unseen):
+                is_unseen = np.isin(parts := part_of(times), unseen)
+                counts.update(names[int(part)] for part in np.sort(parts[is_unseen]).tolist())
+                times = times[~is_unseen]  # so that a row counts once
+        return +counts
+
+    def warn(self, outside: Counter[str], name: str, n_rows: int) -> None:
+        """Warn of the rows that were counted as `outside`. `name` is that of the time's column."""
+        if outside[LATER]:
+            limit = self.clock.text(self.clock.last + self.longest)
+            warn(
+                f"{outside[LATER]:,} of {n_rows:,} row(s) lie after {limit} in {name!r}, "
+                "further ahead than the forecast was validated. Their intervals are a guess."
+            )
+        if parts := [part for part in outside if part != LATER]:
+            warn(
+                f"Training had no {listed(parts).replace(', ', ' or ')} in {name!r}, and "
+                f"{sum(outside[part] for part in parts):,} of {n_rows:,} row(s) fall there. Their "
+                "predictions and intervals are a guess."
+            )
 
     def outputs(self, X: Array, of_ensemble: Array, resources: Resources) -> Array:
         """Blend the ensemble's outputs with the terms'."""

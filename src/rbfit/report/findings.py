@@ -98,8 +98,8 @@ class Findings:
         classes = self.model.classes
         y = classes.labels[training.y[:, 0]] if classes else training.y
         fitted = baselines.rivals(self.estimator, training.table, y, training.weights)
-        naive = baselines.naive(self.model, training.table, y, training.weights, test)
-        return fitted | ({baselines.NAIVE: naive} if naive else {})
+        ahead = baselines.ahead(self.model, training.table, y, training.weights, test)
+        return fitted | ({baselines.NAIVE: ahead.naive} if ahead else {})
 
     def _diagnose(self, training: TrainingData) -> None:
         encoder = self.model.encoder

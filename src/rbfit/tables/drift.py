@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Protocol
 
 import numpy as np
 
 from rbfit.arrays import Array
 from rbfit.errors import advice, warn
-from rbfit.tables.calendar import PARTS
 from rbfit.tables.codings import Coding, Number
 from rbfit.tables.encoder import Encoder
 from rbfit.tables.profile import ROUNDING, Profile
@@ -18,7 +18,6 @@ from rbfit.tables.table import Table
 from rbfit.tables.text import listed
 
 GAP, ODD = range(2)  # an odd cell is an unknown level, or a number out of range
-LATER = "later"  # than a `Reach`
 MARGIN = 0.1  # a number is out of range if it lies beyond an end by this share of the range
 DAYS_OF_A_YEAR = 365  # stands in for the span of a range that has no upper end
 MIN_ODDS_RATIO = 4  # since in a large batch even a slight change is significant
@@ -62,7 +61,7 @@ class Usual:
                 ends[:, k] = _widened(least, greatest)
                 counts[ODD, k] = 1.0 * (least < _widened(low, greatest)[0])
                 counts[ODD, k] += greatest > _widened(least, high)[1]
-                if reading.kind == "date":  # later dates are expected in a forecast
+                if reading.kind == "date":  # new rows are expected to be later
                     ends[1, k] = np.inf
         return cls(len(table), counts, ends)
 
@@ -77,37 +76,15 @@ def _widened(low: float, high: float) -> tuple[float, float]:
     return float(low) - margin, float(high) + margin
 
 
-@dataclass(frozen=True)
-class Reach:
-    """How far a forecast was validated."""
+class Reach(Protocol):
+    """The part of a model that expects later times than those of training, and judges them."""
 
-    column: int  # the time, among the user's columns
-    limit: float
-    text: str
-    unseen: tuple[Array, ...] = ()  # the weekdays, hours and months that training lacked
+    @property
+    def time(self) -> int: ...
 
-    def outside(self, times: Array) -> Counter[str]:
-        """The number of times that are `LATER`, and of those in each unseen part, by its name."""
-        counts = Counter({LATER: int(np.count_nonzero(times >= self.limit))})
-        for unseen, (names, _, part_of) in zip(self.unseen, PARTS, strict=False):
-            if len(unseen):
-                is_unseen = np.isin(parts := part_of(times), unseen)
-                counts.update(names[int(part)] for part in np.sort(parts[is_unseen]).tolist())
-                times = times[~is_unseen]  # so that a row counts once
-        return +counts
+    def outside(self, times: Array) -> Counter[str]: ...
 
-    def warn(self, outside: Counter[str], name: str, n_rows: int) -> None:
-        if outside[LATER]:
-            warn(
-                f"{outside[LATER]:,} of {n_rows:,} row(s) lie after {self.text} in {name!r}, "
-                "further ahead than the forecast was validated. Their intervals are a guess."
-            )
-        if parts := [part for part in outside if part != LATER]:
-            warn(
-                f"Training had no {listed(parts).replace(', ', ' or ')} in {name!r}, and "
-                f"{sum(outside[part] for part in parts):,} of {n_rows:,} row(s) fall there. Their "
-                "predictions and intervals are a guess."
-            )
+    def warn(self, outside: Counter[str], name: str, n_rows: int) -> None: ...
 
 
 class Watch:
@@ -120,7 +97,7 @@ class Watch:
         self._find_importances = importances
         if reach:  # later times are expected, and `reach` warns of them
             self.usual = replace(usual, ends=usual.ends.copy())
-            self.usual.ends[1, encoder.used.index(reach.column)] = np.inf
+            self.usual.ends[1, encoder.used.index(reach.time)] = np.inf
         kinds = [reading.kind for reading in encoder.used_readings]
         all_numbers = len(kinds) == len(encoder.codings) and "category" not in kinds
         self._box = list(self.usual.ends[:, None]) if all_numbers else None
@@ -144,7 +121,7 @@ class Watch:
 
     def is_ordinary_row(self, table: Table) -> bool:
         """A fast check of a one-row table. False is inconclusive: the row then needs a Tally."""
-        if self.reach and self.reach.outside(self.encoder.values(table, self.reach.column)):
+        if self.reach and self.reach.outside(self.encoder.values(table, self.reach.time)):
             return False
         if self._box and table.names is None:
             clipped = np.fmin(np.fmax(table.values, self._box[0]), self._box[1])
@@ -211,7 +188,7 @@ class Tally:
                     example = levels[int(cell)] if levels and kind == ODD else cell
                     self.examples.setdefault((kind, k), (self.n_rows + row, example))
         if self.reach:
-            self.outside += self.reach.outside(self.encoder.values(table, self.reach.column))
+            self.outside += self.reach.outside(self.encoder.values(table, self.reach.time))
         if self.usual.profile and len(table) >= BATCH_ROWS[0]:
             size = min(len(table), BATCH_ROWS[1])
             sample = table.take(np.random.default_rng(0).choice(len(table), size, replace=False))
@@ -222,7 +199,7 @@ class Tally:
 
     def warn(self) -> None:
         if self.reach:
-            self.reach.warn(self.outside, self.encoder.name(self.reach.column), self.n_rows)
+            self.reach.warn(self.outside, self.encoder.name(self.reach.time), self.n_rows)
         warned = []
         for (kind, k), (row, cell) in sorted(self.examples.items(), key=lambda item: item[0][::-1]):
             if not self._is_surprising(kind, k, cell):
