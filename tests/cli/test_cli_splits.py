@@ -1,4 +1,5 @@
 import json
+import weakref
 from pathlib import Path
 
 import numpy as np
@@ -6,6 +7,7 @@ import pandas as pd
 import pytest
 
 import rbfit
+from rbfit.estimators import base
 
 
 def fitted(run, flags):
@@ -47,6 +49,19 @@ def test_a_dropped_order_tunes_forward_unless_cv_names_other_folds(run, rows):
         for cv in ("", "--cv auto", "--cv 3")
     )
     assert default == auto != counted
+
+
+def test_the_first_model_is_freed_before_a_fit_that_tunes_again(run, monkeypatch):
+    fit_model, models = base.fit_model, []
+
+    def watched(config, data):
+        assert not any(model() for model in models)
+        models.append(weakref.ref((result := fit_model(config, data)).model))
+        return result
+
+    monkeypatch.setattr(base, "fit_model", watched)
+    run("fit houses.csv --target price --kernel linear -o m")
+    assert len(models) == 2
 
 
 @pytest.mark.slow

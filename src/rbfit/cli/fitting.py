@@ -83,9 +83,9 @@ def fit(data: Path, flags: FitFlags, file: ColumnFlags, model_flags: ModelFlags)
         from rbfit.report import Findings, write  # matplotlib is slow to import
 
         _say(model, "Writing the report")
-        findings = Findings(model, test.table, judge, flags.costs)
-        write(findings.numbered(test.places), flags.report, precedes_refit=refits)
-        del findings
+        findings = Findings(model, test.table, judge, flags.costs).numbered(test.places)
+        write(findings, flags.report, precedes_refit=refits)
+        del findings  # which hold the model
     if refits:
         _say(model, "Fitting again, with the held-out rows too")
         model = clone(model)  # lets go of the first model, whose memory may be needed

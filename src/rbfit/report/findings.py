@@ -57,6 +57,7 @@ class Findings:
         table = model.encoder.aligned(estimator._table(X))
         y = judge.y if self.classifies else vectors.numeric_targets(judge.y, len(table))
         weights = vectors.row_weights(judge.weights, len(table))
+        judge = replace(judge, y=y, weights=weights)
 
         self.warnings: list[str] = []
         if share := estimator._seen_share(table, y):
