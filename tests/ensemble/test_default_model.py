@@ -99,7 +99,7 @@ class TestBlend:
         y = rng.normal(size=(300, 1))
         rows = Rows.merge(Table(np.arange(300.0)[:, None]), y, np.ones(300))
         members = [OutOfFold(rows, y + noise * rng.normal(size=y.shape)) for noise in noises]
-        return blend.weigh(LIKELIHOODS["regression"]["squared"], members, *np.ones((2, 2))).shares
+        return blend.weigh(LIKELIHOODS["regression"]["squared"], members, np.ones(2)).shares
 
     def test_equals_share_equally_and_a_poor_member_gets_nothing(self, rng):
         assert_allclose(self.shares(rng, 1, 1), 0.5, atol=0.1)

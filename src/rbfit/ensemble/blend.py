@@ -1,7 +1,7 @@
 """Weighing members by their validation predictions."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import combinations_with_replacement
 from math import comb
 
@@ -10,13 +10,11 @@ from scipy.special import softmax
 
 from rbfit.arrays import Array
 from rbfit.likelihoods.likelihood import Likelihood, OutOfFold
-from rbfit.tables.rows import Rows
 
 STEPS, MAX_MIXTURES = 10, 1001  # the grid of shares: steps from 0 to 1, and points in all
 # Errors have heavier tails than the likelihood assumes, so a row counts as less than one.
 EVIDENCE_PER_ROW = 0.25
-MIN_SHARE = 0.1
-HEAVIEST_ROW = 10  # the cap on a row's weight, as a multiple of the mean weight
+MIN_SHARE = 0.1  # a smaller one is not worth the time to fit and predict its member
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,40 +24,36 @@ class Blend:
     shares: Array  # that sum to 1
     scales: Array  # that make the scores of classes comparable, as logits
 
-    @classmethod
-    def only(cls, member: int, count: int) -> "Blend":
-        return cls(np.eye(count)[member], np.ones(count))
-
     def of(self, members: Sequence[OutOfFold]) -> OutOfFold:
         predictions = [member.predicted for member in members]
         return OutOfFold(members[0].rows, np.tensordot(self.shares * self.scales, predictions, 1))
 
 
-def weigh(
-    likelihood: Likelihood, members: Sequence[OutOfFold], may_lead: Array, discounts: Array
-) -> Blend:
-    """Average a grid of mixtures of the members, each weighted by its validation likelihood.
+def weigh(likelihood: Likelihood, members: Sequence[OutOfFold], may_lead: Array) -> Blend:
+    """The blend of members that were validated on the same random folds."""
+    if len(members) == 1:
+        return Blend(np.ones(1), np.ones(1))
+    mixtures = mixtures_of(len(members))
+    nlls, scales = likelihood.mixture_losses(members, mixtures)
+    shares = averaged(mixtures, EVIDENCE_PER_ROW * len(members[0].rows) * nlls, may_lead)
+    return Blend(shares, scales / scales[shares > 0].max())
+
+
+def mixtures_of(count: int) -> Array:
+    """(mixtures, count) an even grid of shares that sum to 1."""
+    steps = max(s for s in range(1, STEPS + 1) if s == 1 or comb(s + count - 1, s) <= MAX_MIXTURES)
+    cuts = np.array(list(combinations_with_replacement(range(steps + 1), count - 1)))
+    return np.diff(cuts, prepend=0, append=steps) / steps
+
+
+def averaged(mixtures: Array, nlls: Array, may_lead: Array | bool = True) -> Array:
+    """The mean of the mixtures, each weighted by its likelihood, given the negative logs of those.
 
     Weak evidence leaves the shares about equal, and a member that is clearly poor gets none. The
-    best of those that `may_lead` always stays. Each share is multiplied by its discount.
+    best of those that `may_lead` always stays.
     """
-    if len(members) == 1:
-        return Blend.only(0, 1)
-    n_cuts = len(members) - 1
-    steps = max(s for s in range(1, STEPS + 1) if s == 1 or comb(s + n_cuts, s) <= MAX_MIXTURES)
-    cuts = np.array(list(combinations_with_replacement(range(steps + 1), n_cuts)))
-    mixtures = np.diff(cuts, prepend=0, append=steps) / steps
-    rows = _with_capped_weights(members[0].rows)
-    nlls, scales = likelihood.mixture_losses([replace(m, rows=rows) for m in members], mixtures)
-    shares = softmax(-EVIDENCE_PER_ROW * len(rows) * nlls) @ mixtures
+    shares: Array = softmax(-nlls) @ mixtures
     best = np.argmax(np.where(may_lead, shares, shares - 2))
     shares[best] = max(shares[best], MIN_SHARE)
-    shares *= discounts
     shares[(shares < MIN_SHARE * shares.sum()) & (np.arange(len(shares)) != best)] = 0
-    return Blend(shares / shares.sum(), scales / scales[shares > 0].max())
-
-
-def _with_capped_weights(rows: Rows) -> Rows:
-    """Cap the rows' weights, so that a row with hundreds of copies cannot decide the blend."""
-    cap = HEAVIEST_ROW * rows.total_weight.mean()
-    return replace(rows, weight=rows.weight * np.minimum(1, cap / rows.total_weight)[rows.owner])
+    return shares / shares.sum()

@@ -35,11 +35,11 @@ from rbfit.tables.rows import Rows
 from rbfit.tables.scaling import softened
 from rbfit.tables.statistics import quantiles
 
-SPREAD_PROTOTYPES = 128
-SPREAD_ALPHAS = (1.0, 10.0, 100.0, 1e4)
-SPREAD_FOLDS = 10
+SPREAD_PROTOTYPES = 128  # the errors are too noisy to show any finer pattern
+SPREAD_ALPHAS = (1.0, 10.0, 100.0, 1e4)  # the last makes the spread all but constant
+SPREAD_FOLDS = 10  # with groups, which rule out leaving one row out
 MIN_ROOT_SHARE = 0.3  # the least spread, as a share of the mean of √|error|
-SMEARING_ROWS = 1000
+SMEARING_ROWS = 1000  # enough for a mean of the training errors
 NOISY_SHARE = 0.03  # training over validation squared error, from which a fit is fully noisy
 MIN_TRAIN_SHARE = 0.75  # folds that train on less are treated as if they had this share
 MIN_ROWS_TO_SHOW_A_SIGN = 20  # the next target is then the least of all 1 time in 21 at most

@@ -13,7 +13,7 @@ CHANCE = 0.01  # of a false alarm on rows like those of training
 MIN_SHORTFALL = 0.02  # the least loss of coverage that is reported
 MIN_MISCOUNT = 0.1  # the least relative error that is reported in a class's count, or the rest's
 FAR_FEWER = 0.5  # a refit on less than this share of the old number of rows gets a warning
-SCORED_ROWS = 2000
+SCORED_ROWS = 2000  # enough to show MIN_SHORTFALL
 
 
 def disagreement(

@@ -17,15 +17,15 @@ from rbfit.tables.rows import Rows
 
 # In floating-point operations of a large matrix product, as benchmarks/routes.py measures them.
 CELL_OF_A_TABLE = 25_000  # to merge, encode and scale it
-TRIAL = 3e10
-PROCESS_BYTES = 280e6
+TRIAL = 3e10  # each, since a trial's sample has a fixed size
+PROCESS_BYTES = 280e6  # Python and the libraries, before any rows
 # The progress bar's stages, beside "try MEMBER" and "fit MEMBER". A timed fit has only BUDGET.
 TRIALS, FINISH, BUDGET = "trials", "finish", "the time budget"
 ROUTES = {
     "dense": "a dense solve",
     "iterative": "conjugate gradients with every row a prototype",
-    "nystrom": "the Nyström method with {n_prototypes:,} prototypes",
-    "local": "local experts of up to {local_rows:,} rows",
+    "nystrom": "the Nyström method with {size.n_features:,} features",
+    "local": "local experts of up to {size.local_rows:,} rows",
 }
 
 
@@ -53,7 +53,7 @@ def announce(proposal: Proposal, rows: Rows, progress: Progress) -> dict[str, fl
     memory = PROCESS_BYTES + table_bytes + _solver_bytes(proposal, n * plan.stream.growth, shape[0])
     is_remote = plan.resources.device or plan.stream.executor.is_remote
     progress(
-        f"Route: {ROUTES[plan.size.route].format(**vars(plan.size))}, for "
+        f"Route: {ROUTES[plan.size.route].format(size=plan.size)}, for "
         f"{n * plan.stream.growth:,.0f} rows. Expect about {duration(sum(stages.values()))} and "
         f"{memory / 1e9:.1f} GB" + (", if this machine's cores did it all." if is_remote else ".")
     )
@@ -86,4 +86,4 @@ def _solver_bytes(proposal: Proposal, n: float, width: int) -> float:
         return 12 * prototypes * (width + 3) + 24 * plan.resources.threads * size.local_rows**2
     if size.route == "iterative":
         return 16 * size.block_rows * n
-    return 8 * n**2 if size.every_row and plan.method.has_dual else 48 * size.n_prototypes**2
+    return 8 * n**2 if size.every_row and plan.method.has_dual else 48 * size.n_features**2

@@ -14,9 +14,9 @@ from rbfit.ensemble import budget, estimate, noiseless, target_trials
 from rbfit.ensemble.assemble import FitResult, assemble
 from rbfit.ensemble.imputation import Imputation, impute
 from rbfit.ensemble.ladder import Ladder
+from rbfit.ensemble.outliers import without_outliers
 from rbfit.ensemble.places import with_tested_places
 from rbfit.ensemble.proposal import Proposal
-from rbfit.ensemble.wild import without_forecast_outliers
 from rbfit.intake.rows import TrainingData, rows_and_roles
 from rbfit.planning.plan import make_plan
 from rbfit.planning.scoring import Judge
@@ -25,7 +25,7 @@ from rbfit.planning.stream import IN_MEMORY
 from rbfit.progress import Progress
 from rbfit.tables.rows import Rows
 
-MIN_ROWS_FOR_ONE_FOLD = 1500
+MIN_ROWS_FOR_ONE_FOLD = 1500  # a fifth of them is then enough to weigh the members
 
 
 def fit_model(config: Config, data: TrainingData, needs_intervals: bool = True) -> FitResult:
@@ -38,7 +38,7 @@ def fit_model(config: Config, data: TrainingData, needs_intervals: bool = True) 
     rows, columns = rows_and_roles(config, data)
     columns = columns if needs_intervals else replace(columns, time=None, subject=None)
     with serial_blas:
-        rows = without_forecast_outliers(config, rows, columns, data)
+        rows = without_outliers(config, rows, columns, data)
     plan = make_plan(config, rows, columns, data.labels, data.stream)
     Judge(plan).warn_of_ignored_weights(rows)
     user_splits = None

@@ -7,7 +7,7 @@ import numpy as np
 from rbfit.arrays import Array
 from rbfit.ensemble.forward_blend import ForwardFolds
 from rbfit.ensemble.regime import Regime
-from rbfit.ensemble.validation import Validation, recalibration, scaled_errors
+from rbfit.ensemble.validation import RegimeErrors, Validation
 from rbfit.members import MEMBERS
 from rbfit.members.time.history import History, dated_problem
 from rbfit.model.fitted import Model
@@ -56,10 +56,11 @@ class LaterTimes(Regime):
         outputs = bounded(blend.outputs, validation.outputs, limits, direction)
         rows = folds.rows.observations(counted)
         outputs = outputs[np.unique(folds.rows.owner[counted])]
+        errors = RegimeErrors(model, plan, rows, outputs)
         ahead = folds.horizons[counted] / longest
         drift, between_series, short_series = 0.0, np.zeros(outputs.shape[1]), None
         if not model.classes:
-            drift = _likeliest_drift(scaled_errors(model, whole, rows, outputs), ahead, rows.weight)
+            drift = _likeliest_drift(errors.scaled, ahead, rows.weight)
             short_series = _short_series_variances(model.target, history)
             if plan.columns.series and not folds.counts_new_series:
                 between_series = model.target.scores_of(outputs).var(axis=0)
@@ -84,7 +85,7 @@ class LaterTimes(Regime):
             longest=longest,
             drift=drift,
             between_series=between_series,
-            recalibration=recalibration(model, whole, rows, outputs, count, growth(ahead, drift)),
+            recalibration=errors.recalibration(count, growth(ahead, drift)),
             short_series=short_series,
             direction=direction,
             unseen=unseen_parts(history.times, clock.step) if has_days else (),

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import softmax
 
 from rbfit.arrays import Array
-from rbfit.ensemble.select import key_of
+from rbfit.ensemble.blend import averaged, mixtures_of
 from rbfit.ensemble.validation import Validation
+from rbfit.members import key_of
 from rbfit.members.member import Member
 from rbfit.members.time.history import History, dated_problem
 from rbfit.model.classes import calibrate, signs
@@ -18,8 +18,6 @@ from rbfit.planning.folds import Fold, Folds
 from rbfit.planning.problem import Problem
 from rbfit.progress import Progress
 
-SHARES = np.linspace(0, 1, 11)
-RECENCY = 1.5  # a fold's weight over the one before
 EVIDENCE = (2.0, 0.1)  # log likelihood = −(a + b·independent errors)·log(squared error)
 
 
@@ -58,7 +56,7 @@ class ForwardFolds:
         self.fold = np.repeat(np.arange(len(folds)), [len(fold.judged) for fold in folds])[owner]
 
     def blend(self, members: Sequence[Member], progress: Progress) -> ForwardBlend:
-        """The members are mixed with each other first, and that mixture with the ensemble."""
+        """Tune the members, and weigh them and the model's own ensemble."""
         outputs, factors, offsets, hyperparameters = [self.outputs], [1.0], [0.0], []
         for member in members:
             progress(f"Tuning {member} for the forecast")
@@ -69,13 +67,10 @@ class ForwardFolds:
             factors.append(factor)
             offsets.append(offset)
             hyperparameters.append(candidate.hyperparameters)
-        shares = np.ones(1)
-        if members:
-            for other in outputs[2:]:
-                first = self._share(np.tensordot(shares, outputs[1 : 1 + len(shares)], 1), other)
-                shares = np.r_[first * shares, 1 - first]
-            first = self._share(outputs[0], np.tensordot(shares, outputs[1:], 1))
-            shares = np.r_[first, (1 - first) * shares]
+        mixtures = mixtures_of(len(outputs))
+        evidence = EVIDENCE[0] + EVIDENCE[1] * self.n_independent(np.mean(outputs, axis=0))
+        log_errors = [self._log_error(np.tensordot(mixture, outputs, 1)) for mixture in mixtures]
+        shares = averaged(mixtures, evidence * np.array(log_errors))
         factor, offset = self._to_logits(blended := np.tensordot(shares, outputs, 1))
         scales = (factor * np.array(factors[1:])).tolist()
         parts = map(Part, map(key_of, members), hyperparameters, shares[1:].tolist(), scales)
@@ -95,10 +90,11 @@ class ForwardFolds:
         link = calibrate(classes.labels, outputs[rows.owner], truth, self.weights, len(rows), False)
         return link.temperature, link.offset
 
-    def _fold_means(self, values: Array) -> Array:
-        """Each fold's weighted mean of the values. Folds without weight are left out."""
-        totals = np.bincount(self.fold, self.weights)
-        return np.bincount(self.fold, self.weights * values)[totals > 0] / totals[totals > 0]
+    def _log_error(self, outputs: Array) -> float:
+        """The logarithm of each fold's squared error, averaged so that all folds count alike."""
+        squares = np.square(self._residuals(outputs)).sum(axis=1)
+        sums, totals = (np.bincount(self.fold, w) for w in (self.weights * squares, self.weights))
+        return float(np.log(sums[totals > 0] / totals[totals > 0] + 1e-30).mean())
 
     def n_independent(self, outputs: Array) -> float:
         """The effective number of independent errors in a fold. Correlated errors add up within
@@ -113,12 +109,3 @@ class ForwardFolds:
             # Series share shocks, so k of them count as √k.
             counts.append(share * len(series) / len(np.unique(series)) ** 0.5)
         return float(np.exp(np.log(counts).mean()))
-
-    def _share(self, first: Array, second: Array) -> float:
-        """The posterior median of the share of `first` in a mixture of two predictions."""
-        mixtures = (share * first + (1 - share) * second for share in SHARES)
-        errors = [self._fold_means(np.square(self._residuals(m)).sum(axis=1)) for m in mixtures]
-        logs = np.log(np.array(errors) + 1e-30)
-        log_error = np.average(logs, axis=1, weights=RECENCY ** np.arange(logs.shape[1]))
-        evidence = EVIDENCE[0] + EVIDENCE[1] * self.n_independent((first + second) / 2)
-        return float(SHARES[np.searchsorted(np.cumsum(softmax(-evidence * log_error)), 0.5)])

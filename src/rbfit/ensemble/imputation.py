@@ -22,8 +22,8 @@ from rbfit.tables.table import Table
 SHARED_ROWS = 0.8  # targets are fitted together if they share this much of the densest one's rows
 MAX_PREDICTORS = 3  # other targets that serve as inputs
 MIN_EVIDENCE = 2.0  # for one to serve, in standard errors of its correlation
-LEVELS = (np.arange(40) + 0.5) / 40
-COMPARED_ROWS = 500
+LEVELS = (np.arange(40) + 0.5) / 40  # the quantiles from which a gap is drawn
+COMPARED_ROWS = 500  # enough for a mean variance
 
 
 @dataclass(frozen=True, eq=False)

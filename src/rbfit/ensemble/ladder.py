@@ -22,7 +22,7 @@ from rbfit.tables.rows import Rows
 AnyMember = TypeVar("AnyMember", bound=Member)
 Result = TypeVar("Result")
 
-FIRST_PROTOTYPES, FEW_PROTOTYPES = 32, 256
+FIRST_PROTOTYPES, FEW_PROTOTYPES = 32, 256  # for a time budget's first model; for a thinned kernel
 MIN_SAVING = 3  # with no more rows than this per prototype, a kernel keeps all rows
 # A target is noisy where the blend's validation loss is this share of a constant's, or more. Only
 # there does the smooth kernel's learning stop early: if it lowers that loss by less than MIN_GAIN.

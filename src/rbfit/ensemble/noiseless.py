@@ -21,16 +21,16 @@ from rbfit.tables.rows import Rows
 from rbfit.widths.learning import BLOCK_ROWS, can_learn
 from rbfit.widths.priors import Priors
 
-TRIAL_ROWS = 120
+TRIAL_ROWS = 120  # few, since most regressions pay for the trial and gain nothing
 # The least gain, as (a, b) in a + b·(the rows of the trial):
 JOINS = (-4.5, 0.15)  # to be a member of the blend
 FAVOURED = (4, 0.15)  # to be the only one on few rows, unless validation speaks against it
 DECISIVE = (12, 0.3)  # to be the only one that is tried
 MAX_ERROR = 0.6  # the most that a noiseless target's error may be, relative to a constant's
 LOG_MARGIN = 2.0  # the log likelihood that the target's logarithm must gain
-FEW_COLUMNS = 4
+FEW_COLUMNS = 4  # in more, a cluster is hardly denser than a random sample
 ROWS_PER_COLUMN = 20  # with so many, the error on the rows that chose the widths is hardly too low
-FOLDS_OF_FEW_ROWS = 10
+FOLDS_OF_FEW_ROWS = 10  # so that each trains on nearly all of them
 
 
 @dataclass(frozen=True, eq=False)

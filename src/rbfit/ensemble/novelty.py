@@ -17,7 +17,7 @@ from rbfit.tables.encoder import Encoder
 from rbfit.tables.rows import Rows
 from rbfit.tables.scaling import standard
 
-NOVELTY_ROWS, NOVELTY_FOLDS = 500, 10
+NOVELTY_ROWS, NOVELTY_FOLDS = 500, 10  # held out in all, for ranks to 0.2%; a tenth at a time
 REFERENCE_ROWS = (300, 20_000)  # the fewest and the most
 
 

@@ -15,7 +15,7 @@ from rbfit.planning.plan import make_plan
 from rbfit.planning.splits import held_together
 from rbfit.prototypes import random_rows
 
-TRIAL_ROWS = (30, 500)
+TRIAL_ROWS = (30, 500)  # the fewest that can tell, and the most that are needed
 # Plain numbers must cut the squared error to this share: even a real place may gain a little.
 MAX_ERROR_OF_PLAIN = 0.8
 LUCK = 3  # chance may move the logarithm of that share by LUCK / √rows

@@ -29,11 +29,11 @@ from rbfit.solvers.system import System
 from rbfit.tables.rows import Rows
 from rbfit.tables.scaling import Warp, standard
 
-MAX_MONOMIALS = 500
-MAX_ROWS_FOR_MONOMIALS = 20_000
-AMPLITUDE_ROWS = 300
+MAX_MONOMIALS = 500  # since the model stores the square of their count
+MAX_ROWS_FOR_MONOMIALS = 20_000  # ample for their covariance
+AMPLITUDE_ROWS = 300  # enough for one variance, and quick to factorize for each λ
 ALPHAS = np.logspace(-8, 1, 10)  # times the mean weight, if the model's λ is not a noise level
-HELD_OUT_ROWS, USUAL_SHARE = 1000, 0.98
+HELD_OUT_ROWS, USUAL_SHARE = 1000, 0.98  # intervals widen beyond this share's variance
 FOLDS = 5
 
 

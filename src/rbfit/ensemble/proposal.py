@@ -15,8 +15,8 @@ from rbfit.searches import local
 from rbfit.tables.rows import Rows
 from rbfit.tables.statistics import mean_and_deviation
 
-MIN_ROWS_TO_TRY_LOG = 20
-SKEW_THAT_SUGGESTS_LOG = 1.0
+MIN_ROWS_TO_TRY_LOG = 20  # the skewness of fewer is mostly chance
+SKEW_THAT_SUGGESTS_LOG = 1.0  # with less, the trial is not worth its time
 
 
 @dataclass(frozen=True, eq=False)

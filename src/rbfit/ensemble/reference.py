@@ -12,8 +12,8 @@ from rbfit.tables.drift import Usual
 from rbfit.tables.profile import Profile
 from rbfit.tables.statistics import mean_and_deviation
 
-PROFILED_ROWS = 20_000
-PREDICTED_ROWS = 1000
+PROFILED_ROWS = 20_000  # enough that a new batch's own noise outweighs the summary's
+PREDICTED_ROWS = 1000  # fewer, since each costs a prediction
 
 
 def with_reference(model: Model, problem: Problem) -> Model:

@@ -10,10 +10,10 @@ from rbfit.ensemble import recoding
 from rbfit.ensemble.assemble import FitResult, assemble
 from rbfit.ensemble.blend import Blend, weigh
 from rbfit.ensemble.fit import with_imputed
+from rbfit.ensemble.outliers import without_outliers
 from rbfit.ensemble.select import Selection, with_constant
 from rbfit.ensemble.skill import Skill
 from rbfit.ensemble.solve import member_of
-from rbfit.ensemble.wild import without_forecast_outliers
 from rbfit.errors import IllConditioned, Outgrown
 from rbfit.intake.rows import TrainingData, rows_and_roles
 from rbfit.members.additive import AdditiveMember
@@ -56,7 +56,7 @@ def refit_model(
     data, imputation = with_imputed(config, data)
     rows, columns = rows_and_roles(config, data, old)
     with serial_blas:
-        rows = without_forecast_outliers(config, rows, columns, data)
+        rows = without_outliers(config, rows, columns, data)
         columns = replace(columns, held=recoding.encoder_for(old, rows, columns))
         plan = plan_of(old, config, rows, data.stream, columns)
         # Target encodings have by now seen the first fit's held-out rows, so they need new folds.
@@ -65,7 +65,9 @@ def refit_model(
         else:
             folds = Folds.of(rows, plan, _splitter(old, plan, rows, data), plan.learns_widths)
             limit = max(AMPLE_ROWS, int(VALIDATED_SHARE * len(rows)))
-            folds = replace(folds.thinned(limit), seen=min(folds.seen, limit / len(rows)))
+            folds = replace(
+                folds.thinned(limit), train_share=min(folds.train_share, limit / len(rows))
+            )
             selection, problem = _validated(old, folds), folds.whole
             if has_drifted:
                 _require_no_better_blend(selection, folds)
@@ -130,7 +132,9 @@ def _validated(old: Model, folds: Folds) -> Selection:
     recipe = with_constant(recipe, trust, blended, plan, has_logits, Progress())
     is_very_smooth = len(parts) == 1 and old.bounds is None and not plan.degrees
     names = [part.member for part in parts]
-    return Selection(recipe, names, blended, folds.seen, skill, is_very_smooth, inflation=inflation)
+    return Selection(
+        recipe, names, blended, folds.train_share, skill, is_very_smooth, inflation=inflation
+    )
 
 
 def _require_no_better_blend(selection: Selection, folds: Folds) -> None:
@@ -140,7 +144,7 @@ def _require_no_better_blend(selection: Selection, folds: Folds) -> None:
     candidates = (member.tune(folds, np.inf, Progress()) for member in members)
     predictions = [old, *(candidate.out_of_fold for candidate in candidates if candidate)]
     may_lead, error = np.arange(len(predictions)) == 0, plan.likelihood.blend_error
-    blend = weigh(plan.likelihood, predictions, may_lead, np.ones(len(predictions)))
+    blend = weigh(plan.likelihood, predictions, may_lead)
     if error(blend.of(predictions)) < (1 - MAX_MISSED_GAIN) * error(old):
         raise Outgrown("The target has changed in a way that the old widths cannot follow")
 

@@ -16,7 +16,7 @@ from rbfit.ensemble.proposal import Proposal
 from rbfit.ensemble.skill import Skill
 from rbfit.errors import IllConditioned
 from rbfit.likelihoods.likelihood import OutOfFold
-from rbfit.members import MEMBERS
+from rbfit.members import key_of
 from rbfit.members.kernel.member import KernelMember
 from rbfit.members.member import Candidate, Member
 from rbfit.model.recipe import Part, Recipe
@@ -25,11 +25,10 @@ from rbfit.planning.plan import Plan
 from rbfit.planning.problem import Problem
 from rbfit.progress import Progress
 
-USUAL_FOLD = 0.8  # the share of the rows that a fold usually trains on
 TOLERATED_ERROR = 1.1  # the very smooth kernel wins alone within this factor of the best error
 # A rise of the validation loss counts as a tie up to this share, or up to so many rows' loss.
 TIE, TIED_ROWS = 0.003, 4
-MAX_OPTIMISTIC_ROWS, MAX_INFLATION = 1200, 3
+MAX_OPTIMISTIC_ROWS, MAX_INFLATION = 1200, 3  # the optimism fades as 1/rows; a cap for exact fits
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,13 +75,7 @@ class Standings:
 
     @cached_property
     def blend(self) -> Blend:
-        """The members' shares. Where tuning saw only a sample, all but the kernels on every row
-        are discounted, since those kernels gain the most from further rows."""
-        folds, plan = self.folds, self.folds.plan
-        n_tuned = min(plan.size.tuning_rows, folds.n_rows)
-        n_rows = len(folds.whole.rows) * plan.stream.growth
-        discounts = np.where(self.has_every_row, 1, min(1, n_tuned / (USUAL_FOLD * n_rows)) ** 0.5)
-        return weigh(plan.likelihood, self._predictions, self.may_lead, discounts)
+        return weigh(self.folds.plan.likelihood, self._predictions, self.may_lead)
 
     @property
     def _predictions(self) -> list[OutOfFold]:
@@ -130,7 +123,7 @@ def select(
         recipe=recipe,
         names=[str(members[k]) for k in kept],
         out_of_fold=blended,
-        train_share=folds.seen,
+        train_share=folds.train_share,
         skill=skill,
         is_very_smooth=winner is not None and not plan.degrees,
         cv_results=_cv_results([trial for c in tuned.candidates.values() for trial in c.trials]),
@@ -211,10 +204,6 @@ def sole_winner(proposal: Proposal, tuned: Mapping[Member, Candidate]) -> Member
     errors = np.array([tuned[kernel].hyperparameters.error for kernel in kernels])
     limit = min(TOLERATED_ERROR * errors.min(), proposal.max_noiseless_error)
     return kernels[-1] if kernels[-1].learner.is_noiseless and errors[-1] <= limit else None
-
-
-def key_of(member: Member) -> str:
-    return next(key for key, kind in MEMBERS.items() if type(member) is kind)
 
 
 def _cv_results(trials: Sequence[tuple[dict[str, Any], float]]) -> dict[str, Any]:

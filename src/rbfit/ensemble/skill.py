@@ -11,7 +11,7 @@ from rbfit.planning.splits import held_together
 CLEAR_EVIDENCE = 1.5
 TRUSTED_BETWEEN = (-0.5, 1.0)  # the evidence over which the model's share rises to 1
 PLAIN_RATIO = 0.5  # a lower cost ratio is skill, though outliers may hide it from a paired test
-MIN_GAIN = 1e-3
+MIN_GAIN = 1e-3  # a floor on the standard error, so that a tiny but steady gain is no skill
 MIN_TRUST = 0.01  # which moves no prediction to speak of, and keeps the order of the rows
 
 NO_SKILL = (

@@ -6,7 +6,7 @@ import numpy as np
 
 from rbfit.arrays import Array
 from rbfit.ensemble.regime import Regime
-from rbfit.ensemble.validation import Validation, recalibration
+from rbfit.ensemble.validation import RegimeErrors, Validation
 from rbfit.errors import advice
 from rbfit.intake.subjects import names_a_subject
 from rbfit.model.fitted import Model
@@ -39,7 +39,8 @@ class NewSubjects(Regime):
 
     def added_to(self, model: Model, column: int, validation: Validation) -> Model:
         n_subjects = (self._subject_of_each(column).max() + 1) * len(validation.folds) / FOLDS
-        on_new = recalibration(model, self.whole, validation.rows, validation.outputs, n_subjects)
+        errors = RegimeErrors(model, self.whole.plan, validation.rows, validation.outputs)
+        on_new = errors.recalibration(n_subjects)
         on_new = replace(on_new, widening=np.maximum(on_new.widening, 1))
         known_error = self._error_on_known_subjects(model)
         is_proposed = column in self.table.levels or names_a_subject(self.table.name(column))

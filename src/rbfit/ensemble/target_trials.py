@@ -26,11 +26,11 @@ from rbfit.progress import Progress
 from rbfit.searches import learned
 from rbfit.tables.rows import Rows
 
-TRIAL_ROWS = 1000
+TRIAL_ROWS = 1000  # enough to compare two fits, at a small share of the whole one's time
 FOLDS = KFold(4, used=4)
 MAX_ERROR_OF_LOG = 0.9  # the logarithm must cut the squared error to this share
 MAX_ERROR_OF_LINK = 1.02  # the same for a log link, which must also lower the Poisson deviance
-MIN_ROWS_FOR_LINK = 100
+MIN_ROWS_FOR_LINK = 100  # with fewer, chance would decide the trial
 MIN_NOISE = 1e-3  # squared error over variance. With less, the target is a formula.
 MIN_MEAN = 0.01  # a floor on predictions, over the target's mean, that keeps the deviance finite
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from rbfit.model.fitted import Model
 from rbfit.model.learned_kernel import LearnedKernel
 from rbfit.model.recipe import Recipe
 from rbfit.model.regimes import Recalibration
-from rbfit.planning.plan import make_plan
+from rbfit.planning.plan import Plan, make_plan
 from rbfit.planning.problem import Problem
 from rbfit.planning.splits import Split
 from rbfit.tables.encoder import Encoder
@@ -22,7 +23,7 @@ from rbfit.tables.scaling import Warp
 from rbfit.tables.statistics import quantiles
 
 SOLVED_ROWS = (4000, 20_000)  # a fold solves half the rows, within these, so four cost one solve
-MAX_JUDGED_ROWS = 5000
+MAX_JUDGED_ROWS = 5000  # of a fold: ample for a quantile of its errors
 LEVEL = 0.9  # at which a regression's intervals are matched
 CAUTION = 2.0  # intervals widen by 1 + CAUTION / n, as a quantile of n errors may fall short
 
@@ -86,31 +87,34 @@ def _fold(model: Model, recipe: Recipe, whole: Problem, split: Split) -> Validat
     return ValidatedFold(train, encoder, judged, model.link.outputs(scores))
 
 
-def scaled_errors(model: Model, whole: Problem, rows: Rows, outputs: Array) -> Array:
-    """(N, t) a regression's absolute errors, in units of each row's spread."""
-    assert model.spread is not None
-    scores, plan = model.target.scores_of(outputs), whole.plan
-    spreads = model.spread(model.encoder.encode(rows.table), scores, plan.resources)
-    errors = plan.likelihood.errors(model.target, rows, scores[rows.owner])
-    return np.abs(errors) / spreads[rows.owner]
+@dataclass(frozen=True, eq=False)
+class RegimeErrors:
+    """A model's errors on a regime's held-out rows, for which it predicted these outputs."""
 
+    model: Model
+    plan: Plan
+    rows: Rows
+    outputs: Array
 
-def recalibration(
-    model: Model,
-    whole: Problem,
-    rows: Rows,
-    outputs: Array,
-    n_independent: float,
-    growth: Array | float = 1.0,
-) -> Recalibration:
-    """Calibrate on a regime's held-out rows. Classes get new conformal scores, and a regression
-    the factor by which its intervals must widen, beyond the `growth` that the regime applies."""
-    error = model.link.error(rows.y, rows.weight, outputs[rows.owner])
-    if classes := model.classes:
-        probabilities = classes.probabilities(classes.scores_of(outputs))[rows.owner]
-        return Recalibration(error, np.ones(0), *class_conformals(probabilities, rows))
-    residuals, errors = model.conformal.misses, scaled_errors(model, whole, rows, outputs) / growth
-    current = residuals[min(int(LEVEL * (len(residuals) + 1)), len(residuals)) - 1]
-    needed = np.array([quantiles(target, rows.weight, LEVEL) for target in errors.T])
-    factors = needed * (1 + CAUTION / n_independent) / np.maximum(current, 1e-12)
-    return Recalibration(error, np.maximum(factors, 1e-6))
+    @cached_property
+    def scaled(self) -> Array:
+        """(N, t) a regression's absolute errors, in units of each row's spread."""
+        model, rows, scores = self.model, self.rows, self.model.target.scores_of(self.outputs)
+        assert model.spread is not None
+        spreads = model.spread(model.encoder.encode(rows.table), scores, self.plan.resources)
+        errors = self.plan.likelihood.errors(model.target, rows, scores[rows.owner])
+        return np.abs(errors) / spreads[rows.owner]
+
+    def recalibration(self, n_independent: float, growth: Array | float = 1.0) -> Recalibration:
+        """Classes get new conformal scores, and a regression the factor by which its intervals
+        must widen, beyond the `growth` that the regime applies."""
+        model, rows, outputs = self.model, self.rows, self.outputs
+        error = model.link.error(rows.y, rows.weight, outputs[rows.owner])
+        if classes := model.classes:
+            probabilities = classes.probabilities(classes.scores_of(outputs))[rows.owner]
+            return Recalibration(error, np.ones(0), *class_conformals(probabilities, rows))
+        residuals, errors = model.conformal.misses, self.scaled / growth
+        current = residuals[min(int(LEVEL * (len(residuals) + 1)), len(residuals)) - 1]
+        needed = np.array([quantiles(target, rows.weight, LEVEL) for target in errors.T])
+        factors = needed * (1 + CAUTION / n_independent) / np.maximum(current, 1e-12)
+        return Recalibration(error, np.maximum(factors, 1e-6))

@@ -17,8 +17,8 @@ from rbfit.tables.table import Table
 
 WORD = re.compile(rf"[{UNSPACED}]|[^\s{UNSPACED}]*[^\W\d_{UNSPACED}]{{2}}[^\s{UNSPACED}]*")
 MIN_WORDS = 1.5  # on average in a cell, since an ID is one word
-PEEKED_CELLS = 200
-TRIAL_ROWS = 10_000
+PEEKED_CELLS = 200  # enough for a mean count of words
+TRIAL_ROWS = 10_000  # which bounds the time for each column of text
 MAX_RIVALS = 1000  # encoded columns
 FOLDS = 5
 MIN_EVIDENCE = 3.5  # in standard errors, which are too small since folds share training rows

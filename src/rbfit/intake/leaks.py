@@ -10,7 +10,7 @@ from rbfit.tables.hashing import row_hashes
 from rbfit.tables.projection import Projection
 from rbfit.tables.table import Table
 
-MIN_ROWS, MAX_ROWS = 30, 10_000
+MIN_ROWS, MAX_ROWS = 30, 10_000  # fewer may be in order by chance; more only take time
 FOLDS = 5
 # A leak leaves less than this share unexplained: of the rank variance, or of the Gini impurity.
 MAX_UNEXPLAINED = {False: 0.002, True: 0.01}

@@ -16,7 +16,7 @@ from rbfit.tables import pairing
 from rbfit.tables.hashing import row_hashes
 from rbfit.tables.table import Table
 
-MAX_UNSORTED_CANDIDATES = 12
+MAX_UNSORTED_CANDIDATES = 12  # a longer list in no order is surely meant for rows
 LEAST = {True: 1e-12, False: 1e-3}  # the floor on alpha over its median, by whether λ is fixed
 
 

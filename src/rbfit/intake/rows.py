@@ -25,7 +25,7 @@ from rbfit.tables.table import Table
 from rbfit.tables.text import counted
 from rbfit.tables.unusable import announced, unusable_columns
 
-MAX_COUNTED_ROWS = 1e6
+MAX_COUNTED_ROWS = 1e6  # whole weights become copies in memory, up to this total
 
 
 @dataclass(frozen=True, eq=False)

@@ -17,10 +17,10 @@ SUBJECT = re.compile(
 MIN_SUBJECTS = {True: 8, False: 20}  # by whether the column is named like a subject's ID
 MAX_ROWS_OF_A_SUBJECT = 30  # on average. More are a category, unless its numbers are sparse.
 SPARSE = 10  # IDs are sparse if their range is over this many times their count
-MAX_TESTED_COLUMNS, PEEKED_ROWS, TESTED_ROWS, MAX_TRAITS = 10, 2000, 3000, 50
+MAX_TESTED_COLUMNS, PEEKED_ROWS, TESTED_ROWS, MAX_TRAITS = 10, 2000, 3000, 50  # bounds on time
 # The least share of variance that lies between subjects: for the target, and for a fixed trait.
 MIN_OWN_SHARE, MIN_TRAIT_SHARE = 0.2, 0.98
-CHANCE = 1e-4
+CHANCE = 1e-4  # of taking a column for IDs wrongly: small, since many are tested
 MAX_CORRELATION = 0.6  # of IDs with their mean targets; chance passes it once in 200 for 20 IDs
 
 

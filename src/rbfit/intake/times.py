@@ -17,7 +17,7 @@ from rbfit.tables.text import counted, listed
 OTHER_DATE = re.compile(
     r"birth|(?<![a-z])(dob|born|due|built|founded|expir[a-z]*|maturity)(?![a-z])"
 )
-MIN_ROWS_OF_A_SERIES, MAX_SERIES_COLUMNS = 4, 3
+MIN_ROWS_OF_A_SERIES, MAX_SERIES_COLUMNS = 4, 3  # past these, any columns separate the rows
 SEPARATED = 0.9  # the least number of distinct (series, time) pairs, as a share of the rows
 MIN_FILLING = 0.3  # a numeric series column must fill this share of the series × time grid
 # A category with several rows at each time needs these rows per level and share of the variance.
@@ -25,7 +25,7 @@ MIN_TELLING_ROWS, MIN_TELLING_SHARE = 30, 0.1
 REGULAR = (
     0.7  # the least share of equal steps, and of equal counts per time. Working days have 0.8.
 )
-TESTED_ROWS = 20_000
+TESTED_ROWS = 20_000  # ample for an autocorrelation
 CLEAR_CORRELATION = 4  # the autocorrelation of residuals that counts, in standard errors
 TAPERED = 1.5  # dates taper off if their last 5% take this many times as long as a typical 5%
 # A stray time is this far from all others, both in multiples of their longest step and of their

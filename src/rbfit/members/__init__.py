@@ -13,3 +13,7 @@ MEMBERS: dict[str, type[Member]] = {
     "trees": TreesMember,
     "time": TimeMember,
 }
+
+
+def key_of(member: Member) -> str:
+    return next(key for key, kind in MEMBERS.items() if type(member) is kind)

@@ -34,7 +34,7 @@ LINE, COARSE, FINE, LEVELS, PAIR = range(5)  # the kinds of group
 FIRST_VARIANCES = np.array([1, 0.3, 0.1, 1])  # by kind, as shares of a column's prior variance
 # By whether the loss regresses.
 FIRST_SIGNAL = {True: 0.5, False: 4.0}  # the initial prior variance of the sum over all columns
-COARSE_PIECES, FINE_PIECES = 4, 24
+COARSE_PIECES, FINE_PIECES = 4, 24  # pairs multiply the coarse ones, so those are few
 TAIL = 0.002  # the share of the rows that lies beyond a number's first knot, and its last
 MIN_GROUP_VARIANCE = 0.02  # so that a rare value is not scaled up without bound
 MAX_FEATURES = 1000  # for one output, before pairs
@@ -43,7 +43,7 @@ COPIES_OF_THE_FEATURES = 5  # that the sample's size leaves memory for
 MAX_SCORES_UNTRIED = 20_000  # rows times outputs. Beyond that, a quick fit comes first.
 HOPELESS = 2.5  # give up if the quick fit's loss exceeds the best kernel's by this factor
 MAX_PASSES = 12  # over all rows, when the variances came from a sample
-TILE_ROWS = 256
+TILE_ROWS = 256  # so that a tile's features stay in cache
 
 
 @dataclass(frozen=True)

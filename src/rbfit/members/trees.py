@@ -4,7 +4,6 @@ with greedy splits, which need far fewer trees and find a narrow range of values
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from math import ceil
 
 import numpy as np
 
@@ -25,16 +24,14 @@ THRESHOLD_PLACE = 0.5003  # between two values. New rows often lie exactly halfw
 ROW_SHARE, MAX_TREE_ROWS = 0.7, 10_000  # that one tree's splits are chosen on
 MAX_GREEDY_CELLS = 130_000  # those rows, times the columns that a greedy split tries
 COLUMN_SHARE, TRIED_COLUMNS = 0.5, (2, 32)  # for each split
-MANY_REPLICATES = 4  # per distinct row. Beyond it rows are not subsampled, since each will recur.
 MIN_LEAF_ROWS = {False: 3, True: 10}  # by whether the splits are greedy
 PENALTY = {True: 6.0, False: 1.0}  # added to a leaf's Hessian, by whether the loss regresses
-MAX_ROWS = 100_000
+MAX_ROWS = 100_000  # since every tree visits each of them
 MAX_COLUMNS = 500  # beyond which a split tries too few of them, and the trees are slow
-BYTES_PER_CELL = 30
+BYTES_PER_CELL = 30  # for the copies of the sample, and its bins
 ROUND, PATIENCE = 10, (1.3, 30)  # in trees. It stops at 1.3 times the best count, plus 30.
-MIN_TREES_TO_GIVE_UP = 50
+MIN_TREES_TO_GIVE_UP = 50  # before that, the pace of the gains tells little
 HOPELESS = {True: 1.25, False: 1.4}  # over the best kernel's loss, by whether it regresses
-TREES_FOR_ALL_ROWS = 1.2  # the final count of trees, over the one that validated best
 
 Tree = tuple[Array, Array, Array]  # its columns, thresholds and values
 
@@ -47,12 +44,6 @@ class TreesMember(Member):
     is_greedy: bool = False
 
     min_rows = 150  # with 80, they take a quarter of the fit's time, and gain under 0.5%
-
-    @classmethod
-    def like(cls, trees: Trees) -> "TreesMember":
-        """The member that would grow as many trees as these, of the same depth and rate."""
-        count = int(len(trees.values) / TREES_FOR_ALL_ROWS + 1e-9)
-        return cls(trees.depth, trees.rate, count, trees.is_greedy)
 
     @property
     def smoothness(self) -> int:
@@ -104,14 +95,15 @@ class TreesMember(Member):
             trees = run.trees([run.add(*tree, *run.derivatives()) for tree in splits])
         else:
             run = grower = _Grower(chosen, problem, problem.plan.resources)
-            trees = grower.grow(ceil(TREES_FOR_ALL_ROWS * chosen.n_trees))
+            trees = grower.grow(chosen.n_trees)
         trees.values[0] += run.units.constant
         return Solved([trees := replace(trees, values=weight * trees.values)], trees)
 
     @classmethod
     def validate_held(cls, hyperparameters: Trees, folds: Folds) -> Candidate:
         """Grow the same number of new trees, since the old splits have seen the held-out rows."""
-        member, resources = cls.like(hyperparameters), folds.plan.resources
+        old, resources = hyperparameters, folds.plan.resources
+        member = cls(old.depth, old.rate, len(old.values), old.is_greedy)
 
         def scores(fold: Fold) -> Array:
             grower = _Grower(member, fold.problem, resources)
@@ -221,13 +213,11 @@ class _Grower(_Boosting):
         from rbfit.compute.tree_loops import choose_splits  # Numba is slow to import
 
         (n_columns, n), member = self.bins.shape, self.member
-        rows = np.arange(n)
         tried = min(
             n_columns, max(TRIED_COLUMNS[0], min(int(COLUMN_SHARE * n_columns), TRIED_COLUMNS[1]))
         )
         most = MAX_GREEDY_CELLS / tried if member.is_greedy else MAX_TREE_ROWS
-        if self.counts.sum() <= MANY_REPLICATES * n:
-            rows = np.flatnonzero(self.rng.random(n) < min(ROW_SHARE, most / n))
+        rows = np.flatnonzero(self.rng.random(n) < min(ROW_SHARE, most / n))
         # With few digits, sums are exact, so rounding cannot choose among equal splits.
         sums = np.empty((1 + gradient.shape[1], len(rows)))
         sums[0], sums[1:] = self.counts.take(rows), gradient.T.take(rows, axis=1)

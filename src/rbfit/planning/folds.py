@@ -62,7 +62,7 @@ class Fold:
 class Folds:
     each: Sequence[Fold]
     whole: Problem  # on all the rows in memory
-    seen: float = 1.0  # the mean share of the observations that a split trains on
+    train_share: float = 1.0  # the mean share of the observations that a split trains on
     reused: int | None = None  # a fold so large that the final fit reuses its encoder and widths
 
     @classmethod

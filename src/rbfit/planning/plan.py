@@ -19,10 +19,10 @@ from rbfit.tables.encoder import Encoder
 from rbfit.tables.offsets import OffsetColumn
 from rbfit.tables.rows import Rows
 
-MIN_ROWS_TO_LEARN_WIDTHS = 20
-MAX_MATCHED_ROWS = 50_000
+MIN_ROWS_TO_LEARN_WIDTHS = 20  # fewer cannot spare a fold, and get one width by leave-one-out
+MAX_MATCHED_ROWS = 50_000  # since the matching kernel compares every pair of them
 MAX_LEVEL_CELLS = 5e6  # distinct rows times levels
-FEW_ROWS_OF_A_LEVEL = 6
+FEW_ROWS_OF_A_LEVEL = 6  # on average. Their mean target is then a poor code for it.
 SOLVES_OF_A_SEARCH = 10  # a search's cost, relative to one solve with learned widths
 # For each degree from 2, the most monomials with which kernel="polynomial" still tries it.
 MAX_TRIED_MONOMIALS = (3000, *[1000] * 8)

@@ -24,12 +24,12 @@ from rbfit.tables.table import Table
 Route = Literal["dense", "iterative", "nystrom", "local"]
 
 SOLVER_SHARE = 0.8  # of the memory budget
-MAX_DENSE_ROWS = 6000
-MAX_PROJECTED_ROWS = 30_000
-MAX_LEAST_SQUARES_PROTOTYPES = 16_000
-BLOCK_ROWS = range(1000, 99, -100)
+MAX_DENSE_ROWS = 6000  # beyond it, an iteration is quicker than a factorization
+MAX_PROJECTED_ROWS = 30_000  # for kernels that have no iteration: a matrix of 7 GB
+MAX_LEAST_SQUARES_PROTOTYPES = 16_000  # whose triangles take 12 GB
+BLOCK_ROWS = range(1000, 99, -100)  # for the preconditioner, which takes the largest that fits
 BLOCK_AREA_PER_ROW = 30  # balances making the preconditioner against the steps that it saves
-USUAL_PRECONDITIONER_BYTES = 700e6
+USUAL_PRECONDITIONER_BYTES = 700e6  # even where the budget allows more
 # By whether the method has a dual. Without one, a solve of the same size costs ten times as much.
 MAX_ROWS_AS_PROTOTYPES = {True: 100_000, False: 3000}
 PROTOTYPES_OF_A_LARGE_TABLE = {True: 4000, False: 3000}
@@ -38,19 +38,19 @@ MAX_SELECTED = 1000  # the most prototypes that "auto" gives to a selection or a
 # For features that a solver holds in memory, when there is no budget.
 USUAL_FEATURE_BYTES = 2e9
 MAX_FEATURE_BYTES = 8e9
-MAX_TUNING_ROWS = 20_000
-MIN_PROTOTYPES = 10
-MIN_LOCAL_ROWS = 200
+MAX_TUNING_ROWS = 20_000  # of a fold: ample for learning widths and for judging members
+MIN_PROTOTYPES = 10  # a budget that allows fewer is refused
+MIN_LOCAL_ROWS = 200  # where memory allows only smaller experts, one Nyström solve is used
 MAX_ITERATED_WORK = 5e11  # rows squared, times columns
-LOCAL_ROWS = (1200, 6000)
+LOCAL_ROWS = (1200, 6000)  # the least and the most of an expert, whose cost is cubic in them
 LOCAL_ROWS_PER_COLUMN = 8  # wide tables need more neighbours
-MAX_ROWS_WITHOUT_NYSTROM = 20_000
+MAX_ROWS_WITHOUT_NYSTROM = 20_000  # for losses whose Newton steps hold all rows' features
 # When rows are streamed, these parts of the budget leave a fifth to Python and its libraries.
 SAMPLE_SHARE = 0.25
 STREAMED_SOLVER_SHARE = 0.35
 MODEL_SHARE = 0.15
 LOADING_BUDGET = 16e9  # the least, without a budget, for a method that cannot stream
-COPIES_OF_A_SAMPLE = 12
+COPIES_OF_A_SAMPLE = 12  # that its folds, encodings and scalings hold at once
 MAX_SAMPLED_ROWS = 100_000  # unless more would spare one machine from streaming
 
 
@@ -65,6 +65,11 @@ class Size:
     block_rows: int  # the size of the preconditioner beyond that
     local_rows: int = 0  # the most of one local expert
     kept_share: float = 1.0  # of those, as its prototypes
+    n_monomials: int = 0  # of the highest degree. They take the place of prototypes.
+
+    @property
+    def n_features(self) -> int:
+        return self.n_monomials or self.n_prototypes
 
 
 def encoded_width(table: Table, max_levels: int = MAX_LEVELS) -> int:
@@ -152,7 +157,7 @@ class Capacity:
         self._as_budgeted.require(count, False, "monomials", way_out)
         route = self.primal_route(count) if self._needs_nystrom else "dense"
         size = replace(self._size(route, count), tuning_rows=self.tuning_rows(count, dual=False))
-        return replace(size, n_prototypes=self.n_rows, every_row=False)
+        return replace(size, n_prototypes=self.n_rows, every_row=False, n_monomials=count)
 
     @property
     def _as_budgeted(self) -> "Capacity":

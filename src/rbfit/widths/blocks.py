@@ -51,7 +51,6 @@ class BlockGradient:
     by_logs: Array  # of λ, of the temperature, and of the first amplitude
     by_rows: list[Array]  # for each component
     squares: float  # of the leave-one-out residuals
-    is_single: bool = False
 
 
 def gradient(inputs: BlockInputs) -> BlockGradient | None:
@@ -73,7 +72,6 @@ def gradient(inputs: BlockInputs) -> BlockGradient | None:
         np.array([by_noise, criterion.by_temperature, amplitudes[0] * totals[0]]),
         [amplitude * part for amplitude, part in zip(amplitudes, by_rows, strict=True)],
         block.squares(),
-        P.dtype == np.float32,
     )
 
 

@@ -16,7 +16,7 @@ from rbfit.model.classes import by_class
 from rbfit.solvers.replicates import Replicates
 
 TINY = 1e-30
-FIRST_TEMPERATURE = 3.0
+FIRST_TEMPERATURE = 3.0  # which turns scores of ±1 into a chance of 95%
 # Noise differs among inputs, so one that is very common must not speak for all.
 MAX_DEGREES_OF_A_ROW = 20
 

@@ -6,7 +6,7 @@ from itertools import accumulate, pairwise
 import numpy as np
 
 from rbfit.arrays import Array
-from rbfit.kernels import Decaying, Kernel
+from rbfit.kernels import Kernel
 from rbfit.kernels.basis import mean_width
 from rbfit.model.learned_kernel import Component, typical_distance
 from rbfit.tables.scaling import Scaler, Warp
@@ -55,10 +55,7 @@ class Geometry:
         # Numbers start out equal whatever the scaling left, and levels start a distance apart.
         self.units = np.where(is_number & self.varies, deviations, 1.0)
         self.Z = snapped((scaled - scaled.mean(axis=0)) / self.units, priors.noiseless)
-        spread = self.Z.std(axis=0)
-        if isinstance(kernel, Decaying) and kernel.distance == "l1":
-            spread = np.where(is_number, spread, 2 * spread**2)
-        self.typical = 1.5 * typical_distance(kernel, spread)
+        self.typical = 1.5 * typical_distance(kernel, self.Z.std(axis=0))
         self.mixing_unit = priors.mixing_sd / np.sqrt(n_columns)
         self.warping = (
             _Warping(scaler, X, self.units) if priors.warp_sd and isinstance(scaler, Warp) else None

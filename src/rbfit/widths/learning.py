@@ -20,18 +20,17 @@ from rbfit.widths.geometry import Geometry, snapped
 from rbfit.widths.objective import Objective
 from rbfit.widths.priors import EncodedRows, Priors
 
-BLOCK_ROWS = 800
+BLOCK_ROWS = 800  # each evaluation inverts a matrix of this size for each block
 BRIEF_BLOCK_ROWS = 400  # less accurate, at a third of the time
-MATRICES_PER_BLOCK = 6
+MATRICES_PER_BLOCK = 6  # that an evaluation holds at once
 # In rows. A thin sample shows which columns matter; only neighbours show fine structure.
 FIRST_ROUND, LATER_ROUNDS = 1600, 4800
-STEPS = 30
+STEPS = 30  # in all rounds together, which bounds the time
 NOISELESS_STEPS = 80  # λ has far to go
-MIN_STEPS = 10
+MIN_STEPS = 10  # of a round, since L-BFGS starts each without its curvature
 PLATEAU = (2, 0.1)  # steps, and their gain in log likelihood
 MAX_ENTRIES = 2e7  # of the rows that partitions are cut from
-MIN_UNITS = 5
-MIN_AMPLITUDE = 2e-3  # of a broad kernel that is worth its time
+MIN_UNITS = 5  # fewer cannot tell a width from the noise
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -133,7 +132,6 @@ def learn_kernel(
 
     components = [geometry.component(at, a) for a, at in objective.components(vector)]
     if not priors.noiseless:
-        components = [component for component in components if component.amplitude > MIN_AMPLITUDE]
         components.sort(key=partial(_narrowness, system.X[:BLOCK_ROWS]))  # they may have swapped
     alpha = objective.alpha(vector) * float(system.weights.mean())
     error = objective.error / (np.sqrt((observed / unit).var(axis=0).mean()) or 1)

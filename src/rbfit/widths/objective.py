@@ -17,20 +17,19 @@ from rbfit.widths.geometry import Geometry, Position
 
 # The vector starts with these three. The components' parameters follow, from broad to narrow.
 LOG_ALPHA, LOG_TEMPERATURE, LOG_AMPLITUDE = range(3)
-FIRST_ALPHA = 0.1
+FIRST_ALPHA = 0.1  # a start between an exact fit and pure noise
 FIRST_BROAD_AMPLITUDE = 10.0
-FIRST_TWO_WIDTHS = (4.0, 0.5)
+FIRST_TWO_WIDTHS = (4.0, 0.5)  # apart, or both components would learn the same
 LOOSE_PRIOR = 0.05  # the precision for amplitudes and for the common widths
-LARGEST_PARAMETER = 14.0
-RETRY = 4  # evaluations until single precision is tried again, where rounding refused it
+LARGEST_PARAMETER = 14.0  # keeps the exponentials finite
 # Without noise, λ is a share of both amplitudes together, since rounding is.
 NOISELESS_ALPHA, NOISELESS_AMPLITUDE, NOISELESS_WIDTHS = 1e-5, 3.0, (1.5, 0.4)
-MIN_ALPHA_PER_ROW = 4e-16
+MIN_ALPHA_PER_ROW = 4e-16  # about the rounding of a factorization
 # Of the starts that replicates suggest.
 MIN_DEGREES_PER_ROW = 0.02
 MIN_SIGNAL = 0.05  # of the variance among the rows
 MEASURED_ALPHAS = (1e-4, 1e3)
-NARROWER = (3, 12, 50, 200)
+NARROWER = (3, 12, 50, 200)  # factors, far enough apart to reach a width of one level
 NARROW_START_AMPLITUDE = 0.3
 
 
@@ -78,7 +77,6 @@ class Objective:
             self.bounds[LOG_ALPHA, 0] = np.log(MIN_ALPHA_PER_ROW * len(y))
             self.bounds[LOG_AMPLITUDE, 1] = LARGEST_PARAMETER
         self.error = 1.0  # of the last evaluation's leave-one-out predictions
-        self.evaluations_in_double = 0  # in a row
 
     def components(self, vector: Array) -> list[tuple[float, Position]]:
         """Amplitudes, and views of the vector. The narrowest has the amplitude 1."""
@@ -115,8 +113,7 @@ class Objective:
         self, vector: Array, parts: Sequence[Array], criterion: str
     ) -> tuple[float, Array]:
         results = list(self.resources.map(partial(self._on_block, vector, criterion), parts))
-        value, gradient, squares, n_single = (sum(terms) for terms in zip(*results, strict=True))
-        self.evaluations_in_double = 0 if n_single else self.evaluations_in_double + 1
+        value, gradient, squares = (sum(terms) for terms in zip(*results, strict=True))
         n_rows = sum(map(len, parts))
         self.error = np.sqrt(squares / n_rows)
         if criterion == "squared_error":  # as a likelihood, to weigh against the prior
@@ -132,20 +129,17 @@ class Objective:
         value += self.precision @ penalty
         return float(value), gradient + self.precision * offset / softness
 
-    def _on_block(
-        self, vector: Array, criterion: str, rows: Array
-    ) -> tuple[float, Array, float, bool]:
+    def _on_block(self, vector: Array, criterion: str, rows: Array) -> tuple[float, Array, float]:
         kernel, geometry = self.geometry.kernel, self.geometry
         assert isinstance(kernel, Fused)
         units = self.units.take(rows, len(self.y))
         varies = np.ptp(self.y[rows], axis=0).any() or units.deviation.any()
         if criterion == "likelihood" and not varies:
-            return 0.0, np.zeros_like(vector), 0.0, False  # it would be infinitely likely
+            return 0.0, np.zeros_like(vector), 0.0  # it would be infinitely likely
         trend = None if self.trend is None else orth(self.trend[rows], rcond=1e-9)
         if trend is not None and trend.shape[1] >= len(rows):
-            return 0.0, np.zeros_like(vector), 0.0, False
+            return 0.0, np.zeros_like(vector), 0.0
         components = [(a, at, *geometry.project(at, rows)) for a, at in self.components(vector)]
-        is_due = self.evaluations_in_double % RETRY == 0
         inputs = blocks.BlockInputs(
             kernel,
             [(amplitude, U) for amplitude, _, _, U in components],
@@ -157,7 +151,7 @@ class Objective:
             tied=not geometry.mixing_unit,
             units=units,
             trend=trend,
-            tries_single=is_due and self.priors.takes_shortcuts and trend is None,
+            tries_single=self.priors.takes_shortcuts and trend is None,
         )
         if self.resources.device is None:
             result = blocks.gradient(inputs)
@@ -166,7 +160,7 @@ class Objective:
 
             result = on_device.gradient(inputs, self.resources.serial)
         if result is None:
-            return 1e10, np.zeros_like(vector), len(rows), False
+            return 1e10, np.zeros_like(vector), len(rows)
         head = result.by_logs * [1, 1, self.priors.two_scales]
         if self.priors.noiseless and self.priors.two_scales:
             head[LOG_AMPLITUDE] += head[LOG_ALPHA] * expit(vector[LOG_AMPLITUDE])
@@ -174,4 +168,4 @@ class Objective:
             geometry.backward(at, rows, stretched, by_rows)
             for (_, at, stretched, _), by_rows in zip(components, result.by_rows, strict=True)
         ]
-        return result.value, np.concatenate([head, *tail]), result.squares, result.is_single
+        return result.value, np.concatenate([head, *tail]), result.squares

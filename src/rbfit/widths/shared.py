@@ -20,10 +20,10 @@ from rbfit.solvers.system import System
 from rbfit.tables.scaling import Scaler
 from rbfit.tables.statistics import mean_and_deviation
 
-MAX_ROWS = 800
+MAX_ROWS = 800  # since each width takes an eigendecomposition
 # Over the typical distance. The first makes a ridge, and another must be clearly likelier.
 WIDTHS = (300, 30, 10, 3)
-CURVED_MARGIN = 2.0
+CURVED_MARGIN = 2.0  # in log likelihood
 ALPHAS = np.logspace(-7, 3, 81)  # over K's mean eigenvalue
 
 

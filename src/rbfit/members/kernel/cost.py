@@ -49,7 +49,7 @@ def _learning(priors: Priors, n: float, entry: float) -> float:
 
 def _solve(plan: Plan, n: float, entry: float, final: bool, leave_one_out: bool) -> float:
     size, method = plan.size, plan.method
-    steps, m = 1 if method.is_ridge else NEWTON_STEPS, min(size.n_prototypes, n)
+    steps, m = 1 if method.is_ridge else NEWTON_STEPS, min(size.n_features, n)
     match plan.route_at(n, final, leave_one_out):
         case "dense" if size.every_row and method.has_dual:
             return steps * (n**3 / 2 + 3 * entry * n**2)

@@ -16,11 +16,11 @@ from rbfit.widths.priors import Priors
 MANY_ROWS = 1500
 # Beyond this, single precision and an early stop save little of the fit's time, and can cost 1%.
 VERY_MANY_ROWS = 100_000
-MAX_COLUMNS_TO_MIX = 200
+MAX_COLUMNS_TO_MIX = 200  # since a full metric has the square of their count to learn
 LOOSE, TIGHT = 0.5, 0.25  # prior deviations: a factor of 1.6 or 1.3 between widths is usual
 VERY_LOOSE = 1.5  # a simulator often has inputs that hardly matter
-MIN_WIDE_COLUMNS = 25
-SLIGHT_WARP = 0.3
+MIN_WIDE_COLUMNS = 25  # fewer can each have a width, however few the rows
+SLIGHT_WARP = 0.3  # a prior deviation below LOOSE, since warping adds kinks
 # A narrow kernel can stand in for the noise of classes. A λ near 0 then gains nothing, and costs
 # an iteration ten times the steps.
 MIN_ALPHA_OF_CLASSES = 0.02

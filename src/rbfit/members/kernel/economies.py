@@ -12,12 +12,12 @@ from rbfit.compute.resources import Resources
 from rbfit.model.terms import KernelTerm
 from rbfit.prototypes import random_rows
 
-PROBED_ROWS = 500
+PROBED_ROWS = 500  # enough for the size of a change, at a small share of the solve
 # Of the member's validation error: the root mean square, which adds 0.08% to it, and the largest.
 MAX_CHANGE = (0.04, 0.25)
-COUNTS = (1000, 2000, 3000)
-MIN_SAVING = 3
-JITTER = 1e-10
+COUNTS = (1000, 2000, 3000)  # of prototypes. Each costs a factorization.
+MIN_SAVING = 3  # the factor in prototypes that is worth those
+JITTER = 1e-10  # a broad kernel's matrix is singular to rounding
 PROBE_MARGIN = 3  # over the largest rounding error that the probed rows show
 
 

@@ -35,16 +35,16 @@ if TYPE_CHECKING:
 
 # An iteration may stop at a residual that is small beside the model's own error.
 RESIDUAL_PER_ERROR = 0.1  # which adds at most 0.5% to it
-RESIDUALS = (1e-5, 3e-2)
+RESIDUALS = (1e-5, 3e-2)  # bounds, for an error of 0 and for one that is all noise
 NEWTON_RESIDUALS = (1e-3, 2e-5)  # of a step, by whether it must show which rows a loss clips
 DEFAULT_DECREMENT = 3e-4  # before the last Newton step, which about squares it
 NYSTROM_ERROR_PER_ERROR = 0.02  # which adds 0.02% to it
 MAX_ROWS_IN_DOUBLE = 2000  # of the default's dense solves. Beyond, single saves half their time.
-MAX_ROWS_SOLVED_EXACTLY = 100_000
-EXACT_NYSTROM = 1e-7
+MAX_ROWS_SOLVED_EXACTLY = 100_000  # since further passes over so few rows are cheap
+EXACT_NYSTROM = 1e-7  # so that how the rows were divided does not show in the model
 REGION_PER_SAMPLE = 1.5  # in rows: a region needs fewer copies than the sample did
 MAX_REGION_ROWS = 30_000  # a few seconds of work, so that many workers have some
-MIN_SAMPLED = 50
+MIN_SAMPLED = 50  # rows for each region, or the regions' sizes would be uneven
 
 # Each for a trial, then for a final solve.
 OBJECTIVE_TOLERANCES = (1e-5, 1e-10)

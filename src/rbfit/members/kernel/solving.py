@@ -34,12 +34,12 @@ from rbfit.tables.statistics import mean_and_deviation
 MIN_PROTOTYPES_IN_SINGLE = (2001, 1000)  # by whether the rows are wide
 NOISE_TOLERANCE = 1e-2  # the most that a prediction may round by, over the target's deviation
 ROUNDING_PER_ERROR = 0.05  # and in single precision, over the model's error
-MAX_RAISES = 8
-NARROWING = 1.4
-MAX_HELD_OUT_SHARE = 0.1
-MIN_HELD_OUT_GROUPS = 10
-MIN_GROUPS_TO_CALIBRATE = 500
-RECHECK_STEP = 10.0
+MAX_RAISES = 8  # each is a solve at full size
+NARROWING = 1.4  # of σ at each raise, where λ must stay 0
+MAX_HELD_OUT_SHARE = 0.1  # so that the fit which is judged is nearly the final one
+MIN_HELD_OUT_GROUPS = 10  # fewer cannot rank two values of λ
+MIN_GROUPS_TO_CALIBRATE = 500  # with fewer, the folds' errors are the better sample
+RECHECK_STEP = 10.0  # long, since each step takes several passes over all rows
 
 
 def solve(learned: LearnedKernel, problem: Problem, weight: float) -> Solved:

@@ -29,7 +29,7 @@ from rbfit.solvers.system import ill_conditioned
 from rbfit.tables.rows import Rows
 from rbfit.widths.learning import ResumableKernel
 
-PILOT_ROWS = 500
+PILOT_ROWS = 500  # enough to find the neighbourhood of the best σ and λ
 BYTES_OF_A_FOLD = 1.5e9  # at most, for its solve
 SIGMA = Axis("sigma", 1.5, bounds=(-20, 14), probes=(-9, -6, -3, 0, 3), span=(-7, 5), n_ticks=8)
 # As `Loss.alphas`, for the penalties whose solvers have limits of their own.

@@ -21,9 +21,9 @@ from rbfit.solvers.monotone import projected
 
 MAX_COSINES, TIMES_PER_COSINE = 48, 4  # that follow a series' level
 DRIFTS = 4  # cosines of the time, by which the seasons change
-MAX_COLUMN_FEATURES = 150
-FIRST_VARIANCE = 0.1
-ROBUST_ROUNDS = 3
+MAX_COLUMN_FEATURES = 150  # since each update inverts a matrix of all features
+FIRST_VARIANCE = 0.1  # of each group, in typical changes squared. The evidence moves it.
+ROBUST_ROUNDS = 3  # of clipping and fitting again
 PRIOR_CHANGES = 3  # pseudo-observations that shrink a series' scale towards the median one
 
 
@@ -89,12 +89,10 @@ class Decomposition:
             y = centres[slot] + scales[slot] * z
             local, shared, level, rest = self._fitted(regression, z)
         if history.clock.is_date and history.clock.step <= 1:
-            keys = Days(self.times[:, None]).keys
-            for _ in range(2):  # at first, the seasons have taken up a part of each holiday
-                if (table := seasons.holidays(self.times, z - level - rest, self.weights)) is None:
-                    break
-                effects, special = table, np.sum([rows_of(table, key) for key in keys], axis=0)
-                local, shared, level, rest = self._fitted(regression, z - special)
+            effects = seasons.holidays(self.times, z - level - rest, self.weights)
+        if effects is not None:
+            special = np.sum([rows_of(effects, key) for key in Days(self.times[:, None]).keys], 0)
+            local, shared, level, rest = self._fitted(regression, z - special)
         explained = scales[slot] * (rest + special)
         return _Parts(y, scales, local, shared, effects, explained, z - level - rest - special)
 

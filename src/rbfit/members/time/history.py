@@ -21,7 +21,7 @@ from rbfit.tables.rows import Rows
 from rbfit.widths.priors import EncodedRows
 
 MAX_OTHER_COLUMNS = 300  # encoded ones. More are left to the other members.
-MAX_ROWS = 200_000
+MAX_ROWS = 200_000  # which bounds the time. Seasons have few weights, and need no more.
 LEAST_VARIANCE = 0.01  # a floor on p(1 − p), which divides a row's working logit
 
 

@@ -23,7 +23,7 @@ from rbfit.progress import Say
 from rbfit.tables.rows import Rows
 from rbfit.tables.table import Table
 
-MIN_ROWS_FOR_TREES = 500
+MIN_ROWS_FOR_TREES = 500  # fewer residuals seldom show how columns act together
 LEAST_RATE = 1e-3  # of the mean rate: a floor, so that a falling trend stays positive
 TREES = TreesMember(rate=0.2, n_trees=200)
 

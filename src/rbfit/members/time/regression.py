@@ -11,11 +11,11 @@ import numpy as np
 
 from rbfit.arrays import Array
 
-UPDATES = 6
-VARIANCES = (1e-9, 1e6)
-MIN_NOISE = 1e-7
+UPDATES = 6  # each inverts the matrices again, and the first few move the most
+VARIANCES = (1e-9, 1e6)  # bounds: from a group that is off, to one that is all but free
+MIN_NOISE = 1e-7  # keeps the penalties above 0 where the fit is exact
 MAX_CROSS_ENTRIES = 3e6  # local times shared features, summed over the series solved together
-TILE_ROWS = 4096
+TILE_ROWS = 4096  # so that the features of all rows are never held at once
 
 Features = Callable[[Array], tuple[Array, Array]]  # row numbers to their local and shared features
 

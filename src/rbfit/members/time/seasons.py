@@ -13,11 +13,10 @@ from rbfit.tables.calendar import DAYS_OF_A_YEAR
 LENGTHS = {YEAR: DAYS_OF_A_YEAR, MONTH: DAYS_OF_A_YEAR / 12, WEEK: 7, DAY: 1}
 # The greatest harmonic of each band, which has a prior variance of its own.
 BANDS = {YEAR: (1, 2, 6, 12, 24), MONTH: (2,), WEEK: (3,), DAY: (2, 6, 12, 24)}
-# A season of the month is rare and weak, so a few cycles of it are more likely chance.
-MIN_CYCLES = {YEAR: 1.2, MONTH: 6, WEEK: 1.2, DAY: 1.2}
+MIN_CYCLES = 1.2  # so that some of a season is seen twice, and can be told from the trend
 # The harmonics of one cycle that change the shape of the day.
 CHANGES_OF_THE_DAY = {WEEK: (3, 4), YEAR: (1, 3)}
-MAX_HOLIDAYS = 80
+MAX_HOLIDAYS = 80  # a backstop: MIN_SIGNAL usually ends the search
 MIN_SIGNAL = 14.0  # a squared t statistic, which chance seldom gives any of a thousand kinds of day
 
 
@@ -37,7 +36,7 @@ def _bands(clock: Clock, months: int) -> Iterator[Array]:
     unit, shown = np.eye(4), set()
     step = months * LENGTHS[MONTH] or clock.step
     for cycle, length in LENGTHS.items():
-        most = int(length / step / 2 + 0.01) * (clock.span >= MIN_CYCLES[cycle] * length)
+        most = int(length / step / 2 + 0.01) * (clock.span >= MIN_CYCLES * length)
         for low, high in zip((0, *BANDS[cycle]), BANDS[cycle], strict=False):
             if low < most:
                 shown.add(cycle)

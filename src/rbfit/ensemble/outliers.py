@@ -1,7 +1,7 @@
 """Rows that would decide a forecast on their own: an unfinished last period, and lone spikes.
 
 Seasons, holidays and the other columns' effects are fitted without the suspects, and taken out.
-A row is wild if it then stands out from its neighbours in time, beside all other changes.
+A row is an outlier if it then stands out from its neighbours in time, beside all other changes.
 """
 
 from dataclasses import dataclass, replace
@@ -33,9 +33,7 @@ HELD_OUT_ERROR = 1.4  # of the last period, over that of the periods that were f
 SAME_PHASE = 0.02  # of a cycle: a week of the year
 
 
-def without_forecast_outliers(
-    config: Config, rows: Rows, columns: Columns, data: TrainingData
-) -> Rows:
+def without_outliers(config: Config, rows: Rows, columns: Columns, data: TrainingData) -> Rows:
     """Drop the spikes and an unfinished last period of a forecast, with a warning for each.
     Any other regression keeps its rows, and only warns of a target far from all the others."""
     if data.labels is not None:
