@@ -19,7 +19,7 @@ from rbfit.ensemble import refit
 from rbfit.kernels import KERNELS
 from rbfit.kernels.basis import Basis
 from rbfit.losses import squared
-from rbfit.members.kernel import economies, solving
+from rbfit.members.kernel import economies
 from rbfit.model.terms import KernelTerm
 from rbfit.solvers import sketch
 from rbfit.solvers.kernel_ridge import KernelRidge
@@ -57,19 +57,16 @@ class TestTerms:
         assert [own.precision for own in found] == ["single", "double"]
 
     @pytest.mark.slow
-    def test_a_thinned_model_keeps_its_predictions_and_deviations(self, monkeypatch, tmp_path):
-        X, y = wave(700, noise=0.3)
-        y, new = y + np.sign(X[:, 0] * X[:, 1]), wave(300, seed=1)[0]
-        whole = RBFRegressor().fit(X, y)
-        monkeypatch.setattr(solving, "MIN_PROTOTYPES_IN_SINGLE", (500, 500))
-        monkeypatch.setattr(economies, "COUNTS", (200,))
-        monkeypatch.setattr(economies, "MAX_CHANGE", (0.3, 3))
+    def test_a_thinned_model_keeps_its_predictions_and_deviations(self, tmp_path):
+        X, y = wave(3200, d=2, noise=0.1)
+        y, new = y + np.sign(np.sin(9 * X[:, 0] * X[:, 1])), wave(300, d=2, seed=1)[0]
+        whole = RBFRegressor(precision="double").fit(X, y)
         RBFRegressor().fit(X, y).save(tmp_path / "m")
         thin = rbfit.load(tmp_path / "m")
-        assert thin.n_prototypes_ == whole.n_prototypes_ - 500
+        assert thin.n_prototypes_ == whole.n_prototypes_ - 2200
         (values, deviations), expected = (m.predict(new, return_std=True) for m in (thin, whole))
-        assert rmse(values, expected[0]) < 0.1
-        assert_allclose(deviations, expected[1])
+        assert rmse(values, expected[0]) < 0.02
+        assert_allclose(deviations, expected[1], rtol=0.01)
         why = rbfit.explain(thin, new[:3])
         assert_allclose(why.base + why.contributions.sum(axis=1), values[:3], atol=1e-3)
 

@@ -95,15 +95,14 @@ class TestAdditive:
         assert_array_equal(term.splines.columns[term.splines.pairs[:, 0]], [2, 5])
         assert rmse(scores(X[1000:]), f[1000:]) < 0.17
 
-    def test_passes_bring_in_the_rows_beyond_its_sample(self, rng, monkeypatch):
-        monkeypatch.setattr(additive, "MAX_ROWS", 400)
-        X = rng.normal(size=(8000, 3))
+    def test_passes_bring_in_the_rows_beyond_its_sample(self, rng):
+        X = rng.normal(size=(60_000, 3))
         scores, term = term_of(
-            ADDITIVE, X, y := np.sin(2 * X[:, 0]) + X[:, 1] + rng.normal(size=8000)
+            ADDITIVE, X, y := np.sin(2 * X[:, 0]) + X[:, 1] + rng.normal(size=len(X))
         )
         Z = term.splines(X)
         exact = np.linalg.solve(Z.T @ Z + np.diag(term.penalties), Z.T @ y)
-        assert rmse(scores(X), Z @ exact) < 0.005
+        assert rmse(scores(X), Z @ exact) < 0.002
 
     def test_it_is_level_far_outside_the_data(self, rng):
         X = rng.normal(size=(200, 3))
