@@ -46,13 +46,13 @@ def mixtures_of(count: int) -> Array:
     return np.diff(cuts, prepend=0, append=steps) / steps
 
 
-def averaged(mixtures: Array, nlls: Array, may_lead: Array | bool = True) -> Array:
-    """The mean of the mixtures, each weighted by its likelihood, given the negative logs of those.
+def averaged(mixtures: Array, totals: Array, may_lead: Array | bool = True) -> Array:
+    """The mean of the mixtures, each weighted by exp(−total), its likelihood on all the evidence.
 
     Weak evidence leaves the shares about equal, and a member that is clearly poor gets none. The
     best of those that `may_lead` always stays.
     """
-    shares: Array = softmax(-nlls) @ mixtures
+    shares: Array = softmax(-totals) @ mixtures
     best = np.argmax(np.where(may_lead, shares, shares - 2))
     shares[best] = max(shares[best], MIN_SHARE)
     shares[(shares < MIN_SHARE * shares.sum()) & (np.arange(len(shares)) != best)] = 0

@@ -24,7 +24,7 @@ TRIALS, FINISH, BUDGET = "trials", "finish", "the time budget"
 ROUTES = {
     "dense": "a dense solve",
     "iterative": "conjugate gradients with every row a prototype",
-    "nystrom": "the Nyström method with {size.n_features:,} features",
+    "nystrom": "the Nyström method with {size.n_features:,} basis functions",
     "local": "local experts of up to {size.local_rows:,} rows",
 }
 

@@ -29,7 +29,8 @@ MIN_ROWS_FOR_ONE_FOLD = 1500  # a fifth of them is then enough to weigh the memb
 
 
 def fit_model(config: Config, data: TrainingData, needs_intervals: bool = True) -> FitResult:
-    """Tune, select, solve and calibrate. Without `needs_intervals`, ample rows get one fold."""
+    """Tune, select, solve and calibrate. Without `needs_intervals`, later times and new subjects
+    are treated as any other rows, and ample rows get one fold."""
     progress = Progress(config.verbose)
     deadline = progress.start + config.time_budget - data.stream.executor.waited
     data, imputation = with_imputed(config, data)

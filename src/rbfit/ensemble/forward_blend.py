@@ -56,12 +56,15 @@ class ForwardFolds:
         self.fold = np.repeat(np.arange(len(folds)), [len(fold.judged) for fold in folds])[owner]
 
     def blend(self, members: Sequence[Member], progress: Progress) -> ForwardBlend:
-        """Tune the members, and weigh them and the model's own ensemble."""
-        outputs, factors, offsets, hyperparameters = [self.outputs], [1.0], [0.0], []
+        """Tune the members, and weigh them with the model's ensemble. Weak evidence gives equal
+        shares, so the ensemble gets a third beside two members. Any of them may get none."""
+        outputs, factors, offsets, keys, hyperparameters = [self.outputs], [1.0], [0.0], [], []
         for member in members:
             progress(f"Tuning {member} for the forecast")
             candidate = member.tune(self.folds, np.inf, progress)
-            assert candidate is not None
+            if candidate is None or not np.isfinite(candidate.out_of_fold.predicted).all():
+                continue
+            keys.append(key_of(member))
             factor, offset = self._to_logits(candidate.out_of_fold.predicted)
             outputs.append(factor * candidate.out_of_fold.predicted + offset)
             factors.append(factor)
@@ -73,7 +76,7 @@ class ForwardFolds:
         shares = averaged(mixtures, evidence * np.array(log_errors))
         factor, offset = self._to_logits(blended := np.tensordot(shares, outputs, 1))
         scales = (factor * np.array(factors[1:])).tolist()
-        parts = map(Part, map(key_of, members), hyperparameters, shares[1:].tolist(), scales)
+        parts = map(Part, keys, hyperparameters, shares[1:].tolist(), scales)
         return ForwardBlend(
             share=float(shares[0] * factor),
             parts=[part for part in parts if part.share],

@@ -67,7 +67,8 @@ class Standings:
         return np.array([isinstance(m, KernelMember) and m.learner.has_widths for m in members])
 
     @cached_property
-    def has_every_row(self) -> Array:
+    def is_unthinned(self) -> Array:
+        """Marks the kernels that have all of the plan's prototypes."""
         pairs = self.candidates.items()
         return np.array(
             [isinstance(m, KernelMember) and not c.hyperparameters.n_prototypes for m, c in pairs]
@@ -111,7 +112,7 @@ def select(
     blend, blended = chosen.blend, chosen.out_of_fold
     members, candidates = list(chosen.candidates), list(chosen.candidates.values())
     # The lead kernel goes last: intervals take its metric, and `solve` its new validation.
-    order = np.lexsort((blend.shares, chosen.has_every_row, chosen.may_lead))
+    order = np.lexsort((blend.shares, chosen.is_unthinned, chosen.may_lead))
     kept = [k for k in order if blend.shares[k]]
     shares, scales = blend.shares.tolist(), blend.scales.tolist()
     params = [candidate.hyperparameters for candidate in candidates]
@@ -182,7 +183,7 @@ def _simplest(tuned: Standings, thinned: Mapping[Member, Candidate]) -> Standing
         for member in reversed(list(best.candidates)):
             if member in thinned and thinned[member] is not best.candidates[member]:
                 yield best.with_({member: thinned[member]})
-        for member in list(compress(best.candidates, best.has_every_row & ~best.may_lead)):
+        for member in list(compress(best.candidates, best.is_unthinned & ~best.may_lead)):
             yield best.without(member)
         # Classes keep their trees: a tie in the log loss may hide a better order of the rows.
         for least in () if tuned.folds.plan.likelihood.classifies else (1, 2, 3):

@@ -45,7 +45,9 @@ class Member(ABC):
     solver's."""
 
     min_rows, max_outputs = 0, 32
-    looks_forward = False  # whether it only forecasts later times, and is tuned on forward folds
+    # Whether it only forecasts later times. Then it is tuned on forward folds, predicts
+    # untransformed values, and fits exactly one term.
+    looks_forward = False
 
     @property
     def smoothness(self) -> int:
