@@ -4,7 +4,7 @@ import numpy as np
 from scipy.special import ndtr
 
 from rbfit.assess.metrics import Probabilities
-from rbfit.assess.scores import Judge
+from rbfit.assess.scores import Evaluator
 
 rng = np.random.default_rng(0)
 GROUPS = np.arange(1000) // 20
@@ -24,8 +24,8 @@ CASES = {
 
 def holds(errors, groups):
     """By the default, and by Student's plain interval."""
-    judges = (Judge(errors, groups=groups, method=method) for method in ("auto", "t"))
-    results = (judge.score(0 * errors, "rmse") for judge in judges)
+    evaluators = (Evaluator(errors, groups=groups, method=method) for method in ("auto", "t"))
+    results = (evaluator.score(0 * errors, "rmse") for evaluator in evaluators)
     return [result.low <= 1 <= result.high for result in results]
 
 
@@ -38,7 +38,7 @@ def holds_auc(n_rows, distance, groups):
         scores = 0.8 * scores + 0.6 * rng.normal(size=50)[groups]
     scores += distance * y
     outputs = Probabilities(np.arange(2), np.c_[-scores, scores])
-    result = Judge(y, groups=groups).score(outputs, "roc_auc")
+    result = Evaluator(y, groups=groups).score(outputs, "roc_auc")
     return result.low <= ndtr(distance / 2**0.5) <= result.high
 
 

@@ -7,7 +7,7 @@ from sklearn.dummy import DummyClassifier, DummyRegressor
 
 import rbfit
 from rbfit import InputError, RBFitWarning, RBFRegressor, compare, evaluate
-from rbfit.assess.scores import Judge
+from rbfit.assess.scores import Evaluator
 
 ZERO = DummyRegressor(strategy="constant", constant=0).fit([[0]], [0])
 ALWAYS_A = DummyClassifier(strategy="constant", constant="a").fit([[0], [0]], ["a", "b"])
@@ -80,7 +80,7 @@ def test_intervals_hold_the_true_error(rng, groups):
         y = rng.normal(size=1000)
         if groups is not None:
             y = 0.8 * y + 0.6 * rng.normal(size=50)[groups]
-        result = Judge(y, groups=groups).score(np.zeros(1000), "rmse")
+        result = Evaluator(y, groups=groups).score(np.zeros(1000), "rmse")
         return result.low <= 1 <= result.high
 
     assert 0.87 <= np.mean([holds() for _ in range(2000)]) <= 0.93

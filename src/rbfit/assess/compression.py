@@ -7,7 +7,7 @@ from sklearn.base import clone, is_classifier
 
 from rbfit import options
 from rbfit.assess.evaluation import evaluate
-from rbfit.assess.scores import Judge
+from rbfit.assess.scores import Evaluator
 from rbfit.compression.cross_fitting import compressed
 from rbfit.errors import InputError
 from rbfit.estimators.base import RBFEstimator, require_ours
@@ -97,10 +97,13 @@ def compress_rows(
     metric = "zero_one" if is_classifier(model) else "rmse"
     if test is None:
         rows, weights = result.judged, vectors.row_weights(weights, len(data.y))
-        judge = Judge(rows.y, weights[rows.position], rows.group)
-        before, after = judge.score(result.before, metric), judge.score(result.after, metric)
+        evaluator = Evaluator(rows.y, weights[rows.position], rows.group)
+        before, after = (
+            evaluator.score(result.before, metric),
+            evaluator.score(result.after, metric),
+        )
     else:
-        after = Judge(y_test, test_weights, test_groups).score(small.predict(X_test), metric)
+        after = Evaluator(y_test, test_weights, test_groups).score(small.predict(X_test), metric)
     errors = model.n_prototypes_, before.error, after.error, after.metric, after.rows
     cost = CompressionCost(*errors, measured_on="rehearsal" if test is None else "test")
     small._notes = replace(model._notes, held_out=None, compression=cost)

@@ -5,7 +5,7 @@ from typing import Any
 from rbfit import options
 from rbfit.assess import metrics, segments
 from rbfit.assess.metrics import Cost
-from rbfit.assess.scores import Comparison, Evaluation, Judge
+from rbfit.assess.scores import Comparison, Evaluation, Evaluator
 from rbfit.errors import InputError, silenced, warn
 from rbfit.estimators.base import RBFEstimator
 from rbfit.estimators.pipelines import last_step, unwrapped
@@ -73,15 +73,15 @@ def evaluate(
     metric = metrics.resolved(metric, model)
     X, y, groups, sample_weight, by = with_segments(model, X, y, groups, sample_weight, by)
     predicted = metrics.outputs(model, X, metric, metrics.positive_label(model))
-    judge = Judge(y, sample_weight, groups, level, method)
+    evaluator = Evaluator(y, sample_weight, groups, level, method)
     if by is None:
-        result = judge.score(predicted, metric)
+        result = evaluator.score(predicted, metric)
     else:
         covered = None
         if isinstance(last_step(model), RBFEstimator):
             with silenced():
                 covered = segments.covered(*unwrapped(model, X, "evaluate")[:2], y, level)
-        result = segments.Breakdown(judge, predicted, metric, covered).by(by)
+        result = segments.Breakdown(evaluator, predicted, metric, covered).by(by)
     warn_if_seen(model, X, y)
     return result
 
@@ -145,7 +145,7 @@ def compare(
     metric = metrics.resolved(metric, a)
     X, y, groups, sample_weight = without_named(X, y, groups, sample_weight)
     outputs = [metrics.outputs(model, X, metric, metrics.positive_label(a, b)) for model in (a, b)]
-    result = Judge(y, sample_weight, groups, level, method).difference(outputs, metric)
+    result = Evaluator(y, sample_weight, groups, level, method).difference(outputs, metric)
     for model in (a, b):
         warn_if_seen(model, X, y)
     return result

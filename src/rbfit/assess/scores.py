@@ -56,7 +56,7 @@ class Comparison(Evaluation):
 
 
 @dataclass(frozen=True, eq=False)
-class Judge:
+class Evaluator:
     """The truth of some test rows, and how to get intervals from them. It scores what
     `metrics.outputs` gives for those rows."""
 

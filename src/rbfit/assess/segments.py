@@ -11,7 +11,7 @@ from scipy.special import stdtr
 from rbfit.arrays import Array
 from rbfit.assess import metrics
 from rbfit.assess.means import Mean
-from rbfit.assess.scores import Evaluation, Judge
+from rbfit.assess.scores import Evaluation, Evaluator
 from rbfit.errors import InputError, Undefined
 from rbfit.estimators.base import RBFEstimator
 from rbfit.estimators.classifier import RBFClassifier
@@ -131,13 +131,17 @@ class Breakdown:
     """A model's outputs for test rows, to be scored as a whole and by segment."""
 
     def __init__(
-        self, judge: Judge, predicted: Any, metric: str | metrics.Cost, is_covered: Array | None
+        self,
+        evaluator: Evaluator,
+        predicted: Any,
+        metric: str | metrics.Cost,
+        is_covered: Array | None,
     ) -> None:
-        self.judge, self.predicted, self.metric = judge, predicted, metric
-        self.y, self.is_covered = np.asarray(judge.y), is_covered
-        self.groups = vectors.groups(judge.groups, len(predicted))
-        self.weights = vectors.row_weights(judge.weights, len(predicted))
-        self.whole, self.mean = judge.score_and_cost(predicted, metric)
+        self.evaluator, self.predicted, self.metric = evaluator, predicted, metric
+        self.y, self.is_covered = np.asarray(evaluator.y), is_covered
+        self.groups = vectors.groups(evaluator.groups, len(predicted))
+        self.weights = vectors.row_weights(evaluator.weights, len(predicted))
+        self.whole, self.mean = evaluator.score_and_cost(predicted, metric)
 
     def by(self, column: Column, max_values: int = MAX_VALUES) -> Segmented:
         if len(column.values) != len(self.weights):
@@ -149,16 +153,20 @@ class Breakdown:
 
     def _segment(self, rows: Array) -> Segment:
         groups = None if self.groups is None else self.groups[rows]
-        judge = replace(self.judge, y=self.y[rows], weights=self.weights[rows], groups=groups)
+        evaluator = replace(
+            self.evaluator, y=self.y[rows], weights=self.weights[rows], groups=groups
+        )
         coverage = None
         if self.is_covered is not None:  # coverage is the accuracy of always predicting True
-            hits = replace(judge, y=self.is_covered[rows])
+            hits = replace(evaluator, y=self.is_covered[rows])
             coverage = replace(hits.score(np.ones(len(rows), bool), "accuracy"), metric="coverage")
         try:
-            result, mean = judge.score_and_cost(self.predicted[rows], self.metric)
+            result, mean = evaluator.score_and_cost(self.predicted[rows], self.metric)
         except Undefined:
-            count = int(np.count_nonzero(judge.weights))
-            return Segment(self.whole.metric, nan, nan, nan, judge.level, count, coverage, 1.0, nan)
+            count = int(np.count_nonzero(evaluator.weights))
+            return Segment(
+                self.whole.metric, nan, nan, nan, evaluator.level, count, coverage, 1.0, nan
+            )
         ratio = 1 + (mean.value - self.mean.value) / (abs(self.mean.value) or 1)
         p_value = 1.0 if result.low <= self.whole.error <= result.high else self._p_value(mean)
         return Segment(**vars(result), coverage=coverage, p_value=p_value, ratio=ratio)

@@ -8,7 +8,7 @@ import numpy as np
 
 from rbfit.assess import metrics, segments
 from rbfit.assess.evaluation import seen_warning
-from rbfit.assess.scores import LEVEL, Evaluation, Judge
+from rbfit.assess.scores import LEVEL, Evaluation, Evaluator
 from rbfit.cli.flags import ClassFlags, FileFlags
 from rbfit.cli.labelled import LabelledFile, loaded
 from rbfit.cli.output import will_write
@@ -42,13 +42,13 @@ def evaluate(
             trained_on += len(rows.y) * model._seen_share(rows.table, rows.y)
     y, weights, groups, covered, scores = map(_joined, zip(*parts, strict=True))
     replay, positive = _Replay(model, scores), metrics.positive_label(model)
-    judge = Judge(y, weights, groups, method=method)
+    evaluator = Evaluator(y, weights, groups, method=method)
 
     def measured(name: str) -> Evaluation:
         predicted = metrics.outputs(replay, None, name, positive)
         if name == metric and (column := file.segments()):
-            return segments.Breakdown(judge, predicted, name, covered).by(column)
-        return judge.score(predicted, name)
+            return segments.Breakdown(evaluator, predicted, name, covered).by(column)
+        return evaluator.score(predicted, name)
 
     result = measured(metric)
     others = {name: measured(name) for name in metrics.printed(model, y) if name != metric}
@@ -103,9 +103,11 @@ def compare(
         metrics.outputs(m, rows.table, metric, positive)
         for m, rows in zip(models, read, strict=True)
     ]
-    judge = Judge(first.y, first.weights, second.groups if first.groups is None else first.groups)
-    results = [judge.score(output, metric) for output in outputs]
-    gap = judge.difference(outputs, metric)
+    evaluator = Evaluator(
+        first.y, first.weights, second.groups if first.groups is None else first.groups
+    )
+    results = [evaluator.score(output, metric) for output in outputs]
+    gap = evaluator.difference(outputs, metric)
     for path, model, rows in zip(paths, models, read, strict=True):
         if share := model._seen_share(rows.table, rows.y):
             warn(f"{path}: {seen_warning(share)}")
@@ -137,7 +139,7 @@ def report(
     if train:
         rows = LabelledFile(model, train, flags, target).training_rows()
         model._remember_rows(model._labelled(*rows.labelled))
-    judge = Judge(test.y, test.weights, test.groups)
-    findings = Findings(model, test.table, judge, costs, file.segments())
+    evaluator = Evaluator(test.y, test.weights, test.groups)
+    findings = Findings(model, test.table, evaluator, costs, file.segments())
     write(findings.numbered(test.places), output)
     print(printable(f"Wrote {output}."))

@@ -18,7 +18,7 @@ from rbfit import options
 from rbfit.arrays import Array
 from rbfit.assess import baselines, metrics
 from rbfit.assess.evaluation import warn_if_seen
-from rbfit.assess.scores import Evaluation, Judge
+from rbfit.assess.scores import Evaluation, Evaluator
 from rbfit.cli import columns
 from rbfit.cli.datasets import Dataset, Roles
 from rbfit.cli.describing import held_data, held_data_text, terms
@@ -77,13 +77,13 @@ def fit(data: Path, flags: FitFlags, file: ColumnFlags, model_flags: ModelFlags)
     else:
         train, test = rows.split(options.seed(model.random_state))
         first = train_on(train)
-    scores, judge = _tested(model, train.sample, test, metric)
+    scores, evaluator = _tested(model, train.sample, test, metric)
     refits = bool(flags.output and not flags.test)
     if flags.report:
         from rbfit.report import Findings, write  # matplotlib is slow to import
 
         _say(model, "Writing the report")
-        findings = Findings(model, test.table, judge, flags.costs).numbered(test.places)
+        findings = Findings(model, test.table, evaluator, flags.costs).numbered(test.places)
         write(findings, flags.report, precedes_refit=refits)
         del findings  # which hold the model
     if refits:
@@ -132,18 +132,18 @@ def _fit_by_deviance(model: Estimator, metric: str, y: Array) -> None:
 
 def _tested(
     model: Estimator, train: Dataset, test: Dataset, metric: str
-) -> tuple[dict[str, Any], Judge]:
-    """The scores of the model and its baselines, and the judge that gave them."""
+) -> tuple[dict[str, Any], Evaluator]:
+    """The scores of the model and its baselines, and the evaluator that gave them."""
     training = train.table, train.y, train.weights
     constant = baselines.constant(model, *training)
     ahead = baselines.ahead(model._model, *training, test.table)
     times = ahead.times if ahead else None
     units = independent_parts(test, model._encoder.select(test.table), times)
-    judge = Judge(test.y, test.weights, units)
+    evaluator = Evaluator(test.y, test.weights, units)
 
     def measured(rival: Any, name: str) -> Evaluation:
         outputs = metrics.outputs(rival, test.table, name, metrics.positive_label(model))
-        return judge.score(outputs, name)
+        return evaluator.score(outputs, name)
 
     warn_if_seen(model, test.table, test.y)
     others = metrics.printed(model, test.y)
@@ -156,7 +156,7 @@ def _tested(
     }
     if isinstance(model, RBFRegressor):
         warn_of_a_deciding_row(test, test.y - model.predict(test.table), times)
-    return scores, judge
+    return scores, evaluator
 
 
 def _new_subjects(model: Estimator) -> dict[str, Any] | None:

@@ -7,7 +7,7 @@ import rbfit
 from rbfit.assess import metrics
 from rbfit.assess.compression import compress_rows
 from rbfit.assess.drift import Batch
-from rbfit.assess.scores import Judge
+from rbfit.assess.scores import Evaluator
 from rbfit.cli import columns
 from rbfit.cli.datasets import Dataset
 from rbfit.cli.describing import compression_summary, held_data_text
@@ -58,7 +58,7 @@ def _on_new_rows(model: RBFEstimator, rows: Dataset) -> list[str]:
     if not len((new := rows.take(model._notes.seen.is_new(hashes))).y):
         return ["None of the rows is known to be new to the model."]
     metric = metrics.resolved("auto", model)
-    result = Judge(new.y, new.weights, new.groups).score(model.predict(new.table), metric)
+    result = Evaluator(new.y, new.weights, new.groups).score(model.predict(new.table), metric)
     lines = [f"The old model on new rows: {result}"]
     if (stated := model._notes.held_out) and stated.metric == metric:
         lines.append(f"Its held-out error was {stated.error:.5g}.")

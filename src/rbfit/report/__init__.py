@@ -8,7 +8,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from rbfit.assess.diagnosis import figure
 from rbfit.assess.evaluation import with_segments
-from rbfit.assess.scores import Judge
+from rbfit.assess.scores import Evaluator
 from rbfit.errors import InputError, silenced
 from rbfit.estimators.base import RBFEstimator, require_ours
 from rbfit.model.description import coding_summary, preprocessing, term_texts
@@ -89,7 +89,7 @@ def write_report(
     if (X_train is None) != (y_train is None):
         raise InputError("X_train and y_train go together.")
     training = None if X_train is None else model._labelled(X_train, y_train)
-    write(Findings(model, X, Judge(y, weights, groups), costs, column, training), path)
+    write(Findings(model, X, Evaluator(y, weights, groups), costs, column, training), path)
 
 
 def write(findings: Findings, path: str | PathLike[str], precedes_refit: bool = False) -> None:

@@ -10,7 +10,7 @@ from rbfit.arrays import Array
 from rbfit.assess import baselines, metrics
 from rbfit.assess.diagnosis import Diagnosis, diagnose_rows
 from rbfit.assess.evaluation import seen_warning
-from rbfit.assess.scores import Evaluation, Judge
+from rbfit.assess.scores import Evaluation, Evaluator
 from rbfit.ensemble.skill import no_skill
 from rbfit.errors import InputError, warn
 from rbfit.estimators.base import RBFEstimator
@@ -42,7 +42,7 @@ class Findings:
         self,
         estimator: RBFEstimator,
         X: Any,
-        judge: Judge,
+        evaluator: Evaluator,
         costs: Any = None,
         by: Column | None = None,
         training: TrainingData | None = None,
@@ -52,12 +52,12 @@ class Findings:
         self.classifies = bool(model.classes)
         self.labels = [short(str(label)) for label in getattr(estimator, "classes_", ())]
         self.costs = options.costs(costs, len(self.labels))
-        name = estimator._notes.file.target or getattr(judge.y, "name", None)
+        name = estimator._notes.file.target or getattr(evaluator.y, "name", None)
         self.target = str(name or "target")
         table = model.encoder.aligned(estimator._table(X))
-        y = judge.y if self.classifies else vectors.numeric_targets(judge.y, len(table))
-        weights = vectors.row_weights(judge.weights, len(table))
-        judge = replace(judge, y=y, weights=weights)
+        y = evaluator.y if self.classifies else vectors.numeric_targets(evaluator.y, len(table))
+        weights = vectors.row_weights(evaluator.weights, len(table))
+        evaluator = replace(evaluator, y=y, weights=weights)
 
         self.warnings: list[str] = []
         if share := estimator._seen_share(table, y):
@@ -73,7 +73,7 @@ class Findings:
         self.training = training
 
         def measured(rival: Any, metric: str) -> Evaluation:
-            return judge.score(metrics.outputs(rival, table, metric), metric)
+            return evaluator.score(metrics.outputs(rival, table, metric), metric)
 
         counted, usual = np.flatnonzero(weights), metrics.of_task("auto", self.classifies)
         self.errors = {
@@ -93,7 +93,7 @@ class Findings:
         self.withheld = identifying_columns(model, self.table)  # no part of the page shows them
         by_importance = sorted(model.encoder.used, key=lambda j: -self.importances[j])
         self.shown_columns = [column for column in by_importance if column not in self.withheld]
-        self.segments = Search(estimator, table, judge, self.shown_columns, by)
+        self.segments = Search(estimator, table, evaluator, self.shown_columns, by)
 
     def _baselines(self, training: TrainingData, test: Table) -> dict[str, Any]:
         classes = self.model.classes

@@ -4,7 +4,7 @@ import numpy as np
 
 from rbfit.assess import metrics
 from rbfit.assess.diagnosis import figure
-from rbfit.assess.scores import LEVEL, Judge
+from rbfit.assess.scores import LEVEL, Evaluator
 from rbfit.assess.segments import MAX_VALUES, Breakdown, column_in, covered
 from rbfit.errors import silenced
 from rbfit.estimators.base import RBFEstimator
@@ -25,12 +25,17 @@ class Search:
     undercovers = False  # whether coverage in that segment is clearly below LEVEL
 
     def __init__(
-        self, model: RBFEstimator, table: Table, judge: Judge, columns: list[int], by: Column | None
+        self,
+        model: RBFEstimator,
+        table: Table,
+        evaluator: Evaluator,
+        columns: list[int],
+        by: Column | None,
     ) -> None:
         metric = str(metrics.resolved("auto", model))
         with silenced():
-            is_covered = covered(model, table, judge.y, LEVEL)
-            errors = Breakdown(judge, model.predict(table), metric, is_covered)
+            is_covered = covered(model, table, evaluator.y, LEVEL)
+            errors = Breakdown(evaluator, model.predict(table), metric, is_covered)
         searched = [
             (f"{short(table.name(j))}: {short(str(key))}", part)
             for j in columns[:MAX_COLUMNS]
