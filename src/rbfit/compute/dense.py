@@ -92,10 +92,16 @@ def _add_product(A: Array, B: Array, C: Array, factor: float) -> None:
 
 
 def gram(A: Array, weights: Array, resources: Resources) -> Array:
-    """Aᵀ·diag(weights)·A, both triangles, in A's precision. Rows of zero weight cost nothing."""
+    """Aᵀ·diag(weights)·A, both triangles, in A's precision."""
+    add_gram(out := np.zeros((A.shape[1],) * 2, A.dtype, order="F"), A, weights, resources)
+    mirror(out)
+    return out
+
+
+def add_gram(out: Array, A: Array, weights: Array, resources: Resources) -> None:
+    """out += Aᵀ·diag(weights)·A, in the lower triangle. Rows of zero weight cost nothing."""
     size, counted, roots = A.shape[1], np.flatnonzero(weights), np.sqrt(weights).astype(A.dtype)
     is_serial = size < SMALLEST_THREADED // 2 or resources.threads == 1
-    out = np.zeros((size, size), A.dtype, order="F")
 
     def add(rows: Array, panel: slice) -> None:
         _call("syrk", "L", "N", *rows[panel].shape, 1.0, rows[panel], 1.0, out[panel, panel])
@@ -104,8 +110,6 @@ def gram(A: Array, weights: Array, resources: Resources) -> Array:
     for part in row_slices(len(counted), MAX_ROWS_PER_TASK):
         rows = np.multiply(A[counted[part]], roots[counted[part], None], order="C")
         resources.run(partial(add, rows.T), row_slices(size, size if is_serial else PANEL))
-    mirror(out)
-    return out
 
 
 def solve_lower(L: Array, B: Array, transposed: bool = False) -> None:

@@ -70,11 +70,11 @@ class ForwardFolds:
             factors.append(factor)
             offsets.append(offset)
             hyperparameters.append(candidate.hyperparameters)
-        mixtures = mixtures_of(len(outputs))
-        evidence = EVIDENCE[0] + EVIDENCE[1] * self.n_independent(np.mean(outputs, axis=0))
-        log_errors = [self._log_error(np.tensordot(mixture, outputs, 1)) for mixture in mixtures]
+        mixtures, stacked = mixtures_of(len(outputs)), np.array(outputs)
+        evidence = EVIDENCE[0] + EVIDENCE[1] * self.n_independent(stacked.mean(axis=0))
+        log_errors = [self._log_error(np.tensordot(mixture, stacked, 1)) for mixture in mixtures]
         shares = averaged(mixtures, evidence * np.array(log_errors))
-        factor, offset = self._to_logits(blended := np.tensordot(shares, outputs, 1))
+        factor, offset = self._to_logits(blended := np.tensordot(shares, stacked, 1))
         scales = (factor * np.array(factors[1:])).tolist()
         parts = map(Part, keys, hyperparameters, shares[1:].tolist(), scales)
         return ForwardBlend(

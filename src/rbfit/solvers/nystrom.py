@@ -186,7 +186,7 @@ class NystromDescent(Nystrom):
 
     def _start(self, alpha: float) -> tuple[Array, Array]:
         """Unknowns, and the Cholesky factor of the Hessian there."""
-        system, start = self.sketch.pilot_rows(), self.unknowns  # few: Newton holds their features
+        system, start = self.sketch.pilot_rows, self.unknowns  # few: Newton holds their features
         if start is None:
             # Undo the sample's upweighting, so that so few rows are not under-regularized.
             shrunk = replace(system, weights=system.weights * len(system) / self.rows.count)

@@ -43,16 +43,20 @@ class Sketch:
     def penalty_root(self) -> Array:
         return penalty_root(self.operator, self.penalty)
 
+    @cached_property
+    def _trend_leverages(self) -> Array:
+        return np.square(np.linalg.qr(self.sample.trend)[0]).sum(axis=1)
+
     def rows(self, size: int, shares: Array | None = None) -> System:
         """About `size` rows, drawn by their shares or weights, and reweighted to stand for all."""
         if size >= len(sample := self.sample):
             return sample
         shares = sample.weights / sample.weights.sum() if shares is None else shares
-        on_trend = np.square(np.linalg.qr(sample.trend)[0]).sum(axis=1)
-        chance = np.minimum(1, size * shares + TREND_ROWS * on_trend)
+        chance = np.minimum(1, size * shares + TREND_ROWS * self._trend_leverages)
         kept = np.flatnonzero(np.random.default_rng(self.seed).random(len(chance)) < chance)
         return replace(some := sample.take(kept), weights=some.weights / chance[kept])
 
+    @cached_property
     def pilot_rows(self) -> System:
         return self.rows(sketch_size(0, self.operator.size))
 
@@ -77,7 +81,7 @@ class Sketch:
         """Shares of the draws: half by weight, and half by leverage in a pilot sketch. Rows at the
         edge of the data or in its gaps have most of that."""
         sample, size = self.sample, self.operator.size
-        L = self.squares(self.pilot_rows()).factor(alpha).L
+        L = self.squares(self.pilot_rows).factor(alpha).L
         directions = np.random.default_rng(self.seed).normal(size=(DIRECTIONS, len(L))).T
         dense.solve_lower(L, directions, transposed=True)
         along = self.operator @ directions[:size] + sample.trend @ directions[size:]
@@ -98,14 +102,14 @@ class Sketch:
         gram = np.zeros((operator.size + rows.trend.shape[1] + rows.y.shape[1],) * 2, order="F")
         for part in map(rows.take, row_slices(len(rows), max(operator.size, 256))):
             features = np.hstack([operator.at(part.X).block(), part.trend, part.y])
-            gram += dense.gram(features, part.weights, operator.resources)
+            dense.add_gram(gram, features, part.weights, operator.resources)
         return gram
 
     def _by_cholesky(self, alpha: float) -> NormalFactor | None:
         size, resources = self.operator.size, self.operator.resources
         count = size + self.sample.trend.shape[1]
         L = self._gram[:count, :count].copy(order="F")
-        L[:size, :size] += dense.gram(self.penalty_root, np.full(size, alpha), resources)
+        dense.add_gram(L[:size, :size], self.penalty_root, np.full(size, alpha), resources)
         if not dense.cholesky(L, resources):
             return None
         dense.solve_lower(L, rotated := self._gram[count:, :count].T.copy(order="F"))
