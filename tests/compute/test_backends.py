@@ -13,10 +13,7 @@ from reference import DEVICES, blobs, raw_scores, wave
 from rbfit import InputError, RBFClassifier, RBFRegressor
 from rbfit.compute import device as on_torch
 from rbfit.compute.resources import Resources
-from rbfit.kernels import KERNELS, Decaying
-from rbfit.solvers.replicates import Replicates
-from rbfit.widths import blocks, on_device
-from rbfit.widths.criteria import CRITERIA
+from rbfit.kernels import KERNELS
 
 GIVEN = {"kernel": "gaussian", "sigma": 1.5, "alpha": 0.05}
 
@@ -44,21 +41,6 @@ class TestTorch:
         expected = fit_by(route, RBFRegressor(**GIVEN), X, y).predict(X)
         model = fit_by(route, RBFRegressor(**GIVEN, backend=f"torch:{device}"), X, y)
         assert_allclose(model.predict(X), expected, atol=1e-3)
-
-    @pytest.mark.parametrize("name", [k.name for k in KERNELS.values() if isinstance(k, Decaying)])
-    @pytest.mark.parametrize("criterion", CRITERIA)
-    def test_the_gradients_of_the_widths_equal_the_cpus(self, device, name, criterion, rng):
-        U, y = rng.normal(size=(40, 3)), np.sign(rng.normal(size=(40, 1)))
-        parts, weights = [(3.0, U / 4), (1.0, U)], rng.uniform(0.5, 2, 40)
-        row, y[:10] = np.r_[:40, :10], 0  # ten rows are one observation of each class
-        deviation = np.r_[np.ones(10), np.zeros(30), -np.ones(10)][:, None]
-        units = Replicates(row, 1 / np.bincount(row)[row], deviation)
-        asked = blocks.BlockInputs(
-            KERNELS[name], parts, 0.2 / weights, y, weights, criterion, 0.1, False, units
-        )
-        ours, theirs = blocks.gradient(asked), on_device.gradient(asked, Resources(device=device))
-        for field in ("value", "by_logs", "by_rows", "squares"):
-            assert_allclose(getattr(theirs, field), getattr(ours, field), rtol=1e-3, atol=1e-3)
 
     @pytest.mark.slow
     @pytest.mark.parametrize("loss", ["auto", "poisson", "gamma", "huber", "logistic", "hinge"])
@@ -124,8 +106,8 @@ class TestWhatPyTorchDocuments:
     def test_tf32_is_noticed_after_a_model_has_predicted(self, monkeypatch):
         X, y = wave(150)
         model = RBFRegressor(**GIVEN, precision="single", backend="torch:cpu").fit(X, y)
-        dtypes, exp = [], torch.exp
-        monkeypatch.setattr(torch, "exp", lambda r: dtypes.append(r.dtype) or exp(r))
+        dtypes, exp = [], torch.exp2
+        monkeypatch.setattr(torch, "exp2", lambda r: dtypes.append(r.dtype) or exp(r))
         model.predict(X)
         torch.set_float32_matmul_precision("high")
         try:
@@ -140,7 +122,7 @@ class TestWhatPyTorchDocuments:
             torch.linalg, "cholesky_ex", lambda A: threads.append(current_thread()) or factorize(A)
         )
         on_torch.require.cache_clear()
-        RBFRegressor(kernel="laplace", backend="torch:cpu", n_jobs=2).fit(*wave(60))
+        RBFRegressor(kernel="laplace", backend="torch:cpu", n_jobs=2).fit(*wave(400))
         assert threads[0] is current_thread()
         assert len(set(threads)) > 1
 

@@ -1,5 +1,6 @@
 import threading
 import tracemalloc
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,12 +10,12 @@ from numpy.testing import assert_allclose
 from threadpoolctl import threadpool_info
 
 from rbfit import Radial
-from rbfit.compute import distances
+from rbfit.compute import tiles
 from rbfit.compute.backends import kernel_matrix
 from rbfit.compute.compiler import ask_for_widest_vectors
-from rbfit.compute.gradient import on_points
+from rbfit.compute.machine_code import processor
 from rbfit.compute.operator import KernelOperator
-from rbfit.compute.pairs import CompiledPairs, PlainPairs
+from rbfit.compute.pairs import Pairs
 from rbfit.compute.precision import rounding_bound
 from rbfit.compute.resources import Resources
 from rbfit.kernels import KERNELS
@@ -79,52 +80,42 @@ def test_a_narrow_kernel_skips_far_prototypes_within_its_rounding(rng, name, d, 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", reference.DECAYING)
 @pytest.mark.parametrize("d", [3, 20])
-@pytest.mark.parametrize("dtype", [None, np.float64, np.float32])
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
 def test_pairs_have_the_kernel_and_its_gradient(rng, name, d, dtype):
     U, G = rng.normal(size=(70, d)) / d**0.5, rng.normal(size=(70, 70))
-    G, step = G + G.T, 1e-7 * rng.normal(size=U.shape)
-    pairs = CompiledPairs(KERNELS[name], U, dtype, False) if dtype else PlainPairs(KERNELS[name], U)
-    K, A = reference.kernel(name, U, U, 1), np.zeros((70, 70), dtype, order="F")
+    G, step, pairs = G + G.T, 1e-7 * rng.normal(size=U.shape), Pairs(KERNELS[name], U, dtype)
+    K, A = reference.kernel(name, U, U, 1), pairs.zeros()
     pairs.add_to(A, 2.0)
     assert_allclose(np.tril(A), np.tril(2 * K), atol=1e-4 if dtype == np.float32 else 1e-12)
-    total, gradient = pairs.backward(np.asfortranarray(np.tril(G), dtype))
+    A[:] = G
+    pulls = pairs.pulls(A)
     ahead, behind = (reference.kernel(name, at, at, 1) for at in (U + step, U - step))
     expected = [np.vdot(G, K), np.vdot(G, ahead - behind) / 2]
-    assert_allclose(
-        [total, np.vdot(gradient, step)], expected, 1e-2 if dtype == np.float32 else 1e-5
-    )
+    found = [pulls.totals.sum(), 2 * np.vdot(pulls.plain.T, step)]
+    assert_allclose(found, expected, 1e-2 if dtype == np.float32 else 1e-5)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    ("name", "d", "method"),
-    [
-        ("laplace", 6, distances.ABSOLUTE),
-        ("laplace", 40, distances.SPARSE),
-        ("gaussian", 6, distances.SQUARED),
-        ("matern32", 40, distances.EXPANDED),
-    ],
-)
-def test_each_way_to_a_distance_has_the_right_values_and_gradient(rng, name, d, method):
-    C, X = (rng.normal(size=(n, d)) * (rng.random((n, d)) < 5 / d) for n in (600, 30))
-    C[:50], X[0] = 3 + 1e-3 * C[:50], 3.001  # so near each other that their squares cancel
-    matrix = kernel_matrix(basis(name, C, 1), Resources())
-    assert matrix.method == method
-    K, G = reference.kernel(name, X, C, 1), rng.normal(size=(30, 600))
-    assert_allclose(matrix.block(X), K, atol=1e-12)
-    matrix = on_points(KERNELS[name], C, "double", sparse=False)
-    total, gradient = matrix.backward(matrix.project(X), G)
+@pytest.mark.parametrize(("name", "d"), [("laplace", 6), ("laplace", 40), ("matern32", 40)])
+@pytest.mark.parametrize(("vector_bytes", "registers"), [(16, 16), (16, 32), (32, 16), (64, 32)])
+def test_tiles_of_every_processors_shape_are_right(
+    rng, monkeypatch, name, d, vector_bytes, registers
+):
+    shape = replace(processor(), vector_bytes=vector_bytes, registers=registers)
+    monkeypatch.setattr(tiles, "processor", lambda: shape)
+    C, X = (rng.normal(size=(n, d)) * (rng.random((n, d)) < 5 / d) for n in (601, 31))
+    C[:50], X[0] = 3 + 1e-3 * C[:50], 3.001  # so near each other that their squares would cancel
+    K, V, R = reference.kernel(name, X, C, 1), rng.normal(size=(601, 2)), rng.normal(size=(31, 2))
+    for precision, tolerance in [("single", 1e-3), ("double", 1e-11)]:
+        matrix = kernel_matrix(basis(name, C, 1), Resources(), precision)
+        assert matrix.tile.is_sparse == (name == "laplace" and d == 40)
+        assert_allclose(matrix.block(X), K, atol=tolerance)
+        assert_allclose(matrix.apply(X, V), K @ V, atol=tolerance)
+        assert_allclose(matrix.transposed_product(matrix.bind(X), R), K.T @ R, atol=tolerance)
     step = 1e-7 * rng.normal(size=X.shape) * (X != 0)
     change = reference.kernel(name, X + step, C, 1) - reference.kernel(name, X - step, C, 1)
-    assert_allclose([total, np.vdot(gradient, step)], [np.vdot(G, K), np.vdot(G, change) / 2], 1e-5)
-
-
-def test_a_gradient_takes_factors_that_are_read_only(rng):
-    matrix = on_points(KERNELS["gaussian"], rng.normal(size=(600, 3)), "double", sparse=False)
-    row, factors = matrix.project(rng.normal(size=(1, 3))), rng.normal(size=(1, 600))
-    expected = matrix.backward(row, factors)[1]
-    factors.flags.writeable = False
-    assert_allclose(matrix.backward(row, factors)[1], expected)
+    gradient = matrix.gradient(matrix.project(X), R, V)
+    assert_allclose(np.vdot(gradient, step), np.vdot(R @ V.T, change) / 2, 1e-5)
 
 
 @pytest.mark.parametrize(("distance", "order"), [("l1", 1), ("l2", 2), ("linf", np.inf)])

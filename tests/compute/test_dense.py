@@ -15,7 +15,8 @@ def test_cholesky_and_its_inverse(rng, size):
     assert dense.cholesky(L, Resources(3))
     assert_allclose(np.tril(L), np.linalg.cholesky(A), atol=1e-10)
     assert_allclose(dense.inverse_diagonal(L, Resources(3)), np.diag(np.linalg.inv(A)))
-    dense.invert(L)
+    dense.invert_lower(L)
+    dense.square_lower(L)
     assert_allclose(np.tril(L), np.tril(np.linalg.inv(A)), atol=1e-10)
 
 

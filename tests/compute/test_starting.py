@@ -12,7 +12,16 @@ from reference import wave
 
 from rbfit import RBFClassifier, RBFRegressor
 
-SLOW = "import sys; print(*sorted({'numba', 'sklearn'} & set(sys.modules)))"
+SLOW = "import sys; print(*sorted({'llvmlite.binding', 'sklearn'} & set(sys.modules)))"
+FIT_AND_COUNT = """
+import numpy, rbfit, unittest.mock
+from rbfit.compute import machine_code
+machine_code._compiled = counted = unittest.mock.Mock(wraps=machine_code._compiled)
+X = numpy.random.default_rng(0).random((1500, 2))
+model = rbfit.RBFRegressor(kernel="matern32", widths="per_column").fit(X, X.prod(axis=1))
+assert abs(model.predict(X) - X.prod(axis=1)).max() < 0.01
+print(counted.call_count)
+"""
 
 
 def last_line(code, folder, **environment):
@@ -36,7 +45,9 @@ def test_the_command_predicts_a_few_rows_without_numba_or_scikit_learn(tmp_path,
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("n_rows", "imported"), [(5, "sklearn"), (500_000, "numba sklearn")])
+@pytest.mark.parametrize(
+    ("n_rows", "imported"), [(5, "sklearn"), (500_000, "llvmlite.binding sklearn")]
+)
 def test_only_many_rows_are_worth_the_compiler(tmp_path, n_rows, imported):
     RBFRegressor(kernel="gaussian", sigma=1, alpha=0.1).fit(*wave(300)).save(tmp_path / "m")
     code = f"import numpy, rbfit; rbfit.load('m').predict(numpy.zeros(({n_rows}, 3))); {SLOW}"
@@ -64,17 +75,13 @@ print(find_leaves(numpy.array([[0.0], [2.0]]), numpy.zeros((1, 1), int), numpy.o
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("caches", [True, False])
-def test_a_kernel_compiles_only_its_own_steps(tmp_path, caches):
-    code = f"""
-import numba.core.caching, numpy, rbfit
-if not {caches}:
-    numba.core.caching.CacheImpl._locator_classes = []
-X = numpy.random.default_rng(0).random((1000, 2))
-model = rbfit.RBFRegressor(kernel="gaussian", sigma=1, alpha=1e-3).fit(X, X.prod(axis=1))
-print(abs(model.predict(X) - X.prod(axis=1)).max() < 0.01)
-"""
-    assert last_line(code, tmp_path, NUMBA_CACHE_DIR=str(tmp_path)) == "True"
-    names = {path.name.split("-")[0] for path in tmp_path.rglob("*.nbi")}
-    assert ("profile_steps.decaying" in names) == caches
-    assert not names & {"profile_steps.algebraic", "distance_steps.of_sparse_rows"}
+def test_machine_code_is_kept_and_a_damaged_or_unwritable_cache_is_harmless(tmp_path):
+    def compilations(**environment):
+        return int(last_line(FIT_AND_COUNT, tmp_path, **environment))
+
+    assert (count := compilations(NUMBA_CACHE_DIR=str(tmp_path))) > 0
+    assert compilations(NUMBA_CACHE_DIR=str(tmp_path)) == 0
+    (damaged := next(tmp_path.glob("rbfit/*"))).write_bytes(damaged.read_bytes()[:-9])
+    assert compilations(NUMBA_CACHE_DIR=str(tmp_path)) == 1
+    assert compilations(NUMBA_CACHE_DIR=str(damaged)) == count  # which is no folder
+    assert compilations(NUMBA_CACHE_DIR=str(tmp_path), NUMBA_CPU_NAME="generic") == count

@@ -20,13 +20,13 @@ from rbfit.solvers.system import System
 from rbfit.tables.scaling import softened
 from rbfit.widths.criteria import CRITERIA
 from rbfit.widths.geometry import Geometry
-from rbfit.widths.objective import LOG_ALPHA, Objective
+from rbfit.widths.objective import LOG_ALPHA, Evaluation, Objective
 from rbfit.widths.priors import Priors
 
 N = 40
 
 
-def problem(rng, name, criterion, n_outputs, two_scales=True, replicated=False):
+def problem(rng, name, criterion, n_outputs, two_scales=True, replicated=False, mixing_sd=0.3):
     """Every kind of parameter, on three numbers and two levels that share a width."""
     X, y = wave(N)
     X = np.c_[X, X[:, 1] > 0, X[:, 1] <= 0]
@@ -34,7 +34,7 @@ def problem(rng, name, criterion, n_outputs, two_scales=True, replicated=False):
     if criterion == "log_loss":
         Y = signs(np.argsort(y) % max(2, n_outputs), max(2, n_outputs))
     weights, is_number = rng.uniform(0.5, 1.5, N), np.arange(5) < 3
-    priors = Priors(0.5, 0.4, 0.3, two_scales=two_scales)
+    priors = Priors(0.5, 0.4, mixing_sd, two_scales=two_scales, thorough=True)
     scaler = softened(0.5)(X, weights, is_number)
     geometry = Geometry(KERNELS[name], priors, scaler, X, np.array([0, 1, 2, 3, 3]), is_number)
     units = Replicates.single(Y)
@@ -49,25 +49,32 @@ def problem(rng, name, criterion, n_outputs, two_scales=True, replicated=False):
     return objective, vector, System(X, Y, weights, np.ones((N, 1)))
 
 
+def evaluated(objective, vector, criterion, cuts=()):
+    blocks = [objective.block(rows) for rows in np.split(np.arange(N), cuts)]
+    return Evaluation(objective, blocks, criterion, vector)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("name", reference.DECAYING)
 @pytest.mark.parametrize("criterion", CRITERIA)
 @pytest.mark.parametrize("n_outputs", [1, 3])
 @pytest.mark.parametrize("replicated", [False, True])
 def test_gradients_agree_with_finite_differences(rng, name, criterion, n_outputs, replicated):
-    objective, vector, _ = problem(rng, name, criterion, n_outputs, n_outputs == 1, replicated)
-    blocks = [np.arange(25), np.arange(25, N)]
-    gradient = objective(vector, blocks, criterion)[1]
-    chosen = np.r_[:8, 8 : len(vector) : 7]
-    differences = [
-        (
-            objective(vector + step, blocks, criterion)[0]
-            - objective(vector - step, blocks, criterion)[0]
+    mixing_sd = 0.3 * (replicated or n_outputs == 3)
+    objective, vector, _ = problem(
+        rng, name, criterion, n_outputs, n_outputs == 1, replicated, mixing_sd
+    )
+    gradient, chosen = (
+        evaluated(objective, vector, criterion, [25]).gradient,
+        np.r_[:8, 8 : len(vector) : 7],
+    )
+    ahead, behind = (
+        np.array(
+            [evaluated(objective, vector + step, criterion, [25]).value for step in steps[chosen]]
         )
-        / 2e-7
-        for step in 1e-7 * np.eye(len(vector))[chosen]
-    ]
-    assert_allclose(gradient[chosen], differences, atol=1e-4 * np.abs(gradient).max())
+        for steps in (1e-7 * np.eye(len(vector)), -1e-7 * np.eye(len(vector)))
+    )
+    assert_allclose(gradient[chosen], (ahead - behind) / 2e-7, atol=1e-4 * np.abs(gradient).max())
 
 
 def learned_matrix(objective, vector, X):
@@ -76,6 +83,27 @@ def learned_matrix(objective, vector, X):
         objective.geometry.kernel, components, sigma=components[-1].sigma, alpha=1.0
     )
     return KernelOperator(shape.parts(X), Resources())
+
+
+@pytest.mark.parametrize(
+    ("name", "mixing_sd"), [("laplace", 0), ("matern32", 0), ("gaussian", 0.3)]
+)
+def test_the_curvature_is_the_average_information(rng, name, mixing_sd):
+    objective, vector, system = problem(rng, name, "likelihood", 1, mixing_sd=mixing_sd)
+    contrasts = np.linalg.qr(np.ones((N, 1)), mode="complete")[0][:, 1:]
+
+    def covariance(at):
+        K = learned_matrix(objective, at, system.X).at(system.X).block()
+        return contrasts.T @ (K + np.diag(np.exp(at[LOG_ALPHA]) / system.weights)) @ contrasts
+
+    A, y = covariance(vector), contrasts.T @ system.y[:, 0]
+    w, steps = np.linalg.solve(A, y), 1e-5 * np.eye(len(vector))
+    W = np.column_stack(
+        [(covariance(vector + s) - covariance(vector - s)) @ w / 2e-5 for s in steps]
+    )
+    expected = W.T @ np.linalg.solve(A, W) - np.outer(w @ W, w @ W) / (y @ w)
+    J = evaluated(objective, vector, "likelihood").curvature().root
+    assert_allclose(J.T @ J, expected * (N - 1) / (2 * y @ w), atol=1e-3)
 
 
 def unmerged(system, units):
@@ -91,7 +119,7 @@ def test_the_criterion_is_the_leave_one_out_error_of_the_model_that_is_kept(rng,
     solver = KernelRidge(system, learned_matrix(objective, vector, system.X))
     residuals = solver.solve(np.exp(vector[LOG_ALPHA]), leave_one_out=True).left_out - system.y
     expected = N / 2 * np.log(system.weights @ residuals[:, 0] ** 2)
-    assert_allclose(objective(vector, [np.arange(N)], "squared_error")[0], expected, rtol=1e-6)
+    assert_allclose(evaluated(objective, vector, "squared_error").value, expected, rtol=1e-6)
 
 
 @pytest.mark.parametrize("replicated", [False, True])
@@ -104,7 +132,7 @@ def test_the_likelihood_is_a_gaussian_density(rng, replicated):
         A = learned_matrix(objective, at, system.X).at(system.X).block()
         A = contrasts.T @ (A + np.diag(np.exp(at[LOG_ALPHA]) / system.weights)) @ contrasts
         density = multivariate_normal(cov=A * (y @ np.linalg.solve(A, y)) / (N - 1)).logpdf(y)
-        gaps.append(objective(at, [np.arange(N)], "likelihood")[0] + density)
+        gaps.append(evaluated(objective, at, "likelihood").value + density)
     assert_allclose(*gaps, atol=1e-4)  # equal up to a constant
 
 

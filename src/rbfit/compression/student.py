@@ -22,7 +22,6 @@ from rbfit.solvers.system import System
 RIDGE = 1e-9  # of the rows' total weight: it only keeps the weights from cancelling
 MAX_COLUMNS_TO_MIX = 64  # a full map has the square of this many parameters
 ROWS_PER_TASK = 1000  # few enough for threads to share the Gram matrix
-ENTRIES = 2**18  # of a gradient, held at once
 
 
 def imitate(matrix: KernelMatrix, transfer: System) -> tuple[Array, Array, Array]:
@@ -106,7 +105,7 @@ class Student:
         centres, mapping = self._unpacked(vector)
         stretched = self.start.stretch(centres - self.origin)
         U, C = self.rows @ mapping, stretched @ mapping
-        matrix: KernelMatrix = on_points(self.kernel, C, "double", sparse=False)
+        matrix: KernelMatrix = on_points(self.kernel, C, "double")
         matrix.resources = self.resources
         weights, _, residuals = imitate(matrix, replace(self.transfer, X=U))
         slopes = self.transfer.weights[:, None] / self.transfer.weights.sum() * residuals
@@ -122,8 +121,5 @@ class Student:
 
     def _gradient(self, moving: Array, fixed: Array, left: Array, right: Array) -> Array:
         """The gradient of Σᵢⱼ ⟨leftᵢ, rightⱼ⟩·k(movingᵢ, fixedⱼ) by the moving points."""
-        matrix = on_points(self.kernel, fixed, self.precision, sparse=False)
-        left, right = left.astype(matrix.dtype), right.astype(matrix.dtype)
-        moving, parts = matrix.project(moving), row_slices(len(left), 1 + ENTRIES // len(right))
-        gradients = (matrix.backward(moving[part], np.dot(left[part], right.T)) for part in parts)
-        return np.concatenate([by_points for _, by_points in gradients])
+        matrix = on_points(self.kernel, fixed, self.precision)
+        return matrix.gradient(matrix.project(moving), left, right)

@@ -1,6 +1,7 @@
 """Which implementation computes a basis's kernel matrix."""
 
 from rbfit.compute.cpu import MatchingMatrix, MonomialMatrix, PlainMatrix, RadialMatrix
+from rbfit.compute.fused import FusedMatrix
 from rbfit.compute.matrix import KernelMatrix
 from rbfit.compute.resources import Resources
 from rbfit.kernels import Box, Matching, Monomials, Radial
@@ -20,6 +21,4 @@ def kernel_matrix(basis: Basis, resources: Resources, precision: str = "double")
         return DeviceMatrix(basis.kernel, basis, resources, precision)
     if not resources.compiles:
         return PlainMatrix(basis.kernel, basis, resources)
-    from rbfit.compute.fused import FusedMatrix  # Numba is slow to import
-
     return FusedMatrix(basis.kernel, basis, resources, precision)

@@ -11,6 +11,7 @@ from typing import Any, TypeVar, cast
 from numba import config, njit, types
 from numba.extending import intrinsic
 
+from rbfit.compute.traced import Traced
 from rbfit.errors import InputError
 
 if config.DISABLE_JIT:
@@ -61,3 +62,11 @@ def _widest_vectors(_context: Any) -> Any:
 
 
 widest_vectors = intrinsic(_widest_vectors)
+
+
+def _exp2(_context: Any, x: Any) -> Any:
+    """`Traced.exp2`, which a loop can take in vectors."""
+    return x(x), lambda _context, builder, _signature, given: Traced(builder, *given).exp2().value
+
+
+exp2 = intrinsic(_exp2)

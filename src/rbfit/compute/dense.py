@@ -64,8 +64,10 @@ def _call(name: str, *arguments: Any) -> None:
 
 
 def add_square(A: Array, B: Array, factor: float, kept: float = 1.0) -> None:
-    """A ← kept·A + factor·B·Bᵀ"""
-    _call("syrk", "L", "N", *B.shape, factor, np.asfortranarray(B, A.dtype), kept, A)
+    """A ← kept·A + factor·B·Bᵀ, for B in either order"""
+    B = np.asarray(B, A.dtype)
+    way, held = ("T", B.T) if B.flags.c_contiguous else ("N", np.asfortranarray(B))
+    _call("syrk", "L", way, *B.shape, factor, held, kept, A)
 
 
 def subtract_square(A: Array, B: Array) -> None:
@@ -185,15 +187,24 @@ def inverse_diagonal(L: Array, resources: Resources) -> Array:
     return np.concatenate(list(resources.map(norms, range(len(panels)))), dtype=float)
 
 
-def multiply_lower(L: Array, B: Array) -> None:
-    """B ← L·B, in less than half the time of a solve"""
-    _call("trmm", "L", "L", "N", "N", *B.shape, 1.0, L, B)
+def multiply_lower(L: Array, B: Array, transposed: bool = False) -> None:
+    """B ← L·B or Lᵀ·B, for B in either order, in less than half the time of a solve"""
+    if B.strides[0] > B.strides[1]:
+        side, B, transposed = "R", B.T, not transposed
+    else:
+        side = "L"
+    _call("trmm", side, "L", "T" if transposed else "N", "N", *B.shape, 1.0, L, B)
 
 
-def invert(L: Array) -> None:
-    """L ← (LLᵀ)⁻¹"""
-    invert_lower(L)
+def square_lower(L: Array) -> None:
+    """L ← LᵀL"""
     _call("lauum", "L", len(L), L, ctypes.c_int())
+
+
+def remove_directions(A: Array, Q: Array) -> None:
+    """A −= Q·Qᵀ·A"""
+    Q = np.asfortranarray(Q, A.dtype)
+    _add_product(A, Q, np.asfortranarray(A.T @ Q), -1.0)
 
 
 def invert_lower(L: Array) -> None:

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache, partial
-from math import inf
 from threading import Lock
 
 import numpy as np
@@ -12,7 +11,6 @@ from torch import Tensor
 
 from rbfit.arrays import Array
 from rbfit.compute import profiles
-from rbfit.compute.distances import CANCELLATION
 from rbfit.compute.matrix import BasisMatrix, BoundRows, Parts
 from rbfit.compute.resources import Resources, row_slices
 from rbfit.errors import InputError
@@ -24,6 +22,8 @@ MAX_ENTRIES = {"cpu": 2**20, "cuda": 2**28}  # of a tile
 MAX_CDIST_ENTRIES = 2**24 - 1  # of one call, beyond which it fails on ROCm
 COPIES_IN_A_QR = 3  # the rows, their stack and its factorization
 MIN_FOLDED_ROWS = 64  # at once, since each fold factorizes the whole triangle again
+# Below this share of ‖x‖², the expanded square has lost three digits and is computed again.
+CANCELLATION = 1e-3
 OUT_OF_MEMORY = (torch.cuda.OutOfMemoryError, MemoryError)
 
 _first_call = Lock()
@@ -32,7 +32,7 @@ _first_call = Lock()
 def _make_first_calls() -> None:
     """A first call on several threads may keep only three digits (PyTorch issue 188792)."""
     for dtype in (torch.float32, torch.float64):
-        for function in (torch.sqrt, torch.exp, torch.log):
+        for function in (torch.sqrt, torch.exp2, torch.log):
             function(torch.ones(1, dtype=dtype, device="cpu"))
 
 
@@ -108,12 +108,10 @@ def _is_true_single() -> bool:
         return False
 
 
-def exact_sums(kernel: Fused, U: Tensor, C: Tensor, max_bytes: float = inf) -> Tensor:
-    """The sums over columns that a profile takes, with no cancellation. `max_bytes` bounds their
-    derivatives, which hold every column of every pair in a call."""
-    entries = min(MAX_CDIST_ENTRIES, max_bytes / (U.element_size() * U.shape[1]))
+def exact_sums(kernel: Fused, U: Tensor, C: Tensor) -> Tensor:
+    """The sums over columns that a profile takes, with no cancellation."""
     power, mode = 1 if kernel.distance == "l1" else 2, "donot_use_mm_for_euclid_dist"
-    steps = row_slices(len(U), max(1, int(entries // len(C))))
+    steps = row_slices(len(U), max(1, MAX_CDIST_ENTRIES // len(C)))
     parts = [torch.cdist(U[rows], C, power, mode) for rows in steps]
     distances = parts[0] if len(parts) == 1 else torch.cat(parts)
     return distances if power == 1 else distances.square()

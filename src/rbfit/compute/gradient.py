@@ -2,30 +2,25 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy.spatial.distance import cdist
 
 from rbfit.arrays import Array
 from rbfit.compute.cpu import MonomialMatrix, RadialMatrix
+from rbfit.compute.fused import FusedMatrix
 from rbfit.compute.matrix import BasisMatrix
 from rbfit.compute.resources import Resources
 from rbfit.kernels import Fused, Monomials, Radial
 from rbfit.kernels.basis import Basis
 from rbfit.kernels.radial import SCIPY_DISTANCES
 
-if TYPE_CHECKING:
-    from rbfit.compute.fused import FusedMatrix
-
 PROFILE_STEP = 1e-5  # about the cube root of the rounding, as suits a central difference
 
 
-def on_points(kernel: Fused, points: Array, precision: str, sparse: bool = True) -> "FusedMatrix":
+def on_points(kernel: Fused, points: Array, precision: str) -> FusedMatrix:
     """The compiled kernel matrix on points that already lie in the space where σ is 1."""
-    from rbfit.compute.fused import FusedMatrix  # Numba is slow to import
-
-    return FusedMatrix(kernel, Basis.on_points(kernel, points), Resources(), precision, sparse)
+    return FusedMatrix(kernel, Basis.on_points(kernel, points), Resources(), precision)
 
 
 def by_rows(basis: Basis, weights: Array, X: Array, resources: Resources) -> Array:
@@ -38,9 +33,7 @@ def by_rows(basis: Basis, weights: Array, X: Array, resources: Resources) -> Arr
         matrix = RadialMatrix(kernel, basis, resources)
         of_rows = partial(_of_radial, kernel, matrix.centres, weights)
     elif isinstance(kernel, Fused):
-        from rbfit.compute.fused import FusedMatrix
-
-        matrix = FusedMatrix(kernel, basis, resources, "double", sparse=False)
+        matrix = FusedMatrix(kernel, basis, resources, "double")
         of_rows = partial(_of_fused, matrix, weights)
     else:  # a box or a match is level
         return np.zeros((len(X), weights.shape[1], X.shape[1]))
@@ -51,9 +44,9 @@ def by_rows(basis: Basis, weights: Array, X: Array, resources: Resources) -> Arr
     )
 
 
-def _of_fused(matrix: "FusedMatrix", weights: Array, U: Array) -> Array:
-    shape = len(U), len(weights)
-    return np.stack([matrix.backward(U, np.broadcast_to(w, shape))[1] for w in weights.T], axis=1)
+def _of_fused(matrix: FusedMatrix, weights: Array, U: Array) -> Array:
+    ones = np.ones((len(U), 1))
+    return np.stack([matrix.gradient(U, ones, w[:, None]) for w in weights.T], axis=1)
 
 
 def _of_radial(kernel: Radial, centres: Array, weights: Array, U: Array) -> Array:

@@ -53,6 +53,11 @@ class KernelMatrix(ABC):
     def fill(self, projected: Array, out: Array) -> None:
         """Writes K's rows for these projected rows to `out`."""
 
+    def add(self, projected: Array, amplitude: float, out: Array, first: int | None = None) -> None:
+        """out += amplitude·K. If the rows are prototypes from the `first` on, the columns before a
+        row's own may be left out."""
+        out += amplitude * self.new_block(projected)
+
     def prepare(self, X: Array) -> Any:
         """Rows as this backend's products take them."""
         return self.project(X)

@@ -94,20 +94,24 @@ class KernelOperator:
         """Slices of the rows, for each of which a thread may hold its part of K."""
         return self._backends[0][1].blocks_of(self.rows)
 
-    def block(self, dtype: type[np.floating] = np.float64) -> Array:
-        """K itself, (n, m)."""
+    def block(self, dtype: type[np.floating] = np.float64, level: float = 0.0) -> Array:
+        """K itself, (n, m), plus a constant."""
+        return self._filled(dtype, level, is_triangle=False)
+
+    def lower_block(self, dtype: type[np.floating] = np.float64, level: float = 0.0) -> Array:
+        """The same among the prototypes, as `dense` holds it: only the lower triangle counts."""
+        return self._filled(dtype, level, is_triangle=True).T
+
+    def _filled(self, dtype: type[np.floating], level: float, is_triangle: bool) -> Array:
         out = np.empty((len(self.rows), self.size), dtype)
-        first, *others = [(a, matrix, matrix.project(self.rows)) for a, matrix in self._backends]
+        parts = [(a, matrix, matrix.project(self.rows)) for a, matrix in self._backends]
 
         def fill(rows: slice) -> None:
-            amplitude, matrix, projected = first
-            matrix.fill(projected[rows], total := out[rows])
-            if amplitude != 1:
-                total *= amplitude
-            for amplitude, matrix, projected in others:
-                matrix.fill(projected[rows], part := np.empty_like(total))
-                part *= amplitude
-                total += part
+            out[rows] = level
+            for amplitude, matrix, projected in parts:
+                matrix.add(
+                    projected[rows], amplitude, out[rows], rows.start if is_triangle else None
+                )
 
         self.resources.run(fill, self.row_blocks())
         return out
@@ -128,15 +132,14 @@ class KernelOperator:
                 return on_device
         if tries_single and self.size >= MIN_ROWS_IN_SINGLE and (factor := self._in_single(noise)):
             return factor
-        return dense.Cholesky(self.block(), noise, self.resources)
+        return dense.Cholesky(self.lower_block().T, noise, self.resources)
 
     def _in_single(self, noise: Array) -> dense.Factor | None:
         """The factor in single precision, or None where its rounding might matter."""
         rounding = self.entry_rounding()
         if not single_suffices("factor", rounding, MAX_PIVOT_PER_NOISE * noise.min()):
             return None
-        K = self.in_precision("single").block(np.float32)
-        K += LEVEL
+        K = self.in_precision("single").lower_block(np.float32, LEVEL).T
         factor = dense.Cholesky(K, noise, self.resources)
         is_clear = factor.exists and single_suffices("factor", rounding, factor.diagonal() ** 2)
         return factor if is_clear else None

@@ -3,7 +3,7 @@
 import numpy as np
 
 from rbfit.arrays import Array
-from rbfit.compute.distances import DTYPES, EXPANDED, SPARSE, distance_method
+from rbfit.compute.distances import DTYPES, is_sparse
 from rbfit.kernels import Algebraic, Fused
 from rbfit.kernels.basis import Basis
 
@@ -12,6 +12,7 @@ ALLOWED_ROUNDING = {
     "widths": 5e-4,  # of each pivot, in a block of rows that widths are learned on
     "factor": 2e-3,  # of each pivot, in a dense solve that needs three digits of its error
     "preconditioner": 3e-3,  # of the least noise variance
+    "woodbury": 0.05,  # of the identity matrix that a preconditioner's core is added to
     "refinement": 0.1,  # of the residual that a round of conjugate gradients starts from
     "residual": 0.1,  # of the tolerance, for the residual not to be computed again in double
     "nystrom": 0.3,  # of the tolerance on the fitted values
@@ -33,10 +34,7 @@ def rounding_bound(basis: Basis, weights: Array, precision: str) -> Array:
     reach = np.zeros(len(weights))
     if isinstance(basis.kernel, Fused):
         centres = basis.centres()[0]
-        method = distance_method(basis.kernel, centres)
-        reach = np.linalg.norm(centres, 1 if method == SPARSE else 2, axis=1)
-        if method == EXPANDED:
-            reach = np.square(reach)
+        reach = np.linalg.norm(centres, 1 if is_sparse(basis.kernel, centres) else 2, axis=1)
         if isinstance(basis.kernel, Algebraic) and basis.kernel.power > 0:
             radii = np.linalg.norm(centres, axis=1)
             largest = (radii + radii.mean()) ** basis.kernel.power + (basis.kernel.power == 1)

@@ -7,14 +7,10 @@ the last coalition whose size is one less than its own. So each costs one multip
 import numpy as np
 
 from rbfit.arrays import Array
-from rbfit.compute.compiler import compiled, inner, widest_vectors
-from rbfit.compute.product_steps import PRODUCT
-from rbfit.compute.profile_steps import PROFILE
-from rbfit.compute.traced import exp
+from rbfit.compute.compiler import compiled, exp2, inner, widest_vectors
 
 LEAST_LOG = -41.0  # of a factor. The product of two is still a normal number in single precision.
-
-to_values, multiply = PROFILE.call, PRODUCT.call
+LOG_2 = float(np.log(2))
 
 
 @compiled
@@ -40,7 +36,7 @@ def _factors(distances: Array, rate: float, out: Array) -> None:
             line[j] = given[j]
     else:
         for j in range(len(line)):
-            line[j] = exp(max(real(-rate) * given[j], real(LEAST_LOG)))
+            line[j] = exp2(max(real(-rate / LOG_2) * given[j], real(LEAST_LOG / LOG_2)))
 
 
 @compiled
@@ -100,6 +96,17 @@ def _integrals(
             out[k, j] *= real(scale) * rises[k, j]
 
 
+@inner
+def _add_product(tile: Array, vectors: Array, out: Array) -> None:
+    widest_vectors()
+    for t in range(len(vectors)):
+        for i in range(len(tile)):
+            total = tile.dtype.type(0)
+            for j in range(tile.shape[1]):
+                total += tile[i, j] * vectors[t, j]
+            out[i, t] += total
+
+
 @compiled
 def add_worths(
     distances: Array,
@@ -110,7 +117,6 @@ def add_worths(
     means: Array,
     singles: Array,
     nodes: Array,
-    product: int,
     weights: Array,
     worths: Array,
     integrals: Array,
@@ -144,72 +150,7 @@ def add_worths(
                         worths[i, c, t] += mixture[1, q] * total
                 if nodes.size:
                     _integrals(factors, singles[panel, q], nodes, mixture[1, q], work, work[3])
-                    multiply(product, (work[3], weights[panel], integrals[i]))
-
-
-@inner
-def _squares(start: Array, row: Array, order: Array, gram: Array, out: Array) -> None:
-    """‖x‖² in the metric `gram`, after each column in `order` has changed from start to row."""
-    pulls, square = np.zeros(len(start)), 0.0
-    for k in range(len(start)):
-        for j in range(len(start)):
-            pulls[k] += gram[k, j] * start[j]
-        square += pulls[k] * start[k]
-    for place, k in enumerate(order):
-        move = row[k] - start[k]
-        if move != 0:
-            square += move * (2 * pulls[k] + move * gram[k, k])
-            for j in range(len(start)):
-                pulls[j] += move * gram[k, j]
-        out[place] = square
-
-
-@compiled
-def add_sums_along_paths(
-    rows: Array,
-    starts: Array,
-    orders: Array,
-    is_stop: Array,
-    at_starts: Array,
-    gram: Array,
-    gradients: Array,
-    profile: int,
-    root: bool,
-    shape: Array,
-    product: int,
-    weights: Array,
-    out: Array,
-) -> None:
-    """out (paths, n, stops, t) += K·weights on the way from each start to each row.
-
-    A squared distance is ‖x‖² + (‖c‖² − 2⟨x, c⟩). `at_starts` (paths, panels, width) holds the
-    second part. Each column's move changes it by its `gradients` (panels, D, width), so a point
-    costs one column where it would cost all."""
-    widest_vectors()
-    real, (n_panels, n_columns, width) = gradients.dtype.type, gradients.shape
-    rest, tile = np.empty(width, gradients.dtype), np.empty((out.shape[2], width), gradients.dtype)
-    squares = np.empty((len(rows), n_columns))
-    for path in range(len(starts)):
-        start, order = starts[path], orders[path]
-        for i in range(len(rows)):
-            _squares(start, rows[i], order, gram, squares[i])
-        for panel in range(n_panels):
-            for i in range(len(rows)):
-                stop = 0
-                for j in range(width):
-                    rest[j] = at_starts[path, panel, j]
-                for place, k in enumerate(order):
-                    move = real(rows[i, k] - start[k])
-                    if move != 0:
-                        for j in range(width):
-                            rest[j] += move * gradients[panel, k, j]
-                    if is_stop[path, place]:
-                        square = real(squares[i, place])
-                        for j in range(width):
-                            tile[stop, j] = max(square + rest[j], real(0))
-                        stop += 1
-                to_values(profile, (tile.reshape(-1), root, shape))
-                multiply(product, (tile, weights[panel], out[path, i]))
+                    _add_product(work[3], weights[panel], integrals[i])
 
 
 @inner

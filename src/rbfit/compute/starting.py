@@ -30,7 +30,7 @@ def for_predicting(resources: Resources, amount: float) -> Resources:
     """NumPy predicts until the process has spent about a second so, or has the loops anyway.
     Where Numba is turned off, it always does."""
     global _predicted
-    if not resources.compiles or "rbfit.compute.fused" in sys.modules:
+    if not resources.compiles or "llvmlite.binding" in sys.modules:
         return resources
     if os.environ.get("NUMBA_DISABLE_JIT", "0") not in ("", "0"):
         return replace(resources, compiles=False)

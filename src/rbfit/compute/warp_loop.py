@@ -1,34 +1,45 @@
-"""A Warp as a compiled loop. np.interp's search mispredicts a branch at most of its steps."""
+"""A Warp as a compiled routine. np.interp's search mispredicts a branch at most of its steps."""
 
 import numpy as np
 
 from rbfit.arrays import Array
-from rbfit.compute.compiler import compiled
+from rbfit.compute.routines import Buffer, Code, Routine, Variable
+from rbfit.compute.traced import WHOLE, Traced
 from rbfit.tables.scaling import Warp
+
+ROWS_AT_ONCE = 4  # whose searches go side by side, so that none waits for its own last step
+ROWS_IN_CACHE = 256
 
 
 def warped(warp: Warp, X: Array) -> Array:
     """warp(X), for finite X."""
-    columns = np.array(X.T, np.float64, order="C")
-    passed = np.empty(len(X), np.uint64)
-    _warp_in_place(columns, warp.knots, warp.values, warp.knot_slopes, warp.starts, passed)
-    return columns.T
+    out = np.empty(X.shape)
+    _warp(np.asarray(X, float), warp.knots, warp.values, warp.knot_slopes, warp.starts, out)
+    return out
 
 
-@compiled
-def _warp_in_place(
-    columns: Array, knots: Array, values: Array, slopes: Array, starts: Array, at: Array
+@Routine
+def _warp(
+    code: Code,
+    X: Buffer,
+    knots: Buffer,
+    values: Buffer,
+    slopes: Buffer,
+    starts: Buffer,
+    out: Buffer,
 ) -> None:
-    """A binary search that takes each step for all rows, so that none waits on another."""
-    for j in range(len(columns)):
-        x, first, size = columns[j], starts[j], starts[j + 1] - starts[j]
-        low, high = knots[first], knots[first + size - 1]
-        for i in range(len(x)):
-            x[i], at[i] = min(max(x[i], low), high), first
-        while size > 1:
-            half = np.uint64(size // 2)
-            for i in range(len(x)):
-                at[i] += half * np.uint64(knots[at[i] + half] <= x[i])
-            size -= size // 2
-        for i in range(len(x)):
-            x[i] = slopes[at[i]] * (x[i] - knots[at[i]]) + values[at[i]]
+    for start, stop in code.spans(X.shape[0], ROWS_IN_CACHE):
+        for j in code.range(X.shape[1]):
+            first, end = starts[j], starts[j + 1]
+            low, high = knots[first], knots[end - 1]
+            for top in code.range(start, stop, step=ROWS_AT_ONCE):
+                rows = [(top + step).clip(max=stop - 1) for step in range(ROWS_AT_ONCE)]
+                cells = [X[row, j].clip(low, high) for row in rows]
+                places, size = [Variable(first) for _ in rows], Variable(end - first)
+                for _ in code.while_above(size, 1):
+                    half: Traced = size >> 1
+                    for at, x in zip(places, cells, strict=True):
+                        at += half * (knots[at + half] <= x).astype(WHOLE)
+                    size.set(size - half)
+                for row, at, x in zip(rows, places, cells, strict=True):
+                    out[row, j] = slopes[at] * (x - knots[at]) + values[at]

@@ -65,7 +65,8 @@ def _fitted(
     if not (spread := game.spread(basis)) > 0:
         return None
     rates = RATES / spread
-    bases = (replace(basis, kernel=Decaying("gaussian", "squared", rate)) for rate in rates)
+    unit = replace(basis, kernel=Decaying("gaussian", "squared"))  # so one compiled kernel serves
+    bases = (replace(unit, metric=np.sqrt(rate) * basis.metric) for rate in rates)
     values = [kernel_matrix(gaussian, game.resources).apply(X, weights) for gaussian in bases]
     scaled = np.array([*values, function(X)]) / game.tolerance
     *columns, target = (scaled - scaled.mean(axis=1, keepdims=True)).reshape(len(scaled), -1)

@@ -15,7 +15,6 @@ from rbfit.arrays import Array
 from rbfit.compute import shapley_loops as loops
 from rbfit.compute.backends import kernel_matrix
 from rbfit.compute.distances import DTYPES
-from rbfit.compute.product_steps import product_step
 from rbfit.compute.resources import row_slices
 from rbfit.kernels import Box, Decaying, Matching, Monomials
 from rbfit.kernels.basis import Basis
@@ -206,14 +205,11 @@ class Product:
         singles = self._singles if integrates else sets.means
         kernel = np.array([mixture.rates, mixture.amplitudes])
         inputs = kernel, sets.sizes, sets.players, self.floor, sets.means, singles, nodes
-        product = product_step(t, self.dtype)
 
         def of_tile(rows: slice) -> tuple[Array, Array]:
             n = rows.stop - rows.start
             worths, integrals = np.zeros((n, len(sets.sizes), t)), np.zeros((n, size, t))
-            loops.add_worths(
-                self._distances(X[rows]), *inputs, product, self.weights, worths, integrals
-            )
+            loops.add_worths(self._distances(X[rows]), *inputs, self.weights, worths, integrals)
             worths = worths.reshape(n, len(sets.shares), -1, t)
             return sets.shares @ worths + sets.offsets, integrals
 

@@ -22,8 +22,8 @@ LEVEL = 1e-15  # keeps slow subnormals out of the products
 
 class Block(NamedTuple):
     rows: Array
-    root: Array  # L⁻¹
-    features: Array  # Ψ
+    root: Array  # L⁻¹, with zeros above
+    features: Array  # Ψᵀ
 
 
 class Preconditioner:
@@ -74,19 +74,20 @@ class Preconditioner:
 
     def _block(self, nystrom: KernelOperator, root: Array, rows: Array) -> tuple[Block, Array]:
         """The block and its ΨᵀΨ. `root` is the inverse of the landmarks' Cholesky factor."""
-        features = nystrom.at(self.X[rows]).block(root.dtype.type).T
-        features += LEVEL
+        features = nystrom.at(self.X[rows]).block(root.dtype.type, LEVEL).T
         dense.multiply_lower(root, features)
-        features = np.asfortranarray(features.T)
-        factor = nystrom.on(self.X[rows]).block(root.dtype.type).T
-        factor += LEVEL
-        dense.subtract_square(factor, features)
+        factor = nystrom.on(self.X[rows]).lower_block(root.dtype.type, LEVEL)
+        dense.add_square(factor, features.T, -1.0)
         np.einsum("ii->i", factor)[:] += self.noise[rows]
         self._factorize(factor)
         dense.invert_lower(factor)
-        dense.multiply_lower(factor, features)
-        features = features.astype(float, copy=False)  # Woodbury's identity cancels many digits
-        return Block(rows, np.triu(factor.T).T, features), features.T @ features
+        dense.multiply_lower(factor, features.T)
+        # Woodbury's identity cancels as many digits as ΨᵀΨ has before the point.
+        size = np.vdot(features.T, features.T) * len(self.X) / len(rows)
+        if not single_suffices("woodbury", size * np.finfo(features.dtype).eps, 1):
+            features = features.astype(float, copy=False)
+        dense.add_square(square := np.zeros_like(root, features.dtype), features, 1.0)
+        return Block(rows, np.triu(factor.T).T, features), square
 
     def _factorize(self, A: Array) -> None:
         if not dense.cholesky(A, self.resources.serial):
@@ -97,13 +98,13 @@ class Preconditioner:
 
         def whiten(block: Block) -> Array:
             out[block.rows] = part = block.root @ R[block.rows].astype(block.root.dtype)
-            return block.features.T @ part.astype(float)
+            return (block.features @ part.astype(block.features.dtype)).astype(float)
 
         projected = sum(self.resources.map(whiten, self.blocks))
         broad = cho_solve((self.core, True), projected, check_finite=False)
 
         def restore(block: Block) -> None:
-            part = out[block.rows] - block.features @ broad
+            part = out[block.rows] - block.features.T @ broad.astype(block.features.dtype)
             out[block.rows] = block.root.T @ part.astype(block.root.dtype)
 
         self.resources.run(restore, self.blocks)

@@ -1,8 +1,8 @@
 """What the widths minimize on a block of rows.
 
 P is the inverse of A = K + λS⁻¹ with the trend projected out, so that P·y are the weights of a fit.
-A criterion sees only vectors and numbers that come from P, and gives its derivatives by those. The
-backend that holds the matrices carries them back to A.
+A criterion sees only vectors and numbers that come from P, and gives its derivatives by those.
+`blocks` carries them back to A.
 """
 
 from dataclasses import dataclass
@@ -58,6 +58,7 @@ class Criterion:
     by_energy: float = 0.0
     by_fit: tuple[Array, Array] | None = None  # by `fitted` and by `diagonal`
     by_temperature: float = 0.0
+    stiffness: Array | None = None  # (n,) about the second derivative by a row of `fitted`
 
 
 def scatter(units: Replicates) -> tuple[Array, Array]:
@@ -85,7 +86,8 @@ def likelihood(block: Block, _log_temperature: float) -> Criterion:
 def squared_error(block: Block, _log_temperature: float) -> Criterion:
     """The weighted squared error of leave-one-out predictions."""
     by_residuals = 2 * block.unit_weights[:, None] * block.residuals
-    return _of_residuals(block, float(np.vdot(by_residuals, block.residuals)) / 2, by_residuals)
+    value = float(np.vdot(by_residuals, block.residuals)) / 2
+    return _of_residuals(block, value, by_residuals, 2 * block.unit_weights)
 
 
 def log_loss(block: Block, log_temperature: float) -> Criterion:
@@ -100,26 +102,27 @@ def log_loss(block: Block, log_temperature: float) -> Criterion:
     by_residuals = (block.unit_weights[:, None] * (np.exp(log_p) - truth))[:, -logits.shape[1] :]
     value = -block.unit_weights @ (truth * log_p).sum(axis=1)
     by_temperature = float(np.vdot(by_residuals, logits))
-    return _of_residuals(block, value, -temperature * by_residuals, by_temperature)
+    bends = temperature**2 * block.unit_weights * (np.exp(log_p) * -np.expm1(log_p)).mean(axis=1)
+    return _of_residuals(block, value, -temperature * by_residuals, bends, by_temperature)
 
 
 def _of_residuals(
-    block: Block, value: float, by_residuals: Array, by_temperature: float = 0.0
+    block: Block, value: float, by_residuals: Array, bends: Array, by_temperature: float = 0.0
 ) -> Criterion:
-    """A criterion, from its gradient by the leave-one-out residuals.
+    """A criterion, from its first and second derivatives by the leave-one-out residuals.
 
     A unit with the deviation d and the share s of a row whose noise is v has the residual
     r = (d + v·(Py)ᵢ)/(1 − s + s·v·Pᵢᵢ).
     """
     units, noise = block.units, block.noise
-    by_residuals = by_residuals / units.freedoms(noise * block.diagonal)
+    by_residuals = by_residuals / (freedoms := units.freedoms(noise * block.diagonal))
     along = by_residuals * block.residuals
     by_log_noise = (1 - units.share) @ along.sum(axis=1) - np.vdot(by_residuals, units.deviation)
     by_fitted = noise[:, None] * units.totals(by_residuals)
     by_diagonal = -noise * np.bincount(units.row, units.share * along.sum(axis=1))
-    return Criterion(
-        value, float(by_log_noise), by_fit=(by_fitted, by_diagonal), by_temperature=by_temperature
-    )
+    stiffness = noise**2 * np.bincount(units.row, bends / freedoms[:, 0] ** 2)
+    by_fit = by_fitted, by_diagonal
+    return Criterion(value, float(by_log_noise), 0.0, 0.0, by_fit, by_temperature, stiffness)
 
 
 CRITERIA = {"likelihood": likelihood, "squared_error": squared_error, "log_loss": log_loss}

@@ -4,17 +4,23 @@ from dataclasses import dataclass, replace
 from itertools import accumulate, pairwise
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from rbfit.arrays import Array
+from rbfit.compute.pairs import Pairs
+from rbfit.compute.pulls import Pulls, Segments
 from rbfit.kernels import Kernel
 from rbfit.kernels.basis import mean_width
 from rbfit.model.learned_kernel import Component, typical_distance
 from rbfit.tables.scaling import Scaler, Warp
+from rbfit.widths.blocks import BlockRows
+from rbfit.widths.descent import Directions
 from rbfit.widths.priors import Priors
 
 # In a column's deviations. Without noise, a descent may narrow the width of a category without
 # end, and the rounding of so stretched a column would swamp the fit.
 MIN_WIDTH = 1e-6
+MAX_FREE_SLOPES, MAX_FREE_MIXING = 600, 400  # parameters. More would move in groups.
 
 
 def snapped(values: Array, exact: bool = False) -> Array:
@@ -62,6 +68,28 @@ class Geometry:
         )
         n_warping = len(self.warping.rises) if self.warping else 0
         self.sizes = (1, owners.max() + 1, n_warping, n_columns**2 if self.mixing_unit else 0)
+        self._by_owner = csr_array((np.ones(n_columns), (owners, np.arange(n_columns))))
+
+    def groups(self, n_components: int) -> Array:
+        """A number for each parameter, equal for those that take one step together.
+
+        Each has its own, unless the curvature would then cost more than the factorizations."""
+        groups = np.arange(sum(self.sizes))
+        at, n_columns = self.position(groups), len(self.owners)
+        if n_components * len(at.warping) > MAX_FREE_SLOPES and self.warping:
+            at.warping[:] = at.warping[self.warping.firsts]
+        if len(at.mixing) > MAX_FREE_MIXING:
+            at.mixing[:] = np.tile(at.mixing[:n_columns], n_columns)
+        return groups
+
+    def segments(self, rows: Array) -> Segments:
+        """For the pulls among these rows, along the columns before mixing."""
+        Z, columns = self.Z[rows], np.arange(len(self.owners) + 1)
+        if self.mixing_unit:  # equal cells then differ in the other columns' share
+            Z = np.broadcast_to(np.arange(len(rows))[:, None], Z.shape)
+        if self.warping:
+            return Segments.of(Z, self.warping.knots[rows], self.warping.base.starts)
+        return Segments.of(Z, np.broadcast_to(columns[:-1], Z.shape), columns)
 
     def position(self, vector: Array) -> Position:
         ends = list(accumulate(self.sizes))
@@ -84,18 +112,61 @@ class Geometry:
         stretched = (Z - Z.mean(axis=0)) * self._inverse_widths(at)
         return stretched, stretched @ self._mixing(at) if self.mixing_unit else stretched
 
-    def backward(self, at: Position, rows: Array, stretched: Array, gradient: Array) -> Array:
-        """A gradient by the projected rows to one by the parameters, as a vector."""
+    def gradient(
+        self, at: Position, block: BlockRows, stretched: Array, pairs: Pairs, G: Array
+    ) -> tuple[float, Array]:
+        """Σᵢⱼ Gᵢⱼ·Kᵢⱼ for a symmetric G, and its gradient by the parameters."""
         by_mixing = by_warping = np.zeros(0)
+        pulls = pairs.pulls(G, segments=None if self.mixing_unit else block.segments)
+        by_rows = 2 * pulls.plain.astype(float)  # a row stands on both sides of K
         if self.mixing_unit:
-            by_mixing = self.mixing_unit * (stretched.T @ gradient).ravel()
-            gradient = gradient @ self._mixing(at).T
-        by_log_widths = -np.einsum("ij,ij->j", gradient, stretched)
+            by_mixing = self.mixing_unit * (by_rows @ stretched).T.ravel()
+            by_rows = self._mixing(at) @ by_rows
+        else:
+            by_rows = np.add.reduceat(by_rows, block.segments.firsts[:-1])
+        by_log_widths = -np.einsum("ji,ij->j", by_rows, stretched)
         if self.warping:
-            by_slopes = self.warping.backward(rows, gradient * self._inverse_widths(at))
+            by_slopes = self.warping.backward(block.rows, by_rows.T * self._inverse_widths(at))
             by_warping = self.priors.warp_sd * self._slopes(at) * by_slopes
-        by_widths = self.priors.width_sd * np.bincount(self.owners, by_log_widths)
-        return np.concatenate([[by_log_widths.sum()], by_widths, by_warping, by_mixing])
+        by_widths = self.priors.width_sd * (self._by_owner @ by_log_widths)
+        parts = [by_log_widths.sum()], by_widths, by_warping, by_mixing
+        return float(pulls.totals.sum()), np.concatenate(parts)
+
+    def moves(
+        self,
+        at: Position,
+        block: BlockRows,
+        stretched: Array,
+        pairs: Pairs,
+        w: Array,
+        along: Directions,
+    ) -> tuple[Array, Array]:
+        """K·w, and (directions, n) its derivative along each direction.
+
+        With mixing and the L1 distance, those of widths and slopes are only approximate."""
+        warping, owner, share = self.warping, self.position(along.owner), self.position(along.share)
+        V = pairs.points @ self._mixing(at).T if self.mixing_unit else None
+        pulls = pairs.pulls(
+            w, V, warping.shortfalls[block.rows] if warping else stretched, block.segments
+        )
+        if warping:
+            factors = self._slopes(at) * self._inverse_widths(at)[warping.columns]
+            by_slopes = warping.moves(block.rows, pulls, factors)
+            by_log_widths = -_added(by_slopes, warping.columns)
+            by_slopes *= (self.priors.warp_sd * share.warping).astype(by_slopes.dtype)[:, None]
+        else:
+            by_log_widths = pulls.marked - stretched.T * pulls.plain
+        by_widths = self.priors.width_sd * share.widths[:, None] * (self._by_owner @ by_log_widths)
+        parts = [share.log_width * by_log_widths.sum(axis=0, keepdims=True), by_widths]
+        parts += [_added(by_slopes, owner.warping)] if warping else []
+        if self.mixing_unit:  # a direction adds a mix of the columns to one coordinate
+            sources, targets = np.divmod(np.arange(len(owner.mixing)), len(self.owners))
+            local = owner.mixing - owner.mixing[0]
+            mixes = np.zeros((len(self.owners), count := local.max() + 1))
+            mixes[sources, local] = self.mixing_unit * share.mixing
+            mixed = pairs.pulls(w, pairs.points[:, targets[:count]], marks := stretched @ mixes)
+            parts.append(marks.T * mixed.plain - mixed.marked)
+        return pulls.totals, np.concatenate(parts, dtype=pulls.plain.dtype)
 
     def component(self, at: Position, amplitude: float) -> Component:
         scaler = self.warping.warp(self._slopes(at)) if self.warping else self.scaler
@@ -105,13 +176,22 @@ class Geometry:
         return Component(amplitude, scaler, metric, mean_width(metric))
 
 
+def _added(lines: Array, groups: Array) -> Array:
+    """The sum of the lines in each group. A group's lines are next to each other."""
+    if groups[-1] - groups[0] == len(groups) - 1:
+        return lines
+    starts = np.r_[0, np.flatnonzero(np.diff(groups)) + 1, len(groups)]
+    return csr_array((np.ones(len(groups), lines.dtype), np.arange(len(groups)), starts)) @ lines
+
+
 class _Warping:
     """A Warp as a linear function of the slopes of its segments."""
 
     def __init__(self, warp: Warp, X: Array, units: Array) -> None:
         self.base = warp
         counts = np.diff(warp.starts)
-        self.units = np.repeat(units, counts)
+        self.columns = np.repeat(np.arange(len(counts)), counts)
+        self.units = units[self.columns]
         self.firsts = np.repeat(warp.starts[:-1], counts)
         self.lasts = np.repeat(warp.starts[1:] - 1, counts)
         self.rises = snapped(np.diff(warp.values, prepend=0) / self.units)
@@ -136,6 +216,23 @@ class _Warping:
         at_or_after = totals[self.lasts] - totals + at_knot
         short = np.bincount(knots, (gradient * self.shortfalls[rows]).ravel(), size)
         return self.rises * (at_or_after - short)
+
+    def moves(self, rows: Array, pulls: Pulls, factors: Array) -> Array:
+        """(knots, n) as `backward` times the factors, for each row's own sum of pulls: the row is
+        pulled one way, and the others the opposite way."""
+        at_knot, short, own = (
+            -pulls.plain,
+            -pulls.marked,
+            (self.knots[rows].T, np.arange(len(rows))),
+        )
+        totals = _added(pulls.plain, self.columns)
+        at_knot[own] += totals
+        short[own] += totals * self.shortfalls[rows].T
+        # From each column's last knot down, the pulls at or after a knot are summed.
+        for step in range(1, (self.lasts - self.firsts).max() + 1):
+            knots = np.flatnonzero(self.lasts - np.arange(len(at_knot)) == step)
+            at_knot[knots] += at_knot[knots + 1]
+        return (at_knot - short) * (factors * self.rises).astype(short.dtype)[:, None]
 
     def warp(self, slopes: Array) -> Warp:
         return replace(self.base, values=self._heights(self.rises * slopes) * self.units)

@@ -5,7 +5,6 @@ from functools import partial
 from math import ceil
 
 import numpy as np
-from scipy.optimize import OptimizeResult, minimize
 
 from rbfit.arrays import Array
 from rbfit.compute.resources import Resources
@@ -16,8 +15,9 @@ from rbfit.solvers.partitions import partition
 from rbfit.solvers.replicates import Replicates
 from rbfit.tables.scaling import Scaler
 from rbfit.tables.statistics import mean_and_deviation, with_witnesses
+from rbfit.widths.descent import descend
 from rbfit.widths.geometry import Geometry, snapped
-from rbfit.widths.objective import Objective
+from rbfit.widths.objective import Evaluation, Objective
 from rbfit.widths.priors import EncodedRows, Priors
 
 BLOCK_ROWS = 800  # each evaluation inverts a matrix of this size for each block
@@ -25,10 +25,11 @@ BRIEF_BLOCK_ROWS = 400  # less accurate, at a third of the time
 MATRICES_PER_BLOCK = 6  # that an evaluation holds at once
 # In rows. A thin sample shows which columns matter; only neighbours show fine structure.
 FIRST_ROUND, LATER_ROUNDS = 1600, 4800
-STEPS = 30  # in all rounds together, which bounds the time
-NOISELESS_STEPS = 80  # λ has far to go
-MIN_STEPS = 10  # of a round, since L-BFGS starts each without its curvature
-PLATEAU = (2, 0.1)  # steps, and their gain in log likelihood
+STEPS = 14, 8  # at most: of the first round, and of a later one
+BRIEF_STEPS = 8
+NOISELESS_STEPS = 40  # in all rounds together, since λ has far to go
+# In log likelihood for each row, which is about the share by which the error falls.
+LEAST_GAIN = {True: 0.0025, False: 0.0002}  # by whether the descent takes shortcuts
 MAX_ENTRIES = 2e7  # of the rows that partitions are cut from
 MIN_UNITS = 5  # fewer cannot tell a width from the noise
 
@@ -43,13 +44,13 @@ class ResumableKernel(LearnedKernel):
 def rounds(priors: Priors, one_block: bool) -> dict[int, tuple[int, int]]:
     """For each round of the descent, by its number: the most rows and the most steps."""
     count = 1 if one_block else len(priors.criteria)
-    steps = max(MIN_STEPS, (NOISELESS_STEPS if priors.noiseless else STEPS) // count)
+    first, steps = (NOISELESS_STEPS // count,) * 2 if priors.noiseless else STEPS
     later = dict.fromkeys(range(1, count), (LATER_ROUNDS, steps))
     if priors.is_brief:
-        return {0: (FIRST_ROUND, MIN_STEPS)}
+        return {0: (FIRST_ROUND, BRIEF_STEPS)}
     if priors.start:
-        return later or {0: (FIRST_ROUND, steps - MIN_STEPS)}
-    return {0: (FIRST_ROUND, steps), **later}
+        return later or {0: (FIRST_ROUND, steps)}
+    return {0: (FIRST_ROUND, first), **later}
 
 
 def can_learn(rows: EncodedRows) -> bool:
@@ -62,19 +63,6 @@ def _spread(rows: EncodedRows) -> tuple[Array, Array]:
     system, units = rows.system, rows.units
     observed = system.y[units.row] + units.deviation
     return observed, mean_and_deviation(observed, system.weights[units.row] * units.share)[1]
-
-
-class _Plateau:
-    """Ends a descent whose last few steps have gained next to nothing."""
-
-    def __init__(self) -> None:
-        self.values: list[float] = []
-
-    def __call__(self, intermediate_result: OptimizeResult) -> None:
-        self.values.append(intermediate_result.fun)
-        steps, gain = PLATEAU
-        if len(self.values) > steps and self.values[-1 - steps] - self.values[-1] < gain:
-            raise StopIteration
 
 
 def learn_kernel(
@@ -107,36 +95,28 @@ def learn_kernel(
     if priors.is_brief and len(system) > block_rows:
         block_rows = min(block_rows, BRIEF_BLOCK_ROWS)
     vector, everyone = np.array(priors.start or objective.start), np.arange(len(system))
-    tolerance = 3e-5 if priors.noiseless else 1e-6  # rounding shakes the former objective
     for number, (n_rows, steps) in rounds(priors, len(system) <= block_rows).items():
         if number == 0:
-            blocks = np.array_split(everyone[:n_rows], ceil(min(n_rows, len(system)) / block_rows))
-            if not priors.start and len(starts := objective.starts()) > 1:
-                vector = min(starts, key=lambda start: objective(start, blocks, "likelihood")[0])
+            parts = np.array_split(everyone[:n_rows], ceil(min(n_rows, len(system)) / block_rows))
         else:
             narrowest = objective.components(vector)[-1][1]
-            blocks = partition(geometry.project(narrowest, everyone)[1], block_rows)
-            blocks = [blocks[i] for i in rng.permutation(len(blocks))]
-            blocks = blocks[: ceil(n_rows / len(blocks[0]))]
-        result = minimize(
-            objective,
-            vector,
-            args=(blocks, priors.criteria[number]),
-            jac=True,
-            method="L-BFGS-B",
-            bounds=objective.bounds,
-            callback=_Plateau() if priors.takes_shortcuts else None,
-            options={"maxiter": steps, "maxfun": steps + 5, "maxcor": 20, "ftol": tolerance},
-        )
-        vector = result.x
+            parts = partition(geometry.project(narrowest, everyone)[1], block_rows)
+            parts = [parts[i] for i in rng.permutation(len(parts))][: ceil(n_rows / len(parts[0]))]
+        blocks = list(map(objective.block, parts))
+        if number == 0 and not priors.start and len(starts := objective.starts()) > 1:
+            vector = min(starts, key=partial(objective.likelihood, blocks))
+        evaluate = partial(Evaluation, objective, blocks, priors.criteria[number])
+        least_gain = LEAST_GAIN[priors.takes_shortcuts] * sum(map(len, parts))
+        limits = objective.bounds, objective.reach, steps, least_gain
+        vector, nll, last = descend(evaluate, vector, *limits)
 
     components = [geometry.component(at, a) for a, at in objective.components(vector)]
     if not priors.noiseless:
         components.sort(key=partial(_narrowness, system.X[:BLOCK_ROWS]))  # they may have swapped
     alpha = objective.alpha(vector) * float(system.weights.mean())
-    error = objective.error / (np.sqrt((observed / unit).var(axis=0).mean()) or 1)
+    error = last.error / (np.sqrt((observed / unit).var(axis=0).mean()) or 1)
     sigma, stop = components[-1].sigma, tuple(vector.tolist())
-    return ResumableKernel(kernel, components, sigma, alpha, error, result.fun, stop=stop)
+    return ResumableKernel(kernel, components, sigma, alpha, error, nll, stop=stop)
 
 
 def _narrowness(X: Array, component: Component) -> float:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 from scipy.linalg import orth
@@ -11,8 +12,9 @@ from rbfit.arrays import Array
 from rbfit.compute.resources import Resources
 from rbfit.kernels import Fused, trend_degree
 from rbfit.solvers.replicates import Replicates
-from rbfit.widths import blocks
+from rbfit.widths.blocks import BlockFit, BlockRows
 from rbfit.widths.criteria import TINY, scatter
+from rbfit.widths.descent import Curvature, Directions
 from rbfit.widths.geometry import Geometry, Position
 
 # The vector starts with these three. The components' parameters follow, from broad to narrow.
@@ -31,6 +33,7 @@ MIN_SIGNAL = 0.05  # of the variance among the rows
 MEASURED_ALPHAS = (1e-4, 1e3)
 NARROWER = (3, 12, 50, 200)  # factors, far enough apart to reach a width of one level
 NARROW_START_AMPLITUDE = 0.3
+CURVED_BLOCKS = 2  # The curvature of all six saves half a step in five, and costs 40% more.
 
 
 class Objective:
@@ -68,15 +71,17 @@ class Objective:
                 part.log_width[:] = np.log(width)
         self.bounds = np.full((len(self.start), 2), LARGEST_PARAMETER) * [-1, 1]
         self.bounds[LOG_ALPHA, 0] = np.log(self.priors.min_alpha)
-        # One open end makes L-BFGS-B's first step of unit length. In a closed box it is the whole
-        # gradient, which on a noisy table lands on the plateau where everything is noise.
-        self.bounds[LOG_TEMPERATURE] = -np.inf, 3
+        self.bounds[LOG_TEMPERATURE, 1] = 3
         self.bounds[LOG_AMPLITUDE] = -7, 7
         if self.priors.noiseless:
             self.start[[LOG_ALPHA, LOG_AMPLITUDE]] = np.log([NOISELESS_ALPHA, NOISELESS_AMPLITUDE])
             self.bounds[LOG_ALPHA, 0] = np.log(MIN_ALPHA_PER_ROW * len(y))
             self.bounds[LOG_AMPLITUDE, 1] = LARGEST_PARAMETER
-        self.error = 1.0  # of the last evaluation's leave-one-out predictions
+        own = geometry.groups(self.n_components)
+        self.groups = np.r_[:3, *(3 + k * len(own) + own for k in range(self.n_components))]
+        # How far a step may move each parameter. Most are in prior deviations, of a half or less.
+        self.reach = np.r_[1, 1, 1, np.tile(np.r_[1, np.full(len(own) - 1, 2)], self.n_components)]
+        self.rng = np.random.default_rng(0)
 
     def components(self, vector: Array) -> list[tuple[float, Position]]:
         """Amplitudes, and views of the vector. The narrowest has the amplitude 1."""
@@ -109,63 +114,133 @@ class Objective:
             vectors.append(vector)
         return vectors
 
-    def __call__(
-        self, vector: Array, parts: Sequence[Array], criterion: str
-    ) -> tuple[float, Array]:
-        results = list(self.resources.map(partial(self._on_block, vector, criterion), parts))
-        value, gradient, squares = (sum(terms) for terms in zip(*results, strict=True))
-        n_rows = sum(map(len, parts))
-        self.error = np.sqrt(squares / n_rows)
-        if criterion == "squared_error":  # as a likelihood, to weigh against the prior
-            value, gradient = (
-                n_rows / 2 * np.log(value + TINY),
-                n_rows / 2 * gradient / (value + TINY),
-            )
+    def block(self, rows: Array) -> BlockRows:
+        trend = None if self.trend is None else orth(self.trend[rows], rcond=1e-9)
+        units, segments = self.units.take(rows, len(self.y)), self.geometry.segments(rows)
+        tries_single = self.priors.takes_shortcuts and trend is None
+        return BlockRows(
+            rows, self.y[rows], self.weights[rows], units, segments, trend, tries_single
+        )
 
-        # A width's prior grows only linearly far out, so a few columns may matter far more.
+    def prior(self, vector: Array) -> tuple[float, Array, Array]:
+        """Its value, its gradient and the diagonal of its curvature.
+
+        A width's prior grows only linearly far out, so a few columns may matter far more."""
         offset = vector - self.start
         softness = np.where(self.heavy_tailed, np.sqrt(1 + offset**2), 1)
         penalty = np.where(self.heavy_tailed, softness - 1, offset**2 / 2)
-        value += self.precision @ penalty
-        return float(value), gradient + self.precision * offset / softness
-
-    def _on_block(self, vector: Array, criterion: str, rows: Array) -> tuple[float, Array, float]:
-        kernel, geometry = self.geometry.kernel, self.geometry
-        assert isinstance(kernel, Fused)
-        units = self.units.take(rows, len(self.y))
-        varies = np.ptp(self.y[rows], axis=0).any() or units.deviation.any()
-        if criterion == "likelihood" and not varies:
-            return 0.0, np.zeros_like(vector), 0.0  # it would be infinitely likely
-        trend = None if self.trend is None else orth(self.trend[rows], rcond=1e-9)
-        if trend is not None and trend.shape[1] >= len(rows):
-            return 0.0, np.zeros_like(vector), 0.0
-        components = [(a, at, *geometry.project(at, rows)) for a, at in self.components(vector)]
-        inputs = blocks.BlockInputs(
-            kernel,
-            [(amplitude, U) for amplitude, _, _, U in components],
-            self.alpha(vector) / self.weights[rows],
-            self.y[rows],
-            self.weights[rows],
-            criterion,
-            vector[LOG_TEMPERATURE],
-            tied=not geometry.mixing_unit,
-            units=units,
-            trend=trend,
-            tries_single=self.priors.takes_shortcuts and trend is None,
+        return (
+            float(self.precision @ penalty),
+            self.precision * offset / softness,
+            self.precision / softness,
         )
-        if self.resources.device is None:
-            result = blocks.gradient(inputs)
-        else:
-            from rbfit.widths import on_device  # PyTorch is optional
 
-            result = on_device.gradient(inputs, self.resources.serial)
-        if result is None:
-            return 1e10, np.zeros_like(vector), len(rows)
-        head = result.by_logs * [1, 1, self.priors.two_scales]
-        if self.priors.noiseless and self.priors.two_scales:
-            head[LOG_AMPLITUDE] += head[LOG_ALPHA] * expit(vector[LOG_AMPLITUDE])
-        tail = [
-            geometry.backward(at, rows, stretched, by_rows)
-            for (_, at, stretched, _), by_rows in zip(components, result.by_rows, strict=True)
+    def fit(self, vector: Array, block: BlockRows) -> tuple[BlockFit, list[Array]]:
+        """With each component's rows before mixing."""
+        kernel = self.geometry.kernel
+        assert isinstance(kernel, Fused)
+        each = [(a, *self.geometry.project(at, block.rows)) for a, at in self.components(vector)]
+        fit = BlockFit(kernel, [(a, U) for a, _, U in each], self.alpha(vector), block)
+        return fit, [stretched for _, stretched, _ in each]
+
+    def likelihood(self, blocks: Sequence[BlockRows], vector: Array) -> float:
+        fits = self.resources.map(partial(self.fit, vector), _informative(blocks, "likelihood"))
+        return self.prior(vector)[0] + sum(
+            fit.likelihood() if fit.exists else np.inf for fit, _ in fits
+        )
+
+    def by_head(
+        self, vector: Array, by_alpha: Any, by_temperature: Any, by_amplitude: Any
+    ) -> list[Any]:
+        """Derivatives by the logs of those three, as ones by the vector's first entries."""
+        if self.priors.noiseless:
+            by_amplitude = by_amplitude + by_alpha * expit(vector[LOG_AMPLITUDE])
+        return [by_alpha, by_temperature, by_amplitude * self.priors.two_scales]
+
+
+def _informative(blocks: Sequence[BlockRows], criterion: str) -> list[BlockRows]:
+    """A constant target would be infinitely likely, and a trend may leave nothing to fit."""
+
+    def is_informative(block: BlockRows) -> bool:
+        varies = (
+            criterion != "likelihood"
+            or np.ptp(block.y, axis=0).any()
+            or block.units.deviation.any()
+        )
+        return bool(varies) and (block.trend is None or block.trend.shape[1] < len(block.y))
+
+    return list(filter(is_informative, blocks))
+
+
+class Evaluation:
+    """The objective at one vector. The value is infinite where a block cannot be factorized."""
+
+    def __init__(
+        self, objective: Objective, blocks: Sequence[BlockRows], criterion: str, vector: Array
+    ) -> None:
+        self.objective, self.vector, self.criterion = objective, vector, criterion
+        self.blocks = blocks = _informative(blocks, criterion)
+        self._kept: dict[int, tuple[BlockFit, list[Array]]] = {}
+        sums = sum(
+            objective.resources.map(self._on_block, range(len(blocks))), np.zeros(2 + len(vector))
+        )
+        (value, squares), gradient = sums[:2], sums[2:]
+        n_rows, self._scale = sum(len(block.y) for block in blocks), 1.0
+        self.error = np.sqrt(squares / n_rows) if n_rows else 1.0  # of leave-one-out predictions
+        if criterion == "squared_error" and np.isfinite(
+            value
+        ):  # as a likelihood, to weigh against the prior
+            self._scale, value = n_rows / 2 / (value + TINY), n_rows / 2 * np.log(value + TINY)
+        by_prior, pull, self._prior = objective.prior(vector)
+        self.value, self.gradient = float(value + by_prior), self._scale * gradient + pull
+
+    def _on_block(self, number: int) -> Array:
+        """The value, the squared leave-one-out residuals, and then the gradient."""
+        objective, vector, block = self.objective, self.vector, self.blocks[number]
+        fit, stretched = objective.fit(vector, block)
+        if not fit.exists:
+            return np.r_[np.inf, len(block.y), np.zeros_like(vector)]
+        if is_kept := number < CURVED_BLOCKS:
+            self._kept[number] = fit, stretched
+        G, components = (
+            fit.differentiate(self.criterion, vector[LOG_TEMPERATURE], is_kept),
+            objective.components(vector),
+        )
+        parts = [
+            (a, *objective.geometry.gradient(at, block, rows, pairs, G))
+            for (a, at), rows, pairs in zip(components, stretched, fit.pairs, strict=True)
         ]
-        return result.value, np.concatenate([head, *tail]), result.squares
+        criterion = fit.criterion
+        by_alpha = np.diag(G) @ fit.noise + criterion.by_log_noise
+        head = objective.by_head(
+            vector, by_alpha, criterion.by_temperature, parts[0][0] * parts[0][1]
+        )
+        return np.concatenate(
+            [[criterion.value, fit.block.squares()], head, *(a * tail for a, _, tail in parts)]
+        )
+
+    def curvature(self) -> Curvature:
+        """From the first blocks, which stand for all."""
+        objective = self.objective
+        along = Directions.along(self.gradient, objective.groups)
+        kept = [self._kept[number] for number in sorted(self._kept)]
+        mixes = objective.rng.choice([-1.0, 1.0], (len(kept), objective.y.shape[1]))
+        roots = objective.resources.map(
+            lambda k: self._root(along, mixes[k], *kept[k]), range(len(kept))
+        )
+        root = np.vstack([np.zeros((0, along.owner[-1] + 1), np.float32), *roots])
+        root *= np.sqrt(self._scale * len(self.blocks) / max(len(kept), 1))
+        return Curvature(along, root, self._prior)
+
+    def _root(self, along: Directions, mix: Array, fit: BlockFit, stretched: list[Array]) -> Array:
+        objective, w, parts = self.objective, fit.block.fitted @ mix, []
+        places = np.arange(3, len(self.vector)).reshape(len(stretched), -1)
+        each = zip(objective.components(self.vector), places, stretched, fit.pairs, strict=True)
+        for (amplitude, at), own, rows, pairs in each:
+            directions = Directions(along.owner[own], along.share[own])
+            parts.append(
+                objective.geometry.moves(at, fit.own, rows, pairs, amplitude * w, directions)
+            )
+        head = objective.by_head(self.vector, fit.noise * w, 0 * w, parts[0][0])
+        moves = np.concatenate([head, *(moves for _, moves in parts)], dtype=parts[0][1].dtype)
+        return fit.curvature_root(moves.T, mix)

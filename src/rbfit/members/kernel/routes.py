@@ -35,11 +35,13 @@ if TYPE_CHECKING:
 
 # An iteration may stop at a residual that is small beside the model's own error.
 RESIDUAL_PER_ERROR = 0.1  # which adds at most 0.5% to it
-RESIDUALS = (1e-5, 3e-2)  # bounds, for an error of 0 and for one that is all noise
+RESIDUALS = (1e-5, 6e-2)  # bounds, for an error of 0 and for one that is all noise
 NEWTON_RESIDUALS = (1e-3, 2e-5)  # of a step, by whether it must show which rows a loss clips
 DEFAULT_DECREMENT = 3e-4  # before the last Newton step, which about squares it
 NYSTROM_ERROR_PER_ERROR = 0.02  # which adds 0.02% to it
 MAX_ROWS_IN_DOUBLE = 2000  # of the default's dense solves. Beyond, single saves half their time.
+# To so large a residual, an iteration is quicker than a factorization of more rows than this.
+MIN_LOOSE_RESIDUAL, MAX_LOOSE_DENSE_ROWS = 5e-3, 3000
 MAX_ROWS_SOLVED_EXACTLY = 100_000  # since further passes over so few rows are cheap
 EXACT_NYSTROM = 1e-7  # so that how the rows were divided does not show in the model
 REGION_PER_SAMPLE = 1.5  # in rows: a region needs fewer copies than the sample did
@@ -98,7 +100,9 @@ def solver(
             tolerance = np.clip(0 if config.alphas else RESIDUAL_PER_ERROR * error, *RESIDUALS)
             is_rough = not final or (plan.is_default and len(system) > MAX_ROWS_IN_DOUBLE)
             tries_single = is_rough and not (config.alphas or config.precision == "double")
-            return _kernel_ridge(plan, operator, tolerance, system, tries_single)
+            is_loose = plan.is_default and tries_single and tolerance > MIN_LOOSE_RESIDUAL
+            iterates = is_loose and len(system) > MAX_LOOSE_DENSE_ROWS and not leave_one_out
+            return _kernel_ridge(plan, operator, tolerance, system, tries_single, iterates)
         return _dual_solver(plan, system, operator, final)
     if method.is_ridge:
         if plan.degrees and operator.size > 2 * len(system):
@@ -171,8 +175,9 @@ def _kernel_ridge(
     tolerance: float,
     system: System,
     tries_single: bool = False,
+    iterates: bool = False,
 ) -> KernelRidge | MatrixFree:
-    if len(system) <= plan.size.dense_rows:
+    if len(system) <= plan.size.dense_rows and not iterates:
         return KernelRidge(system, operator, tries_single and plan.resources.compiles)
     return MatrixFree(
         system, operator, plan.size.block_rows, tolerance, plan.config.precision, plan.seed

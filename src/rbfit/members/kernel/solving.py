@@ -7,7 +7,6 @@ from functools import partial
 import numpy as np
 
 from rbfit.arrays import Array
-from rbfit.compute.distances import MAX_COLUMNS_WITHOUT_BLAS
 from rbfit.compute.matrix import Parts
 from rbfit.compute.operator import KernelOperator
 from rbfit.compute.precision import ALLOWED_ROUNDING, single_suffices
@@ -32,6 +31,7 @@ from rbfit.tables.rows import Rows
 from rbfit.tables.statistics import mean_and_deviation
 
 MIN_PROTOTYPES_IN_SINGLE = (2001, 1000)  # by whether the rows are wide
+MAX_NARROW_COLUMNS = 32
 NOISE_TOLERANCE = 1e-2  # the most that a prediction may round by, over the target's deviation
 ROUNDING_PER_ERROR = 0.05  # and in single precision, over the model's error
 MAX_RAISES = 8  # each is a solve at full size
@@ -216,7 +216,7 @@ def _precision(problem: Problem, operator: KernelOperator, solution: Solution, a
 
 
 def _is_large(weights: Array, operator: KernelOperator) -> bool:
-    is_wide = operator.prototypes.shape[1] > MAX_COLUMNS_WITHOUT_BLAS
+    is_wide = operator.prototypes.shape[1] > MAX_NARROW_COLUMNS
     return bool(np.count_nonzero(weights.any(axis=1)) >= MIN_PROTOTYPES_IN_SINGLE[is_wide])
 
 
