@@ -3,13 +3,15 @@
 import sys
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
+from threading import Lock
 from time import monotonic
 from typing import Any
 
-from rbfit.compute.executor import Executor
 from rbfit.compute.resources import Result
 
 Say = Callable[[str], None]
+SideBySide = Callable[[Callable[[int], Result], Sequence[int]], list[Result]]
 
 TRUST = 0.2  # the estimated pace counts as this share of the fit, beside the measured one
 MIN_LEFT = 0.15  # the least time shown as left, as a share of the estimate for the open stages
@@ -77,19 +79,29 @@ class Progress:
         return line
 
     def each(
-        self, work: Callable[[int, Say], Result], stages: Sequence[str], executor: Executor
+        self, work: Callable[[int, Say], Result], stages: Sequence[str], run_all: SideBySide[Result]
     ) -> list[Result]:
-        """work(number, say) for each stage. A parallel stage's messages are held until it ends."""
+        """work(number, say) for each stage. They may run at once, so a stage's messages are held
+        until those before it have ended."""
+        held: list[list[str]] = [[] for _ in stages]
+        unfinished, lock = list(range(len(stages))), Lock()
+
+        def say(number: int, *messages: str) -> None:
+            with lock:
+                held[number] += messages
+                if not messages:
+                    unfinished.remove(number)
+                    self.ended(stages[number])
+                for waiting in held[: min(unfinished, default=len(held)) + 1]:
+                    while waiting:
+                        self(waiting.pop(0))
 
         def run(number: int) -> Result:
-            said: list[str] = []
-            result = work(number, said.append if executor.is_remote and stages[1:] else self)
-            for message in said:
-                self(message)
-            self.ended(stages[number])
+            result = work(number, partial(say, number))
+            say(number)
             return result
 
-        return executor.side_by_side(run, range(len(stages)))
+        return run_all(run, range(len(stages)))
 
     def ended(self, stage: str) -> None:
         if stage in (stages := self._stages):

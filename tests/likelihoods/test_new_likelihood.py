@@ -13,7 +13,7 @@ from scipy.stats import norm
 import rbfit
 from rbfit.likelihoods import LIKELIHOODS
 from rbfit.likelihoods.gaussian import Gaussian
-from rbfit.losses.loss import Loss
+from rbfit.losses.loss import Loss, LossFunction
 from rbfit.model.targets import Target
 
 LIMIT, NOISE = 1.0, 0.3  # of a gauge, which shows the limit for anything above it
@@ -24,7 +24,7 @@ def hazard(z):
 
 
 @dataclass(frozen=True, eq=False)
-class Tobit:
+class Tobit(LossFunction):
     """Twice the negative log likelihood, in units of the noise and with the limit at 0."""
 
     y: np.ndarray

@@ -139,7 +139,7 @@ class Cluster(Executor):
         work: Callable[[Item, Resources], Result],
         items: Sequence[Any],
         resources: Resources,
-        threaded: bool = True,
+        at_once: int | None = None,
         load: Callable[[Any], Item] = lambda item: item,
         together: int = 1,
     ) -> list[Result]:
@@ -161,10 +161,12 @@ class Cluster(Executor):
             pending.clear()  # which withdraws them
         return list(chain.from_iterable(map(pickle.loads, results)))
 
-    def side_by_side(self, work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    def side_by_side(
+        self, work: Callable[[Item], Result], items: Sequence[Item], resources: Resources
+    ) -> list[Result]:
         """The work mostly waits for the workers. If one item fails, the others give up."""
         if len(items) < 2:
-            return super().side_by_side(work, items)
+            return list(map(work, items))
         try:
             with ThreadPoolExecutor(len(items)) as pool:
                 try:

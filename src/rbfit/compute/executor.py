@@ -1,6 +1,7 @@
 """Where a fit's work runs. This class runs it here, and `Cluster` on Dask's workers."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 from rbfit.compute.pieces import LocalPieces, Pieces
@@ -16,21 +17,23 @@ class Executor:
         work: Callable[[Item, Resources], Result],
         items: Sequence[Any],
         resources: Resources,
-        threaded: bool = True,
+        at_once: int | None = None,
         load: Callable[[Any], Item] = lambda item: item,
         together: int = 1,
     ) -> list[Result]:
         """work(load(item), its share of the resources) for each item.
 
-        `threaded` items take a thread each; others take all threads in turn. On a cluster, `load`
-        runs here as there is room for its result, and a task takes up to `together` items."""
-        if not threaded or len(items) == 1:
-            return [work(load(item), resources) for item in items]
-        return list(resources.map(lambda item: work(load(item), resources.serial), items))
+        Up to `at_once` items share the memory, or one for each thread. On a cluster, `load` runs
+        here as there is room for its result, and a task takes up to `together` items."""
+        count = max(1, min(len(items), resources.threads if at_once is None else at_once))
+        share = replace(resources, memory=resources.memory / count)
+        return list(resources.map(lambda item: work(load(item), share), items, count))
 
-    def side_by_side(self, work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-        """Runs work that calls `map` itself, so that a cluster can serve all items at once."""
-        return list(map(work, items))
+    def side_by_side(
+        self, work: Callable[[Item], Result], items: Sequence[Item], resources: Resources
+    ) -> list[Result]:
+        """Runs work that calls `map` itself, so that the threads or a cluster serve all at once."""
+        return list(resources.map(work, items, max(1, resources.folds_at_once)))
 
     def spread(self, rows: Any, max_rows: int) -> Pieces:
         """Rows that are in memory, as pieces. They need `len` and `take`."""

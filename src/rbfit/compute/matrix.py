@@ -123,7 +123,7 @@ class BasisMatrix(KernelMatrix):
     def __init__(self, basis: Basis, resources: Resources) -> None:
         super().__init__(basis.prototypes, resources)
         self.basis = basis
-        centres, self.origin = basis.centres()
+        centres, self.origin = basis.centres(self._scaled(basis.prototypes))
         self.centres = np.clip(centres, -FARTHEST, FARTHEST)
 
     def _scaled(self, X: Array) -> Array:

@@ -18,6 +18,7 @@ from rbfit.kernels.basis import Basis
 KEPT_SHARE = 1 / 16  # of the memory budget, for the rows in the backends' layouts
 MIN_ROWS_IN_SINGLE = 1000  # of a factorization
 MAX_PIVOT_PER_NOISE = 100  # that is worth an attempt in single precision
+PROBED_PROTOTYPES = 300
 LEVEL = 1e-8  # added to K, within its rounding, to keep slow subnormals out of the factor
 
 
@@ -150,7 +151,8 @@ class KernelOperator:
 
     def entry_rounding(self) -> float:
         """About the error of one entry of K in single precision."""
-        return float(self.rounding_bound(np.full((self.size, 1), self.size**-0.5))[0])
+        some = self.on(self.prototypes[:: 1 + self.size // PROBED_PROTOTYPES])
+        return float(some.rounding_bound(np.full((some.size, 1), some.size**-0.5))[0])
 
 
 @dataclass(frozen=True)

@@ -19,8 +19,13 @@ from typing import Any, TypeVar
 import scipy.linalg  # noqa: F401  (loads SciPy's BLAS, so that the controller finds it)
 from threadpoolctl import ThreadpoolController
 
+from rbfit.compute import team
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+
+BYTES_OF_A_FOLD = 1.5e9  # at most, for what one member does on it
 
 
 class OutOfTime(Exception):
@@ -40,11 +45,19 @@ class Resources:
         """The resources that one of the threads may use."""
         return replace(self, threads=1, memory=self.memory / self.threads)
 
+    @property
+    def folds_at_once(self) -> int:
+        """As memory allows. It ignores the threads, so that their count changes no model."""
+        return int(min(self.memory, 1e15) // BYTES_OF_A_FOLD)
+
     def check_clock(self) -> None:
+        team.check_wanted()
         if monotonic() > self.deadline:
             raise OutOfTime
 
-    def map(self, work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
+    def map(
+        self, work: Callable[[Item], Result], items: Sequence[Item], at_once: int | None = None
+    ) -> Iterator[Result]:
         """Runs `work` on each item, on the threads, and yields the results in order."""
 
         def in_time(item: Item) -> Result:
@@ -52,11 +65,15 @@ class Resources:
             return work(item)
 
         with serial_blas:
-            if self.threads == 1 or len(items) <= 1:
+            if self.threads == 1 or len(items) <= 1 or at_once == 1:
                 yield from map(in_time, items)
+            elif (job := team.Job(in_time, items, at_once or self.threads)).parent:
+                yield from job.results()
             else:
-                with serial_blas.pool(self.threads) as pool:
-                    yield from pool.map(in_time, items)
+                with serial_blas.pool(self.threads - 1) as pool:
+                    for _ in range(self.threads - 1):
+                        pool.submit(job.help)
+                    yield from job.results()
 
     def run(self, work: Callable[[Item], object], items: Sequence[Item]) -> None:
         for _ in self.map(work, items):
@@ -107,8 +124,8 @@ class _SerialBlas:
 
     @contextmanager
     def pool(self, threads: int) -> Iterator[ThreadPoolExecutor]:
-        """Lent to one caller at a time, so nested work cannot deadlock. Starting threads for each
-        step of a factorization would cost what they gain."""
+        """Lent to one caller at a time. Starting threads for each step of a factorization would
+        cost what they gain."""
         with self.lock:
             idle = self.idle[threads]
             pool = idle.pop() if idle else ThreadPoolExecutor(threads, initializer=_be_serial)

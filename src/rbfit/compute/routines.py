@@ -51,7 +51,7 @@ class Variable(Traced):
 
 
 class Buffer:
-    """A NumPy array, as a routine sees it. Its whole numbers must not be negative."""
+    """A NumPy array, as a routine sees it."""
 
     def __init__(self, builder: Any, array: Any, dtype: np.dtype[Any], n_axes: int) -> None:
         self.builder, self.size, self.holds_vectors = builder, dtype.itemsize, False

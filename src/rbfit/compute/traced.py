@@ -75,11 +75,16 @@ class Traced:
         return (first + second).sum()
 
     def astype(self, element: Any) -> "Traced":
-        """A float as a float, or a whole number as a whole number. A condition becomes 0 or 1."""
-        if self.is_whole:
-            cast = self.builder.zext if element.width > self.bits else self.builder.trunc
+        """A float becomes whole towards 0. A byte or a condition has no sign."""
+        builder, to_whole = self.builder, isinstance(element, ir.IntType)
+        if self.is_whole != to_whole:
+            cast = builder.fptosi if to_whole else builder.sitofp
+        elif not to_whole:
+            cast = builder.fpext if element == ir.DoubleType() else builder.fptrunc
+        elif element.width < self.bits:
+            cast = builder.trunc
         else:
-            cast = self.builder.fpext if element == ir.DoubleType() else self.builder.fptrunc
+            cast = builder.sext if self.bits > 8 else builder.zext
         return self._new(cast(self.value, self._type(element)))
 
     def _operands(self, other: "Traced | float") -> list[Any]:
@@ -104,8 +109,10 @@ class Traced:
     __truediv__ = partialmethod(_emit, "div")
     __rtruediv__ = partialmethod(_emit, "div", reflected=True)
     __floordiv__ = partialmethod(_emit, "udiv")
+    __mod__ = partialmethod(_emit, "urem")
     __lshift__ = partialmethod(_emit, "shl")
     __rshift__ = partialmethod(_emit, "lshr")
+    equals = partialmethod(_compare, "==")
     __gt__ = partialmethod(_compare, ">")
     __ge__ = partialmethod(_compare, ">=")
     __lt__ = partialmethod(_compare, "<")
@@ -165,8 +172,7 @@ class Traced:
         m = self._from_bits(bits - (n << mantissa))
         ratio = (m - 1) / (m + 1)
         series = _horner([2 / (2 * k + 1) for k in range(LOG_TERMS[self.bits])], ratio * ratio)
-        narrow = n.astype(LANE).value  # AVX2 converts no wider
-        twos = self._new(self.builder.sitofp(narrow, self._type(self.element)))
+        twos = n.astype(LANE).astype(self.element)  # AVX2 converts no wider
         return twos * math.log(2) + series * ratio
 
 

@@ -18,6 +18,19 @@ def warped(warp: Warp, X: Array) -> Array:
     return out
 
 
+def last_before(
+    code: Code, knots: Buffer, first: Traced, end: Traced, cells: list[Traced], or_at: bool = False
+) -> list[Variable]:
+    """For each cell, the last of these sorted knots that lies before it, or else the first."""
+    places, size = [Variable(first) for _ in cells], Variable(end - first)
+    for _ in code.while_above(size, 1):
+        half: Traced = size >> 1
+        for at, x in zip(places, cells, strict=True):
+            at += half * (knots[at + half] <= x if or_at else knots[at + half] < x).astype(WHOLE)
+        size.set(size - half)
+    return places
+
+
 @Routine
 def _warp(
     code: Code,
@@ -35,11 +48,6 @@ def _warp(
             for top in code.range(start, stop, step=ROWS_AT_ONCE):
                 rows = [(top + step).clip(max=stop - 1) for step in range(ROWS_AT_ONCE)]
                 cells = [X[row, j].clip(low, high) for row in rows]
-                places, size = [Variable(first) for _ in rows], Variable(end - first)
-                for _ in code.while_above(size, 1):
-                    half: Traced = size >> 1
-                    for at, x in zip(places, cells, strict=True):
-                        at += half * (knots[at + half] <= x).astype(WHOLE)
-                    size.set(size - half)
+                places = last_before(code, knots, first, end, cells, or_at=True)
                 for row, at, x in zip(rows, places, cells, strict=True):
                     out[row, j] = slopes[at] * (x - knots[at]) + values[at]

@@ -170,7 +170,7 @@ class Ladder:
             return work(members[number], say)
 
         stages = [f"try {name}" for name in titles]
-        results = self.progress.each(run, stages, self.folds.plan.stream.executor)
+        results = self.progress.each(run, stages, self.folds.plan.side_by_side)
         return dict(zip(members, results, strict=True))
 
     def _say(self, rung: str) -> None:

@@ -43,7 +43,7 @@ class _Trial:
     def of(cls, problem: Problem, learners: list[Learner]) -> "_Trial":
         """Learn each kernel on the problem. The first learner must be the very smooth one."""
         threads = problem.plan.resources
-        smooth, *rest = threads.map(lambda kernel: learn(kernel, problem, threads.serial), learners)
+        smooth, *rest = threads.map(lambda kernel: learn(kernel, problem, threads), learners)
         return cls(problem, smooth, min(other.nll for other in rest) - smooth.nll)
 
     def passes(self, threshold: tuple[float, float]) -> bool:

@@ -6,7 +6,6 @@ from dataclasses import replace
 import numpy as np
 
 from rbfit.arrays import Array
-from rbfit.compute.executor import HERE
 from rbfit.ensemble.estimate import BUDGET, FINISH
 from rbfit.errors import InputError
 from rbfit.likelihoods.likelihood import OutOfFold
@@ -30,7 +29,7 @@ def solve(
     """The ensemble, and newer out-of-fold predictions if its last member made any on all rows.
     Solves of these rows that are in `cache` are rescaled and reused, and new ones are added."""
     cache = {} if cache is None else cache
-    parts, stream, progress = recipe.parts, problem.plan.stream, progress or Progress()
+    parts, progress = recipe.parts, progress or Progress()
     names = names or [part.member for part in parts]
 
     def fit(k: int, say: Say) -> Solved:
@@ -44,8 +43,7 @@ def solve(
 
     stages = [f"fit {name}" for name in names]
     progress.only({BUDGET, FINISH, *stages})
-    # Rows beyond memory are shuffled for one member at a time, which keeps all workers busy.
-    solved = progress.each(fit, stages, HERE if stream.is_out_of_core else stream.executor)
+    solved = progress.each(fit, stages, problem.plan.side_by_side)
 
     target, centre = problem.target, problem.trend_columns.centre
     level = (1 - recipe.total_share) * (constant(recipe, problem) - target.centre) / target.unit

@@ -8,6 +8,8 @@ from rbfit.arrays import Array
 from rbfit.kernels import Kernel
 from rbfit.tables.scaling import Affine, Scaler
 
+ROWS_FOR_AN_ORIGIN = 200
+
 
 @dataclass(frozen=True, eq=False)
 class Basis:
@@ -28,11 +30,11 @@ class Basis:
         """Scaled rows in the space where the kernel's σ is 1."""
         return scaled * self.metric if self.metric.ndim == 1 else scaled @ self.metric
 
-    def centres(self) -> tuple[Array, Array]:
+    def centres(self, scaled: Array | None = None) -> tuple[Array, Array]:
         """The centred and stretched prototypes, and their median in scaled columns."""
-        scaled = self.scaler(self.prototypes)
+        scaled = self.scaler(self.prototypes) if scaled is None else scaled
         # With most rows near 0, sparse distances have little to correct and squares cancel less.
-        origin = np.median(scaled, axis=0)
+        origin = np.median(scaled[:: 1 + len(scaled) // ROWS_FOR_AN_ORIGIN], axis=0)
         return self.stretch(scaled - origin), origin
 
 

@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from rbfit.arrays import Array
-from rbfit.losses.loss import SIGNS, Loss
+from rbfit.losses.loss import SIGNS, Loss, LossFunction
 
 
 @dataclass(frozen=True, eq=False)
-class SmoothedHinge:
+class SmoothedHinge(LossFunction):
     """The augmented Lagrangian of max(0, z), for z = 1 − y·f: the largest value over 0 ≤ q ≤ 1 of
     q·z − (q − multiplier)²/(2·stiffness). At the optimal multipliers, it has the same minimizer."""
 

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from rbfit.arrays import Array
-from rbfit.losses.loss import Pair, ResidualLoss
+from rbfit.losses.loss import LossFunction, Pair, ResidualLoss
 from rbfit.tables.statistics import quantiles
 
 DEVIATIONS = 1.345  # the threshold, in robust standard deviations
@@ -37,7 +37,7 @@ def centre_and_deviation(y: Array, weights: Array) -> tuple[Array, Array]:
 
 
 @dataclass(frozen=True, eq=False)
-class Huber:
+class Huber(LossFunction):
     threshold: Array | float  # (t,)
     y: Array  # (n, t)
     weights: Array  # (n, 1)

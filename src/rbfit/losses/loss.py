@@ -3,10 +3,11 @@
 Class targets are ±1. Where merged duplicates of a row disagree, its y is their mean.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import ClassVar, Literal, Protocol, Self
+from typing import ClassVar, Literal, Self
 
 import numpy as np
 
@@ -16,17 +17,25 @@ Pair = tuple[Array, Array]
 SIGNS = np.array([1.0, -1.0])
 
 
-class LossFunction(Protocol):
+class LossFunction(ABC):
+    @abstractmethod
     def value(self, scores: Array) -> float: ...
 
+    @abstractmethod
     def gradient(self, scores: Array) -> Array: ...
 
+    @abstractmethod
     def hessian(self, scores: Array) -> tuple[Array, Array | None]:
         """D and V, both (n, t): row i's Hessian is diag(Dᵢ) − VᵢVᵢᵀ."""
 
+    def derivatives(self, scores: Array) -> Pair:
+        """The gradient, and the diagonal of each row's Hessian: (n, 1) where all outputs share it.
+        A loss overrides this if it couples its outputs, or if the two share work."""
+        return self.gradient(scores), self.hessian(scores)[0]
+
 
 @dataclass(frozen=True, eq=False)
-class Shifted:
+class Shifted(LossFunction):
     """A loss of the scores plus an offset."""
 
     function: LossFunction
@@ -44,6 +53,9 @@ class Shifted:
 
     def hessian(self, scores: Array) -> tuple[Array, Array | None]:
         return self.function.hessian(scores + self.offset)
+
+    def derivatives(self, scores: Array) -> Pair:
+        return self.function.derivatives(scores + self.offset)
 
 
 @dataclass(frozen=True)
@@ -126,10 +138,3 @@ def by_sign(y: Array, weights: Array) -> Array:
     """(n, 2): each row's weight, split between the labels +1 and −1."""
     shares = (1 + SIGNS[:, None] * y.T) / 2  # transposed, each pass runs along the rows
     return (weights.T * np.where(shares > 1e-12, shares, 0)).T
-
-
-def derivatives(function: LossFunction, scores: Array) -> tuple[Array, Array]:
-    """The gradient, and the diagonal of each row's Hessian: (n, 1) where all outputs share it."""
-    diagonal, coupling = function.hessian(scores)
-    hessian = diagonal if coupling is None else np.maximum(diagonal - coupling**2, 0)
-    return function.gradient(scores), hessian

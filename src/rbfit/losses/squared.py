@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from rbfit.arrays import Array
-from rbfit.losses.loss import ResidualLoss
+from rbfit.losses.loss import LossFunction, ResidualLoss
 
 
 @dataclass(frozen=True, eq=False)
-class Squared:
+class Squared(LossFunction):
     y: Array  # (n, 1)
     weights: Array  # (n, 1)
 

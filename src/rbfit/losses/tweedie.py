@@ -9,7 +9,7 @@ from scipy.special import xlogy
 
 from rbfit.arrays import Array
 from rbfit.errors import InputError
-from rbfit.losses.loss import Loss, Pair
+from rbfit.losses.loss import Loss, LossFunction, Pair
 from rbfit.tables.statistics import quantiles
 
 POWERS = (1, 3)
@@ -61,7 +61,7 @@ def _means(scores: Array) -> Array:
 
 
 @dataclass(frozen=True, eq=False)
-class Deviance:
+class Deviance(LossFunction):
     power: float
     y: Array  # (n, t)
     weights: Array  # (n, 1)

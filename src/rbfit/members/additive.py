@@ -58,7 +58,8 @@ class AdditiveMember(Member):
         plan, first = folds.plan, folds.each[0].problem.encoded
         if np.sum(first.is_input) > _max_features(first, plan.resources):
             return None
-        run = partial(plan.stream.executor.map, resources=plan.resources)
+        at_once = max(2, plan.resources.folds_at_once)
+        run = partial(plan.stream.executor.map, resources=plan.resources, at_once=at_once)
         if first.system.y.size > MAX_SCORES_UNTRIED:
             units, held_out = Units(first, folds.whole.loss), folds.each[0].held_out
             ((_, quick),) = run(AdditiveMember(max_pairs=0, updates=1)._predict, folds.each[:1])
@@ -106,7 +107,7 @@ class AdditiveMember(Member):
         self, problem: Problem, loss: Loss, resources: Resources
     ) -> tuple[Evidence, Splines, Units, Array]:
         """The fit to a sample without monotone constraints, and last that sample's features."""
-        limit = _max_features(problem.encoded, resources)
+        limit = _max_features(problem.encoded, problem.plan.resources)
         rows = _sample(problem, limit, resources)
         units, X = Units(rows, loss), rows.system.X
         y, counts = units.targets_and_counts(rows.system)
@@ -162,7 +163,7 @@ def _sample(problem: Problem, n_features: int, resources: Resources) -> EncodedR
 def _max_features(rows: EncodedRows, resources: Resources) -> int:
     """The most features to use. Each output has a Hessian, whose factorization is cubic in them."""
     n_outputs = rows.system.y.shape[1]
-    room = np.sqrt(resources.serial.memory / (100 * n_outputs))
+    room = np.sqrt(resources.memory / (200 * n_outputs))
     return int(min(MAX_FEATURES / np.cbrt(n_outputs), room))
 
 

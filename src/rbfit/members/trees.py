@@ -8,16 +8,17 @@ from functools import partial
 import numpy as np
 
 from rbfit.arrays import Array
+from rbfit.compute import leaves
 from rbfit.compute.resources import Resources
-from rbfit.losses.loss import derivatives
+from rbfit.compute.splitting import Splitter
 from rbfit.members.member import Candidate, Member, Solved
 from rbfit.members.units import Units
-from rbfit.model.terms.trees import Trees, find_leaves
+from rbfit.model.terms.trees import Trees
 from rbfit.planning.folds import Fold, Folds
 from rbfit.planning.plan import Plan
 from rbfit.planning.problem import Problem
 from rbfit.progress import Say
-from rbfit.widths.geometry import snapped
+from rbfit.solvers.system import System
 
 MAX_THRESHOLDS = 254  # of a column, so that a bin's number fits in a byte
 THRESHOLD_PLACE = 0.5003  # between two values. New rows often lie exactly halfway.
@@ -33,7 +34,7 @@ ROUND, PATIENCE = 10, (1.3, 30)  # in trees. It stops at 1.3 times the best coun
 MIN_TREES_TO_GIVE_UP = 50  # before that, the pace of the gains tells little
 HOPELESS = {True: 1.25, False: 1.4}  # over the best kernel's loss, by whether it regresses
 
-Tree = tuple[Array, Array, Array]  # its columns, thresholds and values
+Tree = tuple[Array, Array]  # its splits and values
 
 
 @dataclass(frozen=True)
@@ -60,15 +61,19 @@ class TreesMember(Member):
         self, rival: float, folds: Sequence[Fold], resources: Resources
     ) -> tuple[int, list[Array]] | None:
         """The count of trees with the least loss over all folds, and each fold's scores there."""
-        runs = [(_Grower(self, fold.problem, resources), fold.held_out) for fold in folds]
+
+        def started(fold: Fold) -> tuple[_Grower, System, Array]:
+            run = _Grower(self, fold.problem, resources)
+            return run, fold.held_out, run.ranking(fold.held_out.X)
 
         def grow(number: int) -> tuple[Array, float]:
-            run, held_out = runs[number]
-            updated = scores[number] + run.grow(ROUND).scores(held_out.X, compiles=True)
+            (run, held_out, ranks), updated = runs[number], scores[number].copy()
+            leaves.add_values(ranks, *run.stacked(run.grow(ROUND)), updated)
             return updated, run.units.loss_of(held_out, updated)
 
-        constant = sum(run.units.loss_of(held_out, run.units.constant) for run, held_out in runs)
-        scores = [np.tile(run.units.constant, (len(held_out), 1)) for run, held_out in runs]
+        runs = list(map(started, folds))
+        constant = sum(run.units.loss_of(rows, run.units.constant) for run, rows, _ in runs)
+        scores = [np.tile(run.units.constant, (len(rows), 1)) for run, rows, _ in runs]
         # Small trees spend their time in Python, where threads only wait for each other.
         threads = resources if len(folds[0].problem.system) > 2000 else resources.serial
         losses, best = list[float](), scores
@@ -91,11 +96,11 @@ class TreesMember(Member):
         """Given earlier trees, keep their splits and fit only the values of the leaves."""
         if isinstance(chosen, Trees):
             run = _Boosting(chosen.rate, problem, problem.plan.resources)
-            splits = zip(chosen.columns, chosen.thresholds, strict=True)
-            trees = run.trees([run.add(*tree, *run.derivatives()) for tree in splits])
+            run.rank_by(chosen.ranked[0])
+            trees = run.trees([run.add(splits, *run.derivatives()) for splits in chosen.ranked[1]])
         else:
             run = grower = _Grower(chosen, problem, problem.plan.resources)
-            trees = grower.grow(chosen.n_trees)
+            trees = grower.grown()
         trees.values[0] += run.units.constant
         return Solved([trees := replace(trees, values=weight * trees.values)], trees)
 
@@ -107,7 +112,7 @@ class TreesMember(Member):
 
         def scores(fold: Fold) -> Array:
             grower = _Grower(member, fold.problem, resources)
-            return grower.units.constant + grower.grow(member.n_trees).scores(fold.held_out.X, True)
+            return grower.units.constant + grower.grown().scores(fold.held_out.X, True)
 
         return Candidate(member, folds.out_of_fold(list(map(scores, folds.each))))
 
@@ -133,47 +138,59 @@ class _Boosting:
     def __init__(self, rate: float, problem: Problem, resources: Resources) -> None:
         self.rate, self.loss, self.resources = rate, problem.loss, resources
         self.rng = np.random.default_rng(problem.plan.seed)
-        room = resources.serial.memory / (BYTES_PER_CELL * problem.system.X.shape[1])
+        room = resources.memory / (2 * BYTES_PER_CELL * problem.system.X.shape[1])
         rows = problem.encoded.sample(int(np.clip(room, 200, MAX_ROWS)), self.rng)
-        self.units, self.X = Units(rows, self.loss), np.ascontiguousarray(rows.system.X)
+        self.units, self.X = Units(rows, self.loss), rows.system.X
         self.loss, self.signs = self.loss.beside(rows.system.offset), rows.signs.astype(float)
+        self.is_monotone = self.signs.any()
         y, self.counts = self.units.targets_and_counts(rows.system)
         self.y = np.asfortranarray(y)
+        self.function = self.loss.on(self.y, self.counts)
         self.scores = np.empty_like(self.y)  # in Fortran order, a softmax runs along the rows
         self.scores[:] = (self.units.constant - self.units.centre) / self.units.deviation
 
+    def rank_by(self, ranking: leaves.Ranking) -> None:
+        self.ranking, self.ranks = ranking, ranking(self.X)
+
     def derivatives(self) -> tuple[Array, Array]:
         self.resources.check_clock()
-        loss = self.loss.settled(self.y, self.counts, self.scores)
-        return derivatives(loss.on(self.y, self.counts), self.scores)
+        if (loss := self.loss.settled(self.y, self.counts, self.scores)) is self.loss:
+            return self.function.derivatives(self.scores)
+        return loss.on(self.y, self.counts).derivatives(self.scores)
 
-    def add(self, columns: Array, thresholds: Array, gradient: Array, hessian: Array) -> Tree:
+    def add(self, splits: Array, gradient: Array, hessian: Array) -> Tree:
         """Add a tree with these splits to the scores. Each leaf's value is one Newton step."""
-        leaf = find_leaves(self.X, columns[None], thresholds[None], compiles=True)[0]
-        gradient, hessian = (
-            np.column_stack([np.bincount(leaf, output, len(columns) + 1) for output in rows.T])
-            for rows in (gradient, hessian)
-        )
-        hessian = hessian + PENALTY[self.loss.regresses]
+        gradient, hessian = leaves.sum_by_leaf(self.ranks, splits, gradient, hessian)
+        hessian += PENALTY[self.loss.regresses]
         values = self.rate * self.loss.limited(-gradient / hessian)
-        if self.signs.any():
-            values = self._monotone(columns, thresholds, values, hessian)
-        self.scores += values.T.take(leaf, axis=1).T
-        return columns, thresholds, values
+        if self.is_monotone:
+            values = self._monotone(splits, values, hessian)
+        leaves.add_values(self.ranks, splits[None], values[None], self.scores)
+        return splits, values
 
-    def _monotone(self, columns: Array, thresholds: Array, values: Array, hessian: Array) -> Array:
-        from rbfit.compute import tree_loops  # Numba is slow to import
+    def _monotone(self, splits: Array, values: Array, hessian: Array) -> Array:
+        from rbfit.compute import leaf_order  # Numba is slow to import
 
         pairs, pooled = np.empty((len(values) ** 2 // 2, 2), np.intp), values.T.copy()
-        count = tree_loops.ordered_leaves(columns, thresholds, self.signs, pairs)
+        count = leaf_order.ordered_leaves(*self._in_columns(splits), self.signs, pairs)
         for out, weights in zip(pooled, np.broadcast_to(hessian, values.shape).T, strict=True):
-            tree_loops.pool_violators(pairs[:count], out, weights.copy(), np.arange(len(out)))
+            leaf_order.pool_violators(pairs[:count], out, weights.copy(), np.arange(len(out)))
         return pooled.T
 
+    def _in_columns(self, splits: Array) -> tuple[Array, Array]:
+        return self.ranking.columns[splits[..., 0]].astype(np.int32), self.ranking.thresholds(
+            splits
+        )
+
+    def stacked(self, added: Sequence[Tree]) -> tuple[Array, Array]:
+        """The splits, and the values in the problem's units."""
+        splits, values = map(np.array, zip(*added, strict=True))
+        return splits, values * self.units.deviation
+
     def trees(self, added: Sequence[Tree]) -> Trees:
-        columns, thresholds, values = map(np.array, zip(*added, strict=True))
+        splits, values = self.stacked(added)
         alpha = PENALTY[True] / 2 * self.units.weight  # for a fit by squares
-        return Trees(columns, thresholds, values * self.units.deviation, self.rate, alpha)
+        return Trees(*self._in_columns(splits), values, self.rate, alpha)
 
 
 class _Grower(_Boosting):
@@ -181,55 +198,36 @@ class _Grower(_Boosting):
 
     def __init__(self, member: TreesMember, problem: Problem, resources: Resources) -> None:
         super().__init__(member.rate, problem, resources)
-        self.member, y = member, self.y
+        self.member, (n, n_outputs) = member, self.y.shape
         columns = np.flatnonzero(problem.encoder.is_input)
         thresholds = [_thresholds(self.X[:, column]) for column in columns]
-        bins = np.empty((len(y), len(columns)), np.uint8, order="F")
-        for out, column, edges in zip(bins.T, columns, thresholds, strict=True):
-            out[:] = np.searchsorted(edges, self.X[:, column])
-        # Trees draw columns at random, so the columns get an order that is not the user's.
-        order = np.argsort(
-            self.rng.integers(2**20, size=len(y)).astype(float) @ bins, kind="stable"
-        )
-        self.bins, self.columns = np.ascontiguousarray(bins.T[order]), columns[order]
+        ranks = leaves.Ranking.of(columns, thresholds)(self.X)
+        bins = ranks.swapaxes(1, 2).reshape(-1, len(columns))[:n]
+        # A node tries neighbouring columns, so they get an order that is random, not the user's.
+        keys = self.rng.integers(2**20, size=n).astype(float) @ bins % 1009
+        order = np.lexsort((bins.sum(axis=0), keys))
+        self.ranking = leaves.Ranking.of(columns[order], [thresholds[k] for k in order])
+        self.ranks = np.ascontiguousarray(ranks[:, order])
         # A split is judged on the gradients, which fall where the values rise.
-        self.slopes = -self.signs[self.columns] if self.signs.any() and y.shape[1] == 1 else None
-        self.thresholds = np.full((len(columns), MAX_THRESHOLDS + 1), np.inf)
-        for out, number in zip(self.thresholds, order, strict=True):
-            out[: len(thresholds[number])] = thresholds[number]
+        slopes = -self.signs[columns[order]] * (n_outputs == 1)
+        self.splitter = Splitter(
+            bins[:, order], self.counts, n_outputs, member.depth, slopes, member.is_greedy
+        )
+        self.n_tried = min(len(columns), int(np.clip(COLUMN_SHARE * len(columns), *TRIED_COLUMNS)))
+        most = MAX_GREEDY_CELLS / self.n_tried if member.is_greedy else MAX_TREE_ROWS
+        self.share = min(ROW_SHARE, most / n)
 
-    def grow(self, count: int) -> Trees:
+    def grow(self, count: int) -> list[Tree]:
         """Grow `count` more trees, and return only those."""
-        added = []
+        added, fewest = [], MIN_LEAF_ROWS[self.member.is_greedy] - 0.3
         for _ in range(count):
             gradient, hessian = self.derivatives()
-            column, last_bin = self._splits(gradient)
-            splits = self.columns[column].astype(np.int32), self.thresholds[column, last_bin]
-            added.append(self.add(*splits, gradient, hessian))
-        return replace(self.trees(added), is_greedy=self.member.is_greedy)
+            splits = self.splitter(gradient, self.share, self.n_tried, fewest, self.rng)
+            added.append(self.add(splits, gradient, hessian))
+        return added
 
-    def _splits(self, gradient: Array) -> tuple[Array, Array]:
-        """For each node of a new tree: its column in `bins`, and the last bin that goes left."""
-        from rbfit.compute.tree_loops import choose_splits  # Numba is slow to import
-
-        (n_columns, n), member = self.bins.shape, self.member
-        tried = min(
-            n_columns, max(TRIED_COLUMNS[0], min(int(COLUMN_SHARE * n_columns), TRIED_COLUMNS[1]))
-        )
-        most = MAX_GREEDY_CELLS / tried if member.is_greedy else MAX_TREE_ROWS
-        rows = np.flatnonzero(self.rng.random(n) < min(ROW_SHARE, most / n))
-        # With few digits, sums are exact, so rounding cannot choose among equal splits.
-        sums = np.empty((1 + gradient.shape[1], len(rows)))
-        sums[0], sums[1:] = self.counts.take(rows), gradient.T.take(rows, axis=1)
-        sums = snapped(sums / 2**8) * 2**8
-        nodes = np.zeros((2**member.depth - 1, 4), np.intp)
-        nodes[0, 3], draws = len(rows), self.rng.random((len(nodes), tried, 2))
-        work = np.arange(n_columns), np.empty(len(rows), np.int32), np.empty(len(sums))
-        histogram = np.empty((len(sums), MAX_THRESHOLDS + 2)) if member.is_greedy else None
-        fewest = MIN_LEAF_ROWS[member.is_greedy] - 0.3
-        inputs = self.bins, rows.astype(np.uint32), sums, fewest, draws
-        choose_splits(*inputs, *work, histogram, self.slopes, nodes)
-        return nodes[:, 0], nodes[:, 1]
+    def grown(self) -> Trees:
+        return replace(self.trees(self.grow(self.member.n_trees)), is_greedy=self.member.is_greedy)
 
 
 def _thresholds(column: Array) -> Array:

@@ -1,5 +1,6 @@
 """What is decided about a fit from its config and its table, before any member is tried."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from rbfit.arrays import Array
 from rbfit.compute import starting
-from rbfit.compute.resources import Resources
+from rbfit.compute.resources import Item, Resources, Result
 from rbfit.config import Config, Method
 from rbfit.errors import InputError, warn
 from rbfit.kernels import Fused, Monomials, Polynomial
@@ -100,6 +101,13 @@ class Plan:
     def is_bounded(self) -> bool:
         """Whether a noisy target's predictions stay near its training range."""
         return self.config.kernel is None and not self.config.extrapolates
+
+    def side_by_side(self, work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+        """Runs some members' work, all at once if the rows are in memory. Rows beyond it are
+        shuffled for one member at a time, which keeps all workers busy."""
+        if self.stream.is_out_of_core:
+            return list(map(work, items))
+        return self.stream.executor.side_by_side(work, items, self.resources)
 
     def is_a_map(self, rows: Rows) -> bool:
         """Whether a regression's only inputs are a longitude and a latitude. Those axes are

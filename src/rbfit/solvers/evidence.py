@@ -12,7 +12,7 @@ from scipy.optimize import minimize
 from rbfit.arrays import Array
 from rbfit.compute import dense
 from rbfit.compute.resources import Resources
-from rbfit.losses.loss import Loss, LossFunction, derivatives
+from rbfit.losses.loss import Loss, LossFunction
 
 VARIANCES = (1e-8, 100.0)  # bounds: from a group that is off, to one that is all but free
 SHRINKAGE = 1.0  # toward the variance of a group's kind, in degrees of freedom
@@ -70,7 +70,7 @@ class Evidence:
 
     def derivatives(self, Z: Array) -> tuple[Array, Array]:
         scores = np.asfortranarray(Z @ self.weights.astype(Z.dtype), float)
-        return derivatives(self.loss_function, scores)
+        return self.loss_function.derivatives(scores)
 
     def fit(self, Z: Array, groups: Groups, updates: int) -> Array:
         """Return the groups' new variances, warm-starting from the previous call's weights."""

@@ -19,7 +19,7 @@ from rbfit.compute.operator import KernelOperator
 from rbfit.compute.pieces import LocalPieces, Pieces
 from rbfit.compute.precision import single_suffices
 from rbfit.compute.resources import Resources
-from rbfit.losses.loss import Loss, derivatives
+from rbfit.losses.loss import Loss
 from rbfit.solvers.conjugate_gradients import iterates
 from rbfit.solvers.descents import Descents
 from rbfit.solvers.least_squares import NormalFactor
@@ -198,7 +198,7 @@ class NystromDescent(Nystrom):
         scores = self.operator.at(system.X) @ weights + system.trend @ trend
         self.loss = self.loss.settled(system.y, system.weights, scores)
         function = self.loss.beside(system.offset).on(system.y, system.weights)
-        hessians = derivatives(function, scores)[1].mean(axis=1)
+        hessians = function.derivatives(scores)[1].mean(axis=1)
         reweighted = replace(system, weights=np.maximum(hessians, MIN_HESSIAN * system.weights))
         return start, self.sketch.squares(reweighted).factor(2 * alpha).L
 

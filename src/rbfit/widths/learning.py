@@ -1,6 +1,6 @@
 """Descending the objective: on random blocks of rows, then on partitions of neighbours."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from math import ceil
 
@@ -88,14 +88,25 @@ def learn_kernel(
     geometry = Geometry(kernel, priors, scaler, system.X, owners, rows.is_number)
     share = np.where(units.share < 1, np.minimum(snapped(units.share), 1 - 1e-7), 1)
     units = Replicates(units.row, share, snapped(units.deviation / unit))
-    objective = Objective(geometry, y, weights, units, resources, system.trend)
 
-    affordable = np.sqrt(resources.memory / (8 * MATRICES_PER_BLOCK * resources.threads))
-    block_rows = int(np.clip(affordable, 50, BLOCK_ROWS))
+    room = resources.memory / (8 * MATRICES_PER_BLOCK)
+    block_rows = int(np.clip(np.sqrt(room / 2), 50, BLOCK_ROWS))
+    threads = int(np.clip(room / block_rows**2, 1, resources.threads))
+    objective = Objective(
+        geometry, y, weights, units, replace(resources, threads=threads), system.trend
+    )
     if priors.is_brief and len(system) > block_rows:
         block_rows = min(block_rows, BRIEF_BLOCK_ROWS)
-    vector, everyone = np.array(priors.start or objective.start), np.arange(len(system))
-    for number, (n_rows, steps) in rounds(priors, len(system) <= block_rows).items():
+    # On many rows, a step is cheap beside the solves that follow.
+    per_row = LEAST_GAIN[priors.takes_shortcuts] * min(1, 2 * LATER_ROUNDS / len(rows.system))
+    start, schedule = priors.start, list(rounds(priors, len(system) <= block_rows).items())
+    if len(priors.guess) == len(objective.start):  # other rows may have other levels or knots
+        start, schedule = priors.guess, schedule[-1:]
+    vector, everyone = (
+        np.clip(start or objective.start, *objective.bounds.T),
+        np.arange(len(system)),
+    )
+    for number, (n_rows, steps) in schedule:
         if number == 0:
             parts = np.array_split(everyone[:n_rows], ceil(min(n_rows, len(system)) / block_rows))
         else:
@@ -103,10 +114,10 @@ def learn_kernel(
             parts = partition(geometry.project(narrowest, everyone)[1], block_rows)
             parts = [parts[i] for i in rng.permutation(len(parts))][: ceil(n_rows / len(parts[0]))]
         blocks = list(map(objective.block, parts))
-        if number == 0 and not priors.start and len(starts := objective.starts()) > 1:
+        if number == 0 and not start and len(starts := objective.starts()) > 1:
             vector = min(starts, key=partial(objective.likelihood, blocks))
         evaluate = partial(Evaluation, objective, blocks, priors.criteria[number])
-        least_gain = LEAST_GAIN[priors.takes_shortcuts] * sum(map(len, parts))
+        least_gain = per_row * sum(map(len, parts))
         limits = objective.bounds, objective.reach, steps, least_gain
         vector, nll, last = descend(evaluate, vector, *limits)
 

@@ -24,6 +24,7 @@ class Priors:
     thorough: bool = False  # whether every step is taken, in double precision
     is_brief: bool = False  # whether the descent stops after its first few steps
     start: tuple[float, ...] = ()  # where a brief one stopped, to go on from there
+    guess: tuple[float, ...] = ()  # where the same descent on other rows ended
 
     @property
     def takes_shortcuts(self) -> bool:

@@ -9,7 +9,7 @@ from rbfit.compute.resources import Resources
 from rbfit.kernels import Kernel, Linear, Matching, Polynomial
 from rbfit.model.learned_kernel import Component, LearnedKernel, typical_distance
 from rbfit.tables.scaling import Affine, Scaling, unscaled
-from rbfit.widths.learning import can_learn, learn_kernel
+from rbfit.widths.learning import ResumableKernel, can_learn, learn_kernel
 from rbfit.widths.priors import EncodedRows, Priors
 from rbfit.widths.shared import likeliest
 
@@ -62,6 +62,11 @@ class Learner:
     @property
     def is_noiseless(self) -> bool:
         return self.priors is not None and self.priors.noiseless
+
+    def guided_by(self, other: LearnedKernel) -> Self:
+        """This learner, starting where its descent on other rows ended."""
+        guess = other.stop if isinstance(other, ResumableKernel) else ()
+        return replace(self, priors=self.priors and replace(self.priors, guess=guess))
 
     def simplified(self) -> Self:
         """This learner with at most a width for each column, learned by the likelihood."""

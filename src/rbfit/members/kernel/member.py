@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -25,7 +26,7 @@ from rbfit.searches.space import Search
 from rbfit.tables.rows import Rows
 from rbfit.tables.scaling import standard
 from rbfit.tables.statistics import mean_and_deviation
-from rbfit.widths.learning import BLOCK_ROWS, ResumableKernel
+from rbfit.widths.learning import ResumableKernel
 from rbfit.widths.priors import EncodedRows
 
 
@@ -72,13 +73,14 @@ class KernelMember(Member):
                 replace(priors, is_brief=is_brief, start=at) for at in stops or [()] * len(problems)
             )
             learners = [replace(self.learner, priors=resumed) for resumed in each]
-        # Large problems that would leave some threads idle share out their blocks instead.
-        is_large = len(problems[0].rows) > 2 * BLOCK_ROWS
-        threaded = not (is_large and len(problems) % plan.resources.threads)
-        executor = plan.stream.executor if priors else HERE
-        # The last, on all rows, takes the longest, so it starts first.
-        jobs = list(zip(learners, problems, strict=True))[::-1]
-        return executor.map(_learned, jobs, plan.resources, threaded)[::-1]
+        executor, at_once = plan.stream.executor if priors else HERE, plan.resources.folds_at_once
+        run = partial(executor.map, _learned, resources=plan.resources, at_once=max(2, at_once))
+        jobs = list(zip(learners, problems, strict=True))
+        if not (priors and priors.takes_shortcuts):
+            return run(jobs)
+        # Newton's steps soon forget their start, and with it the held-out rows that it has seen.
+        (first,) = run(jobs[:1])
+        return [first, *run([(own.guided_by(first), problem) for own, problem in jobs[1:]])]
 
     def validate(
         self, folds: Folds, kernels: Sequence[LearnedKernel], say: Say, count: int | None = None

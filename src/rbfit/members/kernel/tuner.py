@@ -30,7 +30,6 @@ from rbfit.tables.rows import Rows
 from rbfit.widths.learning import ResumableKernel
 
 PILOT_ROWS = 500  # enough to find the neighbourhood of the best σ and λ
-BYTES_OF_A_FOLD = 1.5e9  # at most, for its solve
 SIGMA = Axis("sigma", 1.5, bounds=(-20, 14), probes=(-9, -6, -3, 0, 3), span=(-7, 5), n_ticks=8)
 # As `Loss.alphas`, for the penalties whose solvers have limits of their own.
 SPARSE_ALPHAS = {"l1": ((-8, 12), (-2, 1), (-5, 6)), "l0": ((-16, 12), (-3, 0), (-7, 4))}
@@ -82,9 +81,9 @@ class Tuner:
             for fold, learned in zip(self.folds.each, self.kernels, strict=True)
         ]
         # A factorization takes every thread itself. The other solvers have long serial parts.
-        room = plan.resources.memory / min(plan.resources.threads, len(jobs))
-        threaded = not plan.method.is_ridge and room >= BYTES_OF_A_FOLD
-        by_fold = plan.stream.executor.map(_validated, jobs, plan.resources, threaded)
+        by_fold = plan.stream.executor.map(
+            _validated, jobs, plan.resources, plan.resources.folds_at_once
+        )
         if self.folds.reused is not None and (weights := by_fold[self.folds.reused][1]) is not None:
             self.weights = weights
         by_alpha = zip(*(scores for scores, _ in by_fold), strict=True)

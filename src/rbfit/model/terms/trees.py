@@ -9,6 +9,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from rbfit.arrays import Array
+from rbfit.compute import leaves
 from rbfit.compute.resources import Resources
 from rbfit.model.terms.term import Term, in_tiles
 from rbfit.shapley import trees
@@ -40,24 +41,18 @@ class Trees(Term, tag="trees"):
         return int(self.columns.shape[1]).bit_length()
 
     @cached_property
-    def _contiguous(self) -> tuple[Array, Array, Array]:
-        return (
-            np.ascontiguousarray(self.columns, np.int32),
-            np.ascontiguousarray(self.thresholds, float),
-            np.ascontiguousarray(self.values, float),
-        )
+    def ranked(self) -> tuple[leaves.Ranking, Array]:
+        return leaves.Ranking.of_trees(self.columns, self.thresholds)
 
     def scores(self, X: Array, compiles: bool) -> Array:
         n_trees, n_leaves, n_outputs = self.values.shape
         if compiles and self.depth:
-            from rbfit.compute.tree_loops import add_values  # Numba is slow to import
-
-            out, nodes = np.zeros((n_outputs, len(X))), np.empty(len(X), np.uint32)
-            add_values(np.ascontiguousarray(X), *self._contiguous, self.depth, nodes, out)
-            return out.T
-        leaves = find_leaves(X, self.columns, self.thresholds, compiles=False)
-        leaves += n_leaves * np.arange(n_trees)[:, None]
-        return self.values.reshape(-1, n_outputs).take(leaves, axis=0).sum(axis=0)
+            (ranking, splits), out = self.ranked, np.zeros((n_outputs, len(X))).T
+            leaves.add_values(ranking(X), splits, self.values, out)
+            return out
+        found = find_leaves(X, self.columns, self.thresholds)
+        found += n_leaves * np.arange(n_trees)[:, None]
+        return self.values.reshape(-1, n_outputs).take(found, axis=0).sum(axis=0)
 
     def __call__(self, X: Array, resources: Resources) -> Array:
         scores = partial(self.scores, compiles=resources.compiles)
@@ -104,23 +99,17 @@ class Trees(Term, tag="trees"):
     def linear_fit(self, system: System) -> Array:
         weights, n = system.weights, len(system)
         residuals = system.y - np.average(system.y, axis=0, weights=weights)
-        for leaf in find_leaves(system.X, self.columns, self.thresholds, compiles=False):
+        for leaf in find_leaves(system.X, self.columns, self.thresholds):
             shares = weights / (np.bincount(leaf, weights) + self.alpha)[leaf]
             means = csr_array((shares, leaf, np.arange(n + 1)), (n, self.values.shape[1])).T
             residuals -= self.rate * (means @ residuals)[leaf]
         return system.y - residuals
 
 
-def find_leaves(X: Array, columns: Array, thresholds: Array, compiles: bool) -> Array:
+def find_leaves(X: Array, columns: Array, thresholds: Array) -> Array:
     """(trees, n) each row's leaf in each tree."""
     n_trees, n_splits = columns.shape
     node = np.zeros((n_trees, len(X)), np.intp)
-    if compiles:
-        from rbfit.compute import tree_loops  # Numba is slow to import
-
-        splits = np.ascontiguousarray(columns, np.int32), np.ascontiguousarray(thresholds, float)
-        tree_loops.find_leaves(np.ascontiguousarray(X), *splits, n_splits.bit_length(), node)
-        return node
     roots, rows = n_splits * np.arange(n_trees)[:, None], np.arange(len(X))
     for _ in range(n_splits.bit_length()):
         split = roots + node

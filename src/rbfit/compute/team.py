@@ -1,0 +1,96 @@
+"""Threads that share nested work, so that no core waits while another has a queue.
+
+A thread that has items to work on takes them itself, and any that is free joins in. So no more
+threads run than the outermost call allows, however deep the calls nest.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError
+from contextvars import ContextVar, copy_context
+from functools import partial
+from threading import Condition
+from typing import Any
+
+_current: ContextVar["Job | None"] = ContextVar("job", default=None)  # whose item is running
+
+
+def check_wanted() -> None:
+    """Raises if the work that this thread is a part of has failed, or was interrupted."""
+    job = _current.get()
+    while job is not None:
+        if job.is_over:
+            raise CancelledError
+        job = job.parent
+
+
+class Job:
+    """work(item) for each item, at most `width` at once."""
+
+    def __init__(self, work: Callable[[Any], Any], items: Sequence[Any], width: int) -> None:
+        self.work, self.items, self.width = work, items, width
+        self.parent, self.context = _current.get(), copy_context()
+        self.changed: Condition = self.parent.changed if self.parent else Condition()
+        self.children: list[Job] = []
+        self.done: dict[int, Any] = {}
+        self.errors: dict[int, BaseException] = {}
+        self.started = self.running = 0
+        self.is_over = False
+
+    def help(self) -> None:
+        """For another thread to call."""
+        self._work_until(lambda: self.is_over)
+
+    def results(self) -> Iterator[Any]:
+        """In order, up to the first error."""
+        try:
+            with self.changed:
+                if self.parent:
+                    self.parent.children.append(self)
+                    self.changed.notify_all()
+            for number in range(len(self.items)):
+                self._work_until(partial(self._has_ended, number))
+                if number in self.errors:
+                    raise self.errors[number]
+                yield self.done.pop(number)
+        finally:
+            with self.changed:
+                self.is_over = True
+                self.changed.notify_all()
+                self.changed.wait_for(lambda: not self.running)
+                if self.parent and self in self.parent.children:
+                    self.parent.children.remove(self)
+
+    def _has_ended(self, number: int) -> bool:
+        return number in self.done or number in self.errors
+
+    def _with_items(self) -> "Job | None":
+        """This job or one within it. Another's items might need a lock that its caller holds."""
+        if self.is_over:
+            return None
+        if self.started < len(self.items) and self.running < self.width and not self.errors:
+            return self
+        return next(filter(None, map(Job._with_items, self.children)), None)
+
+    def _work_until(self, is_finished: Callable[[], bool]) -> None:
+        while True:
+            with self.changed:
+                while not (finished := is_finished()) and not (job := self._with_items()):
+                    self.changed.wait()
+                if finished or not job:
+                    return
+                number, job.started, job.running = job.started, job.started + 1, job.running + 1
+            try:
+                job.context.copy().run(job._run, number)
+            finally:
+                with self.changed:
+                    job.running -= 1
+                    self.changed.notify_all()
+
+    def _run(self, number: int) -> None:
+        _current.set(self)
+        try:
+            self.done[number] = self.work(self.items[number])
+        except BaseException as error:
+            self.errors[number] = error
+            if isinstance(error, KeyboardInterrupt):  # which must not wait for earlier items
+                raise
