@@ -8,17 +8,15 @@ from typing import NamedTuple
 import numpy as np
 
 from rbfit.arrays import Array
-from rbfit.compute import neighbours, products
+from rbfit.compute import neighbours, piecewise, products
 from rbfit.compute.distances import DTYPES, is_sparse
-from rbfit.compute.matrix import BasisMatrix, BoundRows
+from rbfit.compute.matrix import FARTHEST, BasisMatrix, BoundRows
 from rbfit.compute.pulls import pulls
 from rbfit.compute.resources import Resources, row_slices
 from rbfit.compute.starting import work
 from rbfit.compute.tiles import Tile, aligned, from_strips
-from rbfit.compute.warp_loop import warped
 from rbfit.kernels import Decaying, Fused
 from rbfit.kernels.basis import Basis
-from rbfit.tables.scaling import Warp
 
 WORK_PER_TASK = 2**27  # long enough to hide Python, short enough for Ctrl-C
 MIN_PANELS_TO_SKIP = 8  # fewer have boxes so large that most rows are near them all
@@ -57,8 +55,14 @@ class FusedMatrix(BasisMatrix):
         self.panel = products.panel_size(self.strips)
 
     def _scaled(self, X: Array) -> Array:
-        scaler = self.basis.scaler
-        return warped(scaler, X) if isinstance(scaler, Warp) else scaler(X)
+        ones = np.ones(X.shape[1])
+        return piecewise.scaled(self.basis.scaler, X, 0 * ones, ones, np.inf, np.float64)
+
+    def project(self, X: Array, dtype: type[np.floating] = np.float64) -> Array:
+        scaler, metric = self.basis.scaler, self.basis.metric
+        if metric.ndim == 1:
+            return piecewise.scaled(scaler, X, self.origin, metric, FARTHEST, dtype)
+        return super().project(X)
 
     @cached_property
     def _sorted(self) -> Sorted:
@@ -77,7 +81,7 @@ class FusedMatrix(BasisMatrix):
         return Rows(*self.tile.rows(points), columns)
 
     def prepare(self, X: Array) -> Rows:
-        return self._rows(self.project(X))
+        return self._rows(self.project(X, np.float64 if self.tile.is_sparse else self.tile.dtype))
 
     def fill(self, projected: Array, out: Array) -> None:
         out[:] = 0

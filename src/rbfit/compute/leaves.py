@@ -13,9 +13,9 @@ from rbfit.arrays import Array
 from rbfit.compute.machine_code import processor
 from rbfit.compute.routines import Buffer, Code, Routine, Variable
 from rbfit.compute.tiles import aligned
-from rbfit.compute.traced import Traced
-from rbfit.compute.warp_loop import ROWS_AT_ONCE, last_before
+from rbfit.compute.traced import WHOLE, Traced
 
+ROWS_AT_ONCE = 8  # whose searches go side by side, so that none waits for its own last step
 NO_SPLIT = np.iinfo(np.int16).max  # a limit that no rank is above
 
 
@@ -87,7 +87,13 @@ def _rank(
             column, first, end = columns[place], starts[place], starts[place + 1]
             for top in code.range(start, stop, step=ROWS_AT_ONCE):
                 rows = [(top + step).clip(max=stop - 1) for step in range(ROWS_AT_ONCE)]
-                found = last_before(code, edges, first, end, [X[row, column] for row in rows])
+                cells = [X[row, column] for row in rows]
+                found, size = [Variable(first) for _ in rows], Variable(end - first)
+                for _ in code.while_above(size, 1):
+                    half = size >> 1
+                    for at, x in zip(found, cells, strict=True):
+                        at += half * (edges[at + half] < x).astype(WHOLE)
+                    size.set(size - half)
                 for row, at in zip(rows, found, strict=True):
                     out[start // lanes, place, row - start] = at - first
 

@@ -11,7 +11,7 @@ from rbfit.kernels.basis import Basis
 ALLOWED_ROUNDING = {
     "widths": 5e-4,  # of each pivot, in a block of rows that widths are learned on
     "factor": 2e-3,  # of each pivot, in a dense solve that needs three digits of its error
-    "preconditioner": 3e-3,  # of the least noise variance
+    "preconditioner": 2e-2,  # of the least noise variance
     "woodbury": 0.05,  # of the identity matrix that a preconditioner's core is added to
     "refinement": 0.1,  # of the residual that a round of conjugate gradients starts from
     "residual": 0.1,  # of the tolerance, for the residual not to be computed again in double

@@ -62,7 +62,7 @@ class Ladder:
         self._first = first = KernelMember(learner, learned.search)
         tuned = first.validate(self.folds, first.learn(self.folds), Progress(), FIRST_PROTOTYPES)
         self.standings = self.standings.with_({first: tuned})
-        self._tune([QUICK_TREES] if self._others else [], np.inf)
+        self._tune([QUICK_TREES] if self._others else [])
         self._say("With a first model")
 
     def rungs(self) -> Iterator[None]:
@@ -82,18 +82,26 @@ class Ladder:
             self._say("After the first pass")
             yield
 
-        self._learn_fully(staged[-1:])
-        self._tune([kernel for kernel in proposal.kernels if kernel not in staged], np.inf)
-        self.winner = sole_winner(proposal, self.standings.candidates)
-        if self.winner is not None or not self._others:
-            return
-        self._say("With the kernels alone")
-        yield
-
-        if self._unfinished and self.standings.loss < NOISY:  # not noisy, whatever members follow
-            self._finish_learning()
+        # Members that wait for no result are tuned side by side, unless a time budget is to choose.
+        kernels: list[Member] = [*staged[-1:], *(k for k in proposal.kernels if k not in staged)]
+        others, is_timed = self._others, self._first is not None
+        if brief and self.standings.loss >= NOISY and not is_timed:
+            self._tune([*kernels, *others], self.standings.loss)
+        else:
+            self._tune(kernels)
+            self.winner = sole_winner(proposal, self.standings.candidates)
+            if self.winner is not None or not others:
+                return
+            self._say("With the kernels alone")
             yield
-        self._tune(self._others, min(self.standings.only(k).loss for k in proposal.kernels))
+            # A target that is not noisy now will not be, whatever members follow.
+            needed = self._unfinished if self.standings.loss < NOISY else []
+            if needed and is_timed:
+                self._finish_learning()
+                needed = []
+                yield
+            rival = min(self.standings.only(k).loss for k in proposal.kernels)
+            self._tune([*needed, *others], rival)
         self._say("With all members")
         loss, loss_without = self.standings.loss, self.standings.without(*self._unfinished).loss
         if self._unfinished and loss < max(NOISY, (1 - MIN_GAIN) * loss_without):
@@ -115,14 +123,8 @@ class Ladder:
             self._say(f"With more {FURTHER_TREES}")
             yield
 
-    def _learn_fully(self, kernels: Sequence[KernelMember]) -> None:
-        self._learned |= self._each(kernels, "{}", self._learn)
-        self.thinned = {k: candidate for k, candidate in self.thinned.items() if k not in kernels}
-        self._on_all_rows(kernels)
-        self._unfinished = [kernel for kernel in self._unfinished if kernel not in kernels]
-
     def _finish_learning(self) -> None:
-        self._learn_fully(self._unfinished)
+        self._tune(self._unfinished)
         self._say("With fully tuned kernels")
 
     def _thin_where_noisy(self) -> None:
@@ -147,14 +149,21 @@ class Ladder:
             self.thinned |= self._each(kernels, "", partial(self._validate, FEW_PROTOTYPES))
         return self.thinned
 
-    def _tune(self, members: Sequence[Member], rival_loss: float) -> None:
+    def _tune(self, members: Sequence[Member], rival_loss: float = np.inf) -> None:
+        """In full. A kernel goes on from its brief widths."""
+
         def tune(member: Member, say: Say) -> Candidate | None:
+            if isinstance(member, KernelMember) and member in self._learned:
+                self._learned[member] = self._learn(member, say)
+                return self._validate(None, member, say)
             if (candidate := member.tune(self.folds, rival_loss, say)) is None:
                 say("  Skipped, as it would not improve the model")
             return candidate
 
         tuned = self._each(members, "{}", tune)
         self.standings = self.standings.with_({m: c for m, c in tuned.items() if c})
+        self.thinned = {k: candidate for k, candidate in self.thinned.items() if k not in members}
+        self._unfinished = [kernel for kernel in self._unfinished if kernel not in members]
 
     def _each(
         self, members: Sequence[AnyMember], title: str, work: Callable[[AnyMember, Say], Result]

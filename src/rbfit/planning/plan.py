@@ -180,10 +180,9 @@ def make_plan(
         )
 
     resources = config.resources
-    if config.precision != "single":  # which NumPy's path lacks
-        solves = 1 if method.is_ridge and learns else SOLVES_OF_A_SEARCH
+    if config.precision != "single" and not learns:  # both of which need compiled routines
         work = starting.work((len(rows) * stream.growth) ** 2, sizing.encoded_width(rows.table))
-        resources = starting.for_fitting(resources, solves * work)
+        resources = starting.for_fitting(resources, SOLVES_OF_A_SEARCH * work)
     choices = learns, trusts, blends, is_default, degrees
     return Plan(config, likelihood, columns, size, stream, resources, *choices)
 

@@ -11,7 +11,7 @@ from rbfit.arrays import Array
 from rbfit.compute import dense
 from rbfit.compute.distances import DTYPES
 from rbfit.compute.operator import KernelOperator
-from rbfit.compute.precision import single_suffices
+from rbfit.compute.precision import ALLOWED_ROUNDING, single_suffices
 from rbfit.errors import IllConditioned
 from rbfit.solvers.partitions import partition
 from rbfit.solvers.system import ill_conditioned
@@ -44,14 +44,18 @@ class Preconditioner:
     ) -> None:
         """`size` is both the count of landmarks and the most rows in a block."""
         self.resources, self.X = operator.resources, operator.prototypes
-        self.alpha, self.noise = alpha, alpha / weights
+        self.alpha = alpha
         landmarks = self.X[np.random.default_rng(seed).permutation(len(self.X))[:size]]
         nystrom = operator.on(landmarks, self.resources.serial)
         parts, rounding = partition(operator.projected_rows(), size), nystrom.entry_rounding()
-        if tries_single and single_suffices("preconditioner", rounding, self.noise.min()):
+        # In M, the heaviest rows get enough noise to hide the rounding.
+        floor = rounding / ALLOWED_ROUNDING["preconditioner"]
+        if tries_single and floor < np.median(noise := alpha / weights):
+            self.noise = np.maximum(noise, floor)
             with suppress(IllConditioned):
                 self._assemble(nystrom, parts, "single")
                 return
+        self.noise = alpha / weights
         self._assemble(nystrom, parts, "double")
 
     @staticmethod

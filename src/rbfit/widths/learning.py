@@ -26,7 +26,7 @@ MATRICES_PER_BLOCK = 6  # that an evaluation holds at once
 # In rows. A thin sample shows which columns matter; only neighbours show fine structure.
 FIRST_ROUND, LATER_ROUNDS = 1600, 4800
 STEPS = 14, 8  # at most: of the first round, and of a later one
-BRIEF_STEPS = 8
+BRIEF_STEPS = 4  # more would settle in what suits random blocks, and miss a fine structure
 NOISELESS_STEPS = 40  # in all rounds together, since λ has far to go
 # In log likelihood for each row, which is about the share by which the error falls.
 LEAST_GAIN = {True: 0.0025, False: 0.0002}  # by whether the descent takes shortcuts

@@ -23,6 +23,7 @@ FIRST_ALPHA = 0.1  # a start between an exact fit and pure noise
 FIRST_BROAD_AMPLITUDE = 10.0
 FIRST_TWO_WIDTHS = (4.0, 0.5)  # apart, or both components would learn the same
 LOOSE_PRIOR = 0.05  # the precision for amplitudes and for the common widths
+BROAD_PRIOR = 4.0  # or the broad width runs off to where no gradient can bring it back
 LARGEST_PARAMETER = 14.0  # keeps the exponentials finite
 # Without noise, λ is a share of both amplitudes together, since rounding is.
 NOISELESS_ALPHA, NOISELESS_AMPLITUDE, NOISELESS_WIDTHS = 1e-5, 3.0, (1.5, 0.4)
@@ -77,6 +78,8 @@ class Objective:
             self.start[[LOG_ALPHA, LOG_AMPLITUDE]] = np.log([NOISELESS_ALPHA, NOISELESS_AMPLITUDE])
             self.bounds[LOG_ALPHA, 0] = np.log(MIN_ALPHA_PER_ROW * len(y))
             self.bounds[LOG_AMPLITUDE, 1] = LARGEST_PARAMETER
+        elif self.priors.two_scales:
+            self.components(self.precision)[0][1].log_width[:] = BROAD_PRIOR
         own = geometry.groups(self.n_components)
         self.groups = np.r_[:3, *(3 + k * len(own) + own for k in range(self.n_components))]
         # How far a step may move each parameter. Most are in prior deviations, of a half or less.

@@ -9,6 +9,7 @@ import numpy as np
 from scipy.linalg import solve
 
 from rbfit.arrays import Array
+from rbfit.compute.piecewise import spline_sums
 from rbfit.compute.resources import Resources
 from rbfit.kernels.splines import Splines
 from rbfit.model.terms.term import Term, in_tiles
@@ -32,6 +33,8 @@ class Additive(Term, tag="additive"):
             raise ValueError("an additive term needs weights and a penalty for each feature")
 
     def __call__(self, X: Array, resources: Resources) -> Array:
+        if resources.compiles:
+            return in_tiles(partial(spline_sums, self.splines, self.weights), X, 16, resources)
         work = partial(self.splines.apply, weights=self.weights)
         return in_tiles(work, X, 1 + self.splines.size // 3, resources)
 

@@ -56,7 +56,7 @@ class Trees(Term, tag="trees"):
 
     def __call__(self, X: Array, resources: Resources) -> Array:
         scores = partial(self.scores, compiles=resources.compiles)
-        width = 4 * X.shape[1] if resources.compiles else len(self.values)
+        width = 16 if resources.compiles else len(self.values)
         return in_tiles(scores, X, width, resources)
 
     def times(self, factor: Array | float) -> "Trees":
