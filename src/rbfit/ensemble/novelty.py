@@ -7,7 +7,7 @@ import numpy as np
 from rbfit.arrays import Array
 from rbfit.compute.backends import kernel_matrix
 from rbfit.compute.resources import Resources
-from rbfit.ensemble.synthetic import levels_to_draw, synthetic_rows
+from rbfit.ensemble.synthetic import MAX_MIXED_ROWS, MIN_MIXED_ROWS, levels_to_draw, synthetic_rows
 from rbfit.kernels import KERNELS
 from rbfit.kernels.basis import Basis
 from rbfit.model.terms import KernelTerm
@@ -16,6 +16,7 @@ from rbfit.prototypes import random_rows
 from rbfit.tables.encoder import Encoder
 from rbfit.tables.rows import Rows
 from rbfit.tables.scaling import standard
+from rbfit.tables.statistics import with_witnesses
 
 NOVELTY_ROWS, NOVELTY_FOLDS = 500, 10  # held out in all, for ranks to 0.2%; a tenth at a time
 REFERENCE_ROWS = (300, 20_000)  # the fewest and the most
@@ -41,6 +42,10 @@ def novelty_of(
 ) -> Novelty:
     """Distances are in standardized columns, since a learned warp is flat beyond the data."""
     weights, prototypes = rows.total_weight, lead.basis.prototypes
+    is_synthetic = not holds_rows(lead, X)
+    if is_synthetic and len(X) > (most := MIN_MIXED_ROWS * max(len(prototypes), MAX_MIXED_ROWS)):
+        kept = with_witnesses(X, np.random.default_rng(seed).permutation(len(X)), most)
+        X, weights = X[kept], weights[kept] * (weights.sum() / weights[kept].sum())
     scaler = standard(X, weights, encoder.is_number)
     metric = np.full(X.shape[1], 0.1 / np.sqrt(X.shape[1]))
     basis = Basis(KERNELS["exponential"], X, scaler, metric)
@@ -53,7 +58,7 @@ def novelty_of(
     def synthetic(subset: Array | slice) -> tuple[Array, Array]:
         return synthetic_rows(X[subset], weights[subset], _n_reference(prototypes), seed, drawn)
 
-    if is_synthetic := not holds_rows(lead, X):
+    if is_synthetic:
         drawn = levels_to_draw(X, encoder, lead)
         # Synthetic rows lie close to the rows that they are made from, so those are held out.
         order = np.random.default_rng(seed + 1).permutation(len(X))

@@ -174,9 +174,9 @@ class _Fit:
         return replace(process.on(reference, alpha * share / weights), scale=scale)
 
     def _synthetic(self, weights: Array) -> tuple[Array, Array]:
-        is_kept, count = weights > 0, len(self.model.novelty.basis.prototypes)
+        count = len(self.model.novelty.basis.prototypes)
         drawn = levels_to_draw(self.X, self.model.encoder, self.model.kernels[-1])
-        return synthetic_rows(self.X[is_kept], weights[is_kept], count, self.seed, drawn)
+        return synthetic_rows(self.X, weights, count, self.seed, drawn)
 
     def _stand_in(self, basis: Basis) -> Basis:
         """A Matérn basis to replace one whose kernel is not a covariance function."""

@@ -19,7 +19,9 @@ PREDICTED_ROWS = 1000  # fewer, since each costs a prediction
 def with_reference(model: Model, problem: Problem) -> Model:
     """Add the training summary for drift. It ignores weights, as a later batch has none."""
     rows, plan, encoder = problem.rows, problem.plan, problem.encoder
-    order = np.lexsort([*rows.y.T, rows.owner])  # so that the user's row order has no effect
+    # So that the user's row order has no effect. Without repeats, the inputs alone decide.
+    has_repeats = len(rows.owner) > len(rows)
+    order = np.lexsort([*rows.y.T, rows.owner]) if has_repeats else np.argsort(rows.owner)
     profiled = rows.table.take(rows.owner[random_rows(order, PROFILED_ROWS, seed=0)])
     sample, truth = random_rows(order, PREDICTED_ROWS, seed=0), rows.y
     predicted = model.expectations(rows.table.take(rows.owner[sample]), plan.resources)

@@ -13,22 +13,24 @@ from rbfit.tables.encoder import Encoder
 from rbfit.tables.scaling import standard
 
 MIN_MIXED_ROWS = 5  # training rows behind each pair of synthetic ones
+MAX_INSPECTED_ROWS = 50_000  # for a column's count of values
 MAX_MIXED_ROWS = 4000  # in all, unless more pairs are wanted
 
 
 def synthetic_rows(
     X: Array, weights: Array, count: int, seed: int, drawn: Sequence[Array] = ()
 ) -> tuple[Array, Array]:
-    """At most `count` rows and their weights, with the mean and the variances of X.
+    """At most `count` rows and their weights, with the weighted mean and variances of X.
 
     Neighbours are put in groups of five or more. Each gives two rows: its mean, plus and minus a
     random mixture of its deviations. Two mixtures of five rows do not tell any one of them.
 
     Each set of columns in `drawn` comes from some row of the group instead, as a level must."""
-    n_groups = max(1, min(count // 2, len(X) // MIN_MIXED_ROWS))
-    if len(X) > (limit := max(MAX_MIXED_ROWS, MIN_MIXED_ROWS * n_groups)):
-        sample = random_rows(np.arange(len(X)), limit, seed)
-        X, weights = X[sample], weights[sample] * weights.sum() / weights[sample].sum()
+    sample = np.flatnonzero(weights)
+    n_groups = max(1, min(count // 2, len(sample) // MIN_MIXED_ROWS))
+    if len(sample) > (limit := max(MAX_MIXED_ROWS, MIN_MIXED_ROWS * n_groups)):
+        sample = random_rows(sample, limit, seed)
+    X, weights = X[sample], weights[sample] * (weights.sum() / weights[sample].sum())
     group = _neighbourhoods(standard(X, weights, np.ones(X.shape[1], bool))(X), n_groups)
     totals = np.bincount(group, weights)
     means = _sums(weights[:, None] * X, group) / totals[:, None]
@@ -55,6 +57,7 @@ def levels_to_draw(X: Array, encoder: Encoder, lead: KernelTerm) -> list[Array]:
     if isinstance(lead.basis.kernel, Linear):
         return []
     is_coded = np.array([isinstance(c, Ordinal | TargetEncoding) for c in encoder.codings])
+    X = X[:: 1 + len(X) // MAX_INSPECTED_ROWS]
     has_two = ((X.min(axis=0) == X) | (X.max(axis=0) == X)).all(axis=0)
     is_level = ~encoder.is_number | is_coded[encoder.sources] | has_two
     sources = np.unique(encoder.players[is_level])

@@ -178,7 +178,8 @@ class RBFEstimator(TableEstimator, Parameters):
 
     def _hashes(self, table: Table, y: Array) -> Array:
         """Row hashes, with unstored levels as gaps, or a hash could confirm a guess at them."""
-        used = self._encoder.select(table)
+        is_as_used = not table.levels and self._encoder.found(table) == [*range(table.n_columns)]
+        used = table if is_as_used else self._encoder.select(table)
         for column, reading in enumerate(self._encoder.used_readings):
             if column in used.levels and not reading.is_projected:
                 unknown = [

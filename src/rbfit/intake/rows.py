@@ -10,7 +10,7 @@ from rbfit.config import Config
 from rbfit.errors import InputError
 from rbfit.intake import free_text, times
 from rbfit.intake.declared import known_columns
-from rbfit.intake.subjects import names_a_subject, subject_column
+from rbfit.intake.subjects import names_a_subject, subject_column, whole_columns
 from rbfit.model.fitted import Model
 from rbfit.planning.plan import Columns
 from rbfit.planning.stream import IN_MEMORY, Stream
@@ -87,15 +87,15 @@ def rows_and_roles(
     rows = rows if time is None else times.without_strays(rows, time)
     series = () if time is None else times.series_columns(rows, time, known.columns)
     columns = replace(Columns.of(rows, unused, config), time=time, series=series, **vars(known))
-    if data.groups is None and config.has_own_folds:
+    # A column with another role holds subjects only if its name says so.
+    roles = (j for j in (*named, *series) if j is not None)
+    barred = {j for j in roles if not names_a_subject(data.table.name(j))}
+    candidates = [j for j in whole_columns(data.table) if j not in barred]
+    if candidates and data.groups is None and config.has_own_folds:
         units = rows.by_unit()
         first = np.unique(units.unit, return_index=True)[1]
         units = replace(units, table=data.table.take(units.position[first]))
         inputs = set(range(data.table.n_columns)) - set(unused)
-        # A column with another role holds subjects only if its name says so.
-        roles = (j for j in (*named, *series) if j is not None)
-        barred = {j for j in roles if not names_a_subject(data.table.name(j))}
-        candidates = [j for j in range(data.table.n_columns) if j not in barred]
         columns = replace(columns, subject=subject_column(units, candidates, inputs))
     # Text, sparse rows and large categories are encoded from the targets of other folds. Each
     # replicate then needs a separate row, so that the other replicates can fall in those folds.

@@ -28,14 +28,20 @@ def names_a_subject(name: str) -> bool:
     return bool(name and (ID_NAME.fullmatch(name) or SUBJECT.fullmatch(name)))
 
 
+def whole_columns(table: Table) -> list[int]:
+    """Those that may hold IDs, as far as some of the rows show."""
+    peeked = table.values[:: 1 + len(table) // PEEKED_ROWS]
+    is_whole, barred = ~np.nan_to_num(peeked % 1).any(axis=0), {*table.dates, *table.projected}
+    return [j for j in range(table.n_columns) if is_whole[j] and j not in barred]
+
+
 def subject_column(rows: Rows, candidates: Iterable[int], inputs: Container[int]) -> int | None:
     """The column of repeating subject IDs, or None. `rows` must have one row for each unit.
 
     A column qualifies by its name, or as a text input with few rows per level, or by behaving as
     IDs do. A named one is preferred, and then the one with the most IDs."""
     table, peeked = rows.table, rows.table.values[:: 1 + len(rows) // PEEKED_ROWS]
-    is_whole, barred = ~np.nan_to_num(peeked % 1).any(axis=0), {*table.dates, *table.projected}
-    possible = [j for j in candidates if is_whole[j] and j not in barred]
+    possible = sorted({*candidates} & {*whole_columns(table)})
     named = [j for j in possible if names_a_subject(table.name(j))]
     others = [j for j in possible if j not in named]
     others.sort(key=lambda j: (j not in table.levels, -len(np.unique(peeked[:, j]))))

@@ -103,7 +103,7 @@ class Problem:
             folds = row_folds(rows, EFFECT_FOLDS, plan.seed)
             X = self.encoder.encode_training(rows.table, weights, y, folds)
         else:
-            X = self.encoder.encode(rows.table)
+            X = np.ascontiguousarray(self.encoder.encode(rows.table, may_share=True))
         self.trend_columns = TrendColumns.learn(plan.config.trend, X, weights, self.encoder)
         self.system = self._whole = _system(plan.likelihood, rows, X, y, self.trend_columns)
         self.base: Base | None = None  # with one, `system` holds its residuals

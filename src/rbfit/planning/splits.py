@@ -44,7 +44,9 @@ def fold_numbers(together: Array, n_folds: int, strata: Array | None, seed: int)
         stratum = np.zeros(len(order))
         np.maximum.at(stratum, together, strata)
         order = order[np.argsort(stratum[order], kind="stable")]
-    return (np.argsort(order) % n_folds)[together]
+    fold = np.empty_like(order)
+    fold[order] = np.arange(len(order)) % n_folds
+    return fold[together]
 
 
 def own_folds(rows: Rows, n_folds: int, strata: Array | None, seed: int) -> list[Split]:

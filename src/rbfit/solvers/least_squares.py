@@ -12,6 +12,8 @@ from rbfit.compute.resources import row_slices
 from rbfit.errors import InputError
 from rbfit.solvers.system import Solution, System, ill_conditioned, left_out_predictions
 
+MIN_FOLDED_CELLS = 2**16  # at once, or Python would take longer than the work
+
 
 class LeastSquares:
     """‖√S·(Z·w + T·β − y)‖² + λ‖U·w‖², where UᵀU is K for the kernel penalty and I for l2.
@@ -38,7 +40,9 @@ class LeastSquares:
 
     def _weighted_rows(self) -> Iterator[tuple[slice, Array]]:
         size = self.operator.size
-        for rows in row_slices(len(self.system), max(size, 256)):
+        for rows in row_slices(
+            len(self.system), max(size, MIN_FOLDED_CELLS // len(self.triangle), 256)
+        ):
             part = self.system.take(rows)
             stacked = np.empty((len(part), len(self.triangle)), order="F")
             stacked[:, :size] = self.operator.at(part.X).block()

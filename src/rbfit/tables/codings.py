@@ -227,7 +227,8 @@ def learn_coding(
     if table.readings and (reading := table.readings[column]).is_projected and y is not None:
         return Projection.learn(table, column, weights, y, reading.width)
     if column not in table.levels:
-        fill = 0.0 if gaps.all() else float(quantiles(values[~gaps], weights[~gaps], 0.5))
+        known = np.flatnonzero(~gaps) if gaps.any() else slice(None)
+        fill = 0.0 if gaps.all() else float(quantiles(values[known], weights[known], 0.5))
         if column not in table.dates:
             return Number(fill, bool(gaps.any()))
         months = calendar.months_of_a_row(values[~gaps])

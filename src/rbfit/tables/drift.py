@@ -14,6 +14,7 @@ from rbfit.errors import advice, warn
 from rbfit.tables.codings import Coding, Number
 from rbfit.tables.encoder import Encoder
 from rbfit.tables.profile import ROUNDING, Profile
+from rbfit.tables.statistics import by_column
 from rbfit.tables.table import Table
 from rbfit.tables.text import listed
 
@@ -46,8 +47,11 @@ class Usual:
         """`table` must have one row per validation unit (see `repeats`)."""
         counts = np.zeros((2, len(encoder.used)))
         ends = np.full_like(counts, np.inf) * [[-1], [1]]
-        for k, (j, reading) in enumerate(zip(encoder.used, encoder.used_readings, strict=True)):
-            values = np.ascontiguousarray(table.values[:, j])
+        used = set(encoder.used)
+        columns = (pair for pair in enumerate(by_column(table.values)) if pair[0] in used)
+        for k, ((j, values), reading) in enumerate(
+            zip(columns, encoder.used_readings, strict=True)
+        ):
             values = values[~np.isnan(values)]
             counts[GAP, k] = len(table) - len(values)
             if j in table.levels:  # Good–Turing: new levels are as common as those seen once

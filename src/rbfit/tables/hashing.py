@@ -5,6 +5,7 @@ from hashlib import blake2b
 import numpy as np
 
 from rbfit.arrays import Array
+from rbfit.tables.statistics import by_column, row_blocks
 from rbfit.tables.table import Table, level_text
 
 
@@ -15,10 +16,11 @@ def _mixed(bits: Array) -> Array:
     return bits ^ (bits >> np.uint64(31))
 
 
-def _column_bits(table: Table, column: int) -> Array:
-    if column not in table.levels:
-        values = table.values[:, column]
-        return np.where(np.isnan(values), np.inf, values + 0.0).view(np.uint64)
+def _bits(values: Array) -> Array:
+    return np.where(np.isnan(values), np.inf, values + 0.0).view(np.uint64)
+
+
+def _level_bits(table: Table, column: int) -> Array:
     digests = b"".join(
         blake2b(level.encode(errors="replace"), digest_size=8).digest()
         for level in table.levels[column]
@@ -31,8 +33,11 @@ def row_hashes(*tables: Table, seed: int = 0) -> Array:
     """One hash per row, over the columns of all the tables."""
     hashes = np.full(len(tables[0]), seed % 2**64, np.uint64)
     for table in tables:
-        for column in range(table.n_columns):
-            hashes = _mixed((hashes + np.uint64(0x9E3779B97F4A7C15)) ^ _column_bits(table, column))
+        for column, values in enumerate(by_column(table.values)):
+            texts = _level_bits(table, column) if column in table.levels else None
+            for rows in row_blocks(values):
+                bits = _bits(values[rows]) if texts is None else texts[rows]
+                hashes[rows] = _mixed((hashes[rows] + np.uint64(0x9E3779B97F4A7C15)) ^ bits)
     return hashes
 
 

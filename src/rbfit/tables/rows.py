@@ -5,12 +5,13 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import csc_array
 
 from rbfit.arrays import Array
 from rbfit.tables.hashing import label_hashes
 from rbfit.tables.repeats import units
-from rbfit.tables.table import Table
+from rbfit.tables.statistics import by_column
+from rbfit.tables.table import Table, distinct_rows
 
 NOTABLE_SHARE = 0.05  # of the units, so that a few repeats do not make a table replicated
 
@@ -35,11 +36,16 @@ class Rows:
     def merge(cls, table: Table, y: Array, weight: Array, groups: Array | None = None) -> "Rows":
         """Merge the rows that have equal inputs. Rows of zero weight are left out."""
         position = np.flatnonzero(weight > 0)
-        distinct, owner = table.take(position).distinct()
-        columns = _order_by_shape(distinct.values)
-        if (np.diff(columns) < 0).any():
-            places = distinct.select(columns.tolist()).distinct()[1]
-            distinct, owner = distinct.take(np.argsort(places)), places[owner]
+        values = table.values if len(position) == len(table) else table.values[position]
+        # Copies must not move the columns' order, so it is found again without them.
+        firsts, owner = distinct_rows(values, columns := _order_by_shape(values))
+        if len(firsts) < len(values):
+            values = values[firsts]
+            firsts = np.arange(len(values))
+            if (columns != (columns := _order_by_shape(values))).any():
+                firsts, places = distinct_rows(values, columns)
+                owner = places[owner]
+        distinct = replace(table, values=values.take(firsts, axis=0))
         y, weight = y[position], weight[position]
         group = None if groups is None else label_hashes(groups[position])
         unit = units(distinct, owner, y, weight, group)
@@ -113,10 +119,12 @@ class Rows:
     def mean(self, values: Array) -> Array:
         """(n, t) the weighted mean at each input of (N, t) values, one for each observation."""
         share = self.weight / self.total_weight[self.owner]
-        return csr_array((share, (self.owner, np.arange(len(share))))) @ values
+        return csc_array((share, self.owner, np.arange(len(share) + 1))) @ values
 
     def rows_of(self, part: "Rows") -> Array:
         """The index in `self.table` of each row of `part`, a subset of these observations."""
+        if part is self:
+            return np.arange(len(self))
         rows, order = np.empty(len(part), np.intp), np.argsort(self.position, kind="stable")
         rows[part.owner] = self.owner[order[np.searchsorted(self.position[order], part.position)]]
         return rows
@@ -159,10 +167,9 @@ def _order_by_shape(values: Array) -> Array:
     """A column order that ignores position and scale: by where each mean lies in its range."""
 
     def shape(column: Array) -> float:
-        known = column / 2  # so that no range overflows
-        known = known[~np.isnan(known)]
-        if not len(known) or not np.ptp(known):
+        known = column[~gaps] if (gaps := np.isnan(column)).any() else column
+        if not len(known) or (low := known.min() / 2) == (high := known.max() / 2):
             return 0.0
-        return round(float(np.mean((known - known.min()) / np.ptp(known))), 9)
+        return round(float(np.mean((known / 2 - low) / (high - low))), 9)  # no half overflows
 
-    return np.argsort([shape(column) for column in values.T], kind="stable")
+    return np.argsort([shape(column) for column in by_column(values)], kind="stable")

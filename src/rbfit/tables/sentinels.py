@@ -13,7 +13,7 @@ from rbfit.tables.text import listed
 
 MARK = re.compile(r"[-9]9+(\.9+)?|-[1-9]00+|-3276[78]")
 MIN_VALUES = 10  # among fewer distinct values, a far one may be a code
-MAX_PEEKED_CELLS = 2**22  # each column is sorted, so a large table is thinned
+MAX_PEEKED_CELLS = 2**20  # each column is sorted, so a large table is thinned
 
 
 def warn_of_sentinels(rows: Rows, classifies: bool) -> None:

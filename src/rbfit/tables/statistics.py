@@ -1,5 +1,6 @@
 """Summaries and samples of columns. A weight of 2 is the same as a row given twice."""
 
+from collections.abc import Iterator
 from math import ceil
 
 import numpy as np
@@ -7,16 +8,39 @@ from scipy.special import stdtrit
 
 from rbfit.arrays import Array
 
+CELLS_IN_CACHE, MIN_BLOCK_ROWS = 2**15, 256
+COLUMNS_AT_ONCE = 8  # a cache line
 MIN_OTHERS, CHANCE = 6, 1e-3  # the smallest sample, and the significance level, of `stands_out`
+
+
+def row_blocks(values: Array) -> list[slice]:
+    """Blocks that stay in cache, so that no pass over a large table needs a copy of it."""
+    step = max(MIN_BLOCK_ROWS, CELLS_IN_CACHE * len(values) // max(values.size, 1))
+    return [slice(first, first + step) for first in range(0, len(values), step)]
+
+
+def by_column(values: Array) -> Iterator[Array]:
+    """Each column of a matrix without gaps in memory. Copying a few at once reads it less often."""
+    for first in range(0, values.shape[1], COLUMNS_AT_ONCE):
+        part = values[:, first : first + COLUMNS_AT_ONCE]
+        if not part.flags.f_contiguous:
+            part, rows = np.empty(part.shape, part.dtype, "F"), part
+            for block in row_blocks(rows):
+                part[block] = rows[block]
+        yield from part.T
 
 
 def mean_and_deviation(values: Array, weights: Array) -> tuple[Array, Array]:
     """The weighted mean and standard deviation of each column; exactly 0 spread if constant."""
-    share = weights / weights.sum()
-    mean = values[0] + share @ (values - values[0])
-    centred = values - mean
-    size = np.maximum(np.abs(centred).max(axis=0), np.finfo(float).tiny)  # squares stay in range
-    return mean, size * np.sqrt(share @ np.square(centred / size))
+    share, blocks = weights / weights.sum(), row_blocks(values)
+    mean = values[0] + sum(share[rows] @ (values[rows] - values[0]) for rows in blocks)
+    deviation = np.zeros_like(mean)
+    for rows in blocks:
+        centred = np.subtract(values[rows], mean, order="F")
+        size = np.maximum(np.abs(centred).max(axis=0), np.finfo(float).tiny)
+        centred /= size  # so that squares stay in range
+        deviation = np.hypot(deviation, size * np.sqrt(share[rows] @ np.square(centred)))
+    return mean, deviation
 
 
 def quantiles(values: Array, weights: Array, levels: float | Array) -> Array:

@@ -93,20 +93,27 @@ class Table:
 
     def distinct(self) -> tuple["Table", Array]:
         """The distinct rows in lexicographic order, and each row's index into them."""
-        leading = _sortable(self.values[:, 0])
-        order = np.argsort(leading)
-        is_new = np.diff(leading[order], prepend=~leading[order[:1]]) != 0
-        tied = np.flatnonzero(~(is_new & np.r_[is_new[1:], True]))
-        # Bytes that sort as the numbers do need one sort, where lexsort needs one per column.
-        rows = np.sort(order[tied])
-        keys = _sortable(self.values[rows]).astype(">u8", order="C")
-        keys = keys.view(f"V{8 * self.n_columns}").ravel()
-        places = np.argsort(keys, kind="stable")
-        order[tied], keys = rows[places], keys[places]
-        is_new[tied[1:]] = keys[1:] != keys[:-1]
-        owner = np.empty(len(self), np.intp)
-        owner[order] = np.cumsum(is_new) - 1
-        return self.take(order[is_new]), owner
+        firsts, owner = distinct_rows(self.values, np.arange(self.n_columns))
+        return self.take(firsts), owner
+
+
+def distinct_rows(values: Array, columns: Array) -> tuple[Array, Array]:
+    """The first of each set of equal rows, sorted by the columns in this order, and each row's
+    index into those."""
+    leading = _sortable(values[:, columns[0]])
+    order = np.argsort(leading)
+    is_new = np.diff(leading[order], prepend=~leading[order[:1]]) != 0
+    tied = np.flatnonzero(~(is_new & np.r_[is_new[1:], True]))
+    # Bytes that sort as the numbers do need one sort, where lexsort needs one per column.
+    rows = np.sort(order[tied])
+    keys = _sortable(values[np.ix_(rows, columns)]).astype(">u8", order="C")
+    keys = keys.view(f"V{8 * len(columns)}").ravel()
+    places = np.argsort(keys, kind="stable")
+    order[tied], keys = rows[places], keys[places]
+    is_new[tied[1:]] = keys[1:] != keys[:-1]
+    owner = np.empty(len(values), np.intp)
+    owner[order] = np.cumsum(is_new) - 1
+    return order[is_new], owner
 
 
 def level_codes(values: Array, levels: tuple[str, ...]) -> Array:

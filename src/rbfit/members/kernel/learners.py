@@ -13,6 +13,7 @@ from rbfit.widths.learning import ResumableKernel, can_learn, learn_kernel
 from rbfit.widths.priors import EncodedRows, Priors
 from rbfit.widths.shared import likeliest
 
+MAX_TYPICAL_ROWS = 50_000  # from which a search gets its first σ
 MAX_SPREAD = 1000  # among the deviations of columns that may share a unit
 
 
@@ -56,7 +57,9 @@ class Learner:
         if self.priors and can_learn(rows):
             return learn_kernel(self.kernel, self.priors, scaler, rows, resources, seed)
         component = Component(1.0, scaler, np.ones(X.shape[1]), sigma=1.0)
-        sigma = typical_distance(self.kernel, scaler(X).std(axis=0))
+        sigma = typical_distance(
+            self.kernel, scaler(X[:: 1 + len(X) // MAX_TYPICAL_ROWS]).std(axis=0)
+        )
         return LearnedKernel(self.kernel, [component], sigma, alpha=float(weights.mean()))
 
     @property

@@ -120,6 +120,8 @@ class TrendColumns:
         return cls(True, centre, directions, means)
 
     def __call__(self, X: Array) -> Array:
+        if not self.directions.size:
+            return np.ones((len(X), int(self.constant)))
         columns = X - self.centre
         if self.means is not None:
             columns = with_products(columns) - self.means
