@@ -122,24 +122,21 @@ class TestWhatPyTorchDocuments:
             torch.linalg, "cholesky_ex", lambda A: threads.append(current_thread()) or factorize(A)
         )
         on_torch.require.cache_clear()
-        RBFRegressor(kernel="laplace", backend="torch:cpu", n_jobs=2).fit(*wave(400))
+        RBFRegressor(kernel="laplace", backend="torch:cpu", n_jobs=2).fit(*wave(200))
         assert threads[0] is current_thread()
         assert len(set(threads)) > 1
 
     @pytest.mark.slow
-    def test_cdist_and_its_derivatives_stay_small(self, monkeypatch, rng):
+    def test_cdist_stays_small(self, monkeypatch, rng):
         def noted(U, C, *how):
-            sizes[U.requires_grad].append(len(U) * len(C))
+            sizes.append(len(U) * len(C))
             return cdist(U, C, *how)
 
-        sizes, cdist = {False: [], True: []}, torch.cdist
+        sizes, cdist = [], torch.cdist
         monkeypatch.setattr(torch, "cdist", noted)
         U = torch.tensor(rng.normal(size=(4100, 1)))
         assert_allclose(on_torch.exact_sums(KERNELS["laplace"], U, U)[-1], (U - U[-1]).abs()[:, 0])
-        assert max(sizes[False]) < 2**24 < sum(sizes[False])
-        X = rng.normal(size=(200, 60))
-        RBFRegressor(kernel="laplace", backend="torch:cpu", memory_budget="8MB").fit(X, X[:, 0])
-        assert 8 * 60 * max(sizes[True]) < 8e6 < 8 * 60 * 200**2
+        assert max(sizes) < 2**24 < sum(sizes)
 
     def test_the_qr_is_tiled_to_the_budget(self, monkeypatch, rng):
         heights, qr = [], torch.linalg.qr

@@ -13,6 +13,7 @@ from rbfit import Radial
 from rbfit.compute import tiles
 from rbfit.compute.backends import kernel_matrix
 from rbfit.compute.compiler import ask_for_widest_vectors
+from rbfit.compute.fused import FusedMatrix
 from rbfit.compute.machine_code import processor
 from rbfit.compute.operator import KernelOperator
 from rbfit.compute.pairs import Pairs
@@ -20,12 +21,14 @@ from rbfit.compute.precision import rounding_bound
 from rbfit.compute.resources import Resources
 from rbfit.kernels import KERNELS
 from rbfit.kernels.basis import Basis
+from rbfit.tables.scaling import Affine
 
 ON_DEVICES = [Resources(memory=m, device=d) for d in reference.DEVICES for m in (1e9, 1e6)]
 
 
 def basis(kernel, C, sigma):
-    return Basis(KERNELS.get(kernel, kernel), C, np.array, np.full(C.shape[1], 1 / sigma))
+    unscaled = Affine(np.zeros(C.shape[1]), np.ones(C.shape[1]))
+    return Basis(KERNELS.get(kernel, kernel), C, unscaled, np.full(C.shape[1], 1 / sigma))
 
 
 @pytest.mark.parametrize("name", reference.DECAYING)
@@ -159,15 +162,11 @@ def test_a_product_never_holds_the_matrix(rng):
 
 
 @pytest.mark.parametrize(("memory", "n_preparations"), [(1e9, 1), (1e3, 3)])
-def test_an_operator_prepares_its_rows_once_if_they_fit(rng, memory, n_preparations):
-    def scaler(rows):
-        counts.append(len(rows))
-        return rows.copy()
-
+def test_an_operator_prepares_its_rows_once_if_they_fit(rng, monkeypatch, memory, n_preparations):
     X, C, counts = rng.normal(size=(300, 4)), rng.normal(size=(20, 4)), []
-    kernel = Basis(KERNELS["gaussian"], C, scaler, np.ones(4))
-    operator = KernelOperator.of(kernel, Resources(memory=memory)).at(X)
-    counts.clear()
+    prepare = FusedMatrix.prepare
+    monkeypatch.setattr(FusedMatrix, "prepare", lambda m, X: counts.append(len(X)) or prepare(m, X))
+    operator = KernelOperator.of(basis("gaussian", C, 1), Resources(memory=memory)).at(X)
     K = reference.kernel("gaussian", X, C, 1)
     assert_allclose(operator @ (operator.T @ (operator @ C)), K @ K.T @ K @ C)
     assert sum(counts) == n_preparations * len(X)
@@ -187,6 +186,32 @@ def test_nested_work_ends_and_leaves_no_thread_even_after_an_error():
     with pytest.raises(ZeroDivisionError):
         resources.run(lambda n: resources.run(lambda k: n / k, [1, 0]), [1, 2, 3])
     assert set(threading.enumerate()) <= before
+
+
+def test_a_free_thread_joins_nested_work_and_no_third_starts():
+    both, threads, resources = threading.Barrier(2, timeout=60), set(), Resources(2)
+
+    def meet(_):
+        threads.add(threading.get_ident())
+        both.wait()
+
+    resources.run(lambda n: resources.run(meet, range(n)), [0, 6])
+    assert len(threads) == 2
+
+
+def test_an_error_ends_the_work_beside_it():
+    resources, has_started = Resources(2), threading.Event()
+
+    def work(fails):
+        if fails:
+            assert has_started.wait(60)
+            raise ZeroDivisionError
+        has_started.set()
+        while True:
+            resources.check_clock()
+
+    with pytest.raises(ZeroDivisionError):
+        resources.run(work, [True, False])
 
 
 def test_wide_vectors_are_asked_for_only_where_llvmlite_can_write_that():

@@ -4,7 +4,6 @@ import os
 import subprocess
 import sys
 
-import numpy as np
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose
@@ -55,23 +54,25 @@ def test_only_many_rows_are_worth_the_compiler(tmp_path, n_rows, imported):
 
 
 @pytest.mark.slow
-def test_a_small_fit_needs_no_compiler(tmp_path):
-    code = "import numpy, rbfit; X = numpy.random.default_rng(0).random((100, 4))"
+def test_the_default_needs_no_numba_and_a_small_search_no_compiler(tmp_path):
+    code = "import numpy, rbfit, sys; X = numpy.random.default_rng(0).random((200, 4))"
+    fit = "rbfit.RBFRegressor({}).fit(X, X[:, 0] > 0.5)"
     assert (
-        last_line(f"{code}; rbfit.RBFRegressor().fit(X, X[:, 0] > 0.5); {SLOW}", tmp_path)
-        == "sklearn"
+        last_line(f"{code}; {fit.format('')}; print('numba' in sys.modules)", tmp_path) == "False"
     )
+    search = fit.format("kernel='gaussian', widths='shared'")
+    assert last_line(f"{code}; X = X[:100]; {search}; {SLOW}", tmp_path) == "sklearn"
 
 
 def test_the_loops_work_where_no_cache_can_be_written(tmp_path):
     code = """
 import numba.core.caching, numpy
 numba.core.caching.CacheImpl._locator_classes = []  # as when none has a folder to write to
-from rbfit.compute import tree_loops
-from rbfit.model.terms.trees import find_leaves
-print(find_leaves(numpy.array([[0.0], [2.0]]), numpy.zeros((1, 1), int), numpy.ones((1, 1)), True))
+from rbfit.compute.leaf_order import pool_violators
+pool_violators(numpy.array([[0, 1]]), values := numpy.r_[3.0, 1.0], numpy.ones(2), numpy.arange(2))
+print(values)
 """
-    assert last_line(code, tmp_path) == str(np.array([[0, 1]]))
+    assert last_line(code, tmp_path) == "[2. 2.]"
 
 
 @pytest.mark.slow

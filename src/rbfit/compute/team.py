@@ -11,16 +11,18 @@ from functools import partial
 from threading import Condition
 from typing import Any
 
-_current: ContextVar["Job | None"] = ContextVar("job", default=None)  # whose item is running
+# The job and the number of the item that is running.
+_current: ContextVar[tuple["Job", int] | None] = ContextVar("item", default=None)
 
 
 def check_wanted() -> None:
-    """Raises if the work that this thread is a part of has failed, or was interrupted."""
-    job = _current.get()
-    while job is not None:
-        if job.is_over:
+    """Raises if nobody will take this work's result, after an error or an interrupt."""
+    item = _current.get()
+    while item is not None:
+        job, number = item
+        if job.is_over or number > job.first_failed:
             raise CancelledError
-        job = job.parent
+        item = job.within
 
 
 class Job:
@@ -28,13 +30,14 @@ class Job:
 
     def __init__(self, work: Callable[[Any], Any], items: Sequence[Any], width: int) -> None:
         self.work, self.items, self.width = work, items, width
-        self.parent, self.context = _current.get(), copy_context()
+        self.within, self.context = _current.get(), copy_context()
+        self.parent: Job | None = self.within[0] if self.within else None
         self.changed: Condition = self.parent.changed if self.parent else Condition()
         self.children: list[Job] = []
         self.done: dict[int, Any] = {}
         self.errors: dict[int, BaseException] = {}
         self.started = self.running = 0
-        self.is_over = False
+        self.is_over, self.first_failed = False, len(items)
 
     def help(self) -> None:
         """For another thread to call."""
@@ -67,7 +70,7 @@ class Job:
         """This job or one within it. Another's items might need a lock that its caller holds."""
         if self.is_over:
             return None
-        if self.started < len(self.items) and self.running < self.width and not self.errors:
+        if self.started < self.first_failed and self.running < self.width:
             return self
         return next(filter(None, map(Job._with_items, self.children)), None)
 
@@ -87,10 +90,11 @@ class Job:
                     self.changed.notify_all()
 
     def _run(self, number: int) -> None:
-        _current.set(self)
+        _current.set((self, number))
         try:
             self.done[number] = self.work(self.items[number])
         except BaseException as error:
-            self.errors[number] = error
+            with self.changed:
+                self.errors[number], self.first_failed = error, min(number, self.first_failed)
             if isinstance(error, KeyboardInterrupt):  # which must not wait for earlier items
                 raise

@@ -9,6 +9,7 @@ from scipy.special import fdtrc
 from rbfit.arrays import Array
 from rbfit.tables.residuals import unexplained
 from rbfit.tables.rows import Rows
+from rbfit.tables.table import Table
 from rbfit.tables.unusable import ID_NAME
 
 SUBJECT = re.compile(
