@@ -50,7 +50,7 @@ def timed(fit, *arguments, **keywords):
 
 
 def warm_up():
-    """So that no fit of ours is timed on imports and on Numba's cache, as none of a peer's is."""
+    """So that no fit of ours is timed on imports and on compiling, as none of a peer's is."""
     X = np.random.default_rng(0).random((6500, 3))
     for rows in (X, X[:300]):
         y = np.floor(4 * rows[:, 0]) + X[::-1, 1][: len(rows)]

@@ -60,7 +60,7 @@ class TestTorch:
     @pytest.mark.slow
     def test_its_model_predicts_without_pytorch(self, device, tmp_path):
         X, y = blobs(120)
-        model = RBFClassifier(backend=f"torch:{device}").fit(X, y)
+        model = RBFClassifier(backend=f"torch:{device}", precision="double").fit(X, y)
         model.save(tmp_path / "m")
         code = (
             "import sys, rbfit\n"

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import reference
+from bases import basis
 from llvmlite import ir
 from numpy.testing import assert_allclose
 from threadpoolctl import threadpool_info
@@ -20,15 +21,8 @@ from rbfit.compute.pairs import Pairs
 from rbfit.compute.precision import rounding_bound
 from rbfit.compute.resources import Resources
 from rbfit.kernels import KERNELS
-from rbfit.kernels.basis import Basis
-from rbfit.tables.scaling import Affine
 
 ON_DEVICES = [Resources(memory=m, device=d) for d in reference.DEVICES for m in (1e9, 1e6)]
-
-
-def basis(kernel, C, sigma):
-    unscaled = Affine(np.zeros(C.shape[1]), np.ones(C.shape[1]))
-    return Basis(KERNELS.get(kernel, kernel), C, unscaled, np.full(C.shape[1], 1 / sigma))
 
 
 @pytest.mark.parametrize("name", reference.DECAYING)

@@ -332,6 +332,13 @@ def patients(seed, first=0, visits=5):
 
 
 @pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::rbfit.RBFitWarning")
+@pytest.mark.parametrize("seed", [7, 14])
+def test_no_trend_is_followed_along_numeric_ids(seed):
+    assert rmse(RBFRegressor().fit(patients(seed), "y"), patients(1, first=1000)) < 3
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize(("as_text", "visits"), [(False, 5), (True, 5), (True, 3), (True, 2)])
 def test_new_subjects(as_text, visits):
     train = patients(0, visits=visits)

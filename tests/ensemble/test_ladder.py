@@ -13,8 +13,9 @@ from sklearn.metrics import log_loss
 
 import rbfit
 from rbfit import RBFClassifier, RBFitWarning, RBFRegressor, progress
-from rbfit.compute import resources, tree_loops
+from rbfit.compute import resources
 from rbfit.compute.resources import Resources
+from rbfit.compute.splitting import Splitter
 from rbfit.ensemble import budget
 from rbfit.members import MEMBERS
 from rbfit.members.trees import TreesMember
@@ -169,23 +170,19 @@ class TestTreeLoops:
             is_heavy = min(side.shape[1] for side in sides) >= 10
             return is_heavy and sum(np.square(s.sum(axis=1)).sum() / s.shape[1] for s in sides)
 
-        sums, out = np.r_[[np.ones(200)], gradient], np.array([[0, 0, 0, 200]])
-        given = bins, np.arange(200, dtype=np.uint32), sums, 9.7, rng.random((1, 3, 2))
-        work = np.arange(3), np.empty(200, np.int32), np.empty(3), np.empty((3, 256))
-        tree_loops.choose_splits(*given, *work, None, out)
-        assert_array_equal(out[0, :2], max(np.ndindex(3, 39), key=gain))
+        split = Splitter(bins.T, np.ones(200), 2, 1, np.zeros(3), is_greedy=True)
+        assert_array_equal(split(gradient.T, 1, 3, 9.7, rng)[0], max(np.ndindex(3, 39), key=gain))
 
     def test_rounding_does_not_choose_among_equal_splits(self, rng):
-        """It differs among processors, and between freshly compiled and cached loops."""
-        for _ in range(50):
-            flag = rng.random(200) < 0.3
-            gradient = rng.integers(-(2**20), 2**20, size=(3, 200)) / 2**16
-            sums, out = np.r_[[np.ones(200)], gradient], np.array([[0, 0, 0, 200]])
-            bins, in_order = np.array([flag, ~flag], np.uint8), np.zeros((1, 2, 2))
-            given = bins, np.arange(200, dtype=np.uint32), sums, 2.7, in_order
-            work = np.arange(2), np.empty(200, np.int32), np.empty(4)
-            tree_loops.choose_splits(*given, *work, None, None, out)
-            assert out[0, 0] == 0
+        """It differs among processors."""
+        for seed in range(50):
+            flag, gradient = rng.random(200) < 0.3, rng.normal(size=(200, 3))
+            split = Splitter(np.c_[flag, ~flag], np.ones(200), 3, 1, np.zeros(2), is_greedy=False)
+            chosen = [
+                split(factor * gradient, 1, 2, 2.7, np.random.default_rng(seed))[0, 0]
+                for factor in (1, 1 + 1e-9, 3)
+            ]
+            assert len(set(chosen)) == 1
 
     @pytest.mark.parametrize("depth", [1, 4])
     def test_compiled_scores_are_numpys(self, rng, depth):

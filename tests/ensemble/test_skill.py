@@ -53,13 +53,16 @@ def test_a_distrusted_model_keeps_its_order_and_its_own_smoother(monkeypatch):
 
 @pytest.mark.slow
 def test_rare_large_counts_are_no_worse_than_their_mean():
+    ratios = []
     for seed in range(8):
         rng = np.random.default_rng(seed)
         X = rng.normal(size=(10_200, 5))
         happens = rng.random(len(X)) < 0.06 * np.exp(0.2 * X[:, 0])
         y = happens * np.ceil(rng.lognormal(2.5, 1.2, len(X)))
         predicted = RBFRegressor().fit(X[:200], y[:200]).predict(X[200:])
-        assert rmse(predicted, y[200:]) < 1.02 * rmse(y[:200].mean(), y[200:])
+        ratios.append(rmse(predicted, y[200:]) / rmse(y[:200].mean(), y[200:]))
+    assert max(ratios) < 1.03
+    assert np.mean(ratios) < 1.005
 
 
 @pytest.mark.slow

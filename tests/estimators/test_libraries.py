@@ -22,7 +22,7 @@ from sklearn.multiclass import OneVsRestClassifier
 
 import rbfit
 from rbfit import InputError, RBFClassifier, RBFitWarning, RBFRegressor
-from rbfit.compute import tree_loops
+from rbfit.compute import leaf_order
 from rbfit.compute.compiler import OPTIONS
 
 GIVEN = {"kernel": "gaussian", "sigma": 1.5, "alpha": 0.05}
@@ -199,12 +199,14 @@ def test_a_leaf_that_no_row_reaches_is_in_no_monotone_pair():
     """The root splits on a rising column, and neither child splits: leaves 1 and 3 are empty."""
     columns, thresholds = np.zeros(3, np.intp), np.array([0.5, np.inf, np.inf])
     pairs = np.empty((8, 2), np.intp)
-    count = tree_loops.ordered_leaves(columns, thresholds, np.ones(1), pairs)
+    count = leaf_order.ordered_leaves(columns, thresholds, np.ones(1), pairs)
     assert pairs[:count].tolist() == [[0, 2]]
 
 
 @pytest.mark.slow
-def test_without_numbas_compiler_a_model_predicts_and_a_fit_names_the_variable(rng, tmp_path):
+def test_without_numbas_compiler_a_model_predicts_and_what_needs_it_names_the_variable(
+    rng, tmp_path
+):
     X = rng.normal(size=(600, 4))
     model = RBFRegressor(**GIVEN).fit(X, np.sin(X[:, 0]))
     model.save(tmp_path / "m")
@@ -214,7 +216,7 @@ many = np.zeros((150_000, 4))  # enough for a process to turn to the compiled lo
 print(rbfit.load({str(tmp_path / "m")!r}).predict(many)[-1])
 X = np.random.default_rng(0).normal(size=(200, 3))
 try:
-    rbfit.RBFRegressor().fit(X, np.sin(X[:, 0]))
+    rbfit.RBFRegressor(penalty="l1").fit(X, np.sin(X[:, 0]) + X[:, 1])
 except rbfit.InputError as error:
     print(error)
 """

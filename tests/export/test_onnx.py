@@ -47,7 +47,8 @@ def test_every_kernel_agrees_with_python(name, run):
         model = RBFClassifier(kernel=name).fit(X, labels[codes])
         predicted, probabilities = run(model, X_new)
         assert_array_equal(predicted, model.predict(X_new))
-        assert_allclose(probabilities, model.predict_proba(X_new), atol=1e-6)
+        is_single = name == "auto"  # the default classifier is, in Python
+        assert_allclose(probabilities, model.predict_proba(X_new), atol=1e-5 if is_single else 1e-6)
 
 
 @pytest.mark.slow

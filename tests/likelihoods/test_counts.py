@@ -76,7 +76,7 @@ def test_streamed_rows_give_the_model_of_rows_in_memory(loss, rng, capsys):
 
 @pytest.mark.slow
 def test_the_default_takes_a_log_link_for_counts_and_all_else_still_works(rng, tmp_path):
-    X, new = rng.normal(size=(2, 400, 3))
+    X, new = rng.normal(size=(2, 800, 3))
     model = RBFRegressor().fit(X, y := rng.poisson(rate(X)))
     assert isinstance(model._model.link, LogLink)
     predicted, deviations = model.predict(new, return_std=True)

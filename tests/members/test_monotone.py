@@ -14,7 +14,7 @@ from sklearn.isotonic import isotonic_regression
 
 import rbfit
 from rbfit import InputError, RBFClassifier, RBFitWarning, RBFRegressor
-from rbfit.compute import tree_loops
+from rbfit.compute import leaf_order
 from rbfit.kernels.splines import Splines
 from rbfit.solvers.monotone import projected
 
@@ -81,17 +81,17 @@ def test_the_projection_is_the_constrained_optimum(rng):
 
 def test_the_leaves_of_one_column_get_their_isotonic_regression(rng):
     thresholds, pairs = np.array([4.0, 2, 6, 1, 3, 5, 7]), np.empty((32, 2), np.intp)
-    count = tree_loops.ordered_leaves(np.zeros(7, np.int32), thresholds, np.ones(1), pairs)
+    count = leaf_order.ordered_leaves(np.zeros(7, np.int32), thresholds, np.ones(1), pairs)
     assert count == 28
     values, weights = np.array([1.0, 0, 2, 5, 3, 4, 9, 8]), rng.uniform(1, 2, 8)
     expected = isotonic_regression(values, sample_weight=weights)
-    tree_loops.pool_violators(pairs[:count], values, weights, np.arange(8))
+    leaf_order.pool_violators(pairs[:count], values, weights, np.arange(8))
     assert_allclose(values, expected)
 
 
 def test_leaves_that_no_row_can_move_between_are_free():
     given = np.array([0, 1, 1], np.int32), np.zeros(3), np.array([-1.0, 0])
-    count = tree_loops.ordered_leaves(*given, pairs := np.empty((8, 2), np.intp))
+    count = leaf_order.ordered_leaves(*given, pairs := np.empty((8, 2), np.intp))
     assert pairs[:count].tolist() == [[2, 0], [3, 1]]
 
 

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import reference
+from bases import basis
 from numpy.testing import assert_allclose
 from reference import kernel, rmse, trend_columns, wave
 
@@ -8,8 +9,6 @@ from rbfit import InputError, RBFitWarning, RBFRegressor, refit
 from rbfit.compute.operator import KernelOperator
 from rbfit.compute.resources import Resources
 from rbfit.errors import IllConditioned
-from rbfit.kernels import KERNELS
-from rbfit.kernels.basis import Basis
 from rbfit.model.terms.trend import TRENDS
 from rbfit.planning import sizing
 from rbfit.solvers import matrix_free
@@ -20,7 +19,7 @@ from rbfit.solvers.system import System
 
 
 def summed(name, X, *parts):
-    bases = [(a, Basis(KERNELS[name], X, np.array, np.full(X.shape[1], 1 / s))) for a, s in parts]
+    bases = [(a, basis(name, X, s)) for a, s in parts]
     return KernelOperator(bases, Resources(2))
 
 

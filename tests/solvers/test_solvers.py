@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import reference
+from bases import basis
 from numpy.testing import assert_allclose
 from reference import UNPROCESSED, wave
 from sklearn.gaussian_process.kernels import Matern
@@ -12,8 +13,6 @@ from rbfit import Radial, RBFFeatures, RBFitWarning, RBFRegressor
 from rbfit.compute.operator import KernelOperator
 from rbfit.compute.pieces import LocalPieces
 from rbfit.compute.resources import Resources
-from rbfit.kernels import KERNELS
-from rbfit.kernels.basis import Basis
 from rbfit.losses import squared
 from rbfit.model.terms.trend import TRENDS
 from rbfit.planning import sizing
@@ -37,8 +36,7 @@ def assert_equal_to_1e7(actual, expected):
 
 
 def matrix_on(C, name="matern32"):
-    basis = Basis(KERNELS[name], C, np.array, np.full(C.shape[1], 1 / SIGMA))
-    return KernelOperator([(1.0, basis)], Resources(2))
+    return KernelOperator([(1.0, basis(name, C, SIGMA))], Resources(2))
 
 
 @pytest.mark.parametrize("name", reference.DECAYING)

@@ -23,6 +23,7 @@ from rbfit.tables.codings import Number, TargetEncoding, Unused
 PILOT_STEPS, PILOT_SHARE = 12, 0.3  # of the transfer set: enough to rank the kernels as starts
 STEPS, FURTHER_STEPS = 60, 15  # twice as many, on more rows, gain about 1%
 MIXED_ROWS = 3  # a centre starts as the mean of this many, so that it is no training row
+WIDENINGS = 1, 3  # a narrow kernel does not reach from such a mean to its rows, and has no gradient
 CANDIDATES = 900  # fewer than for a fit, since the centres move later
 
 
@@ -89,7 +90,9 @@ def _chosen(basis: Basis, transfer: System, count: int, resources: Resources, se
     chosen = greedy.select(transfer, matrix, count, seed, CANDIDATES)
     pool = np.unique(transfer.X, axis=0)
     nearest = transfer_set.neighbours(basis, chosen, pool, MIXED_ROWS, resources)
-    return replace(basis, prototypes=pool[nearest].mean(axis=1))
+    centres = pool[nearest].mean(axis=1)
+    starts = [replace(basis, prototypes=centres, metric=basis.metric / by) for by in WIDENINGS]
+    return min(starts, key=lambda start: error_of(start, transfer, resources))
 
 
 def _trained(basis: Basis, transfer: System, steps: int, resources: Resources) -> Basis:

@@ -54,7 +54,8 @@ def may_be_noiseless(proposal: Proposal) -> bool:
     """Whether the user's parameters allow a trial of the very smooth kernel."""
     plan, config = proposal.plan, proposal.plan.config
     is_fixed = config.widths or config.scale or config.search or isinstance(config.cv, str)
-    is_fixed = is_fixed or config.is_monotone
+    # It does not level off, so it would follow a trend along numeric IDs to those of new subjects.
+    is_fixed = is_fixed or config.is_monotone or plan.columns.subject is not None
     is_exact = plan.size.route == "dense" and config.precision != "single"
     is_ridge = not plan.likelihood.classifies and plan.method.is_ridge and plan.method.has_dual
     is_open = proposal.takes_trials and not is_fixed and config.alphas in (None, (0,))
@@ -75,7 +76,7 @@ def with_very_smooth_kernel(rows: Rows, proposal: Proposal, progress: Progress) 
         is_spectrum = rows.table.n_columns > len(rows) and not rows.table.levels
         return replace(joined, max_noiseless_error=float(is_spectrum))
 
-    rivals = (member.learner for member in proposal.kernels if member.learner.has_widths)
+    rivals = [member.learner for member in proposal.kernels if member.learner.has_widths]
     learners, trial = [learner, *(replace(rival, priors=Priors(LOOSE)) for rival in rivals)], None
     for problem in (Problem(sample, plan) for sample in _samples(rows, plan.seed)):
         if can_learn(problem.encoded) and not (trial and trial.passes(FAVOURED)):
@@ -90,6 +91,7 @@ def with_very_smooth_kernel(rows: Rows, proposal: Proposal, progress: Progress) 
 
     chosen = trial.problem.plan
     if len(rows) > TRIAL_ROWS:
+        learners = [learner, *map(_in_full, rivals)]
         trial = _Trial.of(Problem(rows.sample(BLOCK_ROWS, plan.seed), chosen), learners)
         if not trial.passes(DECISIVE):  # with so many rows, validation can decide instead
             return joined if chosen is plan else replace(joined, rival_likelihood=chosen.likelihood)
@@ -106,6 +108,12 @@ def with_very_smooth_kernel(rows: Rows, proposal: Proposal, progress: Progress) 
         kernel = learn(learner, Problem(rows, chosen), plan.resources)
     settled = KernelMember.of(SettledLearner(**vars(learner), learned=kernel), plan)
     return replace(alone, members=(settled,), splitter=LeaveOneOut())
+
+
+def _in_full(rival: Learner) -> Learner:
+    """With its two scales, warping and mixing, which may be all that a plainer one lacked."""
+    priors = replace(rival.priors or Priors(LOOSE), width_sd=LOOSE, criteria=Priors.criteria)
+    return replace(rival, priors=priors)
 
 
 def _samples(rows: Rows, seed: int) -> Iterator[Rows]:

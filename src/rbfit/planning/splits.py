@@ -43,7 +43,9 @@ def fold_numbers(together: Array, n_folds: int, strata: Array | None, seed: int)
     if strata is not None:
         stratum = np.zeros(len(order))
         np.maximum.at(stratum, together, strata)
-        order = order[np.argsort(stratum[order], kind="stable")]
+        # In the order of first appearance, so that renaming the classes changes no fold.
+        _, firsts, which = np.unique(stratum[order], return_index=True, return_inverse=True)
+        order = order[np.argsort(firsts[which], kind="stable")]
     fold = np.empty_like(order)
     fold[order] = np.arange(len(order)) % n_folds
     return fold[together]
