@@ -6,6 +6,7 @@ from functools import partial
 from unittest.mock import patch
 
 import numpy as np
+import pandas as pd
 from catboost import CatBoostClassifier, CatBoostRegressor
 from chimeraboost import ChimeraBoostClassifier, ChimeraBoostRegressor
 from lightgbm import LGBMClassifier, LGBMRegressor
@@ -51,10 +52,11 @@ def timed(fit, *arguments, **keywords):
 
 def warm_up():
     """So that no fit of ours is timed on imports and on compiling, as none of a peer's is."""
-    X = np.random.default_rng(0).random((6500, 3))
-    for rows in (X, X[:300]):
-        y = np.floor(4 * rows[:, 0]) + X[::-1, 1][: len(rows)]
-        rbfit.RBFRegressor().fit(rows, y).predict(X)
+    X = pd.DataFrame(np.random.default_rng(0).random((6500, 3)), columns=[*"abc"])
+    y = np.floor(4 * X["a"]) + X["b"].to_numpy()[::-1]
+    X["d"] = np.where(X["c"] > 0.5, "high", "low")
+    rbfit.RBFRegressor().fit(X, y).predict(X)
+    rbfit.RBFClassifier().fit(X[:300], y[:300] > 2).predict(X)
 
 
 def fit_catboost(task, X, y):
@@ -218,7 +220,6 @@ VARIANTS = {
     "no_pairs": with_members(additive=WithoutPairs),
     "no_trees": with_members(trees=None),
     "no_matching": with_constants(plan, MAX_MATCHED_ROWS=0),
-    "no_shortcuts": with_priors(thorough=True),
     "no_broad": with_priors(two_scales=False),
     "no_warping": with_priors(warp_sd=0.0),
     "no_loo": with_priors(criteria=("likelihood", "likelihood")),

@@ -35,7 +35,7 @@ def starts(folder):
     for arguments in (["--help"], ["predict", model, row]):
         ours = seconds([RBFIT, *arguments], 7, folder)
         print(f"rbfit {arguments[0]}: {ours:.2f} s, the import {peer:.2f} s: {ours / peer:.2f}×")
-    assert not list(Path(folder).rglob("*.nbi")), "the cache did not stay empty"
+    assert not list(Path(folder).glob("rbfit*/*")), "the cache did not stay empty"
 
 
 if __name__ == "__main__":

@@ -34,7 +34,7 @@ def problem(rng, name, criterion, n_outputs, two_scales=True, replicated=False, 
     if criterion == "log_loss":
         Y = signs(np.argsort(y) % max(2, n_outputs), max(2, n_outputs))
     weights, is_number = rng.uniform(0.5, 1.5, N), np.arange(5) < 3
-    priors = Priors(0.5, 0.4, mixing_sd, two_scales=two_scales, thorough=True)
+    priors = Priors(0.5, 0.4, mixing_sd, two_scales=two_scales)
     scaler = softened(0.5)(X, weights, is_number)
     geometry = Geometry(KERNELS[name], priors, scaler, X, np.array([0, 1, 2, 3, 3]), is_number)
     units = Replicates.single(Y)
@@ -51,6 +51,7 @@ def problem(rng, name, criterion, n_outputs, two_scales=True, replicated=False, 
 
 def evaluated(objective, vector, criterion, cuts=()):
     blocks = [objective.block(rows) for rows in np.split(np.arange(N), cuts)]
+    blocks = [replace(block, tries_single=False) for block in blocks]
     return Evaluation(objective, blocks, criterion, vector)
 
 

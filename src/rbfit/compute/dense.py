@@ -138,7 +138,7 @@ def cholesky(A: Array, resources: Resources) -> bool:
 
         if (exists := device.cholesky(A, resources)) is not None:
             return exists
-    if (size := len(A)) < SMALLEST_THREADED:
+    if (size := len(A)) < 2 * SMALLEST_THREADED:  # in panels it takes up to a third more work
         return small_cholesky(A)
     status = ctypes.c_int()
 

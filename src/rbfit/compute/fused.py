@@ -50,13 +50,13 @@ class FusedMatrix(BasisMatrix):
 
     def __init__(self, kernel: Fused, basis: Basis, resources: Resources, precision: str) -> None:
         super().__init__(basis, resources)
-        self.tile = Tile.of(kernel, DTYPES[precision], is_sparse(kernel, self.centres))
+        dtype = DTYPES[precision]
+        self.tile = Tile.of(kernel, dtype, is_sparse(kernel, self.centres, dtype))
         self.strips = self.tile.centres(self.centres)
         self.panel = products.panel_size(self.strips)
 
     def _scaled(self, X: Array) -> Array:
-        ones = np.ones(X.shape[1])
-        return piecewise.scaled(self.basis.scaler, X, 0 * ones, ones, np.inf, np.float64)
+        return piecewise.applied(self.basis.scaler, X)
 
     def project(self, X: Array, dtype: type[np.floating] = np.float64) -> Array:
         scaler, metric = self.basis.scaler, self.basis.metric

@@ -16,7 +16,7 @@ from rbfit.kernels import trend_degree
 from rbfit.kernels.basis import Basis
 
 KEPT_SHARE = 1 / 16  # of the memory budget, for the rows in the backends' layouts
-MIN_ROWS_IN_SINGLE = 1000  # of a factorization
+MIN_ROWS_IN_SINGLE = 400  # of a factorization
 MAX_PIVOT_PER_NOISE = 100  # that is worth an attempt in single precision
 PROBED_PROTOTYPES = 300
 LEVEL = 1e-8  # added to K, within its rounding, to keep slow subnormals out of the factor

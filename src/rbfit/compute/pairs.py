@@ -22,7 +22,7 @@ class Pairs:
         # An origin among the cells makes many of them 0, and keeps the others small.
         some = np.sort(points[:: 1 + len(points) // ROWS_FOR_AN_ORIGIN], axis=0)
         self.points = points = points - some[len(some) // 2]
-        self.tile = tile = Tile.of(kernel, dtype, is_sparse(kernel, points))
+        self.tile = tile = Tile.of(kernel, dtype, is_sparse(kernel, points, dtype))
         self.strips, self.rows = tile.centres(points), tile.rows(points)
         # Of the kernel values in each point's row, in machine epsilons.
         self.rounding = 1 + np.abs(points).sum(axis=1) if tile.is_sparse else 1.0

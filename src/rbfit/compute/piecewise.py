@@ -17,6 +17,12 @@ LANES = 16
 ROWS_IN_CACHE = 4 * LANES
 
 
+def applied(scaler: Scaler, X: Array) -> Array:
+    """scaler(X), for finite X."""
+    ones = np.ones(X.shape[1])
+    return scaled(scaler, X, 0 * ones, ones, np.inf, np.float64)
+
+
 def scaled(
     scaler: Scaler, X: Array, origin: Array, factor: Array, limit: float, dtype: type[np.floating]
 ) -> Array:

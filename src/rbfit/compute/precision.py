@@ -34,7 +34,8 @@ def rounding_bound(basis: Basis, weights: Array, precision: str) -> Array:
     reach = np.zeros(len(weights))
     if isinstance(basis.kernel, Fused):
         centres = basis.centres()[0]
-        reach = np.linalg.norm(centres, 1 if is_sparse(basis.kernel, centres) else 2, axis=1)
+        order = 1 if is_sparse(basis.kernel, centres, DTYPES[precision]) else 2
+        reach = np.linalg.norm(centres, order, axis=1)
         if isinstance(basis.kernel, Algebraic) and basis.kernel.power > 0:
             radii = np.linalg.norm(centres, axis=1)
             largest = (radii + radii.mean()) ** basis.kernel.power + (basis.kernel.power == 1)

@@ -11,6 +11,7 @@ from rbfit.prototypes import random_rows
 from rbfit.tables.codings import Ordinal, TargetEncoding
 from rbfit.tables.encoder import Encoder
 from rbfit.tables.scaling import standard
+from rbfit.tables.statistics import extremes
 
 MIN_MIXED_ROWS = 5  # training rows behind each pair of synthetic ones
 MAX_INSPECTED_ROWS = 50_000  # for a column's count of values
@@ -58,7 +59,8 @@ def levels_to_draw(X: Array, encoder: Encoder, lead: KernelTerm) -> list[Array]:
         return []
     is_coded = np.array([isinstance(c, Ordinal | TargetEncoding) for c in encoder.codings])
     X = X[:: 1 + len(X) // MAX_INSPECTED_ROWS]
-    has_two = ((X.min(axis=0) == X) | (X.max(axis=0) == X)).all(axis=0)
+    least, greatest = extremes(X)
+    has_two = ((least == X) | (greatest == X)).all(axis=0)
     is_level = ~encoder.is_number | is_coded[encoder.sources] | has_two
     sources = np.unique(encoder.players[is_level])
     return [np.flatnonzero(is_level & (encoder.players == source)) for source in sources]

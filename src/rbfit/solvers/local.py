@@ -14,6 +14,7 @@ from rbfit.compute.executor import HERE, Executor
 from rbfit.compute.matrix import Parts
 from rbfit.compute.operator import KernelOperator
 from rbfit.compute.pieces import Pieces
+from rbfit.compute.piecewise import applied
 from rbfit.compute.resources import Item, Resources
 from rbfit.kernels.gate import Gate
 from rbfit.solvers import recheck
@@ -42,7 +43,7 @@ class ExpertMethod:
         return self.parts[-1][1].scaler
 
     def tree(self, X: Array, size: int) -> Any:
-        scaled, metric = np.ascontiguousarray(self.scaler(X)), self.parts[-1][1].metric
+        scaled, metric = applied(self.scaler, X), self.parts[-1][1].metric
         return overlapping_partitions(scaled, metric, size, np.arange(len(X)))
 
     def _operator(self, partition: System, resources: Resources) -> KernelOperator:

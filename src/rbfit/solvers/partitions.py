@@ -19,17 +19,29 @@ MAX_ROWS_FOR_A_DIRECTION = 4000  # a sample shows it as well as all rows do
 
 def partition(points: Array, size: int) -> list[Array]:
     """Row numbers in near-equal sets of at most `size`, each cut across its longest direction."""
-    parts, pending = [], [np.arange(len(points))]
-    while pending:
-        rows = pending.pop()
-        n_parts = ceil(len(rows) / size)
+    return some_parts(points, size, np.arange(ceil(len(points) / size)))
+
+
+def some_parts(points: Array, size: int, numbers: Array) -> list[Array]:
+    """The sets of `partition` that have these numbers. It makes only the cuts that they need."""
+
+    def below(rows: Array, first: int, n_parts: int) -> dict[int, Array]:
+        if not ((first <= numbers) & (numbers < first + n_parts)).any():
+            return {}
         if n_parts == 1:
-            parts.append(rows)
-            continue
-        centred = points[rows] - points[rows].mean(axis=0)
-        order = rows[np.argsort(centred @ _longest_direction(centred), kind="stable")]
-        pending += np.split(order, [len(rows) * (n_parts // 2) // n_parts])
-    return parts
+            return {first: rows}
+        own, half = points[rows], n_parts // 2
+        along = own @ _longest_direction(_centred_sample(own))
+        low, high = np.split(rows[np.argsort(along, kind="stable")], [len(rows) * half // n_parts])
+        return below(high, first, n_parts - half) | below(low, first + n_parts - half, half)
+
+    found = below(np.arange(len(points)), 0, ceil(len(points) / size))
+    return [found[number] for number in numbers]
+
+
+def _centred_sample(points: Array) -> Array:
+    sample = points[:: 1 + len(points) // MAX_ROWS_FOR_A_DIRECTION]
+    return sample - sample.mean(axis=0)
 
 
 def _longest_direction(centred: Array) -> Array:
@@ -53,13 +65,13 @@ def overlapping_partitions(scaled: Array, metric: Array, size: int, rows: Array)
     """A tree whose leaves are row numbers. Both sides of a cut keep the rows within its band."""
     if len(rows) <= size:
         return rows
-    sample = scaled[rows[:: 1 + len(rows) // MAX_ROWS_FOR_A_DIRECTION]]
-    sample -= sample.mean(axis=0)
+    sample = _centred_sample(own := scaled[rows])
     if metric.ndim == 1:
         direction = metric * _longest_direction(sample * metric)
     else:
         direction = metric @ _longest_direction(sample @ metric)
-    along = scaled[rows] @ direction
+    along = own @ direction
+    del own
     n_parts = ceil(len(rows) / (size * (1 - 2 * OVERLAP)))
     band = _band(np.sort(along), (n_parts // 2) / n_parts)
     if band is None:

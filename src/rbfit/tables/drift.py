@@ -14,7 +14,7 @@ from rbfit.errors import advice, warn
 from rbfit.tables.codings import Coding, Number
 from rbfit.tables.encoder import Encoder
 from rbfit.tables.profile import ROUNDING, Profile
-from rbfit.tables.statistics import by_column
+from rbfit.tables.statistics import by_column, extremes
 from rbfit.tables.table import Table
 from rbfit.tables.text import listed
 
@@ -172,7 +172,7 @@ class Tally:
     def add(self, table: Table) -> None:
         columns, table = self.encoder.found(table), self.encoder.wrapped(table)
         self.names = [table.name(j) for j in columns]
-        least, greatest = table.values.min(axis=0)[columns], table.values.max(axis=0)[columns]
+        least, greatest = (end[columns] for end in extremes(table.values))
         low, high = self.usual.ends
         inside = (low <= least) & (greatest <= high)  # False with any gap
         for k, j in enumerate(columns):

@@ -10,6 +10,7 @@ from rbfit.arrays import Array
 
 CELLS_IN_CACHE, MIN_BLOCK_ROWS = 2**15, 256
 COLUMNS_AT_ONCE = 8  # a cache line
+ROWS_IN_A_LINE = 64
 MIN_OTHERS, CHANCE = 6, 1e-3  # the smallest sample, and the significance level, of `stands_out`
 
 
@@ -28,6 +29,16 @@ def by_column(values: Array) -> Iterator[Array]:
             for block in row_blocks(rows):
                 part[block] = rows[block]
         yield from part.T
+
+
+def extremes(values: Array) -> tuple[Array, Array]:
+    """The least and the greatest of each column, or NaN for one with a gap."""
+    (n, width), folded = values.shape, [values, values]
+    if values.flags.c_contiguous and n > ROWS_IN_A_LINE:  # NumPy is slow along short lines
+        lines = values[: n - n % ROWS_IN_A_LINE].reshape(n // ROWS_IN_A_LINE, -1)
+        ends = lines.min(axis=0), lines.max(axis=0)
+        folded = [np.r_[end.reshape(-1, width), values[-ROWS_IN_A_LINE:]] for end in ends]
+    return folded[0].min(axis=0), folded[1].max(axis=0)
 
 
 def mean_and_deviation(values: Array, weights: Array) -> tuple[Array, Array]:

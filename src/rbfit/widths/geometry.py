@@ -8,6 +8,7 @@ from scipy.sparse import csr_array
 
 from rbfit.arrays import Array
 from rbfit.compute.pairs import Pairs
+from rbfit.compute.piecewise import applied
 from rbfit.compute.pulls import Pulls, Segments
 from rbfit.kernels import Kernel
 from rbfit.kernels.basis import mean_width
@@ -55,7 +56,7 @@ class Geometry:
         self.scaler = scaler
         self.owners = owners
         n_columns = X.shape[1]
-        scaled = scaler(X)
+        scaled = applied(scaler, X)
         deviations = scaled.std(axis=0)
         self.varies = np.ptp(scaled, axis=0) > 0
         # Numbers start out equal whatever the scaling left, and levels start a distance apart.
@@ -197,7 +198,7 @@ class _Warping:
         self.rises = snapped(np.diff(warp.values, prepend=0) / self.units)
         self.rises[warp.starts[:-1]] = 0
         # Each cell is the knot at or after it, less a share of the segment that ends there.
-        places = snapped(replace(warp, values=np.arange(len(warp.knots), dtype=float))(X))
+        places = snapped(applied(replace(warp, values=np.arange(len(warp.knots), dtype=float)), X))
         self.knots = np.ceil(places).astype(np.intp, order="C")
         self.shortfalls = self.knots - places
 
@@ -207,7 +208,9 @@ class _Warping:
 
     def apply(self, slopes: Array, rows: Array) -> Array:
         rises, knots = self.rises * slopes, self.knots[rows]
-        return self._heights(rises)[knots] - self.shortfalls[rows] * rises[knots]
+        out = rises.take(knots)
+        out *= self.shortfalls[rows]
+        return np.subtract(self._heights(rises).take(knots), out, out=out)
 
     def backward(self, rows: Array, gradient: Array) -> Array:
         knots, size = self.knots[rows].ravel(), len(self.rises)

@@ -11,7 +11,7 @@ from rbfit.compute.resources import Resources
 from rbfit.kernels import Kernel
 from rbfit.kernels.basis import inverse_widths
 from rbfit.model.learned_kernel import Component, LearnedKernel
-from rbfit.solvers.partitions import partition
+from rbfit.solvers.partitions import some_parts
 from rbfit.solvers.replicates import Replicates
 from rbfit.tables.scaling import Scaler
 from rbfit.tables.statistics import mean_and_deviation, with_witnesses
@@ -29,7 +29,7 @@ STEPS = 14, 8  # at most: of the first round, and of a later one
 BRIEF_STEPS = 4  # more would settle in what suits random blocks, and miss a fine structure
 NOISELESS_STEPS = 40  # in all rounds together, since λ has far to go
 # In log likelihood for each row, which is about the share by which the error falls.
-LEAST_GAIN = {True: 0.0025, False: 0.0002}  # by whether the descent takes shortcuts
+LEAST_GAIN = {False: 0.0025, True: 0.0002}  # by whether the target is noiseless
 MAX_ENTRIES = 2e7  # of the rows that partitions are cut from
 MIN_UNITS = 5  # fewer cannot tell a width from the noise
 
@@ -98,7 +98,7 @@ def learn_kernel(
     if priors.is_brief and len(system) > block_rows:
         block_rows = min(block_rows, BRIEF_BLOCK_ROWS)
     # On many rows, a step is cheap beside the solves that follow.
-    per_row = LEAST_GAIN[priors.takes_shortcuts] * min(1, 2 * LATER_ROUNDS / len(rows.system))
+    per_row = LEAST_GAIN[priors.noiseless] * min(1, 2 * LATER_ROUNDS / len(rows.system))
     start, schedule = priors.start, list(rounds(priors, len(system) <= block_rows).items())
     if len(priors.guess) == len(objective.start):  # other rows may have other levels or knots
         start, schedule = priors.guess, schedule[-1:]
@@ -111,8 +111,9 @@ def learn_kernel(
             parts = np.array_split(everyone[:n_rows], ceil(min(n_rows, len(system)) / block_rows))
         else:
             narrowest = objective.components(vector)[-1][1]
-            parts = partition(geometry.project(narrowest, everyone)[1], block_rows)
-            parts = [parts[i] for i in rng.permutation(len(parts))][: ceil(n_rows / len(parts[0]))]
+            n_parts = ceil(len(system) / block_rows)
+            drawn = rng.permutation(n_parts)[: ceil(n_rows * n_parts / len(system))]
+            parts = some_parts(geometry.project(narrowest, everyone)[1], block_rows, drawn)
         blocks = list(map(objective.block, parts))
         if number == 0 and not start and len(starts := objective.starts()) > 1:
             vector = min(starts, key=partial(objective.likelihood, blocks))

@@ -120,7 +120,7 @@ class Objective:
     def block(self, rows: Array) -> BlockRows:
         trend = None if self.trend is None else orth(self.trend[rows], rcond=1e-9)
         units, segments = self.units.take(rows, len(self.y)), self.geometry.segments(rows)
-        tries_single = self.priors.takes_shortcuts and trend is None
+        tries_single = not self.priors.noiseless and trend is None
         return BlockRows(
             rows, self.y[rows], self.weights[rows], units, segments, trend, tries_single
         )

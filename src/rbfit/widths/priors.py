@@ -21,14 +21,9 @@ class Priors:
     two_scales: bool = False  # a broad kernel plus a narrow one
     noiseless: bool = False  # whether λ starts near 0, and may go as low as rounding allows
     min_alpha: float = 1e-8  # otherwise, over the mean weight
-    thorough: bool = False  # whether every step is taken, in double precision
     is_brief: bool = False  # whether the descent stops after its first few steps
     start: tuple[float, ...] = ()  # where a brief one stopped, to go on from there
     guess: tuple[float, ...] = ()  # where the same descent on other rows ended
-
-    @property
-    def takes_shortcuts(self) -> bool:
-        return not (self.thorough or self.noiseless)
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,8 +14,6 @@ from rbfit.widths.priors import Priors
 # At 700 rows, input warping, a full metric and a leave-one-out criterion cost 29% more time, and
 # gain nothing on average.
 MANY_ROWS = 1500
-# Beyond this, single precision and an early stop save little of the fit's time, and can cost 1%.
-VERY_MANY_ROWS = 100_000
 MAX_COLUMNS_TO_MIX = 200  # since a full metric has the square of their count to learn
 LOOSE, TIGHT = 0.5, 0.25  # prior deviations: a factor of 1.6 or 1.3 between widths is usual
 VERY_LOOSE = 1.5  # a simulator often has inputs that hardly matter
@@ -73,8 +71,6 @@ class Situation:
     def as_configured(self, learner: Learner) -> Learner:
         """The user's `scale` and `widths` come before the learner's own."""
         priors = learner.priors if self.plan.learns_widths else None
-        if priors and self.n_rows * self.plan.stream.growth > VERY_MANY_ROWS:
-            priors = replace(priors, thorough=True)
         if scale := self.plan.config.scale:
             priors = priors and replace(priors, warp_sd=0.0)
             learner = replace(learner, scaling=SCALINGS[scale])

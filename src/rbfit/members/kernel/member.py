@@ -76,7 +76,7 @@ class KernelMember(Member):
         executor, at_once = plan.stream.executor if priors else HERE, plan.resources.folds_at_once
         run = partial(executor.map, _learned, resources=plan.resources, at_once=max(2, at_once))
         jobs = list(zip(learners, problems, strict=True))
-        if not (priors and priors.takes_shortcuts):
+        if not priors or priors.noiseless:
             return run(jobs)
         # Newton's steps soon forget their start, and with it the held-out rows that it has seen.
         (first,) = run(jobs[:1])

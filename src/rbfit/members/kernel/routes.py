@@ -160,9 +160,9 @@ def _local(problem: Problem, operator: KernelOperator, final: bool, rechecks: bo
 def _expert_solver(plan: Plan, system: System, operator: KernelOperator) -> Solver:
     every_row = operator.prototypes is system.X
     if plan.method.is_ridge:
-        return (
-            KernelRidge(system, operator) if every_row else LeastSquares(system, operator, "kernel")
-        )
+        if not every_row:
+            return LeastSquares(system, operator, "kernel")
+        return KernelRidge(system, operator, plan.is_default and not plan.config.precision)
     if every_row:
         dense = replace(plan, size=replace(plan.size, dense_rows=len(system)))
         return _dual_solver(dense, system, operator, final=False)
