@@ -26,6 +26,7 @@ MATRICES_PER_BLOCK = 6  # that an evaluation holds at once
 # In rows. A thin sample shows which columns matter; only neighbours show fine structure.
 FIRST_ROUND, LATER_ROUNDS = 1600, 4800
 STEPS = 14, 8  # at most: of the first round, and of a later one
+ALL_LATER_STEPS = 15  # Where there are rows for many rounds, each should fit its own but briefly.
 BRIEF_STEPS = 4  # more would settle in what suits random blocks, and miss a fine structure
 NOISELESS_STEPS = 40  # in all rounds together, since λ has far to go
 # In log likelihood for each row, which is about the share by which the error falls.
@@ -45,6 +46,8 @@ def rounds(priors: Priors, one_block: bool) -> dict[int, tuple[int, int]]:
     """For each round of the descent, by its number: the most rows and the most steps."""
     count = 1 if one_block else len(priors.criteria)
     first, steps = (NOISELESS_STEPS // count,) * 2 if priors.noiseless else STEPS
+    if count > 2:
+        steps = ALL_LATER_STEPS // (count - 1)
     later = dict.fromkeys(range(1, count), (LATER_ROUNDS, steps))
     if priors.is_brief:
         return {0: (FIRST_ROUND, BRIEF_STEPS)}

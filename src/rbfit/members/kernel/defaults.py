@@ -22,7 +22,7 @@ SLIGHT_WARP = 0.3  # a prior deviation below LOOSE, since warping adds kinks
 # A narrow kernel can stand in for the noise of classes. A λ near 0 then gains nothing, and costs
 # an iteration ten times the steps.
 MIN_ALPHA_OF_CLASSES = 0.02
-LOCAL_ROUNDS = 3  # each round's metric gives partitions that show a finer structure to the next
+LOCAL_ROUNDS = 5  # each round's metric gives partitions that show a finer structure to the next
 # Neither value is learned, since a block of rows holds too few matches.
 MATCHING = MatchingLearner(Matching(rate=1.0), unscaled, alpha=1.5, distance=5.0)
 
