@@ -194,7 +194,11 @@ def _dual_solver(plan: Plan, system: System, operator: KernelOperator, final: bo
         return SupportVectors(system, operator, dense, tolerance, steps)
 
     def ridge(weighted: System, has_flat: bool) -> KernelRidge | MatrixFree:
-        return _kernel_ridge(plan, operator, NEWTON_RESIDUALS[has_flat], weighted, plan.is_default)
+        # A step may be inexact, since the next one starts from an exact gradient.
+        is_rough = plan.config.precision != "double" and (plan.is_default or not has_flat)
+        iterates = is_rough and not has_flat and len(system) > MAX_LOOSE_DENSE_ROWS
+        tolerance = NEWTON_RESIDUALS[has_flat]
+        return _kernel_ridge(plan, operator, tolerance, weighted, is_rough, iterates)
 
     newton = Newton(Dual(system, operator, ridge))
     if plan.is_default:
