@@ -14,7 +14,7 @@ from rbfit.planning import sizing
 from rbfit.solvers import matrix_free
 from rbfit.solvers.kernel_ridge import KernelRidge
 from rbfit.solvers.matrix_free import MatrixFree
-from rbfit.solvers.partitions import partition
+from rbfit.solvers.partitions import partition, some_parts
 from rbfit.solvers.system import System
 
 
@@ -98,6 +98,7 @@ def test_a_start_from_a_folds_weights_saves_steps(monkeypatch):
         KernelOperator, "__matmul__", lambda K, V: counts.append(len(K.rows)) or product(K, V)
     )
     X, y = wave(2600, d=5, noise=0.03)
+    y += np.sin(9 * X[:, 0] * X[:, 1])  # a narrow kernel, whose weights are local
     warm, n_warm = RBFRegressor(kernel="laplace").fit(X, y), counts.count(2600)
     cold = refit(warm, X, y)
     assert n_warm < counts.count(2600) - n_warm
@@ -143,3 +144,13 @@ def test_partitions_are_even_and_compact(rng):
     assert sorted(np.concatenate(found)) == list(range(1000))
     assert {len(cell) for cell in found} <= {83, 84}
     assert np.mean([points[cell].var(axis=0).sum() for cell in found]) < points.var() / 4
+
+
+def test_some_parts_are_those_of_the_whole_partition(rng):
+    points = rng.normal(size=(5003, 3))
+    parts = partition(points, 400)
+    assert sorted(np.concatenate(parts)) == list(range(5003))
+    assert {len(part) for part in parts} == {384, 385}
+    assert np.mean([points[part].var(axis=0).mean() for part in parts]) < 0.45
+    for number, part in zip([7, 0, 12], some_parts(points, 400, np.array([7, 0, 12])), strict=True):
+        assert list(part) == list(parts[number])

@@ -16,8 +16,8 @@ from rbfit.solvers.partitions import overlap
 from rbfit.tables.rows import Rows
 
 # In floating-point operations of a large matrix product, as benchmarks/routes.py measures them.
-CELL_OF_A_TABLE = 25_000  # to merge, encode and scale it
-TRIAL = 3e10  # each, since a trial's sample has a fixed size
+CELL_OF_A_TABLE = 8000  # to merge, encode and scale it
+TRIAL = 1e10  # each, since a trial's sample has a fixed size
 PROCESS_BYTES = 280e6  # Python and the libraries, before any rows
 # The progress bar's stages, beside "try MEMBER" and "fit MEMBER". A timed fit has only BUDGET.
 TRIALS, FINISH, BUDGET = "trials", "finish", "the time budget"

@@ -25,8 +25,8 @@ BRIEF_BLOCK_ROWS = 400  # less accurate, at a third of the time
 MATRICES_PER_BLOCK = 6  # that an evaluation holds at once
 # In rows. A thin sample shows which columns matter; only neighbours show fine structure.
 FIRST_ROUND, LATER_ROUNDS = 1600, 4800
-STEPS = 14, 8  # at most: of the first round, and of a later one
-ALL_LATER_STEPS = 15  # Where there are rows for many rounds, each should fit its own but briefly.
+# At most: of the first round, and of a later one. More would fit one partition's own noise.
+STEPS = 14, 4
 BRIEF_STEPS = 4  # more would settle in what suits random blocks, and miss a fine structure
 NOISELESS_STEPS = 40  # in all rounds together, since λ has far to go
 # In log likelihood for each row, which is about the share by which the error falls.
@@ -44,15 +44,15 @@ class ResumableKernel(LearnedKernel):
 
 def rounds(priors: Priors, one_block: bool) -> dict[int, tuple[int, int]]:
     """For each round of the descent, by its number: the most rows and the most steps."""
-    count = 1 if one_block else len(priors.criteria)
-    first, steps = (NOISELESS_STEPS // count,) * 2 if priors.noiseless else STEPS
-    if count > 2:
-        steps = ALL_LATER_STEPS // (count - 1)
-    later = dict.fromkeys(range(1, count), (LATER_ROUNDS, steps))
+    count, (first, steps) = 0 if one_block else priors.later_rounds, STEPS
+    if priors.noiseless:
+        count = min(count, 1)
+        first = steps = NOISELESS_STEPS // (1 + count)
+    later = dict.fromkeys(range(1, 1 + count), (LATER_ROUNDS, steps))
     if priors.is_brief:
         return {0: (FIRST_ROUND, BRIEF_STEPS)}
     if priors.start:
-        return later or {0: (FIRST_ROUND, steps)}
+        return later or {0: (FIRST_ROUND, first)}
     return {0: (FIRST_ROUND, first), **later}
 
 
@@ -120,7 +120,7 @@ def learn_kernel(
         blocks = list(map(objective.block, parts))
         if number == 0 and not start and len(starts := objective.starts()) > 1:
             vector = min(starts, key=partial(objective.likelihood, blocks))
-        evaluate = partial(Evaluation, objective, blocks, priors.criteria[number])
+        evaluate = partial(Evaluation, objective, blocks, priors.criteria[number > 0])
         least_gain = per_row * sum(map(len, parts))
         limits = objective.bounds, objective.reach, steps, least_gain
         vector, nll, last = descend(evaluate, vector, *limits)

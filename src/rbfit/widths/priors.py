@@ -17,7 +17,8 @@ class Priors:
     width_sd: float  # of a column's log width
     warp_sd: float = 0.0  # of the log slope of a segment of a column's Warp
     mixing_sd: float = 0.0  # of the share of the other columns in a direction
-    criteria: tuple[str, ...] = ("likelihood", "likelihood")  # on random blocks, then on partitions
+    criteria: tuple[str, str] = ("likelihood", "likelihood")  # on random blocks, then on partitions
+    later_rounds: int = 3  # each one's metric gives partitions that show the next a finer structure
     two_scales: bool = False  # a broad kernel plus a narrow one
     noiseless: bool = False  # whether λ starts near 0, and may go as low as rounding allows
     min_alpha: float = 1e-8  # otherwise, over the mean weight

@@ -22,7 +22,7 @@ SLIGHT_WARP = 0.3  # a prior deviation below LOOSE, since warping adds kinks
 # A narrow kernel can stand in for the noise of classes. A λ near 0 then gains nothing, and costs
 # an iteration ten times the steps.
 MIN_ALPHA_OF_CLASSES = 0.02
-LOCAL_ROUNDS = 5  # each round's metric gives partitions that show a finer structure to the next
+LOCAL_ROUNDS = 5  # of learning on partitions, for local experts
 # Neither value is learned, since a block of rows holds too few matches.
 MATCHING = MatchingLearner(Matching(rate=1.0), unscaled, alpha=1.5, distance=5.0)
 
@@ -59,18 +59,18 @@ class Situation:
     def prior_sd(self) -> float:
         return LOOSE if self.has_many_rows else TIGHT
 
-    def criteria(self, first: str | None = None) -> tuple[str, ...]:
-        """The criterion of each round: first on random blocks, then on blocks of neighbours."""
+    def criteria(self, first: str | None = None) -> tuple[str, str]:
+        """The criterion on random blocks, and the one on blocks of neighbours."""
         leave_one_out = "log_loss" if self.classifies else "squared_error"
         usual = leave_one_out if self.has_many_rows else "likelihood"
         first = first or usual
-        if not self.is_local:
-            return first, usual
-        return first, *[usual if self.classifies else first] * LOCAL_ROUNDS
+        return first, first if self.is_local and not self.classifies else usual
 
     def as_configured(self, learner: Learner) -> Learner:
         """The user's `scale` and `widths` come before the learner's own."""
         priors = learner.priors if self.plan.learns_widths else None
+        if priors and self.is_local:
+            priors = replace(priors, later_rounds=LOCAL_ROUNDS)
         if scale := self.plan.config.scale:
             priors = priors and replace(priors, warp_sd=0.0)
             learner = replace(learner, scaling=SCALINGS[scale])
@@ -91,12 +91,13 @@ def rough(situation: Situation) -> Learner:
     and its broad part all but a sum."""
     criteria = situation.criteria("likelihood")
     if situation.is_a_map:  # kriging's usual kernel, which is as rough, and favours no direction
-        likelihood = ("likelihood",) * len(criteria)
-        return Learner(KERNELS["exponential"], standard, Priors(LOOSE, 0.0, 0.0, likelihood))
+        return Learner(KERNELS["exponential"], standard, Priors(LOOSE))
     if situation.classifies and not situation.is_local:  # which suits noisy classes better
-        criteria = ("likelihood",) * len(criteria)
+        criteria = ("likelihood", "likelihood")
     min_alpha = MIN_ALPHA_OF_CLASSES if situation.classifies else Priors.min_alpha
-    priors = Priors(LOOSE, LOOSE * situation.warps, 0.0, criteria, True, min_alpha=min_alpha)
+    priors = Priors(
+        LOOSE, LOOSE * situation.warps, 0.0, criteria, two_scales=True, min_alpha=min_alpha
+    )
     return Learner(KERNELS["laplace"], softened(0.7), priors)
 
 
