@@ -54,13 +54,13 @@ class TestTerms:
     @pytest.mark.slow
     def test_a_thinned_model_keeps_its_predictions_and_deviations(self, tmp_path):
         X, y = wave(3200, d=2, noise=0.1)
-        y, new = y + np.sign(np.sin(9 * X[:, 0] * X[:, 1])), wave(300, d=2, seed=1)[0]
+        y, new = y + 0.3 * np.sign(np.sin(12 * X).prod(axis=1)), wave(300, d=2, seed=1)[0]
         whole = RBFRegressor(precision="double").fit(X, y)
         RBFRegressor().fit(X, y).save(tmp_path / "m")
         thin = rbfit.load(tmp_path / "m")
         assert thin.n_prototypes_ == whole.n_prototypes_ - 2200
         (values, deviations), expected = (m.predict(new, return_std=True) for m in (thin, whole))
-        assert rmse(values, expected[0]) < 0.04
+        assert rmse(values, expected[0]) < 0.02
         assert_allclose(deviations, expected[1], rtol=0.01)
         why = rbfit.explain(thin, new[:3])
         assert_allclose(why.base + why.contributions.sum(axis=1), values[:3], atol=1e-3)

@@ -1,4 +1,4 @@
-"""Numba, as all our loops use it. It is slow to import, so only modules of loops import this one.
+"""Numba, for the loops that are no routines. It is slow to import, so only modules of loops import this one.
 
 The loops are serial and release the GIL: Numba's own thread pools abort after a fork or under
 concurrent callers. They check no shapes.
@@ -14,9 +14,6 @@ from numba.extending import intrinsic
 from rbfit.compute.traced import Traced
 from rbfit.errors import InputError
 
-if config.DISABLE_JIT:
-    raise InputError("This needs compiled loops, and NUMBA_DISABLE_JIT turns them off. Unset it.")
-
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # All of fastmath but "ninf" and "nnan", with which LLVM drops any test for infinity or NaN.
@@ -24,8 +21,14 @@ FAST_MATH = {"afn", "arcp", "contract", "nsz", "reassoc"}
 OPTIONS = {"nogil": True, "fastmath": FAST_MATH, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
+def _refuse(*_: Any) -> None:
+    raise InputError("This needs compiled loops, and NUMBA_DISABLE_JIT turns them off. Unset it.")
+
+
 def compiled(function: Function) -> Function:
     """Compiles a loop, and caches it on disk if any folder for that can be written."""
+    if config.DISABLE_JIT:
+        return cast(Function, _refuse)
     dispatcher = njit(**OPTIONS)(function)
     with suppress(RuntimeError):
         dispatcher.enable_caching()
