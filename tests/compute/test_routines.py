@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from rbfit.compute import leaves, piecewise
+from rbfit.compute.machine_code import processor
 from rbfit.compute.splitting import Splitter
 from rbfit.kernels.splines import Splines
 from rbfit.model.terms.trees import Trees, find_leaves
@@ -72,3 +73,9 @@ def test_a_node_goes_on_until_a_column_varies(rng):
         splits = splitter(bins[:, 41:42] - 0.5, 1.0, 2, 3, rng)
         assert splits[0].tolist() == [41, 0]
         assert (splits[1:, 1] == leaves.NO_SPLIT).all()
+
+
+def test_a_processor_too_new_for_llvm_keeps_its_vectors(monkeypatch):
+    usual = processor()
+    monkeypatch.setattr("llvmlite.binding.get_host_cpu_name", lambda: "generic")
+    assert processor.__wrapped__().features == usual.features

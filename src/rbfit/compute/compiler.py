@@ -1,4 +1,4 @@
-"""Numba, for the loops that are no routines. It is slow to import, so only modules of loops import this one.
+"""Numba, for loops that are no routines. It is slow to import, so only their modules import this.
 
 The loops are serial and release the GIL: Numba's own thread pools abort after a fork or under
 concurrent callers. They check no shapes.

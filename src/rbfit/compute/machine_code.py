@@ -37,8 +37,9 @@ def processor() -> Processor:
     binding.initialize_native_target()
     binding.initialize_native_asmprinter()
     triple = binding.get_process_triple()
-    name = os.environ.get("NUMBA_CPU_NAME") or binding.get_host_cpu_name()
-    own = "" if name == "generic" else binding.get_host_cpu_features().flatten()
+    name = (asked := os.environ.get("NUMBA_CPU_NAME")) or binding.get_host_cpu_name()
+    # LLVM also calls a processor generic if it is too new, and still knows its features.
+    own = "" if asked == "generic" else binding.get_host_cpu_features().flatten()
     features = os.environ.get("NUMBA_CPU_FEATURES", own)
     size = 64 if "+avx512f" in features else 32 if "+avx2" in features else 16
     return Processor(triple, name, features, size, 16 if size < 64 and "x86" in triple else 32)

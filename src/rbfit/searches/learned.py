@@ -1,4 +1,4 @@
-"""No search: σ and λ as they were learned with the widths, with λ raised until the solve succeeds."""
+"""No search: σ and λ as learned with the widths, and λ raised until the solve succeeds."""
 
 from math import isfinite
 
