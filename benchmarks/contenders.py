@@ -6,7 +6,6 @@ from functools import partial
 from unittest.mock import patch
 
 import numpy as np
-import pandas as pd
 from catboost import CatBoostClassifier, CatBoostRegressor
 from chimeraboost import ChimeraBoostClassifier, ChimeraBoostRegressor
 from lightgbm import LGBMClassifier, LGBMRegressor
@@ -52,11 +51,10 @@ def timed(fit, *arguments, **keywords):
 
 def warm_up():
     """So that no fit of ours is timed on imports and on compiling, as none of a peer's is."""
-    X = pd.DataFrame(np.random.default_rng(0).random((6500, 3)), columns=[*"abc"])
-    y = np.floor(4 * X["a"]) + X["b"].to_numpy()[::-1]
-    X["d"] = np.where(X["c"] > 0.5, "high", "low")
-    rbfit.RBFRegressor().fit(X, y).predict(X)
-    rbfit.RBFClassifier().fit(X[:300], y[:300] > 2).predict(X)
+    X = np.random.default_rng(0).random((6500, 3))
+    for rows in (X, X[:300]):
+        y = np.floor(4 * rows[:, 0]) + X[::-1, 1][: len(rows)]
+        rbfit.RBFRegressor().fit(rows, y).predict(X)
 
 
 def fit_catboost(task, X, y):
@@ -153,6 +151,8 @@ def default(split, **parameters):
     kind = rbfit.RBFRegressor if split.task == "regression" else rbfit.RBFClassifier
     if split.task != "regression":
         parameters.pop("target_transform", None)
+    # This imports what reads a frame. The threads of polars would not survive a fork after warm_up.
+    rbfit.RBFRegressor(kernel="linear").fit(split.X_train[:40], np.arange(40))
     model, times = timed(kind(**parameters).fit, split.X_train, split.y_train)
     result = timed_predictions(model, split, split.X_test) | times
     if split.task == "regression":

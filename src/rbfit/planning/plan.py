@@ -24,6 +24,7 @@ MIN_ROWS_TO_LEARN_WIDTHS = 20  # fewer cannot spare a fold, and get one width by
 MAX_MATCHED_ROWS = 50_000  # since the matching kernel compares every pair of them
 MAX_LEVEL_CELLS = 5e6  # distinct rows times levels
 FEW_ROWS_OF_A_LEVEL = 6  # on average. Their mean target is then a poor code for it.
+MIN_ROWS_FOR_THREADS = 300  # with fewer, passing the GIL around costs more than a core gains
 SOLVES_OF_A_SEARCH = 10  # a search's cost, relative to one solve with learned widths
 # For each degree from 2, the most monomials with which kernel="polynomial" still tries it.
 MAX_TRIED_MONOMIALS = (3000, *[1000] * 8)
@@ -183,6 +184,8 @@ def make_plan(
     if config.precision != "single" and not learns:  # both of which need compiled routines
         work = starting.work((len(rows) * stream.growth) ** 2, sizing.encoded_width(rows.table))
         resources = starting.for_fitting(resources, SOLVES_OF_A_SEARCH * work)
+    if learns and len(rows) * stream.growth < MIN_ROWS_FOR_THREADS:
+        resources = replace(resources, threads=1)
     choices = learns, trusts, blends, is_default, degrees
     return Plan(config, likelihood, columns, size, stream, resources, *choices)
 
