@@ -8,7 +8,7 @@ from threading import Lock
 from time import monotonic
 from typing import Any
 
-from rbfit.compute.resources import Result
+from rbfit.team import Result
 
 Say = Callable[[str], None]
 SideBySide = Callable[[Callable[[int], Result], Sequence[int]], list[Result]]

@@ -122,7 +122,7 @@ class TestWhatPyTorchDocuments:
             torch.linalg, "cholesky_ex", lambda A: threads.append(current_thread()) or factorize(A)
         )
         on_torch.require.cache_clear()
-        RBFRegressor(kernel="laplace", backend="torch:cpu", n_jobs=2).fit(*wave(200))
+        RBFRegressor(kernel="laplace", backend="torch:cpu", n_jobs=2).fit(*wave(800))
         assert threads[0] is current_thread()
         assert len(set(threads)) > 1
 

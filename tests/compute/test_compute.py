@@ -21,6 +21,7 @@ from rbfit.compute.pairs import Pairs
 from rbfit.compute.precision import rounding_bound
 from rbfit.compute.resources import Resources
 from rbfit.kernels import KERNELS
+from rbfit.team import shared
 
 ON_DEVICES = [Resources(memory=m, device=d) for d in reference.DEVICES for m in (1e9, 1e6)]
 
@@ -191,6 +192,14 @@ def test_a_free_thread_joins_nested_work_and_no_third_starts():
 
     resources.run(lambda n: resources.run(meet, range(n)), [0, 6])
     assert len(threads) == 2
+
+
+def test_gathered_threads_join_shared_work_and_then_end():
+    before, both = set(threading.enumerate()), threading.Barrier(2, timeout=60)
+    with Resources(2).gathered():
+        assert sorted(shared(lambda _: both.wait(), range(2))) == [0, 1]
+    assert set(threading.enumerate()) <= before
+    assert set(shared(lambda _: threading.get_ident(), range(9))) == {threading.get_ident()}
 
 
 def test_an_error_ends_the_work_beside_it():

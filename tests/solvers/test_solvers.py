@@ -110,6 +110,18 @@ def test_leave_one_out_equals_real_refits(rng, trend, alpha, route):
     assert_equal_to_1e7(solver.solve(alpha, leave_one_out=True).left_out, refits)
 
 
+def test_runs_of_many_rows_join_to_the_normal_equations(rng):
+    n, alphas = 200_000, [1e-3, 1e4]
+    (X, y), weights = wave(n), rng.uniform(0.2, 3, n)
+    solver = LeastSquares(System(X, y[:, None], weights, np.ones((n, 1))), matrix_on(X[:10]), "l2")
+    Z = np.c_[PEERS["matern32"](X, X[:10]), np.ones(n)]
+    for alpha, solution in zip(alphas, solver.leaving_out(alphas), strict=True):
+        inverse = np.linalg.inv(Z.T * weights @ Z + np.diag([alpha] * 10 + [0]))
+        unknowns, leverages = inverse @ (weights * y @ Z), weights * (Z @ inverse * Z).sum(axis=1)
+        assert_equal_to_1e7(solution.weights[:, 0], unknowns[:10])
+        assert_equal_to_1e7(solution.left_out[:, 0], y - (y - Z @ unknowns) / (1 - leverages))
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("penalty", ["kernel", "l2"])
 @pytest.mark.parametrize("name", ["gaussian", "laplace"])

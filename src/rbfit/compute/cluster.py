@@ -19,8 +19,9 @@ from rbfit.compute import tasks
 from rbfit.compute.cluster_pieces import ClusterPieces
 from rbfit.compute.executor import Executor
 from rbfit.compute.pieces import Pieces
-from rbfit.compute.resources import Item, OutOfTime, Resources, Result, row_slices
+from rbfit.compute.resources import OutOfTime, Resources, row_slices
 from rbfit.errors import InputError, warn
+from rbfit.team import Item, Result
 
 CONNECT_SECONDS = 10  # so that a wrong address is named soon
 SECONDS_BETWEEN_LOOKS = 0.25  # for workers, since each look asks the scheduler

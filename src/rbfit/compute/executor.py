@@ -5,7 +5,8 @@ from dataclasses import replace
 from typing import Any
 
 from rbfit.compute.pieces import LocalPieces, Pieces
-from rbfit.compute.resources import Item, Resources, Result
+from rbfit.compute.resources import Resources
+from rbfit.team import Item, Result
 
 
 class Executor:

@@ -9,21 +9,19 @@ import threading
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import cache
 from itertools import chain
+from operator import call
 from time import monotonic
-from typing import Any, TypeVar
+from typing import Any
 
 import scipy.linalg  # noqa: F401  (loads SciPy's BLAS, so that the controller finds it)
 from threadpoolctl import ThreadpoolController
 
-from rbfit.compute import team
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
-
+from rbfit import team
+from rbfit.team import Item, Other, Result
 
 BYTES_OF_A_FOLD = 1.5e9  # at most, for what one member does on it
 
@@ -67,17 +65,37 @@ class Resources:
         with serial_blas:
             if self.threads == 1 or len(items) <= 1 or at_once == 1:
                 yield from map(in_time, items)
-            elif (job := team.Job(in_time, items, at_once or self.threads)).parent:
-                yield from job.results()
             else:
-                with serial_blas.pool(self.threads - 1) as pool:
-                    for _ in range(self.threads - 1):
-                        pool.submit(job.help)
+                with self._helped(job := team.Job(in_time, items, at_once or self.threads)):
                     yield from job.results()
+
+    @contextmanager
+    def gathered(self) -> Iterator[None]:
+        """Keeps the threads at hand, for work that is `team.shared` and knows no resources."""
+        with serial_blas, ExitStack() as stack:
+            if self.threads > 1 and not team.is_within_a_job():
+                stack.enter_context(self._helped(job := team.Job(id, (), 0)))
+                stack.enter_context(job.hosting())
+            yield
+
+    @contextmanager
+    def _helped(self, job: team.Job) -> Iterator[None]:
+        if job.parent:  # whose threads will come
+            yield
+            return
+        with serial_blas.pool(self.threads - 1) as pool:
+            for _ in range(self.threads - 1):
+                pool.submit(job.help)
+            yield
 
     def run(self, work: Callable[[Item], object], items: Sequence[Item]) -> None:
         for _ in self.map(work, items):
             pass
+
+    def both(self, one: Callable[[], Result], other: Callable[[], Other]) -> tuple[Result, Other]:
+        works: list[Any] = [one, other]
+        first, second = self.map(call, works)
+        return first, second
 
     def rows_that_fit(self, bytes_per_row: float, most: int) -> int:
         """How many rows each thread may hold, leaving half the budget to the caller."""

@@ -1,6 +1,7 @@
 """Calibrating intervals, prediction sets and novelty on out-of-fold predictions."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from rbfit.compute.operator import KernelOperator
 from rbfit.compute.resources import Resources
 from rbfit.ensemble.novelty import holds_rows, novelty_of
 from rbfit.ensemble.posterior import with_posterior
-from rbfit.ensemble.reference import with_reference
+from rbfit.ensemble.reference import usual_inputs, with_reference
 from rbfit.ensemble.select import Selection
 from rbfit.ensemble.solve import constant
 from rbfit.ensemble.synthetic import synthetic_rows
@@ -55,10 +56,14 @@ def calibrate(ensemble: Ensemble, selection: Selection, problem: Problem) -> Mod
     encoded = problem.system.X, problem.encoder, replace(problem.target, floor=plan.floor(rows))
     biases = selection.train_share, selection.inflation
     calibrator = Calibrator(rows, *encoded, plan.likelihood, plan.resources, plan.seed, *biases)
-    model = calibrator.model(ensemble, validated)
-    model = with_posterior(model, rows, problem.system.X, plan.resources, plan.seed, plan)
+
+    def with_intervals() -> Model:
+        model = calibrator.model(ensemble, validated)
+        return with_posterior(model, rows, problem.system.X, plan.resources, plan.seed, plan)
+
+    model, usual = plan.resources.both(with_intervals, partial(usual_inputs, problem))
     if not isinstance(link := model.link, Target):
-        return with_reference(model, problem)
+        return with_reference(model, usual, problem)
     y_range = plan.stream.target_range(rows.y)
     is_noisy = selection.skill.ratio > NOISELESS_RATIO and (
         not selection.is_very_smooth or calibrator.noisiness(model, validated).max() > MIN_NOISINESS
@@ -72,7 +77,7 @@ def calibrate(ensemble: Ensemble, selection: Selection, problem: Problem) -> Mod
         else None,
         is_never_negative=y_range[0] >= 0 if rows.n_units >= MIN_ROWS_TO_SHOW_A_SIGN else None,
     )
-    return with_reference(balanced(model, problem), problem)
+    return with_reference(balanced(model, problem), usual, problem)
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,20 +109,27 @@ class Calibrator:
 
     def _model(self, link: Link, ensemble: Ensemble, validated: OutOfFold) -> Model:
         lead = ensemble.kernels[-1]
+        uncertainty, novelty = self.resources.both(
+            partial(self._uncertainty, link, lead, validated),
+            partial(novelty_of, self.rows, self.X, self.encoder, lead, self.resources, self.seed),
+        )
+        conformal, spread, by_class, error_quantiles = uncertainty
+        model = Model(self.encoder, ensemble, link, conformal, spread, novelty)
+        model = replace(model, by_class=by_class, quantiles=error_quantiles)
+        return self._narrowed(self._smeared_for_noise(model, validated), validated)
+
+    def _uncertainty(
+        self, link: Link, lead: KernelTerm, validated: OutOfFold
+    ) -> tuple[Conformal, Spread | None, tuple[Conformal, ...], Quantiles | None]:
         if isinstance(link, Classes):
             probabilities = link.probabilities(validated.by_observation)
-            conformal, per_class = class_conformals(probabilities, validated.rows)
-            spread, error_quantiles = None, None
-        else:
-            scores = link.standardized(validated.predicted)
-            errors, spread = self._errors_and_spread(lead, link, validated.rows, scores)
-            errors = self.inflation * errors
-            conformal, per_class = _conformal(np.abs(errors), validated.rows), ()
-            error_quantiles = Quantiles.learn(errors, scores, validated.rows, self.rows.y)
-        novelty = novelty_of(self.rows, self.X, self.encoder, lead, self.resources, self.seed)
-        model = Model(self.encoder, ensemble, link, conformal, spread, novelty)
-        model = replace(model, by_class=per_class, quantiles=error_quantiles)
-        return self._narrowed(self._smeared_for_noise(model, validated), validated)
+            conformal, by_class = class_conformals(probabilities, validated.rows)
+            return conformal, None, by_class, None
+        scores = link.standardized(validated.predicted)
+        errors, spread = self._errors_and_spread(lead, link, validated.rows, scores)
+        errors = self.inflation * errors
+        error_quantiles = Quantiles.learn(errors, scores, validated.rows, self.rows.y)
+        return _conformal(np.abs(errors), validated.rows), spread, (), error_quantiles
 
     def _narrowed(self, model: Model, validated: OutOfFold) -> Model:
         """Shrink the quantiles' errors, since the final fit has more rows than the folds had: the
@@ -181,7 +193,7 @@ class Calibrator:
         matrix = KernelOperator.of(basis, self.resources)
         solver = LeastSquares(system, matrix, "kernel")
         if rows.group is None or len(rows) < 2:
-            held_out = [solver.solve(alpha, True).left_out for alpha in SPREAD_ALPHAS]
+            held_out = [fit.left_out for fit in solver.leaving_out(SPREAD_ALPHAS)]
         else:
             held_out = list(_by_folds(system, matrix, row_folds(rows, SPREAD_FOLDS, self.seed)))
         alpha, predicted = min(

@@ -80,7 +80,8 @@ def _precisions(weights: Array) -> Array:
 def _warn_of_a_far_target(rows: Rows, stream: Stream) -> None:
     """Warn if one row holds most of the variance. A skewed target's must be far in log too."""
     y, roots = rows.y[:, 0], _precisions(rows.weight)
-    beyond = np.setdiff1d(stream.target_range(rows.y)[:, 0], y)  # the ends that a sample lacks
+    ends = stream.target_range(rows.y)[:, 0]
+    beyond = ends[ends != [y.min(), y.max()]]  # those that a sample lacks
     y, roots = np.r_[y, beyond], np.r_[roots, np.ones(len(beyond))]
     deviations = (y - (middle := np.median(y))) * roots
     others = np.delete(deviations, row := np.abs(deviations).argmax())

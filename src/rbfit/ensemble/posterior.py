@@ -220,9 +220,8 @@ class _Fit:
             kept = member.take(np.flatnonzero(share))
             return replace(kept, noise=kept.noise / share[share > 0])
 
-        units = np.unique(
-            rows.unit[is_held_out]
-        )  # so that neither copies nor the rows' order count
+        # So that neither copies nor the rows' order count.
+        units = np.flatnonzero(np.bincount(rows.unit[is_held_out]))
         X = self.X[rows.unit_rows[random_rows(units, HELD_OUT_ROWS, self.seed)]]
         others = Posterior(tuple(map(on_training, members)), np.zeros(0))
         return np.quantile(others.variance(X, self.resources, quickly=True), USUAL_SHARE, axis=0)

@@ -46,8 +46,8 @@ def encoder_for(old: Model, rows: Rows, columns: Columns) -> Encoder:
         if isinstance(coding := codings[column], Ordinal) and coding.sign:
             _require_known_order(coding, table, column)
         elif isinstance(coding, Category | Ordinal):
-            arguments = replace(table, orders={}), column, rows.total_weight, None
-            levels = learn_coding(*arguments, MAX_REPLICATED_LEVELS, signed=False)
+            arguments = replace(table, orders={}), rows.total_weight, None, MAX_REPLICATED_LEVELS
+            levels = learn_coding(*arguments, False, column, table.values[:, column])
             assert isinstance(levels, Category)
             is_ordered = isinstance(coding, Ordinal)
             codings[column] = replace(coding, levels=levels.levels) if is_ordered else levels

@@ -16,25 +16,25 @@ PROFILED_ROWS = 20_000  # enough that a new batch's own noise outweighs the summ
 PREDICTED_ROWS = 1000  # fewer, since each costs a prediction
 
 
-def with_reference(model: Model, problem: Problem) -> Model:
-    """Add the training summary for drift. It ignores weights, as a later batch has none."""
-    rows, plan, encoder = problem.rows, problem.plan, problem.encoder
-    # So that the user's row order has no effect. Without repeats, the inputs alone decide.
-    has_repeats = len(rows.owner) > len(rows)
-    order = np.lexsort([*rows.y.T, rows.owner]) if has_repeats else np.argsort(rows.owner)
-    profiled = rows.table.take(rows.owner[random_rows(order, PROFILED_ROWS, seed=0)])
-    sample, truth = random_rows(order, PREDICTED_ROWS, seed=0), rows.y
+def usual_inputs(problem: Problem) -> Usual:
+    """The summary of the training rows for drift. It ignores weights, as a later batch has none."""
+    rows, encoder = problem.rows, problem.encoder
+    sample = random_rows(rows.in_canonical_order(), PROFILED_ROWS, seed=0)
+    profile = Profile.learn(encoder, rows.table.take(rows.owner[sample]), problem.plan.columns.time)
+    return replace(Usual.learn(encoder, rows.by_unit().table), profile=profile)
+
+
+def with_reference(model: Model, usual: Usual, problem: Problem) -> Model:
+    """Add that summary, with one of the predictions."""
+    rows, plan, truth = problem.rows, problem.plan, problem.rows.y
+    sample = random_rows(rows.in_canonical_order(), PREDICTED_ROWS, seed=0)
     predicted = model.expectations(rows.table.take(rows.owner[sample]), plan.resources)
     if model.classes:
         mean = _mean_probabilities(model, truth[:, 0], truth[sample, 0], predicted)
     else:  # the targets of all rows correct the mean of a sample
         mean = truth.mean(axis=0) + (predicted - truth[sample]).mean(axis=0)
-    summary = replace(
-        Usual.learn(encoder, rows.by_unit().table),
-        profile=Profile.learn(encoder, profiled, plan.columns.time),
-        predictions=np.array([mean, mean_and_deviation(predicted, np.ones(len(predicted)))[1]]),
-    )
-    return replace(model, usual=summary)
+    deviation = mean_and_deviation(predicted, np.ones(len(predicted)))[1]
+    return replace(model, usual=replace(usual, predictions=np.array([mean, deviation])))
 
 
 def _mean_probabilities(model: Model, codes: Array, sampled: Array, predicted: Array) -> Array:

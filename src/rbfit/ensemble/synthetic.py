@@ -58,7 +58,7 @@ def levels_to_draw(X: Array, encoder: Encoder, lead: KernelTerm) -> list[Array]:
     if isinstance(lead.basis.kernel, Linear):
         return []
     is_coded = np.array([isinstance(c, Ordinal | TargetEncoding) for c in encoder.codings])
-    X = X[:: 1 + len(X) // MAX_INSPECTED_ROWS]
+    X = np.ascontiguousarray(X[:: 1 + len(X) // MAX_INSPECTED_ROWS])
     least, greatest = extremes(X)
     has_two = ((least == X) | (greatest == X)).all(axis=0)
     is_level = ~encoder.is_number | is_coded[encoder.sources] | has_two

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, replace
+from functools import partial
 from os import PathLike
 from typing import Any
 
@@ -102,7 +103,8 @@ class RBFEstimator(TableEstimator, Parameters):
             table = as_table(X)
             weights = vectors.row_weights(weights, len(table))
             data = TrainingData(table, y, weights, vectors.groups(groups, len(table)), None, stream)
-            yield config, data, replace(notes, is_weighted=bool(np.any(weights != 1)))
+            with config.resources.gathered():
+                yield config, data, replace(notes, is_weighted=bool(np.any(weights != 1)))
 
     def _with_targets(
         self, config: Config, data: TrainingData, notes: Notes
@@ -123,36 +125,50 @@ class RBFEstimator(TableEstimator, Parameters):
                 data = replace(data, weights=data.weights * factors)
             fitted = _continued(first, config, data) if first else fit_model(config, data)
             cv_results = fitted.selection.cv_results or (first or fitted).selection.cv_results
-            self._finish(fitted, data, replace(notes, usual_noise=usual), cv_results)
+            self._finish(config, fitted, data, replace(notes, usual_noise=usual), cv_results)
         return fitted
 
     def _finish(
-        self, fitted: FitResult, data: TrainingData, notes: Notes, cv_results: dict[str, Any]
+        self,
+        config: Config,
+        fitted: FitResult,
+        data: TrainingData,
+        notes: Notes,
+        cv_results: dict[str, Any],
     ) -> None:
         """Store the model of a fit or a refit, and give its warnings."""
         self._encoder = encoder = fitted.model.encoder
         has_skill, classifies = fitted.selection.skill.is_shown, data.labels is not None
         order = noise.order_of(encoder.select(data.table)) if notes.usual_noise else None
-        notes = replace(notes, seen=self._remember_rows(data), is_grouped=data.groups is not None)
+        seen, leaks = config.resources.both(
+            partial(self._seen, data), partial(self._leaks, self._remember_rows(data), classifies)
+        )
+        notes = replace(notes, seen=seen, is_grouped=data.groups is not None)
         notes = replace(notes, has_skill=has_skill, noise_order=order)
         self._adopt(fitted.model, cv_results, notes)
         if not has_skill:
             warn(no_skill(classifies))
-        for message in fitted.notices:
+        for message in (*fitted.notices, *leaks):
             warn(message)
-        if (kept := self._training) is None:
-            return
-        for leak in leak_warnings(encoder.aligned(kept.table), kept.y, encoder, classifies):
-            warn(leak)
 
-    def _remember_rows(self, data: TrainingData) -> Seen:
-        """Hashes of the training rows. Also keeps a sample for the report, which is never saved."""
-        table, y, survey = data.table, data.y, data.stream.survey
-        used = np.flatnonzero(data.weights)
-        whole = used[~np.isnan(y[used]).any(axis=1)]
-        kept = random_rows(whole, max(1000, MAX_KEPT_CELLS // table.n_columns), seed=0)
+    def _leaks(self, sample: TrainingData | None, classifies: bool) -> list[str]:
+        if sample is None:
+            return []
+        return leak_warnings(
+            self._encoder.aligned(sample.table), sample.y, self._encoder, classifies
+        )
+
+    def _remember_rows(self, data: TrainingData) -> TrainingData | None:
+        """Keeps a sample for the report, which is never saved."""
+        whole = np.flatnonzero((data.weights != 0) & ~np.isnan(data.y).any(axis=1))
+        kept = random_rows(whole, max(1000, MAX_KEPT_CELLS // data.table.n_columns), seed=0)
         self._training = data.take(kept) if len(kept) else None
-        return Seen.learn(self._hashes(table, y)[used], survey.copies[used] if survey else None)
+        return self._training
+
+    def _seen(self, data: TrainingData) -> Seen:
+        used, survey = np.flatnonzero(data.weights), data.stream.survey
+        hashes = self._hashes(data.table, data.y)[used]
+        return Seen.learn(hashes, survey.copies[used] if survey else None)
 
     def _labelled(
         self, X: Any, y: Any, weights: Any = None, groups: Any = None, takes_gaps: bool = False

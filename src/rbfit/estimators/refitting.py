@@ -72,11 +72,12 @@ def refit(
     if notes.usual_noise:
         _require_paired_noise(model, X, data)
     unlike, too_few = _compared_with_training(model, config, labelled)
-    try:
-        _require_same_parameters(model)
-        fitted, retuning = refit_model(old, config, data, has_drifted=bool(unlike)), None
-    except Outgrown as reason:
-        fitted, retuning = fit_model(config, data), f"{reason}, so this refit tunes again."
+    with config.resources.gathered():
+        try:
+            _require_same_parameters(model)
+            fitted, retuning = refit_model(old, config, data, has_drifted=bool(unlike)), None
+        except Outgrown as reason:
+            fitted, retuning = fit_model(config, data), f"{reason}, so this refit tunes again."
     if notices := " ".join(filter(None, [unlike, too_few, retuning])):
         warn(notices)
     new: Estimator = clone(model)
@@ -85,7 +86,7 @@ def refit(
     is_weighted = "weight" in named or (weights is not None and np.any(np.asarray(weights) != 1))
     file = replace(notes.file, **named)
     notes = replace(notes, held_out=None, file=file, is_weighted=bool(is_weighted))
-    new._finish(fitted, data, notes, fitted.selection.cv_results or model.cv_results_)
+    new._finish(config, fitted, data, notes, fitted.selection.cv_results or model.cv_results_)
     return new
 
 

@@ -132,7 +132,8 @@ def usable_rows(
     column that a parameter has `named` stays, even if it looks like an ID. If `left_out` is given,
     those columns must be blank already, and no other is left out."""
     source = np.arange(len(table))
-    if repeats_weights and weights.sum() <= MAX_COUNTED_ROWS and not (weights % 1).any():
+    counts = repeats_weights and (weights != 1).any() and weights.sum() <= MAX_COUNTED_ROWS
+    if counts and not (weights % 1).any():
         source = np.repeat(source, weights.astype(np.intp))
         table, y, weights = table.take(source), y[source], np.ones(len(source))
         groups = None if groups is None else groups[source]

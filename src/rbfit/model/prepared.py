@@ -4,7 +4,8 @@ from collections.abc import Callable
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from rbfit.compute.resources import Resources, Result
+from rbfit.compute.resources import Resources
+from rbfit.team import Result
 
 _PREPARED: WeakKeyDictionary[object, tuple[Resources, Any]] = WeakKeyDictionary()
 

@@ -21,8 +21,9 @@ class Seen:
 
     @classmethod
     def learn(cls, hashes: Array, copies: Array | None = None) -> "Seen":
-        distinct, owner = np.unique(hashes, return_inverse=True)
-        counts = np.bincount(owner, copies)
+        distinct, counts = np.unique(hashes, return_counts=True)
+        if copies is not None:
+            counts = np.bincount(np.searchsorted(distinct, hashes), copies)
         return cls(distinct[:MAX_HASHES].copy(), float(counts[counts > 1].sum() / counts.sum()))
 
     def is_new(self, hashes: Array) -> Array:

@@ -8,7 +8,7 @@ import numpy as np
 
 from rbfit.arrays import Array
 from rbfit.compute import starting
-from rbfit.compute.resources import Item, Resources, Result
+from rbfit.compute.resources import Resources
 from rbfit.config import Config, Method
 from rbfit.errors import InputError, warn
 from rbfit.kernels import Fused, Monomials, Polynomial
@@ -19,6 +19,7 @@ from rbfit.tables.codings import MAX_LEVELS, MAX_REPLICATED_LEVELS, Unused, leve
 from rbfit.tables.encoder import Encoder
 from rbfit.tables.offsets import OffsetColumn
 from rbfit.tables.rows import Rows
+from rbfit.team import Item, Result
 
 MIN_ROWS_TO_LEARN_WIDTHS = 20  # fewer cannot spare a fold, and get one width by leave-one-out
 MAX_MATCHED_ROWS = 50_000  # since the matching kernel compares every pair of them

@@ -12,7 +12,7 @@ MAX_SAMPLED_ENTRIES = 4e7  # rows times prototypes
 
 def random_rows(X: Array, count: int, seed: int) -> Array:
     """`count` rows of X in their order there, or all of them if there are no more."""
-    return X[np.sort(np.random.default_rng(seed).permutation(len(X))[:count])]
+    return X[np.sort(np.random.default_rng(seed).choice(len(X), min(count, len(X)), False))]
 
 
 def sample_to_choose_from(system: System, count: int, seed: int) -> System:

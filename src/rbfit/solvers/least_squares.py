@@ -1,6 +1,7 @@
 """Any prototypes, either penalty: a QR factorization, so the condition number is not squared."""
 
-from collections.abc import Iterator
+from collections.abc import Sequence
+from functools import reduce
 
 import numpy as np
 from scipy.linalg import cho_solve, solve_triangular
@@ -13,6 +14,7 @@ from rbfit.errors import InputError
 from rbfit.solvers.system import Solution, System, ill_conditioned, left_out_predictions
 
 MIN_FOLDED_CELLS = 2**16  # at once, or Python would take longer than the work
+BLOCKS_OF_A_RUN = 16  # that one thread folds into a triangle of its own
 
 
 class LeastSquares:
@@ -30,25 +32,33 @@ class LeastSquares:
         self.operator = operator
         self.n_unknowns = operator.size + system.trend.shape[1]
         self.penalty_root = penalty_root(operator, penalty) if root is None else root
-        self.triangle = np.zeros((self.n_unknowns + system.y.shape[1],) * 2, order="F")
-        for _, rows in self._weighted_rows():
-            dense.fold_rows(self.triangle, rows, operator.resources)
+        self._width = width = self.n_unknowns + system.y.shape[1]
+        self._blocks = row_slices(len(system), max(operator.size, MIN_FOLDED_CELLS // width, 256))
+        runs = [self._blocks[run] for run in row_slices(len(self._blocks), BLOCKS_OF_A_RUN)]
+        self.triangle = reduce(self._joined, operator.resources.map(self._folded, runs))
+
+    def _folded(self, blocks: list[slice]) -> Array:
+        triangle = np.zeros((self._width,) * 2, order="F")
+        for rows in blocks:
+            dense.fold_rows(triangle, self._weighted_rows(rows), self.operator.resources)
+        return triangle
+
+    def _joined(self, triangle: Array, other: Array) -> Array:
+        """Both are spent."""
+        dense.fold_rows(triangle, other, self.operator.resources, triangular=True)
+        return triangle
 
     @staticmethod
     def bytes_needed(n_prototypes: int) -> int:
         return 48 * n_prototypes**2
 
-    def _weighted_rows(self) -> Iterator[tuple[slice, Array]]:
-        size = self.operator.size
-        for rows in row_slices(
-            len(self.system), max(size, MIN_FOLDED_CELLS // len(self.triangle), 256)
-        ):
-            part = self.system.take(rows)
-            stacked = np.empty((len(part), len(self.triangle)), order="F")
-            stacked[:, :size] = self.operator.at(part.X).block()
-            stacked[:, size:] = np.c_[part.trend, part.y]
-            stacked *= np.sqrt(part.weights)[:, None]
-            yield rows, stacked
+    def _weighted_rows(self, rows: slice) -> Array:
+        part, size = self.system.take(rows), self.operator.size
+        stacked = np.empty((len(part), self._width), order="F")
+        stacked[:, :size] = self.operator.at(part.X).block()
+        stacked[:, size:] = np.c_[part.trend, part.y]
+        stacked *= np.sqrt(part.weights)[:, None]
+        return stacked
 
     def factor(self, alpha: float) -> "NormalFactor":
         penalty = np.zeros_like(self.triangle)
@@ -57,8 +67,7 @@ class LeastSquares:
             np.sqrt(alpha),
             out=penalty[: self.operator.size, : self.operator.size],
         )
-        triangle = self.triangle.copy(order="F")
-        dense.fold_rows(triangle, penalty, self.operator.resources, triangular=True)
+        triangle = self._joined(self.triangle.copy(order="F"), penalty)
         del penalty
         unknowns = self.n_unknowns
         if not np.diag(triangle)[:unknowns].all():
@@ -66,23 +75,33 @@ class LeastSquares:
         return NormalFactor(triangle[:unknowns, :unknowns], triangle[:unknowns, unknowns:])
 
     def solve(self, alpha: float, leave_one_out: bool = False) -> Solution:
-        factor = self.factor(alpha)
-        unknowns = factor.solution()
-        weights, trend = np.vsplit(unknowns, [self.operator.size])
-        if not leave_one_out:
-            return Solution(weights, trend)
+        if leave_one_out:
+            return self.leaving_out([alpha])[0]
+        unknowns, size = self.factor(alpha).solution(), self.operator.size
+        return Solution(unknowns[:size], unknowns[size:])
 
-        residuals, freedom = np.empty_like(self.system.y), np.empty(len(self.system))
-        for rows, stacked in self._weighted_rows():
-            features, y = np.hsplit(stacked, [self.n_unknowns])
-            residuals[rows] = (y - features @ unknowns) / np.sqrt(self.system.weights[rows, None])
-            freedom[rows] = 1 - self._leverages(factor, features)
-        left_out = left_out_predictions(self.system.y, residuals, freedom)
-        return Solution(weights, trend, left_out, freedom)
+    def leaving_out(self, alphas: Sequence[float]) -> list[Solution]:
+        """A solution for each λ with its leave-one-out predictions, from one pass over the rows."""
+        system, factors = self.system, list(map(self.factor, alphas))
+        unknowns = [factor.solution() for factor in factors]
+        residuals = np.empty((len(alphas), *system.y.shape))
+        freedom, roots = np.empty((len(alphas), len(system))), np.sqrt(system.weights)[:, None]
+
+        def leave_out(rows: slice) -> None:
+            features, y = np.hsplit(self._weighted_rows(rows), [self.n_unknowns])
+            for k, factor in enumerate(factors):
+                residuals[k, rows] = (y - features @ unknowns[k]) / roots[rows]
+                freedom[k, rows] = 1 - self._leverages(factor, features.copy("F"))
+
+        self.operator.resources.run(leave_out, self._blocks)
+        size = self.operator.size
+        return [
+            Solution(own[:size], own[size:], left_out_predictions(system.y, errors, free), free)
+            for own, errors, free in zip(unknowns, residuals, freedom, strict=True)
+        ]
 
     def _leverages(self, factor: "NormalFactor", features: Array) -> Array:
-        resources = self.operator.resources
-        parts = row_slices(len(features), max(256, 1 + len(features) // resources.threads))
+        resources, parts = self.operator.resources, row_slices(len(features), 512)
         resources.run(lambda rows: dense.solve_upper_from_right(features[rows], factor.L), parts)
         return np.einsum("ij,ij->i", features, features)
 

@@ -15,12 +15,13 @@ from rbfit.compute.matrix import Parts
 from rbfit.compute.operator import KernelOperator
 from rbfit.compute.pieces import Pieces
 from rbfit.compute.piecewise import applied
-from rbfit.compute.resources import Item, Resources
+from rbfit.compute.resources import Resources
 from rbfit.kernels.gate import Gate
 from rbfit.solvers import recheck
 from rbfit.solvers.partitions import gate_of, leaves, overlapping_partitions, with_leaves
 from rbfit.solvers.system import Solution, Solver, System
 from rbfit.tables.scaling import Scaler
+from rbfit.team import Item
 
 RECHECKED_ROWS = 8000  # enough to rank two values of λ, and few beside all the rows
 RECHECK_STEP = 2.5  # short, since λ was tuned on blocks of about an expert's size

@@ -220,9 +220,10 @@ def _prior_rows(residuals: Array, y: Array, weights: Array, n_levels: int) -> fl
 
 
 def learn_coding(
-    table: Table, column: int, weights: Array, y: Array | None, max_levels: int, signed: bool
-) -> Coding:
-    values = np.ascontiguousarray(table.values[:, column])
+    table: Table, weights: Array, y: Array | None, max_levels: int, signed: bool,
+    column: int, values: Array,
+) -> Coding:  # fmt: skip
+    """`values` are the column's cells."""
     gaps = np.isnan(values)
     if table.readings and (reading := table.readings[column]).is_projected and y is not None:
         return Projection.learn(table, column, weights, y, reading.width)

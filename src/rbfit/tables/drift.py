@@ -14,7 +14,7 @@ from rbfit.errors import advice, warn
 from rbfit.tables.codings import Coding, Number
 from rbfit.tables.encoder import Encoder
 from rbfit.tables.profile import ROUNDING, Profile
-from rbfit.tables.statistics import by_column, extremes
+from rbfit.tables.statistics import each_column, extremes
 from rbfit.tables.table import Table
 from rbfit.tables.text import listed
 
@@ -45,29 +45,33 @@ class Usual:
     @classmethod
     def learn(cls, encoder: Encoder, table: Table) -> "Usual":
         """`table` must have one row per validation unit (see `repeats`)."""
-        counts = np.zeros((2, len(encoder.used)))
+        counts = np.zeros((2, table.n_columns))
         ends = np.full_like(counts, np.inf) * [[-1], [1]]
-        used = set(encoder.used)
-        columns = (pair for pair in enumerate(by_column(table.values)) if pair[0] in used)
-        for k, ((j, values), reading) in enumerate(
-            zip(columns, encoder.used_readings, strict=True)
-        ):
-            values = values[~np.isnan(values)]
-            counts[GAP, k] = len(table) - len(values)
+        readings = dict(zip(encoder.used, encoder.used_readings, strict=True))
+
+        def summarize(j: int, values: Array) -> None:
+            if (reading := readings.get(j)) is None:
+                return
+            values = values[~gaps] if (gaps := np.isnan(values)).any() else values
+            counts[GAP, j] = len(table) - len(values)
             if j in table.levels:  # Good–Turing: new levels are as common as those seen once
                 sizes = np.bincount(values.astype(np.intp), minlength=len(table.levels[j]))
                 coded = np.array([level in reading.known for level in table.levels[j]], bool)
-                counts[ODD, k] = sizes[(sizes == 1) | ~coded].sum()
+                counts[ODD, j] = sizes[(sizes == 1) | ~coded].sum()
             elif len(values) > 2 and _has_a_range(encoder.codings[j]):
-                least, greatest = values.min(), values.max()
-                others = np.delete(values, [values.argmin(), values.argmax()])
-                low, high = others.min(), others.max()
-                ends[:, k] = _widened(least, greatest)
-                counts[ODD, k] = 1.0 * (least < _widened(low, greatest)[0])
-                counts[ODD, k] += greatest > _widened(least, high)[1]
+                least, greatest = values[first := values.argmin()], values[last := values.argmax()]
+                low = min(
+                    part.min(initial=greatest) for part in (values[:first], values[first + 1 :])
+                )
+                high = max(part.max(initial=least) for part in (values[:last], values[last + 1 :]))
+                ends[:, j] = _widened(least, greatest)
+                counts[ODD, j] = 1.0 * (least < _widened(low, greatest)[0])
+                counts[ODD, j] += greatest > _widened(least, high)[1]
                 if reading.kind == "date":  # new rows are expected to be later
-                    ends[1, k] = np.inf
-        return cls(len(table), counts, ends)
+                    ends[1, j] = np.inf
+
+        each_column(summarize, table.values)
+        return cls(len(table), counts[:, encoder.used], ends[:, encoder.used])
 
 
 def _has_a_range(coding: Coding) -> bool:

@@ -1,7 +1,7 @@
 """A Table to a matrix of finite numbers."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -27,6 +27,7 @@ from rbfit.tables.frames import raw_table
 from rbfit.tables.offsets import OffsetColumn
 from rbfit.tables.projection import N_TOPICS, Projection
 from rbfit.tables.readings import CATEGORY, DATE, NUMBER, Reading
+from rbfit.tables.statistics import each_column
 from rbfit.tables.table import Table
 from rbfit.tables.text import matched
 
@@ -52,10 +53,8 @@ class Encoder:
         max_levels: int = MAX_LEVELS,
         signed: bool = False,
     ) -> "Encoder":
-        codings = (
-            unused.get(j) or learn_coding(table, j, weights, y, max_levels, signed)
-            for j in range(table.n_columns)
-        )
+        learned = partial(learn_coding, table, weights, y, max_levels, signed)
+        codings = each_column(lambda j, cells: unused.get(j) or learned(j, cells), table.values)
         # The codings hold the levels, so the readings need not repeat them.
         bare = tuple(
             replace(reading, levels=()) if reading.levels else reading

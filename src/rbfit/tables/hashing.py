@@ -5,19 +5,22 @@ from hashlib import blake2b
 import numpy as np
 
 from rbfit.arrays import Array
-from rbfit.tables.statistics import by_column, row_blocks
+from rbfit.tables.statistics import in_columns, row_blocks
 from rbfit.tables.table import Table, level_text
+from rbfit.team import shared
 
 
-def _mixed(bits: Array) -> Array:
-    """The finalizer of SplitMix64."""
-    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return bits ^ (bits >> np.uint64(31))
+def _mix(bits: Array) -> None:
+    """The finalizer of SplitMix64, in place."""
+    for shift, factor in (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB):
+        bits ^= bits >> np.uint64(shift)
+        bits *= np.uint64(factor)
+    bits ^= bits >> np.uint64(31)
 
 
 def _bits(values: Array) -> Array:
-    return np.where(np.isnan(values), np.inf, values + 0.0).view(np.uint64)
+    """The same for both zeros, and for all gaps."""
+    return np.fmin(values + 0.0, np.inf).view(np.uint64)
 
 
 def _level_bits(table: Table, column: int) -> Array:
@@ -32,12 +35,17 @@ def _level_bits(table: Table, column: int) -> Array:
 def row_hashes(*tables: Table, seed: int = 0) -> Array:
     """One hash per row, over the columns of all the tables."""
     hashes = np.full(len(tables[0]), seed % 2**64, np.uint64)
-    for table in tables:
-        for column, values in enumerate(by_column(table.values)):
-            texts = _level_bits(table, column) if column in table.levels else None
-            for rows in row_blocks(values):
-                bits = _bits(values[rows]) if texts is None else texts[rows]
-                hashes[rows] = _mixed((hashes[rows] + np.uint64(0x9E3779B97F4A7C15)) ^ bits)
+    texts = [{column: _level_bits(table, column) for column in table.levels} for table in tables]
+
+    def update(rows: slice) -> None:
+        own = hashes[rows]
+        for table, levels in zip(tables, texts, strict=True):
+            for column, values in enumerate(in_columns(table.values[rows])):
+                own += np.uint64(0x9E3779B97F4A7C15)
+                own ^= levels[column][rows] if column in levels else _bits(values)
+                _mix(own)
+
+    shared(update, row_blocks(hashes))
     return hashes
 
 

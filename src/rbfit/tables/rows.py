@@ -10,7 +10,7 @@ from scipy.sparse import csc_array
 from rbfit.arrays import Array
 from rbfit.tables.hashing import label_hashes
 from rbfit.tables.repeats import units
-from rbfit.tables.statistics import by_column
+from rbfit.tables.statistics import each_column, taken
 from rbfit.tables.table import Table, distinct_rows
 
 NOTABLE_SHARE = 0.05  # of the units, so that a few repeats do not make a table replicated
@@ -45,7 +45,7 @@ class Rows:
             if (columns != (columns := _order_by_shape(values))).any():
                 firsts, places = distinct_rows(values, columns)
                 owner = places[owner]
-        distinct = replace(table, values=values.take(firsts, axis=0))
+        distinct = replace(table, values=taken(values, firsts))
         y, weight = y[position], weight[position]
         group = None if groups is None else label_hashes(groups[position])
         unit = units(distinct, owner, y, weight, group)
@@ -118,8 +118,22 @@ class Rows:
 
     def mean(self, values: Array) -> Array:
         """(n, t) the weighted mean at each input of (N, t) values, one for each observation."""
+        if len(self.owner) == len(self):
+            return np.asarray(values, float).take(self._observation_at, axis=0)
         share = self.weight / self.total_weight[self.owner]
         return csc_array((share, self.owner, np.arange(len(share) + 1))) @ values
+
+    def in_canonical_order(self) -> Array:
+        """(N,) the observations, in an order that does not depend on the user's."""
+        has_repeats = len(self.owner) > len(self)
+        return np.lexsort([*self.y.T, self.owner]) if has_repeats else self._observation_at
+
+    @cached_property
+    def _observation_at(self) -> Array:
+        """(n,) each input's observation, where none has several."""
+        order = np.empty_like(self.owner)
+        order[self.owner] = np.arange(len(order))
+        return order
 
     def rows_of(self, part: "Rows") -> Array:
         """The index in `self.table` of each row of `part`, a subset of these observations."""
@@ -142,7 +156,7 @@ class Rows:
         )
 
     def take(self, distinct_rows: Array) -> "Rows":
-        return self.observations(np.isin(self.owner, distinct_rows))
+        return self.observations(np.flatnonzero(np.isin(self.owner, distinct_rows, kind="table")))
 
     def sample(self, size: int, seed: int) -> "Rows":
         """At most `size` random inputs. With one seed, a smaller sample is a subset of a larger."""
@@ -166,10 +180,13 @@ def _joined_ids(parts: Sequence[Array]) -> Array:
 def _order_by_shape(values: Array) -> Array:
     """A column order that ignores position and scale: by where each mean lies in its range."""
 
-    def shape(column: Array) -> float:
+    def shape(_: int, column: Array) -> float:
         known = column[~gaps] if (gaps := np.isnan(column)).any() else column
         if not len(known) or (low := known.min() / 2) == (high := known.max() / 2):
             return 0.0
-        return round(float(np.mean((known / 2 - low) / (high - low))), 9)  # no half overflows
+        shares = known / 2  # no half overflows
+        shares -= low
+        shares /= high - low
+        return round(float(shares.mean()), 9)
 
-    return np.argsort([shape(column) for column in by_column(values)], kind="stable")
+    return np.argsort(each_column(shape, values), kind="stable")

@@ -8,6 +8,7 @@ import numpy as np
 from rbfit.arrays import Array
 from rbfit.errors import advice, warn
 from rbfit.tables.rows import Rows
+from rbfit.tables.statistics import each_column, taken
 from rbfit.tables.table import level_text
 from rbfit.tables.text import listed
 
@@ -21,9 +22,10 @@ def warn_of_sentinels(rows: Rows, classifies: bool) -> None:
     for mark in dict.fromkeys(() if classifies else map(sentinel, rows.y.T)):
         by_mark[mark].append("the target")
     peeked = rows.owner[:: 1 + len(rows.owner) * table.n_columns // MAX_PEEKED_CELLS]
-    for column in range(table.n_columns):
+    marks = each_column(lambda _, values: sentinel(values), taken(table.values, peeked))
+    for column, mark in enumerate(marks):
         if column not in table.levels and column not in table.dates:
-            by_mark[sentinel(table.values[peeked, column])].append(repr(table.name(column)))
+            by_mark[mark].append(repr(table.name(column)))
     by_mark.pop(None, None)
     for mark, names in by_mark.items():
         in_python = "leave out the rows where y has it, and make it NaN in X"

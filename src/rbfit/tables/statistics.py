@@ -1,16 +1,19 @@
 """Summaries and samples of columns. A weight of 2 is the same as a row given twice."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from itertools import chain, count
 from math import ceil
 
 import numpy as np
 from scipy.special import stdtrit
 
 from rbfit.arrays import Array
+from rbfit.team import Result, shared
 
-CELLS_IN_CACHE, MIN_BLOCK_ROWS = 2**15, 256
+CELLS_IN_CACHE, MIN_BLOCK_ROWS = 2**17, 256
 COLUMNS_AT_ONCE = 8  # a cache line
 ROWS_IN_A_LINE = 64
+TINY = np.finfo(float).tiny
 MIN_OTHERS, CHANCE = 6, 1e-3  # the smallest sample, and the significance level, of `stands_out`
 
 
@@ -20,7 +23,7 @@ def row_blocks(values: Array) -> list[slice]:
     return [slice(first, first + step) for first in range(0, len(values), step)]
 
 
-def by_column(values: Array) -> Iterator[Array]:
+def in_columns(values: Array) -> Iterator[Array]:
     """Each column of a matrix without gaps in memory. Copying a few at once reads it less often."""
     for first in range(0, values.shape[1], COLUMNS_AT_ONCE):
         part = values[:, first : first + COLUMNS_AT_ONCE]
@@ -29,6 +32,25 @@ def by_column(values: Array) -> Iterator[Array]:
             for block in row_blocks(rows):
                 part[block] = rows[block]
         yield from part.T
+
+
+def each_column(work: Callable[[int, Array], Result], values: Array) -> list[Result]:
+    """work(number, cells) for each column of a matrix, on all threads if it is large."""
+
+    def on(first: int) -> list[Result]:
+        return list(map(work, count(first), in_columns(values[:, first : first + step])))
+
+    width = values.shape[1]
+    n_groups = min(ceil(width / COLUMNS_AT_ONCE), ceil(values.size / CELLS_IN_CACHE))
+    step = ceil(width / n_groups) if n_groups else 1
+    return list(chain.from_iterable(shared(on, range(0, width, step))))
+
+
+def taken(values: Array, rows: Array) -> Array:
+    """values[rows], on all threads, since a large table's rows come slowly from memory."""
+    out = np.empty((len(rows), *values.shape[1:]), values.dtype)
+    shared(lambda part: values.take(rows[part], 0, out[part], "clip"), row_blocks(out))
+    return out
 
 
 def extremes(values: Array) -> tuple[Array, Array]:
@@ -43,15 +65,19 @@ def extremes(values: Array) -> tuple[Array, Array]:
 
 def mean_and_deviation(values: Array, weights: Array) -> tuple[Array, Array]:
     """The weighted mean and standard deviation of each column; exactly 0 spread if constant."""
-    share, blocks = weights / weights.sum(), row_blocks(values)
-    mean = values[0] + sum(share[rows] @ (values[rows] - values[0]) for rows in blocks)
-    deviation = np.zeros_like(mean)
-    for rows in blocks:
-        centred = np.subtract(values[rows], mean, order="F")
-        size = np.maximum(np.abs(centred).max(axis=0), np.finfo(float).tiny)
+    share, first = weights / weights.sum(), values[0]
+
+    def moments(rows: slice) -> tuple[Array, Array, Array]:
+        centred, total = np.subtract(values[rows], first, dtype=float, order="F"), share[rows].sum()
+        centred -= (mean := share[rows] @ centred / (total or 1))
+        size = np.maximum(np.maximum(centred.max(axis=0), -centred.min(axis=0)), TINY)
         centred /= size  # so that squares stay in range
-        deviation = np.hypot(deviation, size * np.sqrt(share[rows] @ np.square(centred)))
-    return mean, deviation
+        return total, mean, size * np.sqrt(share[rows] @ np.square(centred, out=centred))
+
+    totals, means, within = map(np.array, zip(*shared(moments, row_blocks(values)), strict=True))
+    mean = totals @ means / totals.sum()
+    between = (np.sqrt(totals) * (means - mean).T).T
+    return first + mean, np.hypot.reduce(np.r_[within, between])
 
 
 def quantiles(values: Array, weights: Array, levels: float | Array) -> Array:
@@ -89,7 +115,7 @@ def _differ(values: Array, row: Array) -> Array:
 def stands_out(size: float, others: Array, least: float = 0.0) -> bool:
     """Whether `size` is an outlier among `others` by a t-test, and over twice as large as any.
     `least` is a floor on their root mean square."""
-    if (count := len(others)) < MIN_OTHERS:
+    if (n := len(others)) < MIN_OTHERS:
         return False
-    by_chance = stdtrit(count, 1 - CHANCE / count / 2) * max(np.square(others).mean() ** 0.5, least)
+    by_chance = stdtrit(n, 1 - CHANCE / n / 2) * max(np.square(others).mean() ** 0.5, least)
     return bool(size > max(by_chance, 2 * np.abs(others).max()))

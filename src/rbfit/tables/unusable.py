@@ -26,7 +26,8 @@ def unusable_columns(table: Table, pooled: Rows | None = None) -> dict[int, Unus
 
     `table` must have one row per validation unit. Give its rows as `pooled` if rare levels
     will be pooled."""
-    empty = np.flatnonzero(np.isnan(table.values).all(axis=0))
+    suspects = np.flatnonzero(np.isnan(table.values[:1]).all(axis=0))
+    empty = suspects[np.isnan(table.values[:, suspects]).all(axis=0)]
     unused = dict.fromkeys(empty.tolist(), Unused("it is empty"))
     for column in set(range(table.n_columns)) - {*unused, *table.projected}:
         if is_unnamed_index(table.name(column)) and column not in table.dates:

@@ -99,13 +99,15 @@ class TrendColumns:
         cls, kind: str, X: Array, weights: Array, encoder: Encoder | None = None
     ) -> "TrendColumns":
         """Learn a trend's columns. Given an encoder, leave out its offsets and monotone columns."""
+        if TRENDS[kind] < 1:  # without slopes, any centre will do
+            return cls(kind != "none", np.zeros(X.shape[1]), np.zeros((X.shape[1], 0)))
         centre, deviation = mean_and_deviation(X, weights)
         if encoder is not None:
             deviation = deviation * (
                 (encoder.is_input | encoder.is_signature) & (encoder.signs == 0)
             )
-        if TRENDS[kind] < 1 or not deviation.any():
-            return cls(kind != "none", centre, np.zeros((X.shape[1], 0)))
+        if not deviation.any():
+            return cls(True, centre, np.zeros((X.shape[1], 0)))
         columns, means = X - centre, None
         if kind == "quadratic":
             columns = with_products(columns * (deviation > 0))

@@ -6,13 +6,22 @@ threads run than the outermost call allows, however deep the calls nest.
 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
+from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
 from functools import partial
 from threading import Condition
-from typing import Any
+from typing import Any, TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+Other = TypeVar("Other")
 
 # The job and the number of the item that is running.
 _current: ContextVar[tuple["Job", int] | None] = ContextVar("item", default=None)
+
+
+def is_within_a_job() -> bool:
+    return _current.get() is not None
 
 
 def check_wanted() -> None:
@@ -23,6 +32,13 @@ def check_wanted() -> None:
         if job.is_over or number > job.first_failed:
             raise CancelledError
         item = job.within
+
+
+def shared(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    """work(item) for each item. Within a job, its free threads join in."""
+    if len(items) <= 1 or not is_within_a_job():
+        return list(map(work, items))
+    return list(Job(work, items, len(items)).results())
 
 
 class Job:
@@ -56,12 +72,25 @@ class Job:
                     raise self.errors[number]
                 yield self.done.pop(number)
         finally:
-            with self.changed:
-                self.is_over = True
-                self.changed.notify_all()
-                self.changed.wait_for(lambda: not self.running)
-                if self.parent and self in self.parent.children:
-                    self.parent.children.remove(self)
+            self._end()
+
+    @contextmanager
+    def hosting(self) -> Iterator[None]:
+        """Runs the caller's own code within this job, which needs no items."""
+        token = _current.set((self, 0))
+        try:
+            yield
+        finally:
+            _current.reset(token)
+            self._end()
+
+    def _end(self) -> None:
+        with self.changed:
+            self.is_over = True
+            self.changed.notify_all()
+            self.changed.wait_for(lambda: not self.running)
+            if self.parent and self in self.parent.children:
+                self.parent.children.remove(self)
 
     def _has_ended(self, number: int) -> bool:
         return number in self.done or number in self.errors
