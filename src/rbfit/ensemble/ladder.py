@@ -83,25 +83,22 @@ class Ladder:
             yield
 
         # Members that wait for no result are tuned side by side, unless a time budget is to choose.
+        # A target that is not noisy now will not be, whatever members follow.
         kernels: list[Member] = [*staged[-1:], *(k for k in proposal.kernels if k not in staged)]
         others, is_timed = self._others, self._first is not None
         if brief and self.standings.loss >= NOISY and not is_timed:
             self._tune([*kernels, *others], self.standings.loss)
         else:
-            self._tune(kernels)
+            self._tune(kernels if is_timed else [*kernels, *brief])
             self.winner = sole_winner(proposal, self.standings.candidates)
             if self.winner is not None or not others:
                 return
             self._say("With the kernels alone")
             yield
-            # A target that is not noisy now will not be, whatever members follow.
-            needed = self._unfinished if self.standings.loss < NOISY else []
-            if needed and is_timed:
+            if self._unfinished and self.standings.loss < NOISY:
                 self._finish_learning()
-                needed = []
                 yield
-            rival = min(self.standings.only(k).loss for k in proposal.kernels)
-            self._tune([*needed, *others], rival)
+            self._tune(others, min(self.standings.only(k).loss for k in proposal.kernels))
         self._say("With all members")
         loss, loss_without = self.standings.loss, self.standings.without(*self._unfinished).loss
         if self._unfinished and loss < max(NOISY, (1 - MIN_GAIN) * loss_without):
