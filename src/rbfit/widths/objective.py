@@ -59,7 +59,7 @@ class Objective:
         self.start = np.zeros(3 + self.n_components * sum(geometry.sizes))
         self.start[LOG_ALPHA] = np.log(FIRST_ALPHA)
         self.precision = np.ones_like(self.start)
-        self.precision[:3] = 0, 0, LOOSE_PRIOR
+        self.precision[:3] = (held := self.priors.variance_sd**-2), 0, max(held, LOOSE_PRIOR)
         self.heavy_tailed = np.zeros(len(self.start), bool)
         for _, part in self.components(self.precision):
             part.log_width[:] = LOOSE_PRIOR

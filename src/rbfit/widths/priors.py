@@ -22,6 +22,7 @@ class Priors:
     two_scales: bool = False  # a broad kernel plus a narrow one
     noiseless: bool = False  # whether λ starts near 0, and may go as low as rounding allows
     min_alpha: float = 1e-8  # otherwise, over the mean weight
+    variance_sd: float = np.inf  # of the logarithms of λ and of the broad amplitude
     is_brief: bool = False  # whether the descent stops after its first few steps
     start: tuple[float, ...] = ()  # where a brief one stopped, to go on from there
     guess: tuple[float, ...] = ()  # where the same descent on other rows ended

@@ -22,6 +22,9 @@ SLIGHT_WARP = 0.3  # a prior deviation below LOOSE, since warping adds kinks
 # A narrow kernel can stand in for the noise of classes. A λ near 0 then gains nothing, and costs
 # an iteration ten times the steps.
 MIN_ALPHA_OF_CLASSES = 0.02
+# A wider kernel with a smaller λ fits about as well. Far along that valley, the weights cancel, so
+# that iterations are slow and predictions need double precision.
+VARIANCE_SD = 0.6
 LOCAL_ROUNDS = 5  # of learning on partitions, for local experts
 # Neither value is learned, since a block of rows holds too few matches.
 MATCHING = MatchingLearner(Matching(rate=1.0), unscaled, alpha=1.5, distance=5.0)
@@ -69,6 +72,8 @@ class Situation:
     def as_configured(self, learner: Learner) -> Learner:
         """The user's `scale` and `widths` come before the learner's own."""
         priors = learner.priors if self.plan.learns_widths else None
+        if priors and self.has_many_rows and not (self.classifies or priors.noiseless):
+            priors = replace(priors, variance_sd=VARIANCE_SD)
         if priors and self.is_local:
             priors = replace(priors, later_rounds=LOCAL_ROUNDS)
         if scale := self.plan.config.scale:
