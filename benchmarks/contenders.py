@@ -1,6 +1,7 @@
 """The models of the accuracy benchmark. Each takes a split and returns its test predictions."""
 
 import time
+import warnings
 from dataclasses import dataclass, replace
 from functools import partial
 from unittest.mock import patch
@@ -152,7 +153,8 @@ def default(split, **parameters):
     if split.task != "regression":
         parameters.pop("target_transform", None)
     # This imports what reads a frame. The threads of polars would not survive a fork after warm_up.
-    rbfit.RBFRegressor(kernel="linear").fit(split.X_train[:40], np.arange(40))
+    with warnings.catch_warnings(action="ignore"):
+        rbfit.RBFRegressor(kernel="linear").fit(split.X_train[:40], np.arange(40))
     model, times = timed(kind(**parameters).fit, split.X_train, split.y_train)
     result = timed_predictions(model, split, split.X_test) | times
     if split.task == "regression":

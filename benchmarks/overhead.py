@@ -17,7 +17,7 @@ from rbfit import RBFRegressor
 
 def few_prototypes(n_columns):
     X, y = synthetic.friedman(1_000_000, n_columns=n_columns)
-    model = RBFRegressor(kernel="gaussian", prototypes=8, sigma=3.0, alpha=1e-3)
+    model = RBFRegressor(kernel="gaussian", prototypes=8, sigma=n_columns**0.5, alpha=1e-3)
     ours = best_time(partial(model.fit, X, y), 3)[0]
     peer = best_time(partial(StandardScaler().fit_transform, X), 3)[0]
     print(f"{n_columns} columns: {ours:.2f} s, the scaler {peer:.2f} s: {ours / peer:.1f}×")

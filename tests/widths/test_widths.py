@@ -34,7 +34,7 @@ def problem(rng, name, criterion, n_outputs, two_scales=True, replicated=False, 
     if criterion == "log_loss":
         Y = signs(np.argsort(y) % max(2, n_outputs), max(2, n_outputs))
     weights, is_number = rng.uniform(0.5, 1.5, N), np.arange(5) < 3
-    priors = Priors(0.5, 0.4, mixing_sd, two_scales=two_scales)
+    priors = Priors(0.5, 0.4, mixing_sd, two_scales=two_scales, variance_sd=0.6)
     scaler = softened(0.5)(X, weights, is_number)
     geometry = Geometry(KERNELS[name], priors, scaler, X, np.array([0, 1, 2, 3, 3]), is_number)
     units = Replicates.single(Y)
