@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 from threadpoolctl import threadpool_info
 
 from rbfit import Radial
-from rbfit.compute import tiles
+from rbfit.compute import fused, tiles
 from rbfit.compute.backends import kernel_matrix
 from rbfit.compute.compiler import ask_for_widest_vectors
 from rbfit.compute.fused import FusedMatrix
@@ -143,6 +143,23 @@ def test_the_rounding_bound_holds(rng, name, d, sigma):
     single = kernel_matrix(basis(name, C, sigma), Resources(), "single").apply(X, V)
     error = np.abs(single - reference.kernel(name, X, C, sigma) @ V).max()
     assert 0 < error < rounding_bound(basis(name, C, sigma), V, "single")
+
+
+def test_a_broad_kernels_sums_round_less_without_its_level(rng, monkeypatch):
+    C, V = rng.normal(size=(3000, 4)), rng.normal(size=(3000, 1))
+    X = rng.normal(size=(600, 4)) * np.repeat([1, 30, 1e4], 200)[:, None]
+    broad = basis("laplace", C, 30.0)
+    exact = kernel_matrix(broad, Resources(compiles=False)).block(X) @ V
+
+    def errors():
+        return np.abs(
+            KernelOperator.of(broad, Resources()).in_precision("single").at(X) @ V - exact
+        )
+
+    lowered = errors()
+    assert lowered.max() < rounding_bound(broad, V, "single")
+    monkeypatch.setattr(fused, "MIN_LEVEL", 1)
+    assert lowered[:200].mean() < 0.7 * errors()[:200].mean()
 
 
 def test_a_product_never_holds_the_matrix(rng):

@@ -53,8 +53,8 @@ class TestTerms:
 
     @pytest.mark.slow
     def test_a_thinned_model_keeps_its_predictions_and_deviations(self, tmp_path):
-        X, y = wave(3200, d=2, noise=0.1)
-        y, new = y + 0.3 * np.sign(np.sin(12 * X).prod(axis=1)), wave(300, d=2, seed=1)[0]
+        X, y = wave(3200, d=2, noise=0.2)
+        y, new = y + 0.5 * np.sign(np.sin(3 * X).prod(axis=1)), wave(300, d=2, seed=1)[0]
         whole = RBFRegressor(precision="double").fit(X, y)
         RBFRegressor().fit(X, y).save(tmp_path / "m")
         thin = rbfit.load(tmp_path / "m")

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +20,7 @@ from rbfit.kernels.basis import Basis
 
 WORK_PER_TASK = 2**27  # long enough to hide Python, short enough for Ctrl-C
 MIN_PANELS_TO_SKIP = 8  # fewer have boxes so large that most rows are near them all
+MIN_LEVEL = 0.5  # so that no value grows when it is taken off
 SYMMETRIC_ROWS = 512  # of a task
 KEPT_ROWS = 32  # whose tiles wait for the second half of a normal product
 PULLING_CENTRES = 2048  # at once, so that their slopes stay in cache
@@ -91,23 +92,44 @@ class FusedMatrix(BasisMatrix):
         rows, first = self.tile.rows(projected), -len(out) if first is None else first
         products.add_block(self.tile, *rows, self.strips, self.panel, float(amplitude), first, out)
 
+    @cached_property
+    def _level(self) -> float | None:
+        """A broad kernel's usual value. Sums of weights that cancel round less without it."""
+        if self.tile.dtype != np.float32 or not isinstance(kernel := self.tile.kernel, Decaying):
+            return None
+        level = np.float32(neighbours.usual_value(kernel, self.centres))
+        return float(level) if level > MIN_LEVEL and self._sorted.boxes is None else None
+
     def product(self, rows: BoundRows, V: Array) -> Array:
-        return self._product(rows, self.tile.in_strips(V[self._sorted.order]))
+        return self._product_with(V)(rows)
 
     def bound_to(self, V: Array) -> Callable[[Array], Array]:
-        vectors = self.tile.in_strips(V[self._sorted.order])
-        return lambda X: self._product(self.bind(X), vectors)
+        product = self._product_with(V)
+        return lambda X: product(self.bind(X))
 
-    def _product(self, rows: BoundRows, vectors: Array) -> Array:
-        def sums(part: slice) -> Array:
-            return self._sums(rows[part], vectors)[0]
+    def _product_with(self, V: Array) -> Callable[[BoundRows], Array]:
+        vectors, level = self.tile.in_strips(V[self._sorted.order]), self._level
+        of_level = 0.0 if level is None else level * V.sum(axis=0)
 
-        if len(rows.X) <= 1:
-            return sums(slice(1))
-        return np.concatenate(list(self.resources.map(sums, self._tasks(rows.X))))
+        def sums(rows: BoundRows, part: slice) -> Array:
+            return self._sums(rows[part], vectors, level=level)[0] + of_level
+
+        def product(rows: BoundRows) -> Array:
+            if len(rows.X) <= 1:
+                return sums(rows, slice(1))
+            return np.concatenate(
+                list(self.resources.map(partial(sums, rows), self._tasks(rows.X)))
+            )
+
+        return product
 
     def _sums(
-        self, rows: Rows, vectors: Array, R: Array | None = None, strips: slice = slice(0, None)
+        self,
+        rows: Rows,
+        vectors: Array,
+        R: Array | None = None,
+        strips: slice = slice(0, None),
+        level: float | None = None,
     ) -> tuple[Array, Array]:
         """K·V, and Kᵀ·R in strips, for a range of the sorted strips that starts with a panel."""
         (_, centres, boxes, reach), tile, n = self._sorted, self.tile, len(rows.cells)
@@ -122,7 +144,7 @@ class FusedMatrix(BasisMatrix):
                 aligned(tile.dtype, self.panel, R.shape[1], tile.lanes),
             )
             mirrored = np.zeros((len(centres), R.shape[1], tile.lanes))
-        given = tile, rows.cells, rows.places, centres, self.panel, vectors, sums, out
+        given = tile, rows.cells, rows.places, centres, self.panel, level, vectors, sums, out
         products.add_sums(*given, rows.columns, boxes, reach, near, R, recent, mirrored)
         return out, out[:0] if mirrored is None else mirrored
 

@@ -21,10 +21,18 @@ def reach_of(kernel: Decaying) -> float:
     return float(sums[np.argmax(profiles.values(kernel, sums) < NEGLIGIBLE)])
 
 
+def _probed_sums(kernel: Decaying, centres: Array) -> Array:
+    some = centres[:: 1 + len(centres) // PROBES]
+    return profiles.sums(kernel, some, some)
+
+
 def is_narrow(kernel: Decaying, centres: Array) -> bool:
     """Whether enough pairs are out of reach for skipping them to pay."""
-    some = centres[:: 1 + len(centres) // PROBES]
-    return bool(np.mean(profiles.sums(kernel, some, some) < reach_of(kernel)) < MAX_NEEDED_SHARE)
+    return bool(np.mean(_probed_sums(kernel, centres) < reach_of(kernel)) < MAX_NEEDED_SHARE)
+
+
+def usual_value(kernel: Decaying, centres: Array) -> float:
+    return float(profiles.values(kernel, _probed_sums(kernel, centres)).mean())
 
 
 def order_by_place(centres: Array, width: int) -> Array:

@@ -97,12 +97,13 @@ def _near_rows(
 @Routine
 def add_sums(
     code: Code, tile: Tile, cells: Buffer, places: Buffer | None, centres: Buffer, panel: Traced,
-    V: Buffer, sums: Buffer, out: Buffer,
+    level: Traced | None, V: Buffer, sums: Buffer, out: Buffer,
     columns: Buffer | None, boxes: Buffer | None, reach: Traced, near: Buffer | None,
     R: Buffer | None, recent: Buffer | None, mirrored: Buffer | None,
 ) -> None:  # fmt: skip
-    """out (n, t) += K·V. From the same tiles, mirrored (strips, s, lanes) += Kᵀ·R for R of (n, s).
-    `sums` (t, height, register) and `recent` (panel, s, lanes) are zeros to work in.
+    """out (n, t) += K·V, with any `level` taken off K. From the same tiles, mirrored
+    (strips, s, lanes) += Kᵀ·R for R of (n, s). `sums` (t, height, register) and `recent`
+    (panel, s, lanes) are zeros to work in.
 
     Given `boxes` (panels, 2, d), a row skips the panels that lie beyond `reach`."""
     for first, last in code.spans(centres.shape[0], panel):
@@ -114,6 +115,8 @@ def add_sums(
                 rows = [near[row] if near else row for row in tile.from_row(top, stop)]
                 for strip in code.range(first, last):
                     values = tile.values(code, cells, places, rows, centres, strip)
+                    if level is not None:
+                        values = [line - level.astype(cells.element) for line in values]
                     _add_products(code, tile, values, V, strip, sums)
                     if R and recent:
                         _add_mirrored(code, values, R, rows, stop - top, recent, strip - first)
